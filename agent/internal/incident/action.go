@@ -1,0 +1,82 @@
+package incident
+
+import "time"
+
+// Kind is a kind of thing that the daemon removes, or of step that it takes.
+type Kind string
+
+// The kinds in the workspace.
+const (
+	GitCheckout    Kind = "git-checkout"
+	GitDB          Kind = "git-db"
+	RegistrySource Kind = "registry-source"
+	CrateFile      Kind = "crate-file"
+	CrateCache     Kind = "crate-cache" // rustwide's copy of a crate under test
+	Target         Kind = "target"
+	DeadSource     Kind = "dead-source"
+	Trash          Kind = "trash" // left by a prune that was cut off
+)
+
+// The kinds on Docker's disk.
+const (
+	Sandbox      Kind = "sandbox"
+	Image        Kind = "image"
+	BuildCache   Kind = "build-cache"
+	ContainerLog Kind = "container-log"
+)
+
+// The kinds on any disk.
+const (
+	Reserve Kind = "reserve"
+	Command Kind = "command" // the operator's command for a stuck disk
+)
+
+// Action is one removal, or one other step.
+type Action struct {
+	At   time.Time `json:"at"`
+	Kind Kind      `json:"kind"`
+	// What is a path in the workspace, or the name of an image or container.
+	What     string    `json:"what"`
+	Why      string    `json:"why"`
+	LastUsed time.Time `json:"last_used,omitzero"`
+	// Bytes and Inodes count only what no other link or image still holds.
+	Bytes  uint64 `json:"bytes"`
+	Inodes uint64 `json:"inodes,omitempty"`
+	DryRun bool   `json:"dry_run,omitempty"`
+	// Error is set when the step failed.
+	Error string `json:"error,omitempty"`
+	// Incident is empty for an action outside any incident.
+	Incident string `json:"incident,omitempty"`
+}
+
+// Total sums the actions of one kind that succeeded.
+type Total struct {
+	Kind  Kind   `json:"kind"`
+	Count int    `json:"count"`
+	Bytes uint64 `json:"bytes"`
+}
+
+// AddTo returns totals with the action counted.
+func (a Action) AddTo(totals []Total) []Total {
+	if a.Error != "" {
+		return totals
+	}
+	for i := range totals {
+		if totals[i].Kind == a.Kind {
+			totals[i].Count++
+			totals[i].Bytes += a.Bytes
+			return totals
+		}
+	}
+	return append(totals, Total{Kind: a.Kind, Count: 1, Bytes: a.Bytes})
+}
+
+// Kept is what a prune left alone, for one reason.
+type Kept struct {
+	Kind Kind `json:"kind"`
+	// What names the first of Count things.
+	What  string `json:"what"`
+	Count int    `json:"count"`
+	Why   string `json:"why"`
+	Bytes uint64 `json:"bytes,omitempty"` // 0 when not measured
+}

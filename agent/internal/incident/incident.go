@@ -1,0 +1,191 @@
+// Package incident defines what the daemon records and alerts about. Its JSON
+// is a promise to users: fields are only ever added.
+package incident
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// The causes of incidents that no job log can show.
+const (
+	// DiskPressure is a disk over its mark on which no job has failed.
+	DiskPressure watcher.Cause = "disk-pressure"
+	// Blind is a spell in which a log or the workspace could not be read.
+	Blind watcher.Cause = "blind"
+	// Test is the alert that doctor sends on request.
+	Test watcher.Cause = "test"
+)
+
+// Verdict is what the probes say of a finding.
+type Verdict string
+
+// The verdicts.
+const (
+	Confirmed   Verdict = "confirmed"
+	Unconfirmed Verdict = "unconfirmed"
+	Refuted     Verdict = "refuted"
+)
+
+// Severity says who needs to hear of an incident. It never falls.
+type Severity string
+
+// The severities, least first.
+const (
+	Info     Severity = "info"
+	Warning  Severity = "warning"
+	Critical Severity = "critical"
+)
+
+var severities = []Severity{Info, Warning, Critical}
+
+// AtLeast compares severities. The empty one is below all others.
+func (s Severity) AtLeast(other Severity) bool {
+	return slices.Index(severities, s) >= slices.Index(severities, other)
+}
+
+// Validate says how to fix a name that is not a severity.
+func (s Severity) Validate() error {
+	if !slices.Contains(severities, s) {
+		return fmt.Errorf(`%q is not a severity: write "info", "warning" or "critical"`, string(s))
+	}
+	return nil
+}
+
+// State says whether an incident is over.
+type State string
+
+// The states of an incident.
+const (
+	Open     State = "open"
+	Resolved State = "resolved"
+)
+
+// Resource is the part of a host that an incident or a reading is about.
+type Resource string
+
+// The resources.
+const (
+	WorkspaceDisk  Resource = "workspace-disk"
+	DockerDisk     Resource = "docker-disk"
+	ContainerdDisk Resource = "containerd-disk"
+	AnyDisk        Resource = "disk" // a log accused a disk, and none was seen full
+	HostMemory     Resource = "memory"
+	SandboxMemory  Resource = "sandbox-memory"
+	DockerEngine   Resource = "docker"
+	Containerd     Resource = "containerd"
+	CargoCache     Resource = "cargo-cache"
+	Logs           Resource = "logs"
+)
+
+// Incident is one fault on one resource, from onset to recovery, however many
+// jobs it hits. Any of its text may quote a log or a file name, and so is
+// untrusted.
+type Incident struct {
+	ID       string        `json:"id"`
+	Host     string        `json:"host"`
+	Resource Resource      `json:"resource"`
+	Cause    watcher.Cause `json:"cause"`
+	Area     watcher.Area  `json:"area,omitempty"`
+	Blame    watcher.Blame `json:"blame"`
+	Verdict  Verdict       `json:"verdict"`
+	Severity Severity      `json:"severity"`
+	State    State         `json:"state"`
+
+	OpenedAt   time.Time `json:"opened_at"`
+	UpdatedAt  time.Time `json:"updated_at"`
+	ResolvedAt time.Time `json:"resolved_at,omitzero"`
+
+	// Summary gives the fact, as in "docker disk (/, 30 GiB) is 100% full".
+	Summary string `json:"summary"`
+	// Reason says what in the readings led to the verdict.
+	Reason string `json:"reason,omitempty"`
+	// Next says how things stand, and what is left for a person.
+	Next string `json:"next,omitempty"`
+
+	// Readings holds the worst reading of each resource involved, then its latest.
+	Readings []Reading `json:"readings"`
+	// Jobs and Actions may be cut short; the counts never are.
+	Jobs        []Job    `json:"jobs"`
+	JobCount    int      `json:"job_count"`
+	Actions     []Action `json:"actions"`
+	ActionCount int      `json:"action_count"`
+	// Totals sums all actions by kind.
+	Totals []Total `json:"totals,omitempty"`
+	// FreedBytes and FreedInodes are measured on the filesystem.
+	FreedBytes  uint64 `json:"freed_bytes"`
+	FreedInodes uint64 `json:"freed_inodes,omitempty"`
+
+	// Holding reports that new jobs wait now, and HeldSeconds for how long in all.
+	Holding     bool    `json:"holding,omitempty"`
+	HeldSeconds float64 `json:"held_seconds,omitempty"`
+	// Stuck reports that pruning cannot bring the disk under its high mark.
+	Stuck bool `json:"stuck,omitempty"`
+	// DryRun reports that the actions were only planned.
+	DryRun bool `json:"dry_run,omitempty"`
+	// Largest says what fills the disk, and Kept what a prune had to leave.
+	Largest []Usage `json:"largest,omitempty"`
+	Kept    []Kept  `json:"kept,omitempty"`
+}
+
+// Reading is one probe's reading, as evidence.
+type Reading struct {
+	Resource Resource     `json:"resource"`
+	At       time.Time    `json:"at"`
+	State    probes.State `json:"state"`
+	Path     string       `json:"path,omitempty"`
+	// UsedPercent is the greater of the shares of bytes and inodes in use.
+	UsedPercent float64 `json:"used_percent,omitempty"`
+	TotalBytes  uint64  `json:"total_bytes,omitempty"`
+	FreeBytes   uint64  `json:"free_bytes"`
+	TotalInodes uint64  `json:"total_inodes,omitempty"`
+	FreeInodes  uint64  `json:"free_inodes,omitempty"`
+	Detail      string  `json:"detail,omitempty"`
+}
+
+// Job is a job that an incident hit. Its Blame and Area are the log's, as
+// corrected by the probes.
+type Job struct {
+	watcher.Job
+	// ID is the finding's, and the same when a log is read twice.
+	ID       string    `json:"id"`
+	Incident string    `json:"incident"`
+	At       time.Time `json:"at"`
+	Verdict  Verdict   `json:"verdict"`
+	// Victim and LimitBytes describe a kill for memory, where known.
+	Victim     string `json:"victim,omitempty"`
+	LimitBytes uint64 `json:"limit_bytes,omitempty"`
+}
+
+// Usage is one thing that takes up a disk.
+type Usage struct {
+	// What is a phrase such as "the agent's log", or else a folder's path.
+	What   string `json:"what"`
+	Path   string `json:"path,omitempty"`
+	Bytes  uint64 `json:"bytes"`
+	Inodes uint64 `json:"inodes,omitempty"`
+}
+
+// EventType names a turn in an incident's life.
+type EventType string
+
+// The types of the json webhook.
+const (
+	EventOpened   EventType = "incident.opened"
+	EventUpdated  EventType = "incident.updated"
+	EventResolved EventType = "incident.resolved"
+)
+
+// Event is news of an incident that is worth a message.
+type Event struct {
+	Type      EventType `json:"type"`
+	Timestamp time.Time `json:"timestamp"`
+	Data      Incident  `json:"data"`
+	// Before is the severity of the incident's previous event, or empty. A
+	// receiver whose least severity is above it has not heard of the incident.
+	Before Severity `json:"-"`
+}

@@ -1,0 +1,161 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+// Marks are the levels that apply to one disk.
+type Marks struct {
+	High Mark // a prune starts here
+	Low  Mark // and stops here
+	Hold Mark // new jobs wait here
+}
+
+// Levels are marks resolved to shares of one disk, with Low ≤ High ≤ Hold.
+type Levels struct {
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+	Hold float64 `json:"hold"`
+}
+
+// On resolves the marks for d.
+func (m Marks) On(d probes.Disk) Levels {
+	high := m.High.Share(d)
+	return Levels{Low: min(m.Low.Share(d), high), High: high, Hold: max(m.Hold.Share(d), high)}
+}
+
+// Need is what must be freed to bring a disk down to a level.
+type Need struct {
+	Bytes  uint64
+	Inodes uint64
+}
+
+// NeedFor returns what d holds beyond the given share.
+func NeedFor(d probes.Disk, share float64) Need {
+	excess := func(total, free uint64) uint64 {
+		return minus(minus(total, free), uint64(share*float64(total)))
+	}
+	return Need{Bytes: excess(d.TotalBytes, d.FreeBytes), Inodes: excess(d.TotalInodes, d.FreeInodes)}
+}
+
+// Met reports that nothing more must go.
+func (n Need) Met() bool { return n == Need{} }
+
+// Less returns what is still needed once bytes and inodes are freed.
+func (n Need) Less(bytes, inodes uint64) Need {
+	return Need{Bytes: minus(n.Bytes, bytes), Inodes: minus(n.Inodes, inodes)}
+}
+
+func minus(a, b uint64) uint64 { return a - min(a, b) }
+
+// Never is the time to full of a disk that is not filling.
+const Never = time.Duration(1<<63 - 1)
+
+// trendWindow is how far back the fill rate looks: long enough that one
+// burst is not a trend.
+const trendWindow = 5 * time.Second
+
+// TimeToFull extends the recent fill rate, in bytes or inodes, to a full disk.
+// history is oldest first.
+func TimeToFull(history []probes.Reading[probes.Disk]) time.Duration {
+	if len(history) < 3 {
+		return Never
+	}
+	last := len(history) - 1
+	first := last
+	for first > 0 && history[first-1].OK() && history[last].At.Sub(history[first-1].At) <= trendWindow {
+		first--
+	}
+	if !history[last].OK() || last-first < 2 {
+		return Never
+	}
+	// One step is a single large file, not a rate: the slower of the window's
+	// two halves counts.
+	start := first
+	for start < last && history[start+1].Value.Used() <= history[first].Value.Used() {
+		start++
+	}
+	if last-start < 2 {
+		return Never
+	}
+	middle := (start + last) / 2
+	rate := min(fillRate(history[start], history[middle]), fillRate(history[middle], history[last]))
+	seconds := (1 - history[last].Value.Used()) / rate
+	if rate <= 0 || seconds > 365*24*3600 {
+		return Never
+	}
+	return time.Duration(seconds * float64(time.Second))
+}
+
+// fillRate is in shares of the disk a second.
+func fillRate(from, to probes.Reading[probes.Disk]) float64 {
+	span := to.At.Sub(from.At).Seconds()
+	if span <= 0 {
+		return 0
+	}
+	return (to.Value.Used() - from.Value.Used()) / span
+}
+
+// Trigger is the reason that a prune starts.
+type Trigger string
+
+// The reasons for a prune.
+const (
+	NoTrigger Trigger = ""
+	OverMark  Trigger = "over the high mark"
+	Filling   Trigger = "filling faster than a prune could free it"
+	JobFailed Trigger = "a job failed on a disk that the probes saw full"
+)
+
+// Start says whether a disk needs a prune, given how long one takes.
+func Start(d probes.Disk, levels Levels, toFull, pruneTakes time.Duration) Trigger {
+	switch used := d.Used(); {
+	case used >= levels.High:
+		return OverMark
+	case used > levels.Low && toFull < pruneTakes:
+		return Filling
+	}
+	return NoTrigger
+}
+
+// The bounds of the time between two readings of a disk.
+const (
+	FastestSample = 50 * time.Millisecond
+	SlowestSample = 500 * time.Millisecond
+)
+
+// SampleEvery is the time to the next reading. It shrinks with the headroom,
+// so that a disk that is full only for a moment is still seen.
+func SampleEvery(d probes.Disk, toFull time.Duration) time.Duration {
+	const fastWriter = 1 << 30 // bytes a second
+	headroom := time.Duration(min(float64(d.FreeBytes)/fastWriter, 3600) * float64(time.Second))
+	byShare := time.Duration((1 - d.Used()) * 4 * float64(SlowestSample))
+	return min(max(min(headroom, byShare, toFull/10), FastestSample), SlowestSample)
+}
+
+// Worthwhile reports whether removing every warm cache, for the given gain,
+// would matter: it gets the disk under the high mark, frees a twentieth of
+// it, or at least doubles the room on one that is nearly full.
+func Worthwhile(d probes.Disk, levels Levels, bytes, inodes uint64) bool {
+	after := d
+	after.FreeBytes = min(d.FreeBytes+bytes, d.TotalBytes)
+	after.FreeInodes = min(d.FreeInodes+inodes, d.TotalInodes)
+	gain := d.Used() - after.Used()
+	return after.Used() < levels.High || gain >= 0.05 || (gain >= 0.01 && gain >= 1-d.Used())
+}
+
+// Retry is the wait before another prune, after the given number in a row
+// could not reach the mark. A disk near full is tried often, since every job
+// that ends releases what it pinned.
+func Retry(misses int, urgent bool) time.Duration {
+	wait := 250 * time.Millisecond << min(misses, 8)
+	if urgent {
+		return min(wait, time.Second)
+	}
+	return min(wait, time.Minute)
+}
+
+// ReserveSize caps a configured reserve at 5% of the disk.
+func ReserveSize(d probes.Disk, configured uint64) uint64 { return min(configured, d.TotalBytes/20) }

@@ -1,0 +1,105 @@
+// Package prune is the frame that every pruner works in. The pruners are in
+// the folders below.
+package prune
+
+import (
+	"context"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+// Pruner removes things that no job needs, least valuable first, until the
+// pass is done. It must be safe beside another process doing the same, and
+// beside being killed at any point. In a dry run it changes nothing.
+type Pruner interface {
+	Prune(ctx context.Context, pass *Pass) error
+}
+
+// Pass is one prune of one filesystem. One goroutine uses it at a time.
+type Pass struct {
+	// Path is any folder on the filesystem.
+	Path   string
+	Levels plan.Levels
+	// All asks for everything removable, whatever the marks.
+	All    bool
+	DryRun bool
+	// Reserves are the reserve files on this filesystem.
+	Reserves []Reserve
+	// Record, if set, hears of each action as it happens.
+	Record func(incident.Action)
+
+	// Totals and Kept are the outcome so far.
+	Totals []incident.Total
+	Kept   []incident.Kept
+
+	bytes, inodes uint64 // the sums of all actions
+}
+
+// Disk measures the filesystem. In a dry run it counts what would have gone
+// as free.
+func (p *Pass) Disk() (probes.Disk, error) {
+	d, err := probes.ReadDisk(p.Path)
+	if p.DryRun {
+		d.FreeBytes = min(d.FreeBytes+p.bytes, d.TotalBytes)
+		d.FreeInodes = min(d.FreeInodes+p.inodes, d.TotalInodes)
+	}
+	return d, err
+}
+
+// Need measures what still lies above the low mark. A disk that cannot be
+// measured needs nothing: only a reading leads to a deletion.
+func (p *Pass) Need() plan.Need {
+	d, err := p.Disk()
+	if err != nil {
+		return plan.Need{}
+	}
+	return plan.NeedFor(d, p.Levels.Low)
+}
+
+// Done measures the filesystem and reports whether to stop.
+func (p *Pass) Done() bool { return !p.All && p.Need().Met() }
+
+// Did records an action, or in a dry run one that would be taken.
+func (p *Pass) Did(action incident.Action) {
+	action.At, action.DryRun = time.Now(), p.DryRun
+	if action.Error == "" {
+		p.bytes += action.Bytes
+		p.inodes += action.Inodes
+	}
+	p.Totals = action.AddTo(p.Totals)
+	if p.Record != nil {
+		p.Record(action)
+	}
+}
+
+// Keep records that one thing was left alone. Things of one kind that share
+// a reason are counted together; bytes is 0 when it was not measured.
+func (p *Pass) Keep(kind incident.Kind, what, why string, bytes uint64) {
+	for i := range p.Kept {
+		if k := &p.Kept[i]; k.Kind == kind && k.Why == why {
+			k.Count++
+			k.Bytes += bytes
+			return
+		}
+	}
+	p.Kept = append(p.Kept, incident.Kept{Kind: kind, What: what, Count: 1, Why: why, Bytes: bytes})
+}
+
+// Spare gives back the filesystem's reserves, for a step that failed for lack
+// of space. It reports whether that freed anything.
+func (p *Pass) Spare() bool {
+	freed := false
+	for _, reserve := range p.Reserves {
+		bytes := reserve.Size()
+		if bytes == 0 || (!p.DryRun && reserve.Release() != nil) {
+			continue
+		}
+		p.Did(incident.Action{Kind: incident.Reserve, What: reserve.Path, Why: "the disk is full", Bytes: bytes, Inodes: reserveFiles})
+		freed = true
+	}
+	p.Reserves = nil
+	return freed
+}
