@@ -1,0 +1,136 @@
+package rig
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// AgentOptions describes an Agent.
+type AgentOptions struct {
+	// Name defaults to crater-agent.
+	Name string
+	// Image defaults to a new small AgentImage, pulled.
+	Image string
+	// Workspace, if set, is mounted at /workspace.
+	Workspace string
+	// Token is among the container's arguments. It defaults to a random one.
+	Token string
+	// Flags are added to `docker run`.
+	Flags []string
+}
+
+// Agent is a container shaped like crater's agent. What is written to it comes
+// out on its stderr, and so goes to its json-file log. It ends with its Engine.
+type Agent struct {
+	Name, Token string
+
+	engine  *Engine
+	options AgentOptions
+	feed    *os.File
+
+	mu sync.Mutex
+	id string
+}
+
+// StartAgent runs an agent container.
+func (e *Engine) StartAgent(ctx context.Context, o AgentOptions) (*Agent, error) {
+	if o.Image == "" {
+		if _, err := e.Pull(ctx, ImageOptions{Name: AgentImage}); err != nil {
+			return nil, err
+		}
+		o.Image = AgentImage
+	}
+	fifo := e.scratch.Path("feed-" + rand.Text())
+	if err := unix.Mkfifo(fifo, 0o600); err != nil {
+		return nil, err
+	}
+	feed, err := os.OpenFile(fifo, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	e.mu.Lock()
+	e.feeds = append(e.feeds, feed)
+	e.mu.Unlock()
+	a := &Agent{
+		Name: cmp.Or(o.Name, "crater-agent"), Token: cmp.Or(o.Token, "token-"+rand.Text()),
+		engine: e, options: o, feed: feed,
+	}
+	if err := a.run(ctx, o.Image); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+func (a *Agent) run(ctx context.Context, image string) error {
+	args := []string{"run", "--detach", "--name", a.Name, "--network", "none", "--stop-signal", "KILL", "-v", a.feed.Name() + ":/feed"}
+	if a.options.Workspace != "" {
+		args = append(args, "-v", a.options.Workspace+":/workspace")
+	}
+	args = append(args, a.options.Flags...)
+	args = append(args, image, "sh", "-c", "exec cat <>/feed >&2", "crater", "agent", "https://crater.invalid", a.Token, "--threads", "8")
+	id, err := a.engine.Docker(ctx, args...)
+	if err != nil {
+		return err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.id = id
+	return nil
+}
+
+// Replace removes the container, with its log, and runs a new one from image,
+// as the host's update timer does. The ID changes.
+func (a *Agent) Replace(ctx context.Context, image string) error {
+	_, removeErr := a.engine.Docker(ctx, "rm", "--force", a.Name)
+	if err := a.run(ctx, image); err != nil {
+		return errors.Join(removeErr, err)
+	}
+	return nil
+}
+
+// ID is the container's full ID.
+func (a *Agent) ID() string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.id
+}
+
+// LogPath is the container's json-file log.
+func (a *Agent) LogPath() string {
+	id := a.ID()
+	return a.engine.DockerRoot + "/containers/" + id + "/" + id + "-json.log"
+}
+
+// Write sends p to the container's log, where it arrives a moment later. It
+// fails after 10 s when the container is not reading.
+func (a *Agent) Write(p []byte) (int, error) {
+	if err := a.feed.SetWriteDeadline(time.Now().Add(10 * time.Second)); err != nil {
+		return 0, err
+	}
+	return a.feed.Write(p)
+}
+
+// Log writes lines to the container's log.
+func (a *Agent) Log(lines ...string) error {
+	_, err := a.Write([]byte(strings.Join(lines, "\n") + "\n"))
+	return err
+}
+
+// Chatter writes about size bytes of harmless build output to the log.
+func (a *Agent) Chatter(size int64) error {
+	line := "[" + time.Now().UTC().Format(time.RFC3339) + " INFO  rustwide::cmd] [stdout] " + strings.Repeat("test output ", 80)
+	for ; size > 0; size -= int64(len(line)) {
+		if err := a.Log(line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
