@@ -148,11 +148,8 @@ func (e *Engine) launch(ctx context.Context, slot **process, up func(context.Con
 	cmd := exec.Command(name, args...)
 	proxy := "http://" + RegistryHost
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HTTP_PROXY=" + proxy, "HTTPS_PROXY=" + proxy}
-	err := e.ns.do(func() (err error) {
-		*slot, err = startProcess(cmd, &e.log)
-		return err
-	})
-	if err != nil {
+	var err error
+	if *slot, err = startProcess(cmd, &e.log, e.ns); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, engineStartLimit)

@@ -40,20 +40,29 @@ type process struct {
 	err  error // set before done is closed
 }
 
-func startProcess(cmd *exec.Cmd, out *Buffer) (*process, error) {
+// startProcess starts cmd, inside ns unless that is nil.
+func startProcess(cmd *exec.Cmd, out *Buffer, ns netns) (*process, error) {
 	cmd.Stdout, cmd.Stderr = out, out
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.WaitDelay = time.Second // a grandchild may keep the pipe open
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	p := &process{cmd: cmd, done: make(chan struct{})}
+	p, started := &process{cmd: cmd, done: make(chan struct{})}, make(chan error)
 	go func() {
+		// Pdeathsig fires when the parent thread ends, so keep that thread.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
 		defer close(p.done)
+		err := ns.do(cmd.Start)
+		started <- err
+		if err != nil {
+			return
+		}
 		if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
 			p.err = err
 		}
 	}()
+	if err := <-started; err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 
@@ -123,6 +132,9 @@ func (ns netns) serve(ready chan<- error) {
 }
 
 func (ns netns) do(f func() error) error {
+	if ns == nil {
+		return f()
+	}
 	done := make(chan error)
 	ns <- func() { done <- f() }
 	return <-done

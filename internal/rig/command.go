@@ -1,0 +1,143 @@
+package rig
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// toolchain is the host's Rust, past any rustup proxy.
+type toolchain struct{ sysroot, cargo, rustc string }
+
+var hostToolchain = sync.OnceValues(func() (toolchain, error) {
+	if err := Need("cargo", "rustc"); err != nil {
+		return toolchain{}, err
+	}
+	sysroot, err := output(exec.Command("rustc", "--print", "sysroot"))
+	if err != nil {
+		return toolchain{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	t := toolchain{sysroot: sysroot, cargo: filepath.Join(sysroot, "bin/cargo"), rustc: filepath.Join(sysroot, "bin/rustc")}
+	return t, Need(t.cargo, t.rustc)
+})
+
+// NeedCargo returns ErrUnavailable unless a working Rust toolchain is installed.
+func NeedCargo() error {
+	_, err := hostToolchain()
+	return err
+}
+
+// rustError words err as Rust's standard library would.
+func rustError(err error) string {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	if !ok {
+		return err.Error()
+	}
+	text := errno.Error()
+	return fmt.Sprintf("%s%s (os error %d)", strings.ToUpper(text[:1]), text[1:], int(errno))
+}
+
+// command is one process of an attempt.
+type command struct {
+	stage Stage
+	cmd   *exec.Cmd
+	// shown is the command line in the log. It defaults to the real one.
+	shown []string
+	// quiet keeps the output from the log.
+	quiet bool
+	// paths turns the host's paths into those that crater's log would have.
+	paths *strings.Replacer
+}
+
+func groupCommand(ctx context.Context, name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	return cmd
+}
+
+// run runs c, logging it as rustwide does, and returns its stdout.
+func (j *job) run(c command) (string, *failure) {
+	if c.shown == nil {
+		c.shown = c.cmd.Args
+	}
+	if c.paths == nil {
+		c.paths = strings.NewReplacer()
+	}
+	quoted := make([]string, len(c.shown))
+	for i, word := range c.shown {
+		quoted[i] = fmt.Sprintf("%q", word)
+	}
+	j.log.info(fromCmd, c.paths.Replace("running `Command { std: "+strings.Join(quoted, " ")+", kill_on_drop: false }`"))
+
+	stdout, outErr := c.cmd.StdoutPipe()
+	stderr, errErr := c.cmd.StderrPipe()
+	if err := errors.Join(outErr, errErr); err != nil {
+		return "", fail(c.stage, err)
+	}
+	if err := c.cmd.Start(); err != nil {
+		return "", fail(c.stage, err)
+	}
+	var out string
+	var wg sync.WaitGroup
+	wg.Go(func() { out, _ = j.relay(c, "stdout", stdout) })
+	complaints, waited := j.relay(c, "stderr", stderr)
+	wg.Wait()
+	j.waited += waited
+	if c.cmd.Wait() == nil {
+		return out, nil
+	}
+	code := c.cmd.ProcessState.ExitCode()
+	return out, &failure{c.stage, code, []string{fmt.Sprintf("command failed: exit status: %d\n\n%s", code, complaints)}}
+}
+
+// relay copies one of c's outputs to the log. It returns that output, and the
+// time from each of cargo's notes that it is blocked to its next line.
+func (j *job) relay(c command, name string, r io.Reader) (text string, waited time.Duration) {
+	var lines []string
+	var blocked time.Time
+	for reader := bufio.NewReader(r); ; {
+		line, err := reader.ReadString('\n')
+		if !blocked.IsZero() {
+			waited += time.Since(blocked)
+			blocked = time.Time{}
+		}
+		if line == "" && err != nil {
+			return strings.Join(lines, "\n"), waited
+		}
+		if strings.Contains(line, "Blocking waiting for file lock") {
+			blocked = time.Now()
+		}
+		for _, line := range rendered(c.paths.Replace(strings.TrimSuffix(line, "\n"))) {
+			lines = append(lines, line)
+			if !c.quiet {
+				j.log.info(fromCmd, "["+name+"] "+line)
+			}
+		}
+	}
+}
+
+// rendered replaces one of cargo's JSON messages with its diagnostic, if it has
+// one, as crater does.
+func rendered(line string) []string {
+	var m struct {
+		Reason  string
+		Message struct{ Rendered string }
+	}
+	if !strings.HasPrefix(line, "{") || json.Unmarshal([]byte(line), &m) != nil {
+		return []string{line}
+	}
+	if m.Reason != "compiler-message" {
+		return nil
+	}
+	return strings.Split(m.Message.Rendered, "\n")
+}

@@ -1,0 +1,212 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Sandbox is how a Worker confines `cargo … --frozen`.
+type Sandbox int
+
+const (
+	// SandboxNamespace makes cargo-home read-only in a mount namespace, with no
+	// network. It needs root, and is much cheaper than Docker.
+	SandboxNamespace Sandbox = iota
+	// SandboxDocker makes one container for each command, like older rustwide.
+	SandboxDocker
+	// SandboxDockerExec keeps one `sleep infinity` container for the attempt and
+	// runs each command with exec, like newer rustwide.
+	SandboxDockerExec
+	// SandboxNone needs no rights. Cargo then takes its own locks, which a
+	// sandboxed one cannot.
+	SandboxNone
+)
+
+// Where a sandbox sees the workspace.
+const (
+	boxSource     = "/opt/rustwide/workdir"
+	boxTarget     = "/opt/rustwide/target"
+	boxCargoHome  = "/opt/rustwide/cargo-home"
+	boxRustupHome = "/opt/rustwide/rustup-home"
+)
+
+// readOnlyScript runs a command with the folder $0 read-only.
+const readOnlyScript = `mount --no-mtab --bind -o ro "$0" "$0" && exec "$@"`
+
+func confine(cmd *exec.Cmd) {
+	cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNS | syscall.CLONE_NEWNET
+}
+
+// prepareSandbox checks that the chosen kind can work, and fills in Image.
+func (o *WorkerOptions) prepareSandbox(ctx context.Context) error {
+	switch {
+	case o.Sandbox == SandboxNone:
+		return nil
+	case o.Sandbox == SandboxNamespace:
+		cmd := groupCommand(ctx, "sh", "-c", readOnlyScript, o.Workspace.CargoHome(), "true")
+		confine(cmd)
+		if _, err := output(cmd); err != nil {
+			return fmt.Errorf("%w: cannot make a mount namespace: %w", ErrUnavailable, err)
+		}
+		return nil
+	case o.Engine == nil:
+		return errors.New("a Docker sandbox needs an engine")
+	case o.Image != "":
+		return nil
+	}
+	image, err := o.Engine.Pull(ctx, ImageOptions{Name: SandboxImage})
+	o.Image = image.Pinned
+	return err
+}
+
+type step struct {
+	stage Stage
+	args  []string
+}
+
+func (m Mode) steps() []step {
+	const asJSON = "--message-format=json"
+	build := step{StageBuild, []string{"build", "--frozen", asJSON}}
+	switch m {
+	case ModeCheck:
+		return []step{{StageBuild, []string{"check", "--frozen", "--all", asJSON}}}
+	case ModeTest:
+		return []step{build, {StageTest, []string{"test", "--frozen"}}}
+	default:
+		return []step{build}
+	}
+}
+
+// buildEnv is crater's, but for debug information, which only costs time here.
+var buildEnv = []string{"CARGO_INCREMENTAL=0", "CARGO_PROFILE_DEV_DEBUG=false", "RUSTFLAGS=--cap-lints=warn"}
+
+func (j *job) inSandbox(ctx context.Context) *failure {
+	j.oom = false
+	switch j.Sandbox {
+	case SandboxDocker:
+		return j.eachStep(func(s step) *failure { return j.inNewContainer(ctx, s) })
+	case SandboxDockerExec:
+		return j.inOneContainer(ctx)
+	default:
+		return j.eachStep(func(s step) *failure { return j.onHost(ctx, s) })
+	}
+}
+
+func (j *job) eachStep(run func(step) *failure) *failure {
+	for _, s := range j.Mode.steps() {
+		if f := run(s); f != nil {
+			return f
+		}
+	}
+	return nil
+}
+
+func (j *job) onHost(ctx context.Context, s step) *failure {
+	line := append([]string{j.Workspace.Path("cargo-home/bin/cargo")}, s.args...)
+	cmd := groupCommand(ctx, line[0], line[1:]...)
+	if j.Sandbox == SandboxNamespace {
+		cmd = groupCommand(ctx, "sh", append([]string{"-c", readOnlyScript, j.Workspace.CargoHome()}, line...)...)
+		confine(cmd)
+	}
+	cmd.Dir = j.source
+	cmd.Env = slices.Concat(j.Workspace.CargoEnv(), buildEnv, []string{"CARGO_TARGET_DIR=" + j.target})
+	paths := strings.NewReplacer(j.source, boxSource, j.target, boxTarget, j.Workspace.CargoHome(), boxCargoHome)
+	_, f := j.run(command{stage: s.stage, cmd: cmd, shown: line, paths: paths})
+	return f
+}
+
+func (j *job) docker(ctx context.Context, stage Stage, quiet bool, args ...string) (string, *failure) {
+	cmd := j.Engine.Command(ctx, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	return j.run(command{stage: stage, cmd: cmd, quiet: quiet})
+}
+
+// create makes a container with rustwide's mounts, and the host's compiler and
+// linker in place of those a real image has.
+func (j *job) create(ctx context.Context, flags, line []string) (string, *failure) {
+	mounts := []string{
+		j.source + ":" + boxSource + ":ro", j.target + ":" + boxTarget + ":rw",
+		j.Workspace.CargoHome() + ":" + boxCargoHome + ":ro", j.Workspace.Path("rustup-home") + ":" + boxRustupHome + ":ro",
+	}
+	for _, dir := range slices.Compact([]string{"/etc/alternatives", "/usr", j.tools.sysroot}) {
+		if Exists(dir) {
+			mounts = append(mounts, dir+":"+dir+":ro")
+		}
+	}
+	args := []string{"create"}
+	for _, m := range mounts {
+		args = append(args, "-v", m)
+	}
+	args = append(args, "-m", strconv.FormatInt(j.MemoryLimit, 10), "--network", "none")
+	id, f := j.docker(ctx, StageSandbox, false, slices.Concat(args, flags, []string{j.Image}, line)...)
+	return id, f.prefixed("sandbox container could not be created: ")
+}
+
+func (j *job) commandFlags() []string {
+	var flags []string
+	for _, v := range slices.Concat(buildEnv, []string{
+		"SOURCE_DIR=" + boxSource, "CARGO_TARGET_DIR=" + boxTarget, "CARGO_HOME=" + boxCargoHome,
+		"RUSTUP_HOME=" + boxRustupHome, "RUSTC=" + j.tools.rustc,
+	}) {
+		flags = append(flags, "-e", v)
+	}
+	return append(flags, "-w", boxSource, "--user", "0:0")
+}
+
+func (s step) boxed() []string { return append([]string{boxCargoHome + "/bin/cargo"}, s.args...) }
+
+func (j *job) inNewContainer(ctx context.Context, s step) *failure {
+	id, f := j.create(ctx, j.commandFlags(), s.boxed())
+	if f != nil {
+		return f
+	}
+	_, f = j.docker(ctx, s.stage, false, "start", "-a", id)
+	return j.remove(ctx, id, j.inspect(ctx, id, f))
+}
+
+func (j *job) inOneContainer(ctx context.Context) *failure {
+	id, f := j.create(ctx, nil, []string{"sleep", "infinity"})
+	if f != nil {
+		return f
+	}
+	if _, f := j.docker(ctx, StageSandbox, true, "start", id); f != nil {
+		return j.remove(ctx, id, f)
+	}
+	return j.remove(ctx, id, j.eachStep(func(s step) *failure {
+		_, f := j.docker(ctx, s.stage, false, slices.Concat([]string{"exec"}, j.commandFlags(), []string{id}, s.boxed())...)
+		return j.inspect(ctx, id, f)
+	}))
+}
+
+// inspect looks for an OOM kill after a command that ended in f.
+func (j *job) inspect(ctx context.Context, id string, f *failure) *failure {
+	killed, inspectFailure := j.docker(ctx, StageSandbox, true, "inspect", "--format", "{{.State.OOMKilled}}", id)
+	if f == nil {
+		return inspectFailure
+	}
+	j.oom = killed == "true"
+	return f
+}
+
+// remove deletes a container whose commands ended in f. As in rustwide, a
+// failure to do so leaks the container and fails the attempt.
+func (j *job) remove(ctx context.Context, id string, f *failure) *failure {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	_, removeFailure := j.docker(ctx, StageSandbox, false, "rm", "-f", id)
+	if removeFailure == nil {
+		return f
+	}
+	j.log.record("ERROR", fromCmd+"::sandbox", fmt.Sprintf("docker rm failed, leaked sandbox container %s:\n%s", id, removeFailure))
+	if f.isError() {
+		return f
+	}
+	return removeFailure
+}
