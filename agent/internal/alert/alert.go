@@ -6,8 +6,10 @@ package alert
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 )
@@ -24,52 +26,109 @@ const (
 	Alertmanager Format = "alertmanager"
 )
 
-// Validate says how to fix a name that is not a format.
-func (f Format) Validate() error {
-	switch f {
-	case JSON, Slack, Discord, Zulip, Alertmanager:
-		return nil
-	}
-	return fmt.Errorf(`%q is not a format: write "json", "slack", "discord", "zulip" or "alertmanager"`, string(f))
+type protocol struct {
+	render func(r Receiver, m Message, now time.Time) (request, error)
+	// gap is the least time between two requests that the service allows.
+	gap time.Duration
 }
 
-// Receiver is one place that alerts go to.
+var protocols = map[Format]protocol{
+	JSON:         {render: renderJSON},
+	Slack:        {render: renderSlack, gap: time.Second},
+	Discord:      {render: renderDiscord, gap: 2 * time.Second},
+	Zulip:        {render: renderZulip, gap: 500 * time.Millisecond},
+	Alertmanager: {render: renderAlertmanager},
+}
+
+// Validate says how to fix a name that is not a format.
+func (f Format) Validate() error {
+	if _, ok := protocols[f]; !ok {
+		return fmt.Errorf(`%q is not a format: write "json", "slack", "discord", "zulip" or "alertmanager"`, string(f))
+	}
+	return nil
+}
+
+// Receiver is one place that alerts go to. Printing one shows only its name.
 type Receiver struct {
-	Name                              string
-	Format                            Format
-	MinSeverity                       incident.Severity
-	URL, Secret, User, Channel, Topic string
+	Name        string
+	Format      Format
+	MinSeverity incident.Severity
+	URL         string
+	// Secret is json's signing key, Zulip's API key, or Alertmanager's bearer
+	// token (its password, when User is set).
+	Secret string
+	// User is the name for basic authentication: for Zulip, the bot's email.
+	User string
+	// Channel and Topic are Zulip's. Topic defaults to the incident's host.
+	Channel, Topic string
+}
+
+func (r Receiver) String() string { return r.Name }
+
+// LogValue keeps the URL and the secret out of structured logs.
+func (r Receiver) LogValue() slog.Value { return slog.StringValue(r.Name) }
+
+// Validate reports a format, URL or signing key that no retry could mend.
+func (r Receiver) Validate() error {
+	req, err := r.render(Message{}, time.Time{})
+	if err != nil {
+		return err
+	}
+	_, err = parseURL(req.url)
+	return err
+}
+
+func (r Receiver) render(m Message, now time.Time) (request, error) {
+	if err := r.Format.Validate(); err != nil {
+		return request{}, err
+	}
+	return protocols[r.Format].render(r, m, now)
+}
+
+// heard reports whether r was told of an incident that had this severity.
+func (r Receiver) heard(before incident.Severity) bool {
+	return before != "" && before.AtLeast(r.MinSeverity)
+}
+
+// address returns what r should be told of e, which is already cut to size.
+func (r Receiver) address(e incident.Event) []Message {
+	if !e.Data.Severity.AtLeast(r.MinSeverity) {
+		return nil
+	}
+	if e.Type == incident.EventOpened || r.heard(e.Before) {
+		return []Message{newMessage(r, e)}
+	}
+	opened := e
+	opened.Type = incident.EventOpened
+	if e.Type != incident.EventResolved {
+		return []Message{newMessage(r, opened)}
+	}
+	opened.Data.State, opened.Data.ResolvedAt = incident.Open, time.Time{}
+	return []Message{newMessage(r, opened), newMessage(r, e)}
 }
 
 // Message is one event on its way to one receiver.
 type Message struct {
-	ID       string
+	// ID is unique, and the same on every try and after a restart.
+	ID string
+	// Receiver is the receiver's name.
 	Receiver string
-	Event    incident.Event
+	// Event shares no memory with the caller's, and must not be changed.
+	Event incident.Event
 }
 
-// Health is how delivery to one receiver stands.
-type Health struct {
-	Name      string `json:"name"`
-	Format    Format `json:"format"`
-	Queued    int    `json:"queued"`
-	Sent      int    `json:"sent"`
-	Failed    int    `json:"failed"`
-	Dropped   int    `json:"dropped"`
-	LastError string `json:"last_error,omitempty"`
+func newMessage(r Receiver, e incident.Event) Message {
+	// An event that cannot be encoded fails, and is reported, when it is sent.
+	body, _ := encode(e)
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %s %d %s", r.Name, e.Data.ID, e.Type, e.Timestamp.UnixNano(), body))
+	return Message{ID: fmt.Sprintf("msg_%x", sum[:16]), Receiver: r.Name, Event: e}
 }
 
-// Dispatcher delivers messages.
-type Dispatcher struct{}
-
-func NewDispatcher(receivers []Receiver, done func(Message), log *slog.Logger) *Dispatcher {
-	return &Dispatcher{}
+// Send makes one try to deliver e, whatever r's least severity.
+func Send(ctx context.Context, r Receiver, e incident.Event) error {
+	req, err := r.render(newMessage(r, cut(e)), time.Now())
+	if err != nil {
+		return err
+	}
+	return post(ctx, newClient(), req)
 }
-func (d *Dispatcher) Run(ctx context.Context)              { <-ctx.Done() }
-func (d *Dispatcher) Address(incident.Event) []Message     { return nil }
-func (d *Dispatcher) Enqueue([]Message)                    {}
-func (d *Dispatcher) Resume(open []incident.Incident)      {}
-func (d *Dispatcher) SetReceivers([]Receiver)              {}
-func (d *Dispatcher) Health() []Health                     { return nil }
-func Send(context.Context, Receiver, incident.Event) error { return nil }
-func Text(in incident.Incident) string                     { return in.Summary }

@@ -1,0 +1,269 @@
+package alert
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+const (
+	maxLine = 1000
+	// maxNamed is how many jobs, large things or kept things a message names.
+	maxNamed = 3
+)
+
+// Text returns the message for an operator: the fact, the cause, what was done
+// and the next step, a line for each and no final newline. It is safe to print
+// on a terminal, whatever the incident quotes.
+func Text(in incident.Incident) string { return strings.Join(lines(in), "\n") }
+
+func lines(in incident.Incident) []string {
+	var out []string
+	for _, line := range []string{
+		headline(in), judgement(in), jobsHit(in), quote(in), largest(in),
+		done(in), hold(in), kept(in), next(in), reference(in),
+	} {
+		if line = plain(line); line != "" {
+			out = append(out, clip(line, maxLine))
+		}
+	}
+	return out
+}
+
+// plain returns s as one line without control or invisible characters.
+func plain(s string) string {
+	s = strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || unicode.IsGraphic(r) {
+			return r
+		}
+		return -1
+	}, s)
+	return strings.Join(strings.Fields(s), " ")
+}
+
+func sentence(s string) string {
+	s = strings.TrimSpace(s)
+	if s == "" || strings.ContainsAny(s[len(s)-1:], ".!?") {
+		return s
+	}
+	return s + "."
+}
+
+func capital(s string) string {
+	if s == "" || s[0] > unicode.MaxASCII {
+		return s
+	}
+	return strings.ToUpper(s[:1]) + s[1:]
+}
+
+func joinSet(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), separator)
+}
+
+func count(n int, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
+}
+
+func span(d time.Duration) string { return max(d.Round(time.Second), time.Second).String() }
+
+func headline(in incident.Incident) string {
+	state, failed := "", ""
+	if in.State == incident.Resolved {
+		state = "resolved"
+		if !in.OpenedAt.IsZero() && !in.ResolvedAt.IsZero() {
+			state += " after " + span(in.ResolvedAt.Sub(in.OpenedAt))
+		}
+	}
+	if n := max(in.JobCount, len(in.Jobs)); n > 0 {
+		failed = count(n, "job") + " failed"
+	}
+	return sentence(joinSet(": ", in.Host, state, strings.TrimSuffix(cmp.Or(in.Summary, string(in.Cause)), "."), failed))
+}
+
+func judgement(in incident.Incident) string {
+	return sentence(joinSet(": ", capital(joinSet(", ", string(in.Severity), string(in.Cause), string(in.Verdict))), in.Reason))
+}
+
+func jobsHit(in incident.Incident) string {
+	var names []string
+	named := 0
+	for _, job := range in.Jobs {
+		name := clip(job.Crate, 100)
+		if name != "" && !slices.Contains(names, name) && len(names) < maxNamed {
+			names = append(names, name)
+		}
+		if slices.Contains(names, name) {
+			named++
+		}
+	}
+	if named == 0 {
+		return ""
+	}
+	if rest := max(in.JobCount, len(in.Jobs)) - named; rest > 0 {
+		names = append(names, humanize.Comma(int64(rest))+" more")
+	}
+	return "Jobs: " + english.WordSeries(names, "and") + "."
+}
+
+func quote(in incident.Incident) string {
+	for _, job := range in.Jobs {
+		if len(job.Evidence) > 0 {
+			return "The log says: " + clip(job.Evidence[0].Text, 300)
+		}
+	}
+	return ""
+}
+
+func largest(in incident.Incident) string {
+	var parts []string
+	for _, u := range in.Largest[:min(len(in.Largest), maxNamed)] {
+		part := clip(cmp.Or(u.What, u.Path), 200) + ", " + humanize.IBytes(u.Bytes)
+		if u.Inodes > 1 {
+			part += " in " + count(int(u.Inodes), "file")
+		}
+		parts = append(parts, part)
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return "Largest: " + strings.Join(parts, "; ") + "."
+}
+
+var nouns = map[incident.Kind]string{
+	incident.GitDB:      "git database",
+	incident.CrateCache: "cached crate",
+	incident.Target:     "target folder",
+	incident.DeadSource: "dead source folder",
+	incident.Trash:      "leftover",
+	incident.BuildCache: "build cache record",
+	incident.Command:    "operator command",
+}
+
+func things(n int, kind incident.Kind) string {
+	return count(n, cmp.Or(nouns[kind], strings.ReplaceAll(string(kind), "-", " "), "thing"))
+}
+
+// verbs holds the past and the plain form for the kinds that are not removed.
+var verbs = map[incident.Kind][2]string{
+	incident.ContainerLog: {"trimmed", "trim"},
+	incident.Reserve:      {"gave back", "give back"},
+	incident.Command:      {"ran", "run"},
+}
+
+func steps(in incident.Incident) string {
+	form := 0
+	if in.DryRun {
+		form = 1
+	}
+	var all, removed []string
+	for _, t := range in.Totals {
+		if verb, ok := verbs[t.Kind]; ok {
+			all = append(all, verb[form]+" "+things(t.Count, t.Kind))
+		} else {
+			removed = append(removed, things(t.Count, t.Kind))
+		}
+	}
+	if len(removed) > 0 {
+		all = append(all, [2]string{"removed ", "remove "}[form]+english.WordSeries(removed, "and"))
+	}
+	return english.WordSeries(all, "and")
+}
+
+func done(in incident.Incident) string {
+	what := steps(in)
+	if in.DryRun && what != "" {
+		var planned uint64
+		for _, t := range in.Totals {
+			planned += t.Bytes
+		}
+		return fmt.Sprintf("Dry run, so nothing was changed: would %s, about %s.", what, humanize.IBytes(planned))
+	}
+	gain := ""
+	if what != "" || in.FreedBytes > 0 {
+		gain = humanize.IBytes(in.FreedBytes)
+		if in.FreedInodes > 0 {
+			gain += " and " + count(int(in.FreedInodes), "inode")
+		}
+		gain += " freed"
+	}
+	return joinSet(" ", sentence(capital(joinSet(": ", what, joinSet(", ", gain, latest(in))))), firstFailure(in))
+}
+
+// latest gives the resource's last reading, where it has one after its worst.
+func latest(in incident.Incident) string {
+	own := slices.DeleteFunc(slices.Clone(in.Readings), func(r incident.Reading) bool { return r.Resource != in.Resource })
+	if len(own) < 2 {
+		return ""
+	}
+	last := own[len(own)-1]
+	if last.State != probes.StateOK || last.TotalBytes == 0 {
+		return ""
+	}
+	return fmt.Sprintf("now %.0f%% full", last.UsedPercent)
+}
+
+func firstFailure(in incident.Incident) string {
+	for _, a := range in.Actions {
+		if a.Error != "" {
+			return sentence(fmt.Sprintf("Failed on %s: %s", clip(a.What, 150), clip(a.Error, 200)))
+		}
+	}
+	return ""
+}
+
+func hold(in incident.Incident) string {
+	switch {
+	case in.Holding:
+		return "New jobs are on hold."
+	case in.HeldSeconds > 0:
+		return "New jobs were held for " + span(time.Duration(in.HeldSeconds*float64(time.Second))) + "."
+	}
+	return ""
+}
+
+func kept(in incident.Incident) string {
+	var parts []string
+	for _, k := range in.Kept[:min(len(in.Kept), maxNamed)] {
+		part := things(max(k.Count, 1), k.Kind)
+		if k.Count <= 1 && k.What != "" {
+			part = clip(k.What, 120)
+		}
+		if k.Bytes > 0 {
+			part += ", " + humanize.IBytes(k.Bytes)
+		}
+		if k.Why != "" {
+			part += " (" + clip(k.Why, 150) + ")"
+		}
+		parts = append(parts, part)
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	if len(in.Kept) > maxNamed {
+		parts = append(parts, "and more")
+	}
+	return "Kept: " + strings.Join(parts, "; ") + "."
+}
+
+func next(in incident.Incident) string {
+	if in.Next == "" && in.Stuck && in.State != incident.Resolved {
+		return "Pruning cannot bring the disk under its high mark: a person must free space."
+	}
+	return sentence(in.Next)
+}
+
+func reference(in incident.Incident) string {
+	if in.ID == "" {
+		return ""
+	}
+	return fmt.Sprintf("Incident %s, opened %s.", in.ID, in.OpenedAt.UTC().Format("2006-01-02 15:04:05 UTC"))
+}
