@@ -1,11 +1,17 @@
 // Package ledger remembers incidents, jobs, actions, log positions and the
 // alert outbox in SQLite.
+//
+// It lives on a disk that fills, so no caller ever waits for it: what cannot
+// be written stays in a bounded backlog. docs/ledger.md has the details.
 package ledger
 
 import (
 	"context"
-	"io/fs"
+	"errors"
+	"fmt"
 	"log/slog"
+	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
@@ -13,64 +19,218 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
+// FileName is the ledger's name in the state folder.
+const FileName = "ledger.db"
+
+const (
+	// coalesce is how long a change of positions alone may wait for company.
+	coalesce   = 2 * time.Second
+	retryEvery = 2 * time.Second
+	trimEvery  = time.Hour
+	closeLimit = 3 * time.Second
+)
+
+// ErrNewer marks a ledger that a later release wrote.
+var ErrNewer = errors.New("written by a newer version of crater-sidecar")
+
+// Limits bound the ledger. A zero field sets no bound.
 type Limits struct {
-	MaxAge  time.Duration
+	MaxAge time.Duration
+	// MaxSize is in bytes, and covers the database and its journal.
 	MaxSize uint64
 }
 
+// Stored is what a daemon needs to carry on where the last one stopped.
 type Stored struct {
+	// Incidents holds the open ones and those resolved in the last hour,
+	// oldest first, each with its first 100 jobs and actions.
 	Incidents []incident.Incident
+	// Positions and Values are never nil.
 	Positions map[string]watcher.Position
 	Values    map[string][]byte
-	Outbox    []alert.Message
-	Findings  []string
+	// Outbox holds the messages not yet delivered, in the order recorded.
+	Outbox []alert.Message
+	// Findings holds the IDs of the newest 20,000 jobs, oldest first.
+	Findings []string
 }
 
+// Batch is a set of changes that are stored together.
 type Batch struct {
+	// Incidents replace those with the same ID. Their Jobs and Actions are ignored.
 	Incidents []incident.Incident
+	// Jobs with an ID that is already stored are ignored.
 	Jobs      []incident.Job
 	Actions   []incident.Action
 	Positions map[string]watcher.Position
-	Values    map[string][]byte
+	// Values are the caller's own. A nil one deletes its key.
+	Values map[string][]byte
+	// Outbox adds messages and Delivered removes them, by ID. Record a message
+	// before queueing it, or its removal may come first.
 	Outbox    []alert.Message
 	Delivered []string
 }
 
+// Health is how writing stands. It counts records: incidents, jobs, actions,
+// positions, values, messages and their removals.
 type Health struct {
-	Error   string `json:"error,omitempty"`
-	Backlog int    `json:"backlog"`
-	Dropped int    `json:"dropped"`
+	// Error is empty when the latest write succeeded.
+	Error string `json:"error,omitempty"`
+	// Backlog counts the records not yet stored.
+	Backlog int `json:"backlog"`
+	// Dropped counts the records lost since Open.
+	Dropped int `json:"dropped"`
 }
 
-type Ledger struct{}
+// Ledger writes the ledger. Its methods are safe for concurrent use, and other
+// processes may write the same file.
+type Ledger struct {
+	path string
+	log  *slog.Logger
+	// urgent, lazy and untidy ask Run for a write now, a write soon and a trim.
+	urgent, lazy, untidy chan struct{}
+	// turn holds a token while a goroutine works on the file.
+	turn chan struct{}
+	// condemned is a damaged file still to be set aside. It belongs to the turn.
+	condemned *condemned
+	// trimFailing belongs to Run.
+	trimFailing bool
 
+	mu       sync.Mutex // never held across I/O on the file
+	limits   Limits
+	backlog  *backlog
+	inFlight int // records taken from the backlog and being written
+	err      error
+	dropped  int
+	dropping bool // keeps a run of losses to one log line
+}
+
+// Open returns the ledger in dir, and what it could read there. It fails only
+// with ErrNewer: any other trouble is logged, shows in Health, and leaves a
+// Ledger that writes as soon as it can.
 func Open(dir string, limits Limits, log *slog.Logger) (*Ledger, Stored, error) {
-	return &Ledger{}, Stored{Positions: map[string]watcher.Position{}, Values: map[string][]byte{}}, nil
+	l := &Ledger{
+		path: filepath.Join(dir, FileName), log: log, limits: limits, backlog: newBacklog(),
+		urgent: make(chan struct{}, 1), lazy: make(chan struct{}, 1), untidy: make(chan struct{}, 1),
+		turn: make(chan struct{}, 1),
+	}
+	file := identify(l.path)
+	stored, err := restore(l.path, file)
+	switch {
+	case errors.Is(err, ErrNewer):
+		return nil, Stored{}, fmt.Errorf("open ledger %s: %w", l.path, err)
+	case damaged(err):
+		l.condemned = &condemned{file: file, cause: err}
+	case err != nil:
+		log.Warn("cannot read all of the ledger: open incidents, unsent alerts and log positions may be missing",
+			"path", l.path, "error", err)
+	}
+	_ = l.write(true) // logged, and shown in Health
+	return l, stored, nil
 }
-func (l *Ledger) Record(Batch)                {}
-func (l *Ledger) Run(ctx context.Context)     { <-ctx.Done() }
-func (l *Ledger) Flush(context.Context) error { return nil }
-func (l *Ledger) SetLimits(Limits)            {}
-func (l *Ledger) Health() Health              { return Health{} }
-func (l *Ledger) Close() error                { return nil }
 
-type Filter struct {
-	ID          string
-	Since       time.Time
-	Causes      []watcher.Cause
-	Area        watcher.Area
-	Verdict     incident.Verdict
-	MinSeverity incident.Severity
-	OpenOnly    bool
-	Limit       int
+// Record queues a batch and returns at once. It keeps no reference to b.
+// Batches are stored whole and in order unless the backlog overflows, which
+// costs jobs and actions first.
+func (l *Ledger) Record(b Batch) {
+	changes, errs := encodeBatch(b)
+	l.mu.Lock()
+	l.lose(len(errs), errors.Join(errs...))
+	l.lose(l.backlog.merge(changes, l.room()), errOverflow)
+	l.mu.Unlock()
+	if len(b.Incidents)+len(b.Jobs)+len(b.Actions)+len(b.Values)+len(b.Outbox)+len(b.Delivered) > 0 {
+		signal(l.urgent)
+	} else if len(b.Positions) > 0 {
+		signal(l.lazy)
+	}
 }
 
-type Reader struct{}
-
-func OpenReader(dir string) (*Reader, error) { return nil, fs.ErrNotExist }
-func (r *Reader) Incidents(context.Context, Filter, func(incident.Incident) error) error {
-	return nil
+// Run writes what is recorded and keeps the ledger within its limits, until
+// ctx ends. Close writes what is left.
+func (l *Ledger) Run(ctx context.Context) {
+	trims := time.NewTicker(trimEvery)
+	defer trims.Stop()
+	signal(l.untidy)
+	var later <-chan time.Time
+	for {
+		urgent := l.urgent
+		if l.failure() != nil {
+			urgent = nil // a full disk is not hammered with every batch
+			if later == nil {
+				later = time.After(retryEvery)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-trims.C:
+			l.trim(ctx)
+		case <-l.untidy:
+			l.trim(ctx)
+		case <-l.lazy:
+			if later == nil {
+				later = time.After(coalesce)
+			}
+		case <-later:
+			later = nil
+			_ = l.write(false) // logged, and shown in Health
+		case <-urgent:
+			_ = l.write(false)
+		}
+	}
 }
-func (r *Reader) Jobs(context.Context, time.Time, func(incident.Job) error) error { return nil }
-func (r *Reader) Value(context.Context, string) ([]byte, error)                   { return nil, nil }
-func (r *Reader) Close() error                                                    { return nil }
+
+// Flush returns once everything recorded so far is stored, or with the error
+// that prevents it. It does not need Run.
+func (l *Ledger) Flush(ctx context.Context) error {
+	// A write to a hung disk cannot be interrupted, only left behind.
+	result := make(chan error, 1)
+	go func() { result <- l.write(false) }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("write ledger: %w", ctx.Err())
+	}
+}
+
+// SetLimits replaces the limits, which Run then applies.
+func (l *Ledger) SetLimits(limits Limits) {
+	l.mu.Lock()
+	l.limits = limits
+	l.mu.Unlock()
+	signal(l.untidy)
+}
+
+// Health says how writing stands.
+func (l *Ledger) Health() Health {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	h := Health{Backlog: l.backlog.len() + l.inFlight, Dropped: l.dropped}
+	if l.err != nil {
+		h.Error = l.err.Error()
+	}
+	return h
+}
+
+// Close makes a last, short try to store the backlog. An error means that it is lost.
+func (l *Ledger) Close() error {
+	if l.Health().Backlog == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeLimit)
+	defer cancel()
+	return l.Flush(ctx)
+}
+
+func (l *Ledger) failure() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,100 @@
+package ledger
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+var errDamaged = errors.New("the ledger is corrupt")
+
+// resultCode returns SQLite's primary code for err, or 0 if it is not SQLite's.
+func resultCode(err error) int {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code() & 0xff
+	}
+	return 0
+}
+
+// damaged tells a bad file from a full, busy or failing disk.
+func damaged(err error) bool {
+	code := resultCode(err)
+	return errors.Is(err, errDamaged) || code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB
+}
+
+// condemned is a file found damaged.
+type condemned struct {
+	file  fs.FileInfo
+	cause error
+	// salvage is what could still be read, for the new file.
+	salvage *backlog
+}
+
+// identify returns the file now at path, or nil.
+func identify(path string) fs.FileInfo {
+	info, _ := os.Stat(path) // the error comes up again when the file is opened
+	return info
+}
+
+// update runs work in a transaction, on a new file if the old one proves
+// damaged. The caller has the turn.
+func (l *Ledger) update(work func(*sql.Tx) error) error {
+	if l.condemned == nil {
+		file := identify(l.path)
+		err := update(l.path, work)
+		if !damaged(err) {
+			return err
+		}
+		l.condemned = &condemned{file: file, cause: err}
+	}
+	if err := l.setAside(); err != nil {
+		return fmt.Errorf("set the corrupt file aside: %w", err)
+	}
+	err := update(l.path, func(tx *sql.Tx) error {
+		if err := l.condemned.salvage.store(tx); err != nil {
+			return err
+		}
+		return work(tx)
+	})
+	if err == nil || damaged(err) {
+		l.condemned = nil
+	}
+	return err
+}
+
+// setAside renames the condemned file, unless that has been done already, here
+// or by another process. It first reads what it can of the daemon's state.
+func (l *Ledger) setAside() error {
+	c := l.condemned
+	if c.salvage == nil {
+		c.salvage = newBacklog()
+	}
+	if now := identify(l.path); c.file == nil || now == nil || !os.SameFile(c.file, now) {
+		return nil
+	}
+	stored, _ := restore(l.path, c.file) // known to fail, at least in part
+	batch := Batch{Incidents: stored.Incidents, Positions: stored.Positions, Values: stored.Values, Outbox: stored.Outbox}
+	for _, in := range stored.Incidents {
+		batch.Jobs, batch.Actions = append(batch.Jobs, in.Jobs...), append(batch.Actions, in.Actions...)
+	}
+	c.salvage, _ = encodeBatch(batch) // what was decoded can be encoded
+
+	aside := l.path + ".corrupt-" + time.Now().UTC().Format("20060102T150405.000000Z")
+	// The journal goes first, so that it can never be played into the new file.
+	if err := os.Rename(l.path+"-journal", aside+"-journal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.Rename(l.path, aside); err != nil {
+		return err
+	}
+	c.file = nil
+	l.log.Error("the ledger is corrupt: set it aside and started a new one, without its history",
+		"aside", aside, "error", c.cause)
+	return nil
+}

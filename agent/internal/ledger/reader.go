@@ -1,0 +1,189 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// jobsPerRead is how many jobs a Reader holds in memory at once.
+const jobsPerRead = 500
+
+// Filter picks incidents. A zero field matches all.
+type Filter struct {
+	// ID is a prefix.
+	ID string
+	// Since leaves out the incidents that were over before it.
+	Since       time.Time
+	Causes      []watcher.Cause
+	Area        watcher.Area
+	Verdict     incident.Verdict
+	MinSeverity incident.Severity
+	OpenOnly    bool
+	// Limit keeps the newest so many of those that match.
+	Limit int
+}
+
+// Reader reads a ledger, whether or not a daemon is writing it. It holds no
+// lock while a callback runs, so a stalled pager never stalls the daemon. An
+// error from a callback ends the reading and is returned as it is.
+type Reader struct {
+	path string
+	db   *sql.DB
+}
+
+// OpenReader creates nothing and needs no free space. Its error matches
+// fs.ErrNotExist when dir holds no ledger yet.
+func OpenReader(dir string) (*Reader, error) {
+	path := filepath.Join(dir, FileName)
+	if _, err := os.Stat(path); err != nil {
+		return nil, fmt.Errorf("read ledger: %w", err)
+	}
+	// SQLite would not say why it cannot open the file.
+	if err := unix.Faccessat(unix.AT_FDCWD, path, unix.R_OK, unix.AT_EACCESS); err != nil {
+		return nil, fmt.Errorf("read ledger %s: %w", path, err)
+	}
+	db, err := connectReader(path)
+	if err != nil {
+		return nil, fmt.Errorf("read ledger %s: %w", path, err)
+	}
+	r := &Reader{path: path, db: db}
+	err = r.read(context.Background(), func(tx *sql.Tx) error {
+		version, err := formatVersion(tx, len(migrations))
+		if err == nil && version == 0 {
+			return fs.ErrNotExist // a full disk left only an empty file
+		}
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return r, nil
+}
+
+func (r *Reader) read(ctx context.Context, work func(*sql.Tx) error) error {
+	err := transact(ctx, r.db, work)
+	switch {
+	case err == nil:
+		return nil
+	case damaged(err):
+		return fmt.Errorf("read ledger %s: %w: the daemon sets a corrupt ledger aside when it starts", r.path, err)
+	case resultCode(err) == sqlite3.SQLITE_READONLY:
+		return fmt.Errorf("read ledger %s: %w: a crash cut off a write, which only a user who can write the file can undo", r.path, err)
+	}
+	return fmt.Errorf("read ledger %s: %w", r.path, err)
+}
+
+// Incidents visits the incidents that match, oldest first, each with all its
+// stored jobs and actions.
+func (r *Reader) Incidents(ctx context.Context, f Filter, visit func(incident.Incident) error) error {
+	var ids []string
+	err := r.read(ctx, func(tx *sql.Tx) (err error) {
+		ids, err = f.match(tx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		var found []incident.Incident // empty if it was trimmed meanwhile
+		err := r.read(ctx, func(tx *sql.Tx) (err error) {
+			found, err = bodies[incident.Incident](rowsOf(tx.Query("SELECT body FROM incidents WHERE id = ?", id)))
+			if err != nil || len(found) == 0 {
+				return err
+			}
+			return readHistory(tx, &found[0], unlimited)
+		})
+		if err == nil && len(found) > 0 {
+			err = visit(found[0])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// match returns the IDs of the incidents that f picks, oldest first.
+func (f Filter) match(tx *sql.Tx) ([]string, error) {
+	causes, err := json.Marshal(append([]watcher.Cause{}, f.Causes...))
+	if err != nil {
+		return nil, err
+	}
+	var ids []string
+	err = rowsOf(tx.Query(`SELECT id, coalesce(body ->> 'severity', '') FROM incidents
+		WHERE substr(id, 1, length(?1)) = ?1
+		AND (open = 1 OR (NOT ?2 AND updated >= ?3))
+		AND (?4 = '[]' OR body ->> 'cause' IN (SELECT value FROM json_each(?4)))
+		AND (?5 = '' OR body ->> 'area' = ?5)
+		AND (?6 = '' OR body ->> 'verdict' = ?6)
+		ORDER BY opened DESC, seq DESC`,
+		f.ID, f.OpenOnly, f.Since.UnixMicro(), string(causes), string(f.Area), string(f.Verdict),
+	)).each(func(rows *sql.Rows) error {
+		var id string
+		var severity incident.Severity
+		if err := rows.Scan(&id, &severity); err != nil {
+			return err
+		}
+		if severity.AtLeast(f.MinSeverity) && (f.Limit <= 0 || len(ids) < f.Limit) {
+			ids = append(ids, id)
+		}
+		return nil
+	})
+	slices.Reverse(ids)
+	return ids, err
+}
+
+// Jobs visits the jobs that failed at or after since, in the order recorded.
+func (r *Reader) Jobs(ctx context.Context, since time.Time, visit func(incident.Job) error) error {
+	for after := int64(math.MinInt64); ; {
+		var jobs []incident.Job
+		err := r.read(ctx, func(tx *sql.Tx) error {
+			return rowsOf(tx.Query("SELECT seq, body FROM jobs WHERE seq > ? AND +at >= ? ORDER BY seq LIMIT ?",
+				after, since.UnixMicro(), jobsPerRead)).each(func(rows *sql.Rows) error {
+				var body []byte
+				if err := rows.Scan(&after, &body); err != nil {
+					return err
+				}
+				jobs = append(jobs, incident.Job{})
+				return decode(body, &jobs[len(jobs)-1])
+			})
+		})
+		if err != nil || len(jobs) == 0 {
+			return err
+		}
+		for _, job := range jobs {
+			if err := visit(job); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// Value returns what Batch.Values last stored under key, or nil if nothing.
+func (r *Reader) Value(ctx context.Context, key string) ([]byte, error) {
+	var value []byte
+	err := r.read(ctx, func(tx *sql.Tx) error {
+		return rowsOf(tx.Query("SELECT value FROM memos WHERE key = ?", key)).each(func(rows *sql.Rows) error {
+			return rows.Scan(&value)
+		})
+	})
+	return value, err
+}
+
+// Close releases the file.
+func (r *Reader) Close() error { return r.db.Close() }

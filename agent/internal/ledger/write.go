@@ -1,0 +1,134 @@
+package ledger
+
+import (
+	"database/sql"
+	"fmt"
+)
+
+// write stores the backlog, and puts it back if that fails. With force, or
+// after a failure, it tries the file even when there is nothing to store.
+func (l *Ledger) write(force bool) error {
+	l.turn <- struct{}{}
+	defer func() { <-l.turn }()
+
+	l.mu.Lock()
+	taken := l.backlog
+	if !force && l.err == nil && taken.len() == 0 {
+		l.mu.Unlock()
+		return nil
+	}
+	l.backlog, l.inFlight = newBacklog(), taken.len()
+	limit := l.limits.MaxSize
+	l.mu.Unlock()
+
+	err := l.update(taken.store)
+	if err != nil {
+		err = fmt.Errorf("write ledger: %w", err)
+		signal(l.lazy) // Run may be waiting with no retry set
+	} else if limit > 0 && diskSize(l.path) > limit {
+		signal(l.untidy)
+	}
+	l.settle(taken, err)
+	return err
+}
+
+func (l *Ledger) settle(taken *backlog, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case err != nil && l.err == nil:
+		l.log.Warn("cannot write the ledger: records wait in memory, and are lost if the process stops first",
+			"path", l.path, "error", err)
+	case err == nil && l.err != nil:
+		l.log.Info("the ledger is being written again", "path", l.path)
+		signal(l.untidy)
+	}
+	l.err, l.inFlight = err, 0
+	if err == nil {
+		l.dropping = false
+		return
+	}
+	kept := newBacklog()
+	l.lose(kept.merge(taken, failingRoom)+kept.merge(l.backlog, failingRoom), errOverflow)
+	l.backlog = kept
+}
+
+// room and lose need l.mu.
+func (l *Ledger) room() int {
+	if l.err != nil {
+		return failingRoom
+	}
+	return burstRoom
+}
+
+func (l *Ledger) lose(records int, why error) {
+	l.dropped += records
+	if records > 0 && !l.dropping {
+		l.dropping = true
+		l.log.Error("dropping records: the ledger and retry-list will be incomplete", "error", why)
+	}
+}
+
+func (b *backlog) store(tx *sql.Tx) error {
+	s := statements{tx: tx}
+	s.run(len(b.incidents), `INSERT INTO incidents (id, opened, updated, open, body) VALUES (?, ?, ?, ?, ?)
+		ON CONFLICT (id) DO UPDATE SET opened = excluded.opened, updated = excluded.updated, open = excluded.open, body = excluded.body`,
+		func(stmt *sql.Stmt, i int) (sql.Result, error) {
+			row := b.incidents[i]
+			return stmt.Exec(row.id, row.opened, row.updated, row.open, string(row.body))
+		})
+	s.run(len(b.jobs), `INSERT INTO jobs (id, incident, at, body) VALUES (nullif(?, ''), ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
+		func(stmt *sql.Stmt, i int) (sql.Result, error) {
+			row := b.jobs[i]
+			return stmt.Exec(row.id, row.incident, row.at, string(row.body))
+		})
+	s.run(len(b.actions), `INSERT INTO actions (incident, at, body) VALUES (?, ?, ?)`,
+		func(stmt *sql.Stmt, i int) (sql.Result, error) {
+			row := b.actions[i]
+			return stmt.Exec(row.incident, row.at, string(row.body))
+		})
+	s.run(len(b.outbox), `INSERT INTO outbox (id, receiver, severity_before, body) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
+		func(stmt *sql.Stmt, i int) (sql.Result, error) {
+			row := b.outbox[i]
+			return stmt.Exec(row.id, row.receiver, string(row.before), string(row.body))
+		})
+	s.run(len(b.delivered), `DELETE FROM outbox WHERE id = ?`,
+		func(stmt *sql.Stmt, i int) (sql.Result, error) { return stmt.Exec(b.delivered[i]) })
+	s.put("positions", b.positions)
+	s.put("memos", b.values)
+	return s.err
+}
+
+// statements runs a transaction's statements until the first error.
+type statements struct {
+	tx  *sql.Tx
+	err error
+}
+
+func (s *statements) run(rows int, query string, exec func(stmt *sql.Stmt, row int) (sql.Result, error)) {
+	if s.err != nil || rows == 0 {
+		return
+	}
+	stmt, err := s.tx.Prepare(query)
+	if err != nil {
+		s.err = err
+		return
+	}
+	defer stmt.Close()
+	for i := 0; i < rows && s.err == nil; i++ {
+		_, s.err = exec(stmt, i)
+	}
+}
+
+func (s *statements) put(table string, values map[string][]byte) {
+	for key, value := range values {
+		switch {
+		case s.err != nil:
+			return
+		case value == nil:
+			_, s.err = s.tx.Exec("DELETE FROM "+table+" WHERE key = ?", key)
+		default:
+			_, s.err = s.tx.Exec("INSERT OR REPLACE INTO "+table+" (key, value) VALUES (?, ?)", key, value)
+		}
+	}
+}
