@@ -6,10 +6,18 @@ package engine
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
+	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/client"
+)
+
+// The time limits of one call. A removal deletes gigabytes before it answers.
+const (
+	readLimit   = 5 * time.Second
+	removeLimit = 2 * time.Minute
 )
 
 // Client talks to one engine. It is safe for concurrent use, connects on
@@ -31,6 +39,24 @@ func New(host string) (*Client, error) {
 // Close drops idle connections.
 func (c *Client) Close() error { return c.api.Close() }
 
+// Ping is the cheapest call. When no connection can be made, the error is the
+// socket's own, so that a missing one can be told from one that refuses.
+func (c *Client) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	defer cancel()
+	_, err := c.api.Ping(ctx)
+	if !client.IsErrConnectionFailed(err) {
+		return err
+	}
+	// The library drops the errno.
+	conn, dialErr := c.api.Dialer()(ctx)
+	if dialErr != nil {
+		return dialErr
+	}
+	conn.Close()
+	return err
+}
+
 // Info says what the engine is and where it keeps its data.
 type Info struct {
 	Version string
@@ -39,15 +65,26 @@ type Info struct {
 	// ContainerdStore reports that images and writable layers live under
 	// containerd's root, not under Root.
 	ContainerdStore bool
+	// Containerd is the socket of the engine's containerd. Engines before
+	// version 27 do not tell.
+	Containerd string
 }
 
 // Info asks the engine about itself.
 func (c *Client) Info(ctx context.Context) (Info, error) {
+	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	defer cancel()
 	reply, err := c.api.Info(ctx)
 	if err != nil {
 		return Info{}, err
 	}
 	info := Info{Version: reply.ServerVersion, Root: reply.DockerRootDir, Driver: reply.Driver}
+	if root, err := filepath.EvalSymlinks(info.Root); err == nil && info.Root != "" {
+		info.Root = root
+	}
+	if reply.Containerd != nil {
+		info.Containerd = reply.Containerd.Address
+	}
 	for _, pair := range reply.DriverStatus {
 		if pair[0] == "driver-type" && strings.HasPrefix(pair[1], "io.containerd.snapshotter") {
 			info.ContainerdStore = true
@@ -58,3 +95,17 @@ func (c *Client) Info(ctx context.Context) (Info, error) {
 
 // IsNotFound reports whether err says that a container or image does not exist.
 func IsNotFound(err error) bool { return cerrdefs.IsNotFound(err) }
+
+// IsConflict reports whether the engine refused because the thing is in use,
+// or its name is taken.
+func IsConflict(err error) bool { return cerrdefs.IsConflict(err) }
+
+// IsFull reports whether err, from Docker or containerd, tells of a disk with
+// no room. Both pass on only the errno's text.
+func IsFull(err error) bool {
+	if err == nil {
+		return false
+	}
+	text := strings.ToLower(err.Error())
+	return strings.Contains(text, "no space left on device") || strings.Contains(text, "disk quota exceeded")
+}

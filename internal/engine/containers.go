@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+)
+
+// Mount is a folder of the host inside a container.
+type Mount struct {
+	Source, Destination string
+}
+
+// Listed is what the engine says of a container without locking it.
+type Listed struct {
+	ID, Name, ImageID string
+	// Running is also true of a paused or restarting container.
+	Running bool
+	Mounts  []Mount
+}
+
+// Details is what only an inspection shows.
+type Details struct {
+	Listed
+	// ImageName is the image as it was asked for.
+	ImageName string
+	// Started and Finished are zero until the first start and stop.
+	Created, Started, Finished time.Time
+	PID                        int
+	// MemoryLimit is in bytes, and 0 for none.
+	MemoryLimit uint64
+	// LogPath is empty unless the log is a json-file.
+	LogPath string
+	// LayerDir is the writable layer. The containerd store does not tell it.
+	LayerDir string
+}
+
+// ListContainers returns all containers, running or not.
+func (c *Client) ListContainers(ctx context.Context) ([]Listed, error) {
+	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	defer cancel()
+	reply, err := c.api.ContainerList(ctx, container.ListOptions{All: true})
+	if err != nil {
+		return nil, fmt.Errorf("list containers: %w", err)
+	}
+	all := make([]Listed, len(reply))
+	for i, r := range reply {
+		all[i] = Listed{ID: r.ID, ImageID: r.ImageID, Mounts: bindMounts(r.Mounts)}
+		all[i].Running = r.State == container.StateRunning || r.State == container.StatePaused || r.State == container.StateRestarting
+		for _, name := range r.Names {
+			// Names with a second slash are the aliases of legacy links.
+			if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") {
+				all[i].Name = name
+			}
+		}
+	}
+	return all, nil
+}
+
+// InspectContainer describes the container with the given ID or name.
+func (c *Client) InspectContainer(ctx context.Context, id string) (Details, error) {
+	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	defer cancel()
+	r, err := c.api.ContainerInspect(ctx, id)
+	if err == nil && (r.ContainerJSONBase == nil || r.State == nil || r.Config == nil || r.HostConfig == nil) {
+		err = errors.New("the reply is incomplete")
+	}
+	if err != nil {
+		return Details{}, fmt.Errorf("inspect container %s: %w", ShortID(id), err)
+	}
+	d := Details{
+		Listed: Listed{
+			ID: r.ID, Name: strings.TrimPrefix(r.Name, "/"), ImageID: r.Image,
+			Running: r.State.Running, Mounts: bindMounts(r.Mounts),
+		},
+		ImageName: r.Config.Image,
+		Created:   replyTime(r.Created), Started: replyTime(r.State.StartedAt), Finished: replyTime(r.State.FinishedAt),
+		PID:         r.State.Pid,
+		MemoryLimit: uint64(max(r.HostConfig.Memory, 0)),
+		LayerDir:    r.GraphDriver.Data["UpperDir"],
+	}
+	if r.HostConfig.LogConfig.Type == "json-file" {
+		d.LogPath = r.LogPath
+	}
+	return d, nil
+}
+
+// LayerSize has the engine measure a container's writable layer. That can
+// delay the container's removal, so prefer walking the layer's folder.
+func (c *Client) LayerSize(ctx context.Context, id string) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	defer cancel()
+	r, _, err := c.api.ContainerInspectWithRaw(ctx, id, true)
+	if err != nil || r.ContainerJSONBase == nil || r.SizeRw == nil {
+		return 0, err
+	}
+	return uint64(max(*r.SizeRw, 0)), nil
+}
+
+// RemoveContainer removes a container and never its volumes. Unless kill is
+// set, the engine refuses one that runs.
+func (c *Client) RemoveContainer(ctx context.Context, id string, kill bool) error {
+	ctx, cancel := context.WithTimeout(ctx, removeLimit)
+	defer cancel()
+	return c.api.ContainerRemove(ctx, id, container.RemoveOptions{Force: kill})
+}
+
+// ShortID abbreviates an ID as the docker client does, and leaves a name alone.
+func ShortID(id string) string {
+	if hex := strings.TrimPrefix(id, "sha256:"); len(hex) == 64 {
+		return hex[:12]
+	}
+	return id
+}
+
+func bindMounts(points []container.MountPoint) []Mount {
+	var mounts []Mount
+	for _, p := range points {
+		if p.Type == mount.TypeBind {
+			mounts = append(mounts, Mount{Source: p.Source, Destination: p.Destination})
+		}
+	}
+	return mounts
+}
+
+func replyTime(text string) time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, text) // zero, like the engine's own "never"
+	return t
+}

@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/api/types/filters"
+)
+
+// EventKind is a thing that happens to a container or an image.
+type EventKind string
+
+// The kinds of event that can be followed.
+const (
+	ContainerCreated EventKind = "container create"
+	ContainerStarted EventKind = "container start"
+	ContainerOOM     EventKind = "container oom"
+	ContainerDied    EventKind = "container die"
+	ContainerRemoved EventKind = "container destroy"
+	ImagePulled      EventKind = "image pull"
+	ImageTagged      EventKind = "image tag"
+	ImageLoaded      EventKind = "image load"
+	ImageImported    EventKind = "image import"
+	// Connected is not the engine's: it opens each connection. Events may have
+	// been lost before it.
+	Connected EventKind = "connected"
+)
+
+// Event is one event of the engine.
+type Event struct {
+	Kind EventKind
+	At   time.Time
+	// ID is a container's ID, or an image's ID or name.
+	ID string
+}
+
+const reconnectPause = 500 * time.Millisecond
+
+// FollowEvents calls handle, in order, for Connected and for each event of the
+// given kinds, until ctx ends. It outlives the engine's restarts.
+func (c *Client) FollowEvents(ctx context.Context, handle func(Event), kinds ...EventKind) {
+	for {
+		c.streamEvents(ctx, handle, kinds)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(reconnectPause):
+		}
+	}
+}
+
+// streamEvents returns when the connection ends. Why it did is the probes' news.
+func (c *Client) streamEvents(ctx context.Context, handle func(Event), kinds []EventKind) {
+	// The library settles the API version under a lock that ignores contexts, so
+	// the call that does it must have a time limit, which a stream has not.
+	limited, cancel := context.WithTimeout(ctx, readLimit)
+	err := c.api.NewVersionError(limited, "1.24", "events")
+	cancel()
+	if err != nil {
+		return
+	}
+	wanted := filters.NewArgs()
+	for _, kind := range kinds {
+		object, action, _ := strings.Cut(string(kind), " ")
+		wanted.Add("type", object)
+		wanted.Add("event", action)
+	}
+	ctx, cancel = context.WithCancel(ctx)
+	defer cancel()
+	// The engine answers before it subscribes; asking from now closes that gap.
+	now := time.Now()
+	messages, failed := c.api.Events(ctx, events.ListOptions{
+		Since: fmt.Sprintf("%d.%09d", now.Unix(), now.Nanosecond()), Filters: wanted,
+	})
+	select {
+	case <-failed:
+		return
+	default:
+		handle(Event{Kind: Connected, At: now})
+	}
+	for {
+		select {
+		case <-failed:
+			return
+		case m := <-messages:
+			if kind := EventKind(string(m.Type) + " " + string(m.Action)); slices.Contains(kinds, kind) {
+				handle(Event{Kind: kind, At: time.Unix(0, m.TimeNano), ID: m.Actor.ID})
+			}
+		}
+	}
+}

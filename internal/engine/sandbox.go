@@ -1,0 +1,49 @@
+package engine
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// Workspace is a rustwide workspace under each path by which a mount can name it.
+type Workspace []string
+
+// WorkspaceAt resolves the links in path. The empty path has no sandboxes.
+func WorkspaceAt(path string) Workspace {
+	abs, err := filepath.Abs(path)
+	if path == "" || err != nil {
+		return nil
+	}
+	if resolved, err := filepath.EvalSymlinks(abs); err == nil && resolved != abs {
+		return Workspace{abs, resolved}
+	}
+	return Workspace{abs}
+}
+
+// Sandbox is what a container's mounts say of the job that it serves.
+type Sandbox struct {
+	// Worker is the folder in builds/, like "worker-2-tc1".
+	Worker string
+	// Source is the attempt's source folder, or empty if that is not mounted.
+	Source string
+}
+
+// Sandbox reports whether c is one of the workspace's sandboxes. They have no
+// name or label, only mounts of folders inside builds/WORKER.
+func (w Workspace) Sandbox(c Listed) (Sandbox, bool) {
+	var s Sandbox
+	for _, m := range c.Mounts {
+		for _, root := range w {
+			rest, under := strings.CutPrefix(filepath.Clean(m.Source), filepath.Join(root, "builds")+"/")
+			worker, folder, inside := strings.Cut(rest, "/")
+			if !under || !inside {
+				continue
+			}
+			s.Worker = worker
+			if folder == "source" {
+				return Sandbox{Worker: worker, Source: m.Source}, true
+			}
+		}
+	}
+	return s, s.Worker != ""
+}

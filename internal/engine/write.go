@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+)
+
+const (
+	probeName  = "crater-sidecar-probe"
+	probeLabel = "crater-sidecar.probe"
+)
+
+// TryWrite creates a container and removes it. The container has no image and
+// never starts, yet takes the same writes as a sandbox. One left by an earlier
+// try is removed first.
+func (c *Client) TryWrite(ctx context.Context) error {
+	const tries = 20 // another process may be at the same work
+	config := &container.Config{Cmd: []string{"none"}, Labels: map[string]string{probeLabel: ""}}
+	for try := 1; ; try++ {
+		created, err := c.api.ContainerCreate(ctx, config, &container.HostConfig{NetworkMode: "none"}, nil, nil, probeName)
+		if err == nil {
+			return c.removeProbe(ctx, created.ID)
+		}
+		if !IsConflict(err) || try == tries {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Duration(try) * 10 * time.Millisecond):
+		}
+		if err := c.SweepWrite(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// SweepWrite removes the container of a TryWrite that was cut off, if there is
+// one. A stranger's container of the same name stays.
+func (c *Client) SweepWrite(ctx context.Context) error {
+	r, err := c.api.ContainerInspect(ctx, probeName)
+	if IsNotFound(err) {
+		return nil
+	}
+	if err != nil || r.ContainerJSONBase == nil || r.Config == nil {
+		return err
+	}
+	if _, ours := r.Config.Labels[probeLabel]; !ours {
+		return nil
+	}
+	return c.removeProbe(ctx, r.ID)
+}
+
+func (c *Client) removeProbe(ctx context.Context, id string) error {
+	if err := c.RemoveContainer(ctx, id, false); !IsNotFound(err) && !IsConflict(err) {
+		return err
+	}
+	return nil
+}
