@@ -156,16 +156,12 @@ func (c *Client) BuildCache(ctx context.Context, slow bool) ([]CacheRecord, erro
 	return records, nil
 }
 
-// PruneBuildCache removes the build cache that has been idle for minAge, and
-// returns the bytes that the engine says it freed.
-func (c *Client) PruneBuildCache(ctx context.Context, minAge time.Duration) (uint64, error) {
+// PruneBuildCache removes the build cache that has been idle for minAge.
+func (c *Client) PruneBuildCache(ctx context.Context, minAge time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, removeLimit)
 	defer cancel()
-	report, err := c.api.BuildCachePrune(ctx, build.CachePruneOptions{
+	_, err := c.api.BuildCachePrune(ctx, build.CachePruneOptions{
 		All: true, Filters: filters.NewArgs(filters.Arg("until", minAge.String())),
 	})
-	if err != nil {
-		return 0, err
-	}
-	return report.SpaceReclaimed, nil
+	return err
 }

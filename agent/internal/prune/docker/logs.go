@@ -1,0 +1,169 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+)
+
+// logRemnant is how much of a log's end stays when the rest becomes a hole, for
+// a follower that lags and for `docker logs --tail`.
+const logRemnant = 256 << 10
+
+// containerLog is a json-file log.
+type containerLog struct {
+	path string
+	// owner is the container's name, or a sandbox's worker.
+	owner, what string
+	size        uint64
+}
+
+// logs trims the oversized logs of the agent and its sandboxes, largest first.
+func (s *sweep) logs(ctx context.Context) error {
+	s.memory.noteEngine(s.layout.Version)
+	seen, err := s.surveyContainers(ctx, s.opts)
+	if err != nil {
+		return err
+	}
+	var logs []containerLog
+	if seen.agent != nil {
+		logs = append(logs, s.agentLog(seen.agent.LogPath))
+	}
+	for _, box := range seen.sandboxes {
+		if !s.gone[box.ID] {
+			logs = append(logs, containerLog{path: box.LogPath, owner: box.Worker, what: "the log of " + box.label(), size: s.layout.logSize(box.Details)})
+		}
+	}
+	slices.SortStableFunc(logs, func(a, b containerLog) int { return cmp.Compare(b.size, a.size) })
+	for _, log := range logs {
+		s.trim(log, s.layout.Version)
+	}
+	return nil
+}
+
+func (s *sweep) agentLog(path string) containerLog {
+	return containerLog{path: path, owner: s.opts.Agent, what: "the agent's log", size: s.layout.logSize(engine.Details{LogPath: path})}
+}
+
+// trimWithoutEngine trims the agent's log where it was last seen.
+func (s *sweep) trimWithoutEngine() {
+	device, err := deviceOf(s.pass.Path)
+	if err != nil {
+		return
+	}
+	known := s.memory.snapshot()
+	s.layout.device = device
+	s.trim(s.agentLog(known.Agent.LogPath), known.Engine)
+}
+
+// logSize is the space that a container's log takes on this filesystem. It is 0
+// for any path but containers/ID/ID-json.log, so nothing else can be trimmed.
+func (l layout) logSize(c engine.Details) uint64 {
+	dir, name := filepath.Split(c.LogPath)
+	var stat unix.Stat_t
+	if name != filepath.Base(dir)+"-json.log" || unix.Lstat(c.LogPath, &stat) != nil ||
+		stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Dev != l.device {
+		return 0
+	}
+	return allocated(&stat)
+}
+
+func allocated(stat *unix.Stat_t) uint64 { return uint64(stat.Blocks) * 512 }
+
+func (s *sweep) trim(log containerLog, engineVersion string) {
+	disk, err := s.pass.Disk()
+	if err != nil || s.pass.Done() || s.gone[log.path] {
+		return
+	}
+	limit := disk.TotalBytes / 20
+	if s.opts.LogLimit > 0 {
+		limit = min(limit, s.opts.LogLimit)
+	}
+	if log.size <= limit {
+		return
+	}
+	if !s.opts.TrimLogs {
+		s.pass.Keep(incident.ContainerLog, log.what, "trim_logs is off", log.size)
+		return
+	}
+	action := incident.Action{Kind: incident.ContainerLog, What: log.what, Why: "over the limit for a log", Bytes: log.size}
+	if !s.pass.DryRun {
+		var saved string
+		action.Bytes, saved, err = s.empty(log, int64(min(logRemnant, limit/2)), followsByOffset(engineVersion))
+		switch {
+		case errors.Is(err, os.ErrNotExist): // its container was removed
+			return
+		case err != nil:
+			action.Error = err.Error()
+			s.pass.Did(action)
+			return
+		}
+		action.Why += saved
+	}
+	s.did(log.path, action)
+}
+
+// followsByOffset reports an engine that follows a log by counting the bytes it
+// wrote. Truncate that log, and no follower gets another line until the
+// container restarts. Engines before version 23 notice and start again.
+func followsByOffset(version string) bool {
+	major, _, _ := strings.Cut(version, ".")
+	n, err := strconv.Atoi(major)
+	return err != nil || n >= 23
+}
+
+// empty frees a log's space. It returns the bytes freed, and a clause that says
+// what became of the log's end.
+func (s *sweep) empty(log containerLog, remnant int64, keepOffsets bool) (freed uint64, saved string, err error) {
+	f, err := os.OpenFile(log.path, os.O_RDWR|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return 0, "", err
+	}
+	defer f.Close()
+	fd := int(f.Fd())
+	var before, after unix.Stat_t
+	if err := unix.Fstat(fd, &before); err != nil {
+		return 0, "", err
+	}
+	end := readTail(f, before.Size)
+	path, saveErr := end.save(s.opts.TailDir, log.owner, s.now())
+
+	punch := func() error {
+		return unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, max(before.Size-remnant, 1))
+	}
+	if keepOffsets {
+		if err = punch(); errors.Is(err, unix.ENOSPC) && s.pass.Spare() {
+			err = punch()
+		}
+	}
+	// A silent follower is better than a full disk.
+	if !keepOffsets || err != nil {
+		if err := f.Truncate(0); err != nil {
+			return 0, "", err
+		}
+	}
+	if unix.Fstat(fd, &after) == nil {
+		freed = allocated(&before) - min(allocated(&before), allocated(&after))
+	}
+
+	if saveErr != nil { // the folder may be on the disk that was full
+		path, saveErr = end.save(s.opts.TailDir, log.owner, s.now())
+	}
+	switch {
+	case saveErr != nil:
+		saved = "; its end could not be saved: " + saveErr.Error()
+	case path != "":
+		saved = "; its end is in " + path
+	}
+	return freed, saved, nil
+}

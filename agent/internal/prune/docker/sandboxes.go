@@ -1,0 +1,110 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+)
+
+// grace covers the moments in which a live job's container does not run:
+// between create and start, and between its exit, inspect and rm.
+const grace = 5 * time.Second
+
+// sandboxes removes the leaked ones, oldest first. Each has a folder under the
+// engine's root and a writable layer, so either filesystem gains.
+func (s *sweep) sandboxes(ctx context.Context) error {
+	seen, err := s.surveyContainers(ctx, s.opts)
+	if err != nil {
+		return err
+	}
+	for _, c := range seen.unseen {
+		s.pass.Keep(incident.Sandbox, engine.ShortID(c.ID), "the engine did not describe it", 0)
+	}
+	slices.SortFunc(seen.sandboxes, func(a, b sandbox) int { return a.Created.Compare(b.Created) })
+	for _, box := range seen.sandboxes {
+		if s.pass.Done() {
+			return nil
+		}
+		what := engine.ShortID(box.ID) + " (" + box.Worker + ")"
+		why, leaked := s.judgeSandbox(box, seen.agent)
+		if leaked {
+			// Earlier removals took time, in which it may have been started.
+			if box.Details, err = s.client.InspectContainer(ctx, box.ID); err != nil {
+				continue
+			}
+			why, leaked = s.judgeSandbox(box, seen.agent)
+		}
+		if !leaked {
+			s.pass.Keep(incident.Sandbox, what, why, 0)
+			continue
+		}
+		action := incident.Action{Kind: incident.Sandbox, What: what, Why: why, LastUsed: latest(box.Created, box.Started, box.Finished)}
+		if s.pass.DryRun {
+			layer := s.writableLayer(ctx, s.layout, box.Details)
+			action.Bytes, action.Inodes = layer.Bytes+s.layout.logSize(box.Details), layer.Inodes
+		}
+		// Without force, the engine refuses a stopped one that has started since.
+		if err := s.remove(ctx, box.ID, action, func() error { return s.client.RemoveContainer(ctx, box.ID, box.Running) }); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// judgeSandbox says whether no job can still want the sandbox, and why.
+func (s *sweep) judgeSandbox(box sandbox, agent *engine.Details) (why string, leaked bool) {
+	now := s.now()
+	if now.Sub(box.Created) < grace {
+		return "a live job may be using it", false
+	}
+	if agent != nil && agent.Running && box.Created.Before(agent.Started) && !servesAnother(*agent, s.opts.Workspace) {
+		return "left by an earlier run of the agent", true
+	}
+	// The engine makes a missing source when it starts a container.
+	if why := sourceEnded(s.opts.Workspace, box.Source, latest(box.Created, box.Started)); why != "" {
+		return why, true
+	}
+	if !box.Running && now.Sub(latest(box.Created, box.Finished)) > max(s.opts.MinAge, grace) {
+		return "stopped, and never removed by its job", true
+	}
+	return "a live job may be using it", false
+}
+
+// servesAnother reports an agent that works in some other workspace, and whose
+// restart therefore says nothing of this one's sandboxes.
+func servesAnother(agent engine.Details, workspace string) bool {
+	ours := engine.WorkspaceAt(workspace)
+	return slices.ContainsFunc(agent.Mounts, func(m engine.Mount) bool {
+		theirs := engine.WorkspaceAt(m.Source)
+		return m.Destination == "/workspace" && !slices.ContainsFunc(theirs, func(path string) bool { return slices.Contains(ours, path) })
+	})
+}
+
+// sourceEnded says how a source folder shows that the attempt which began by
+// the given time is over, or returns nothing. rustwide makes the folder before
+// an attempt's first sandbox and removes it after the last.
+func sourceEnded(workspace, source string, by time.Time) string {
+	if source == "" {
+		return ""
+	}
+	var stat unix.Statx_t
+	err := unix.Statx(unix.AT_FDCWD, source, 0, unix.STATX_BTIME, &stat)
+	if errors.Is(err, unix.ENOENT) {
+		// A workspace that is hidden from us, or not mounted, proves nothing.
+		if _, err := os.Stat(filepath.Join(workspace, "builds")); err == nil {
+			return "its job's source folder is gone"
+		}
+	}
+	if err == nil && stat.Mask&unix.STATX_BTIME != 0 && time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).After(by) {
+		return "its worker has begun another attempt"
+	}
+	return ""
+}

@@ -1,0 +1,115 @@
+package docker
+
+import (
+	"context"
+	"slices"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+)
+
+// containers is one look at the engine's containers.
+type containers struct {
+	all []engine.Listed
+	// agent is nil when no container has the agent's name.
+	agent     *engine.Details
+	sandboxes []sandbox
+	// unseen holds the sandboxes that the engine failed to describe.
+	unseen []engine.Listed
+}
+
+type sandbox struct {
+	engine.Details
+	engine.Sandbox
+}
+
+func (b sandbox) label() string { return "sandbox " + engine.ShortID(b.ID) + " of " + b.Worker }
+
+// surveyContainers looks at the containers, and remembers what they tell.
+func (p *Pruner) surveyContainers(ctx context.Context, opts Options) (containers, error) {
+	all, err := p.client.ListContainers(ctx)
+	if err != nil {
+		return containers{}, err
+	}
+	seen, workspace := containers{all: all}, engine.WorkspaceAt(opts.Workspace)
+	for _, listed := range all {
+		job, isSandbox := workspace.Sandbox(listed)
+		isAgent := opts.isAgent(listed)
+		if !isSandbox && !isAgent {
+			p.memory.note(listed.ImageID, imageFacts{Used: p.now()}, p.now())
+			continue
+		}
+		c, err := p.client.InspectContainer(ctx, listed.ID)
+		switch {
+		case engine.IsNotFound(err):
+			continue
+		case err != nil && (isAgent || ctx.Err() != nil):
+			return containers{}, err
+		case err != nil:
+			seen.unseen = append(seen.unseen, listed)
+			continue
+		case isAgent:
+			seen.agent = &c
+		default:
+			seen.sandboxes = append(seen.sandboxes, sandbox{c, job})
+		}
+		p.noteContainer(c, opts, workspace)
+	}
+	return seen, nil
+}
+
+func (o Options) isAgent(c engine.Listed) bool { return c.Name == o.Agent }
+
+func (p *Pruner) noteContainer(c engine.Details, opts Options, workspace engine.Workspace) {
+	news := imageFacts{Used: latest(c.Created, c.Started, c.Finished)}
+	if opts.isAgent(c.Listed) {
+		news.Role = agentRole
+		if c.Running {
+			news.Used = p.now()
+		}
+		agent := agentFacts{Started: c.Started, LogPath: c.LogPath}
+		if !isIDOf(c.ImageName, engine.Image{ID: c.ImageID}) {
+			agent.Repository = engine.ParseImageName(c.ImageName).Repository
+		}
+		p.memory.noteAgent(agent)
+	} else if _, ok := workspace.Sandbox(c.Listed); ok {
+		news.Role, news.Sandboxed = sandboxRole, c.Created
+	}
+	p.memory.note(c.ImageID, news, p.now())
+}
+
+// surveyImages lists the images, and remembers whose their names say they are.
+func (p *Pruner) surveyImages(ctx context.Context, opts Options) ([]engine.Image, error) {
+	asked := p.now()
+	images, err := p.client.ListImages(ctx)
+	if err != nil {
+		return nil, err
+	}
+	agent, exists := p.memory.snapshot().Agent, map[string]bool{}
+	for _, img := range images {
+		var news imageFacts
+		for _, role := range []role{agentRole, sandboxRole} {
+			if slices.ContainsFunc(img.Names, func(name string) bool { return roleOf(name, opts, agent) == role }) {
+				news.Role = role
+			}
+		}
+		p.memory.note(img.ID, news, p.now())
+		exists[img.ID] = true
+	}
+	p.memory.retain(exists, asked)
+	return images, nil
+}
+
+// agentImages are the agent's repositories on any host, so that its old images
+// are known while no agent exists.
+var agentImages = []string{"*/rust-lang/crater"}
+
+// roleOf is empty for a stranger's name.
+func roleOf(name string, opts Options, agent agentFacts) role {
+	switch {
+	case matches(opts.SandboxImages, name):
+		return sandboxRole
+	case matches(agentImages, name), engine.ParseImageName(name).Repository == agent.Repository:
+		return agentRole
+	}
+	return ""
+}
