@@ -67,6 +67,10 @@ type Job struct {
 	Area       Area       `json:"area,omitempty"`
 	Blame      Blame      `json:"blame"`
 	Evidence   []Evidence `json:"evidence,omitempty"`
+	// Path is the file that a full disk refused, and GitDependency the
+	// repository that cargo was fetching then, like "github.com/org/repo".
+	Path          string `json:"path,omitempty"`
+	GitDependency string `json:"git_dependency,omitempty"`
 	// Candidates lists the crates in flight when an interleaved stream does
 	// not show whose failure this is. Crate is then empty.
 	Candidates []string `json:"candidates,omitempty"`

@@ -8,6 +8,9 @@ type Finding struct {
 	// ID is the same whenever the same lines are read again, so a consumer
 	// that remembers IDs counts each job once.
 	ID string
+	// Replaces is the ID of an earlier finding, sent with candidates only,
+	// that later lines have tied to this job. The two are one failure.
+	Replaces string
 	// At is when the failure was logged: the line's own time where it has
 	// one, otherwise the time it was read.
 	At time.Time

@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+)
+
+// maxLogFrame is far above the 16 KiB at which the engine splits a line.
+const maxLogFrame = 4 << 20
+
+// ErrLogDamaged says that the engine gave up in the middle of a log.
+var ErrLogDamaged = errors.New("the engine cannot read its own log")
+
+// LogTarget is a container whose log can be read.
+type LogTarget struct {
+	ID      string
+	Running bool
+	// Started is when it last started, and zero if it never has.
+	Started time.Time
+	tty     bool
+}
+
+// FindLogTarget looks up the container that has a name now.
+func (c *Client) FindLogTarget(ctx context.Context, name string) (LogTarget, error) {
+	reply, err := c.api.ContainerInspect(ctx, name)
+	if err != nil {
+		return LogTarget{}, err
+	}
+	if reply.ContainerJSONBase == nil || reply.State == nil {
+		return LogTarget{}, errors.New("the engine's reply has no container in it")
+	}
+	target := LogTarget{ID: reply.ID, Running: reply.State.Running, tty: reply.Config != nil && reply.Config.Tty}
+	if started, err := time.Parse(time.RFC3339Nano, reply.State.StartedAt); err == nil {
+		target.Started = started
+	}
+	return target, nil
+}
+
+// LogQuery says which part of a log to read.
+type LogQuery struct {
+	// Since skips what was logged before it.
+	Since time.Time
+	// Last, if not zero, skips all but that many messages at the end.
+	Last   int
+	Follow bool
+}
+
+// LogMessage is a line, or a piece of a long one. Only a line's last piece
+// ends in a newline, and all pieces have the time of the first.
+type LogMessage struct {
+	At     time.Time
+	Stderr bool
+	Text   []byte // valid until the next message
+}
+
+// ReadLog passes a container's messages to use until the log ends, or with
+// Follow until the container stops. Unlike an attached reader, one that stalls
+// here never holds up the container.
+func (c *Client) ReadLog(ctx context.Context, target LogTarget, query LogQuery, use func(LogMessage)) error {
+	opts := container.LogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: true, Follow: query.Follow}
+	if !query.Since.IsZero() {
+		opts.Since = fmt.Sprintf("%d.%09d", query.Since.Unix(), query.Since.Nanosecond())
+	}
+	if query.Last > 0 {
+		opts.Tail = strconv.Itoa(query.Last)
+	}
+	body, err := c.api.ContainerLogs(ctx, target.ID, opts)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	read := readLogFrames
+	if target.tty {
+		read = readLogLines
+	}
+	if err := read(bufio.NewReaderSize(body, 32<<10), use); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+// readLogFrames keeps the bounds of messages, which stdcopy would lose.
+func readLogFrames(r *bufio.Reader, use func(LogMessage)) error {
+	const stderr, engineError = 2, 3
+	var header [8]byte
+	var frame []byte
+	for {
+		if _, err := io.ReadFull(r, header[:]); err != nil {
+			return err
+		}
+		size := int(binary.BigEndian.Uint32(header[4:]))
+		if size > maxLogFrame {
+			return fmt.Errorf("the engine sent a log message of %d bytes", size)
+		}
+		if size > cap(frame) {
+			frame = make([]byte, size)
+		}
+		if _, err := io.ReadFull(r, frame[:size]); err != nil {
+			return err
+		}
+		if header[0] == engineError {
+			return fmt.Errorf("%w: %.200s", ErrLogDamaged, bytes.TrimSpace(frame[:size]))
+		}
+		if at, text, ok := cutLogTime(frame[:size]); ok {
+			use(LogMessage{At: at, Stderr: header[0] == stderr, Text: text})
+		}
+	}
+}
+
+// readLogLines reads the log of a container with a terminal, which has no frames.
+func readLogLines(r *bufio.Reader, use func(LogMessage)) error {
+	var message LogMessage
+	for start := true; ; {
+		text, err := r.ReadSlice('\n')
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return err
+		}
+		if message.Text = text; start {
+			if at, rest, ok := cutLogTime(text); ok {
+				message.At, message.Text = at, rest
+			}
+		}
+		use(message)
+		start = err == nil
+	}
+}
+
+func cutLogTime(message []byte) (time.Time, []byte, bool) {
+	stamp, text, _ := bytes.Cut(message, []byte(" "))
+	at, err := time.Parse(time.RFC3339Nano, string(stamp))
+	return at, text, err == nil
+}

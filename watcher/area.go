@@ -1,0 +1,105 @@
+package watcher
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
+)
+
+// areaScratch is a path like /tmp: on Docker's disk if it is a container's.
+const areaScratch Area = "scratch"
+
+var (
+	// One disk has three names: the agent's, the sandbox's and the host's.
+	workspaceParts = []string{
+		"/opt/rustwide/", "/opt/crater/", "/cargo-home/", "/rustup-home/", "/" + workerPath, "/crater-agent-workspace/",
+		"/cache/git-repos/", "/cache/cratesio-sources/", "/.rustwide", "/rustwide/builds/",
+	}
+	dockerParts  = []string{"/var/lib/docker/", "/containerd/", "/io.containerd.", "/overlay2/", "/docker/tmp/", "/run/docker/"}
+	scratchRoots = []string{"/tmp/", "/var/tmp/", "/root/", "/crater-home/", "/home/crater/"}
+	// Paths that name the program or the source that failed, not what it wrote.
+	programRoots = []string{"/usr/", "/bin/", "/lib/", "/rustc/", "/dev/", "/proc/"}
+	engineWords  = []string{
+		"response from daemon", "register layer", "extract layer", "processing tar file", "applylayer", "containerd", "oci runtime",
+		"sandbox container could not", "sandbox image", "docker: ", "failed to copy: write",
+	}
+)
+
+// locate says which disk a line about a full disk means, and by which path.
+// chainPath is the last path in the lines that led up to it.
+func (b *rulebook) locate(s *sighting, chainPath string) (Area, string) {
+	own := nearestPath(s.Text, s.at)
+	path := chainPath
+	if own != nil {
+		path = logline.Excerpt(own, 0, maxField)
+	}
+	area := b.areaOf(path)
+	switch {
+	case s.rule.area != "":
+		return s.rule.area, path
+	case own != nil && area == AreaWorkspace:
+	case phrase.ContainsAny(s.Text[max(0, s.at-4*nearby):s.at], engineWords):
+		return AreaDocker, path
+	}
+	return area, path
+}
+
+// areaOf returns "" for no path, and AreaUnknown for a stranger's.
+func (b *rulebook) areaOf(path string) Area {
+	if path == "" {
+		return ""
+	}
+	path += "/"
+	within := func(part string) bool { return strings.Contains(path, part) }
+	under := func(root string) bool { return strings.HasPrefix(path, root) }
+	switch {
+	case b.workspace != "" && under(b.workspace), under("/workspace/"):
+		return AreaWorkspace
+	case slices.ContainsFunc(dockerParts, within):
+		return AreaDocker
+	case slices.ContainsFunc(workspaceParts, within):
+		return AreaWorkspace
+	case slices.ContainsFunc(scratchRoots, under):
+		return areaScratch
+	}
+	return AreaUnknown
+}
+
+// nearestPath returns the last absolute path before offset at, or else the
+// first after it, or nil.
+func nearestPath(text []byte, at int) []byte {
+	var last []byte
+	limit := min(len(text), at+nearby)
+	for i := max(0, at-4*nearby); i < limit; i++ {
+		n := bytes.IndexByte(text[i:limit], '/')
+		if n < 0 {
+			break
+		}
+		i += n
+		if i > 0 && strings.IndexByte(" \t'\"`(=[", text[i-1]) < 0 && !bytes.HasSuffix(text[:i], []byte("‘")) {
+			continue
+		}
+		path := text[i:]
+		if end := bytes.IndexAny(path, " \t'\"`),]"); end >= 0 {
+			path = path[:end]
+		}
+		start := i
+		i += len(path)
+		path = bytes.TrimRight(path, ":.;’")
+		if len(path) < 2 || bytes.Contains(path, []byte(".rs:")) || bytes.Contains(path, []byte("/bin/")) ||
+			slices.ContainsFunc(programRoots, func(root string) bool { return has(path, root) }) {
+			continue
+		}
+		if start >= at {
+			if last == nil {
+				last = path
+			}
+			break
+		}
+		last = path
+	}
+	return last
+}

@@ -1,0 +1,297 @@
+package watcher
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/tail"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/unpack"
+)
+
+// Small logs are copied into batches for other cores to read. A larger one is
+// read as it is unpacked.
+const (
+	batchBytes = 512 << 10
+	batchLogs  = 256
+	maxReaders = 16
+)
+
+// DiagnoseOptions says what Diagnose reads.
+type DiagnoseOptions struct {
+	// Paths are logs, folders, archives, or "-" for Stdin.
+	Paths []string
+	Stdin io.Reader
+	// Workspace and Signatures are as in FollowOptions.
+	Workspace  string
+	Signatures []Signature
+	// Problem, if set, hears of each input that could not be read in full. It
+	// is called in turn with emit.
+	Problem func(error)
+	// Progress, if set, hears how many more bytes of input have been read. It is
+	// called from another goroutine.
+	Progress func(bytes int)
+}
+
+// Diagnose passes every job in the logs to emit, in the order of the logs. It
+// uses all cores, in memory that does not grow with the number of logs. It stops
+// only when ctx ends or emit fails; an input that cannot be read is a Problem.
+func Diagnose(ctx context.Context, opts DiagnoseOptions, emit func(Job) error) error {
+	book, err := newRulebook(opts.Workspace, opts.Signatures)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	readers := min(runtime.GOMAXPROCS(0), maxReaders)
+	d := &diagnosis{opts: opts, book: book, ordered: make(chan *batch, readers+1), work: make(chan *batch, readers+1), spare: make(chan []byte, readers+4)}
+	defer context.AfterFunc(ctx, func() { d.stopped.Store(true) })()
+	for range readers {
+		go d.readBatches()
+	}
+	// Opening or reading a pipe can block for ever, so nothing waits for this
+	// goroutine once ctx has ended.
+	go d.produce(ctx)
+	for {
+		select {
+		case <-ctx.Done():
+			d.stopped.Store(true)
+			return context.Cause(ctx)
+		case b, ok := <-d.ordered:
+			if !ok {
+				return context.Cause(ctx)
+			}
+			b.done.Wait()
+			for _, r := range b.results {
+				if r.problem == nil {
+					if err := emit(r.job); err != nil {
+						d.stopped.Store(true)
+						return err
+					}
+				} else if opts.Problem != nil {
+					opts.Problem(r.problem)
+				}
+			}
+		}
+	}
+}
+
+// diagnosis is one call of Diagnose.
+type diagnosis struct {
+	opts    DiagnoseOptions
+	book    *rulebook
+	ordered chan *batch // every batch, in order
+	work    chan *batch // those with logs to read
+	spare   chan []byte
+	stopped atomic.Bool
+}
+
+type result struct {
+	job     Job
+	problem error
+}
+
+// batch holds logs to read, or results that are ready.
+type batch struct {
+	text    []byte
+	logs    []batchLog
+	results []result
+	done    sync.WaitGroup
+}
+
+type batchLog struct {
+	name string
+	end  int
+}
+
+func (d *diagnosis) readBatches() {
+	for b := range d.work {
+		start := 0
+		for _, log := range b.logs {
+			_ = readLog(d.book, log.name, bytes.NewReader(b.text[start:log.end]), func(r result) { b.results = append(b.results, r) })
+			start = log.end
+		}
+		select {
+		case d.spare <- b.text[:0]:
+		default:
+		}
+		b.text = nil
+		b.done.Done()
+	}
+}
+
+// producer walks the inputs and fills batches.
+type producer struct {
+	*diagnosis
+	unpacker unpack.Unpacker
+	current  *batch
+	canceled <-chan struct{}
+}
+
+func (d *diagnosis) produce(ctx context.Context) {
+	defer close(d.ordered)
+	defer close(d.work)
+	p := &producer{diagnosis: d, current: &batch{}, canceled: ctx.Done()}
+	p.unpacker = unpack.Unpacker{Log: p.log, Problem: p.problem, Stopped: d.stopped.Load}
+	for _, path := range d.opts.Paths {
+		if path == stdinSource && d.opts.Stdin != nil {
+			p.unpacker.Walk(path, meter{d, d.opts.Stdin})
+		} else {
+			p.path(path)
+		}
+	}
+	p.flush()
+}
+
+// path reads a file, or every regular file under a folder.
+func (p *producer) path(path string) {
+	if p.stopped.Load() {
+		return
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		p.problem(path, err)
+		return
+	}
+	info, err := f.Stat()
+	if err != nil || !info.IsDir() {
+		p.unpacker.Walk(path, meter{p.diagnosis, f})
+		f.Close()
+		return
+	}
+	f.Close()
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		p.problem(path, err)
+	}
+	for _, entry := range entries {
+		name, kind := filepath.Join(path, entry.Name()), entry.Type()
+		if kind&fs.ModeSymlink != 0 { // followed to a file, but not to a folder
+			if target, err := os.Stat(name); err != nil || target.Mode().IsRegular() {
+				kind = 0
+			}
+		}
+		if kind.IsRegular() || kind.IsDir() {
+			p.path(name)
+		}
+	}
+}
+
+func (p *producer) log(log unpack.Log) error {
+	if b := p.current; len(b.results) > 0 || len(b.logs) >= batchLogs || len(b.text) >= batchBytes {
+		p.flush()
+	}
+	b := p.current
+	if b.text == nil {
+		select {
+		case b.text = <-p.spare:
+		default:
+			b.text = make([]byte, 0, 2*batchBytes)
+		}
+	}
+	start := len(b.text)
+	end, err := fill(log.Text, b.text[:cap(b.text)], start)
+	if err != nil { // all of it is in the batch
+		b.text, b.logs = b.text[:end], append(b.logs, batchLog{log.Name, end})
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		return err
+	}
+	head := bytes.Clone(b.text[start:end])
+	p.flush()
+	return readLog(p.book, log.Name, io.MultiReader(bytes.NewReader(head), log.Text), p.add)
+}
+
+// fill is io.ReadFull, except that it tells an early end from a cut-off input.
+func fill(r io.Reader, buffer []byte, from int) (int, error) {
+	for from < len(buffer) {
+		n, err := r.Read(buffer[from:])
+		if from += n; err != nil {
+			return from, err
+		}
+	}
+	return from, nil
+}
+
+func (p *producer) problem(name string, err error) { p.add(problemResult(name, err)) }
+
+func problemResult(name string, err error) result {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return result{problem: errors.New(logline.Printable(name + ": " + err.Error()))}
+}
+
+func (p *producer) add(r result) {
+	if b := p.current; len(b.logs) > 0 || len(b.results) >= batchLogs {
+		p.flush()
+	}
+	p.current.results = append(p.current.results, r)
+}
+
+func (p *producer) flush() {
+	b := p.current
+	p.current = &batch{}
+	if len(b.logs) > 0 {
+		b.done.Add(1)
+		p.work <- b
+	} else {
+		p.current.text, b.text = b.text, nil
+	}
+	select {
+	case p.ordered <- b:
+	case <-p.canceled:
+	}
+}
+
+// meter counts what is read, and ends it once the diagnosis has stopped.
+type meter struct {
+	*diagnosis
+	r io.Reader
+}
+
+func (m meter) Read(p []byte) (int, error) {
+	if m.stopped.Load() {
+		return 0, context.Canceled
+	}
+	n, err := m.r.Read(p)
+	if m.opts.Progress != nil {
+		m.opts.Progress(n)
+	}
+	return n, err
+}
+
+// readLog passes on the jobs of one log: at least one, even if none starts in it.
+func readLog(book *rulebook, name string, text io.Reader, add func(result)) error {
+	p := newParser(book, name)
+	jobs := 0
+	p.emit = func(job Job) {
+		if jobs++; job.Crate == "" && job.Candidates == nil {
+			job.Crate, job.Toolchain = reportMember(name)
+		}
+		add(result{job: job})
+	}
+	lines := &logline.Splitter{Max: tail.MaxLine, Line: p.Line}
+	_, err := io.Copy(lines, text)
+	lines.Flush()
+	if p.End(); jobs == 0 {
+		p.emit(Job{Source: p.source, Cause: CauseUnknown, Blame: BlameUnknown})
+	}
+	if lines.Cut > 0 {
+		add(problemResult(name, fmt.Errorf("%d line(s) longer than %d MiB: only their start was read", lines.Cut, tail.MaxLine>>20)))
+	}
+	if p.Stream.overflowed {
+		add(problemResult(name, fmt.Errorf("more than %d jobs in flight: the oldest were judged early", maxInFlight)))
+	}
+	return err
+}

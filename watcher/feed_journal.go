@@ -1,0 +1,123 @@
+package watcher
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+)
+
+// journalFeed reads a unit's output through journalctl, which needs no cgo.
+type journalFeed struct{ unit string }
+
+func (f journalFeed) read(ctx context.Context, r *receiver) error {
+	var placed bool
+	r.do(func() { placed = r.placed })
+	if !placed {
+		if err := f.lookBack(ctx, r); err != nil {
+			return err
+		}
+	}
+	var place feedPlace
+	r.do(func() {
+		place = r.place
+		r.reconnect()
+	})
+	// The entry at the cursor comes first, unless the journal has dropped it.
+	from := "--cursor=" + place.Cursor
+	if place.Cursor == "" {
+		from = fmt.Sprintf("--since=@%d.%06d", place.At.Unix(), place.At.Nanosecond()/1000)
+	}
+	joined := place.Cursor == ""
+	// A journalctl that fails does so at once, and its problem should not flicker.
+	running := time.AfterFunc(time.Second, func() { r.do(func() { r.news.setProblem(nil) }) })
+	defer running.Stop()
+	err := f.run(ctx, func(e *logline.Entry) {
+		r.do(func() {
+			if !joined && e.Cursor != place.Cursor {
+				r.lose("the journal dropped the last entry that was read, and perhaps later ones")
+			}
+			if joined = true; e.Cursor != place.Cursor {
+				r.entry(e)
+			}
+		})
+	}, "--follow", "--no-tail", from)
+	if failure, ok := errors.AsType[journalError](err); ok && bytes.Contains(failure.stderr, []byte("cursor")) {
+		r.do(func() {
+			r.lose("the journal does not know the stored position")
+			r.place.Cursor, r.place.At = "", time.Now()
+		})
+	}
+	if err == nil {
+		err = errors.New("journalctl ended: starting it again")
+	}
+	return err
+}
+
+func (f journalFeed) lookBack(ctx context.Context, r *receiver) error {
+	began, count := time.Now(), 0
+	err := f.run(ctx, func(e *logline.Entry) {
+		count++
+		if time.UnixMicro(e.Micros).Before(began) {
+			r.do(func() { r.entry(e) })
+		}
+	}, "--lines="+strconv.Itoa(lookBack))
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	r.do(func() {
+		if r.place.Cursor == "" {
+			r.place.At = began
+		}
+		r.arrive(err == nil && count < lookBack)
+	})
+	return err
+}
+
+func (r *receiver) entry(e *logline.Entry) {
+	if r.write(0, time.UnixMicro(e.Micros), e.Text()) {
+		r.place.Cursor = e.Cursor
+	}
+}
+
+// journalError is a journalctl that failed, with the start of what it said.
+type journalError struct {
+	err    error
+	stderr []byte
+}
+
+func (e journalError) Error() string {
+	return fmt.Sprintf("journalctl: %v: %s", e.err, bytes.TrimSpace(e.stderr))
+}
+
+func (f journalFeed) run(ctx context.Context, use func(*logline.Entry), args ...string) error {
+	cmd := exec.CommandContext(ctx, "journalctl", append([]string{
+		"--unit=" + f.unit, "--output=json", "--output-fields=MESSAGE,_LINE_BREAK,CONTAINER_PARTIAL_MESSAGE",
+		"--all", "--quiet", "--no-pager",
+	}, args...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	cmd.WaitDelay = time.Second
+	var complaint []byte
+	cmd.Stdout = &logline.Splitter{Max: maxFeedLine, Line: func(line []byte) {
+		var e logline.Entry
+		if json.Unmarshal(line, &e) == nil && e.Cursor != "" {
+			e.Log = nil
+			use(&e)
+		}
+	}}
+	cmd.Stderr = &logline.Splitter{Max: maxExcerpt, Line: func(line []byte) { complaint = bytes.Clone(line) }}
+	switch err := cmd.Run(); {
+	case errors.Is(err, exec.ErrNotFound):
+		return errors.New("journalctl is not installed: install it, or follow another source")
+	case err != nil:
+		return journalError{err, complaint}
+	}
+	return nil
+}

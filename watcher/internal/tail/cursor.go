@@ -1,0 +1,343 @@
+package tail
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+)
+
+// checkBytes is how much text before an offset must be unchanged for the
+// offset to hold.
+const checkBytes = 1024
+
+// cursor is how far one file has been read.
+type cursor struct {
+	Key string `json:"k"`
+	// Offset is just past the last whole line, and Check sums the text before
+	// it, or is 0 if that is not known.
+	Offset int64  `json:"o,omitempty"`
+	Check  uint32 `json:"c,omitempty"`
+	// Midline reports that Offset is not at the start of a line after all.
+	Midline bool `json:"m,omitempty"`
+	Binary  bool `json:"b,omitempty"`
+	// Generation counts truncations.
+	Generation int `json:"g,omitempty"`
+	// Path is the file's name when its parser began.
+	Path string `json:"p,omitempty"`
+
+	at            string // its name when last seen
+	size, changed int64  // as last read
+	scan          int    // the last scan that saw it
+	read          time.Time
+	file          *os.File
+	parser        Parser
+	peekIn        int
+}
+
+func (c *cursor) origin() string { return fmt.Sprintf("%s/%d/%d", c.Key, c.Generation, c.Offset) }
+
+func (c *cursor) release() {
+	if c.file != nil {
+		c.file.Close()
+		c.file = nil
+	}
+}
+
+// facts is what statx says of a file.
+type facts struct {
+	// key outlives a rename and a reboot, but not the reuse of an inode.
+	key           string
+	size, changed int64
+	kind          uint16
+	deleted       bool
+}
+
+func statx(dir int, path string, flags int) (facts, error) {
+	var x unix.Statx_t
+	if err := unix.Statx(dir, path, flags, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &x); err != nil {
+		return facts{}, &fs.PathError{Op: "stat", Path: path, Err: err}
+	}
+	born := int64(unix.Mkdev(x.Dev_major, x.Dev_minor))
+	if x.Mask&unix.STATX_BTIME != 0 {
+		born = x.Btime.Sec*1e9 + int64(x.Btime.Nsec)
+	}
+	return facts{
+		key: fmt.Sprintf("%x.%x", x.Ino, born), size: int64(x.Size), changed: x.Ctime.Sec*1e9 + int64(x.Ctime.Nsec),
+		kind: x.Mode & unix.S_IFMT, deleted: x.Nlink == 0,
+	}, nil
+}
+
+func statPath(path string) (facts, error) { return statx(unix.AT_FDCWD, path, 0) }
+func statFile(f *os.File) (facts, error)  { return statx(int(f.Fd()), "", unix.AT_EMPTY_PATH) }
+
+// openFile does not block, even if a pipe has taken the file's place.
+func openFile(path string) (*os.File, facts, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if err != nil {
+		return nil, facts{}, err
+	}
+	now, err := statFile(f)
+	if err == nil && now.kind != unix.S_IFREG {
+		err = fs.ErrNotExist
+	}
+	if err != nil {
+		f.Close()
+		return nil, facts{}, err
+	}
+	return f, now, nil
+}
+
+// hold opens c's file, unless another has taken its name.
+func (c *cursor) hold() error {
+	if c.file != nil {
+		return nil
+	}
+	f, now, err := openFile(c.at)
+	if err != nil {
+		return err
+	}
+	if now.key != c.Key {
+		f.Close()
+		return fs.ErrNotExist
+	}
+	c.file = f
+	return nil
+}
+
+// sum returns the check for an offset, and 0 if f is shorter than that.
+func sum(f *os.File, offset int64) uint32 {
+	var buffer [checkBytes]byte
+	text := buffer[:min(offset, checkBytes)]
+	if _, err := f.ReadAt(text, offset-int64(len(text))); err != nil {
+		return 0
+	}
+	return crc32.ChecksumIEEE(text) | 1
+}
+
+// skipToEnd moves c past all that its file holds.
+func (c *cursor) skipToEnd() {
+	c.Offset = c.size
+	if c.size == 0 || c.hold() != nil {
+		return
+	}
+	var last [1]byte
+	_, err := c.file.ReadAt(last[:], c.size-1)
+	c.Midline, c.Check = err == nil && last[0] != '\n', sum(c.file, c.size)
+}
+
+// catchUp reads what is new in c's file.
+func (t *Tailer) catchUp(ctx context.Context, c *cursor, now facts) error {
+	if now.size == c.size && now.changed == c.changed {
+		return nil
+	}
+	if err := c.hold(); err != nil {
+		return err
+	}
+	defer func() {
+		if c.parser == nil {
+			c.release()
+		}
+	}()
+	if now.size < c.Offset || c.Check != 0 && sum(c.file, c.Offset) != c.Check {
+		t.truncated(ctx, c)
+	}
+	if c.Offset == 0 && now.size > 0 {
+		c.Binary = isBinary(c.file)
+		t.succeed(ctx, c)
+	}
+	c.size, c.changed = now.size, now.changed
+	switch {
+	case c.Binary:
+		c.skipToEnd()
+	case now.size > c.Offset || c.at == t.source:
+		t.activate(c)
+		if err := t.pump(ctx, c, c.file, now.size); err != nil {
+			c.changed = 0
+			return err
+		}
+	}
+	return nil
+}
+
+// pump passes the whole lines of f, from c's offset up to size, to c's parser.
+func (t *Tailer) pump(ctx context.Context, c *cursor, f *os.File, size int64) error {
+	lines := logline.Splitter{Max: MaxLine, Line: func(line []byte) {
+		c.parser.Line(c.mark(line))
+		c.Midline = false
+	}}
+	for next := c.Offset; next < size; {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		n, err := f.ReadAt(t.buffer[:min(int64(len(t.buffer)), size-next)], next)
+		_, _ = lines.Write(t.buffer[:n])
+		if next += int64(n); next == size && lines.Pending() > MaxLine {
+			lines.Flush()
+			c.Midline = true
+		}
+		c.Offset = next - lines.Pending()
+		c.Check, c.read, c.peekIn = sum(f, c.Offset), time.Now(), 0
+		t.consumer.Moved()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	if lines.Pending() > 0 {
+		c.peekIn = peekTicks
+	}
+	if lines.Cut > 0 {
+		t.consumer.Gap(c.read, fmt.Sprintf("%s has a line of more than %d MiB, which was cut", c.at, MaxLine>>20))
+	}
+	return nil
+}
+
+// mark indents the rest of a line, so that it cannot pass for the start of one.
+func (c *cursor) mark(line []byte) []byte {
+	if c.Midline {
+		return slices.Concat([]byte(" "), line)
+	}
+	return line
+}
+
+// lastLine passes c's unfinished line to use, if it has one.
+func (t *Tailer) lastLine(c *cursor, use func([]byte)) {
+	if c.size <= c.Offset {
+		return
+	}
+	if c.file == nil {
+		defer c.release()
+	}
+	if c.hold() != nil {
+		return
+	}
+	line := make([]byte, min(c.size-c.Offset, MaxLine))
+	if n, _ := c.file.ReadAt(line, c.Offset); n > 0 && bytes.IndexByte(line[:n], '\n') < 0 {
+		use(c.mark(line[:n]))
+	}
+}
+
+func isBinary(f *os.File) bool {
+	var head [512]byte
+	n, _ := f.ReadAt(head[:], 0)
+	return bytes.IndexByte(bytes.TrimLeft(head[:n], "\x00"), 0) >= 0
+}
+
+// truncated starts c's file again, after reading the rest of its copy.
+func (t *Tailer) truncated(ctx context.Context, c *cursor) {
+	c.size = c.Offset // the unfinished line is gone
+	if c.parser != nil && !t.drainSibling(ctx, c, c.at) {
+		t.lost(c, c.at+" was truncated")
+	}
+	if c.parser != nil && !c.parser.Interleaved() {
+		f := c.file
+		c.file = nil
+		t.retire(c)
+		c.file = f
+	}
+	c.Offset, c.Check, c.Midline, c.Binary = 0, 0, false, false
+	c.Generation++
+	t.consumer.Moved()
+}
+
+// lost reports a gap, unless c was one job's log among many, which come and go.
+func (t *Tailer) lost(c *cursor, reason string) {
+	if c.parser.Interleaved() || c.Path == t.source {
+		t.consumer.Gap(c.read, reason)
+	}
+	c.parser.Lost()
+}
+
+// succeed finishes the file whose name c has taken, and carries its stream on.
+func (t *Tailer) succeed(ctx context.Context, c *cursor) {
+	i := slices.IndexFunc(t.active, func(old *cursor) bool { return old != c && old.Path == c.at })
+	if i < 0 {
+		return
+	}
+	old := t.active[i]
+	if old.file != nil {
+		t.checkHeld(ctx, old)
+	} else if !t.drainSibling(ctx, old, old.Path) {
+		t.lost(old, old.Path+" was replaced")
+	}
+	switch parser := t.detach(old); {
+	case parser == nil:
+	case parser.Interleaved():
+		if c.parser != nil {
+			c.parser.End()
+		}
+		c.parser, c.Path = parser, c.at
+		t.activate(c)
+	default:
+		parser.End()
+	}
+}
+
+// drainSibling looks beside path for c's text under a rotated name, and reads
+// the rest of it.
+func (t *Tailer) drainSibling(ctx context.Context, c *cursor, path string) bool {
+	stem := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+	found := false
+	_ = eachEntry(ctx, filepath.Dir(path), func(name string) {
+		if found || name == path || !strings.HasPrefix(filepath.Base(name), stem) {
+			return
+		}
+		f, now, err := openFile(name)
+		if err != nil {
+			return
+		}
+		defer f.Close()
+		if now.key == c.Key || c.Offset > 0 && c.Check != 0 && isRotated(name) && sum(f, c.Offset) == c.Check {
+			found = t.pump(ctx, c, f, now.size) == nil
+			c.size = c.Offset
+		}
+	})
+	return found
+}
+
+// checkHeld reads an open file wherever it has gone, and closes it once it is
+// deleted or idle.
+func (t *Tailer) checkHeld(ctx context.Context, c *cursor) {
+	if c.file == nil {
+		return
+	}
+	now, err := statFile(c.file)
+	if err == nil {
+		err = t.catchUp(ctx, c, now)
+	}
+	switch {
+	case err != nil:
+		t.note(err)
+		c.release()
+	case now.deleted:
+		t.drop(c, c.at+" was deleted")
+	case c.Path != t.source && time.Since(c.read) > holdTime:
+		c.release()
+	}
+}
+
+// drop forgets a file that is gone.
+func (t *Tailer) drop(c *cursor, reason string) {
+	if parser := t.detach(c); parser != nil {
+		if parser.Interleaved() {
+			t.consumer.Gap(c.read, reason)
+		}
+		parser.End()
+	}
+	delete(t.known, c.Key)
+	t.consumer.Moved()
+}

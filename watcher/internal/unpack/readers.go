@@ -1,0 +1,47 @@
+package unpack
+
+import (
+	"fmt"
+	"io"
+)
+
+// stickyReader repeats its first error, which bufio's Peek would use up.
+type stickyReader struct {
+	r   io.Reader
+	err error
+}
+
+func (s *stickyReader) Read(p []byte) (n int, err error) {
+	if s.err == nil {
+		n, s.err = s.r.Read(p)
+	}
+	return n, s.err
+}
+
+// limitedReader fails at its limit, where io.LimitedReader would just end.
+type limitedReader struct {
+	r    io.Reader
+	left int64
+}
+
+func (l *limitedReader) Read(p []byte) (int, error) {
+	if l.left <= 0 {
+		return 0, fmt.Errorf("unpacks to more than %d GiB: the rest was not read", maxLog>>30)
+	}
+	n, err := l.r.Read(p)
+	l.left -= int64(n)
+	return n, err
+}
+
+// returnsAsNewlines reads a text whose lines end in a carriage return.
+type returnsAsNewlines struct{ r io.Reader }
+
+func (c returnsAsNewlines) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	for i, b := range p[:n] {
+		if b == '\r' {
+			p[i] = '\n'
+		}
+	}
+	return n, err
+}

@@ -1,0 +1,186 @@
+// Package unpack gets at the text of logs, however they were packed: gzip or
+// zstd, tar, UTF-16. It goes by content, never by a file's name.
+package unpack
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// maxDepth counts layers of compression and tar.
+	maxDepth = 4
+	// maxWindow is zstd's own default limit; "zstd -19" needs 8 MiB.
+	maxWindow = 128 << 20
+	// maxLog bounds the text that unpacking one log may yield.
+	maxLog = 32 << 30
+
+	sniffBytes = 512
+)
+
+// Log is one text inside an input.
+type Log struct {
+	// Name is the input's, with ":MEMBER" for a member of an archive.
+	Name string
+	Text io.Reader // UTF-8
+}
+
+// Unpacker walks inputs one at a time, and reuses its buffers.
+type Unpacker struct {
+	// Log gets each text. Its error is passed to Problem.
+	Log func(Log) error
+	// Problem gets what could not be read. The walk goes on where it can.
+	Problem func(name string, err error)
+	// Stopped ends the walk when it reports true.
+	Stopped func() bool
+
+	readers [maxDepth + 1]*bufio.Reader
+}
+
+// Walk passes on every text in input.
+func (u *Unpacker) Walk(name string, input io.Reader) {
+	if err := u.walk(name, input, -1, 0); err != nil && !u.Stopped() {
+		u.Problem(name, explain(err))
+	}
+}
+
+func (u *Unpacker) walk(name string, input io.Reader, size int64, depth int) error {
+	if depth > maxDepth {
+		return fmt.Errorf("packed more than %d layers deep: unpack it first", maxDepth)
+	}
+	if u.readers[depth] == nil {
+		u.readers[depth] = bufio.NewReader(nil)
+	}
+	r := u.readers[depth]
+	r.Reset(&stickyReader{r: input})
+	head, err := r.Peek(sniffBytes)
+	if len(head) == 0 && !errors.Is(err, io.EOF) {
+		return err
+	}
+	switch {
+	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
+		plain, err := gzip.NewReader(r)
+		if err != nil {
+			return err
+		}
+		return u.walk(name, plain, -1, depth+1)
+	case isZstd(head):
+		plain, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderLowmem(false))
+		if err != nil {
+			return err
+		}
+		defer plain.Close()
+		return u.walk(name, plain, -1, depth+1)
+	case len(head) > 262 && string(head[257:262]) == "ustar" && bytes.IndexByte(head, 0) >= 0:
+		return u.members(name, r, depth)
+	}
+	log := Log{Name: name, Text: r}
+	if order, ok := utf16Order(head); ok {
+		log.Text = transform.NewReader(r, unicode.UTF16(order, unicode.UseBOM).NewDecoder())
+	} else if err := checkText(head); err != nil {
+		return err
+	} else if bytes.IndexByte(head, '\n') < 0 && bytes.Count(head, []byte("\r")) > 1 {
+		log.Text = returnsAsNewlines{r}
+	}
+	if depth > 0 && size < 0 || size > maxLog {
+		log.Text = &limitedReader{r: log.Text, left: maxLog}
+	}
+	return u.Log(log)
+}
+
+func (u *Unpacker) members(name string, input io.Reader, depth int) error {
+	archive := tar.NewReader(input)
+	for last := ""; !u.Stopped(); {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			// A compressor checks its sum only at its very end.
+			if _, err = io.CopyN(io.Discard, input, 1<<20); errors.Is(err, io.EOF) {
+				return nil
+			}
+			return err
+		}
+		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+			if last == "" {
+				return err
+			}
+			return fmt.Errorf("%w; the last member read was %s", explain(err), last)
+		}
+		if header.Typeflag != tar.TypeReg {
+			continue
+		}
+		last = header.Name
+		member := name + ":" + header.Name
+		if err := u.walk(member, archive, header.Size, depth+1); err != nil && !u.Stopped() {
+			u.Problem(member, explain(err))
+		}
+		if header.Size > maxLog {
+			return fmt.Errorf("member %s is too large to skip: the rest was not read", last)
+		}
+	}
+	return nil
+}
+
+var errCutOff = errors.New("cut off before its end")
+
+func explain(err error) error {
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errCutOff
+	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		return fmt.Errorf("needs more than %d MiB to decompress: pipe it through zstd -dc --long=31", maxWindow>>20)
+	}
+	return err
+}
+
+// isZstd also takes the skippable frame that parallel compressors put first.
+func isZstd(head []byte) bool {
+	return bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")) || len(head) > 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == "\x2a\x4d\x18"
+}
+
+// utf16Order goes by the byte order mark, or by the zeros in ASCII text.
+func utf16Order(head []byte) (unicode.Endianness, bool) {
+	var zeros [2]int
+	if bytes.IndexByte(head, 0) >= 0 {
+		for i, c := range head {
+			if c == 0 {
+				zeros[i%2]++
+			}
+		}
+	}
+	most := len(head) * 3 / 8
+	switch {
+	case bytes.HasPrefix(head, []byte("\xff\xfe")), zeros[1] > most && zeros[0] == 0:
+		return unicode.LittleEndian, true
+	case bytes.HasPrefix(head, []byte("\xfe\xff")), zeros[0] > most && zeros[1] == 0:
+		return unicode.BigEndian, true
+	}
+	return unicode.LittleEndian, false
+}
+
+// checkText lets a stray control character pass, since tests print them.
+func checkText(head []byte) error {
+	for _, format := range [][2]string{{"PK\x03\x04", "zip"}, {"\xfd7zXZ\x00", "xz"}, {"BZh91AY", "bzip2"}} {
+		if bytes.HasPrefix(head, []byte(format[0])) {
+			return fmt.Errorf("packed with %s: unpack it first, or use tar with gzip or zstd", format[1])
+		}
+	}
+	controls := 0
+	for _, c := range head {
+		if c < '\a' || c > '\r' && c < 0x1a {
+			controls++
+		}
+	}
+	if controls*32 > len(head) && controls > 1 {
+		return errors.New("binary data, not a log")
+	}
+	return nil
+}

@@ -1,0 +1,208 @@
+package watcher
+
+import (
+	"bytes"
+	"regexp"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
+)
+
+const (
+	// nearby is how many bytes around a phrase can change its meaning.
+	nearby = 240
+	// maxMatches bounds the work on one line.
+	maxMatches = 4096
+	// chainLines is how far an error's path may be from its errno, and
+	// noteLines how far a landmark's effect reaches.
+	chainLines = 24
+	noteLines  = 7
+)
+
+// Rules that go by a line's shape, not by a phrase.
+var (
+	ruleDiagnostic = &rule{cause: CauseBuildError, rank: rankCrate}
+	ruleKilled     = &rule{cause: CauseOutOfMemory, rank: rankMemory, killed: true}
+	ruleRustcDied  = &rule{cause: CauseCompilerCrash, rank: rankCrash}
+	ruleTestFailed = &rule{cause: CauseTestFailure, rank: rankTest}
+)
+
+var (
+	// What a shell or make says of a child that died of SIGKILL.
+	killedLine = regexp.MustCompile(`^(?:Killed$|\S+: line \d+: +\d+ Killed|g?make(?:\[\d+\])?: \*\*\* .* Killed$)`)
+	rustcDied  = regexp.MustCompile("^process didn't exit successfully: `\\S*(?:rustc|rustdoc|clippy-driver)(?:\\.exe)? ")
+	crashWords = []string{"sigsegv", "sigill", "sigabrt", "sigbus", "signal: 11", "status_access_violation", "status_stack_overflow"}
+)
+
+// sighting is what one record shows.
+type sighting struct {
+	*logline.Record
+	marks   mark
+	rule    *rule // of the highest-ranking cause, or nil
+	at      int   // where its phrase starts
+	isError bool
+	warning bool
+	// harmless reports a warning that is known to stop nothing.
+	harmless bool
+	// For a full disk: the disk, and the path that showed it.
+	area Area
+	path string
+	// The offsets of a worker's name and a git dependency's landmark.
+	workerAt, gitAt int
+}
+
+// lookout reads records in order, and remembers the little that a line needs
+// from the lines just before it.
+type lookout struct {
+	// Each counts down the lines for which it still holds.
+	Chain    int `json:"chain,omitempty"`
+	NotDisk  int `json:"not_disk,omitempty"`
+	Harmless int `json:"harmless,omitempty"`
+	// ChainPath is the last path in the current chain of errors.
+	ChainPath string `json:"chain_path,omitempty"`
+
+	matches []phrase.Match
+}
+
+func (l *lookout) see(book *rulebook, rec *logline.Record, s *sighting) {
+	*s = sighting{Record: rec}
+	l.Chain, l.NotDisk, l.Harmless = max(l.Chain-1, 0), max(l.NotDisk-1, 0), max(l.Harmless-1, 0)
+	text := rec.Text
+	if len(text) == 0 {
+		return
+	}
+	quotes := s.shape()
+	if quotes && s.marks == 0 && rec.Voice != logline.Harness {
+		return
+	}
+	l.matches = book.phrases.Find(l.matches[:0], text, maxMatches)
+	for _, m := range l.matches {
+		r := book.rules[m.Phrase]
+		if quotes && (r.cause != "" || r.marks&markRustwide == 0) || !r.fits(text, m.At) {
+			continue
+		}
+		s.marks |= r.marks
+		switch {
+		case r.marks&markWorker != 0:
+			s.workerAt = m.At
+		case r.marks&markGitSource != 0:
+			s.gitAt = m.At
+		case r.cause == "" || r.cause == CauseDiskFull && l.NotDisk > 0:
+		case s.rule == nil || r.rank > s.rule.rank || r.rank == s.rule.rank && r.operator:
+			s.rule, s.at = r, m.At
+		}
+	}
+	l.follow(book, s)
+}
+
+// follow applies the earlier lines to s, and s to the lines after it.
+func (l *lookout) follow(book *rulebook, s *sighting) {
+	switch {
+	case s.marks&markHarmless != 0:
+		l.Harmless, s.isError = noteLines, false
+	case s.isError && !has(s.Text, "Error code"):
+		l.Harmless = 0
+	}
+	if l.Harmless > 0 {
+		s.warning, s.harmless = true, true
+	}
+	if s.marks&markNotDisk != 0 {
+		l.NotDisk = noteLines
+	}
+	if s.isError {
+		l.ChainPath = ""
+	}
+	if s.isError || has(s.Text, "Caused by") {
+		l.Chain = chainLines
+	}
+	if l.Chain == 0 || s.Voice == logline.Harness && s.Level == logline.Info || s.rule == ruleDiagnostic {
+		l.Chain, l.ChainPath = 0, ""
+	}
+	if s.rule != nil && s.rule.cause == CauseDiskFull {
+		s.area, s.path = book.locate(s, l.ChainPath)
+	} else if l.Chain > 0 {
+		if path := nearestPath(s.Text, len(s.Text)); path != nil {
+			l.ChainPath = logline.Excerpt(path, 0, maxField)
+		}
+	}
+}
+
+// fits reports whether the words around a phrase leave it its meaning.
+func (r *rule) fits(text []byte, at int) bool {
+	if r.cause == "" {
+		return true
+	}
+	near := text[max(0, at-nearby):min(len(text), at+nearby)]
+	switch {
+	case r.with != nil && !phrase.ContainsAny(near, r.with), phrase.ContainsAny(near, r.without):
+		return false
+	case r.operator || r.rank <= rankTest:
+		return true
+	case r.everyday && (!phrase.ContainsAny(near, errorWords) || phrase.ContainsAny(near, guessWords)):
+		return false
+	case r.cause == CauseDiskFull && phrase.ContainsAny(near, notDisk):
+		return false
+	}
+	return !phrase.ContainsAny(text[max(0, at-60):at], quotingWords)
+}
+
+// shape notes what the start of the line shows. It reports whether the line
+// only quotes or names things, so that no phrase in it is a failure.
+func (s *sighting) shape() (quotes bool) {
+	text := s.Text
+	s.warning = s.Level == logline.Warn
+	s.isError = s.Level == logline.Error
+	switch text[0] {
+	case 'C', 'D':
+		if has(text, "Compiling ") || has(text, "Checking ") || has(text, "Documenting ") {
+			if bytes.Contains(text, []byte(" v")) {
+				s.marks |= markProgress
+			}
+			return s.marks != 0 && len(text) < nearby
+		}
+	case 'e', 'E', 'f', 'F':
+		switch {
+		case has(text, "error[E"):
+			s.isError, s.rule = true, ruleDiagnostic
+		case has(text, "Finished ") && bytes.Contains(text, []byte(" in ")) &&
+			(bytes.Contains(text, []byte("target(s)")) || bytes.Contains(text, []byte("] "))):
+			s.marks |= markBuilt
+		case phrase.HasPrefix(text, "error:"), phrase.HasPrefix(text, "fatal:"), has(text, "Error response"):
+			s.isError = true
+		}
+	case 'w', 'W':
+		s.warning = s.warning || phrase.HasPrefix(text, "warning")
+	case 'r':
+		if has(text, "running ") && (bytes.HasSuffix(text, []byte(" tests")) || bytes.HasSuffix(text, []byte(" test"))) {
+			s.marks |= markTesting
+		}
+		return has(text, "running `") && s.Voice == logline.Harness || has(text, "right: ")
+	case 't':
+		if has(text, "test ") && !has(text, "test result") {
+			if bytes.HasSuffix(text, []byte(" ... FAILED")) {
+				s.rule, s.marks = ruleTestFailed, markTestsFailed
+				return true
+			}
+			return bytes.HasSuffix(text, []byte(" ... ok")) || bytes.Contains(text, []byte(" ... ignored"))
+		}
+	case 'p':
+		if has(text, "process didn't") && phrase.ContainsAny(text[max(0, len(text)-80):], crashWords) &&
+			rustcDied.Match(text[:min(len(text), nearby)]) {
+			s.rule, s.at = ruleRustcDied, len(text)
+		}
+	case 'h', 'l', '=', '/', '-':
+		if has(text, "help: ") || has(text, "hint: ") || has(text, "= help: ") || has(text, "left: ") || has(text, "//") || has(text, "--> ") {
+			return len(text) < 2*nearby
+		}
+	}
+	if c := text[0]; c == 'K' || c == 'm' || c == 'g' || c == '/' || c == '.' || c == 'b' || c == 's' {
+		if bytes.Contains(text, []byte("Killed")) && killedLine.Match(text) {
+			s.rule = ruleKilled
+		}
+	}
+	return logline.IsQuotedSource(text)
+}
+
+func has(text []byte, prefix string) bool {
+	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
+}
