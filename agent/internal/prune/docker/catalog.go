@@ -67,7 +67,7 @@ type catalog struct {
 
 // judge says whether the image may go, and why.
 func (c catalog) judge(img image) (why string, removable bool) {
-	stranger := slices.ContainsFunc(img.Names, func(name string) bool { return c.role(name) == "" })
+	stranger := c.stranger(img)
 	switch {
 	case c.opts.keeps(img.Image):
 		return "listed in keep", false
@@ -94,6 +94,10 @@ func (c catalog) judge(img image) (why string, removable bool) {
 }
 
 func (c catalog) role(name string) role { return roleOf(name, c.opts, c.agent) }
+
+func (c catalog) stranger(img image) bool {
+	return slices.ContainsFunc(img.Names, func(name string) bool { return c.role(name) == "" })
+}
 
 func (c catalog) hasChild(img image) bool {
 	return slices.ContainsFunc(c.images, func(other image) bool { return other.Parent == img.ID })
@@ -130,8 +134,12 @@ func (c catalog) couldBePin(img image) bool {
 }
 
 func (c catalog) pinKnown() bool {
-	if slices.ContainsFunc(c.images, func(img image) bool { return !c.evidence(img, true).Before(c.agentStarted) }) {
-		return true
+	for _, img := range c.images {
+		// Somebody who looks at a build from a container of their own settles nothing.
+		craters := len(img.Names) == 0 || slices.ContainsFunc(img.Names, func(name string) bool { return c.role(name) == sandboxRole })
+		if craters && !c.evidence(img, true).Before(c.agentStarted) {
+			return true
+		}
 	}
 	// The agent pins what :latest means as it starts. If no sandbox repository's
 	// :latest has moved since, the pin is one of them, and they all stay.

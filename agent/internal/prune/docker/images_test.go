@@ -1,0 +1,143 @@
+package docker
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+)
+
+func TestPolicies(t *testing.T) {
+	h := newHost(t, rig.EngineOptions{})
+	h.opts.Keep = []string{"postgres:*"}
+	ancient, err := h.Pull(t.Context(), rig.ImageOptions{Name: rig.SandboxImage, Created: time.Now().AddDate(-3, 0, 0)})
+	rigtest.Check(t, err)
+	ancient.ID = h.docker("image", "inspect", "--format", "{{.Id}}", rig.SandboxImage)
+	craters := map[string]rig.Image{
+		"old sandbox": ancient, "old agent": h.pull(rig.AgentImage, 0), "dangling": rigtest.Import(t, h.Engine, "", 0),
+	}
+	strangers := map[string]rig.Image{"stranger's": h.pull("redis:7", 0), "shared": h.pull(rig.SandboxImage+":shared", 0)}
+	h.docker("tag", rig.SandboxImage+":shared", "mine")
+	always := map[string]rig.Image{
+		"kept": h.pull("postgres:16", 0), "used": rigtest.Import(t, h.Engine, "", 0),
+		"sandbox": h.pull(rig.SandboxImage, 0), "running agent's": h.pull(rig.AgentImage, 0),
+	}
+	h.docker("create", always["used"].ID, "true")
+	rigtest.Agent(t, h.Engine, rig.AgentOptions{Image: rig.AgentImage})
+	always["next agent's"] = h.pull(rig.AgentImage, 0)
+
+	h.opts.MinAge = time.Hour
+	p := h.pruner(nil)
+	if o := h.pruneAll(p); len(o.actions) > 0 || !o.kept("min_age") {
+		t.Error("want everything kept, since it has just arrived")
+	}
+	h.run(h.later(2*time.Hour), &prune.Pass{All: true})
+	h.wantImages(false, craters)
+	h.wantImages(true, strangers)
+
+	h.opts.MinAge, h.opts.Images = 0, UnusedImages
+	p.SetOptions(h.opts)
+	h.pruneAll(p)
+	h.wantImages(false, strangers)
+	h.wantImages(true, always)
+}
+
+func TestLeastRecentlyUsedGoesFirstAndTheMarkEndsThePass(t *testing.T) {
+	h := newHost(t, rig.EngineOptions{})
+	p := h.pruner(nil)
+	h.watch(p)
+	used := h.pull(rig.SandboxImage+":1", 16*rig.MiB)
+	idle := h.pull(rig.SandboxImage+":2", 16*rig.MiB)
+	h.pull(rig.SandboxImage, 0)
+	id := h.docker("create", used.Name, "true")
+	rigtest.Eventually(t, "the use to be seen", func() bool { return !p.memory.snapshot().Images[used.ID].Used.IsZero() })
+	h.docker("rm", id)
+
+	h.run(p, &prune.Pass{Levels: plan.Levels{Low: rigtest.Usage(t, h.disk).Share() - 0.02}})
+	h.wantImages(false, map[string]rig.Image{"idle": idle})
+	h.wantImages(true, map[string]rig.Image{"used": used})
+}
+
+func TestThePinOutlivesItsTagAndRestartsButNotItsAgent(t *testing.T) {
+	h := newHost(t, rig.EngineOptions{LiveRestore: true})
+	old := h.pull(rig.SandboxImage, 0)
+	agent := h.agent()
+	pin := h.pull(rig.SandboxImage, 0)
+	h.pull(rig.SandboxImage, 0)
+	p := h.pruner(nil)
+	h.watch(p)
+	if o := h.pruneAll(p); len(o.actions) > 0 || !o.kept("not known yet") {
+		t.Fatal("want every candidate kept while the pin is unknown")
+	}
+
+	rigtest.Check(t, h.Restart(t.Context()))
+	id := h.create("worker-0-tc0", pin.ID, "true")
+	rigtest.Eventually(t, "the pin to be seen", func() bool { return !p.memory.snapshot().Images[pin.ID].Sandboxed.IsZero() })
+	h.docker("rm", id)
+	remembered := p.Remembered()
+	if bytes.Contains(remembered, []byte(agent.Token)) {
+		t.Error("the agent's token is remembered")
+	}
+	h.pruneAll(h.pruner(remembered))
+	h.wantImages(false, map[string]rig.Image{"old": old})
+	h.wantImages(true, map[string]rig.Image{"pinned": pin})
+
+	rigtest.Check(t, agent.Replace(t.Context(), rig.AgentImage))
+	next := h.pull(rig.SandboxImage, 0)
+	h.pull(rig.SandboxImage, 0)
+	p = h.pruner(remembered)
+	if o := h.pruneAll(p); len(o.actions) > 0 {
+		t.Fatal("the old agent's pin passed for the new one's")
+	}
+	p.SawInLog(next.Pinned)
+	h.pruneAll(p)
+	h.wantImages(false, map[string]rig.Image{"formerly pinned": pin})
+	h.wantImages(true, map[string]rig.Image{"logged": next})
+}
+
+func TestAnImageGoesBeforeTheOneItIsBuiltOn(t *testing.T) {
+	h := newHost(t, rig.EngineOptions{})
+	base := h.pull(rig.SandboxImage+":base", 0)
+	h.pull(rig.SandboxImage, 0)
+	id := h.docker("create", base.Name, "true")
+	child := rig.Image{ID: h.docker("commit", id, "mine")}
+	h.docker("rm", id)
+
+	if o := h.pruneAll(h.pruner(nil)); len(o.actions) > 0 || !h.HasImage(t.Context(), base.Name) {
+		t.Error("the base of a stranger's image was touched")
+	}
+	h.opts.Images = UnusedImages
+	h.pruneAll(h.pruner(nil))
+	h.wantImages(false, map[string]rig.Image{"base": base, "child": child})
+}
+
+func TestBuildCacheGoesOnlyUnderTheWiderPolicy(t *testing.T) {
+	h := newHost(t, rig.EngineOptions{})
+	dir := t.TempDir()
+	rigtest.Check(t, rig.WriteFile(dir+"/payload", 4*rig.MiB))
+	build := h.Command(t.Context(), "build", "--file", "-", dir)
+	build.Env = append(build.Env, "DOCKER_BUILDKIT=1")
+	build.Stdin = strings.NewReader("FROM scratch\nCOPY payload /\n")
+	if out, err := build.CombinedOutput(); err != nil {
+		rigtest.Skip(t, "this docker client cannot use BuildKit: "+string(out))
+	}
+
+	if o := h.pruneAll(h.pruner(nil)); o.count(incident.BuildCache) > 0 {
+		t.Error("the cache went under the policy crater")
+	}
+	h.opts.Images, h.opts.MinAge = UnusedImages, time.Hour
+	if o := h.pruneAll(h.pruner(nil)); o.count(incident.BuildCache) > 0 {
+		t.Error("the cache went within min_age")
+	}
+	h.opts.MinAge = 0
+	before := rigtest.Usage(t, h.disk).Free
+	if o := h.pruneAll(h.pruner(nil)); o.count(incident.BuildCache) != 1 || rigtest.Usage(t, h.disk).Free < before+3*rig.MiB {
+		t.Error("the cache stayed under the policy unused")
+	}
+}
