@@ -36,10 +36,18 @@ type DiagnoseOptions struct {
 	Signatures []Signature
 	// Problem, if set, hears of each input that could not be read in full. It
 	// is called in turn with emit.
-	Problem func(error)
+	Problem func(Problem)
 	// Progress, if set, hears how many more bytes of input have been read. It is
 	// called from another goroutine.
 	Progress func(bytes int)
+}
+
+// Problem is an input that was not read in full. Its text is safe to print.
+type Problem struct {
+	Source, Reason string
+	// Incomplete reports that jobs may be missing from the results. It is false
+	// for a file that is no log, and for a log that only went past a limit.
+	Incomplete bool
 }
 
 // Diagnose passes every job in the logs to emit, in the order of the logs. It
@@ -78,7 +86,7 @@ func Diagnose(ctx context.Context, opts DiagnoseOptions, emit func(Job) error) e
 						return err
 					}
 				} else if opts.Problem != nil {
-					opts.Problem(r.problem)
+					opts.Problem(*r.problem)
 				}
 			}
 		}
@@ -97,7 +105,7 @@ type diagnosis struct {
 
 type result struct {
 	job     Job
-	problem error
+	problem *Problem
 }
 
 // batch holds logs to read, or results that are ready.
@@ -223,13 +231,11 @@ func fill(r io.Reader, buffer []byte, from int) (int, error) {
 	return from, nil
 }
 
-func (p *producer) problem(name string, err error) { p.add(problemResult(name, err)) }
-
-func problemResult(name string, err error) result {
+func (p *producer) problem(name string, err error) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return result{problem: errors.New(logline.Printable(name + ": " + err.Error()))}
+	p.add(result{problem: &Problem{logline.Printable(name), logline.Printable(err.Error()), !errors.Is(err, unpack.ErrBinary)}})
 }
 
 func (p *producer) add(r result) {
@@ -288,10 +294,12 @@ func readLog(book *rulebook, name string, text io.Reader, add func(result)) erro
 		p.emit(Job{Source: p.source, Cause: CauseUnknown, Blame: BlameUnknown})
 	}
 	if lines.Cut > 0 {
-		add(problemResult(name, fmt.Errorf("%d line(s) longer than %d MiB: only their start was read", lines.Cut, tail.MaxLine>>20)))
+		reason := fmt.Sprintf("only the first %d MiB of a line are read, and it has %d longer", tail.MaxLine>>20, lines.Cut)
+		add(result{problem: &Problem{Source: p.source, Reason: reason}})
 	}
 	if p.Stream.overflowed {
-		add(problemResult(name, fmt.Errorf("more than %d jobs in flight: the oldest were judged early", maxInFlight)))
+		reason := fmt.Sprintf("more than %d jobs in flight: the oldest were judged early", maxInFlight)
+		add(result{problem: &Problem{Source: p.source, Reason: reason}})
 	}
 	return err
 }

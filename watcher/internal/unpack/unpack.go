@@ -27,6 +27,9 @@ const (
 	sniffBytes = 512
 )
 
+// ErrBinary says that an input is not text.
+var ErrBinary = errors.New("binary data, not a log: skipped")
+
 // Log is one text inside an input.
 type Log struct {
 	// Name is the input's, with ":MEMBER" for a member of an archive.
@@ -180,7 +183,7 @@ func checkText(head []byte) error {
 		}
 	}
 	if controls*32 > len(head) && controls > 1 {
-		return errors.New("binary data, not a log")
+		return ErrBinary
 	}
 	return nil
 }
