@@ -143,7 +143,7 @@ func TestAnOverflowingBacklogKeepsIncidentsAndAlerts(t *testing.T) {
 	}
 
 	must(t, os.Remove(blocker))
-	must(t, l.Close())
+	must(t, l.Flush(t.Context()))
 	s := open(t, dir, Limits{}).stored
 	if s.Incidents[0].JobCount != 20_000 || len(s.Findings) != 20_000-dropped || len(s.Outbox) != 1 {
 		t.Errorf("counted %d jobs, stored %d and dropped %d, with %d messages", s.Incidents[0].JobCount, len(s.Findings), dropped, len(s.Outbox))

@@ -17,6 +17,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -111,7 +112,9 @@ func TestTwoProcessesWrite(t *testing.T) {
 	kill := startWriter(t, dir)
 	l := open(t, dir, Limits{})
 	for i := range 10 {
-		l.save(t, Batch{Actions: []incident.Action{{At: onset, What: strconv.Itoa(i), Incident: "a"}}})
+		l.Record(Batch{Actions: []incident.Action{{At: onset, What: strconv.Itoa(i), Incident: "a"}}})
+		// The child never pauses, so a write may time out waiting for the lock.
+		rigtest.Eventually(t, "a turn to write", func() bool { return l.Flush(t.Context()) == nil })
 	}
 	wantWholeBatches(t, dir, kill())
 	all, _ := readIncidents(t, dir, Filter{})
