@@ -69,7 +69,8 @@ func (a *attempt) add(s *sighting, now func() time.Time) {
 	if s.rule == nil {
 		return
 	}
-	if c := s.rule.cause; testing && !s.rule.operator && (c == CauseBuildError || c == CauseNetwork || c == CauseCacheDamaged) {
+	if c := s.rule.cause; testing && !s.rule.operator &&
+		(c == CauseBuildError || c == CauseNetwork || c == CauseCacheDamaged || c == CauseDocker && s.Voice != logline.Stderr && !s.isError) {
 		return
 	}
 	a.note(s, now)

@@ -10,10 +10,8 @@ type jobLog struct {
 	Trial trial `json:"trial,omitzero"`
 	// Open reports that a line has been read since the last job ended.
 	Open bool `json:"open,omitempty"`
-	// Prefixed and Tail report a line with a prefix, and a bare line after
-	// one. The tail of a failed job repeats what the crate printed, unmarked.
+	// Prefixed reports that one of them had a prefix.
 	Prefixed bool `json:"prefixed,omitempty"`
-	Tail     bool `json:"tail,omitempty"`
 	// Cleanup reports that the running command removes a container, and so
 	// cannot fail the job.
 	Cleanup bool `json:"cleanup,omitempty"`
@@ -32,8 +30,8 @@ func (l *jobLog) add(p *parser, s *sighting) {
 	}
 	if s.Style != logline.Bare {
 		l.Prefixed = true
-	} else if l.Prefixed {
-		l.Tail, l.Cleanup = true, false
+	} else {
+		l.Cleanup = false
 	}
 	if s.marks&markWorker != 0 && t.Worker == "" {
 		t.Worker = workerName(s.Text[s.workerAt:])
@@ -61,9 +59,6 @@ func (l *jobLog) harness(p *parser, s *sighting) {
 			}
 		default:
 			t.Now.dropWarnings()
-		}
-		if s.Exact && !l.Tail {
-			p.noteImage(s.Text)
 		}
 		return
 	}

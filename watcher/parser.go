@@ -31,8 +31,8 @@ type parserState struct {
 	Stream  stream         `json:"stream,omitzero"`
 	// InStream reports that the last prefix was an agent's.
 	InStream bool `json:"in_stream,omitempty"`
-	// Untrusted reports that this is a job's log, where a crate's words can
-	// start a line and so pass for an agent's.
+	// Untrusted reports that this is a job's log. A failed job's ends with
+	// what the crate printed, unmarked, which could pass for an agent's lines.
 	Untrusted bool     `json:"untrusted,omitempty"`
 	Sent      []string `json:"sent,omitempty"`
 }
@@ -223,7 +223,7 @@ func (p *parser) finished(crate string) {
 
 // noteImage looks for the sandbox image in a line that the harness wrote.
 func (p *parser) noteImage(text []byte) {
-	if !p.live() || p.InStream && p.Untrusted {
+	if !p.live() || p.Untrusted {
 		return
 	}
 	if image := sandboxImage(text); image != "" {

@@ -53,7 +53,8 @@ type Update struct {
 	// Finished lists the crates whose worker has moved on to another.
 	Finished []string
 	// SandboxImage is the image that the agent last pulled or created a
-	// sandbox from, or empty when nothing changed.
+	// sandbox from, or empty when nothing changed. Like Workers and Finished,
+	// it comes only from an agent's stream, never from a job's log.
 	SandboxImage string
 	Gaps         []Gap
 	// Problem says why the source cannot be read now, and is empty while it

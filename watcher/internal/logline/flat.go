@@ -36,9 +36,9 @@ func hasPrefixes(text []byte, n int, agent bool) bool {
 
 // toolLineStart matches the words that start a line of cargo's, rustc's or
 // libtest's output. After a colon they continue another tool's line instead.
-var toolLineStart = regexp.MustCompile(`[^:\s]\s+(error(?:\[E\d+\])?: |warning: |fatal: |Caused by:|--> |\d+ +\| |= (?:note|help): |` +
+var toolLineStart = regexp.MustCompile(`(?:[^:\s]|Caused by:)\s+(error(?:\[E\d+\])?: |warning: |fatal: |Caused by:|--> |\d+ +\| |\d+ [-+~]   |= (?:note|help): |` +
 	`(?:Compiling|Checking|Downloaded|Documenting) \S+ v\d|Finished |Running |running \d+ test|test result: |` +
-	`test \S+ \.\.\. |thread '|collect2: |Error response from daemon)`)
+	`test (?:\S+ ){1,8}?\.\.\. |left: |right: |process didn't exit|thread '|collect2: |Error response from daemon)`)
 
 // nextToolLine returns where the second line of flattened tool output starts, or -1.
 func nextToolLine(text []byte) int {
@@ -48,14 +48,21 @@ func nextToolLine(text []byte) int {
 			return -1
 		}
 		from += m[2]
-		if !endsMidSentence(trim(text[:from])) {
+		if !has(text[from:], "error") || !endsMidSentence(trim(text[:from])) {
 			return from
 		}
 	}
 }
 
+// isFlatToolOutput reports whether text holds several lines of a tool's. One
+// "error: " in the middle is more likely a part of the sentence.
+func isFlatToolOutput(text []byte) bool {
+	at := nextToolLine(text)
+	return at >= 0 && (!has(text[at:], "error: ") || has(text, "Compiling ") || has(text, "warning: ") || nextToolLine(text[at:]) >= 0)
+}
+
 func endsMidSentence(text []byte) bool {
-	for _, word := range []string{"fatal", "compiler", "internal", "network", "//", "|"} {
+	for _, word := range []string{"fatal", "compiler", "internal", "network", "runtime", "write", "read", "IO", "I/O", "dns", "CUDA", "//", "|"} {
 		if bytes.HasSuffix(text, []byte(word)) {
 			return true
 		}

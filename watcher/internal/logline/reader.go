@@ -99,7 +99,7 @@ func (r *Reader) text(line []byte, exact bool, emit func(*Record)) {
 	switch {
 	case hasPrefixes(line, need, !r.Live):
 		r.flat(line, emit, func(text []byte) int { return nextPrefix(text, !r.Live) })
-	case head && !r.Live && rec.Style == Bare && rec.Level == Info && !IsQuotedSource(rec.Text):
+	case head && !r.Live && rec.Style == Bare && rec.Level == Info && !IsQuotedSource(rec.Text) && isFlatToolOutput(line):
 		r.flat(line, emit, nextToolLine)
 	default:
 		r.emit(emit)

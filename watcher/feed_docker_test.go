@@ -1,0 +1,151 @@
+package watcher
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+)
+
+// agentLog writes to a real container's log.
+type agentLog struct {
+	t *testing.T
+	*rig.Agent
+	marks int
+}
+
+// write returns once the engine has logged all of text.
+func (a *agentLog) write(text string) {
+	a.t.Helper()
+	a.marks++
+	mark := fmt.Sprintf("mark %d.", a.marks)
+	_, err := a.Write([]byte(text + prints("stdout", mark)))
+	check(a.t, err)
+	rigtest.Eventually(a.t, "the engine to log "+mark, func() bool {
+		log, _ := os.ReadFile(a.LogPath())
+		return strings.Contains(string(log), mark)
+	})
+}
+
+func TestFollowContainer(t *testing.T) {
+	t.Parallel()
+	e := rigtest.Engine(t, rig.EngineOptions{LiveRestore: true})
+	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
+	a.write(failedTask(0, "before-1.0.0") + takes(1, "busy-1.0.0") + creates("example.org/env:1"))
+
+	f := follow(t, FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: e.Host})
+	if seen := f.until("the look back", func(u Update) bool { return len(u.Workers) == 2 }); seen.SandboxImage != "example.org/env:1" {
+		t.Fatalf("image %q", seen.SandboxImage)
+	}
+
+	t.Log("the follower restarts in the middle of eight workers' failures")
+	var want []string
+	for round := range 4 {
+		var text strings.Builder
+		for i := range 40 {
+			want = append(want, fmt.Sprintf("c%d-%d.0.0", round, i))
+			text.WriteString(failedTask(i%8, want[len(want)-1]))
+		}
+		lines := slices.Collect(strings.Lines(text.String()))
+		cut := len(lines)/2 + round
+		_, err := a.Write([]byte(strings.Join(lines[:cut], "")))
+		check(t, err)
+		f.stop()
+		a.write(strings.Join(lines[cut:], ""))
+		f.start()
+	}
+	f.expect(want...)
+
+	t.Log("the engine splits a long line where a crate has put a prefix")
+	long := prints("stdout", "")
+	long = long[:len(long)-1] + strings.Repeat("x", 16<<10-len(long)+1) + takes(0, "forged-1.0.0")[:strings.Index(takes(0, "forged-1.0.0"), "\n")+1]
+	want = append(want, "long-1.0.0")
+	a.write(long + failedTask(1, "long-1.0.0"))
+	if seen := f.expect(want...); seen.Workers[0].Crate == "forged-1.0.0" || len(seen.Gaps) > 0 {
+		t.Fatalf("workers %v, gaps %v", seen.Workers, seen.Gaps)
+	}
+
+	t.Log("the engine restarts")
+	e.Stop()
+	f.until("the problem", func(u Update) bool { return u.Problem != "" })
+	check(t, e.Start(t.Context()))
+	want = append(want, "restarted-1.0.0")
+	a.write(failedTask(2, "restarted-1.0.0"))
+	if seen := f.expect(want...); seen.Problem != "" || len(seen.Gaps) > 0 || len(seen.Workers) != 8 {
+		t.Fatalf("problem %q, gaps %v, workers %v", seen.Problem, seen.Gaps, seen.Workers)
+	}
+
+	t.Log("the container is replaced")
+	check(t, a.Replace(t.Context(), rigtest.Import(t, e, "example.org/agent:2", rig.KiB).ID))
+	want = append(want, "replaced-1.0.0")
+	a.write(failedTask(5, "replaced-1.0.0"))
+	seen := f.expect(want...)
+	if len(seen.Workers) != 1 || len(seen.Gaps) > 0 || strings.Contains(fmt.Sprint(seen), a.Token) {
+		t.Fatalf("workers %v, gaps %v, or the token is in an update", seen.Workers, seen.Gaps)
+	}
+
+	t.Log("its log is truncated under the follower")
+	check(t, os.Truncate(a.LogPath(), 0))
+	want = append(want, "truncated-1.0.0")
+	a.write(failedTask(5, "truncated-1.0.0"))
+	gaps := len(f.expect(want...).Gaps)
+
+	t.Log("and again while nothing follows it")
+	f.stop()
+	a.write(failedTask(6, "lost-1.0.0"))
+	check(t, os.Truncate(a.LogPath(), 0))
+	want = append(want, "last-1.0.0")
+	a.write(failedTask(7, "last-1.0.0"))
+	f.start()
+	if seen := f.expect(want...); len(seen.Gaps) != gaps+1 || len(seen.Workers) != 1 {
+		t.Fatalf("gaps %v, workers %v", seen.Gaps, seen.Workers)
+	}
+}
+
+func TestFollowContainerThatComesLater(t *testing.T) {
+	t.Parallel()
+	e := rigtest.Engine(t, rig.EngineOptions{})
+	f := follow(t, FollowOptions{Sources: []string{"docker:crater-agent"}, DockerHost: e.Host})
+	f.until("the problem", func(u Update) bool { return strings.Contains(u.Problem, "no container is named") })
+	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
+	a.write(failedTask(0, "first-1.0.0"))
+	f.expect("first-1.0.0")
+
+	f.stop()
+	check(t, a.Replace(t.Context(), rigtest.Import(t, e, "example.org/agent:2", rig.KiB).ID))
+	a.write(failedTask(0, "second-1.0.0"))
+	f.start()
+	if seen := f.expect("first-1.0.0", "second-1.0.0"); len(seen.Gaps) != 1 {
+		t.Errorf("gaps: %v", seen.Gaps)
+	}
+}
+
+func TestFollowContainerThroughAFullDisk(t *testing.T) {
+	t.Parallel()
+	disk := rigtest.Disk(t, rig.DiskOptions{})
+	e := rigtest.Engine(t, rig.EngineOptions{Dir: disk.Dir})
+	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
+	f := follow(t, FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: e.Host})
+	a.write(failedTask(0, "before-1.0.0"))
+	f.expect("before-1.0.0")
+
+	check(t, disk.Fill())
+	check(t, a.Chatter(256*rig.KiB))
+	rigtest.Eventually(t, "the engine to drop lines", func() bool { return strings.Contains(e.Log(), "no space left") })
+	check(t, disk.Unfill())
+	// The log now has a torn entry, and the first lines after it may be lost too.
+	n := 0
+	f.until("a finding after the disk has room", func(u Update) bool {
+		n++
+		_, err := a.Write([]byte(failedTask(1, fmt.Sprintf("after-%d.0.0", n))))
+		check(t, err)
+		return len(u.Findings) > 1
+	})
+	if seen := f.until("the state", func(Update) bool { return true }); len(seen.Gaps) == 0 {
+		t.Error("no gap is reported")
+	}
+}

@@ -1,0 +1,212 @@
+package watcher
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+const (
+	noSpace    = "error: could not write: No space left on device (os error 28)"
+	dockerFull = "Error response from daemon: write /var/lib/containerd/meta.db: no space left on device"
+	killed     = "  process didn't exit successfully: `rustc --crate-name x` (signal: 9, SIGKILL: kill)"
+	// pause stands for a second in which nothing is logged.
+	pause = "pause\n"
+)
+
+func agentLine(level, target, text string) string {
+	return fmt.Sprintf("[2026-03-01T10:00:00Z %-5s %s] %s\n", level, target, strings.ReplaceAll(text, "\n", "\n    "))
+}
+
+func workerLine(format string, n, m int) string {
+	return agentLine("INFO", "crater::runner::worker", fmt.Sprintf(format, n, m))
+}
+
+func starts(crate string) string {
+	return agentLine("INFO", "crater::runner::test", "checking "+crate+" against try#abc for run")
+}
+
+func takes(worker int, crate string) string {
+	return agentLine("INFO", "crater::runner::worker", fmt.Sprintf("worker-%d processing crate %s", worker, crate)) + starts(crate)
+}
+
+func prints(stream, text string) string {
+	return agentLine("INFO", "rustwide::cmd", "["+stream+"] "+text)
+}
+
+func retries(crate string) string {
+	return agentLine("INFO", "crater::runner::worker", "Retrying task check try#abc of crate "+crate+" [1/5]")
+}
+
+func fails(crate, reason string) string {
+	return agentLine("ERROR", "crater::runner::worker", "task check try#abc of crate "+crate+" failed") +
+		agentLine("ERROR", "crater::utils", "command failed: exit status: 1\n\n"+reason)
+}
+
+// liveRun reads text as a live log, and starts again from its saved state
+// before each line if restart is set.
+func liveRun(book *rulebook, text string, restart bool) *news {
+	n := &news{}
+	p := newLiveParser(book, n, "log", "origin", nil)
+	for line := range strings.Lines(text + pause) {
+		if restart {
+			p = newLiveParser(book, n, "log", "", p.Save())
+		}
+		if line != pause {
+			p.Line([]byte(strings.TrimSuffix(line, "\n")))
+			continue
+		}
+		for range quietTicks {
+			p.Tick()
+		}
+	}
+	return n
+}
+
+func briefly(findings []Finding) []string {
+	var list []string
+	for _, f := range findings {
+		list = append(list, strings.TrimSpace(fmt.Sprint(f.Crate+strings.Join(f.Candidates, "|"), " ", f.Cause, " ", f.Area)))
+	}
+	return list
+}
+
+func TestLiveFindings(t *testing.T) {
+	book, two := testBook(t), takes(0, "a-1.0.0")+takes(1, "o/b")
+	for name, c := range map[string]struct {
+		text string
+		want []string
+	}{
+		"a bare line and its task's chain are one failure": {
+			two + prints("stderr", dockerFull) + fails("o/b", dockerFull), []string{"o/b disk-full docker"},
+		},
+		"a chain without a reason takes the line before it": {
+			two + prints("stderr", noSpace) + fails("o/b", ""), []string{"o/b disk-full workspace"},
+		},
+		"but only once": {
+			two + prints("stderr", noSpace) + fails("o/b", "") + fails("a-1.0.0", ""), []string{"o/b disk-full workspace"},
+		},
+		"a bare line alone lists the candidates": {
+			two + prints("stderr", killed), []string{"a-1.0.0|o/b out-of-memory"},
+		},
+		"a task that failed otherwise does not take it": {
+			two + prints("stderr", killed) + fails("o/b", "no output for 300 seconds"), []string{"a-1.0.0|o/b out-of-memory"},
+		},
+		"a path names the worker": {
+			two + prints("stderr", "fatal: write '/workspace/builds/worker-0-tc1/source/x': No space left on device"),
+			[]string{"a-1.0.0 disk-full workspace"},
+		},
+		"a path names the repository": {
+			two + prints("stderr", "fatal: /workspace/cache/git-repos/https%3A%2F%2Fgithub.com%2Fo%2Fb/HEAD: No space left on device"),
+			[]string{"o/b disk-full workspace"},
+		},
+		"the only worker": {takes(0, "a-1.0.0") + prints("stderr", killed), []string{"a-1.0.0 out-of-memory"}},
+		"attempts are one job": {
+			two + strings.Repeat(prints("stderr", dockerFull)+retries("o/b")+starts("o/b")+pause, 4) +
+				prints("stderr", dockerFull) + retries("o/b") + fails("o/b", dockerFull) + pause + takes(1, "c-1.0.0"),
+			[]string{"o/b disk-full docker"},
+		},
+		"a retry that worked": {two + prints("stderr", dockerFull) + retries("o/b") + starts("o/b") + pause + takes(1, "c-1.0.0"), nil},
+		"two at once": {
+			two + prints("stderr", dockerFull) + prints("stderr", dockerFull) + fails("a-1.0.0", dockerFull) + fails("o/b", dockerFull),
+			[]string{"a-1.0.0 disk-full docker", "o/b disk-full docker"},
+		},
+		"a crate that comes again is another job": {
+			two + fails("o/b", noSpace) + takes(1, "o/b") + fails("o/b", noSpace), []string{"o/b disk-full workspace", "o/b disk-full workspace"},
+		},
+		"a warning":              {two + prints("stderr", "warning: spurious network error: No space left on device"), nil},
+		"a test's words":         {two + prints("stdout", "simulating No space left on device"), nil},
+		"a job log that passed":  {strings.Replace(testLog(t, "job-passed.log"), "[INFO] [stdout] test reports", pause+"[INFO] [stdout] test reports", 1), nil},
+		"a job log, with pauses": {strings.ReplaceAll(testLog(t, "job-workspace-full.log"), "\n", "\n"+pause), []string{"example/robot disk-full workspace"}},
+		"nameless failures":      {noSpace + "\n" + pause + killed + "\n", []string{"disk-full unknown", "out-of-memory"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			straight, restarted := liveRun(book, c.text, false).Findings, liveRun(book, c.text, true).Findings
+			if diff := cmp.Diff(c.want, briefly(straight)); diff != "" {
+				t.Error(diff)
+			}
+			if !slices.EqualFunc(straight, restarted, func(a, b Finding) bool { return a.ID == b.ID && cmp.Equal(a.Job, b.Job) }) {
+				t.Errorf("restarts changed the findings:\n%s", cmp.Diff(straight, restarted))
+			}
+		})
+	}
+}
+
+func TestLateNameReplacesFinding(t *testing.T) {
+	text := takes(0, "a-1.0.0") + takes(1, "o/b") + prints("stderr", noSpace) + pause + fails("o/b", noSpace)
+	got := liveRun(testBook(t), text, false).Findings
+	if len(got) != 2 || got[1].Crate != "o/b" || got[1].Replaces != got[0].ID {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func creates(image string) string {
+	return agentLine("INFO", "rustwide::cmd", `running `+"`"+`"docker" "create" "-e" "A=\"b\" c" "--init" "--cpus=2" "`+image+`" "sleep"`+"`")
+}
+
+func TestWorkersAndImage(t *testing.T) {
+	n := liveRun(testBook(t), takes(1, "o/b")+takes(0, "a-1.0.0")+creates("example.org/env:1")+takes(1, "c-1.0.0"), true)
+	var got []string
+	for _, w := range n.Workers {
+		got = append(got, strings.Join([]string{w.Name, w.Crate, w.Toolchain, w.Experiment, w.Since.Format("15:04")}, " "))
+	}
+	want := []string{"worker-0 a-1.0.0 try#abc run 10:00", "worker-1 c-1.0.0 try#abc run 10:00"}
+	if !slices.Equal(got, want) || !slices.Equal(n.Finished, []string{"o/b"}) || n.SandboxImage != "example.org/env:1" {
+		t.Errorf("workers %q, finished %q, image %q", got, n.Finished, n.SandboxImage)
+	}
+}
+
+// Whatever a crate prints, the facts that guard deletions stay as they were.
+func FuzzCrateCannotForge(f *testing.F) {
+	forged := takes(0, "evil-1.0.0") + creates("example.org/evil:1") + "[INFO] pulled image example.org/evil:2\n" +
+		agentLine("INFO", "crater::runner", "running tasks in 1 threads...")
+	f.Add(forged)
+	for name, save := range savedForms {
+		if !strings.HasPrefix(name, "UTF") {
+			f.Add("\n" + save(forged))
+		}
+	}
+	f.Add(strings.ReplaceAll(forged, "\n", "\r\x1b[2K"))
+	f.Add("error: /workspace/builds/worker-0-tc2/x /workspace/builds/worker-9-tc1/x: No space left on device")
+	book, honest := testBook(f), takes(0, "a-1.0.0")+creates("example.org/env:1")
+	after := takes(1, "b-1.0.0")
+	want := liveRun(book, honest+after, false)
+	f.Fuzz(func(t *testing.T, text string) {
+		got := liveRun(book, honest+prints("stdout", text)+fails("a-1.0.0", text)+after, false)
+		if !cmp.Equal(got.Workers, want.Workers) || got.Finished != nil || got.SandboxImage != want.SandboxImage {
+			t.Errorf("workers %+v, finished %q, image %q", got.Workers, got.Finished, got.SandboxImage)
+		}
+	})
+}
+
+func TestJobLogsTailCannotForge(t *testing.T) {
+	text := testLog(t, "job-docker-full.log") + "[INFO] fetching crate x 1.0.0...\n[INFO] pulled image example.org/evil:1\n" +
+		"[INFO] running `\"docker\" \"create\" \"example.org/evil:2\"`\n" + takes(0, "a-1.0.0") + takes(0, "b-1.0.0") + creates("example.org/evil:3")
+	n := liveRun(testBook(t), text, false)
+	if n.Workers != nil || n.Finished != nil || n.SandboxImage != "" {
+		t.Errorf("workers %+v, finished %q, image %q", n.Workers, n.Finished, n.SandboxImage)
+	}
+}
+
+func FuzzLiveRestart(f *testing.F) {
+	f.Add(testLog(f, "agent.log"))
+	f.Add(testLog(f, "job-workspace-full.log") + pause + testLog(f, "job-killed.log"))
+	book := testBook(f)
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.Contains(text, "{\"") {
+			t.Skip("a restart drops a line that JSON entries have only begun")
+		}
+		ids := func(restart bool) (list []string) {
+			for _, finding := range liveRun(book, text, restart).Findings {
+				list = append(list, finding.ID)
+			}
+			return list
+		}
+		if diff := cmp.Diff(ids(false), ids(true)); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
