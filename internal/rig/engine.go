@@ -90,7 +90,7 @@ func NewEngine(ctx context.Context, o EngineOptions) (*Engine, error) {
 	if o.Dir != "" {
 		dockerRoot = filepath.Join(o.Dir, "docker")
 	}
-	scratch, err := newScratch(engineSweep, dockerRoot)
+	scratch, err := newScratch(os.TempDir(), engineSweep, dockerRoot)
 	if err != nil {
 		return nil, err
 	}

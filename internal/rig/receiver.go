@@ -30,15 +30,18 @@ type Event struct {
 
 // Incident holds the fields of the daemon's incidents that outside checks rely on.
 type Incident struct {
-	ID         string        `json:"id"`
-	Host       string        `json:"host"`
-	Cause      string        `json:"cause"`
-	Area       string        `json:"area"`
-	Blame      string        `json:"blame"`
-	Verdict    string        `json:"verdict"`
-	Summary    string        `json:"summary"`
-	Jobs       []IncidentJob `json:"jobs"`
-	FreedBytes int64         `json:"freed_bytes"`
+	ID         string           `json:"id"`
+	Host       string           `json:"host"`
+	Cause      string           `json:"cause"`
+	Area       string           `json:"area"`
+	Blame      string           `json:"blame"`
+	Verdict    string           `json:"verdict"`
+	Summary    string           `json:"summary"`
+	Reason     string           `json:"reason"`
+	Next       string           `json:"next"`
+	Jobs       []IncidentJob    `json:"jobs"`
+	Actions    []IncidentAction `json:"actions"`
+	FreedBytes int64            `json:"freed_bytes"`
 }
 
 // IncidentJob is a job that an Incident hit.
@@ -46,6 +49,16 @@ type IncidentJob struct {
 	Crate     string `json:"crate"`
 	Toolchain string `json:"toolchain"`
 	Worker    string `json:"worker"`
+	Blame     string `json:"blame"`
+	Verdict   string `json:"verdict"`
+}
+
+// IncidentAction is something that the daemon did about an Incident.
+type IncidentAction struct {
+	Kind  string `json:"kind"`
+	What  string `json:"what"`
+	Why   string `json:"why"`
+	Bytes int64  `json:"bytes"`
 }
 
 // Receiver is a webhook receiver on loopback. It is safe for concurrent use.

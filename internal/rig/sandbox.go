@@ -144,7 +144,11 @@ func (j *job) create(ctx context.Context, flags, line []string) (string, *failur
 	for _, m := range mounts {
 		args = append(args, "-v", m)
 	}
-	args = append(args, "-m", strconv.FormatInt(j.MemoryLimit, 10), "--network", "none")
+	network := "none"
+	if j.ShareNetwork {
+		network = "host"
+	}
+	args = append(args, "-m", strconv.FormatInt(j.MemoryLimit, 10), "--network", network)
 	id, f := j.docker(ctx, StageSandbox, false, slices.Concat(args, flags, []string{j.Image}, line)...)
 	return id, f.prefixed("sandbox container could not be created: ")
 }

@@ -43,14 +43,18 @@ type Scratch struct {
 }
 
 // NewScratch makes an empty Scratch.
-func NewScratch() (*Scratch, error) { return newScratch("") }
+func NewScratch() (*Scratch, error) { return NewScratchIn(os.TempDir()) }
+
+// NewScratchIn is NewScratch in parent, or in /tmp if that is missing or its
+// path is long.
+func NewScratchIn(parent string) (*Scratch, error) { return newScratch(parent, "") }
 
 // newScratch runs script, with the folder as $1 and args after it, before the
 // folder is removed.
-func newScratch(script string, args ...string) (*Scratch, error) {
+func newScratch(parent, script string, args ...string) (*Scratch, error) {
 	// A socket's path is limited to 108 bytes.
 	const longestBase = 30
-	base, err := filepath.EvalSymlinks(os.TempDir())
+	base, err := filepath.EvalSymlinks(parent)
 	if err != nil || len(base) > longestBase {
 		base = "/tmp"
 	}

@@ -57,6 +57,9 @@ type WorkerOptions struct {
 	Image string
 	// MemoryLimit is theirs too. It defaults to 256 MiB.
 	MemoryLimit int64
+	// ShareNetwork puts them in the engine's network namespace, which leads
+	// nowhere either, and saves a third of a container's cost in CPU.
+	ShareNetwork bool
 
 	// JobLog, if set, gets the lines of each job's log as they come.
 	JobLog io.Writer

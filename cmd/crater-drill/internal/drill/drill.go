@@ -1,0 +1,143 @@
+// Package drill runs one workload under several clean-up policies on a crater
+// host in miniature, and counts what each costs. The truth comes from the
+// workload and from exit codes. The daemon is seen only through its binary.
+package drill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+)
+
+// scale is how many times faster than a real host's every policy's clock runs.
+const scale = 300
+
+func scaled(d time.Duration) time.Duration { return d / scale }
+
+// The scenarios.
+const (
+	BothDisks     = "both"
+	WorkspaceOnly = "workspace"
+	BootOnly      = "boot"
+	WithFaults    = "faults"
+)
+
+// A tight disk holds about half of what a workload writes; a roomy one never fills.
+const (
+	tightDisk = 128 * rig.MiB
+	roomyDisk = rig.GiB
+)
+
+type scenario struct {
+	name            string
+	workspace, boot int64
+	faults          bool
+}
+
+var scenarios = []scenario{
+	{name: BothDisks, workspace: tightDisk, boot: tightDisk},
+	{name: WorkspaceOnly, workspace: tightDisk, boot: roomyDisk},
+	{name: BootOnly, workspace: roomyDisk, boot: tightDisk},
+	{name: WithFaults, workspace: tightDisk, boot: tightDisk, faults: true},
+}
+
+// Scenarios lists the scenarios' names, in the order of the report.
+func Scenarios() []string {
+	var names []string
+	for _, s := range scenarios {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// Options says what to run.
+type Options struct {
+	Seeds     int
+	FirstSeed uint64
+	Scenarios []string
+	Policies  []string
+	// Sidecar is the daemon's binary.
+	Sidecar string
+	// Keep, if set, is a folder for each run's logs.
+	Keep string
+	// Progress gets a line for each run.
+	Progress io.Writer
+}
+
+// Validate says how to fix options that describe no drill.
+func (o Options) Validate() error {
+	known := func(kind string, names, all []string) error {
+		for _, name := range names {
+			if !slices.Contains(all, name) {
+				return fmt.Errorf("%q is not a %s: choose from %s", name, kind, strings.Join(all, ", "))
+			}
+		}
+		return nil
+	}
+	if err := errors.Join(known("scenario", o.Scenarios, Scenarios()), known("policy", o.Policies, Policies())); err != nil {
+		return err
+	}
+	if o.Seeds < 1 {
+		return errors.New("--seeds must be at least 1")
+	}
+	if len(o.trials(0)) == 0 {
+		return fmt.Errorf("nothing to run: name a scenario and a policy; %s runs only under %s", WithFaults, Sidecar)
+	}
+	return nil
+}
+
+type trial struct {
+	scenario scenario
+	policy   string
+}
+
+// trials lists one seed's runs. The order of the policies turns with the seed,
+// so that none always runs on a colder or busier machine.
+func (o Options) trials(turn int) []trial {
+	var trials []trial
+	all := Policies()
+	for _, s := range scenarios {
+		for i := range all {
+			policy := all[(i+turn)%len(all)]
+			if slices.Contains(o.Scenarios, s.name) && slices.Contains(o.Policies, policy) && (!s.faults || policy == Sidecar) {
+				trials = append(trials, trial{s, policy})
+			}
+		}
+	}
+	return trials
+}
+
+// Do runs the drill, one run at a time.
+func Do(ctx context.Context, o Options) ([]Run, error) {
+	if err := errors.Join(rig.NeedRoot(), rig.NeedCargo()); err != nil {
+		return nil, err
+	}
+	var runs []Run
+	total := o.Seeds * len(o.trials(0))
+	for i := range o.Seeds {
+		w, err := publish(ctx, design(o.FirstSeed+uint64(i)))
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range o.trials(i) {
+			run, err := o.run(ctx, w, t)
+			if err != nil {
+				return nil, errors.Join(fmt.Errorf("%s: %w", run.name(), err), w.upstream.Close())
+			}
+			runs = append(runs, run)
+			row := Sum([]Run{run})[0]
+			fmt.Fprintf(o.Progress, "[%d/%d] %s: %d jobs, %d lost, %d broken, %.0f s\n",
+				len(runs), total, run.name(), row.Jobs, row.Lost, row.Broken, row.Seconds)
+		}
+		if err := w.upstream.Close(); err != nil {
+			return nil, err
+		}
+	}
+	return runs, nil
+}

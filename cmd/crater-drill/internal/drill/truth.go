@@ -1,0 +1,82 @@
+package drill
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+)
+
+// outcome is what became of a job.
+type outcome string
+
+const (
+	// good is the result that the crate deserves, even if that is a failure.
+	good outcome = "good"
+	// lost is a failure by a full disk.
+	lost outcome = "lost"
+	// broken is a failure by a clean-up: any that nothing else explains.
+	broken outcome = "broken"
+	// interrupted is a failure while the drill itself had dockerd down.
+	interrupted outcome = "interrupted"
+)
+
+// fullBelow is the free space under which a disk counts as full between samples.
+const fullBelow = rig.MiB
+
+// The workload's crates print none of these words, so they can be trusted here.
+var (
+	saysFull = []string{"no space left on device", "out of diskspace", "disk is full"}
+	// What a write cut short leaves behind, to fail jobs after space is back.
+	saysCutShort = []string{"unexpected eof", "unexpected end of file", "failed to unpack", "failed to iterate over archive", "corrupt", "invalid gzip header"}
+	// What a sandboxed cargo says when a dependency was taken from under it.
+	saysEvicted  = []string{"offline mode", "--frozen was specified", "read-only file system"}
+	saysVanished = append([]string{"no such file or directory", "no such container", "no such image"}, saysEvicted...)
+)
+
+func mentions(log string, phrases []string) bool {
+	log = strings.ToLower(log)
+	return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(log, p) })
+}
+
+// deserved reports whether the job ended as its crate was written to.
+func (j job) deserved() bool {
+	switch j.flaw {
+	case rig.CompileError:
+		return j.Failed == rig.StageBuild && strings.Contains(j.Output, "error[E0308]")
+	case rig.MemoryHog:
+		return j.Failed == rig.StageBuild && (j.OOM || strings.Contains(j.Output, "SIGKILL"))
+	default:
+		return j.OK()
+	}
+}
+
+// wasFull reports whether either disk was seen full within s.
+func (r *Run) wasFull(s span) bool {
+	return slices.ContainsFunc(r.samples, func(m sample) bool {
+		return m.at >= s.from && m.at <= s.to && min(m.work.Free, m.boot.Free) < fullBelow
+	})
+}
+
+func (r *Run) outcomeOf(j job) outcome {
+	switch {
+	case j.deserved():
+		return good
+	case mentions(j.Output, saysFull):
+		return lost
+	case j.during.overlaps(r.outage) && !mentions(j.Output, saysEvicted):
+		return interrupted
+	case mentions(j.Output, saysCutShort) && r.wasFull(span{0, j.during.to}):
+		return lost
+	case r.wasFull(j.during) && (r.policy == None || !mentions(j.Output, saysVanished)):
+		return lost
+	default:
+		return broken
+	}
+}
+
+func (r *Run) judge() {
+	for i, j := range r.jobs {
+		r.jobs[i].outcome = r.outcomeOf(j)
+	}
+}
