@@ -28,6 +28,7 @@ const (
 // The kinds on any disk.
 const (
 	Reserve Kind = "reserve"
+	Folder  Kind = "folder"  // only ever kept
 	Command Kind = "command" // the operator's command for a stuck disk
 )
 

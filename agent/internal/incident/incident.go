@@ -3,8 +3,10 @@
 package incident
 
 import (
+	"crypto/rand"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -17,6 +19,8 @@ const (
 	DiskPressure watcher.Cause = "disk-pressure"
 	// Blind is a spell in which a log or the workspace could not be read.
 	Blind watcher.Cause = "blind"
+	// ByHand is the record of a prune that an operator ran.
+	ByHand watcher.Cause = "by-hand"
 	// Test is the alert that doctor sends on request.
 	Test watcher.Cause = "test"
 )
@@ -30,6 +34,13 @@ const (
 	Unconfirmed Verdict = "unconfirmed"
 	Refuted     Verdict = "refuted"
 )
+
+var verdicts = []Verdict{Refuted, Unconfirmed, Confirmed}
+
+// Stronger reports whether v goes further than other toward a real fault.
+func (v Verdict) Stronger(other Verdict) bool {
+	return slices.Index(verdicts, v) > slices.Index(verdicts, other)
+}
 
 // Severity says who needs to hear of an incident. It never falls.
 type Severity string
@@ -79,8 +90,12 @@ const (
 	DockerEngine   Resource = "docker"
 	Containerd     Resource = "containerd"
 	CargoCache     Resource = "cargo-cache"
+	Workspace      Resource = "workspace" // the folder, as opposed to its disk
 	Logs           Resource = "logs"
 )
+
+// Name is the resource as a sentence calls it.
+func (r Resource) Name() string { return strings.ReplaceAll(string(r), "-", " ") }
 
 // Incident is one fault on one resource, from onset to recovery, however many
 // jobs it hits. Any of its text may quote a log or a file name, and so is
@@ -130,6 +145,11 @@ type Incident struct {
 	// Largest says what fills the disk, and Kept what a prune had to leave.
 	Largest []Usage `json:"largest,omitempty"`
 	Kept    []Kept  `json:"kept,omitempty"`
+}
+
+// NewID returns an ID that sorts by time and is unique across a fleet.
+func NewID(now time.Time) string {
+	return now.UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])
 }
 
 // Reading is one probe's reading, as evidence.

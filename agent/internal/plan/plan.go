@@ -82,8 +82,25 @@ func TimeToFull(history []probes.Reading[probes.Disk]) time.Duration {
 	}
 	middle := (start + last) / 2
 	rate := min(fillRate(history[start], history[middle]), fillRate(history[middle], history[last]))
-	seconds := (1 - history[last].Value.Used()) / rate
-	if rate <= 0 || seconds > 365*24*3600 {
+	return extend(history[last].Value, rate)
+}
+
+// Outlook is the time to full at the mean rate of the whole history. It is for
+// people, to whom the last few seconds say little.
+func Outlook(history []probes.Reading[probes.Disk]) time.Duration {
+	if len(history) < 2 {
+		return Never
+	}
+	first, last := history[0], history[len(history)-1]
+	if !first.OK() || !last.OK() || last.At.Sub(first.At) < 2*trendWindow {
+		return Never
+	}
+	return extend(last.Value, fillRate(first, last))
+}
+
+func extend(d probes.Disk, rate float64) time.Duration {
+	seconds := (1 - d.Used()) / rate
+	if rate <= 0 || seconds > 30*24*3600 {
 		return Never
 	}
 	return time.Duration(seconds * float64(time.Second))
@@ -132,29 +149,26 @@ func SampleEvery(d probes.Disk, toFull time.Duration) time.Duration {
 	const fastWriter = 1 << 30 // bytes a second
 	headroom := time.Duration(min(float64(d.FreeBytes)/fastWriter, 3600) * float64(time.Second))
 	byShare := time.Duration((1 - d.Used()) * 4 * float64(SlowestSample))
-	return min(max(min(headroom, byShare, toFull/10), FastestSample), SlowestSample)
+	// A disk that is merely small does not earn the fastest pace.
+	return min(max(min(max(headroom, 3*FastestSample), byShare, toFull/10), FastestSample), SlowestSample)
 }
 
 // Worthwhile reports whether removing every warm cache, for the given gain,
-// would matter: it gets the disk under the high mark, frees a twentieth of
-// it, or at least doubles the room on one that is nearly full.
+// would matter: it reaches the low mark, gets the disk clear of the high mark,
+// frees a twentieth of it, or doubles the room on one that is nearly full.
 func Worthwhile(d probes.Disk, levels Levels, bytes, inodes uint64) bool {
 	after := d
 	after.FreeBytes = min(d.FreeBytes+bytes, d.TotalBytes)
 	after.FreeInodes = min(d.FreeInodes+inodes, d.TotalInodes)
 	gain := d.Used() - after.Used()
-	return after.Used() < levels.High || gain >= 0.05 || (gain >= 0.01 && gain >= 1-d.Used())
+	return after.Used() <= levels.Low || gain >= 0.05 ||
+		(gain >= 0.02 && after.Used() < levels.High) || (gain >= 0.005 && gain >= 1-d.Used())
 }
 
 // Retry is the wait before another prune, after the given number in a row
-// could not reach the mark. A disk near full is tried often, since every job
-// that ends releases what it pinned.
-func Retry(misses int, urgent bool) time.Duration {
-	wait := 250 * time.Millisecond << min(misses, 8)
-	if urgent {
-		return min(wait, time.Second)
-	}
-	return min(wait, time.Minute)
+// could not reach the mark.
+func Retry(misses int) time.Duration {
+	return min(250*time.Millisecond<<min(misses, 8), 30*time.Second)
 }
 
 // ReserveSize caps a configured reserve at 5% of the disk.

@@ -75,6 +75,9 @@ func (p *Pass) Did(action incident.Action) {
 	}
 }
 
+// Sum adds up the sizes of all actions.
+func (p *Pass) Sum() (bytes, inodes uint64) { return p.bytes, p.inodes }
+
 // Keep records that one thing was left alone. Things of one kind that share
 // a reason are counted together; bytes is 0 when it was not measured.
 func (p *Pass) Keep(kind incident.Kind, what, why string, bytes uint64) {
@@ -86,6 +89,15 @@ func (p *Pass) Keep(kind incident.Kind, what, why string, bytes uint64) {
 		}
 	}
 	p.Kept = append(p.Kept, incident.Kept{Kind: kind, What: what, Count: 1, Why: why, Bytes: bytes})
+}
+
+// Weigh adds bytes, measured later, to things that were kept.
+func (p *Pass) Weigh(kind incident.Kind, why string, bytes uint64) {
+	for i := range p.Kept {
+		if k := &p.Kept[i]; k.Kind == kind && k.Why == why {
+			k.Bytes += bytes
+		}
+	}
 }
 
 // Spare gives back the filesystem's reserves, for a step that failed for lack

@@ -15,6 +15,9 @@ import (
 // root and of containerd's. Crater's purge does not reach it.
 const Folder = ".crater-sidecar"
 
+// TrashFolder, in the workspace's Folder, holds entries on their way out.
+const TrashFolder = "trash"
+
 // reserveFiles is how many inodes a reserve holds back beside its bytes.
 const reserveFiles = 16
 
@@ -107,4 +110,15 @@ func (r Reserve) Release() error {
 		}
 	}
 	return nil
+}
+
+// Remove is Release, and also takes away the daemon's folders if they are empty.
+func (r Reserve) Remove() error {
+	err := r.Release()
+	if dir, openErr := r.open(); openErr == nil {
+		_ = unix.Unlinkat(dir, TrashFolder, unix.AT_REMOVEDIR)
+		unix.Close(dir)
+		_ = unix.Rmdir(filepath.Dir(r.Path))
+	}
+	return err
 }

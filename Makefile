@@ -1,0 +1,36 @@
+# Needs Go, make and git. Tests that lack root or a program skip and say why.
+
+VERSION ?= 0.1.0
+GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
+GOLANGCI_LINT = bin/tools/golangci-lint-v2.15.0/golangci-lint
+
+.PHONY: build demo test lint bench drill package clean
+
+build:
+	$(GO_BUILD) -o bin/crater-sidecar ./cmd/crater-sidecar
+
+demo: build
+	go run ./cmd/crater-drill demo --sidecar bin/crater-sidecar
+
+test:
+	go test -p 2 -timeout 40m ./...
+
+lint: $(GOLANGCI_LINT)
+	go vet -tags bench ./...
+	$(GOLANGCI_LINT) run --build-tags bench ./...
+
+bench:
+	go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 60m ./bench
+
+drill: build
+	go run ./cmd/crater-drill run --sidecar bin/crater-sidecar $(DRILL_FLAGS)
+
+package:
+	VERSION=$(VERSION) systemd/package/build.sh dist
+
+clean:
+	rm -rf bin dist
+
+# Tools are pinned here, and kept out of go.mod.
+$(GOLANGCI_LINT):
+	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

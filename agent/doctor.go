@@ -1,0 +1,315 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/verdict"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// Grade is how a check went.
+type Grade string
+
+// The grades. Only a fault keeps the daemon from protecting the host.
+const (
+	GradeOK      Grade = "ok"
+	GradeWarning Grade = "warning"
+	GradeFault   Grade = "fault"
+)
+
+// Check is one thing that Doctor looked at.
+type Check struct {
+	Name   string `json:"name"`
+	Grade  Grade  `json:"grade"`
+	Detail string `json:"detail"`
+	// Fix is set unless the grade is GradeOK.
+	Fix string `json:"fix,omitempty"`
+}
+
+// craterPurge is the share of blocks at which crater stops all its workers and
+// deletes every cache.
+const craterPurge = 0.80
+
+type doctor struct {
+	*host
+	checks []Check
+}
+
+func (d *doctor) ok(name, detail string) { d.add(name, GradeOK, detail, "") }
+
+func (d *doctor) add(name string, grade Grade, detail, fix string) {
+	d.checks = append(d.checks, Check{Name: name, Grade: grade, Detail: detail, Fix: fix})
+}
+
+// Doctor checks a host, before or after the daemon is installed. It changes
+// nothing, and sends an alert to each receiver only when asked to.
+func Doctor(ctx context.Context, cfg Config, testAlert bool) ([]Check, error) {
+	h, err := lookAtHost(ctx, cfg)
+	if errors.Is(err, ledger.ErrNewer) {
+		return []Check{{"state", GradeFault, err.Error(), "Install the newer version again, or move the ledger away."}}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer h.close()
+	d := &doctor{host: h}
+	d.process()
+	d.workspaceFolder()
+	d.disks()
+	d.engines()
+	d.agentContainer(ctx)
+	d.sources(ctx)
+	d.stateFolder()
+	d.alertReceivers(ctx, testAlert)
+	d.daemon(ctx)
+	return d.checks, nil
+}
+
+func (d *doctor) process() {
+	if os.Geteuid() == 0 {
+		d.ok("user", "root")
+	} else {
+		d.add("user", GradeWarning, "not root, so the checks below show this user's rights, not the daemon's", "Run doctor with sudo.")
+	}
+	if cargolock.SeesHost() {
+		d.ok("pid namespace", "the host's")
+	} else {
+		d.add("pid namespace", GradeFault, "not the host's, so a prune cannot wait for the host's cargo and may break a job",
+			"Run the daemon on the host, or give its container --pid=host.")
+	}
+	if kmsg, err := os.Open("/dev/kmsg"); err == nil {
+		kmsg.Close()
+		d.ok("kernel log", "readable")
+	} else {
+		d.add("kernel log", GradeWarning, err.Error()+", so kills for memory are judged without their victims' names", "Run as root, with CAP_SYSLOG.")
+	}
+}
+
+func (d *doctor) workspaceFolder() {
+	const name = "workspace"
+	path := d.cfg.Workspace.Path
+	err := workspace.Check(path)
+	if err == nil {
+		err = writable(filepath.Join(path, "cargo-home"))
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		d.add(name, GradeFault, path+" does not exist; the daemon would wait for it", "Mount it and start the agent once, or correct workspace.path.")
+	case errors.Is(err, workspace.ErrNotWorkspace):
+		d.add(name, GradeFault, err.Error(), "Start the agent once, or set workspace.path to the folder that it mounts at /workspace.")
+	case err != nil:
+		d.add(name, GradeFault, err.Error(), "Run as root, and mount the workspace read-write.")
+	default:
+		d.ok(name, path)
+		for _, part := range []string{"cargo-home", "builds", "cache"} {
+			info, err := os.Lstat(filepath.Join(path, part))
+			if disk, _ := probes.ReadDisk(filepath.Join(path, part)); err == nil && (!info.IsDir() || disk.Device != d.places[0].last().Value.Device) {
+				d.add(name, GradeWarning, part+" is a link or another filesystem, so it is never pruned", "Make it a plain folder of the workspace.")
+			}
+		}
+	}
+}
+
+func writable(path string) error {
+	if err := unix.Access(path, unix.W_OK); err != nil {
+		return &fs.PathError{Op: "write to", Path: path, Err: err}
+	}
+	return nil
+}
+
+func (d *doctor) disks() {
+	for _, f := range d.filesystems() {
+		if !f.usable {
+			continue
+		}
+		name, summary := f.resource.Name(), diskSummary(f, verdict.Fullness(f.disk))
+		switch {
+		case f.disk.Full():
+			d.add(name, GradeFault, summary, "Run `crater-sidecar prune`.")
+		case f.disk.Used() >= f.levels.High:
+			d.add(name, GradeWarning, summary+", over its high mark", "See what would go with `crater-sidecar prune --dry-run`.")
+		default:
+			d.ok(name, summary)
+		}
+		marks := fmt.Sprintf("%s: low %.0f%%, high %.0f%%", name, 100*f.levels.Low, 100*f.levels.High)
+		switch {
+		case f.holds(watcher.AreaWorkspace) && f.levels.High >= craterPurge:
+			d.add("marks", GradeFault, marks+"; at 80% crater's own purge fires first, stops every worker and deletes all caches",
+				`Set workspace.high below 80%, such as "75%".`)
+		case f.levels.Low == 0:
+			d.add("marks", GradeWarning, marks+"; the low mark asks for more free space than the disk has", "Ask for less, or give the marks as shares.")
+		default:
+			d.ok("marks", marks)
+		}
+	}
+}
+
+func (d *doctor) engines() {
+	keys := map[incident.Resource]string{incident.DockerEngine: "docker.host", incident.Containerd: "docker.containerd"}
+	for _, s := range d.services {
+		name, answer := s.resource.Name(), s.Answer.Last()
+		switch {
+		case answer.State == probes.StateDenied:
+			d.add(name, GradeFault, s.address+" is denied: "+answer.Error, "Run as root.")
+		case !answer.OK():
+			d.add(name, GradeFault, fmt.Sprintf("%s is %s: %s", s.address, answer.State, answer.Error),
+				fmt.Sprintf(`Start %s, or correct %s; "none" turns it off.`, name, keys[s.resource]))
+		case !s.place.last().OK():
+			d.add(name, GradeFault, fmt.Sprintf("its data folder %q cannot be measured: %s", s.place.path, s.place.last().Error),
+				"Run as root, on the engine's own host.")
+		case answer.Value.ContainerdStore && d.cfg.Docker.Containerd == none:
+			d.add(name, GradeFault, "it keeps its images in containerd, whose disk is not watched", "Set docker.containerd to containerd's socket.")
+		default:
+			d.ok(name, fmt.Sprintf("version %s, data in %s", answer.Value.Version, s.place.path))
+		}
+	}
+}
+
+func (d *doctor) agentContainer(ctx context.Context) {
+	if d.docker == nil || !d.services[0].Answer.Last().OK() {
+		return
+	}
+	const rotate = "Start the agent with --log-opt max-size=100m --log-opt max-file=3."
+	name := d.cfg.Docker.Agent
+	agent := agentDetails(ctx, d.cfg.Docker.Host, name)
+	if !agent.Running {
+		d.add("agent", GradeWarning, "no container named "+name+" is running", "Start the agent, or correct docker.agent.")
+		return
+	}
+	d.ok("agent", name+" is running")
+	switch {
+	case agent.LogPath == "":
+		d.ok("agent's log", "it is bounded, or not a json-file")
+	case d.cfg.Docker.TrimLogs:
+		d.add("agent's log", GradeWarning, "it never rotates; the daemon trims it when Docker's disk passes its mark", rotate)
+	default:
+		d.add("agent's log", GradeFault, "it never rotates and docker.trim_logs is off, so it will fill Docker's disk", rotate)
+	}
+}
+
+func (d *doctor) sources(ctx context.Context) {
+	const name = "log"
+	if len(d.cfg.Logs) == 0 {
+		d.add(name, GradeWarning, "none is followed, so disks are protected and failed jobs are not recorded", "Set logs.")
+	}
+	for _, source := range d.cfg.Logs {
+		switch container, isDocker := strings.CutPrefix(source, "docker:"); {
+		case source == "-" || (isDocker && container == d.cfg.Docker.Agent): // checked with the agent
+		case isDocker:
+			if agentDetails(ctx, d.cfg.Docker.Host, container).ID == "" {
+				d.add(name, GradeWarning, source+": there is no such container; the daemon would wait for it", "Start it, or correct logs.")
+			} else {
+				d.ok(name, source)
+			}
+		case strings.HasPrefix(source, "journal:"):
+			if _, err := exec.LookPath("journalctl"); err != nil {
+				d.add(name, GradeFault, source+" needs journalctl, which is not on the PATH", "Install systemd, or follow another source.")
+			} else {
+				d.ok(name, source)
+			}
+		default:
+			d.logFiles(source)
+		}
+	}
+}
+
+func (d *doctor) logFiles(source string) {
+	matches, _ := filepath.Glob(source) // the configuration refuses a bad pattern
+	if _, err := os.Stat(source); err == nil {
+		matches = []string{source}
+	}
+	if len(matches) == 0 {
+		d.add("log", GradeWarning, source+" matches nothing yet; the daemon would wait for it", "Correct logs, if it is wrong.")
+	} else if err := unix.Access(matches[0], unix.R_OK); err != nil {
+		d.add("log", GradeFault, fmt.Sprintf("%s cannot be read: %v", matches[0], err), "Run as root.")
+	} else {
+		d.ok("log", source)
+	}
+}
+
+func (d *doctor) stateFolder() {
+	const name = "state"
+	dir := d.cfg.StateDir
+	info, err := os.Stat(dir)
+	for ; errors.Is(err, fs.ErrNotExist) && dir != "/"; info, err = os.Stat(dir) {
+		dir = filepath.Dir(dir) // the daemon makes what is missing
+	}
+	if err == nil && !info.IsDir() {
+		err = fmt.Errorf("%s is not a folder", dir)
+	}
+	if err == nil {
+		err = writable(dir)
+	}
+	if err != nil {
+		d.add(name, GradeFault, err.Error()+", so nothing would be remembered", "Run as root, or correct state_dir.")
+		return
+	}
+	if reader, err := ledger.OpenReader(d.cfg.StateDir); err == nil {
+		reader.Close()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		d.add(name, GradeWarning, err.Error(), "Start the daemon: it sets a corrupt ledger aside and begins a new one.")
+		return
+	}
+	d.ok(name, d.cfg.StateDir)
+}
+
+func (d *doctor) alertReceivers(ctx context.Context, test bool) {
+	const name = "alerts"
+	receivers, err := d.cfg.receivers()
+	switch {
+	case err != nil:
+		d.add(name, GradeFault, err.Error(), "Correct the receiver. The daemon does not start without it.")
+	case len(receivers) == 0 && test:
+		d.add(name, GradeFault, "there is no receiver to test", "Add an [[alert]] to the configuration.")
+	case len(receivers) == 0:
+		d.add(name, GradeWarning, "there is no receiver, so nobody hears of an incident", "Add an [[alert]] to the configuration.")
+	}
+	now := time.Now()
+	event := incident.Event{Type: incident.EventOpened, Timestamp: now, Data: incident.Incident{
+		ID: incident.NewID(now), Host: d.cfg.Host, Resource: incident.Logs, Cause: incident.Test, Blame: watcher.BlameNone,
+		Verdict: incident.Confirmed, Severity: incident.Info, State: incident.Open, OpenedAt: now, UpdatedAt: now,
+		Summary: "this is a test alert from `crater-sidecar doctor`", Next: "Nothing is wrong.",
+		Readings: []incident.Reading{}, Jobs: []incident.Job{}, Actions: []incident.Action{},
+	}}
+	for _, r := range receivers {
+		if !test {
+			d.ok(name, r.Name+" is configured; --test-alert tries it")
+		} else if err := alert.Send(ctx, r, event); err != nil {
+			d.add(name, GradeFault, fmt.Sprintf("%s did not take the test alert: %v", r.Name, err), "Check its url, its secret and the network.")
+		} else {
+			d.ok(name, r.Name+" took the test alert")
+		}
+	}
+}
+
+func (d *doctor) daemon(ctx context.Context) {
+	const name = "daemon"
+	switch status, err := ReadStatus(ctx, d.cfg); {
+	case errors.Is(err, ErrNotRunning):
+		d.add(name, GradeWarning, "it is not running", "Run `systemctl enable --now crater-sidecar`.")
+	case err != nil:
+		d.add(name, GradeWarning, err.Error(), "Run doctor with sudo, or read `journalctl -u crater-sidecar`.")
+	case status.DryRun:
+		d.add(name, GradeWarning, "it is in a dry run, and removes nothing", "Set dry_run = false once its incidents look right, and reload it.")
+	case status.Ledger.Error != "":
+		d.add(name, GradeWarning, "it cannot write its ledger: "+status.Ledger.Error, "Free space under state_dir. It goes on protecting the host.")
+	default:
+		d.ok(name, fmt.Sprintf("version %s is running as process %d", status.Version, status.PID))
+	}
+}

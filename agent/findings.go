@@ -1,0 +1,223 @@
+package agent
+
+import (
+	"context"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/book"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/verdict"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+const (
+	// secondLook lets the probes catch up with a finding: a fresh reading, a
+	// trial write, the engine's word of a kill.
+	secondLook = time.Second
+	// maxPending bounds the findings that wait for it.
+	maxPending = 2048
+)
+
+type pendingUpdate struct {
+	source   string
+	position watcher.Position
+	findings []watcher.Finding
+	due      time.Time
+}
+
+// queue takes the findings that accuse the host, and asks the probes to look.
+func (d *daemon) queue(ctx context.Context, now time.Time, u watcher.Update) {
+	p := pendingUpdate{source: u.Source, position: u.Position, due: now}
+	for _, f := range u.Findings {
+		switch f.Cause {
+		case watcher.CauseDiskFull, watcher.CauseOutOfMemory, watcher.CauseDocker, watcher.CauseCacheDamaged:
+			if d.logs.seen.add(f.ID) {
+				p.findings, p.due = append(p.findings, f), now.Add(secondLook)
+			}
+		}
+	}
+	if slices.ContainsFunc(p.findings, func(f watcher.Finding) bool {
+		return f.Cause == watcher.CauseDocker || (f.Cause == watcher.CauseDiskFull && f.Area != watcher.AreaWorkspace)
+	}) {
+		d.tryWrites(ctx, false)
+	}
+	l := &d.logs
+	if n := len(l.pending); n > 0 && len(p.findings) == 0 && l.pending[n-1].source == p.source {
+		if p.position != "" {
+			l.pending[n-1].position = p.position
+		}
+		return
+	}
+	l.pending = append(l.pending, p)
+	waiting := 0
+	for _, p := range l.pending {
+		waiting += 1 + len(p.findings)
+	}
+	if waiting > maxPending {
+		d.judgeDue(ctx, now, true)
+		d.flush(now, false)
+	}
+}
+
+// judgeDue rules on the findings whose second look is over, or on all.
+func (d *daemon) judgeDue(ctx context.Context, now time.Time, all bool) {
+	l := &d.logs
+	var bench *bench
+	for len(l.pending) > 0 && (all || !now.Before(l.pending[0].due)) {
+		p := l.pending[0]
+		l.pending[0], l.pending = pendingUpdate{}, l.pending[1:]
+		for _, f := range p.findings {
+			if bench == nil {
+				bench = d.convene(ctx, now)
+			}
+			d.record(now, f, bench.judge(f))
+		}
+		if p.position != "" {
+			if d.batch.Positions == nil {
+				d.batch.Positions = map[string]watcher.Position{}
+			}
+			d.batch.Positions[p.source] = p.position
+		}
+	}
+}
+
+// bench holds the readings that one step's findings are judged by.
+type bench struct {
+	disks  map[watcher.Area][]verdict.Disk
+	engine verdict.Ruling
+	kills  []probes.Kill
+	memory []probes.Reading[probes.Memory]
+}
+
+func (d *daemon) convene(ctx context.Context, now time.Time) *bench {
+	since := now.Add(-probes.History)
+	d.memory.Sample(ctx)
+	b := &bench{disks: map[watcher.Area][]verdict.Disk{}, engine: d.judgeEngine(now), kills: d.kills.Since(since), memory: d.memory.Since(since)}
+	for _, f := range d.filesystems() {
+		disk := verdict.Disk{Resource: f.resource, Path: f.path, History: f.probe.Since(since), High: f.levels.High}
+		for _, s := range d.services {
+			if s.place.last().Value.Device != f.disk.Device {
+				continue
+			}
+			for _, write := range s.Write.Since(since) {
+				if write.State == probes.StateFull {
+					disk.WriteFailed = write.Error
+				}
+			}
+		}
+		b.disks[watcher.AreaUnknown] = append(b.disks[watcher.AreaUnknown], disk)
+		for _, area := range []watcher.Area{watcher.AreaWorkspace, watcher.AreaDocker} {
+			if f.area == area || f.holds(area) {
+				b.disks[area] = append(b.disks[area], disk)
+			}
+		}
+	}
+	return b
+}
+
+func (b *bench) judge(f watcher.Finding) verdict.Ruling {
+	switch f.Cause {
+	case watcher.CauseOutOfMemory:
+		return verdict.Memory(f, b.kills, b.memory)
+	case watcher.CauseCacheDamaged:
+		return verdict.Cache()
+	case watcher.CauseDocker:
+		// An engine with no room fails in many words.
+		if r := verdict.Full(f, b.disks[watcher.AreaDocker]); r.Verdict == incident.Confirmed {
+			return r
+		}
+		return b.engine
+	}
+	if f.Area == "" {
+		f.Area = watcher.AreaUnknown
+	}
+	return verdict.Full(f, b.disks[f.Area])
+}
+
+var accusations = map[incident.Resource]struct{ summary, next string }{
+	incident.AnyDisk:       {"a log says that a disk was full", "Nothing was removed on the log's word. If this goes on, look for a quota or a disk that is not watched."},
+	incident.HostMemory:    {"a job was killed or refused memory", "Nothing is pruned for memory. If this goes on, look at what else runs on the host."},
+	incident.SandboxMemory: {"a job passed its sandbox's memory limit", "This is the crate's doing, and routine."},
+	incident.DockerEngine:  {"docker failed a job", "If this goes on, read Docker's journal."},
+	incident.Containerd:    {"containerd failed a job", "If this goes on, read containerd's journal."},
+	incident.CargoCache:    {"a job found cargo's cache damaged", "If this goes on, remove the entry that the log names while the agent is stopped."},
+}
+
+// record adds a judged job to its incident.
+func (d *daemon) record(now time.Time, f watcher.Finding, r verdict.Ruling) {
+	job := incident.Job{Job: f.Job, ID: f.ID, At: f.At, Verdict: r.Verdict, Victim: r.Victim, LimitBytes: r.LimitBytes}
+	job.Blame = r.Blame
+
+	var page *book.Page
+	disks := d.filesystems()
+	if i := slices.IndexFunc(disks, func(disk filesystem) bool { return disk.resource == r.Resource }); i >= 0 {
+		if !disks[i].holds(job.Area) {
+			job.Area = disks[i].area
+		}
+		job.Cause = watcher.CauseDiskFull
+		page = d.jobHitDisk(now, disks[i], job.Area, r)
+	} else {
+		page = d.book.Trouble(now, incident.Incident{Resource: r.Resource, Cause: f.Cause, Area: f.Area})
+		if r.Verdict.Stronger(page.Verdict) {
+			words := accusations[r.Resource]
+			page.Verdict, page.Blame, page.Reason, page.Area = r.Verdict, r.Blame, r.Reason, f.Area
+			if page.Summary, page.Next = words.summary, words.next; r.Resource == incident.HostMemory && r.Verdict == incident.Confirmed {
+				page.Summary = "the host ran out of memory"
+			}
+		}
+	}
+	for _, reading := range r.Readings {
+		page.Observe(reading)
+	}
+	page.Raise(r.Severity)
+	page.AddJob(job)
+	if f.Cause == watcher.CauseCacheDamaged {
+		d.repair.due, d.repair.afresh = true, true
+	}
+}
+
+// jobHitDisk returns the incident of a disk that the probes saw full. A job
+// can report long after the disk has recovered, and opens no new one then.
+func (d *daemon) jobHitDisk(now time.Time, f filesystem, area watcher.Area, r verdict.Ruling) *book.Page {
+	page := d.book.Latest(f.resource, now.Add(-probes.History))
+	if page == nil || page.State == incident.Open {
+		page = d.diskTrouble(now, f, "")
+		d.guardOf(f.resource).asked = plan.JobFailed
+	}
+	if page.JobCount == 0 {
+		page.Area = area
+	}
+	if page.Observe(r.Readings[0]) {
+		page.Summary = diskSummary(f, "full")
+	}
+	d.diskFull(page, r.Reason)
+	d.repair.due = true
+	return page
+}
+
+// maxRecent is more findings than any source reads again after a restart.
+const maxRecent = 20_000
+
+// recentIDs remembers the hashes of the latest findings, in two generations.
+type recentIDs struct{ young, old map[uint64]struct{} }
+
+var idSeed = maphash.MakeSeed()
+
+// add reports whether id is new.
+func (r *recentIDs) add(id string) bool {
+	hash := maphash.String(idSeed, id)
+	_, young := r.young[hash]
+	_, old := r.old[hash]
+	if young || old {
+		return false
+	}
+	if r.young == nil || len(r.young) >= maxRecent {
+		r.young, r.old = map[uint64]struct{}{}, r.young
+	}
+	r.young[hash] = struct{}{}
+	return true
+}

@@ -1,0 +1,180 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/book"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/verdict"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+const (
+	// trendSpan is the history that the fill rate is taken from.
+	trendSpan = 6 * time.Second
+	// leastPruneTime allows for the wait for cargo's lock.
+	leastPruneTime = 10 * time.Second
+	// regrowth is the share by which a disk must grow to cut a back-off short.
+	regrowth = 0.005
+)
+
+// guard is the state of one filesystem's defence.
+type guard struct {
+	sampleAt time.Time
+	toFull   time.Duration
+
+	// busy is set while a task works on the disk, and progress is when it last
+	// removed something.
+	busy     bool
+	progress time.Time
+	// asked is a reason for a prune that the latest reading does not show.
+	asked plan.Trigger
+	took  time.Duration
+	// misses counts the passes in a row that left the disk over its high mark.
+	misses  int
+	retryAt time.Time
+	leftAt  float64 // the share in use after the last pass
+	failure string  // the last pass's error
+
+	reserveAt  time.Time
+	reserveErr string
+	// overSince is when the disk last rose over its high mark, and stuckSince
+	// when pruning was found unable to cure that.
+	overSince, stuckSince time.Time
+	survey                survey
+}
+
+func (d *daemon) guardOf(resource incident.Resource) *guard {
+	if d.guards[resource] == nil {
+		d.guards[resource] = &guard{toFull: plan.Never}
+	}
+	return d.guards[resource]
+}
+
+// sampleDisks reads each disk that is due, and returns the time until the next is.
+func (d *daemon) sampleDisks(ctx context.Context) time.Duration {
+	wait := plan.SlowestSample
+	for _, p := range d.places {
+		g := d.guardOf(p.resource)
+		if p.probe == nil {
+			continue
+		}
+		// Disks that are nearly due share one wake-up.
+		if time.Until(g.sampleAt) < plan.FastestSample {
+			reading, every := p.probe.Sample(ctx), plan.SlowestSample
+			g.toFull = plan.TimeToFull(p.probe.Since(time.Now().Add(-trendSpan)))
+			if reading.OK() {
+				every = plan.SampleEvery(reading.Value, g.toFull)
+			}
+			g.sampleAt = time.Now().Add(every)
+		}
+		wait = min(wait, time.Until(g.sampleAt))
+	}
+	return wait
+}
+
+// guard acts on one filesystem's latest reading.
+func (d *daemon) guard(ctx context.Context, now time.Time, f filesystem) {
+	g := d.guardOf(f.resource)
+	if !f.usable && d.book.Open(f.resource) == nil && !f.disk.Full() {
+		return // the marks of a workspace do not apply to some other folder
+	}
+	trigger := plan.Start(f.disk, f.levels, g.toFull, max(2*g.took, leastPruneTime))
+	if trigger == plan.NoTrigger && f.disk.Used() > f.levels.Low {
+		trigger = g.asked
+	}
+	if trigger != plan.OverMark {
+		g.overSince, g.misses = time.Time{}, 0
+	} else if g.overSince.IsZero() {
+		g.overSince = now
+	}
+
+	page := d.book.Open(f.resource)
+	if trigger != plan.NoTrigger || f.disk.Full() {
+		page = d.diskTrouble(now, f, string(trigger))
+	} else {
+		g.asked = plan.NoTrigger
+	}
+	if page != nil {
+		d.observeDisk(page, f)
+		d.checkStuck(ctx, now, f, page)
+		d.explain(ctx, now, f, page)
+		if (g.busy && !g.progress.IsZero()) || g.survey.running {
+			d.diskTrouble(now, f, "")
+		}
+		page.Await = (g.busy && page.FreedBytes == 0) || g.survey.running
+	}
+
+	switch {
+	case g.busy:
+		if f.disk.Full() && page != nil && !d.cfg.DryRun {
+			d.spare(f, page) // the task may be waiting for cargo's lock
+		}
+	case trigger != plan.NoTrigger && f.usable && d.pruneDue(now, f):
+		d.startPrune(ctx, now, f, page, trigger)
+	case trigger == plan.NoTrigger:
+		d.keepReserve(ctx, now, f)
+	}
+	if f.holds(watcher.AreaWorkspace) && !g.busy {
+		d.stepRepair(ctx, now, f)
+	}
+}
+
+// pruneDue reports that the back-off is over, or is cut short. A disk that is
+// near full is tried often, since each job that ends releases what it pinned.
+func (d *daemon) pruneDue(now time.Time, f filesystem) bool {
+	g := d.guardOf(f.resource)
+	if f.last().At.Before(g.progress) {
+		return false // the reading is from before the last pass ended
+	}
+	if rested := now.Sub(g.progress); !d.cfg.DryRun && rested > g.took {
+		if f.disk.Used() >= g.leftAt+regrowth || (d.pressed(f) && rested > plan.Retry(0)) {
+			return true
+		}
+	}
+	return !now.Before(g.retryAt)
+}
+
+// pressed reports a disk so full that new jobs would fail on it.
+func (d *daemon) pressed(f filesystem) bool {
+	return plan.PressureOn(f.disk, f.levels, d.hold.On()) != plan.Roomy
+}
+
+// diskTrouble returns the disk's open incident, and opens one if need be.
+func (d *daemon) diskTrouble(now time.Time, f filesystem, reason string) *book.Page {
+	return d.book.Trouble(now, incident.Incident{
+		Resource: f.resource, Cause: incident.DiskPressure, Area: f.area, Blame: watcher.BlameHost,
+		Verdict: incident.Confirmed, Severity: incident.Info, Reason: reason, DryRun: d.cfg.DryRun,
+	})
+}
+
+// observeDisk adds the latest reading to an incident. A disk that refuses
+// writes is full whether or not a job says so: Docker's loses the very lines
+// that would.
+func (d *daemon) observeDisk(page *book.Page, f filesystem) {
+	if page.Observe(verdict.DiskReading(f.resource, f.path, f.last())) {
+		page.Summary = diskSummary(f, verdict.Fullness(f.disk))
+		page.Touch()
+	}
+	if f.disk.Full() {
+		d.diskFull(page, "the probe found no room left")
+	}
+}
+
+func (d *daemon) diskFull(page *book.Page, reason string) {
+	if page.Cause != watcher.CauseDiskFull {
+		page.Cause, page.Reason = watcher.CauseDiskFull, reason
+		page.Raise(incident.Warning)
+		page.Touch()
+		d.repair.due = true
+	}
+}
+
+func diskSummary(f filesystem, fullness string) string {
+	return fmt.Sprintf("%s (%s, %s) is %s", f.resource.Name(), f.path, humanize.IBytes(f.disk.TotalBytes), fullness)
+}

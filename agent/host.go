@@ -1,0 +1,254 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// The keys of what the ledger remembers for the daemon.
+const (
+	bookKey       = "book"
+	dockerKey     = "docker"
+	rootKeyPrefix = "root/" // then the resource
+)
+
+// host is the probes and pruners of one machine, as every command that looks
+// at it needs them.
+type host struct {
+	cfg       Config
+	workspace *workspace.Workspace
+	docker    *docker.Pruner // nil without an engine
+	services  []*service
+	// places starts with the workspace.
+	places []*place
+}
+
+// service is Docker or containerd.
+type service struct {
+	*probes.Service
+	resource incident.Resource
+	address  string
+	place    *place
+}
+
+// place is a folder whose filesystem is watched.
+type place struct {
+	resource incident.Resource
+	area     watcher.Area
+	// path and probe are unset until an engine has said where its data is.
+	path  string
+	probe *probes.Probe[probes.Disk]
+	// usable is false for a workspace that is missing or is something else.
+	// Nothing is then written or removed there.
+	usable bool
+}
+
+func (p *place) moveTo(path string) {
+	if path != "" && path != p.path {
+		p.path, p.probe = path, probes.NewDisk(path)
+	}
+}
+
+func (p *place) last() probes.Reading[probes.Disk] {
+	if p.probe == nil {
+		return probes.Reading[probes.Disk]{}
+	}
+	return p.probe.Last()
+}
+
+// newHost connects to nothing yet. remembered gives what the ledger stored.
+func newHost(cfg Config, remembered func(key string) []byte) (*host, error) {
+	h := &host{cfg: cfg, workspace: workspace.New(cfg.Workspace.Path, cfg.Workspace.MinAge.Duration)}
+	h.places = []*place{{resource: incident.WorkspaceDisk, area: watcher.AreaWorkspace}}
+	h.places[0].moveTo(cfg.Workspace.Path)
+
+	add := func(resource, disk incident.Resource, address string, connect func(string) (*probes.Service, error)) error {
+		if address == none {
+			return nil
+		}
+		probe, err := connect(address)
+		if err != nil {
+			return err
+		}
+		// An engine that died of a full disk can no longer say which it was.
+		p := &place{resource: disk, area: watcher.AreaDocker, usable: true}
+		s := &service{Service: probe, resource: resource, address: address, place: p}
+		p.moveTo(string(remembered(s.rootKey())))
+		h.places, h.services = append(h.places, p), append(h.services, s)
+		return nil
+	}
+	err := errors.Join(
+		add(incident.DockerEngine, incident.DockerDisk, cfg.Docker.Host, probes.NewDocker),
+		add(incident.Containerd, incident.ContainerdDisk, cfg.Docker.Containerd, probes.NewContainerd),
+	)
+	if err == nil && cfg.Docker.Host != none {
+		h.docker, err = docker.New(cfg.Docker.Host, cfg.dockerOptions(), remembered(dockerKey))
+	}
+	if err != nil {
+		h.close()
+		return nil, err
+	}
+	return h, nil
+}
+
+func (s *service) rootKey() string { return rootKeyPrefix + s.address }
+
+func (c Config) dockerOptions() docker.Options {
+	d := c.Docker
+	opts := docker.Options{
+		Workspace: c.Workspace.Path, Agent: d.Agent, Images: d.Images, Keep: d.Keep, SandboxImages: d.SandboxImages,
+		MinAge: d.MinAge.Duration, TrimLogs: d.TrimLogs, LogLimit: d.LogLimit.bytes,
+		TailDir: filepath.Join(c.StateDir, "log-tails"),
+	}
+	if d.Containerd != none {
+		opts.Containerd = d.Containerd
+	}
+	if workspace.Check(c.Workspace.Path) == nil {
+		opts.TailDir = filepath.Join(c.Workspace.Path, prune.Folder, "log-tails")
+	}
+	return opts
+}
+
+// dockerHost is the engine's address, or empty for none.
+func (c Config) dockerHost() string {
+	if c.Docker.Host == none {
+		return ""
+	}
+	return c.Docker.Host
+}
+
+func (h *host) close() {
+	for _, s := range h.services {
+		s.Close()
+	}
+	if h.docker != nil {
+		h.docker.Close()
+	}
+}
+
+// look takes one reading of everything, for a command that runs once.
+func (h *host) look(ctx context.Context) {
+	for _, s := range h.services {
+		s.place.moveTo(s.Answer.Sample(ctx).Value.Root)
+	}
+	for _, p := range h.places {
+		if p.probe != nil {
+			p.probe.Sample(ctx)
+		}
+	}
+	h.places[0].usable = h.places[0].last().OK() && workspace.Check(h.cfg.Workspace.Path) == nil
+}
+
+// filesystem is one disk with the places on it, as they stood at one moment.
+// The first of them names it.
+type filesystem struct {
+	place
+	members []place
+	disk    probes.Disk
+	// levels are the strictest of its members' marks.
+	levels  plan.Levels
+	reserve uint64
+}
+
+// filesystems groups the places that were last measured, which may be on one,
+// two or three disks.
+func (h *host) filesystems() []filesystem {
+	var all []filesystem
+	// A folder that is not a workspace has no say over a disk that it shares.
+	places := slices.Clone(h.places)
+	if !places[0].usable {
+		places = append(places[1:], places[0])
+	}
+	for _, p := range places {
+		reading := p.last()
+		if !reading.OK() {
+			continue
+		}
+		settings := h.cfg.Docker.diskConfig
+		if p.area == watcher.AreaWorkspace {
+			settings = h.cfg.Workspace.diskConfig
+		}
+		levels := settings.marks().On(reading.Value)
+		reserve := plan.ReserveSize(reading.Value, settings.Reserve.bytes)
+		i := slices.IndexFunc(all, func(f filesystem) bool { return f.disk.Device == reading.Value.Device })
+		if i < 0 {
+			all = append(all, filesystem{place: *p, members: []place{*p}, disk: reading.Value, levels: levels, reserve: reserve})
+		} else if f := &all[i]; p.usable {
+			f.members, f.reserve = append(f.members, *p), max(f.reserve, reserve)
+			f.levels = plan.Levels{Low: min(f.levels.Low, levels.Low), High: min(f.levels.High, levels.High), Hold: min(f.levels.Hold, levels.Hold)}
+		}
+	}
+	return all
+}
+
+// holds reports whether a usable place of the given area is on f.
+func (f filesystem) holds(area watcher.Area) bool {
+	return slices.ContainsFunc(f.members, func(p place) bool { return p.area == area && p.usable })
+}
+
+// reserves starts with the one that is kept filled. The others can remain from
+// a time when the places were on different disks.
+func (f filesystem) reserves() []prune.Reserve {
+	var reserves []prune.Reserve
+	for _, p := range f.members {
+		if p.usable {
+			reserves = append(reserves, prune.ReserveIn(p.path))
+		}
+	}
+	return reserves
+}
+
+// outcome is what one pass did to one filesystem.
+type outcome struct {
+	before, after probes.Disk
+	// freed is the rise in free space, or the size of what went where that is
+	// more, as jobs wrote meanwhile.
+	freedBytes, freedInodes uint64
+	totals                  []incident.Total
+	kept                    []incident.Kept
+	err                     error
+}
+
+// prune runs one pass over f. Docker goes first on a shared disk: what it
+// removes is of no use to any job. It reads nothing of h that changes.
+func (h *host) prune(ctx context.Context, f filesystem, pass *prune.Pass) outcome {
+	before, err := pass.Disk()
+	if err != nil {
+		return outcome{err: err}
+	}
+	if before.Full() {
+		pass.Spare()
+	}
+	var errs []error
+	if f.holds(watcher.AreaDocker) && h.docker != nil {
+		errs = append(errs, h.docker.Prune(ctx, pass))
+	}
+	if f.holds(watcher.AreaWorkspace) {
+		errs = append(errs, h.workspace.Prune(ctx, pass))
+	}
+	return finish(pass, before, errors.Join(errs...))
+}
+
+func finish(pass *prune.Pass, before probes.Disk, err error) outcome {
+	o := outcome{before: before, totals: pass.Totals, kept: pass.Kept}
+	o.after, o.err = pass.Disk()
+	o.err = cmp.Or(err, o.err)
+	slices.SortStableFunc(o.kept, func(a, b incident.Kept) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	if len(o.totals) > 0 && !pass.DryRun {
+		bytes, inodes := pass.Sum()
+		o.freedBytes = max(o.after.FreeBytes-min(before.FreeBytes, o.after.FreeBytes), bytes)
+		o.freedInodes = max(o.after.FreeInodes-min(before.FreeInodes, o.after.FreeInodes), inodes)
+	}
+	return o
+}

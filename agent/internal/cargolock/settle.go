@@ -1,0 +1,160 @@
+package cargolock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+// ErrBusy reports a cargo that may be using entries which no lockfile lists.
+var ErrBusy = errors.New("a cargo on the host is still at work")
+
+// settleLimit bounds the wait for cargo, during which no job can fetch.
+const settleLimit = 3 * time.Second
+
+// Settle makes every job's lockfile true, for a caller that holds the lock.
+//
+// Cargo lets go of the lock between resolving and downloading, and writes the
+// refreshed lockfile in that gap. So Settle waits until every cargo of this
+// home has exited or is queued on the lock. It also takes the mutate lock,
+// which a build outside any sandbox holds. That one comes second and is only
+// tried, so no order of locking can deadlock.
+func (l *Lock) Settle(ctx context.Context) (release func(), err error) {
+	deadline := time.Now().Add(settleLimit)
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		if release, err = l.trySettle(); !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
+			return release, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (l *Lock) trySettle() (release func(), err error) {
+	cargos, err := l.cargos()
+	if err != nil {
+		return nil, fmt.Errorf("list processes: %w", err)
+	}
+	if len(cargos) > 0 {
+		queued, err := l.Queued()
+		if err != nil {
+			return nil, err
+		}
+		for _, pid := range cargos {
+			if !slices.Contains(queued, pid) {
+				return nil, fmt.Errorf("%w (process %d)", ErrBusy, pid)
+			}
+		}
+	}
+	file, err := openLock(filepath.Join(l.home, mutateLock))
+	if errors.Is(err, fs.ErrNotExist) {
+		return func() {}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err = flock(file, unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		file.Close()
+		return nil, fmt.Errorf("%w (it holds %s)", ErrBusy, mutateLock)
+	}
+	return func() { unlock(file) }, nil
+}
+
+// Queued lists the processes that wait for the download lock.
+func (l *Lock) Queued() ([]int, error) {
+	info, err := os.Stat(filepath.Join(l.home, downloadLock))
+	if err != nil {
+		return nil, err
+	}
+	locks, err := os.ReadFile("/proc/locks")
+	if err != nil {
+		return nil, err
+	}
+	// The device is not compared: on btrfs and overlayfs it differs from stat's.
+	inode := ":" + strconv.FormatUint(info.Sys().(*syscall.Stat_t).Ino, 10)
+	var pids []int
+	for line := range strings.Lines(string(locks)) {
+		// 7: -> FLOCK ADVISORY WRITE 4321 07:00:13 0 EOF
+		if f := strings.Fields(line); len(f) > 6 && f[1] == "->" && f[2] == "FLOCK" && strings.HasSuffix(f[6], inode) {
+			if pid, err := strconv.Atoi(f[5]); err == nil && pid != os.Getpid() {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	return pids, nil
+}
+
+// cargos lists the processes that could be rewriting a job's lockfile.
+func (l *Lock) cargos() ([]int, error) {
+	procs, err := procfs.AllProcs()
+	if err != nil {
+		return nil, err
+	}
+	home, err := os.Stat(l.home)
+	if err != nil {
+		return nil, err
+	}
+	var pids []int
+	for _, proc := range procs {
+		if name, _ := proc.Comm(); name == "cargo" && l.mayRewrite(proc, home) {
+			pids = append(pids, proc.PID)
+		}
+	}
+	return pids, nil
+}
+
+func (l *Lock) mayRewrite(proc procfs.Proc, home fs.FileInfo) bool {
+	args, _ := proc.CmdLine()
+	if slices.Contains(args, "--frozen") || slices.Contains(args, "--locked") {
+		return false
+	}
+	environ, err := proc.Environ()
+	if err != nil {
+		// Another user's cargo cannot write to a home that a plain user owns.
+		// For root, a process that cannot be read may be anything.
+		return errors.Is(err, fs.ErrPermission) && os.Geteuid() == 0
+	}
+	cwd, _ := proc.Cwd()
+	for _, variable := range environ {
+		path, ok := strings.CutPrefix(variable, "CARGO_HOME=")
+		if !ok {
+			continue
+		}
+		// The agent is in a container, where the home has another path.
+		base := "root"
+		if !filepath.IsAbs(path) {
+			base = "cwd"
+		}
+		path = fmt.Sprintf("/proc/%d/%s/%s", proc.PID, base, path)
+		if theirs, err := os.Stat(path); err == nil && os.SameFile(home, theirs) {
+			var mount unix.Statfs_t
+			return unix.Statfs(path, &mount) != nil || mount.Flags&unix.ST_RDONLY == 0 // a sandbox's is read-only
+		}
+	}
+	return strings.HasPrefix(cwd, filepath.Join(filepath.Dir(l.home), "builds")+"/")
+}
+
+// SeesHost reports whether this process can see every cargo on the machine:
+// it is in the first PID namespace, or in that of a whole booted system.
+func SeesHost() bool {
+	const firstNamespace = "pid:[4026531836]"
+	if own, err := os.Readlink("/proc/self/ns/pid"); err == nil && own == firstNamespace {
+		return true
+	}
+	first, _ := os.ReadFile("/proc/1/comm")
+	return string(first) == "systemd\n"
+}

@@ -1,0 +1,68 @@
+package workspace
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/prometheus/procfs"
+)
+
+// inUse returns the slots whose source some process has mounted, has open or
+// works in. Processes that cannot be read are not seen, so an empty answer
+// alone proves nothing.
+func (w *Workspace) inUse(slots []string) map[string]bool { return w.users(slots, true) }
+
+// sandboxed returns the slots whose source a container has mounted.
+func (w *Workspace) sandboxed(slots []string) map[string]bool { return w.users(slots, false) }
+
+func (w *Workspace) users(slots []string, files bool) map[string]bool {
+	if len(slots) == 0 {
+		return nil
+	}
+	used := map[string]bool{}
+	procs, err := procfs.AllProcs()
+	if err != nil {
+		for _, slot := range slots {
+			used[slot] = true
+		}
+		return used
+	}
+	// A path only suggests a slot, as each container has its own view. What the
+	// process finds at the folder decides.
+	check := func(pid int, path string, folder func(end int) string) {
+		for _, slot := range slots {
+			part := "/" + builds + "/" + slot + "/source"
+			at := strings.Index(path, part)
+			if at < 0 || used[slot] {
+				continue
+			}
+			ours, _ := os.Stat(w.source(slot))
+			theirs, err := os.Stat(fmt.Sprintf("/proc/%d/root%s", pid, folder(at+len(part))))
+			if err == nil && os.SameFile(ours, theirs) {
+				used[slot] = true
+			}
+		}
+	}
+	views := map[string]bool{}
+	for _, proc := range procs {
+		if proc.PID == os.Getpid() {
+			continue
+		}
+		if view, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", proc.PID)); err == nil && !views[view] {
+			mounts, err := proc.MountInfo()
+			views[view] = err == nil
+			for _, mount := range mounts {
+				check(proc.PID, mount.Root, func(int) string { return mount.MountPoint })
+			}
+		}
+		if files {
+			cwd, _ := proc.Cwd()
+			open, _ := proc.FileDescriptorTargets()
+			for _, path := range append(open, cwd) {
+				check(proc.PID, path, func(end int) string { return path[:end] })
+			}
+		}
+	}
+	return used
+}

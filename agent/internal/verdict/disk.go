@@ -1,0 +1,133 @@
+package verdict
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// Disk is what the probes know of one filesystem.
+type Disk struct {
+	Resource incident.Resource
+	Path     string
+	// History is oldest first.
+	History []probes.Reading[probes.Disk]
+	// High is the share in use below which the disk counts as healthy.
+	High float64
+	// WriteFailed is the error of an engine that lately could not write here
+	// for lack of space.
+	WriteFailed string
+}
+
+const (
+	// nearlyFull is so close that the write which failed would have filled it.
+	nearlyFull = 0.95
+	// swing is a rise and fall that may hide a full disk between two readings.
+	swing = 0.10
+	// sameClock is how far back a log's time is believed. One further off is
+	// from a wrong clock or a replay, and is judged by the present.
+	sameClock = 24 * time.Hour
+)
+
+// Full judges a disk-full finding against the disks of its area. One reading
+// is not enough: after a failed fetch, cargo at once removes what it wrote.
+func Full(f watcher.Finding, disks []Disk) Ruling {
+	best := Ruling{Verdict: incident.Unconfirmed, Reason: "no probe watches that disk"}
+	for i, disk := range disks {
+		if r := disk.judge(f); i == 0 || r.Verdict.Stronger(best.Verdict) {
+			best = r
+		}
+	}
+	switch best.Verdict {
+	case incident.Confirmed:
+		best.Blame, best.Severity = watcher.BlameHost, incident.Critical
+	case incident.Unconfirmed:
+		best.Resource, best.Blame, best.Severity = incident.AnyDisk, watcher.BlameHost, incident.Warning
+	default:
+		best.Resource, best.Blame, best.Severity = incident.AnyDisk, watcher.BlameUnknown, incident.Info
+	}
+	return best
+}
+
+func (d Disk) judge(f watcher.Finding) Ruling {
+	r := Ruling{Verdict: incident.Unconfirmed, Resource: d.Resource}
+	var peak, last probes.Reading[probes.Disk]
+	var fall float64
+	blind, overshot := false, false
+	for i, reading := range d.History {
+		if !reading.OK() {
+			blind = true
+			continue
+		}
+		if !peak.OK() || Fuller(reading.Value, peak.Value) {
+			peak = reading
+		}
+		if last.OK() {
+			drop := last.Value.Used() - reading.Value.Used()
+			fall = max(fall, drop)
+			// It was rising fast enough to be full by the next reading, which
+			// found the space given back.
+			overshot = overshot || (drop >= swing && i >= 2 && d.History[i-2].OK() &&
+				2*last.Value.Used()-d.History[i-2].Value.Used() >= 1)
+		}
+		last = reading
+	}
+	if !peak.OK() {
+		r.Reason = fmt.Sprintf("the %s could not be measured", d.Resource.Name())
+		return r
+	}
+	r.Readings = []incident.Reading{DiskReading(d.Resource, d.Path, peak), DiskReading(d.Resource, d.Path, last)}
+	seen := fmt.Sprintf("the %s was at most %s", d.Resource.Name(), Fullness(peak.Value))
+	early := d.History[0].At.Sub(f.At)
+	switch {
+	case peak.Value.Full() || peak.Value.Used() >= nearlyFull:
+		r.Verdict, r.Reason = incident.Confirmed, fmt.Sprintf("the probe saw the %s %s", d.Resource.Name(), Fullness(peak.Value))
+	case d.WriteFailed != "":
+		r.Verdict, r.Reason = incident.Confirmed, "a trial write failed: "+d.WriteFailed
+	case overshot:
+		r.Verdict, r.Reason = incident.Confirmed, fmt.Sprintf(
+			"the %s was filling fast enough to run out between two readings, and then gave the space back", d.Resource.Name())
+	case early > 2*time.Second && early < sameClock:
+		r.Reason = "the job failed before the oldest reading; since then " + seen
+	case blind:
+		r.Reason = seen + ", but some readings failed"
+	case peak.Value.Used() >= d.High || fall >= swing:
+		r.Reason = seen + ", and may have filled between two readings"
+	default:
+		r.Verdict, r.Reason = incident.Refuted, seen
+	}
+	return r
+}
+
+// Fuller reports whether a is a worse state of a disk than b.
+func Fuller(a, b probes.Disk) bool {
+	if a.Full() != b.Full() {
+		return a.Full()
+	}
+	return a.Used() > b.Used()
+}
+
+// Fullness words a disk's state, as in "82% full" or "out of inodes".
+func Fullness(d probes.Disk) string {
+	switch {
+	case d.InodesUsed() <= d.BytesUsed():
+		return fmt.Sprintf("%.0f%% full", 100*d.BytesUsed())
+	case d.Full():
+		return "out of inodes"
+	}
+	return fmt.Sprintf("%.0f%% full by inodes", 100*d.InodesUsed())
+}
+
+// DiskReading turns a probe's reading into evidence.
+func DiskReading(resource incident.Resource, path string, r probes.Reading[probes.Disk]) incident.Reading {
+	d := r.Value
+	return incident.Reading{
+		Resource: resource, At: r.At, State: r.State, Path: path, Detail: r.Error,
+		UsedPercent: math.Round(1000*d.Used()) / 10,
+		TotalBytes:  d.TotalBytes, FreeBytes: d.FreeBytes, TotalInodes: d.TotalInodes, FreeInodes: d.FreeInodes,
+	}
+}

@@ -1,0 +1,214 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// PruneSummary is the outcome of one pass over one filesystem.
+type PruneSummary struct {
+	At       time.Time         `json:"at"`
+	Resource incident.Resource `json:"resource"`
+	Path     string            `json:"path"`
+	// Trigger is empty when the disk needed no prune.
+	Trigger string `json:"trigger,omitempty"`
+	DryRun  bool   `json:"dry_run,omitempty"`
+	// In a dry run, AfterPercent is what the disk would be.
+	BeforePercent float64          `json:"before_percent"`
+	AfterPercent  float64          `json:"after_percent"`
+	LowPercent    float64          `json:"low_percent"`
+	HighPercent   float64          `json:"high_percent"`
+	FreedBytes    uint64           `json:"freed_bytes"`
+	FreedInodes   uint64           `json:"freed_inodes"`
+	Seconds       float64          `json:"seconds"`
+	Totals        []incident.Total `json:"totals,omitempty"`
+	Kept          []incident.Kept  `json:"kept,omitempty"`
+	// Actions lists every step of a pass by hand.
+	Actions []Action `json:"actions,omitempty"`
+	Error   string   `json:"error,omitempty"`
+}
+
+// Removed counts the things that went, or in a dry run would go.
+func (p PruneSummary) Removed() int {
+	n := 0
+	for _, t := range p.Totals {
+		n += t.Count
+	}
+	return n
+}
+
+func summarise(f filesystem, o outcome, dryRun bool) PruneSummary {
+	p := PruneSummary{
+		Resource: f.resource, Path: f.path, DryRun: dryRun,
+		BeforePercent: percent(o.before.Used()), AfterPercent: percent(o.after.Used()),
+		LowPercent: percent(f.levels.Low), HighPercent: percent(f.levels.High),
+		FreedBytes: o.freedBytes, FreedInodes: o.freedInodes, Totals: o.totals, Kept: o.kept,
+	}
+	if o.err != nil {
+		p.Error = o.err.Error()
+	}
+	return p
+}
+
+// PruneOptions says how far a pass by hand goes.
+type PruneOptions struct {
+	// All removes everything removable, whatever the marks.
+	All bool
+	// OnAction, if set, hears of each step as it is taken.
+	OnAction func(Action)
+	// Log defaults to slog's default.
+	Log *slog.Logger
+}
+
+// Prune brings each disk that is over its low mark down to it, safely beside a
+// running daemon. It does what it can: the summaries stand even with an error.
+func Prune(ctx context.Context, cfg Config, opts PruneOptions) ([]PruneSummary, error) {
+	h, err := lookAtHost(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer h.close()
+	var errs []error
+	if !h.places[0].usable {
+		errs = append(errs, fmt.Errorf("the workspace was not pruned: %w", workspace.Check(cfg.Workspace.Path)))
+	}
+	if h.docker != nil {
+		if answer := h.services[0].Answer.Last(); answer.OK() {
+			h.workspace.Log.SetAgentStart(agentDetails(ctx, cfg.Docker.Host, cfg.Docker.Agent).Started)
+		} else {
+			errs = append(errs, fmt.Errorf("docker is %s, so its disk was not pruned (--docker-host none leaves it out): %s", answer.State, answer.Error))
+			h.docker.Close()
+			h.docker = nil
+		}
+	}
+
+	var summaries []PruneSummary
+	var done []Action
+	for _, f := range h.filesystems() {
+		if !f.usable {
+			continue
+		}
+		summary := h.pruneByHand(ctx, f, opts)
+		if summary.Error != "" {
+			errs = append(errs, fmt.Errorf("%s: %s", f.resource.Name(), summary.Error))
+		}
+		summaries, done = append(summaries, summary), append(done, summary.Actions...)
+	}
+	if len(done) > 0 && !cfg.DryRun {
+		h.recordByHand(done, opts.Log)
+	}
+	return summaries, errors.Join(errs...)
+}
+
+func (h *host) pruneByHand(ctx context.Context, f filesystem, opts PruneOptions) PruneSummary {
+	var actions []Action
+	began := time.Now()
+	pass := &prune.Pass{
+		Path: f.path, Levels: f.levels, All: opts.All, DryRun: h.cfg.DryRun, Reserves: f.reserves(),
+		Record: func(action Action) {
+			if actions = append(actions, action); opts.OnAction != nil {
+				opts.OnAction(action)
+			}
+		},
+	}
+	trigger := ""
+	if !pass.Done() {
+		trigger = "asked by hand"
+	}
+	o := h.prune(ctx, f, pass)
+	// After a dry run's prune the damage is still there, and would be listed twice.
+	if f.holds(watcher.AreaWorkspace) && o.err == nil && (!pass.DryRun || len(actions) == 0) {
+		o = finish(pass, o.before, h.workspace.Repair(ctx, pass, false))
+	}
+	summary := summarise(f, o, pass.DryRun)
+	summary.At, summary.Trigger, summary.Seconds, summary.Actions = time.Now(), trigger, time.Since(began).Seconds(), actions
+	return summary
+}
+
+// recordByHand stores a pass by hand as an incident that is already resolved,
+// so that `incidents` shows every removal. A ledger that fails only warns.
+func (h *host) recordByHand(actions []Action, log *slog.Logger) {
+	if log == nil {
+		log = slog.Default()
+	}
+	in := incident.Incident{
+		ID: incident.NewID(actions[0].At), Host: h.cfg.Host, Resource: incident.AnyDisk, Cause: incident.ByHand,
+		Blame: watcher.BlameNone, Verdict: incident.Confirmed, Severity: incident.Info, State: incident.Resolved,
+		OpenedAt: actions[0].At, UpdatedAt: time.Now(), ResolvedAt: time.Now(),
+		Summary: "an operator ran prune", Readings: []incident.Reading{}, ActionCount: len(actions),
+	}
+	actions = slices.Clone(actions)
+	for i := range actions {
+		actions[i].Incident = in.ID
+		in.Totals = actions[i].AddTo(in.Totals)
+		in.FreedBytes += actions[i].Bytes
+	}
+	store, _, err := ledger.Open(h.cfg.StateDir, h.cfg.ledgerLimits(), slog.New(slog.DiscardHandler))
+	if err == nil {
+		store.Record(ledger.Batch{Incidents: []incident.Incident{in}})
+		for chunk := range slices.Chunk(actions, 2000) { // within the ledger's backlog
+			if err == nil {
+				store.Record(ledger.Batch{Actions: chunk})
+				err = store.Flush(context.Background())
+			}
+		}
+		err = errors.Join(err, store.Close())
+	}
+	if err != nil {
+		log.Warn("the removals are not recorded in the ledger", "error", err)
+	}
+}
+
+// ReleaseReserves gives back every reserve, and returns what it removed. A
+// running daemon makes them again.
+func ReleaseReserves(ctx context.Context, cfg Config) ([]Action, error) {
+	h, err := lookAtHost(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer h.close()
+	var actions []Action
+	var errs []error
+	for _, p := range h.places {
+		if p.path == "" {
+			continue
+		}
+		reserve := prune.ReserveIn(p.path)
+		size := reserve.Size()
+		if err := reserve.Remove(); err != nil {
+			errs = append(errs, err)
+		} else if size > 0 {
+			actions = append(actions, Action{At: time.Now(), Kind: incident.Reserve, What: reserve.Path, Why: "asked by hand", Bytes: size})
+		}
+	}
+	return actions, errors.Join(errs...)
+}
+
+// lookAtHost reads the host once, with what the daemon remembers of it.
+func lookAtHost(ctx context.Context, cfg Config) (*host, error) {
+	remembered := func(string) []byte { return nil }
+	if reader, err := ledger.OpenReader(cfg.StateDir); err == nil {
+		defer reader.Close()
+		remembered = func(key string) []byte {
+			value, _ := reader.Value(ctx, key) // knowing less only keeps more
+			return value
+		}
+	} else if errors.Is(err, ledger.ErrNewer) {
+		return nil, err
+	}
+	h, err := newHost(cfg, remembered)
+	if err == nil {
+		h.look(ctx)
+	}
+	return h, err
+}

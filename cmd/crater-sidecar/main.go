@@ -1,0 +1,45 @@
+// Command crater-sidecar keeps a full disk on a crater host from failing every
+// later job.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() { os.Exit(execute()) }
+
+// execute returns 0 when the command did its work, 1 when it could not, and 2
+// for a wrong call.
+func execute() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	root := newRoot()
+	// Whatever fails before a command's own work begins is a wrong call.
+	started := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(os.Stderr, "crater-sidecar: %v\n", err)
+	if _, wrong := errors.AsType[usageError](err); wrong || !started {
+		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", cmd.CommandPath())
+		return 2
+	}
+	return 1
+}
+
+// usageError marks a wrong call that a command found out about itself.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/crater-sidecar/crater-sidecar/agent"
+)
+
+func newPrune(g *globals) *cobra.Command {
+	var all, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "prune",
+		Short: "Free space now, in one pass",
+		Long: `Bring each disk that is over its low mark down to it, and repair cargo's cache.
+It removes only what no job needs, and is safe beside running jobs and a running
+daemon.`,
+		Example: `  crater-sidecar prune --dry-run
+  crater-sidecar prune --all --json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := g.config(cmd)
+			if err != nil {
+				return err
+			}
+			out := cmd.OutOrStdout()
+			opts := agent.PruneOptions{All: all, Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}
+			if !asJSON {
+				opts.OnAction = func(a agent.Action) { fmt.Fprintln(out, actionLine(a)) }
+			}
+			summaries, err := agent.Prune(cmd.Context(), cfg, opts)
+			for _, s := range summaries {
+				if asJSON {
+					err = errors.Join(err, printJSON(out, s))
+				} else {
+					printPrune(out, s)
+				}
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "remove everything removable, whatever the marks")
+	g.dryRunFlag(cmd)
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+var actionVerbs = map[string][2]string{
+	"container-log": {"trimmed", "would trim"},
+	"reserve":       {"gave back", "would give back"},
+	"command":       {"ran", "would run"},
+}
+
+func actionLine(a agent.Action) string {
+	verbs, ok := actionVerbs[string(a.Kind)]
+	if !ok {
+		verbs = [2]string{"removed", "would remove"}
+	}
+	if a.Error != "" {
+		return plain(fmt.Sprintf("failed on %s %s: %s", a.Kind, a.What, a.Error))
+	}
+	verb, facts := verbs[0], humanize.IBytes(a.Bytes)
+	if a.DryRun {
+		verb = verbs[1]
+	}
+	if !a.LastUsed.IsZero() {
+		facts += ", last used " + humanize.RelTime(a.LastUsed, a.At, "earlier", "later")
+	}
+	return plain(fmt.Sprintf("%s %s %s (%s): %s", verb, a.Kind, a.What, facts, a.Why))
+}
+
+func printPrune(w io.Writer, s agent.PruneSummary) {
+	disk := plain(fmt.Sprintf("%s (%s)", s.Resource.Name(), s.Path))
+	things := english.Plural(s.Removed(), "thing", "")
+	switch {
+	case s.Removed() == 0 && s.Trigger == "":
+		fmt.Fprintf(w, "%s is %.0f%% full, within its low mark of %.0f%%: nothing to do.\n", disk, s.BeforePercent, s.LowPercent)
+	case s.Removed() == 0:
+		fmt.Fprintf(w, "%s is %.0f%% full, and nothing on it can go.\n", disk, s.BeforePercent)
+	case s.DryRun:
+		var bytes uint64
+		for _, t := range s.Totals {
+			bytes += t.Bytes
+		}
+		fmt.Fprintf(w, "%s is %.0f%% full. Removing %s would free about %s and leave it %.0f%% full. Nothing was changed.\n",
+			disk, s.BeforePercent, things, humanize.IBytes(bytes), s.AfterPercent)
+	default:
+		fmt.Fprintf(w, "%s was %.0f%% full. Removed %s: %s freed, now %.0f%% full.\n",
+			disk, s.BeforePercent, things, humanize.IBytes(s.FreedBytes), s.AfterPercent)
+	}
+	for _, k := range s.Kept {
+		what := k.What
+		if k.Count > 1 {
+			what += fmt.Sprintf(" and %s more", humanize.Comma(int64(k.Count-1)))
+		}
+		fmt.Fprintln(w, " ", plain(fmt.Sprintf("kept %s %s: %s", k.Kind, what, k.Why)))
+	}
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crater-sidecar/crater-sidecar/agent"
+)
+
+func newRoot() *cobra.Command {
+	g := &globals{}
+	root := &cobra.Command{
+		Use:   "crater-sidecar",
+		Short: "Keep a full disk on a crater host from failing every later job",
+		Long: `crater-sidecar runs beside a crater agent. It follows the agent's log, checks
+failures against live readings of the host, frees disk space that no running
+job needs, and alerts by webhook.
+
+Flags beat the environment (CRATER_SIDECAR_WORKSPACE for --workspace, and so
+on), which beats the configuration file.`,
+		Version:       release,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&g.path, "config", "", "configuration `file` (default "+agent.DefaultConfigPath+", if it exists)")
+	flags.StringVar(&g.over.Workspace, "workspace", "", "crater's workspace `folder`")
+	flags.StringVar(&g.over.StateDir, "state-dir", "", "`folder` for the ledger and the status socket")
+	flags.StringVar(&g.over.DockerHost, "docker-host", "", "Docker's `address`, or none")
+	flags.StringVar(&g.over.Containerd, "containerd", "", "containerd's `socket`, or none")
+	root.AddCommand(
+		newRun(g), newDiagnose(g), newRetryList(g), newPrune(g), newRelease(g),
+		newStatus(g), newIncidents(g), newDoctor(g), newConfig(g), newVersion(),
+	)
+	return root
+}
+
+// globals holds the flags that change the configuration.
+type globals struct {
+	path   string
+	over   agent.Overrides
+	dryRun bool
+}
+
+// daemonFlags adds the flags for what only the daemon does.
+func (g *globals) daemonFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&g.over.Logs, "log", nil, "`source` to follow: a file, folder or glob, docker:NAME, journal:UNIT or - (repeatable)")
+	flags.StringArrayVar(&g.over.Webhooks, "webhook", nil, "`URL` that gets json alerts, in place of the configured receivers (repeatable)")
+	flags.StringVar(&g.over.Listen, "listen", "", "`address` for /metrics and /healthz (default off)")
+	g.dryRunFlag(cmd)
+}
+
+func (g *globals) dryRunFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&g.dryRun, "dry-run", false, "say what would be removed and why, and change nothing")
+}
+
+// config merges flags, the environment, the file and the defaults.
+func (g *globals) config(cmd *cobra.Command) (agent.Config, error) {
+	env := func(name string) string { return os.Getenv("CRATER_SIDECAR_" + name) }
+	over := g.over
+	over.Workspace = cmp.Or(over.Workspace, env("WORKSPACE"))
+	over.StateDir = cmp.Or(over.StateDir, env("STATE_DIR"))
+	over.DockerHost = cmp.Or(over.DockerHost, env("DOCKER_HOST"))
+	over.Containerd = cmp.Or(over.Containerd, env("CONTAINERD"))
+	over.Listen = cmp.Or(over.Listen, env("LISTEN"))
+	if len(over.Logs) == 0 && env("LOG") != "" {
+		over.Logs = strings.Split(env("LOG"), ",")
+	}
+	if len(over.Webhooks) == 0 {
+		over.Webhooks = strings.Fields(env("WEBHOOK"))
+	}
+	if cmd.Flags().Changed("dry-run") {
+		over.DryRun = &g.dryRun
+	} else if text := env("DRY_RUN"); text != "" {
+		dry, err := strconv.ParseBool(text)
+		if err != nil {
+			return agent.Config{}, usageError{fmt.Errorf("CRATER_SIDECAR_DRY_RUN is %q: set it to true or false", text)}
+		}
+		over.DryRun = &dry
+	}
+	// An unset shell variable must not send a prune to the host's defaults.
+	for _, name := range []string{"config", "workspace", "state-dir", "docker-host", "containerd"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return agent.Config{}, usageError{fmt.Errorf("--%s is empty: give it a value, or leave it out", name)}
+		}
+	}
+
+	cfg, err := agent.LoadConfig(cmp.Or(g.path, env("CONFIG")), over)
+	if _, ok := errors.AsType[agent.FlagError](err); ok {
+		return cfg, usageError{err}
+	}
+	return cfg, err
+}

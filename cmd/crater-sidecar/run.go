@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/systemd"
+)
+
+func newRun(g *globals) *cobra.Command {
+	var asJSON, verbose bool
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the daemon",
+		Long: `Follow the agent's log, watch the disks, memory and engines, prune before a
+disk fills, and alert. SIGHUP reloads the configuration; SIGTERM stops cleanly.`,
+		Example: `  crater-sidecar run
+  crater-sidecar run --dry-run --webhook https://alerts.example.org/crater
+  crater-sidecar run --workspace /srv/work --log '/srv/logs/*.txt' --docker-host none --containerd none`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			hangups := make(chan os.Signal, 1)
+			signal.Notify(hangups, syscall.SIGHUP)
+			defer signal.Stop(hangups)
+			// A log reader that has gone must not take the daemon with it.
+			signal.Ignore(syscall.SIGPIPE)
+			cfg, err := g.config(cmd)
+			if err != nil {
+				return err
+			}
+			level := slog.LevelInfo
+			if verbose {
+				level = slog.LevelDebug
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(50) // memory is what a crater host lacks
+			}
+			log, notifier := slog.New(systemd.NewLogHandler(level, asJSON)), systemd.NewNotifier()
+			ctx, cancel := context.WithCancel(cmd.Context())
+			defer cancel()
+			reloads := make(chan agent.Config)
+			go func() {
+				for {
+					select {
+					case <-ctx.Done():
+						return
+					case <-hangups:
+					}
+					next, err := g.config(cmd)
+					if err != nil {
+						log.Error("keeping the old configuration", "error", err)
+						continue
+					}
+					notifier.Reloading()
+					select {
+					case reloads <- next:
+					case <-ctx.Done():
+					}
+				}
+			}()
+			return agent.Run(ctx, cfg, agent.RunOptions{Log: log, Supervisor: notifier, Reload: reloads, Version: release})
+		},
+	}
+	g.daemonFlags(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "log in JSON, one object a line")
+	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "log each removal too")
+	return cmd
+}

@@ -1,0 +1,189 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/jedib0t/go-pretty/v6/text"
+	"github.com/spf13/cobra"
+
+	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+func newStatus(g *globals) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show what the running daemon sees",
+		Example: `  sudo crater-sidecar status
+  sudo crater-sidecar status --json | jq .disks`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := g.config(cmd)
+			if err != nil {
+				return err
+			}
+			status, err := agent.ReadStatus(cmd.Context(), cfg)
+			if errors.Is(err, agent.ErrNotRunning) {
+				return fmt.Errorf("%w. Start it with `systemctl start crater-sidecar`; `incidents` and `doctor` work without it", err)
+			}
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), status)
+			}
+			screen{cmd.OutOrStdout(), painterFor(cmd.OutOrStdout())}.status(status)
+			return nil
+		},
+	}
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+type screen struct {
+	w     io.Writer
+	paint painter
+}
+
+// rows prints lines under one label, or none if there are no lines.
+func (s screen) rows(label, none string, lines ...string) {
+	if len(lines) == 0 && none != "" {
+		lines = []string{none}
+	}
+	for _, line := range lines {
+		fmt.Fprintf(s.w, "%-11s%s\n", label, line)
+		label = ""
+	}
+}
+
+func each[T any](items []T, line func(T) string) []string {
+	var lines []string
+	for _, item := range items {
+		lines = append(lines, line(item))
+	}
+	return lines
+}
+
+func (s screen) bad(message string) string { return s.paint(text.FgRed, plain(message)) }
+
+func (s screen) status(st agent.Status) {
+	since := func(t time.Time) string { return max(st.At.Sub(t), 0).Round(time.Second).String() }
+	fmt.Fprintf(s.w, "crater-sidecar %s on %s, up %s", st.Version, plain(st.Host), since(st.StartedAt))
+	if st.DryRun {
+		fmt.Fprint(s.w, s.paint(text.FgYellow, ", in a dry run: nothing is removed"))
+	}
+	fmt.Fprint(s.w, "\n\n")
+	for _, d := range st.Disks {
+		s.rows(strings.TrimSuffix(string(d.Resource), "-disk"), "", s.disk(d)...)
+		if d.Resource == "workspace-disk" && st.WorkspaceProblem != "" {
+			s.rows("", s.bad("not pruned: "+st.WorkspaceProblem))
+		}
+	}
+	if m := st.Memory.Value; st.Memory.OK() {
+		s.rows("memory", fmt.Sprintf("%.0f%% of %s used, pressure %.0f%%, %s since boot",
+			100*m.Used(), humanize.IBytes(m.TotalBytes), 100*m.Pressure, english.Plural(int(m.OOMKills), "OOM kill", "")))
+	} else {
+		s.rows("memory", s.bad(cmp.Or(st.Memory.Error, "not read yet")))
+	}
+	s.rows("engines", "none", each(st.Engines, func(e agent.EngineStatus) string {
+		if e.State != probes.StateOK {
+			return s.bad(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", e.Resource, cmp.Or(e.State, "not read yet"), e.Error), ": "))
+		}
+		return plain(fmt.Sprintf("%s %s ok", e.Resource, e.Version))
+	})...)
+	s.rows("logs", "none", each(st.Sources, func(src agent.SourceStatus) string {
+		line := plain(src.Source) + " ok"
+		if src.Problem != "" {
+			line = s.bad(src.Source + ": " + src.Problem)
+		}
+		if src.Gaps > 0 {
+			line += ", " + english.Plural(src.Gaps, "gap", "")
+		}
+		return line
+	})...)
+	var workers []string
+	for _, w := range st.Workers {
+		workers = append(workers, plain(fmt.Sprintf("%s %s %s (%s)", w.Name, w.Crate, w.Toolchain, since(w.Since))))
+	}
+	s.rows("workers", "none seen", workers...)
+	switch {
+	case st.Hold.On:
+		s.rows("hold", s.paint(text.FgYellow, "ON: new jobs wait at their fetch, "+english.Plural(st.Hold.Waiting, "is", "are")+" queued"))
+	case st.Hold.Enabled:
+		s.rows("hold", "off")
+	default:
+		s.rows("hold", "disabled")
+	}
+	s.rows("incidents", "none open", each(st.Incidents, func(in agent.Incident) string {
+		line := fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, english.Plural(in.JobCount, "job", ""))
+		if in.Severity == "info" {
+			return plain(line)
+		}
+		return s.bad(line)
+	})...)
+	if p := st.LastPrune; p != nil {
+		s.rows("last prune", fmt.Sprintf("%s ago on the %s: %s, %s freed, %.0f%% to %.0f%%", since(p.At), p.Resource.Name(),
+			english.Plural(p.Removed(), "thing", ""), humanize.IBytes(p.FreedBytes), p.BeforePercent, p.AfterPercent))
+	} else {
+		s.rows("last prune", "none since the start")
+	}
+	var receivers []string
+	for _, r := range st.Receivers {
+		line := plain(fmt.Sprintf("%s: %d sent, %d queued", r.Name, r.Sent, r.Queued))
+		if r.LastError != "" {
+			line += ", " + s.bad(r.LastError)
+		}
+		receivers = append(receivers, line)
+	}
+	s.rows("alerts", "no receiver", receivers...)
+	if st.Ledger.Error != "" {
+		s.rows("ledger", s.bad(fmt.Sprintf("%d records wait in memory: %s", st.Ledger.Backlog, st.Ledger.Error)))
+	}
+}
+
+func (s screen) disk(d agent.DiskStatus) []string {
+	switch {
+	case d.State == "":
+		return []string{"its engine has not said where its data is"}
+	case d.State != probes.StateOK:
+		return []string{s.bad(fmt.Sprintf("%s is %s: %s", d.Path, d.State, d.Error))}
+	case d.SameAs != "":
+		return []string{plain(d.Path) + " is on the " + d.SameAs.Name()}
+	}
+	colour, outlook := text.FgGreen, "not filling"
+	if d.UsedPercent >= d.HighPercent {
+		colour = text.FgRed
+	}
+	if d.SecondsToFull > 0 {
+		outlook = "full in " + strings.TrimSpace(humanize.RelTime(time.Time{}, time.Time{}.Add(time.Duration(d.SecondsToFull)*time.Second), "", ""))
+	}
+	if d.Full() {
+		outlook = "full"
+	}
+	if d.Stuck {
+		outlook += ", " + s.bad("stuck")
+	}
+	return []string{
+		fmt.Sprintf("%s  %s  %s", s.paint(colour, fmt.Sprintf("%.0f%%", d.UsedPercent)), sparkline(d.Trend), outlook),
+		fmt.Sprintf("%s: %s of %s free, inodes %.0f%% used", plain(d.Path), humanize.IBytes(d.FreeBytes), humanize.IBytes(d.TotalBytes), 100*d.InodesUsed()),
+		fmt.Sprintf("marks: low %.0f%%, high %.0f%%, hold %.0f%%; reserve %s", d.LowPercent, d.HighPercent, d.HoldPercent, humanize.IBytes(d.ReserveBytes)),
+	}
+}
+
+// sparkline draws percentages on a fixed scale from empty to full.
+func sparkline(percents []float64) string {
+	bars := []rune("▁▂▃▄▅▆▇█")
+	var line strings.Builder
+	for _, p := range percents {
+		line.WriteRune(bars[min(max(int(p*float64(len(bars))/100), 0), len(bars)-1)])
+	}
+	return line.String()
+}
