@@ -66,9 +66,6 @@ func (p *Pruner) Remembered() []byte { return p.memory.marshal() }
 // fails is recorded as an action with an error, and the pass goes on; the error
 // returned says why the engine could not be asked.
 func (p *Pruner) Prune(ctx context.Context, pass *prune.Pass) error {
-	if pass.Done() {
-		return nil
-	}
 	s := &sweep{Pruner: p, pass: pass, opts: p.options(), gone: map[string]bool{}}
 	err := s.run(ctx)
 	if err != nil && ctx.Err() == nil {
@@ -95,6 +92,7 @@ func (s *sweep) run(ctx context.Context) (err error) {
 	if s.layout, err = s.locate(ctx, s.pass.Path); err != nil {
 		return err
 	}
+	s.memory.noteEngine(s.layout.Version)
 	if !s.layout.rootHere && !s.layout.layersHere {
 		return s.layout.unknown
 	}
@@ -102,6 +100,11 @@ func (s *sweep) run(ctx context.Context) (err error) {
 	if err = s.stages(ctx); err == nil && s.freed && !s.pass.Done() {
 		s.pass.Kept = s.pass.Kept[:kept]
 		err = s.stages(ctx)
+	}
+	if err == nil {
+		if agent, err := s.client.InspectContainer(ctx, s.opts.Agent); err == nil && s.opts.isAgent(agent.Listed) {
+			s.mend(agent)
+		}
 	}
 	return errors.Join(err, s.layout.unknown)
 }

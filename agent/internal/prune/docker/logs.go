@@ -18,7 +18,7 @@ import (
 
 // logRemnant is how much of a log's end stays when the rest becomes a hole, for
 // a follower that lags and for `docker logs --tail`.
-const logRemnant = 256 << 10
+const logRemnant = 8 << 20
 
 // containerLog is a json-file log.
 type containerLog struct {
@@ -30,13 +30,13 @@ type containerLog struct {
 
 // logs trims the oversized logs of the agent and its sandboxes, largest first.
 func (s *sweep) logs(ctx context.Context) error {
-	s.memory.noteEngine(s.layout.Version)
 	seen, err := s.surveyContainers(ctx, s.opts)
 	if err != nil {
 		return err
 	}
 	var logs []containerLog
 	if seen.agent != nil {
+		s.mend(*seen.agent) // a trim would hide the tear
 		logs = append(logs, s.agentLog(seen.agent.LogPath))
 	}
 	for _, box := range seen.sandboxes {
@@ -99,7 +99,7 @@ func (s *sweep) trim(log containerLog, engineVersion string) {
 	action := incident.Action{Kind: incident.ContainerLog, What: log.what, Why: "over the limit for a log", Bytes: log.size}
 	if !s.pass.DryRun {
 		var saved string
-		action.Bytes, saved, err = s.empty(log, int64(min(logRemnant, limit/2)), followsByOffset(engineVersion))
+		action.Bytes, saved, err = s.empty(log, int64(min(logRemnant, limit/4)), followsByOffset(engineVersion))
 		switch {
 		case errors.Is(err, os.ErrNotExist): // its container was removed
 			return

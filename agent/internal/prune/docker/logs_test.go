@@ -31,6 +31,23 @@ func readTails(t *testing.T, dir string) (tails []string) {
 	return tails
 }
 
+// follow runs `docker logs --follow` until the test ends.
+func (h *host) follow(agent *rig.Agent) *rig.Buffer {
+	var heard rig.Buffer
+	follower := h.Command(h.t.Context(), "logs", "--follow", "--tail", "0", agent.Name)
+	follower.Stderr = &heard
+	rigtest.Check(h.t, follower.Start())
+	h.t.Cleanup(func() { _ = follower.Wait() }) // it is killed
+	return &heard
+}
+
+func (h *host) hear(agent *rig.Agent, follower *rig.Buffer, line string) {
+	h.t.Helper()
+	rigtest.Eventually(h.t, "the follower to get "+line, func() bool {
+		return agent.Log(line) == nil && strings.Contains(follower.String(), line)
+	})
+}
+
 func TestTrimSparesStrangersAndFollowers(t *testing.T) {
 	h := newHost(t, rig.EngineOptions{})
 	h.pull(rig.SandboxImage, 0)
@@ -41,17 +58,8 @@ func TestTrimSparesStrangersAndFollowers(t *testing.T) {
 	h.docker("wait", h.docker("start", h.create("worker-0-tc0", rig.SandboxImage, "sh", "-c", noisy)))
 	h.opts.MinAge = time.Hour
 
-	var followed rig.Buffer
-	follower := h.Command(t.Context(), "logs", "--follow", "--tail", "1", agent.Name)
-	follower.Stderr = &followed
-	rigtest.Check(t, follower.Start())
-	t.Cleanup(func() { _ = follower.Wait() }) // killed by the test's end
-	hear := func(line string) {
-		rigtest.Eventually(t, "the follower to get "+line, func() bool {
-			return agent.Log(line) == nil && strings.Contains(followed.String(), line)
-		})
-	}
-	hear("before")
+	follower := h.follow(agent)
+	h.hear(agent, follower, "before")
 
 	h.opts.TrimLogs = false
 	if o := h.pruneAll(h.pruner(nil)); len(o.actions) > 0 || !o.kept("trim_logs") {
@@ -61,7 +69,7 @@ func TestTrimSparesStrangersAndFollowers(t *testing.T) {
 	if o := h.pruneAll(h.pruner(nil)); o.count(incident.ContainerLog) != 2 || o.actions[0].What != "the agent's log" {
 		t.Error("want the agent's log trimmed, then the sandbox's, and no other")
 	}
-	hear("after")
+	h.hear(agent, follower, "after")
 	if o := h.pruneAll(h.pruner(nil)); len(o.actions) > 0 {
 		t.Error("a small log was trimmed")
 	}
@@ -87,7 +95,7 @@ func TestTrimKeepsOffsetsForNewerEngines(t *testing.T) {
 		o := trim(path, version)
 		left, err := os.ReadFile(path)
 		rigtest.Check(t, err)
-		if len(o.actions) != 1 || o.actions[0].Bytes < 7*rig.MiB || len(left) != size || (size > 0 && !strings.HasSuffix(string(left), line)) {
+		if len(o.actions) != 1 || o.actions[0].Bytes < 6*rig.MiB || len(left) != size || (size > 0 && !strings.HasSuffix(string(left), line)) {
 			t.Errorf("%s: actions %+v left a log of length %d, want %d", version, o.actions, len(left), size)
 		}
 		if tails := readTails(t, disk.Path(version)); len(tails) != 1 || tails[0] != strings.Repeat(line, tailSize/len(line)) {

@@ -7,10 +7,16 @@ import (
 	"testing"
 	"time"
 
+	leases "github.com/containerd/containerd/api/services/leases/v1"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
 func TestFullOfImages(t *testing.T) {
@@ -40,6 +46,31 @@ func TestFullOfImagesWithNoReserve(t *testing.T) {
 	h.wantRescued(12 * rig.MiB)
 }
 
+func TestContainerdsDatabaseCanWriteAgain(t *testing.T) {
+	h := newHost(t, rig.EngineOptions{})
+	h.pull(rig.SandboxImage, 12*rig.MiB)
+	h.pull(rig.SandboxImage, 0)
+	containerd, err := probes.NewContainerd(h.Containerd)
+	rigtest.Check(t, err)
+	conn, err := grpc.NewClient("unix://"+h.Containerd, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	rigtest.Check(t, err)
+	defer conn.Close()
+
+	pass := h.fill(4 * rig.MiB)
+	others := metadata.AppendToOutgoingContext(t.Context(), "containerd-namespace", "others")
+	rigtest.Eventually(t, "the database's free pages to run out", func() bool {
+		for range 50 {
+			_, _ = leases.NewLeasesClient(conn).Create(others, &leases.CreateRequest{Labels: map[string]string{"pad": strings.Repeat("x", 500)}})
+		}
+		return strings.Contains(containerd.Write.Sample(t.Context()).Error, "meta.db: no space left on device")
+	})
+	h.run(h.pruner(nil), pass)
+	if r := containerd.Write.Sample(t.Context()); !r.OK() {
+		t.Errorf("after the prune: %s", r.Error)
+	}
+	h.wantRescued(12 * rig.MiB)
+}
+
 func TestFullOfTheAgentsLog(t *testing.T) {
 	h := newHost(t, rig.EngineOptions{})
 	h.opts.TailDir = h.disk.Path("state", "tails")
@@ -47,7 +78,9 @@ func TestFullOfTheAgentsLog(t *testing.T) {
 	agent := h.agent()
 	h.chatter(agent, 16*rig.MiB)
 
-	o := h.run(h.pruner(nil), h.fill(0))
+	pass := h.fill(0)
+	rigtest.Check(t, agent.Chatter(256*rig.KiB)) // more than a pipe holds, so some has met the full disk
+	o := h.run(h.pruner(nil), pass)
 	if o.count(incident.ContainerLog) != 1 || o.actions[0].Bytes < 15*rig.MiB {
 		t.Error("want the log trimmed")
 	}
@@ -55,6 +88,7 @@ func TestFullOfTheAgentsLog(t *testing.T) {
 	if tails := readTails(t, h.opts.TailDir); len(tails) != 1 || !strings.Contains(tails[0], "the last line") {
 		t.Errorf("%d tails on the disk that was full, want one with the last line", len(tails))
 	}
+	h.hear(agent, h.follow(agent), "after the rescue")
 }
 
 func TestFullOfLeakedSandboxes(t *testing.T) {
