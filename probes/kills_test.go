@@ -127,7 +127,7 @@ func TestRealKills(t *testing.T) {
 }
 
 func TestSightingsOfOneKillMerge(t *testing.T) {
-	at := func(ms int64) time.Time { return time.UnixMilli(ms) }
+	at := time.UnixMilli
 	sandboxes := map[string]*sandbox{"a": {worker: "worker-0-tc0", limit: 100}, "b": {worker: "worker-1-tc0", limit: 200}}
 	got := mergeSightings([]sighting{
 		{at: at(0), source: fromDocker, scope: ScopeUnknown, container: "a"},

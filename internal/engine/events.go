@@ -44,7 +44,7 @@ const reconnectPause = 500 * time.Millisecond
 // given kinds, until ctx ends. It outlives the engine's restarts.
 func (c *Client) FollowEvents(ctx context.Context, handle func(Event), kinds ...EventKind) {
 	for {
-		c.streamEvents(ctx, handle, kinds)
+		_ = c.streamEvents(ctx, handle, kinds) // an outage is for the probes to report
 		select {
 		case <-ctx.Done():
 			return
@@ -53,15 +53,15 @@ func (c *Client) FollowEvents(ctx context.Context, handle func(Event), kinds ...
 	}
 }
 
-// streamEvents returns when the connection ends. Why it did is the probes' news.
-func (c *Client) streamEvents(ctx context.Context, handle func(Event), kinds []EventKind) {
+// streamEvents returns why the connection ended.
+func (c *Client) streamEvents(ctx context.Context, handle func(Event), kinds []EventKind) error {
 	// The library settles the API version under a lock that ignores contexts, so
 	// the call that does it must have a time limit, which a stream has not.
 	limited, cancel := context.WithTimeout(ctx, readLimit)
 	err := c.api.NewVersionError(limited, "1.24", "events")
 	cancel()
 	if err != nil {
-		return
+		return err
 	}
 	wanted := filters.NewArgs()
 	for _, kind := range kinds {
@@ -77,15 +77,15 @@ func (c *Client) streamEvents(ctx context.Context, handle func(Event), kinds []E
 		Since: fmt.Sprintf("%d.%09d", now.Unix(), now.Nanosecond()), Filters: wanted,
 	})
 	select {
-	case <-failed:
-		return
+	case err := <-failed:
+		return err
 	default:
 		handle(Event{Kind: Connected, At: now})
 	}
 	for {
 		select {
-		case <-failed:
-			return
+		case err := <-failed:
+			return err
 		case m := <-messages:
 			if kind := EventKind(string(m.Type) + " " + string(m.Action)); slices.Contains(kinds, kind) {
 				handle(Event{Kind: kind, At: time.Unix(0, m.TimeNano), ID: m.Actor.ID})

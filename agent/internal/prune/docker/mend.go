@@ -54,8 +54,8 @@ func mendLog(path string, opened time.Time) error {
 	}
 	defer f.Close()
 	fd := int(f.Fd())
-	if err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		return nil //nolint:nilerr // another prune is mending it
+	if errors.Is(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		return nil // another prune is mending it
 	}
 	tears, err := findTears(f, opened)
 	if err != nil || len(tears) == 0 {
