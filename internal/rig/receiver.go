@@ -51,6 +51,8 @@ type IncidentJob struct {
 	Worker    string `json:"worker"`
 	Blame     string `json:"blame"`
 	Verdict   string `json:"verdict"`
+	// Candidates holds the crates that it may be, when Crate is not known.
+	Candidates []string `json:"candidates"`
 }
 
 // IncidentAction is something that the daemon did about an Incident.

@@ -118,7 +118,7 @@ func (w *Workspace) PlantGit(p Plant) (Planted, error) {
 		writeText(e.Dir+"/.git/HEAD", "ref: refs/heads/master\n"),
 		writeText(e.Dir+"/.git/refs/heads/master", commit+"\n"),
 		os.MkdirAll(e.Dir+"/.git/objects/pack", 0o755),
-		os.Link(e.Store+"/"+pack, e.Dir+"/.git/"+pack),
+		os.RemoveAll(e.Dir+"/.git/"+pack), os.Link(e.Store+"/"+pack, e.Dir+"/.git/"+pack),
 		writeText(e.Dir+"/Cargo.toml", Package{Name: p.Name, Version: p.version()}.manifest()),
 		scatter(e.Dir+"/data", p.Size-p.Size/2, p.Files),
 		writeText(e.Dir+"/.cargo-ok", ""),

@@ -81,7 +81,7 @@ func (d *demo) setUp(ctx context.Context, binary string) error {
 	planter, about := plantRunner{workspace, stream}, "the real cargo, fetching from a git server and a registry on loopback"
 	switch cargo, err := newCargoRunner(ctx, workspace, stream); {
 	case errors.Is(err, rig.ErrUnavailable):
-		d.jobs, about = planter, "STAND-IN: the demo writes cargo's files and log lines, since cargo is "+firstLine(err.Error())
+		d.jobs, about = planter, "STAND-IN: the demo writes cargo's files and log lines ("+reason(err)+")"
 	case err != nil:
 		return err
 	default:
@@ -208,19 +208,37 @@ func (d *demo) showPrune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var reasons []string
+	count, bytes := map[string]int{}, map[string]int64{}
 	for _, a := range incident.Actions {
-		d.field(size(a.Bytes), fmt.Sprintf("%s %s: %s", a.Kind, a.What, a.Why))
+		reason := a.Kind + ": " + a.Why
+		if count[reason]++; count[reason] == 1 {
+			reasons = append(reasons, reason)
+		}
+		bytes[reason] += a.Bytes
+	}
+	for _, reason := range reasons {
+		d.field(size(bytes[reason]), fmt.Sprintf("%d × %s", count[reason], reason))
 	}
 	return d.gauge("workspace", size(incident.FreedBytes)+" freed")
 }
 
 func (d *demo) showAlert(ctx context.Context) error {
 	d.heading("4. The alert, as the webhook received it")
-	if err := wait(ctx, "an alert", func() bool { return len(d.receiver.Events()) > 0 }); err != nil {
+	err := wait(ctx, "an alert", func() bool {
+		_, found := d.receiver.Find(func(e rig.Event) bool { return e.Incident.FreedBytes > 0 })
+		return found
+	})
+	if err != nil {
 		return err
 	}
 	for _, e := range d.receiver.Events() {
-		d.field(strings.TrimPrefix(e.Type, "incident."), strings.TrimSpace(e.Incident.Summary+" "+e.Incident.Next))
+		i := e.Incident
+		d.field(strings.TrimPrefix(e.Type, "incident."), i.Summary)
+		d.field("", fmt.Sprintf("cause=%s verdict=%s area=%s jobs=%d freed_bytes=%d", i.Cause, i.Verdict, i.Area, len(i.Jobs), i.FreedBytes))
+	}
+	if !d.disk.real() {
+		d.note("The alert describes the real disk that the folder is on, not the budget.")
 	}
 	return nil
 }
@@ -253,7 +271,8 @@ func (d *demo) gauge(name, result string) error {
 
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
-func firstLine(s string) string {
-	line, _, _ := strings.Cut(s, "\n")
-	return line
+// reason is the short cause of a rig.ErrUnavailable.
+func reason(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return strings.TrimPrefix(line, rig.ErrUnavailable.Error()+": ")
 }

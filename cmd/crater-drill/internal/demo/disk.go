@@ -65,7 +65,7 @@ func newFolder(why error) (disk, error) {
 	if err != nil {
 		return disk{}, errors.Join(err, scratch.Close())
 	}
-	about := fmt.Sprintf("STAND-IN: a folder with a budget of %s, since mounting is %s", size(budget), firstLine(why.Error()))
+	about := fmt.Sprintf("STAND-IN: a folder with a budget of %s, for want of a small disk (%s)", size(budget), reason(why))
 	return disk{Closer: scratch, dir: scratch.Dir, about: about, freeAtStart: u.Free}, nil
 }
 

@@ -84,16 +84,16 @@ func TestScore(t *testing.T) {
 	}
 	jobs := []job{
 		one("named", rig.NoFlaw, lost, 1), one("hog", rig.MemoryHog, good, 1), one("typo", rig.CompileError, good, 1),
-		one("unseen", rig.NoFlaw, lost, 1),
+		one("unseen", rig.NoFlaw, lost, 1), one("vague", rig.NoFlaw, lost, 1),
 		one("innocent", rig.NoFlaw, good, 1), one("greedy", rig.MemoryHog, good, 1),
 		one("retried", rig.NoFlaw, good, 2), one("fine", rig.NoFlaw, good, 1),
 	}
 	got := score(jobs, []rig.Incident{{Jobs: []rig.IncidentJob{
 		{Crate: "named-1", Toolchain: "2", Blame: blameHost}, {Crate: "hog-1", Blame: blameLimit},
-		{Crate: "unseen-1", Toolchain: "master#1", Blame: blameHost},
+		{Crate: "unseen-1", Toolchain: "master#1", Blame: blameHost}, {Candidates: []string{"vague-1", "fine-1"}, Blame: blameHost},
 		{Crate: "innocent-1", Blame: blameHost}, {Crate: "greedy-1", Blame: blameHost}, {Crate: "retried-1", Blame: blameHost},
 	}}})
-	if got.Right != 3 || got.Missed != 1 || got.Wrong != 2 {
+	if got.Right != 3 || got.Unnamed != 1 || got.Missed != 1 || got.Wrong != 2 {
 		t.Errorf("got %+v", got)
 	}
 }

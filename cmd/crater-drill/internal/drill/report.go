@@ -153,7 +153,8 @@ func verdicts(rows []Row) string {
 			fmt.Sprintf("finishes as many good jobs a minute (%.0f against %.0f)", ours.JobsPerMinute, theirs.JobsPerMinute))
 	}
 	d := all.Diagnosis
-	target(d.Wrong == 0, fmt.Sprintf("blames no job on the wrong party (%d wrong, %d right, %d in no incident)", d.Wrong, d.Right, d.Missed))
+	target(d.Wrong == 0, fmt.Sprintf("blames no job on the wrong party (%d wrong, %d right, %d only among candidates, %d in no incident)",
+		d.Wrong, d.Right, d.Unnamed, d.Missed))
 	for _, m := range d.Mistakes {
 		fmt.Fprintf(&b, "  - %s\n", m)
 	}

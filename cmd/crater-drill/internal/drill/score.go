@@ -2,6 +2,7 @@ package drill
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
@@ -21,6 +22,9 @@ type Diagnosis struct {
 	// Right counts failed jobs blamed on the party at fault. A crate's own
 	// failure is rightly in no incident.
 	Right int `json:"right"`
+	// Unnamed counts those that are only among the candidates of a rightly
+	// blamed failure, since the stream does not say whose a line is.
+	Unnamed int `json:"unnamed"`
 	// Missed counts failures by the host or the memory limit that it blamed on nobody.
 	Missed int `json:"missed"`
 	// Wrong counts jobs blamed on another party, those that passed included.
@@ -31,6 +35,7 @@ type Diagnosis struct {
 
 func (d *Diagnosis) merge(other Diagnosis, label string) {
 	d.Right += other.Right
+	d.Unnamed += other.Unnamed
 	d.Missed += other.Missed
 	d.Wrong += other.Wrong
 	for _, m := range other.Mistakes {
@@ -77,6 +82,14 @@ func blamed(j job, incidents []rig.Incident) string {
 	return verdict
 }
 
+func suspected(j job, incidents []rig.Incident) bool {
+	return slices.ContainsFunc(incidents, func(incident rig.Incident) bool {
+		return slices.ContainsFunc(incident.Jobs, func(record rig.IncidentJob) bool {
+			return record.Crate == "" && record.Blame == j.atFault() && slices.Contains(record.Candidates, j.Crate.String())
+		})
+	})
+}
+
 func score(jobs []job, incidents []rig.Incident) *Diagnosis {
 	var d Diagnosis
 	for _, j := range jobs {
@@ -85,6 +98,8 @@ func score(jobs []job, incidents []rig.Incident) *Diagnosis {
 		case truth == blameNobody && said == "":
 		case said == truth, truth == blameCrate && said == "":
 			d.Right++
+		case said == "" && suspected(j, incidents):
+			d.Unnamed++
 		case said == "":
 			d.Missed++
 			d.Mistakes = append(d.Mistakes, fmt.Sprintf("%s on %s: truth %s, in no incident", j.Crate, j.Worker, truth))

@@ -163,15 +163,13 @@ func (s *shift) hearSidecar(ctx context.Context) error {
 	if err := s.sidecar.Stop(); err != nil {
 		return fmt.Errorf("the daemon did not end cleanly: %w\n%s", err, s.sidecar.Output())
 	}
-	incidents, err := s.sidecar.Incidents(ctx, allIncidents...)
+	incidents, err := s.sidecar.Incidents(ctx)
 	if err != nil {
 		return err
 	}
 	s.run.diagnosis, s.run.alerts = score(s.run.jobs, incidents), len(s.receiver.Events())
 	return nil
 }
-
-var allIncidents = []string{}
 
 // keep saves what is needed to explain a run's figures.
 func (s *shift) keep(ctx context.Context, dir string) error {
@@ -187,7 +185,7 @@ func (s *shift) keep(ctx context.Context, dir string) error {
 	var err error
 	if s.sidecar != nil {
 		files["daemon.log"] = s.sidecar.Output()
-		files["incidents.jsonl"], err = s.sidecar.Run(ctx, "incidents", append([]string{"--json"}, allIncidents...)...)
+		files["incidents.jsonl"], err = s.sidecar.Run(ctx, "incidents", "--json")
 	}
 	err = errors.Join(err, os.MkdirAll(dir, 0o755))
 	for name, text := range files {
