@@ -1,9 +1,15 @@
 package docker
 
 import (
+	"archive/tar"
 	"bytes"
+	"context"
+	"io"
+	"net"
+	"net/http"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
@@ -119,14 +125,7 @@ func TestAnImageGoesBeforeTheOneItIsBuiltOn(t *testing.T) {
 
 func TestBuildCacheGoesOnlyUnderTheWiderPolicy(t *testing.T) {
 	h := newHost(t, rig.EngineOptions{})
-	dir := t.TempDir()
-	rigtest.Check(t, rig.WriteFile(dir+"/payload", 4*rig.MiB))
-	build := h.Command(t.Context(), "build", "--file", "-", dir)
-	build.Env = append(build.Env, "DOCKER_BUILDKIT=1")
-	build.Stdin = strings.NewReader("FROM scratch\nCOPY payload /\n")
-	if out, err := build.CombinedOutput(); err != nil {
-		rigtest.Skip(t, "this docker client cannot use BuildKit: "+string(out))
-	}
+	h.build(4 * rig.MiB)
 
 	if o := h.pruneAll(h.pruner(nil)); o.count(incident.BuildCache) > 0 {
 		t.Error("the cache went under the policy crater")
@@ -139,5 +138,30 @@ func TestBuildCacheGoesOnlyUnderTheWiderPolicy(t *testing.T) {
 	before := rigtest.Usage(t, h.disk).Free
 	if o := h.pruneAll(h.pruner(nil)); o.count(incident.BuildCache) != 1 || rigtest.Usage(t, h.disk).Free < before+3*rig.MiB {
 		t.Error("the cache stayed under the policy unused")
+	}
+}
+
+// build has BuildKit make an image. It calls the API, since a newer docker
+// client cannot without a plugin.
+func (h *host) build(size int) {
+	h.t.Helper()
+	var body bytes.Buffer
+	archive := tar.NewWriter(&body)
+	rigtest.Check(h.t, archive.AddFS(fstest.MapFS{
+		"Dockerfile": {Data: []byte("FROM scratch\nCOPY payload /\n")},
+		"payload":    {Data: bytes.Repeat([]byte("x"), size)},
+	}))
+	rigtest.Check(h.t, archive.Close())
+	client := http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return net.Dial("unix", strings.TrimPrefix(h.Host, "unix://"))
+		},
+	}}
+	reply, err := client.Post("http://docker/build?version=2", "application/x-tar", &body)
+	rigtest.Check(h.t, err)
+	defer reply.Body.Close()
+	if progress, err := io.ReadAll(reply.Body); err != nil || !bytes.Contains(progress, []byte("moby.image.id")) {
+		h.t.Fatalf("build: %v: %s", err, progress)
 	}
 }

@@ -107,6 +107,9 @@ func TestWhatComesIntoUseDuringAPassStays(t *testing.T) {
 	rigtest.Check(t, h.later(time.Minute).Prune(t.Context(), pass))
 	h.wantContainers(false, map[string]string{"leaked": leaked})
 	h.wantContainers(true, map[string]string{"slow": slow})
+	if !(outcome{Pass: pass}).kept("a live job") {
+		t.Errorf("only the engine's refusal saved the slow sandbox: %+v", pass.Kept)
+	}
 	h.wantImages(false, map[string]rig.Image{"first": first})
 	h.wantImages(true, map[string]rig.Image{"newly named": named, "newly pinned": pinned})
 }
