@@ -52,7 +52,7 @@ func (a *attempt) add(s *sighting, now func() time.Time) {
 	if s.Style != logline.Bare {
 		a.Seen |= markRustwide
 	}
-	if s.marks == 0 && s.rule == nil && !s.isError {
+	if s.plain() {
 		return
 	}
 	// A test may print anything, and may run a compiler that is meant to fail.
@@ -72,6 +72,9 @@ func (a *attempt) add(s *sighting, now func() time.Time) {
 	if c := s.rule.cause; testing && !s.rule.operator &&
 		(c == CauseBuildError || c == CauseNetwork || c == CauseCacheDamaged || c == CauseDocker && s.Voice != logline.Stderr && !s.isError) {
 		return
+	}
+	if s.rule.cause == CauseNetwork && s.Voice == logline.Stdout {
+		a.Seen |= markSandbox // cargo and git, which run outside it, use stderr
 	}
 	a.note(s, now)
 }

@@ -21,9 +21,9 @@ import (
 // Small logs are copied into batches for other cores to read. A larger one is
 // read as it is unpacked.
 const (
-	batchBytes = 512 << 10
+	batchBytes = 256 << 10
 	batchLogs  = 256
-	maxReaders = 16
+	maxReaders = 8
 )
 
 // DiagnoseOptions says what Diagnose reads.
@@ -51,7 +51,7 @@ type Problem struct {
 }
 
 // Diagnose passes every job in the logs to emit, in the order of the logs. It
-// uses all cores, in memory that does not grow with the number of logs. It stops
+// uses up to eight cores, in memory that does not grow with the number of logs. It stops
 // only when ctx ends or emit fails; an input that cannot be read is a Problem.
 func Diagnose(ctx context.Context, opts DiagnoseOptions, emit func(Job) error) error {
 	book, err := newRulebook(opts.Workspace, opts.Signatures)

@@ -54,8 +54,9 @@ type receiver struct {
 	news   *news
 	parser *parser
 	place  feedPlace
-	// placed is false until a first start has found the end of the log.
+	// placed is false while a first start reads what was logged before it began.
 	placed bool
+	began  time.Time
 	// lines has one splitter for stdout and one for stderr.
 	lines [2]logline.Splitter
 	// received counts writes, by which the clock tells a lull from a backlog.
@@ -64,9 +65,9 @@ type receiver struct {
 }
 
 func followFeed(ctx context.Context, book *rulebook, n *news, place json.RawMessage, f feed) {
-	r := &receiver{book: book, news: n, wake: make(chan struct{}, 1)}
+	r := &receiver{book: book, news: n, began: time.Now(), wake: make(chan struct{}, 1)}
 	r.placed = json.Unmarshal(place, &r.place) == nil
-	r.begin(strconv.FormatInt(time.Now().UnixNano(), 36), r.place.Parser)
+	r.begin(strconv.FormatInt(r.began.UnixNano(), 36), r.place.Parser)
 	for i := range r.lines {
 		r.lines[i] = logline.Splitter{Max: maxFeedLine, Line: func(line []byte) { r.parser.Line(line) }}
 	}
@@ -111,8 +112,17 @@ func (r *receiver) do(change func()) {
 	}
 }
 
+func (r *receiver) where() (place feedPlace, placed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.place, r.placed
+}
+
 // write takes in text that was logged at a time, and reports whether it ends a line.
 func (r *receiver) write(stream int, at time.Time, text []byte) bool {
+	if !at.Before(r.began) {
+		r.arrive()
+	}
 	lines := &r.lines[stream]
 	r.received++
 	r.parser.logged = at
@@ -136,9 +146,12 @@ func (r *receiver) reconnect() {
 }
 
 // arrive ends a first start: what the log held so far only told who is at work.
-func (r *receiver) arrive(whole bool) {
+func (r *receiver) arrive() {
+	if r.placed {
+		return
+	}
 	p := r.parser
-	p.JobLog, p.Stream.Strays, p.Stream.Partial = jobLog{}, nil, !whole
+	p.JobLog, p.Stream.Strays = jobLog{}, nil
 	for _, w := range p.Stream.Slots {
 		w.Trial.Now, w.Trial.Earlier, w.Trial.Due, w.Listening = attempt{}, nil, 0, false
 	}

@@ -124,28 +124,38 @@ func TestFollowContainerThatComesLater(t *testing.T) {
 	}
 }
 
-func TestFollowContainerThroughAFullDisk(t *testing.T) {
+func TestFollowContainerPastATornEntry(t *testing.T) {
 	t.Parallel()
 	disk := rigtest.Disk(t, rig.DiskOptions{})
 	e := rigtest.Engine(t, rig.EngineOptions{Dir: disk.Dir})
 	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
-	f := follow(t, FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: e.Host})
-	a.write(failedTask(0, "before-1.0.0"))
-	f.expect("before-1.0.0")
+	opts := FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: e.Host}
+	f := follow(t, opts)
+	f.stop()
 
+	a.write(failedTask(0, "before-1.0.0") + strings.Repeat(prints("stdout", "filler"), 2*overlap))
 	check(t, disk.Fill())
 	check(t, a.Chatter(256*rig.KiB))
 	rigtest.Eventually(t, "the engine to drop lines", func() bool { return strings.Contains(e.Log(), "no space left") })
 	check(t, disk.Unfill())
-	// The log now has a torn entry, and the first lines after it may be lost too.
-	n := 0
-	f.until("a finding after the disk has room", func(u Update) bool {
-		n++
-		_, err := a.Write([]byte(failedTask(1, fmt.Sprintf("after-%d.0.0", n))))
-		check(t, err)
-		return len(u.Findings) > 1
-	})
-	if seen := f.until("the state", func(Update) bool { return true }); len(seen.Gaps) == 0 {
-		t.Error("no gap is reported")
+	a.write(strings.Repeat(prints("stdout", "lost with the torn entry"), 2) + failedTask(1, "after-1.0.0"))
+	f.start()
+	if seen := f.expect("before-1.0.0", "after-1.0.0"); len(seen.Gaps) != 1 {
+		t.Errorf("gaps: %v", seen.Gaps)
+	}
+
+	t.Log("a torn entry behind the place loses nothing")
+	f.stop()
+	a.write(failedTask(2, "later-1.0.0"))
+	f.start()
+	if seen := f.expect("before-1.0.0", "after-1.0.0", "later-1.0.0"); len(seen.Gaps) != 1 {
+		t.Errorf("gaps: %v", seen.Gaps)
+	}
+
+	t.Log("nor does it mislead a first start")
+	fresh := follow(t, opts)
+	a.write(failedTask(3, "last-1.0.0"))
+	if seen := fresh.expect("last-1.0.0"); len(seen.Workers) != 3 || len(seen.Gaps) != 0 {
+		t.Errorf("workers %v, gaps %v", seen.Workers, seen.Gaps)
 	}
 }

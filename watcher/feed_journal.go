@@ -18,18 +18,13 @@ import (
 type journalFeed struct{ unit string }
 
 func (f journalFeed) read(ctx context.Context, r *receiver) error {
-	var placed bool
-	r.do(func() { placed = r.placed })
-	if !placed {
+	if _, placed := r.where(); !placed {
 		if err := f.lookBack(ctx, r); err != nil {
 			return err
 		}
 	}
-	var place feedPlace
-	r.do(func() {
-		place = r.place
-		r.reconnect()
-	})
+	r.do(r.reconnect)
+	place, _ := r.where()
 	// The entry at the cursor comes first, unless the journal has dropped it.
 	from := "--cursor=" + place.Cursor
 	if place.Cursor == "" {
@@ -62,21 +57,22 @@ func (f journalFeed) read(ctx context.Context, r *receiver) error {
 }
 
 func (f journalFeed) lookBack(ctx context.Context, r *receiver) error {
-	began, count := time.Now(), 0
+	count := 0
+	r.do(func() { r.parser.Stream.Partial = true })
 	err := f.run(ctx, func(e *logline.Entry) {
 		count++
-		if time.UnixMicro(e.Micros).Before(began) {
-			r.do(func() { r.entry(e) })
-		}
+		r.do(func() { r.entry(e) })
 	}, "--lines="+strconv.Itoa(lookBack))
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	r.do(func() {
 		if r.place.Cursor == "" {
-			r.place.At = began
+			r.place.At = r.began
 		}
-		r.arrive(err == nil && count < lookBack)
+		if r.arrive(); err == nil && count < lookBack {
+			r.parser.Stream.Partial = false
+		}
 	})
 	return err
 }

@@ -50,6 +50,7 @@ func (l *jobLog) harness(p *parser, s *sighting) {
 	if has(s.Text, "running `") {
 		verb, _ := dockerCommand(s.Text)
 		l.Cleanup = string(verb) == "rm"
+		t.Now.Seen &^= markTesting
 		switch string(verb) {
 		case "rm", "inspect":
 		case "create", "run", "start", "exec":

@@ -103,7 +103,7 @@ func (p *parser) add(rec *logline.Record) {
 	p.Lookout.see(p.book, rec, s)
 	if p.InStream {
 		p.Stream.add(p, s)
-	} else {
+	} else if !s.plain() || rec.Voice < logline.Stdout || !p.JobLog.Prefixed {
 		p.JobLog.add(p, s)
 	}
 }

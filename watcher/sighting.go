@@ -3,6 +3,7 @@ package watcher
 import (
 	"bytes"
 	"regexp"
+	"slices"
 
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
@@ -11,6 +12,8 @@ import (
 const (
 	// nearby is how many bytes around a phrase can change its meaning.
 	nearby = 240
+	// shortLine is a line that has room for little but a phrase.
+	shortLine = 24
 	// maxMatches bounds the work on one line.
 	maxMatches = 4096
 	// chainLines is how far an error's path may be from its errno, and
@@ -72,8 +75,8 @@ func (l *lookout) see(book *rulebook, rec *logline.Record, s *sighting) {
 		return
 	}
 	quotes := s.shape()
-	if quotes && s.marks == 0 && rec.Voice != logline.Harness {
-		return
+	if quotes && rec.Voice != logline.Harness && (s.marks == 0 || text[len(text)-1] != ')') {
+		return // it has no path either, as "Compiling a v1 (/opt/rustwide/workdir)" has
 	}
 	l.matches = book.phrases.Find(l.matches[:0], text, maxMatches)
 	for _, m := range l.matches {
@@ -92,7 +95,9 @@ func (l *lookout) see(book *rulebook, rec *logline.Record, s *sighting) {
 			s.rule, s.at = r, m.At
 		}
 	}
-	l.follow(book, s)
+	if l.Chain+l.Harmless > 0 || !s.plain() || has(text, "Caused by") {
+		l.follow(book, s)
+	}
 }
 
 // follow applies the earlier lines to s, and s to the lines after it.
@@ -109,7 +114,7 @@ func (l *lookout) follow(book *rulebook, s *sighting) {
 	if s.marks&markNotDisk != 0 {
 		l.NotDisk = noteLines
 	}
-	if s.isError {
+	if s.isError || l.Chain == 0 {
 		l.ChainPath = ""
 	}
 	if s.isError || has(s.Text, "Caused by") {
@@ -138,12 +143,21 @@ func (r *rule) fits(text []byte, at int) bool {
 		return false
 	case r.operator || r.rank <= rankTest:
 		return true
-	case r.everyday && (!phrase.ContainsAny(near, errorWords) || phrase.ContainsAny(near, guessWords)):
+	case r.everyday && (len(text) > shortLine && !phrase.ContainsAny(near, errorWords) || phrase.ContainsAny(near, guessWords)):
 		return false
-	case r.cause == CauseDiskFull && phrase.ContainsAny(near, notDisk):
+	case r.cause == CauseDiskFull && aboutOtherLimit(near):
 		return false
 	}
 	return !phrase.ContainsAny(text[max(0, at-60):at], quotingWords)
+}
+
+// aboutOtherLimit reports whether ENOSPC in text is not about a disk.
+func aboutOtherLimit(text []byte) bool {
+	if !phrase.ContainsAny(text, notDiskWords) {
+		return phrase.ContainsAny(text, notDiskPaths)
+	}
+	words := slices.DeleteFunc(bytes.Fields(text), func(word []byte) bool { return bytes.ContainsAny(word, "/`") })
+	return phrase.ContainsAny(bytes.Join(words, []byte(" ")), notDiskWords) || phrase.ContainsAny(text, notDiskPaths)
 }
 
 // shape notes what the start of the line shows. It reports whether the line
@@ -155,10 +169,13 @@ func (s *sighting) shape() (quotes bool) {
 	switch text[0] {
 	case 'C', 'D':
 		if has(text, "Compiling ") || has(text, "Checking ") || has(text, "Documenting ") {
-			if bytes.Contains(text, []byte(" v")) {
+			if namesVersion(text) {
 				s.marks |= markProgress
 			}
 			return s.marks != 0 && len(text) < nearby
+		}
+		if has(text, "Downloaded ") {
+			return namesVersion(text) && len(text) < nearby
 		}
 	case 'e', 'E', 'f', 'F':
 		switch {
@@ -190,8 +207,12 @@ func (s *sighting) shape() (quotes bool) {
 			rustcDied.Match(text[:min(len(text), nearby)]) {
 			s.rule, s.at = ruleRustcDied, len(text)
 		}
-	case 'h', 'l', '=', '/', '-':
-		if has(text, "help: ") || has(text, "hint: ") || has(text, "= help: ") || has(text, "left: ") || has(text, "//") || has(text, "--> ") {
+	case 'h', 'l', '=', '/', '-', '#':
+		if has(text, "= help: message: ") { // of a procedural macro's panic
+			return false
+		}
+		if has(text, "help: ") || has(text, "hint: ") || has(text, "= help: ") || has(text, "left: ") || has(text, "//") || has(text, "--> ") ||
+			has(text, "# ") {
 			return len(text) < 2*nearby
 		}
 	}
@@ -202,6 +223,21 @@ func (s *sighting) shape() (quotes bool) {
 	}
 	return logline.IsQuotedSource(text)
 }
+
+// namesVersion reports whether a status line's third word is like "v1.2.3".
+func namesVersion(text []byte) bool {
+	for i, spaces := 0, 0; i < len(text)-2; i++ {
+		if text[i] == ' ' {
+			if spaces++; spaces == 2 {
+				return text[i+1] == 'v' && text[i+2]-'0' < 10
+			}
+		}
+	}
+	return false
+}
+
+// plain reports whether the line shows nothing of how its job is doing.
+func (s *sighting) plain() bool { return s.marks == 0 && s.rule == nil && !s.isError }
 
 func has(text []byte, prefix string) bool {
 	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix

@@ -12,6 +12,7 @@ var signatures = []rule{
 	// A full disk, or no inodes or quota left.
 	{cause: CauseDiskFull, phrases: []string{
 		"no space left on device", "(os error 28)", "kind: StorageFull", "Kind(StorageFull)", "Os { code: 28,", "[Errno 28] ", "code: 'ENOSPC'",
+		"code ENOSPC", "Error: ENOSPC", "failed, errno=28",
 		"(os error 122)", "kind: QuotaExceeded", "FilesystemQuotaExceeded", "no storage space",
 		"There is not enough space on the disk", "(os error 112)", // Windows
 		"write error. Out of diskspace",           // git
@@ -30,6 +31,7 @@ var signatures = []rule{
 	// gets SIGBUS when no block is left for a page.
 	{cause: CauseDiskFull, phrases: []string{"terminated with signal 7 [Bus error]", "unable to execute command: Bus error"}},
 	{cause: CauseDiskFull, phrases: []string{"(signal: 7, SIGBUS", "signal: 7 (SIGBUS)"}, with: []string{"linking with", "lld", "mold"}},
+	{cause: CauseDiskFull, phrases: []string{"failed to write to an output file. Disk full?"}}, // mold, on SIGBUS
 	{cause: CauseDiskFull, phrases: []string{": Wrote only "}, with: []string{"tar"}},
 	{cause: CauseDiskFull, rank: rankGuess, without: otherErrno, phrases: []string{
 		"error: unable to write file ", "unable to write new index file", "unable to write new_index file",
@@ -89,6 +91,7 @@ var signatures = []rule{
 	}},
 	{cause: CauseCacheDamaged, phrases: []string{"attempting to make an HTTP request, but --offline", "you are in the offline mode"}, rank: rankNetwork},
 	{cause: CauseCacheDamaged, phrases: []string{"object file ", "loose object ", "inflate: data stream error"}, with: []string{" is empty", " is corrupt", "inflate:"}},
+	{cause: CauseCacheDamaged, rank: rankGuess, phrases: []string{"couldn't create a temp dir: No such file"}, with: []string{"/opt/rustwide/target/"}},
 	{cause: CauseCacheDamaged, phrases: []string{"extern location for "}, with: []string{"does not exist"}},
 	{cause: CauseCacheDamaged, with: []string{"cargo-home/git/", "cargo-home/registry/", "cache/git-repos/"}, phrases: []string{
 		"failed to make directory", "failed to create directory `", "could not find repository", "failed to resolve path",
@@ -130,7 +133,9 @@ var signatures = []rule{
 	{cause: CauseCompilerCrash, marks: markFailed, phrases: []string{
 		"internal compiler error", "the compiler unexpectedly panicked", "rustc interrupted by SIG", "query stack during panic",
 	}},
-	{cause: CauseCompilerCrash, phrases: []string{"thread 'rustc'", "thread 'rustdoc'"}, with: []string{"panicked", "overflowed its stack"}},
+	{cause: CauseCompilerCrash, phrases: []string{"thread 'rustc'", "thread 'rustdoc'"}, with: []string{"overflowed its stack"}},
+	// A procedural macro panics on the compiler's thread too.
+	{cause: CauseCompilerCrash, rank: rankOverflow, phrases: []string{"thread 'rustc'", "thread 'rustdoc'"}, with: []string{"panicked"}},
 	{cause: CauseCompilerCrash, rank: rankCrate, phrases: []string{"LLVM ERROR:", "PLEASE submit a bug report to", "terminated with signal 11"}},
 
 	// The crate.
@@ -138,19 +143,20 @@ var signatures = []rule{
 		"test result: FAILED", "error: test failed", "error: doctest failed", "error: test run failed", "error: bench failed",
 		" target failed:", " targets failed:",
 	}},
+	{cause: CauseTestFailure, marks: markTesting, phrases: []string{" stdout ----"}}, // heads a failed test's output
 	{cause: CauseBuildError, rank: rankCrate, marks: markFailed, phrases: []string{
 		"failed to select a version for", "no matching package named", "failed to parse manifest at", "failed to parse lock file",
 		"needs to be updated but --", "cannot update the lock file", "cyclic package dependency", "is not supported by the following package",
 		"cannot be built because it requires rustc", "invalid Cargo.toml syntax", "missing Cargo.toml", "can't fetch private git repositories",
 		"the crate depends on yanked", "the crate depends on missing", "the crate has a broken lockfile",
+		"proc macro panicked", "proc-macro derive panicked", "custom attribute panicked", "requires the Cargo feature called",
 		"failed to authenticate when downloading", "could not read Username for", "Repository not found",
 	}},
 	{cause: CauseBuildError, marks: markFailed | markBuildScript, phrases: []string{"failed to run custom build command"}},
 	{cause: CauseBuildError, marks: markFailed, phrases: []string{
 		"could not compile `", "could not document `", "error: aborting due to", "error: linking with `", "error: build failed",
-		"broken dependencies:", "failed to load manifest for", "error: failed to compile `",
+		"object not found - no match for id", "broken dependencies:", "failed to load manifest for", "error: failed to compile `",
 	}},
-	{cause: CauseBuildError, marks: markFailed, phrases: []string{"object not found - no match for id"}},
 }
 
 // landmarks are the phrases that show how far a job got, and where it ran.
@@ -172,10 +178,12 @@ var landmarks = []rule{
 	{marks: markNotDisk, phrases: []string{"inotify_add_watch", "inotify watch", "max_user_watches", "file watch limit", "MaxFilesWatch", "> /dev/full", "\"/dev/full\""}},
 }
 
-// notDisk lists what else the kernel says ENOSPC about.
-var notDisk = []string{
-	"inotify", "watcher", "watch limit", "to watch", "add watch", "directory watch", "/dev/full", "dev_full", "/dev/shm", "semget", "shmget", "/sys/fs/cgroup",
-}
+// What else the kernel says ENOSPC about. The words do not count in a path or
+// a crate's name.
+var (
+	notDiskPaths = []string{"/dev/full", "/dev/shm", "/sys/fs/cgroup"}
+	notDiskWords = []string{"inotify", "watcher", "watch limit", "to watch", "add watch", "directory watch", "dev_full", "semget", "shmget"}
+)
 
 // errorWords make an everyday phrase count, and guessWords stop it.
 var (
@@ -186,5 +194,8 @@ var (
 	}
 )
 
-// quotingWords show that a line quotes a message, in code or in a comparison.
-var quotingWords = []string{`=> "`, `contains("`, `println!(`, `assert!(`, `assert_eq!(`, `#[error(`, `expected = "`, `expected substring`, `#define `, `grep `}
+// quotingWords, just before a phrase, show that it is quoted in code or advice.
+var quotingWords = []string{
+	"if you see", "if you get", "such as ", "e.g. ", "errors like", "to avoid ", "to prevent ", "simulating", "simulated", "expected error",
+	`=> "`, `contains("`, `println!(`, `assert!(`, `assert_eq!(`, `#[error(`, `expected = "`, `expected substring`, `#define `, `grep `, `echo "`,
+}

@@ -61,7 +61,7 @@ func (m *stream) add(p *parser, s *sighting) {
 	if m.Chained && m.chain(p, s) {
 		return
 	}
-	if s.marks == 0 && s.rule == nil && !s.isError {
+	if s.plain() {
 		return
 	}
 	if owner := m.owner(p, s); owner != nil {

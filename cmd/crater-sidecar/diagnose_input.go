@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +24,9 @@ import (
 // on standard error what it could not read, goes on, and fails at the end if
 // jobs may be missing.
 func readLogs(cmd *cobra.Command, cfg agent.Config, paths []string, out *bufio.Writer, use func(watcher.Job) error) error {
+	// The heap is mostly buffers, which cost the collector nothing to mark, so
+	// running it early is cheap and keeps the peak low.
+	defer debug.SetGCPercent(debug.SetGCPercent(40))
 	bar := newReadBar(cmd.ErrOrStderr(), paths)
 	defer bar.clear()
 	_, watched := terminalOf(cmd.OutOrStdout())

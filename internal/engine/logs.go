@@ -17,9 +17,6 @@ import (
 // maxLogFrame is far above the 16 KiB at which the engine splits a line.
 const maxLogFrame = 4 << 20
 
-// ErrLogDamaged says that the engine gave up in the middle of a log.
-var ErrLogDamaged = errors.New("the engine cannot read its own log")
-
 // LogTarget is a container whose log can be read.
 type LogTarget struct {
 	ID      string
@@ -47,8 +44,6 @@ func (c *Client) FindLogTarget(ctx context.Context, name string) (LogTarget, err
 
 // LogQuery says which part of a log to read.
 type LogQuery struct {
-	// Since skips what was logged before it.
-	Since time.Time
 	// Last, if not zero, skips all but that many messages at the end.
 	Last   int
 	Follow bool
@@ -62,14 +57,12 @@ type LogMessage struct {
 	Text   []byte // valid until the next message
 }
 
-// ReadLog passes a container's messages to use until the log ends, or with
-// Follow until the container stops. Unlike an attached reader, one that stalls
-// here never holds up the container.
-func (c *Client) ReadLog(ctx context.Context, target LogTarget, query LogQuery, use func(LogMessage)) error {
+// ReadLog passes a container's messages to use until use returns false or the
+// log ends, or with Follow until the container stops. The engine also ends the
+// log, with no error, at an entry that it cannot decode. Unlike an attached
+// reader, one that stalls here never holds up the container.
+func (c *Client) ReadLog(ctx context.Context, target LogTarget, query LogQuery, use func(LogMessage) bool) error {
 	opts := container.LogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: true, Follow: query.Follow}
-	if !query.Since.IsZero() {
-		opts.Since = fmt.Sprintf("%d.%09d", query.Since.Unix(), query.Since.Nanosecond())
-	}
 	if query.Last > 0 {
 		opts.Tail = strconv.Itoa(query.Last)
 	}
@@ -89,7 +82,7 @@ func (c *Client) ReadLog(ctx context.Context, target LogTarget, query LogQuery, 
 }
 
 // readLogFrames keeps the bounds of messages, which stdcopy would lose.
-func readLogFrames(r *bufio.Reader, use func(LogMessage)) error {
+func readLogFrames(r *bufio.Reader, use func(LogMessage) bool) error {
 	const stderr, engineError = 2, 3
 	var header [8]byte
 	var frame []byte
@@ -108,16 +101,16 @@ func readLogFrames(r *bufio.Reader, use func(LogMessage)) error {
 			return err
 		}
 		if header[0] == engineError {
-			return fmt.Errorf("%w: %.200s", ErrLogDamaged, bytes.TrimSpace(frame[:size]))
+			return fmt.Errorf("the engine cannot read the log: %.200s", bytes.TrimSpace(frame[:size]))
 		}
-		if at, text, ok := cutLogTime(frame[:size]); ok {
-			use(LogMessage{At: at, Stderr: header[0] == stderr, Text: text})
+		if at, text, ok := cutLogTime(frame[:size]); ok && !use(LogMessage{At: at, Stderr: header[0] == stderr, Text: text}) {
+			return nil
 		}
 	}
 }
 
 // readLogLines reads the log of a container with a terminal, which has no frames.
-func readLogLines(r *bufio.Reader, use func(LogMessage)) error {
+func readLogLines(r *bufio.Reader, use func(LogMessage) bool) error {
 	var message LogMessage
 	for start := true; ; {
 		text, err := r.ReadSlice('\n')
@@ -129,7 +122,9 @@ func readLogLines(r *bufio.Reader, use func(LogMessage)) error {
 				message.At, message.Text = at, rest
 			}
 		}
-		use(message)
+		if !use(message) {
+			return nil
+		}
 		start = err == nil
 	}
 }

@@ -7,7 +7,16 @@ import (
 	"unicode/utf8"
 )
 
-const escape = 0x1b
+const (
+	escape = 0x1b
+	// hardSpace is what a copy from a web page may have for a space.
+	hardSpace = "\u00a0"
+)
+
+// isPlain reports that line has no escape sequence and no hard space.
+func isPlain(line []byte) bool {
+	return bytes.IndexByte(line, escape) < 0 && bytes.IndexByte(line, hardSpace[0]) < 0
+}
 
 // stripEscapes appends text to dst without its terminal escape sequences.
 func stripEscapes(dst, text []byte) []byte {
@@ -59,8 +68,17 @@ func Printable(text string) string {
 	}, text)
 }
 
-// Excerpt returns about limit printable bytes of text that include offset at.
+// Excerpt returns about limit printable bytes of text that include offset at,
+// and its first words.
 func Excerpt(text []byte, at, limit int) string {
+	if len(text) > limit && at > limit*2/3 {
+		head := limit / 4
+		return around(text, 0, head) + " " + around(text[head:], at-head, limit-head)
+	}
+	return around(text, at, limit)
+}
+
+func around(text []byte, at, limit int) string {
 	start := max(0, min(at-limit*2/3, len(text)-limit))
 	end := min(len(text), start+limit)
 	for start > 0 && start < end && !utf8.RuneStart(text[start]) {
@@ -70,9 +88,6 @@ func Excerpt(text []byte, at, limit int) string {
 		end--
 	}
 	out := strings.TrimSpace(Printable(string(text[start:end])))
-	if start > 0 {
-		out = "…" + out
-	}
 	if end < len(text) {
 		out += "…"
 	}

@@ -37,6 +37,19 @@ type Reader struct {
 // log was flattened.
 func (r *Reader) Line(line []byte, emit func(*Record)) {
 	r.Lines++
+	// Nearly every line of a job's log takes this short cut.
+	const stdout, stderr = "[INFO] [stdout]", "[INFO] [stderr]"
+	if r.Prefixed && len(line) < flatLength && len(line) >= len(stdout) && isPlain(line) {
+		if prefix := line[:len(stdout)]; string(prefix) == stdout || string(prefix) == stderr {
+			rec := &r.record
+			rec.Text, rec.Line, rec.Style, rec.Voice, rec.Exact = trim(line[len(stdout):]), r.Lines, Job, Stdout, true
+			if string(prefix) == stderr {
+				rec.Voice = Stderr
+			}
+			emit(rec)
+			return
+		}
+	}
 	if r.Lines == 1 {
 		line = bytes.TrimPrefix(line, []byte("\ufeff"))
 	}
@@ -78,8 +91,11 @@ func (r *Reader) entry(text []byte, emit func(*Record)) {
 }
 
 func (r *Reader) text(line []byte, exact bool, emit func(*Record)) {
-	if bytes.IndexByte(line, escape) >= 0 {
+	if !isPlain(line) {
 		r.plain = stripEscapes(r.plain[:0], line)
+		if bytes.Contains(r.plain, []byte(hardSpace)) {
+			r.plain = bytes.ReplaceAll(r.plain, []byte(hardSpace), []byte(" "))
+		}
 		line = r.plain
 		if cap(r.plain) > keepBuffer {
 			r.plain = nil
@@ -130,7 +146,7 @@ func (r *Reader) emit(emit func(*Record)) {
 // parse fills r.record, and returns line without its wrapping.
 func (r *Reader) parse(line []byte, exact bool) []byte {
 	rec := &r.record
-	rec.Line = r.Lines
+	*rec = Record{Line: r.Lines}
 	margin := 0
 	for layer := 0; ; layer++ {
 		text := dropMargin(line)

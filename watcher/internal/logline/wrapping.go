@@ -67,7 +67,7 @@ func dropMargin(text []byte) []byte {
 		switch c := text[0]; {
 		case c <= ' ' || c == '>':
 			text = text[1:]
-		case has(text, "\u00a0"):
+		case has(text, hardSpace):
 			text = text[2:]
 		case has(text, "\ufeff"):
 			text = text[3:]

@@ -61,7 +61,7 @@ func (u *Unpacker) walk(name string, input io.Reader, size int64, depth int) err
 		return fmt.Errorf("packed more than %d layers deep: unpack it first", maxDepth)
 	}
 	if u.readers[depth] == nil {
-		u.readers[depth] = bufio.NewReader(nil)
+		u.readers[depth] = bufio.NewReaderSize(nil, 64<<10)
 	}
 	r := u.readers[depth]
 	r.Reset(&stickyReader{r: input})
@@ -77,7 +77,7 @@ func (u *Unpacker) walk(name string, input io.Reader, size int64, depth int) err
 		}
 		return u.walk(name, plain, -1, depth+1)
 	case isZstd(head):
-		plain, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderLowmem(false))
+		plain, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		if err != nil {
 			return err
 		}
