@@ -154,17 +154,20 @@ func (c *lockfiles) read(source string) (*lockfile, error) {
 	return p.lock, p.err
 }
 
-// lockedElsewhere reports a manifest that names another folder as the root of
-// its cargo workspace, which is then where the lockfile is.
-func lockedElsewhere(source string) bool {
-	text, err := readInSource(source, "Cargo.toml")
-	if err != nil {
-		return false
-	}
-	var manifest struct {
-		Package struct {
-			Workspace string `toml:"workspace"`
-		} `toml:"package"`
-	}
-	return toml.Unmarshal(text, &manifest) == nil && manifest.Package.Workspace != ""
+// manifest is the [package] of a Cargo.toml.
+type manifest struct {
+	Name, Version string
+	// Workspace names another folder as the root of the cargo workspace, which
+	// is then where the lockfile is.
+	Workspace string
+}
+
+// readManifest returns what it can read, which may be nothing.
+func readManifest(source string) manifest {
+	text, _ := readInSource(source, "Cargo.toml")
+	// Apart, since an inherited version is a table, and fails to decode.
+	var root struct{ Package struct{ Workspace string } }
+	var named struct{ Package struct{ Name, Version string } }
+	_, _ = toml.Unmarshal(text, &root), toml.Unmarshal(text, &named)
+	return manifest{Name: named.Package.Name, Version: named.Package.Version, Workspace: root.Package.Workspace}
 }

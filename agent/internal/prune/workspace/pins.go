@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -30,6 +31,8 @@ type pins struct {
 	unknown string
 	// unreadable lists the slots behind unknown.
 	unreadable []string
+	// cache is read only when an entry of cache/ asks for it.
+	cache func() cacheUse
 }
 
 // slots lists the build folders. Unlike a removal this follows links and
@@ -54,7 +57,7 @@ func absent(err error) bool {
 
 // readPins is the truth only under cargo's lock, once that has settled.
 func (s *sweep) readPins() pins {
-	var p pins
+	p := pins{cache: sync.OnceValue(s.readCacheUse)}
 	slots, err := s.slots()
 	if err != nil {
 		p.unknown = "the build folders cannot be listed: " + err.Error()
@@ -70,7 +73,7 @@ func (s *sweep) readPins() pins {
 		switch {
 		case err == nil:
 			p.locks = append(p.locks, lock)
-		case absent(err) && lockedElsewhere(source):
+		case absent(err) && readManifest(source).Workspace != "":
 			s.unreadable(&p, slot, errors.New("it is in another folder"))
 		case absent(err):
 			unlocked = append(unlocked, slot)
@@ -112,12 +115,20 @@ func (s *sweep) firstPins(ctx context.Context) pins {
 	if len(old) == 0 {
 		return p
 	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(betweenLooks):
+	if lookAgain(ctx) {
 		s.abandoned = old
 	}
 	return s.readPins()
+}
+
+// lookAgain waits for a second look, and reports whether one is still wanted.
+func lookAgain(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(betweenLooks):
+		return true
+	}
 }
 
 // pinned says why e must stay, or nothing.
@@ -128,7 +139,7 @@ func (s *sweep) pinned(e *entry, p pins) string {
 			return inAttempt
 		}
 	case e.kind == incident.CrateCache:
-		return s.cacheNeeded(e)
+		return s.cacheNeeded(e, p.cache)
 	case e.kind == incident.CrateFile && e.damaged:
 		// No job can be using it, and one that waits for it will fetch it again.
 	case !e.inCargoHome():

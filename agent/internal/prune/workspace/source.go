@@ -53,9 +53,6 @@ func (s *sweep) proofOfDeath(slot string) string {
 	if next, ok := s.born(other); ok && worker != "" && next.changed.After(born.changed) && next.modified.After(born.modified) {
 		return "its worker has since begun an attempt on the other toolchain"
 	}
-	if taken, ok := s.Log.takenAt(worker); ok && taken.After(born.changed) {
-		return "its worker has since taken another crate"
-	}
 	if s.Log.agentStart().After(born.changed) {
 		return "the agent has restarted since"
 	}
@@ -80,6 +77,11 @@ func (s *sweep) removeDeadSources(ctx context.Context) error {
 			kind: incident.DeadSource, dir: path.Join(builds, slot), name: "source",
 			inode: born.inode, used: born.modified.UnixNano(), changed: born.changed.UnixNano(),
 		})
+	}
+	// Times mislead once the clock has been set back, but a live job is seen at
+	// one look or the other.
+	if len(dead) == 0 || !lookAgain(ctx) {
+		return ctx.Err()
 	}
 	return s.removeAll(ctx, dead)
 }

@@ -1,0 +1,164 @@
+package plan
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+const gib = 1 << 30
+
+func disk(bytesUsed, inodesUsed uint64) probes.Disk {
+	return probes.Disk{TotalBytes: 100 * gib, FreeBytes: (100 - bytesUsed) * gib, TotalInodes: 100_000, FreeInodes: (100 - inodesUsed) * 1000}
+}
+
+var levels = Levels{Low: 0.65, High: 0.75, Hold: 0.95}
+
+func TestMarksReadBackAsWritten(t *testing.T) {
+	for text, share := range map[string]float64{"75%": 0.75, "99.5%": 0.995, "20GiB free": 0.8, "200GiB free": 0} {
+		var m Mark
+		if err := m.UnmarshalText([]byte(text)); err != nil || m.String() != text || m.Share(disk(0, 0)) != share {
+			t.Errorf("%s reads as %s, share %v, error %v", text, m, m.Share(disk(0, 0)), err)
+		}
+	}
+	for _, text := range []string{"", "75", "0%", "101%", "NaN%", "-1%", "20GiB", "free", "1,5GiB free", "0 free"} {
+		if err := new(Mark).UnmarshalText([]byte(text)); err == nil || !strings.Contains(err.Error(), "write") {
+			t.Errorf("%q gives %v, want an error with the fix", text, err)
+		}
+	}
+}
+
+func TestLevelsAreOrderedWhateverTheMarks(t *testing.T) {
+	got := Marks{High: Percent(70), Low: Mark{free: 10 * gib}, Hold: Percent(50)}.On(disk(0, 0))
+	if want := (Levels{Low: 0.7, High: 0.7, Hold: 0.7}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestStartAndNeed(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		disk    probes.Disk
+		toFull  time.Duration
+		trigger Trigger
+		need    Need
+	}{
+		{"roomy", disk(50, 10), Never, NoTrigger, Need{}},
+		{"between the marks", disk(70, 10), Never, NoTrigger, Need{Bytes: 5 * gib}},
+		{"bytes over", disk(80, 10), Never, OverMark, Need{Bytes: 15 * gib}},
+		{"inodes over", disk(10, 90), Never, OverMark, Need{Inodes: 25_000}},
+		{"filling fast", disk(70, 10), 5 * time.Second, Filling, Need{Bytes: 5 * gib}},
+		{"filling fast with nothing to free", disk(60, 10), time.Second, NoTrigger, Need{}},
+		{"no inode limit", probes.Disk{TotalBytes: gib, FreeBytes: gib}, Never, NoTrigger, Need{}},
+	} {
+		if got := Start(c.disk, levels, c.toFull, 10*time.Second); got != c.trigger {
+			t.Errorf("%s: trigger %q, want %q", c.name, got, c.trigger)
+		}
+		if got := NeedFor(c.disk, levels.Low); got != c.need {
+			t.Errorf("%s: need %+v, want %+v", c.name, got, c.need)
+		}
+	}
+}
+
+func history(step time.Duration, used ...uint64) []probes.Reading[probes.Disk] {
+	var h []probes.Reading[probes.Disk]
+	for i, u := range used {
+		h = append(h, probes.Reading[probes.Disk]{At: time.Unix(0, 0).Add(time.Duration(i) * step), State: probes.StateOK, Value: disk(u, 0)})
+	}
+	return h
+}
+
+func TestTimeToFull(t *testing.T) {
+	if got := TimeToFull(history(time.Second, 50, 55, 60, 65, 70)).Round(time.Second); got != 6*time.Second {
+		t.Errorf("a steady rise is full in %s, want 6s", got)
+	}
+	for name, used := range map[string][]uint64{
+		"flat": {50, 50, 50, 50}, "falling": {70, 60, 50}, "one large file": {50, 50, 50, 70}, "one file, then flat": {50, 70, 70, 70}, "short": {50, 70},
+	} {
+		if got := TimeToFull(history(time.Second, used...)); got != Never {
+			t.Errorf("%s is full in %s, want never", name, got)
+		}
+	}
+	if got := Outlook(history(time.Minute, 50, 49, 60)).Round(time.Minute); got != 8*time.Minute {
+		t.Errorf("the outlook is %s, want 8m", got)
+	}
+}
+
+func TestSamplingQuickensAsRoomShrinks(t *testing.T) {
+	last := SlowestSample
+	for used := range uint64(101) {
+		every := SampleEvery(disk(used, 0), Never)
+		if every > last || every < FastestSample {
+			t.Fatalf("at %d%% it is %s, after %s", used, every, last)
+		}
+		last = every
+	}
+	if last != FastestSample || SampleEvery(disk(10, 0), time.Second) >= SlowestSample {
+		t.Error("a full or fast-filling disk is not sampled faster")
+	}
+}
+
+func TestWorthwhile(t *testing.T) {
+	for _, c := range []struct {
+		used, gain uint64
+		want       bool
+	}{{66, 1, true}, {75, 1, false}, {76, 3, true}, {88, 3, false}, {88, 6, true}, {99, 1, true}, {100, 0, false}} {
+		if got := Worthwhile(disk(c.used, 0), levels, c.gain*gib, 0); got != c.want {
+			t.Errorf("%d GiB on a disk at %d%%: %t, want %t", c.gain, c.used, got, c.want)
+		}
+	}
+}
+
+func TestPressureHasSlackWhileHolding(t *testing.T) {
+	if PressureOn(disk(94, 0), levels, false) != Roomy || PressureOn(disk(94, 0), levels, true) != Tight ||
+		PressureOn(disk(92, 0), levels, true) != Roomy || PressureOn(disk(0, 100), levels, false) != Full {
+		t.Error("wrong pressure around the hold mark")
+	}
+}
+
+// A job that arrives at any moment, and needs a few free seconds to finish its
+// fetch, waits no longer than the limit in all.
+func TestNoJobWaitsPastTheLimit(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const limit = 90
+		hold, now := Hold{Limit: limit * time.Second}, time.Unix(1e9, 0)
+		waited, work := 0, 0
+		for _, pressure := range rapid.SliceOfN(rapid.SampledFrom([]Pressure{Roomy, Tight, Full}), 1, 30).Draw(t, "pressures") {
+			for range rapid.IntRange(1, 200).Draw(t, "seconds") {
+				if work == 0 {
+					waited, work = 0, rapid.IntRange(1, 40).Draw(t, "work")
+				}
+				if now = now.Add(time.Second); hold.Step(now, pressure, waited > 0) {
+					waited++
+				} else {
+					work--
+				}
+				if waited > limit {
+					t.Fatalf("a job waited %d s", waited)
+				}
+			}
+		}
+	})
+}
+
+func TestFutileHoldReturnsOnlyForAFullDisk(t *testing.T) {
+	hold, now := Hold{Limit: 12 * time.Second}, time.Unix(1e9, 0)
+	run := func(pressure Pressure, seconds int) (held int) {
+		for range seconds {
+			if now = now.Add(time.Second); hold.Step(now, pressure, false) {
+				held++
+			}
+		}
+		return held
+	}
+	if held := run(Tight, 100); held != 12 {
+		t.Errorf("a tight disk was held for %d s, want one budget", held)
+	}
+	if held := run(Full, 100); held < 50 {
+		t.Errorf("a full disk was held for only %d s", held)
+	}
+}
