@@ -1,0 +1,216 @@
+# Cases for `promtool test rules`. In each, host a is at fault and the others
+# only look it; the rule is quiet at first, and then fires for a alone.
+rule_files: [rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: a host that stays silent, beside a restart and another job's target
+    interval: 1m
+    input_series:
+      - {series: 'up{job="crater-sidecar",instance="a"}', values: 1 0x20}
+      - {series: 'up{job="crater-sidecar",instance="b"}', values: 1x7 0 0 1x10}
+      - {series: 'up{job="node",instance="c"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: CraterSidecarSilent, eval_time: 4m, exp_alerts: []}
+      - alertname: CraterSidecarSilent
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: crater-sidecar, instance: a, severity: critical}
+            exp_annotations:
+              summary: "The sidecar on a does not answer, so its disks may be unguarded."
+              runbook: docs/runbook.md#cratersidecarsilent
+
+  - name: the last target goes
+    interval: 1m
+    input_series:
+      - {series: 'up{job="crater-sidecar",instance="a"}', values: 1x10 stale}
+    alert_rule_test:
+      - {alertname: CraterSidecarAbsent, eval_time: 20m, exp_alerts: []}
+      - alertname: CraterSidecarAbsent
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: crater-sidecar, severity: warning}
+            exp_annotations:
+              summary: "Prometheus knows of no sidecar at all."
+              runbook: docs/runbook.md#cratersidecarabsent
+
+  - name: a crash loop, beside one upgrade
+    interval: 1m
+    input_series:
+      - {series: 'process_start_time_seconds{job="crater-sidecar",instance="a"}', values: 0+60x10}
+      - {series: 'process_start_time_seconds{job="crater-sidecar",instance="b"}', values: 0x4 300x5}
+    alert_rule_test:
+      - {alertname: CraterSidecarRestarting, eval_time: 2m, exp_alerts: []}
+      - alertname: CraterSidecarRestarting
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: crater-sidecar, instance: a, severity: warning}
+            exp_annotations:
+              summary: "The sidecar on a keeps restarting."
+              runbook: docs/runbook.md#cratersidecarrestarting
+
+  - name: a disk that stays full, beside one that was rescued
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_disk_full{resource="workspace-disk",instance="a"}', values: 1x20}
+      - {series: 'crater_sidecar_disk_full{resource="workspace-disk",instance="b"}', values: 0x7 1 1 0x10}
+    alert_rule_test:
+      - {alertname: CraterDiskFull, eval_time: 4m, exp_alerts: []}
+      - alertname: CraterDiskFull
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {resource: workspace-disk, instance: a, severity: critical}
+            exp_annotations:
+              summary: "The workspace-disk of a is full, and stays so."
+              runbook: docs/runbook.md#craterdiskfull
+
+  - name: a stuck disk, beside one that already alerts as full
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_disk_stuck{resource="workspace-disk",instance="a"}', values: 1x30}
+      - {series: 'crater_sidecar_disk_full{resource="workspace-disk",instance="a"}', values: 0x30}
+      - {series: 'crater_sidecar_disk_stuck{resource="workspace-disk",instance="b"}', values: 1x30}
+      - {series: 'crater_sidecar_disk_full{resource="workspace-disk",instance="b"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: CraterDiskStuck, eval_time: 14m, exp_alerts: []}
+      - alertname: CraterDiskStuck
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {resource: workspace-disk, instance: a, severity: warning}
+            exp_annotations:
+              summary: "Pruning cannot bring the workspace-disk of a under its high mark."
+              runbook: docs/runbook.md#craterdiskstuck
+
+  - name: prunes that keep failing, beside one failure
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_prune_failures_total{resource="workspace-disk",instance="a"}', values: 0+1x40}
+      - {series: 'crater_sidecar_prune_failures_total{resource="workspace-disk",instance="b"}', values: 0x5 1x35}
+    alert_rule_test:
+      - {alertname: CraterPruneFailing, eval_time: 10m, exp_alerts: []}
+      - alertname: CraterPruneFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {resource: workspace-disk, instance: a, severity: warning}
+            exp_annotations:
+              summary: "Prunes of the workspace-disk of a keep failing."
+              runbook: docs/runbook.md#craterprunefailing
+
+  - name: a host that fails jobs, beside crates that pass their memory limit
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_jobs_hit_total{cause="disk-full",blame="host",instance="a"}', values: 0x5 0+5x10}
+      - {series: 'crater_sidecar_jobs_hit_total{cause="out-of-memory",blame="sandbox-limit",instance="b"}', values: 0+50x15}
+    alert_rule_test:
+      - {alertname: CraterJobsFailing, eval_time: 5m, exp_alerts: []}
+      - alertname: CraterJobsFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {cause: disk-full, instance: a, severity: critical}
+            exp_annotations:
+              summary: "a is failing jobs through its own fault: disk-full."
+              runbook: docs/runbook.md#craterjobsfailing
+
+  - name: a lasting hold, beside a short one
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_held_seconds_total{instance="a"}', values: 0+50x30}
+      - {series: 'crater_sidecar_held_seconds_total{instance="b"}', values: 0x15 90x15}
+    alert_rule_test:
+      - {alertname: CraterJobsHeld, eval_time: 5m, exp_alerts: []}
+      - alertname: CraterJobsHeld
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "New jobs on a wait for space over a quarter of the time."
+              runbook: docs/runbook.md#craterjobsheld
+
+  - name: an engine that stays down, beside one that restarts
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_engine_up{engine="docker",instance="a"}', values: 0x20}
+      - {series: 'crater_sidecar_engine_up{engine="docker",instance="b"}', values: 1x8 0 0 1x10}
+    alert_rule_test:
+      - {alertname: CraterEngineDown, eval_time: 4m, exp_alerts: []}
+      - alertname: CraterEngineDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {engine: docker, instance: a, severity: critical}
+            exp_annotations:
+              summary: "docker on a does not work."
+              runbook: docs/runbook.md#craterenginedown
+
+  - name: a workspace that never comes, beside one mounted late
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_workspace_protected{instance="a"}', values: 0x30}
+      - {series: 'crater_sidecar_workspace_protected{instance="b"}', values: 0x10 1x20}
+    alert_rule_test:
+      - {alertname: CraterWorkspaceUnprotected, eval_time: 14m, exp_alerts: []}
+      - alertname: CraterWorkspaceUnprotected
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "The workspace of a is missing or unusable, so it is not pruned."
+              runbook: docs/runbook.md#craterworkspaceunprotected
+
+  - name: a log that stays unreadable, beside an agent that is replaced
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_log_sources_failing{instance="a"}', values: 1x40}
+      - {series: 'crater_sidecar_log_sources_failing{instance="b"}', values: 0x30 1x10}
+    alert_rule_test:
+      - {alertname: CraterLogUnreadable, eval_time: 29m, exp_alerts: []}
+      - alertname: CraterLogUnreadable
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "The sidecar on a cannot read a log, so failed jobs go uncounted."
+              runbook: docs/runbook.md#craterlogunreadable
+
+  - name: a queue that does not drain, beside one that does
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_alerts_queued{receiver="zulip-1",instance="a"}', values: 2x30}
+      - {series: 'crater_sidecar_alerts_queued{receiver="zulip-1",instance="b"}', values: 2x10 0x20}
+    alert_rule_test:
+      - {alertname: CraterAlertsUndelivered, eval_time: 14m, exp_alerts: []}
+      - alertname: CraterAlertsUndelivered
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {receiver: zulip-1, instance: a, severity: warning}
+            exp_annotations:
+              summary: "Alerts from a do not reach zulip-1."
+              runbook: docs/runbook.md#crateralertsundelivered
+
+  - name: a message that was given up
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_alerts_queued{receiver="zulip-1",instance="a"}', values: 0x30}
+      - {series: 'crater_sidecar_alerts_dropped_total{receiver="zulip-1",instance="a"}', values: 0 0 1x28}
+    alert_rule_test:
+      - {alertname: CraterAlertsUndelivered, eval_time: 14m, exp_alerts: []}
+      - alertname: CraterAlertsUndelivered
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {receiver: zulip-1, instance: a, severity: warning}
+            exp_annotations:
+              summary: "Alerts from a do not reach zulip-1."
+              runbook: docs/runbook.md#crateralertsundelivered
+
+  - name: a ledger that stays unwritable, beside one that recovers
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_ledger_up{instance="a"}', values: 0x40}
+      - {series: 'crater_sidecar_ledger_up{instance="b"}', values: 0x10 1x30}
+    alert_rule_test:
+      - {alertname: CraterLedgerUnwritable, eval_time: 29m, exp_alerts: []}
+      - alertname: CraterLedgerUnwritable
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "The sidecar on a cannot write its ledger."
+              runbook: docs/runbook.md#craterledgerunwritable
