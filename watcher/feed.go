@@ -59,6 +59,9 @@ type receiver struct {
 	began  time.Time
 	// lines has one splitter for stdout and one for stderr.
 	lines [2]logline.Splitter
+	// behind stops the clock while a feed looks for lines that are already
+	// logged: they may say whose a waiting failure is.
+	behind bool
 	// received counts writes, by which the clock tells a lull from a backlog.
 	received int
 	wake     chan struct{}
@@ -214,7 +217,7 @@ func (r *receiver) tick(lull int) bool {
 		}
 		return false
 	}
-	if r.parser.Pending() {
+	if r.parser.Pending() && !r.behind {
 		r.parser.Tick()
 		r.news.moved = true
 	}

@@ -263,7 +263,10 @@ func (l *containerLog) follow(ctx context.Context) error {
 		}
 	}
 	l.setEnded(false)
-	l.r.do(func() { l.r.news.setProblem(nil) })
+	l.r.do(func() {
+		l.r.news.setProblem(nil)
+		l.r.behind = false
+	})
 
 	following, stop := context.WithCancel(ctx)
 	var watch sync.WaitGroup

@@ -23,6 +23,8 @@ func (f dockerFeed) read(ctx context.Context, r *receiver) error {
 		return err
 	}
 	defer client.Close()
+	r.do(func() { r.behind = true })
+	defer r.do(func() { r.behind = false })
 	log, err := findLog(ctx, client, f.name, r)
 	if err != nil {
 		r.do(func() {

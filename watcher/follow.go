@@ -14,9 +14,10 @@ import (
 // again, and shows as Update.Problem meanwhile.
 //
 // emit is called from one goroutine per source, which reads nothing while it
-// waits. Each source sends a first update once it has found its place, and a
-// last one, if it has moved, after ctx has ended. Findings are sent only for the
-// causes that probes can check: disk-full, out-of-memory, docker and cache-damaged.
+// waits. A source that has no stored position sends one as soon as it has found
+// the end, and any source that has moved sends a last update after ctx has ended.
+// Standard input has no positions. Findings are sent only for the causes that
+// probes can check: disk-full, out-of-memory, docker and cache-damaged.
 func Follow(ctx context.Context, opts FollowOptions, emit func(Update)) error {
 	book, err := newRulebook(opts.Workspace, opts.Signatures)
 	if err != nil {

@@ -33,8 +33,11 @@ type parserState struct {
 	InStream bool `json:"in_stream,omitempty"`
 	// Untrusted reports that this is a job's log. A failed job's ends with
 	// what the crate printed, unmarked, which could pass for an agent's lines.
-	Untrusted bool     `json:"untrusted,omitempty"`
-	Sent      []string `json:"sent,omitempty"`
+	Untrusted bool `json:"untrusted,omitempty"`
+	// Stamped is the time in the last prefix that had one.
+	Stamped time.Time `json:"stamped,omitzero"`
+	// Sent holds the IDs of the latest findings.
+	Sent []string `json:"sent,omitempty"`
 }
 
 // parser turns the lines of one log into jobs. One goroutine owns it.
@@ -50,7 +53,6 @@ type parser struct {
 	// logged is when the source says that the current line was written.
 	logged         time.Time
 	stamp          []byte
-	stamped        time.Time
 	workersChanged bool
 	sighting       sighting
 	record         func(*logline.Record)
@@ -88,11 +90,11 @@ func (p *parser) Line(line []byte) {
 
 func (p *parser) add(rec *logline.Record) {
 	switch {
-	case rec.Style == logline.Job && !(p.InStream && !rec.Exact):
+	case rec.Style == logline.Job && (rec.Exact || !p.InStream):
 		p.InStream, p.Untrusted = false, true
 	case rec.Style == logline.Agent:
 		if !bytes.Equal(rec.Stamp, p.stamp) {
-			p.stamp, p.stamped = append(p.stamp[:0], rec.Stamp...), rec.Time()
+			p.stamp, p.Stamped = append(p.stamp[:0], rec.Stamp...), rec.Time()
 		}
 		// Other users of rustwide log in the same format, one build at a time.
 		if !p.InStream && (p.live() || has(rec.Target, "crater::runner")) {
@@ -129,8 +131,8 @@ func (p *parser) now() time.Time {
 	switch {
 	case !p.logged.IsZero():
 		return p.logged
-	case p.InStream && !p.stamped.IsZero():
-		return p.stamped
+	case p.InStream && !p.Stamped.IsZero():
+		return p.Stamped
 	case p.live():
 		return time.Now()
 	}
@@ -168,7 +170,7 @@ func (p *parser) Tick() {
 func (p *parser) Peek(partial []byte) {
 	var seen news
 	ahead := newLiveParser(p.book, &seen, p.source, p.Origin, p.Save())
-	ahead.logged, ahead.stamped = p.logged, p.stamped
+	ahead.logged = p.logged
 	ahead.Line(partial)
 	for range quietTicks {
 		ahead.Tick()

@@ -81,7 +81,7 @@ func (l *lookout) see(book *rulebook, rec *logline.Record, s *sighting) {
 	l.matches = book.phrases.Find(l.matches[:0], text, maxMatches)
 	for _, m := range l.matches {
 		r := book.rules[m.Phrase]
-		if quotes && (r.cause != "" || r.marks&markRustwide == 0) || !r.fits(text, m.At) {
+		if r == s.rule && s.marks&r.marks == r.marks || quotes && (r.cause != "" || r.marks&markRustwide == 0) || !r.fits(text, m.At) {
 			continue
 		}
 		s.marks |= r.marks

@@ -106,10 +106,10 @@ func printDiagnosis(w io.Writer, job watcher.Job) error {
 	if job.Area != "" {
 		fmt.Fprintf(&b, " (%s disk)", job.Area)
 	}
-	switch {
-	case job.Cause == watcher.CauseNone:
+	switch job.Cause {
+	case watcher.CauseNone:
 		b.WriteString(" (it did not fail)")
-	case job.Cause == watcher.CauseUnknown:
+	case watcher.CauseUnknown:
 		b.WriteString(" (the log shows no cause)")
 	default:
 		fmt.Fprintf(&b, ", blame: %s", job.Blame)

@@ -83,7 +83,7 @@ type readBar struct {
 func newReadBar(w io.Writer, paths []string) *readBar {
 	b := &readBar{next: time.Now().Add(300 * time.Millisecond)}
 	if f, ok := terminalOf(w); ok {
-		b.bar = progressbar.NewOptions64(inputSize(paths), progressbar.OptionSetWriter(f), progressbar.OptionShowBytes(true),
+		b.bar = progressbar.NewOptions64(inputSize(paths), progressbar.OptionSetWriter(f),
 			progressbar.OptionSetDescription("reading"), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
 	}
 	return b

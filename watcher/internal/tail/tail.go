@@ -133,11 +133,10 @@ func (t *Tailer) Poll(ctx context.Context) {
 // scanDue keeps looking at every file to a small share of a core, however
 // many there are.
 func (t *Tailer) scanDue() bool {
-	share := time.Duration(200)
 	if t.watch.complete() {
-		share = 2000
+		return time.Since(t.scanned) >= 2000*t.scanCost
 	}
-	return time.Since(t.scanned) >= share*t.scanCost
+	return time.Since(t.scanned) >= 200*t.scanCost
 }
 
 // Pending reports whether Tick has anything to do.
