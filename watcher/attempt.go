@@ -94,7 +94,7 @@ func (a *attempt) advance(s *sighting, testing bool) {
 		// With --no-fail-fast, later binaries still pass.
 	case s.marks&markTestsPassed != 0, s.marks&markBuilt != 0 && !testing:
 		a.Clues, a.Error, a.Git, a.Succeeded = a.Clues[:0], nil, "", true
-		a.Seen &= markSandbox | markRustwide
+		a.Seen = a.Seen&(markSandbox|markRustwide) | s.marks&markTestsPassed
 	case s.marks&markTesting != 0:
 		a.Succeeded = false
 	case s.marks&markProgress != 0 && !testing:
@@ -135,6 +135,9 @@ func (a *attempt) note(s *sighting, now func() time.Time) {
 		}
 		c.Path, c.Git = cmp.Or(c.Path, s.path), cmp.Or(c.Git, a.Git)
 	}
+	if r == ruleSpan && len(c.Evidence) == 0 && a.Error != nil {
+		c.Evidence = append(c.Evidence, *a.Error)
+	}
 	if len(c.Evidence) < maxEvidence {
 		text := logline.Excerpt(s.Text, s.at, maxExcerpt)
 		if !slices.ContainsFunc(c.Evidence, func(e Evidence) bool { return e.Text == text }) {
@@ -154,7 +157,8 @@ func (a *attempt) failed() bool {
 
 // verdict returns the best explanation of the attempt as it stands.
 func (a *attempt) verdict() clue {
-	failed := a.failed() || a.Error != nil && !a.Succeeded
+	// What a test wrote to stderr may be logged after its result.
+	failed := a.failed() || a.Error != nil && (!a.Succeeded || a.Seen&markTestsPassed == 0)
 	sandboxed := a.Seen&markSandbox != 0 || a.Seen&markRustwide != 0 && a.Seen&markBuildScript != 0
 	convicted := slices.ContainsFunc(a.Clues, func(c clue) bool { return !c.Warning && (c.Rank == rankCrate || c.Rank == rankTest) })
 	var best *clue

@@ -25,6 +25,7 @@ const (
 // Rules that go by a line's shape, not by a phrase.
 var (
 	ruleDiagnostic = &rule{cause: CauseBuildError, rank: rankCrate}
+	ruleSpan       = &rule{cause: CauseBuildError, rank: rankCrate} // an error that points into the source
 	ruleKilled     = &rule{cause: CauseOutOfMemory, rank: rankMemory, killed: true}
 	ruleRustcDied  = &rule{cause: CauseCompilerCrash, rank: rankCrash}
 	ruleTestFailed = &rule{cause: CauseTestFailure, rank: rankTest}
@@ -75,6 +76,9 @@ func (l *lookout) see(book *rulebook, rec *logline.Record, s *sighting) {
 		return
 	}
 	quotes := s.shape()
+	if l.Chain == chainLines-1 && has(text, "--> ") {
+		s.rule = ruleSpan
+	}
 	if quotes && rec.Voice != logline.Harness && (s.marks == 0 || text[len(text)-1] != ')') {
 		return // it has no path either, as "Compiling a v1 (/opt/rustwide/workdir)" has
 	}

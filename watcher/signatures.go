@@ -84,7 +84,7 @@ var signatures = []rule{
 	// Something in cargo-home, rustup-home or a target is missing or broken.
 	{cause: CauseCacheDamaged, phrases: []string{
 		"attempting to make an HTTP request, but --frozen", "attempting to update a git repository, but --frozen",
-		"you are in the offline mode (--frozen)", "failed to unpack package", "failed to verify the checksum of", "failed to iterate over archive",
+		"in the offline mode (--frozen)", "in offline mode (--frozen)", "failed to unpack package", "failed to verify the checksum of", "failed to iterate over archive",
 		"corrupt deflate stream", "corrupt gzip stream", "index file corrupt", "index file smaller than expected", "fatal: bad object HEAD",
 		"failed to parse loose object", "database disk image is malformed", "found invalid metadata files for crate",
 		"failed to load checksum `.cargo-checksum.json`", "Missing manifest in toolchain", "corrupt metadata encountered in",
@@ -150,7 +150,8 @@ var signatures = []rule{
 		"cannot be built because it requires rustc", "invalid Cargo.toml syntax", "missing Cargo.toml", "can't fetch private git repositories",
 		"the crate depends on yanked", "the crate depends on missing", "the crate has a broken lockfile",
 		"proc macro panicked", "proc-macro derive panicked", "custom attribute panicked", "requires the Cargo feature called",
-		"failed to authenticate when downloading", "could not read Username for", "Repository not found",
+		"no matching package found", "no targets specified in the manifest", "believes it's in a workspace when", "requires the features: ",
+		"class=Reference (4); code=NotFound", "failed to authenticate when downloading", "could not read Username for", "Repository not found",
 	}},
 	{cause: CauseBuildError, marks: markFailed | markBuildScript, phrases: []string{"failed to run custom build command"}},
 	{cause: CauseBuildError, marks: markFailed, phrases: []string{

@@ -58,7 +58,8 @@ func nextToolLine(text []byte) int {
 // "error: " in the middle is more likely a part of the sentence.
 func isFlatToolOutput(text []byte) bool {
 	at := nextToolLine(text)
-	return at >= 0 && (!has(text[at:], "error: ") || has(text, "Compiling ") || has(text, "warning: ") || nextToolLine(text[at:]) >= 0)
+	return at >= 0 && (!has(text[at:], "error: ") || has(text, "Compiling ") || has(text, "Finished ") ||
+		has(text, "warning: ") || nextToolLine(text[at:]) >= 0)
 }
 
 func endsMidSentence(text []byte) bool {
