@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -154,7 +155,9 @@ func (f *configFile) locate(p problem) error {
 		return FlagError{Flag: flag, Problem: p.text}
 	}
 	table := p.key[:max(strings.LastIndex(p.key, "."), 0)]
-	line := cmp.Or(f.lines[p.key], f.lines[p.other], f.lines[table])
+	// A lone [alert] is taken as a list of one, and has no index.
+	line := cmp.Or(f.lines[p.key], f.lines[p.other], f.lines[table],
+		f.lines[listIndex.ReplaceAllString(p.key, "")], f.lines[listIndex.ReplaceAllString(table, "")], 1)
 	return fmt.Errorf("%s:%d: %s: %s", f.path, line, listIndex.ReplaceAllString(p.key, ""), p.text)
 }
 
@@ -182,9 +185,22 @@ func (f *configFile) decode(text []byte, c *Config) error {
 		return fmt.Errorf("%s:%d: %s%s", f.path, line, f.keyAt(line), message)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", f.path, err)
+		line := f.firstLineToFail(text, err)
+		return fmt.Errorf("%s:%d: %s%s", f.path, line, f.keyAt(line), strings.TrimPrefix(err.Error(), "toml: "))
 	}
 	return nil
+}
+
+// firstLineToFail places an error that the decoder gave no position, as it
+// does for a size or a mark that is not in quotes.
+func (f *configFile) firstLineToFail(text []byte, cause error) int {
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	for _, line := range slices.Sorted(maps.Values(f.lines)) {
+		if err := toml.Unmarshal(bytes.Join(lines[:line], nil), new(Config)); err != nil && err.Error() == cause.Error() {
+			return line
+		}
+	}
+	return 1
 }
 
 func formOf(goType string) string {

@@ -38,17 +38,18 @@ type daemon struct {
 	values      map[string][]byte
 	dockerSaved time.Time
 
-	memory  *probes.Probe[probes.Memory]
-	kills   *probes.Kills
-	guards  map[incident.Resource]*guard
-	engines map[*service]*engineWatch
-	logs    logs
-	site    site
-	repair  repair
-	hold    *cargolock.Hold
-	rations plan.Hold
-	heldAt  time.Time // the last step that found jobs held
-	servers servers
+	memory    *probes.Probe[probes.Memory]
+	kills     *probes.Kills
+	killsSeen time.Time
+	guards    map[incident.Resource]*guard
+	engines   map[*service]*engineWatch
+	logs      logs
+	site      site
+	repair    repair
+	hold      *cargolock.Hold
+	rations   plan.Hold
+	heldAt    time.Time // the last step that found jobs held
+	servers   servers
 
 	counts    Counts
 	lastPrune *PruneSummary
@@ -67,7 +68,7 @@ func start(cfg Config, opts RunOptions) (_ *daemon, err error) {
 	}
 	now := time.Now()
 	d := &daemon{
-		opts: opts, log: opts.Log, started: now, memory: probes.NewMemory(),
+		opts: opts, log: opts.Log, started: now, killsSeen: now, memory: probes.NewMemory(),
 		guards: map[incident.Resource]*guard{}, engines: map[*service]*engineWatch{},
 		rations: plan.Hold{Limit: cfg.Hold.Limit.Duration}, inbox: make(chan func(context.Context), 64),
 	}
@@ -213,6 +214,7 @@ func (d *daemon) step(ctx context.Context) time.Duration {
 	}
 	d.stepHold(now, disks)
 	d.judgeDue(ctx, now, false)
+	d.checkKills(now)
 	d.checkLogs(now)
 	d.flush(now, false)
 	d.opts.Supervisor.Alive()

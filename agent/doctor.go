@@ -194,7 +194,7 @@ func (d *doctor) agentContainer(ctx context.Context) {
 	}
 	d.ok("agent", name+" is running")
 	switch {
-	case agent.LogPath == "":
+	case agent.LogPath == "" || agent.LogRotates:
 		d.ok("agent's log", "it is bounded, or not a json-file")
 	case d.cfg.Docker.TrimLogs:
 		d.add("agent's log", GradeWarning, "it never rotates; the daemon trims it when Docker's disk passes its mark", rotate)

@@ -18,6 +18,9 @@ const (
 	// secondLook lets the probes catch up with a finding: a fresh reading, a
 	// trial write, the engine's word of a kill.
 	secondLook = time.Second
+	// sameClock is how far back a log's time is believed. One further off is
+	// from a wrong clock or a replay, and is judged by the present.
+	sameClock = 24 * time.Hour
 	// maxPending bounds the findings that wait for it.
 	maxPending = 2048
 )
@@ -35,6 +38,9 @@ func (d *daemon) queue(ctx context.Context, now time.Time, u watcher.Update) {
 	for _, f := range u.Findings {
 		switch f.Cause {
 		case watcher.CauseDiskFull, watcher.CauseOutOfMemory, watcher.CauseDocker, watcher.CauseCacheDamaged:
+			if age := now.Sub(f.At); age < -secondLook || age > sameClock {
+				f.At = now
+			}
 			if d.logs.seen.add(f.ID) {
 				p.findings, p.due = append(p.findings, f), now.Add(secondLook)
 			}
@@ -73,6 +79,9 @@ func (d *daemon) judgeDue(ctx context.Context, now time.Time, all bool) {
 		for _, f := range p.findings {
 			if bench == nil {
 				bench = d.convene(ctx, now)
+			}
+			if f.Cause == watcher.CauseOutOfMemory {
+				f = d.nameVictim(f, bench.kills)
 			}
 			d.record(now, f, bench.judge(f))
 		}
@@ -161,23 +170,32 @@ func (d *daemon) record(now time.Time, f watcher.Finding, r verdict.Ruling) {
 		job.Cause = watcher.CauseDiskFull
 		page = d.jobHitDisk(now, disks[i], job.Area, r)
 	} else {
-		page = d.book.Trouble(now, incident.Incident{Resource: r.Resource, Cause: f.Cause, Area: f.Area})
-		if r.Verdict.Stronger(page.Verdict) {
-			words := accusations[r.Resource]
-			page.Verdict, page.Blame, page.Reason, page.Area = r.Verdict, r.Blame, r.Reason, f.Area
-			if page.Summary, page.Next = words.summary, words.next; r.Resource == incident.HostMemory && r.Verdict == incident.Confirmed {
-				page.Summary = "the host ran out of memory"
-			}
+		page = d.accuse(now, f.Cause, f.Area, r)
+	}
+	page.AddJob(job)
+	if f.Cause == watcher.CauseCacheDamaged {
+		d.repair.due, d.repair.afresh = true, true
+	}
+}
+
+// accuse returns the incident of a ruling that is not about a full disk. The
+// strongest verdict so far speaks for it.
+func (d *daemon) accuse(now time.Time, cause watcher.Cause, area watcher.Area, r verdict.Ruling) *book.Page {
+	page := d.book.Trouble(now, incident.Incident{Resource: r.Resource, Cause: cause})
+	if r.Verdict.Stronger(page.Verdict) {
+		words := accusations[r.Resource]
+		if r.Resource == incident.HostMemory && r.Verdict == incident.Confirmed {
+			words.summary = "the host ran out of memory"
 		}
+		page.Verdict, page.Blame, page.Reason, page.Area = r.Verdict, r.Blame, r.Reason, area
+		page.Summary, page.Next = words.summary, words.next
 	}
 	for _, reading := range r.Readings {
 		page.Observe(reading)
 	}
 	page.Raise(r.Severity)
-	page.AddJob(job)
-	if f.Cause == watcher.CauseCacheDamaged {
-		d.repair.due, d.repair.afresh = true, true
-	}
+	page.Touch()
+	return page
 }
 
 // jobHitDisk returns the incident of a disk that the probes saw full. A job
@@ -195,6 +213,7 @@ func (d *daemon) jobHitDisk(now time.Time, f filesystem, area watcher.Area, r ve
 		page.Summary = diskSummary(f, "full")
 	}
 	d.diskFull(page, r.Reason)
+	page.Raise(r.Severity)
 	d.repair.due = true
 	return page
 }

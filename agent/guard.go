@@ -34,7 +34,9 @@ type guard struct {
 	progress time.Time
 	// asked is a reason for a prune that the latest reading does not show.
 	asked plan.Trigger
-	took  time.Duration
+	// torn is set from when Docker's disk is full until a pass leaves it room.
+	torn bool
+	took time.Duration
 	// misses counts the passes in a row that left the disk over its high mark.
 	misses  int
 	retryAt time.Time
@@ -87,6 +89,10 @@ func (d *daemon) guard(ctx context.Context, now time.Time, f filesystem) {
 	trigger := plan.Start(f.disk, f.levels, g.toFull, max(2*g.took, leastPruneTime))
 	if trigger == plan.NoTrigger && f.disk.Used() > f.levels.Low {
 		trigger = g.asked
+	}
+	// Only a pass with room to write mends the log that a full disk tore.
+	if g.torn = g.torn || (f.disk.Full() && f.holds(watcher.AreaDocker) && !d.cfg.DryRun); g.torn && trigger == plan.NoTrigger {
+		trigger = plan.WasFull
 	}
 	if trigger != plan.OverMark {
 		g.overSince, g.misses = time.Time{}, 0

@@ -54,7 +54,7 @@ func (d *daemon) startPrune(ctx context.Context, now time.Time, f filesystem, pa
 func (d *daemon) endPrune(ctx context.Context, f filesystem, page *book.Page, trigger plan.Trigger, began time.Time, o outcome) {
 	g, now := d.guardOf(f.resource), time.Now()
 	g.busy, g.progress, g.took, g.leftAt = false, now, now.Sub(began), o.after.Used()
-	g.sampleAt, g.reserveAt = time.Time{}, time.Time{}
+	g.sampleAt, g.reserveAt, g.torn = time.Time{}, time.Time{}, g.torn && o.after.Full()
 	if o.after.Used() >= f.levels.High || o.err != nil {
 		g.misses++
 	} else {

@@ -17,6 +17,7 @@ const (
 	sourceGrace = 5 * time.Minute
 	// followerWait bounds the wait for the sources to find their ends.
 	followerWait = time.Second
+	maxEarlier   = 64
 )
 
 // logs is the state of the followed sources.
@@ -34,6 +35,8 @@ type source struct {
 	problem string
 	since   time.Time // when the problem began
 	workers []watcher.Worker
+	// earlier holds the latest jobs that are over, for findings judged late.
+	earlier []watcher.Worker
 	gaps    int
 }
 
@@ -93,6 +96,11 @@ func (d *daemon) update(ctx context.Context, u watcher.Update) {
 	}
 	changed := u.Workers != nil || (u.Problem == "") != (s.problem == "")
 	if s.problem = u.Problem; u.Workers != nil {
+		for _, w := range s.workers {
+			if slices.Contains(u.Finished, w.Crate) {
+				s.earlier = append(s.earlier[max(len(s.earlier)-maxEarlier, 0):], w)
+			}
+		}
 		s.workers = u.Workers
 	}
 	d.workspace.Log.Finished(u.Finished)

@@ -36,6 +36,8 @@ type Details struct {
 	MemoryLimit uint64
 	// LogPath is empty unless the log is a json-file.
 	LogPath string
+	// LogRotates reports a json-file log with a size limit.
+	LogRotates bool
 	// LayerDir is the writable layer. The containerd store does not tell it.
 	LayerDir string
 }
@@ -85,7 +87,8 @@ func (c *Client) InspectContainer(ctx context.Context, id string) (Details, erro
 		LayerDir:    r.GraphDriver.Data["UpperDir"],
 	}
 	if r.HostConfig.LogConfig.Type == "json-file" {
-		d.LogPath = r.LogPath
+		limit := r.HostConfig.LogConfig.Config["max-size"]
+		d.LogPath, d.LogRotates = r.LogPath, limit != "" && limit != "-1"
 	}
 	return d, nil
 }

@@ -60,8 +60,7 @@ func newImageRegistry(dir string) (*imageRegistry, error) {
 
 func (r *imageRegistry) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if req.Method == http.MethodConnect {
-		// Refusing TLS sends the engine on to plain HTTP.
-		w.WriteHeader(http.StatusMethodNotAllowed)
+		refuseTLS(w)
 		return
 	}
 	w.Header().Set("Docker-Distribution-Api-Version", "registry/2.0")
@@ -141,4 +140,18 @@ func (c countingWriter) Write(p []byte) (int, error) {
 	n, err := c.ResponseWriter.Write(p)
 	c.n.Add(int64(n))
 	return n, err
+}
+
+// refuseTLS opens a tunnel and answers its handshake in plain HTTP, which is
+// what sends an engine of any version on to that protocol.
+func refuseTLS(w http.ResponseWriter) {
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	// The engine reports whatever goes wrong here.
+	_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
+	_, _ = conn.Read(make([]byte, 8<<10))
+	_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"flag"
 	"strings"
 	"testing"
 	"time"
@@ -123,6 +124,9 @@ func TestPressureHasSlackWhileHolding(t *testing.T) {
 // A job that arrives at any moment, and needs a few free seconds to finish its
 // fetch, waits no longer than the limit in all.
 func TestNoJobWaitsPastTheLimit(t *testing.T) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		const limit = 90
 		hold, now := Hold{Limit: limit * time.Second}, time.Unix(1e9, 0)

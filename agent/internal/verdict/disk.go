@@ -28,9 +28,6 @@ const (
 	nearlyFull = 0.95
 	// swing is a rise and fall that may hide a full disk between two readings.
 	swing = 0.10
-	// sameClock is how far back a log's time is believed. One further off is
-	// from a wrong clock or a replay, and is judged by the present.
-	sameClock = 24 * time.Hour
 )
 
 // Full judges a disk-full finding against the disks of its area. One reading
@@ -82,7 +79,6 @@ func (d Disk) judge(f watcher.Finding) Ruling {
 	}
 	r.Readings = []incident.Reading{DiskReading(d.Resource, d.Path, peak), DiskReading(d.Resource, d.Path, last)}
 	seen := fmt.Sprintf("the %s was at most %s", d.Resource.Name(), Fullness(peak.Value))
-	early := d.History[0].At.Sub(f.At)
 	switch {
 	case peak.Value.Full() || peak.Value.Used() >= nearlyFull:
 		r.Verdict, r.Reason = incident.Confirmed, fmt.Sprintf("the probe saw the %s %s", d.Resource.Name(), Fullness(peak.Value))
@@ -91,7 +87,7 @@ func (d Disk) judge(f watcher.Finding) Ruling {
 	case overshot:
 		r.Verdict, r.Reason = incident.Confirmed, fmt.Sprintf(
 			"the %s was filling fast enough to run out between two readings, and then gave the space back", d.Resource.Name())
-	case early > 2*time.Second && early < sameClock:
+	case d.History[0].At.Sub(f.At) > 2*time.Second:
 		r.Reason = "the job failed before the oldest reading; since then " + seen
 	case blind:
 		r.Reason = seen + ", but some readings failed"

@@ -47,7 +47,6 @@ func TestFull(t *testing.T) {
 		"not watched":                {nil, 0, incident.Unconfirmed},
 		"while the daemon was down":  {[]Disk{diskAt(ws, 30, 30)}, time.Hour, incident.Unconfirmed},
 		"healthy":                    {[]Disk{diskAt(ws, 30, 31, 30)}, 0, incident.Refuted},
-		"healthy, by a wrong clock":  {[]Disk{diskAt(ws, 30, 30)}, 1000 * time.Hour, incident.Refuted},
 		"one healthy, one uncertain": {[]Disk{diskAt(incident.DockerDisk, 10), diskAt(ws, 80)}, 0, incident.Unconfirmed},
 	} {
 		r := Full(watcher.Finding{At: firstReading.Add(-c.age)}, c.disks)

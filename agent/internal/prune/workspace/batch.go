@@ -106,7 +106,7 @@ func (s *sweep) acquire(ctx context.Context, batch []*entry) (release func(), er
 	if err != nil {
 		return nil, err
 	}
-	taken, unsettle := time.Now(), func() {}
+	unsettle := func() {}
 	if settle {
 		if settled, err := s.lock.Settle(ctx); err == nil {
 			unsettle = settled
@@ -120,9 +120,6 @@ func (s *sweep) acquire(ctx context.Context, batch []*entry) (release func(), er
 	return func() {
 		unsettle()
 		unlock()
-		if s.OnBatch != nil {
-			s.OnBatch(time.Since(taken))
-		}
 	}, nil
 }
 

@@ -67,9 +67,6 @@ type Workspace struct {
 	pruning sync.Mutex
 	// verified is the time before which every .crate file is known to be whole.
 	verified time.Time
-
-	// OnBatch, if set, is told how long each batch kept cargo's lock.
-	OnBatch func(held time.Duration)
 }
 
 // New returns a pruner for the workspace at path, which need not exist yet.
