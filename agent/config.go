@@ -168,13 +168,13 @@ func (d duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 // ParseDuration reads a span of time as the configuration writes it: Go's
 // form, such as "1h30m", or days, such as "7d".
 func ParseDuration(text string) (time.Duration, error) {
-	s, scale := strings.ReplaceAll(text, " ", ""), time.Duration(1)
+	s, scale := strings.ReplaceAll(text, " ", ""), 1
 	if days, ok := strings.CutSuffix(s, "d"); ok {
 		s, scale = days+"h", 24
 	}
 	d, err := time.ParseDuration(s)
-	if err != nil || d < 0 || d > plan.Never/scale {
+	if err != nil || d < 0 || d > plan.Never/time.Duration(scale) {
 		return 0, fmt.Errorf(`%q is not a span of time: write a number and a unit, like "90s", "10m" or "7d"`, text)
 	}
-	return d * scale, nil
+	return d * time.Duration(scale), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -269,7 +270,7 @@ func (d *daemon) flush(now time.Time, last bool) {
 	}
 	b := d.batch
 	d.batch = ledger.Batch{}
-	b.Incidents, b.Jobs, b.Actions = changes.Incidents, changes.Jobs, changes.Actions
+	b.Incidents, b.Jobs, b.Actions = changes.Incidents, slices.Concat(changes.Jobs, changes.Named), changes.Actions
 	for _, event := range changes.Events {
 		b.Outbox = append(b.Outbox, d.alerts.Address(event)...)
 		d.announce(event)

@@ -77,6 +77,9 @@ func (d *daemon) judgeDue(ctx context.Context, now time.Time, all bool) {
 		p := l.pending[0]
 		l.pending[0], l.pending = pendingUpdate{}, l.pending[1:]
 		for _, f := range p.findings {
+			if f.Replaces != "" && d.book.Name(f.Replaces, f.Job) {
+				continue
+			}
 			if bench == nil {
 				bench = d.convene(ctx, now)
 			}

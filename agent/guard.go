@@ -90,8 +90,12 @@ func (d *daemon) guard(ctx context.Context, now time.Time, f filesystem) {
 	if trigger == plan.NoTrigger && f.disk.Used() > f.levels.Low {
 		trigger = g.asked
 	}
+	if f.disk.Full() && f.holds(watcher.AreaDocker) {
+		d.dockerLogsLost(now)
+		g.torn = !d.cfg.DryRun
+	}
 	// Only a pass with room to write mends the log that a full disk tore.
-	if g.torn = g.torn || (f.disk.Full() && f.holds(watcher.AreaDocker) && !d.cfg.DryRun); g.torn && trigger == plan.NoTrigger {
+	if g.torn && trigger == plan.NoTrigger {
 		trigger = plan.WasFull
 	}
 	if trigger != plan.OverMark {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
@@ -113,11 +114,26 @@ func (d *daemon) update(ctx context.Context, u watcher.Update) {
 	for _, gap := range u.Gaps {
 		s.gaps++
 		d.blind(now, incident.Info, fmt.Sprintf("lines of %s from %s to %s may be lost", u.Source,
-			gap.From.UTC().Format(time.DateTime), gap.To.UTC().Format(time.DateTime+" UTC")), gap.Reason,
-			"Jobs that failed in that spell are not recorded. The probes still protected the disks.")
+			gap.From.UTC().Format(time.DateTime), gap.To.UTC().Format(time.DateTime+" UTC")), gap.Reason, unrecorded)
 	}
 	d.queue(ctx, now, u)
 }
+
+// dockerLogsLost reports a gap that no source can see: an engine with no room
+// drops its containers' lines, and does not tell a follower.
+func (d *daemon) dockerLogsLost(now time.Time) {
+	for _, name := range d.cfg.Logs {
+		if !strings.HasPrefix(name, "docker:") {
+			continue
+		}
+		if d.book.Open(incident.Logs) == nil {
+			d.logs.sources[name].gaps++
+		}
+		d.blind(now, incident.Info, "lines of "+name+" may be lost", "Docker's disk was full", unrecorded)
+	}
+}
+
+const unrecorded = "Jobs that failed in that spell are not recorded. The probes still protected the disks."
 
 // workers lists the current crates that readable logs show.
 func (d *daemon) workers() []watcher.Worker {

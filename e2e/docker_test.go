@@ -109,6 +109,7 @@ func TestDockersFullDiskIsRescued(t *testing.T) {
 			t.Logf("the disk was at its low mark, and docker create worked, %s after the daemon's start", time.Since(began).Round(time.Millisecond))
 
 			in := awaitAlert(t, h.hook, "the resolution", resolved)
+			awaitRecord(t, daemon, "the lost lines", func(in agent.Incident) bool { return in.Cause == "blind" })
 			if in.Cause != "disk-full" || in.Area != "docker" || in.Verdict != "confirmed" || !h.engine.HasContainer(t.Context(), crater.ID()) {
 				t.Errorf("got %+v", in)
 			}

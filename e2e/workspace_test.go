@@ -238,3 +238,24 @@ func TestWorkspaceIsWaitedFor(t *testing.T) {
 	rigtest.Check(t, os.Rename(away, home))
 	h.awaitShare(t, lowMark)
 }
+
+func TestAFailureThatIsNamedLaterIsOneJob(t *testing.T) {
+	h := newHost(t)
+	daemon := rigtest.Daemon(t, h.options(""))
+	say := func(level, module, text string) {
+		_, err := fmt.Fprintln(h.log, rig.StreamLine(time.Now(), level, module, text))
+		rigtest.Check(t, err)
+	}
+	for i, crate := range []string{"lucky-1.0.0", "unlucky-1.0.0"} {
+		say("INFO", "crater::runner::worker", fmt.Sprintf("worker-%d processing crate %s", i, crate))
+		say("INFO", "crater::runner::test", "checking "+crate+" against beta for pr-1")
+	}
+	say("INFO", "rustwide::cmd", "[stderr] "+noSpace)
+	awaitRecord(t, daemon, "the candidates", func(in agent.Incident) bool { return in.JobCount == 1 && len(in.Jobs[0].Candidates) == 2 })
+	say("ERROR", "crater::runner::worker", "task check beta of crate unlucky-1.0.0 failed")
+	say("ERROR", "crater::utils", "command failed: exit status: 101")
+	in := awaitRecord(t, daemon, "the name", func(in agent.Incident) bool { return in.Jobs[len(in.Jobs)-1].Crate == "unlucky-1.0.0" })
+	if in.JobCount != 1 || len(in.Jobs) != 1 || len(incidents(t, daemon)) != 1 {
+		t.Errorf("got %+v", in)
+	}
+}

@@ -96,7 +96,8 @@ func (e journalError) Error() string {
 func (f journalFeed) run(ctx context.Context, use func(*logline.Entry), args ...string) error {
 	cmd := exec.CommandContext(ctx, "journalctl", append([]string{
 		"--unit=" + f.unit, "--output=json", "--output-fields=MESSAGE,_LINE_BREAK,CONTAINER_PARTIAL_MESSAGE",
-		"--all", "--quiet", "--no-pager",
+		// Without --merge a follower sees only the boot that it believes is current.
+		"--all", "--quiet", "--no-pager", "--merge",
 	}, args...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	cmd.WaitDelay = time.Second

@@ -37,7 +37,7 @@ folder, a report's .tar.zst or .tar.gz archive, or - for standard input.`,
 			if err := errors.Join(causeErr, blameErr); err != nil {
 				return err
 			}
-			cfg, err := g.config(cmd)
+			cfg, err := g.readerConfig(cmd)
 			if err != nil {
 				return err
 			}

@@ -43,7 +43,7 @@ func newIncidents(g *globals) *cobra.Command {
 			if err != nil {
 				return usageError{err}
 			}
-			cfg, err := g.config(cmd)
+			cfg, err := g.readerConfig(cmd)
 			if err != nil {
 				return err
 			}

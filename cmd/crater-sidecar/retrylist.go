@@ -26,7 +26,7 @@ does, or this host's ledger when no PATH is given.`,
 			if err != nil {
 				return err
 			}
-			cfg, err := g.config(cmd)
+			cfg, err := g.readerConfig(cmd)
 			if err != nil {
 				return err
 			}

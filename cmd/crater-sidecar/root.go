@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
@@ -59,6 +60,20 @@ func (g *globals) daemonFlags(cmd *cobra.Command) {
 
 func (g *globals) dryRunFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&g.dryRun, "dry-run", false, "say what would be removed and why, and change nothing")
+}
+
+// readerConfig is config for a command that only looks. The default file is
+// closed to plain users, and may have a mistake that the daemon refused to load.
+func (g *globals) readerConfig(cmd *cobra.Command) (agent.Config, error) {
+	cfg, err := g.config(cmd)
+	if _, wrong := errors.AsType[usageError](err); err == nil || wrong || g.path != "" || os.Getenv("CRATER_SIDECAR_CONFIG") != "" {
+		return cfg, err
+	}
+	if !errors.Is(err, fs.ErrPermission) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: using the default settings: %v\n", err)
+	}
+	g.path = os.DevNull
+	return g.config(cmd)
 }
 
 // config merges flags, the environment, the file and the defaults.

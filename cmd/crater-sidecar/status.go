@@ -26,7 +26,7 @@ func newStatus(g *globals) *cobra.Command {
   sudo crater-sidecar status --json | jq .disks`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := g.config(cmd)
+			cfg, err := g.readerConfig(cmd)
 			if err != nil {
 				return err
 			}

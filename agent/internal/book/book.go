@@ -3,6 +3,7 @@
 package book
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const (
@@ -30,9 +32,11 @@ const (
 // Book holds a host's incidents, one at a time for each resource. One
 // goroutine uses it.
 type Book struct {
-	host    string
-	pages   map[incident.Resource]*Page
-	flaps   map[string]flap // by flapKey
+	host  string
+	pages map[incident.Resource]*Page
+	flaps map[string]flap // by flapKey
+	// recent holds the latest jobs, which later lines may yet name.
+	recent  []incident.Job
 	changes Changes
 }
 
@@ -54,8 +58,10 @@ func flapKey(p *Page) string {
 type Changes struct {
 	Incidents []incident.Incident
 	Jobs      []incident.Job
-	Actions   []incident.Action
-	Events    []incident.Event
+	// Named are jobs of earlier changes, whose crate is now known.
+	Named   []incident.Job
+	Actions []incident.Action
+	Events  []incident.Event
 	// Memory is for New after a restart. It is nil when it has not changed.
 	Memory []byte
 }
@@ -81,6 +87,9 @@ func New(now time.Time, host string, stored []incident.Incident, remembered []by
 		}
 		if earlier := b.pages[in.Resource]; earlier != nil && earlier.State == incident.Open {
 			b.resolve(now, earlier) // its end was lost with a backlog
+		}
+		for _, job := range in.Jobs {
+			b.keepRecent(job)
 		}
 		p.Holding = false
 		b.pages[in.Resource] = p
@@ -143,6 +152,32 @@ func (b *Book) sorted() []*Page {
 // AddAction records a step that belongs to no incident.
 func (b *Book) AddAction(action incident.Action) {
 	b.changes.Actions = append(b.changes.Actions, action)
+}
+
+const maxRecent = 512
+
+func (b *Book) keepRecent(job incident.Job) {
+	b.recent = append(b.recent[max(len(b.recent)-maxRecent+1, 0):], job)
+}
+
+// Name says whose failure a recorded job was, and reports whether that job is
+// still at hand.
+func (b *Book) Name(id string, as watcher.Job) bool {
+	byID := func(job incident.Job) bool { return job.ID == id }
+	i := slices.IndexFunc(b.recent, byID)
+	if i < 0 {
+		return false
+	}
+	job := &b.recent[i]
+	job.Crate, job.Toolchain, job.Experiment, job.Attempts, job.Candidates = as.Crate, as.Toolchain, as.Experiment, as.Attempts, nil
+	job.Worker = cmp.Or(as.Worker, job.Worker)
+	b.changes.Named = append(b.changes.Named, *job)
+	for _, p := range b.pages {
+		if i := slices.IndexFunc(p.Jobs, byID); i >= 0 {
+			p.Jobs[i] = *job
+		}
+	}
+	return true
 }
 
 // Step resolves what has been quiet, and returns all changes since the last

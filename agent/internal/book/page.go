@@ -82,6 +82,7 @@ func (p *Page) AddJob(job incident.Job) {
 	if p.JobCount++; len(p.Jobs) < maxListed {
 		p.Jobs = append(p.Jobs, job)
 	}
+	p.book.keepRecent(job)
 	p.book.changes.Jobs = append(p.book.changes.Jobs, job)
 	p.dirty = true
 }

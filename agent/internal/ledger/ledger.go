@@ -58,7 +58,7 @@ type Stored struct {
 type Batch struct {
 	// Incidents replace those with the same ID. Their Jobs and Actions are ignored.
 	Incidents []incident.Incident
-	// Jobs with an ID that is already stored are ignored.
+	// Jobs with an ID that is already stored replace it, within the same incident.
 	Jobs      []incident.Job
 	Actions   []incident.Action
 	Positions map[string]watcher.Position

@@ -77,7 +77,8 @@ func (b *backlog) store(tx *sql.Tx) error {
 			row := b.incidents[i]
 			return stmt.Exec(row.id, row.opened, row.updated, row.open, string(row.body))
 		})
-	s.run(len(b.jobs), `INSERT INTO jobs (id, incident, at, body) VALUES (nullif(?, ''), ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
+	s.run(len(b.jobs), `INSERT INTO jobs (id, incident, at, body) VALUES (nullif(?, ''), ?, ?, ?)
+		ON CONFLICT (id) DO UPDATE SET body = excluded.body WHERE incident = excluded.incident`,
 		func(stmt *sql.Stmt, i int) (sql.Result, error) {
 			row := b.jobs[i]
 			return stmt.Exec(row.id, row.incident, row.at, string(row.body))

@@ -15,7 +15,7 @@ import (
 // root and of containerd's. Crater's purge does not reach it.
 const Folder = ".crater-sidecar"
 
-// TrashFolder, in the workspace's Folder, holds entries on their way out.
+// TrashFolder holds entries on their way out. It is in the workspace's Folder.
 const TrashFolder = "trash"
 
 // reserveFiles is how many inodes a reserve holds back beside its bytes.

@@ -59,12 +59,12 @@ func (s *sweep) underLock(ctx context.Context, batch []*entry) (actions []incide
 	limit := len(batch)
 	if !s.pass.DryRun {
 		release, err := s.acquire(ctx, batch)
-		if errors.Is(err, cargolock.ErrNoLockFile) {
-			// No cargo can run until something is freed, so one entry is safe.
-			limit = 1
-		} else if err != nil {
+		switch {
+		case errors.Is(err, cargolock.ErrNoLockFile):
+			limit = 1 // no cargo can run until something is freed
+		case err != nil:
 			return nil, nil, fmt.Errorf("take cargo's lock: %w", err)
-		} else {
+		default:
 			defer release()
 		}
 	}

@@ -167,7 +167,9 @@ func readManifest(source string) manifest {
 	text, _ := readInSource(source, "Cargo.toml")
 	// Apart, since an inherited version is a table, and fails to decode.
 	var root struct{ Package struct{ Workspace string } }
-	var named struct{ Package struct{ Name, Version string } }
+	var named struct {
+		Package struct{ Name, Version string }
+	}
 	_, _ = toml.Unmarshal(text, &root), toml.Unmarshal(text, &named)
 	return manifest{Name: named.Package.Name, Version: named.Package.Version, Workspace: root.Package.Workspace}
 }

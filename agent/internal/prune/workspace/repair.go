@@ -64,7 +64,7 @@ type verifier struct {
 // itself, and what is not gzip at all is no full disk's doing.
 func (v *verifier) truncated(r io.Reader) bool {
 	v.buffer.Reset(r)
-	if magic, _ := v.buffer.Peek(2); len(magic) == 0 || !strings.HasPrefix("\x1f\x8b", string(magic)) {
+	if magic, _ := v.buffer.Peek(2); len(magic) == 0 || string(magic) != "\x1f\x8b"[:len(magic)] {
 		return false
 	}
 	err := v.gzip.Reset(v.buffer)
