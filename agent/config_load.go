@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/pelletier/go-toml/v2"
@@ -163,6 +164,9 @@ func (f *configFile) locate(p problem) error {
 
 var wrongType = regexp.MustCompile(`cannot (?:decode|store) (?:TOML |an? )?(.+?) in(?:to)? .*?(\S+)$`)
 
+// pasted are what a web page or a word processor leaves, and TOML refuses.
+const pasted = "\u00a0\u200b\u2018\u2019\u201c\u201d\r"
+
 // decode never quotes a line of the file, since any line may hold a secret.
 func (f *configFile) decode(text []byte, c *Config) error {
 	f.lines = keyLines(text)
@@ -181,6 +185,12 @@ func (f *configFile) decode(text []byte, c *Config) error {
 		message := strings.TrimPrefix(bad.Error(), "toml: ")
 		if m := wrongType.FindStringSubmatch(message); m != nil {
 			message = "a TOML " + m[1] + " does not fit here: write " + formOf(m[2])
+		}
+		if lines := bytes.Split(text, []byte("\n")); line <= len(lines) {
+			if i := bytes.IndexAny(bytes.TrimSuffix(lines[max(line, 1)-1], []byte("\r")), pasted); i >= 0 {
+				r, _ := utf8.DecodeRune(lines[max(line, 1)-1][i:])
+				message += fmt.Sprintf("; the line holds %U, so retype it with plain spaces, quotes and line ends", r)
+			}
 		}
 		return fmt.Errorf("%s:%d: %s%s", f.path, line, f.keyAt(line), message)
 	}

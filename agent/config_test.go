@@ -33,6 +33,7 @@ func TestBadConfigurationNamesFileLineAndFix(t *testing.T) {
 		"[docker]\nhigh = \"9GiB free\"\nlow = \"1GB free\"": `c.toml:3: docker.low: the low mark`,
 		"[docker]\nmin_age = \"10\"":                         `c.toml:2: docker.min_age: "10" is not a span of time`,
 		"[docker]\nimages = \"all\"":                         `c.toml:2: docker.images: "all" is not a policy: write "crater" or "unused"`,
+		"host =\u00a0\"a\"":                                  `the line holds U+00A0, so retype it`,
 		"logs = \"docker:x\"":                                `c.toml:1: logs: a TOML string does not fit here: write a list`,
 		"[hold]\nlimit = \"5m\"":                             `c.toml:2: hold.limit: must be from "1s" to "100s"`,
 		"[alert]\nurl = \"a/s3cret\"":                        `c.toml:2: alert.url: is not a web address`,

@@ -1,11 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
@@ -33,9 +33,7 @@ type PruneSummary struct {
 	Seconds       float64          `json:"seconds"`
 	Totals        []incident.Total `json:"totals,omitempty"`
 	Kept          []incident.Kept  `json:"kept,omitempty"`
-	// Actions lists every step of a pass by hand.
-	Actions []Action `json:"actions,omitempty"`
-	Error   string   `json:"error,omitempty"`
+	Error         string           `json:"error,omitempty"`
 }
 
 // Removed counts the things that went, or in a dry run would go.
@@ -93,80 +91,46 @@ func Prune(ctx context.Context, cfg Config, opts PruneOptions) ([]PruneSummary, 
 	}
 
 	var summaries []PruneSummary
-	var done []Action
+	record := handRecord{cfg: cfg}
+	onAction := func(action Action) {
+		if !action.DryRun {
+			record.add(action)
+		}
+		if opts.OnAction != nil {
+			opts.OnAction(action)
+		}
+	}
 	for _, f := range h.filesystems() {
 		if !f.usable {
 			continue
 		}
-		summary := h.pruneByHand(ctx, f, opts)
+		summary := h.pruneByHand(ctx, f, opts.All, onAction)
 		if summary.Error != "" {
 			errs = append(errs, fmt.Errorf("%s: %s", f.resource.Name(), summary.Error))
 		}
-		summaries, done = append(summaries, summary), append(done, summary.Actions...)
+		summaries = append(summaries, summary)
 	}
-	if len(done) > 0 && !cfg.DryRun {
-		h.recordByHand(done, opts.Log)
+	if err := record.close(summaries); err != nil {
+		cmp.Or(opts.Log, slog.Default()).Warn("the removals are not recorded in the ledger", "error", err)
 	}
 	return summaries, errors.Join(errs...)
 }
 
-func (h *host) pruneByHand(ctx context.Context, f filesystem, opts PruneOptions) PruneSummary {
-	var actions []Action
+func (h *host) pruneByHand(ctx context.Context, f filesystem, all bool, record func(Action)) PruneSummary {
 	began := time.Now()
-	pass := &prune.Pass{
-		Path: f.path, Levels: f.levels, All: opts.All, DryRun: h.cfg.DryRun, Reserves: f.reserves(),
-		Record: func(action Action) {
-			if actions = append(actions, action); opts.OnAction != nil {
-				opts.OnAction(action)
-			}
-		},
-	}
+	pass := &prune.Pass{Path: f.path, Levels: f.levels, All: all, DryRun: h.cfg.DryRun, Reserves: f.reserves(), Record: record}
 	trigger := ""
 	if !pass.Done() {
 		trigger = "asked by hand"
 	}
 	o := h.prune(ctx, f, pass)
 	// After a dry run's prune the damage is still there, and would be listed twice.
-	if f.holds(watcher.AreaWorkspace) && o.err == nil && (!pass.DryRun || len(actions) == 0) {
+	if f.holds(watcher.AreaWorkspace) && o.err == nil && (!pass.DryRun || len(o.totals) == 0) {
 		o = finish(pass, o.before, h.workspace.Repair(ctx, pass, false))
 	}
 	summary := summarise(f, o, pass.DryRun)
-	summary.At, summary.Trigger, summary.Seconds, summary.Actions = time.Now(), trigger, time.Since(began).Seconds(), actions
+	summary.At, summary.Trigger, summary.Seconds = time.Now(), trigger, time.Since(began).Seconds()
 	return summary
-}
-
-// recordByHand stores a pass by hand as an incident that is already resolved,
-// so that `incidents` shows every removal. A ledger that fails only warns.
-func (h *host) recordByHand(actions []Action, log *slog.Logger) {
-	if log == nil {
-		log = slog.Default()
-	}
-	in := incident.Incident{
-		ID: incident.NewID(actions[0].At), Host: h.cfg.Host, Resource: incident.AnyDisk, Cause: incident.ByHand,
-		Blame: watcher.BlameNone, Verdict: incident.Confirmed, Severity: incident.Info, State: incident.Resolved,
-		OpenedAt: actions[0].At, UpdatedAt: time.Now(), ResolvedAt: time.Now(),
-		Summary: "an operator ran prune", Readings: []incident.Reading{}, ActionCount: len(actions),
-	}
-	actions = slices.Clone(actions)
-	for i := range actions {
-		actions[i].Incident = in.ID
-		in.Totals = actions[i].AddTo(in.Totals)
-		in.FreedBytes += actions[i].Bytes
-	}
-	store, _, err := ledger.Open(h.cfg.StateDir, h.cfg.ledgerLimits(), slog.New(slog.DiscardHandler))
-	if err == nil {
-		store.Record(ledger.Batch{Incidents: []incident.Incident{in}})
-		for chunk := range slices.Chunk(actions, 2000) { // within the ledger's backlog
-			if err == nil {
-				store.Record(ledger.Batch{Actions: chunk})
-				err = store.Flush(context.Background())
-			}
-		}
-		err = errors.Join(err, store.Close())
-	}
-	if err != nil {
-		log.Warn("the removals are not recorded in the ledger", "error", err)
-	}
 }
 
 // ReleaseReserves gives back every reserve, and returns what it removed. A

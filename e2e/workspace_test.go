@@ -211,8 +211,10 @@ func TestPruneByHandBesideTheDaemon(t *testing.T) {
 	if wantText(t, run(t, daemon, "prune"), "nothing to do"); !allPresent(cold) {
 		t.Error("a disk under its low mark was pruned")
 	}
-	summary := decode[agent.PruneSummary](t, []byte(run(t, daemon, "prune", "--all", "--json")))
-	if slices.ContainsFunc(cold, rig.Planted.Present) || summary.FreedBytes < 24*rig.MiB || len(summary.Actions) != 24 {
+	lines := strings.Split(run(t, daemon, "prune", "--all", "--json"), "\n")
+	wantText(t, lines[0], `"type":"action"`, `"why":"no live job needs it"`)
+	summary := decode[agent.PruneSummary](t, []byte(lines[len(lines)-1]))
+	if slices.ContainsFunc(cold, rig.Planted.Present) || summary.FreedBytes < 24*rig.MiB || len(lines) != 25 {
 		t.Errorf("got %+v", summary)
 	}
 	if all := incidents(t, daemon); len(all) != 1 || all[0].Cause != "by-hand" || len(all[0].Actions) != 24 {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -37,6 +38,13 @@ func execute() int {
 		return 2
 	}
 	return 1
+}
+
+// spareMemory trades a little time for memory, which is what a crater host lacks.
+func spareMemory() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 }
 
 // usageError marks a wrong call that a command found out about itself.

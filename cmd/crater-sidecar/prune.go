@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -31,18 +32,24 @@ daemon.`,
 			}
 			out := cmd.OutOrStdout()
 			opts := agent.PruneOptions{All: all, Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}
-			if !asJSON {
-				opts.OnAction = func(a agent.Action) { fmt.Fprintln(out, actionLine(a)) }
+			var printErr error
+			opts.OnAction = func(a agent.Action) {
+				if asJSON {
+					printErr = cmp.Or(printErr, printJSON(out, actionJSON{"action", a}))
+				} else {
+					fmt.Fprintln(out, actionLine(a))
+				}
 			}
+			spareMemory()
 			summaries, err := agent.Prune(cmd.Context(), cfg, opts)
 			for _, s := range summaries {
 				if asJSON {
-					err = errors.Join(err, printJSON(out, s))
+					printErr = cmp.Or(printErr, printJSON(out, summaryJSON{"summary", s}))
 				} else {
 					printPrune(out, s)
 				}
 			}
-			return err
+			return errors.Join(err, printErr)
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "remove everything removable, whatever the marks")
@@ -50,6 +57,19 @@ daemon.`,
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }
+
+// The lines of prune's JSON. Actions are printed as they happen, since one pass
+// can take a hundred thousand.
+type (
+	actionJSON struct {
+		Type string `json:"type"`
+		agent.Action
+	}
+	summaryJSON struct {
+		Type string `json:"type"`
+		agent.PruneSummary
+	}
+)
 
 var actionVerbs = map[string][2]string{
 	"container-log": {"trimmed", "would trim"},

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -39,9 +38,7 @@ disk fills, and alert. SIGHUP reloads the configuration; SIGTERM stops cleanly.`
 			if verbose {
 				level = slog.LevelDebug
 			}
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(50) // memory is what a crater host lacks
-			}
+			spareMemory()
 			log, notifier := slog.New(systemd.NewLogHandler(level, asJSON)), systemd.NewNotifier()
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()

@@ -1,0 +1,69 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// recordEvery is how many actions are stored at a time, well within the
+// ledger's backlog.
+const recordEvery = 2000
+
+// handRecord stores a pass by hand as an incident that is already resolved, so
+// that `incidents` shows every removal. A pass that does nothing stores nothing.
+type handRecord struct {
+	cfg     Config
+	in      incident.Incident
+	actions []Action
+	store   *ledger.Ledger
+	err     error
+}
+
+func (r *handRecord) add(action Action) {
+	if r.in.ID == "" {
+		r.in = incident.Incident{
+			ID: incident.NewID(action.At), Host: r.cfg.Host, Resource: incident.AnyDisk, Cause: incident.ByHand,
+			Blame: watcher.BlameNone, Verdict: incident.Confirmed, Severity: incident.Info, State: incident.Resolved,
+			OpenedAt: action.At, Summary: "an operator ran prune", Readings: []incident.Reading{},
+		}
+	}
+	action.Incident = r.in.ID
+	r.in.ActionCount++
+	r.in.Totals = action.AddTo(r.in.Totals)
+	if r.actions = append(r.actions, action); len(r.actions) >= recordEvery {
+		r.flush()
+	}
+}
+
+// flush may fail on the very disk that is being freed. The ledger then keeps
+// what it can for the next try.
+func (r *handRecord) flush() {
+	if r.store == nil {
+		if r.store, _, r.err = ledger.Open(r.cfg.StateDir, r.cfg.ledgerLimits(), slog.New(slog.DiscardHandler)); r.err != nil {
+			r.actions = nil
+			return
+		}
+	}
+	r.in.UpdatedAt, r.in.ResolvedAt = time.Now(), time.Now()
+	r.store.Record(ledger.Batch{Incidents: []incident.Incident{r.in}, Actions: r.actions})
+	r.actions, r.err = r.actions[:0], r.store.Flush(context.Background())
+}
+
+func (r *handRecord) close(summaries []PruneSummary) error {
+	if r.in.ID == "" {
+		return nil
+	}
+	for _, s := range summaries {
+		r.in.FreedBytes, r.in.FreedInodes = r.in.FreedBytes+s.FreedBytes, r.in.FreedInodes+s.FreedInodes
+	}
+	if r.flush(); r.store == nil {
+		return r.err
+	}
+	return errors.Join(r.err, r.store.Close())
+}
