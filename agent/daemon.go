@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,36 +22,38 @@ import (
 // kernel is left behind, which is as safe as being killed.
 const stopLimit = 5 * time.Second
 
-// daemon is the running agent. Its main loop owns every field and never waits
-// for a disk, an engine or a receiver. Slow work is done by tasks, which hand
-// back their results through post.
+// daemon is the running agent. Its main loop owns every field, and makes only
+// short system calls: should one hang, the watchdog restarts it. Slow work is
+// done by tasks, which hand back their results through post.
 type daemon struct {
 	*host
 	opts    RunOptions
 	log     *slog.Logger
 	started time.Time
 
-	ledger *ledger.Ledger
-	alerts *alert.Dispatcher
-	book   *book.Book
+	ledger    *ledger.Ledger
+	alerts    *alert.Dispatcher
+	receivers []alert.Receiver
+	book      *book.Book
 	// batch gathers what must be stored together with the book's next changes.
 	batch ledger.Batch
 	// values is what the ledger holds, by key.
 	values      map[string][]byte
 	dockerSaved time.Time
 
-	memory    *probes.Probe[probes.Memory]
-	kills     *probes.Kills
-	killsSeen time.Time
-	guards    map[incident.Resource]*guard
-	engines   map[*service]*engineWatch
-	logs      logs
-	site      site
-	repair    repair
-	hold      *cargolock.Hold
-	rations   plan.Hold
-	heldAt    time.Time // the last step that found jobs held
-	servers   servers
+	memory     *probes.Probe[probes.Memory]
+	kills      *probes.Kills
+	killsSeen  time.Time
+	guards     map[incident.Resource]*guard
+	engines    map[*service]*engineWatch
+	logs       logs
+	site       site
+	repair     repair
+	hold       *cargolock.Hold
+	rations    plan.Hold
+	heldAt     time.Time // the last step that found jobs held
+	holdFailed bool
+	servers    servers
 
 	counts    Counts
 	lastPrune *PruneSummary
@@ -62,14 +65,10 @@ type daemon struct {
 }
 
 // start claims the workspace and opens everything, without running any of it.
-func start(cfg Config, opts RunOptions) (_ *daemon, err error) {
-	receivers, err := cfg.receivers()
-	if err != nil {
-		return nil, err
-	}
+func start(cfg Config, receivers []alert.Receiver, opts RunOptions) (_ *daemon, err error) {
 	now := time.Now()
 	d := &daemon{
-		opts: opts, log: opts.Log, started: now, killsSeen: now, memory: probes.NewMemory(),
+		opts: opts, receivers: receivers, log: opts.Log, started: now, killsSeen: now, memory: probes.NewMemory(),
 		guards: map[incident.Resource]*guard{}, engines: map[*service]*engineWatch{},
 		rations: plan.Hold{Limit: cfg.Hold.Limit.Duration}, inbox: make(chan func(context.Context), 64),
 	}
@@ -97,6 +96,12 @@ func start(cfg Config, opts RunOptions) (_ *daemon, err error) {
 	}
 	d.hold = cargolock.NewHold(d.workspace.Lock())
 	d.book = book.New(now, cfg.Host, stored.Incidents, d.values[bookKey])
+	for _, in := range d.book.AllOpen() {
+		// Plans and deeds must not add up in one incident.
+		if in.DryRun != cfg.DryRun && (in.ActionCount > 0 || strings.HasSuffix(string(in.Resource), "-disk")) {
+			d.book.Supersede(now, in.Resource, "dry_run has changed. If the fault is still there, a new incident takes it up.")
+		}
+	}
 	d.logs.restore(cfg.Logs, stored)
 	d.alerts = alert.NewDispatcher(receivers, func(m alert.Message) {
 		d.ledger.Record(ledger.Batch{Delivered: []string{m.ID}})
@@ -125,7 +130,7 @@ func (d *daemon) close() {
 
 // run is the main loop. It returns a configuration that needs a fresh daemon,
 // or nil once ctx has ended.
-func (d *daemon) run(ctx context.Context) (next *Config, err error) {
+func (d *daemon) run(ctx context.Context) (next *settings, err error) {
 	defer d.close()
 	// Alerts and the ledger outlive the rest, to take its last words.
 	outlets, stopOutlets := context.WithCancel(context.WithoutCancel(ctx))
@@ -154,11 +159,7 @@ func (d *daemon) run(ctx context.Context) (next *Config, err error) {
 		case work := <-d.inbox:
 			work(ctx)
 		case cfg := <-d.opts.Reload:
-			if d.cfg.needsRestart(cfg) {
-				next = &cfg
-			} else {
-				d.reload(cfg)
-			}
+			next = d.reload(cfg)
 		}
 	}
 	if next == nil {
@@ -176,9 +177,9 @@ func (d *daemon) startTasks(ctx context.Context) {
 		d.tasks.Go(func() { d.sampleEngine(ctx, s) })
 	}
 	if d.docker != nil {
-		engine := d.cfg.Docker
+		cfg := d.cfg
 		d.tasks.Go(func() { d.docker.Watch(ctx) })
-		d.tasks.Go(func() { d.watchAgent(ctx, engine.Host, engine.Agent) })
+		d.tasks.Go(func() { d.watchAgent(ctx, cfg) })
 	}
 	d.tasks.Go(func() { d.kills.Run(ctx) })
 	d.tasks.Go(func() { d.observe(ctx) })
@@ -211,8 +212,9 @@ func (d *daemon) step(ctx context.Context) time.Duration {
 	d.checkSite(ctx, now)
 	disks := d.filesystems()
 	for _, f := range disks {
-		d.guard(ctx, now, f)
+		d.defend(ctx, now, f)
 	}
+	d.checkUnread(now)
 	d.stepHold(now, disks)
 	d.judgeDue(ctx, now, false)
 	d.checkKills(now)
@@ -295,30 +297,6 @@ func (d *daemon) announce(event incident.Event) {
 	}
 	d.log.Log(context.Background(), level, string(event.Type), "summary", in.Summary, "id", in.ID,
 		"cause", in.Cause, "verdict", in.Verdict, "jobs", in.JobCount, "freed_bytes", in.FreedBytes)
-}
-
-// reload applies a configuration that differs only in what can change in place.
-func (d *daemon) reload(cfg Config) {
-	defer d.opts.Supervisor.Ready()
-	receivers, err := cfg.receivers()
-	if err != nil {
-		d.log.Error("keeping the old configuration", "error", err)
-		return
-	}
-	d.cfg = cfg
-	d.alerts.SetReceivers(receivers)
-	d.alerts.Resume(d.book.AllOpen())
-	d.ledger.SetLimits(cfg.ledgerLimits())
-	d.book.SetHost(cfg.Host)
-	d.workspace.SetMinAge(cfg.Workspace.MinAge.Duration)
-	d.rations.Limit = cfg.Hold.Limit.Duration
-	if d.docker != nil {
-		d.docker.SetOptions(cfg.dockerOptions())
-	}
-	for _, g := range d.guards {
-		g.retryAt, g.reserveAt = time.Time{}, time.Time{}
-	}
-	d.log.Info("reloaded the configuration")
 }
 
 // ask has the main loop take a snapshot, for a goroutine that is not a task.

@@ -149,7 +149,7 @@ func (d *doctor) disks() {
 		}
 		marks := fmt.Sprintf("%s: low %.0f%%, high %.0f%%", name, 100*f.levels.Low, 100*f.levels.High)
 		switch {
-		case f.holds(watcher.AreaWorkspace) && f.levels.High >= craterPurge:
+		case f.has(watcher.AreaWorkspace) && f.levels.High >= craterPurge:
 			d.add("marks", GradeFault, marks+"; at 80% crater's own purge fires first, stops every worker and deletes all caches",
 				`Set workspace.high below 80%, such as "75%".`)
 		case f.levels.Low == 0:

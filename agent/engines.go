@@ -8,7 +8,6 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/verdict"
-	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -24,7 +23,6 @@ const (
 	writeEvery = 5 * time.Second
 	// engineWindow is how far back a reading can explain a job's failure.
 	engineWindow = time.Minute
-	agentEvery   = time.Minute
 )
 
 // engineWatch is what the loop knows of Docker or containerd.
@@ -50,32 +48,6 @@ func (d *daemon) sampleEngine(ctx context.Context, s *service) {
 		case <-time.After(wait):
 		}
 	}
-}
-
-// watchAgent is a task that keeps the time of the agent's start, which proves
-// that older source folders are dead.
-func (h *host) watchAgent(ctx context.Context, address, name string) {
-	for {
-		h.workspace.Log.SetAgentStart(agentDetails(ctx, address, name).Started)
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(agentEvery):
-		}
-	}
-}
-
-// agentDetails describes the agent's container, or is zero.
-func agentDetails(ctx context.Context, address, name string) engine.Details {
-	client, err := engine.New(address)
-	if err != nil {
-		return engine.Details{}
-	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	details, _ := client.InspectContainer(ctx, name) // the probes report an engine that fails
-	return details
 }
 
 // checkEngines follows the engines' data folders, and reports outages.

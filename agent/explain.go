@@ -93,7 +93,7 @@ func (d *daemon) explain(ctx context.Context, now time.Time, f filesystem, page 
 	case stuck && s.began.Before(g.overSince):
 	case !s.began.IsZero() || g.busy || (f.usable && g.progress.Before(page.OpenedAt) && f.disk.Used() > f.levels.Low):
 		return
-	case page.Severity == incident.Info && !f.holds(watcher.AreaDocker):
+	case page.Severity == incident.Info && !f.has(watcher.AreaDocker):
 		return
 	}
 	s.running, s.began = true, now
@@ -115,7 +115,7 @@ func (d *daemon) explain(ctx context.Context, now time.Time, f filesystem, page 
 		ctx, cancel := context.WithTimeout(ctx, surveyLimit)
 		defer cancel()
 		var known []incident.Usage
-		if f.holds(watcher.AreaDocker) && d.docker != nil {
+		if f.has(watcher.AreaDocker) && d.docker != nil {
 			known = d.docker.Explain(ctx, f.path)
 		}
 		show(slices.Clone(known), false)

@@ -72,7 +72,7 @@ func (d *daemon) queue(ctx context.Context, now time.Time, u watcher.Update) {
 // judgeDue rules on the findings whose second look is over, or on all.
 func (d *daemon) judgeDue(ctx context.Context, now time.Time, all bool) {
 	l := &d.logs
-	var bench *bench
+	var seen *readings
 	for len(l.pending) > 0 && (all || !now.Before(l.pending[0].due)) {
 		p := l.pending[0]
 		l.pending[0], l.pending = pendingUpdate{}, l.pending[1:]
@@ -80,13 +80,13 @@ func (d *daemon) judgeDue(ctx context.Context, now time.Time, all bool) {
 			if f.Replaces != "" && d.book.Name(f.Replaces, f.Job) {
 				continue
 			}
-			if bench == nil {
-				bench = d.convene(ctx, now)
+			if seen == nil {
+				seen = d.gather(ctx, now)
 			}
 			if f.Cause == watcher.CauseOutOfMemory {
-				f = d.nameVictim(f, bench.kills)
+				f = d.nameVictim(f, seen.kills)
 			}
-			d.record(now, f, bench.judge(f))
+			d.record(now, f, seen.judge(f))
 		}
 		if p.position != "" {
 			if d.batch.Positions == nil {
@@ -97,18 +97,18 @@ func (d *daemon) judgeDue(ctx context.Context, now time.Time, all bool) {
 	}
 }
 
-// bench holds the readings that one step's findings are judged by.
-type bench struct {
+// readings are what one step's findings are judged by.
+type readings struct {
 	disks  map[watcher.Area][]verdict.Disk
 	engine verdict.Ruling
 	kills  []probes.Kill
 	memory []probes.Reading[probes.Memory]
 }
 
-func (d *daemon) convene(ctx context.Context, now time.Time) *bench {
+func (d *daemon) gather(ctx context.Context, now time.Time) *readings {
 	since := now.Add(-probes.History)
 	d.memory.Sample(ctx)
-	b := &bench{disks: map[watcher.Area][]verdict.Disk{}, engine: d.judgeEngine(now), kills: d.kills.Since(since), memory: d.memory.Since(since)}
+	b := &readings{disks: map[watcher.Area][]verdict.Disk{}, engine: d.judgeEngine(now), kills: d.kills.Since(since), memory: d.memory.Since(since)}
 	for _, f := range d.filesystems() {
 		disk := verdict.Disk{Resource: f.resource, Path: f.path, History: f.probe.Since(since), High: f.levels.High}
 		for _, s := range d.services {
@@ -123,7 +123,7 @@ func (d *daemon) convene(ctx context.Context, now time.Time) *bench {
 		}
 		b.disks[watcher.AreaUnknown] = append(b.disks[watcher.AreaUnknown], disk)
 		for _, area := range []watcher.Area{watcher.AreaWorkspace, watcher.AreaDocker} {
-			if f.area == area || f.holds(area) {
+			if f.area == area || f.has(area) {
 				b.disks[area] = append(b.disks[area], disk)
 			}
 		}
@@ -131,7 +131,7 @@ func (d *daemon) convene(ctx context.Context, now time.Time) *bench {
 	return b
 }
 
-func (b *bench) judge(f watcher.Finding) verdict.Ruling {
+func (b *readings) judge(f watcher.Finding) verdict.Ruling {
 	switch f.Cause {
 	case watcher.CauseOutOfMemory:
 		return verdict.Memory(f, b.kills, b.memory)
@@ -167,7 +167,7 @@ func (d *daemon) record(now time.Time, f watcher.Finding, r verdict.Ruling) {
 	var page *book.Page
 	disks := d.filesystems()
 	if i := slices.IndexFunc(disks, func(disk filesystem) bool { return disk.resource == r.Resource }); i >= 0 {
-		if !disks[i].holds(job.Area) {
+		if !disks[i].has(job.Area) {
 			job.Area = disks[i].area
 		}
 		job.Cause = watcher.CauseDiskFull

@@ -43,12 +43,18 @@ type guard struct {
 	leftAt  float64 // the share in use after the last pass
 	failure string  // the last pass's error
 
+	// failed holds the removals that have failed in the open incident.
+	failed map[string]bool
+
+	spared     bool // the reserve was given back, and has not been made since
 	reserveAt  time.Time
 	reserveErr string
 	// overSince is when the disk last rose over its high mark, and stuckSince
 	// when pruning was found unable to cure that.
 	overSince, stuckSince time.Time
-	survey                survey
+	// unreadSince is when the disk's readings began to fail.
+	unreadSince time.Time
+	survey      survey
 }
 
 func (d *daemon) guardOf(resource incident.Resource) *guard {
@@ -80,8 +86,8 @@ func (d *daemon) sampleDisks(ctx context.Context) time.Duration {
 	return wait
 }
 
-// guard acts on one filesystem's latest reading.
-func (d *daemon) guard(ctx context.Context, now time.Time, f filesystem) {
+// defend acts on one filesystem's latest reading.
+func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 	g := d.guardOf(f.resource)
 	if !f.usable && d.book.Open(f.resource) == nil && !f.disk.Full() {
 		return // the marks of a workspace do not apply to some other folder
@@ -90,7 +96,7 @@ func (d *daemon) guard(ctx context.Context, now time.Time, f filesystem) {
 	if trigger == plan.NoTrigger && f.disk.Used() > f.levels.Low {
 		trigger = g.asked
 	}
-	if f.disk.Full() && f.holds(watcher.AreaDocker) {
+	if f.disk.Full() && f.has(watcher.AreaDocker) {
 		d.dockerLogsLost(now)
 		g.torn = !d.cfg.DryRun
 	}
@@ -110,6 +116,9 @@ func (d *daemon) guard(ctx context.Context, now time.Time, f filesystem) {
 	} else {
 		g.asked = plan.NoTrigger
 	}
+	if page == nil {
+		g.failed = nil
+	}
 	if page != nil {
 		d.observeDisk(page, f)
 		d.checkStuck(ctx, now, f, page)
@@ -122,7 +131,8 @@ func (d *daemon) guard(ctx context.Context, now time.Time, f filesystem) {
 
 	switch {
 	case g.busy:
-		if f.disk.Full() && page != nil && !d.cfg.DryRun {
+		if f.disk.Full() && page != nil && !d.cfg.DryRun && !g.spared {
+			g.spared = true
 			d.spare(f, page) // the task may be waiting for cargo's lock
 		}
 	case trigger != plan.NoTrigger && f.usable && d.pruneDue(now, f):
@@ -130,7 +140,7 @@ func (d *daemon) guard(ctx context.Context, now time.Time, f filesystem) {
 	case trigger == plan.NoTrigger:
 		d.keepReserve(ctx, now, f)
 	}
-	if f.holds(watcher.AreaWorkspace) && !g.busy {
+	if f.has(watcher.AreaWorkspace) && !g.busy {
 		d.stepRepair(ctx, now, f)
 	}
 }
@@ -148,6 +158,36 @@ func (d *daemon) pruneDue(now time.Time, f filesystem) bool {
 		}
 	}
 	return !now.Before(g.retryAt)
+}
+
+// unreadGrace is how long a disk's readings may fail before that is an incident.
+const unreadGrace = 30 * time.Second
+
+// checkUnread keeps a disk that can no longer be read from passing for cured,
+// or from going unguarded in silence.
+func (d *daemon) checkUnread(now time.Time) {
+	for _, p := range d.places {
+		g, reading := d.guardOf(p.resource), p.last()
+		if reading.OK() || reading.At.IsZero() {
+			g.unreadSince = time.Time{}
+			continue
+		}
+		if g.unreadSince.IsZero() {
+			g.unreadSince = now
+		}
+		if page := d.book.Open(p.resource); page != nil {
+			d.book.Trouble(now, page.Incident)
+		}
+	}
+	for _, s := range d.services { // checkSite speaks for the workspace
+		if since := d.guardOf(s.place.resource).unreadSince; !since.IsZero() && now.Sub(since) >= unreadGrace && s.Answer.Last().OK() {
+			d.book.Trouble(now, incident.Incident{
+				Resource: s.resource, Cause: incident.Blind, Blame: watcher.BlameHost, Verdict: incident.Confirmed, Severity: incident.Warning,
+				Summary: fmt.Sprintf("the %s (%s) is not watched", s.place.resource.Name(), s.place.path), Reason: s.place.last().Error,
+				Next: "Run `crater-sidecar doctor`.",
+			})
+		}
+	}
 }
 
 // pressed reports a disk so full that new jobs would fail on it.

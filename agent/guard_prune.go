@@ -37,7 +37,11 @@ func (d *daemon) startPrune(ctx context.Context, now time.Time, f filesystem, pa
 	g.busy, g.progress, g.asked, page.Await = true, now, plan.NoTrigger, true
 	d.repair.yield(f)
 	pass := d.newPass(f, func(action incident.Action) {
-		g.progress = time.Now()
+		if action.Error == "" {
+			g.progress = time.Now()
+		} else if g.failedBefore(action) {
+			return
+		}
 		g.survey.removed(page, action)
 		page.AddAction(action)
 	})
@@ -49,6 +53,19 @@ func (d *daemon) startPrune(ctx context.Context, now time.Time, f filesystem, pa
 		o := d.prune(ctx, f, pass)
 		d.post(func(ctx context.Context) { d.endPrune(ctx, f, page, trigger, now, o) })
 	})
+}
+
+// failedBefore keeps a removal that fails on every pass to one record.
+func (g *guard) failedBefore(action incident.Action) bool {
+	const most = 1000
+	if g.failed[action.What] || len(g.failed) >= most {
+		return true
+	}
+	if g.failed == nil {
+		g.failed = map[string]bool{}
+	}
+	g.failed[action.What] = true
+	return false
 }
 
 func (d *daemon) endPrune(ctx context.Context, f filesystem, page *book.Page, trigger plan.Trigger, began time.Time, o outcome) {
@@ -87,7 +104,7 @@ func (d *daemon) endPrune(ctx context.Context, f filesystem, page *book.Page, tr
 	page.Touch()
 	d.log.Info("pruned", "disk", f.resource, "removed", summary.Removed(), "freed_bytes", o.freedBytes,
 		"used_percent", summary.AfterPercent, "dry_run", d.cfg.DryRun)
-	if f.holds(watcher.AreaDocker) && page.Cause == watcher.CauseDiskFull {
+	if f.has(watcher.AreaDocker) && page.Cause == watcher.CauseDiskFull {
 		d.tryWrites(ctx, true)
 	}
 }
@@ -127,7 +144,7 @@ func (d *daemon) keepReserve(ctx context.Context, now time.Time, f filesystem) {
 			if problem != "" && problem != g.reserveErr && ctx.Err() == nil {
 				d.log.Warn("the disk has no reserve, so it may not be rescued once full", "disk", f.resource, "error", problem)
 			}
-			g.busy, g.reserveErr = false, problem
+			g.busy, g.spared, g.reserveErr = false, false, problem
 		})
 	})
 }

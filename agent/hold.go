@@ -43,10 +43,15 @@ func (d *daemon) stepHold(now time.Time, disks []filesystem) {
 			page.Raise(incident.Warning)
 		}
 	}
+	err := d.hold.Err()
+	if err != nil && !d.holdFailed {
+		d.log.Warn("new jobs cannot be held", "error", err)
+	}
+	d.holdFailed = err != nil
 	if !d.cfg.Hold.Enabled || d.cfg.DryRun || !d.places[0].usable {
 		worst = plan.Roomy
 	}
-	if d.rations.Step(now, worst, d.hold.Draining()) {
+	if d.rations.Step(now, worst, on, d.hold.Draining()) {
 		d.hold.Renew()
 	} else {
 		d.hold.End()

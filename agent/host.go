@@ -1,13 +1,13 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
 	"slices"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
@@ -150,6 +150,25 @@ func (h *host) look(ctx context.Context) {
 	h.places[0].usable = h.places[0].last().OK() && workspace.Check(h.cfg.Workspace.Path) == nil
 }
 
+// lookAtHost reads the host once, with what the daemon remembers of it.
+func lookAtHost(ctx context.Context, cfg Config) (*host, error) {
+	remembered := func(string) []byte { return nil }
+	if reader, err := ledger.OpenReader(cfg.StateDir); err == nil {
+		defer reader.Close()
+		remembered = func(key string) []byte {
+			value, _ := reader.Value(ctx, key) // knowing less only keeps more
+			return value
+		}
+	} else if errors.Is(err, ledger.ErrNewer) {
+		return nil, err
+	}
+	h, err := newHost(cfg, remembered)
+	if err == nil {
+		h.look(ctx)
+	}
+	return h, err
+}
+
 // filesystem is one disk with the places on it, as they stood at one moment.
 // The first of them names it.
 type filesystem struct {
@@ -192,8 +211,8 @@ func (h *host) filesystems() []filesystem {
 	return all
 }
 
-// holds reports whether a usable place of the given area is on f.
-func (f filesystem) holds(area watcher.Area) bool {
+// has reports whether a usable place of the given area is on f.
+func (f filesystem) has(area watcher.Area) bool {
 	return slices.ContainsFunc(f.members, func(p place) bool { return p.area == area && p.usable })
 }
 
@@ -207,48 +226,4 @@ func (f filesystem) reserves() []prune.Reserve {
 		}
 	}
 	return reserves
-}
-
-// outcome is what one pass did to one filesystem.
-type outcome struct {
-	before, after probes.Disk
-	// freed is the rise in free space, or the size of what went where that is
-	// more, as jobs wrote meanwhile.
-	freedBytes, freedInodes uint64
-	totals                  []incident.Total
-	kept                    []incident.Kept
-	err                     error
-}
-
-// prune runs one pass over f. Docker goes first on a shared disk: what it
-// removes is of no use to any job. It reads nothing of h that changes.
-func (h *host) prune(ctx context.Context, f filesystem, pass *prune.Pass) outcome {
-	before, err := pass.Disk()
-	if err != nil {
-		return outcome{err: err}
-	}
-	if before.Full() {
-		pass.Spare()
-	}
-	var errs []error
-	if f.holds(watcher.AreaDocker) && h.docker != nil {
-		errs = append(errs, h.docker.Prune(ctx, pass))
-	}
-	if f.holds(watcher.AreaWorkspace) {
-		errs = append(errs, h.workspace.Prune(ctx, pass))
-	}
-	return finish(pass, before, errors.Join(errs...))
-}
-
-func finish(pass *prune.Pass, before probes.Disk, err error) outcome {
-	o := outcome{before: before, totals: pass.Totals, kept: pass.Kept}
-	o.after, o.err = pass.Disk()
-	o.err = cmp.Or(err, o.err)
-	slices.SortStableFunc(o.kept, func(a, b incident.Kept) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	if len(o.totals) > 0 && !pass.DryRun {
-		bytes, inodes := pass.Sum()
-		o.freedBytes = max(o.after.FreeBytes-min(before.FreeBytes, o.after.FreeBytes), bytes)
-		o.freedInodes = max(o.after.FreeInodes-min(before.FreeInodes, o.after.FreeInodes), inodes)
-	}
-	return o
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
@@ -82,7 +81,7 @@ func Prune(ctx context.Context, cfg Config, opts PruneOptions) ([]PruneSummary, 
 	}
 	if h.docker != nil {
 		if answer := h.services[0].Answer.Last(); answer.OK() {
-			h.workspace.Log.SetAgentStart(agentDetails(ctx, cfg.Docker.Host, cfg.Docker.Agent).Started)
+			h.workspace.Log.SetAgentStart(agentStart(ctx, cfg))
 		} else {
 			errs = append(errs, fmt.Errorf("docker is %s, so its disk was not pruned (--docker-host none leaves it out): %s", answer.State, answer.Error))
 			h.docker.Close()
@@ -125,54 +124,10 @@ func (h *host) pruneByHand(ctx context.Context, f filesystem, all bool, record f
 	}
 	o := h.prune(ctx, f, pass)
 	// After a dry run's prune the damage is still there, and would be listed twice.
-	if f.holds(watcher.AreaWorkspace) && o.err == nil && (!pass.DryRun || len(o.totals) == 0) {
+	if f.has(watcher.AreaWorkspace) && o.err == nil && (!pass.DryRun || len(o.totals) == 0) {
 		o = finish(pass, o.before, h.workspace.Repair(ctx, pass, false))
 	}
 	summary := summarise(f, o, pass.DryRun)
 	summary.At, summary.Trigger, summary.Seconds = time.Now(), trigger, time.Since(began).Seconds()
 	return summary
-}
-
-// ReleaseReserves gives back every reserve, and returns what it removed. A
-// running daemon makes them again.
-func ReleaseReserves(ctx context.Context, cfg Config) ([]Action, error) {
-	h, err := lookAtHost(ctx, cfg)
-	if err != nil {
-		return nil, err
-	}
-	defer h.close()
-	var actions []Action
-	var errs []error
-	for _, p := range h.places {
-		if p.path == "" {
-			continue
-		}
-		reserve := prune.ReserveIn(p.path)
-		size := reserve.Size()
-		if err := reserve.Remove(); err != nil {
-			errs = append(errs, err)
-		} else if size > 0 {
-			actions = append(actions, Action{At: time.Now(), Kind: incident.Reserve, What: reserve.Path, Why: "asked by hand", Bytes: size})
-		}
-	}
-	return actions, errors.Join(errs...)
-}
-
-// lookAtHost reads the host once, with what the daemon remembers of it.
-func lookAtHost(ctx context.Context, cfg Config) (*host, error) {
-	remembered := func(string) []byte { return nil }
-	if reader, err := ledger.OpenReader(cfg.StateDir); err == nil {
-		defer reader.Close()
-		remembered = func(key string) []byte {
-			value, _ := reader.Value(ctx, key) // knowing less only keeps more
-			return value
-		}
-	} else if errors.Is(err, ledger.ErrNewer) {
-		return nil, err
-	}
-	h, err := newHost(cfg, remembered)
-	if err == nil {
-		h.look(ctx)
-	}
-	return h, err
 }

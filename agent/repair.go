@@ -17,38 +17,41 @@ const (
 // repair schedules the search for truncated .crate files: at the start, after
 // a full disk, and when a job complains of its cache.
 type repair struct {
-	due, afresh      bool
-	lastAt, afreshAt time.Time
-	cancel           context.CancelFunc // set while one runs
+	due, afresh         bool
+	notBefore, afreshAt time.Time
+	cancel              context.CancelFunc // set while one runs
 }
 
 // yield stops a repair that is in the way of a prune. It is made up later.
 func (r *repair) yield(f filesystem) {
-	if r.cancel != nil && f.holds(watcher.AreaWorkspace) {
+	if r.cancel != nil && f.has(watcher.AreaWorkspace) {
 		r.cancel()
-		r.due = true
 	}
 }
 
 func (d *daemon) stepRepair(ctx context.Context, now time.Time, f filesystem) {
 	r := &d.repair
-	if !r.due || r.cancel != nil || now.Sub(r.lastAt) < repairEvery {
+	afresh := r.afresh && now.Sub(r.afreshAt) >= afreshEvery
+	if (!r.due && !afresh) || r.cancel != nil || now.Before(r.notBefore) {
 		return
 	}
-	afresh := r.afresh && now.Sub(r.afreshAt) >= afreshEvery
 	if afresh {
-		r.afreshAt = now
+		r.afresh, r.afreshAt = false, now
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	r.due, r.afresh, r.lastAt, r.cancel = false, false, now, cancel
+	r.due, r.notBefore, r.cancel = false, now.Add(repairEvery), cancel
 	pass := d.newPass(f, d.repaired)
 	d.tasks.Go(func() {
 		err := d.workspace.Repair(ctx, pass, afresh)
-		if err != nil && ctx.Err() == nil {
-			d.log.Warn("cargo's cache could not be checked for damage", "error", err)
-		}
+		yielded := ctx.Err() != nil
 		cancel()
-		d.post(func(context.Context) { r.cancel = nil })
+		d.post(func(context.Context) {
+			r.cancel, r.due = nil, r.due || yielded || err != nil
+			if err != nil && !yielded {
+				r.notBefore = time.Now().Add(afreshEvery)
+				d.log.Warn("cargo's cache could not be checked for damage", "error", err)
+			}
+		})
 	})
 }
 

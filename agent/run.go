@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"reflect"
 )
 
 // Supervisor hears of the daemon's life. systemd.Notifier is one.
@@ -40,30 +39,25 @@ func Run(ctx context.Context, cfg Config, opts RunOptions) error {
 	if opts.Supervisor == nil {
 		opts.Supervisor = unsupervised{}
 	}
-	d, err := start(cfg, opts)
+	receivers, err := cfg.receivers()
+	if err != nil {
+		return err
+	}
+	d, err := start(cfg, receivers, opts)
 	for err == nil {
-		var next *Config
+		var next *settings
 		if next, err = d.run(ctx); next == nil {
 			break
 		}
-		old := d.cfg
-		if d, err = start(*next, opts); err != nil {
-			opts.Log.Error("keeping the old configuration", "error", err)
-			d, err = start(old, opts)
+		old := d
+		if d, err = start(next.cfg, next.receivers, opts); err != nil {
+			opts.Log.Error(keepingOld, "error", err)
+			d, err = start(old.cfg, old.receivers, opts)
+		}
+		if err == nil { // jobs that have waited must not wait a whole budget again
+			old.rations.Limit = d.rations.Limit
+			d.rations = old.rations
 		}
 	}
 	return err
-}
-
-// needsRestart reports a change that the running parts cannot take. They are
-// then built anew from the ledger, which costs only the probes' history.
-func (c Config) needsRestart(next Config) bool {
-	fixed := func(c Config) Config {
-		return Config{
-			StateDir: c.StateDir, Logs: c.Logs, Listen: c.Listen, Signatures: c.Signatures, DryRun: c.DryRun,
-			Workspace: workspaceConfig{Path: c.Workspace.Path},
-			Docker:    dockerConfig{Host: c.Docker.Host, Containerd: c.Docker.Containerd, Agent: c.Docker.Agent},
-		}
-	}
-	return !reflect.DeepEqual(fixed(c), fixed(next))
 }

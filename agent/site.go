@@ -15,11 +15,11 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
-// workspaceGrace is how long a workspace may be missing, as it is while a host
-// boots, before that is an incident.
+// workspaceGrace is how long a workspace that has not been seen yet may be
+// missing, as it is while a host boots, before that is an incident.
 const workspaceGrace = 10 * time.Minute
 
-// site is the daemon's hold on its two folders, which may appear, or be
+// site is the daemon's claim on its two folders, which may appear, or be
 // mounted over, after it starts.
 type site struct {
 	workspace, state claim
@@ -27,6 +27,7 @@ type site struct {
 	// problem says why the workspace is not pruned, and since when.
 	problem string
 	since   time.Time
+	seen    bool
 }
 
 // claim is a lock on a folder itself. It writes nothing, so it works on a full
@@ -103,14 +104,14 @@ func (d *daemon) checkSite(ctx context.Context, now time.Time) {
 		if s.problem != "" {
 			d.log.Info("the workspace is there now", "path", place.path)
 		}
-		d.repair.due = true
+		s.seen, d.repair.due = true, true
 		if d.docker != nil {
 			d.docker.SetOptions(d.cfg.dockerOptions())
 		}
 	case !usable && s.problem == "":
 		s.since = now
 		d.log.Warn("waiting for the workspace, and pruning nothing in it", "problem", problem)
-	case !usable && now.Sub(s.since) >= workspaceGrace:
+	case !usable && (now.Sub(s.since) >= workspaceGrace || (s.seen && now.Sub(s.since) >= unreadGrace)):
 		d.book.Trouble(now, incident.Incident{
 			Resource: incident.Workspace, Cause: incident.Blind, Blame: watcher.BlameHost,
 			Verdict: incident.Confirmed, Severity: incident.Warning,

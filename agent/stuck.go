@@ -85,7 +85,7 @@ func (d *daemon) runStuckCommand(ctx context.Context, now time.Time, page *book.
 		case <-ctx.Done():
 		case <-time.After(lastWords):
 		}
-		ctx, cancel := context.WithTimeout(ctx, commandLimit)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commandLimit) // it is on record as run
 		defer cancel()
 		cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 		cmd.Env = env

@@ -86,7 +86,7 @@ func New(now time.Time, host string, stored []incident.Incident, remembered []by
 			p.told = p.telling(now)
 		}
 		if earlier := b.pages[in.Resource]; earlier != nil && earlier.State == incident.Open {
-			b.resolve(now, earlier) // its end was lost with a backlog
+			b.resolve(now, earlier, "Its end was not recorded.")
 		}
 		for _, job := range in.Jobs {
 			b.keepRecent(job)
@@ -95,6 +95,15 @@ func New(now time.Time, host string, stored []incident.Incident, remembered []by
 		b.pages[in.Resource] = p
 	}
 	return b
+}
+
+// Supersede ends a resource's open incident at once, for the given reason.
+func (b *Book) Supersede(now time.Time, resource incident.Resource, why string) {
+	if p := b.Open(resource); p != nil {
+		b.resolve(now, p, why)
+		delete(b.pages, resource)
+		delete(b.flaps, flapKey(p))
+	}
 }
 
 // SetHost names the host of later incidents.
@@ -196,7 +205,7 @@ func (b *Book) Step(now time.Time, last bool) Changes {
 		case p.news() && (last || now.Sub(p.told.at) >= updateGap):
 			b.tell(now, p, incident.EventUpdated)
 		case now.Sub(p.troubled) >= b.quiet(p):
-			b.resolve(now, p)
+			b.resolve(now, p, whatIsLeft(p))
 		}
 		b.store(now, p)
 	}
@@ -222,16 +231,20 @@ func (b *Book) returns(p *Page) int {
 
 func (b *Book) quiet(p *Page) time.Duration { return min(leastQuiet<<min(b.returns(p), 10), mostQuiet) }
 
-func (b *Book) resolve(now time.Time, p *Page) {
+func whatIsLeft(p *Page) string {
+	if p.JobCount > 0 && p.Verdict != incident.Refuted && p.Severity != incident.Info {
+		return "It is over. `crater-sidecar retry-list` names the crates that the host failed."
+	}
+	return "Nothing is left to do."
+}
+
+func (b *Book) resolve(now time.Time, p *Page, next string) {
 	b.flaps[flapKey(p)] = flap{Count: b.returns(p), Resolved: now}
 	p.State, p.ResolvedAt, p.Holding, p.Stuck = incident.Resolved, now, false, false
 	if at := strings.LastIndex(p.Summary, " is "); at >= 0 {
 		p.Summary = p.Summary[:at] + " was " + p.Summary[at+len(" is "):]
 	}
-	p.Next = "Nothing is left to do."
-	if p.JobCount > 0 && p.Verdict != incident.Refuted && p.Severity != incident.Info {
-		p.Next = "It is over. `crater-sidecar retry-list` names the crates that the host failed."
-	}
+	p.Next = next
 	b.tell(now, p, incident.EventResolved)
 	b.store(now, p)
 }

@@ -19,6 +19,7 @@ type Hold struct {
 
 	mu      sync.Mutex
 	tenure  *tenure
+	err     error
 	delayed []int // the processes that were queued when a hold last ended
 }
 
@@ -48,11 +49,13 @@ func (h *Hold) Renew() {
 func (h *Hold) keep(ctx context.Context, t *tenure) {
 	defer close(t.ended)
 	var queued []int
-	// A lock that cannot be taken shows as a hold that is not on.
-	if release, err := h.lock.Acquire(ctx); err == nil {
-		h.mu.Lock()
-		t.held = true
-		h.mu.Unlock()
+	release, err := h.lock.Acquire(ctx)
+	h.mu.Lock()
+	if t.held = err == nil; ctx.Err() == nil {
+		h.err = err
+	}
+	h.mu.Unlock()
+	if err == nil {
 		<-ctx.Done()
 		queued, _ = h.lock.Queued()
 		release()
@@ -80,6 +83,13 @@ func (h *Hold) On() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.tenure != nil && h.tenure.held
+}
+
+// Err says why the last try at the lock failed, or nil.
+func (h *Hold) Err() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.err
 }
 
 // Draining reports whether a fetch that an earlier hold delayed still runs.

@@ -131,7 +131,8 @@ type Incident struct {
 	ActionCount int      `json:"action_count"`
 	// Totals sums all actions by kind.
 	Totals []Total `json:"totals,omitempty"`
-	// FreedBytes and FreedInodes are measured on the filesystem.
+	// FreedBytes and FreedInodes are the rise in free space over each pass, or
+	// the measured size of what went where that is more, as jobs wrote meanwhile.
 	FreedBytes  uint64 `json:"freed_bytes"`
 	FreedInodes uint64 `json:"freed_inodes,omitempty"`
 

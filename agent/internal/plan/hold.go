@@ -45,17 +45,19 @@ type Hold struct {
 	on     bool
 	spent  time.Duration
 	last   time.Time // the previous step
-	ended  time.Time // when the last hold ended
+	ended  time.Time // when the last hold, and the fetches behind it, ended
 	futile bool      // a whole budget brought no relief
 }
 
-// Step says whether to hold from now on. waiting reports that a job which an
-// earlier hold delayed is still fetching.
-func (h *Hold) Step(now time.Time, pressure Pressure, waiting bool) bool {
-	if h.on {
+// Step says whether to hold from now on. held reports that the lock is in
+// hand, and waiting that a job which an earlier hold delayed is still fetching.
+func (h *Hold) Step(now time.Time, pressure Pressure, held, waiting bool) bool {
+	if h.on && held {
 		h.spent += now.Sub(h.last)
+	}
+	if h.on || waiting {
 		h.ended = now
-	} else if !waiting && now.Sub(h.ended) >= h.Limit/6 {
+	} else if now.Sub(h.ended) >= h.Limit/6 {
 		h.spent = 0
 	}
 	h.last = now

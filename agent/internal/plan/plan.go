@@ -163,7 +163,7 @@ func Worthwhile(d probes.Disk, levels Levels, bytes, inodes uint64) bool {
 	after.FreeInodes = min(d.FreeInodes+inodes, d.TotalInodes)
 	gain := d.Used() - after.Used()
 	return after.Used() <= levels.Low || gain >= 0.05 ||
-		(gain >= 0.02 && after.Used() < levels.High) || (gain >= 0.005 && gain >= 1-d.Used())
+		(gain >= 0.02 && after.Used() < levels.High) || (gain >= 1-d.Used() && !after.Full())
 }
 
 // Retry is the wait before another prune, after the given number in a row

@@ -114,6 +114,12 @@ func TestWorthwhile(t *testing.T) {
 	}
 }
 
+func TestAnyRealRoomMattersOnAFullDisk(t *testing.T) {
+	if !Worthwhile(disk(100, 0), levels, 100<<20, 0) || Worthwhile(disk(100, 0), levels, 4096, 0) {
+		t.Error("want 100 MiB to matter, and one block not to")
+	}
+}
+
 func TestPressureHasSlackWhileHolding(t *testing.T) {
 	if PressureOn(disk(94, 0), levels, false) != Roomy || PressureOn(disk(94, 0), levels, true) != Tight ||
 		PressureOn(disk(92, 0), levels, true) != Roomy || PressureOn(disk(0, 100), levels, false) != Full {
@@ -136,7 +142,7 @@ func TestNoJobWaitsPastTheLimit(t *testing.T) {
 				if work == 0 {
 					waited, work = 0, rapid.IntRange(1, 40).Draw(t, "work")
 				}
-				if now = now.Add(time.Second); hold.Step(now, pressure, waited > 0) {
+				if now = now.Add(time.Second); hold.Step(now, pressure, hold.on, waited > 0) {
 					waited++
 				} else {
 					work--
@@ -149,11 +155,31 @@ func TestNoJobWaitsPastTheLimit(t *testing.T) {
 	})
 }
 
+// A job runs cargo several times, and is out of sight between them.
+func TestBudgetIsRenewedOnlyAfterARestWithNobodyWaiting(t *testing.T) {
+	hold, now := Hold{Limit: 90 * time.Second}, time.Unix(1e9, 0)
+	for second := range 125 {
+		now = now.Add(time.Second)
+		if on := hold.Step(now, Full, hold.on, second < 115); on != (second < 90) {
+			t.Fatalf("after %d s the hold is %t", second, on)
+		}
+	}
+}
+
+func TestWaitingForTheLockSpendsNoBudget(t *testing.T) {
+	hold, now := Hold{Limit: 5 * time.Second}, time.Unix(1e9, 0)
+	for range 60 {
+		if now = now.Add(time.Second); !hold.Step(now, Full, false, false) {
+			t.Fatal("it gave up without having held")
+		}
+	}
+}
+
 func TestFutileHoldReturnsOnlyForAFullDisk(t *testing.T) {
 	hold, now := Hold{Limit: 12 * time.Second}, time.Unix(1e9, 0)
 	run := func(pressure Pressure, seconds int) (held int) {
 		for range seconds {
-			if now = now.Add(time.Second); hold.Step(now, pressure, false) {
+			if now = now.Add(time.Second); hold.Step(now, pressure, hold.on, false) {
 				held++
 			}
 		}

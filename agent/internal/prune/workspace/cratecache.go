@@ -19,6 +19,8 @@ type cacheUse struct {
 	// accounted reports that every worker is in an attempt on the very crate
 	// that the log shows, so that none is about to use any other.
 	accounted bool
+	// stale reports a worker at work on a crate that the log does not show.
+	stale bool
 }
 
 // cacheNeeded says why an entry of cache/ must stay, or nothing. It is written
@@ -39,6 +41,8 @@ func (s *sweep) cacheNeeded(e *entry, use func() cacheUse) string {
 	switch {
 	case slices.ContainsFunc(workers, func(w watcher.Worker) bool { return crateKey(w.Crate) == key }):
 		return "a worker is on that crate"
+	case use().stale:
+		return "the log lags behind the workers"
 	case isFinished && e.changed < (int64(finished)+1)*int64(time.Second):
 		return ""
 	case use().accounted:
@@ -53,7 +57,7 @@ func (s *sweep) readCacheUse() cacheUse {
 	s.Log.mu.Unlock()
 	slots, err := s.slots()
 	use := cacheUse{crates: map[string]string{}, accounted: err == nil}
-	var agreed []string // slots whose source is the crate that the log shows
+	var agreed, disputed []string // slots whose source is, or is not, what the log shows
 	for _, slot := range slots {
 		crate := crateIn(s.source(slot))
 		if crate != "" && !s.gone[slot] {
@@ -64,8 +68,11 @@ func (s *sweep) readCacheUse() cacheUse {
 			use.accounted = false
 		} else if crate == crateKey(workers[i].Crate) {
 			agreed = append(agreed, slot)
+		} else if crate != "" {
+			disputed = append(disputed, slot)
 		}
 	}
+	use.stale = len(s.inUse(disputed)) > 0
 	if use.accounted = use.accounted && len(agreed) >= len(workers); use.accounted {
 		live := s.inUse(agreed)
 		use.accounted = !slices.ContainsFunc(workers, func(w watcher.Worker) bool { return !live[w.Name+"-tc1"] && !live[w.Name+"-tc2"] })

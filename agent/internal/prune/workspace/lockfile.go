@@ -19,6 +19,9 @@ import (
 // maxLockfile is some twenty times the largest real lockfile.
 const maxLockfile = 16 << 20
 
+// errEmptyLockfile is what cargo leaves when it has no room to write one.
+var errEmptyLockfile = errors.New("it is empty")
+
 // lockfile is what one job needs of cargo-home.
 type lockfile struct {
 	sum     [sha256.Size]byte
@@ -42,6 +45,9 @@ func parseLockfile(text []byte) (*lockfile, error) {
 		Patch   struct {
 			Unused []lockedPackage `toml:"unused"`
 		} `toml:"patch"`
+	}
+	if len(text) == 0 {
+		return nil, errEmptyLockfile
 	}
 	if err := toml.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &file); err != nil {
 		return nil, errors.New("it is malformed")

@@ -75,7 +75,7 @@ func (s *sweep) readPins() pins {
 			p.locks = append(p.locks, lock)
 		case absent(err) && readManifest(source).Workspace != "":
 			s.unreadable(&p, slot, errors.New("it is in another folder"))
-		case absent(err):
+		case absent(err), s.urgent && errors.Is(err, errEmptyLockfile):
 			unlocked = append(unlocked, slot)
 		default:
 			s.unreadable(&p, slot, err)

@@ -200,6 +200,20 @@ func TestSourceGoesOnlyWhenProvenDead(t *testing.T) {
 	}
 }
 
+func TestYoungSourceGoesOnceItsWorkerIsSeenElsewhere(t *testing.T) {
+	ws := rigtest.Workspace(t, rigtest.Disk(t, rig.DiskOptions{}))
+	w := New(ws.Dir, time.Hour)
+	failed := rig.Planted{Dir: plantSource(t, ws, "worker-0-tc1")}
+	time.Sleep(20 * time.Millisecond) // a tick of the file clock
+	live := rig.Planted{Dir: plantSource(t, ws, "worker-0-tc2")}
+	everything(t, w)
+	wantKept(t, failed, live)
+	occupy(t, live.Dir)
+	everything(t, w)
+	wantGone(t, failed)
+	wantKept(t, live)
+}
+
 func TestCrateCacheGoesOnlyOnEvidence(t *testing.T) {
 	ws := rigtest.Workspace(t, nil)
 	w := New(ws.Dir, time.Hour)
@@ -236,11 +250,14 @@ func TestCrateCacheGoesOnlyOnEvidence(t *testing.T) {
 	occupy(t, attempt("worker-1-tc2", ".git/config", "[remote \"origin\"]\n\turl = "+currentRepo.Dir+"\n"))
 	stop := occupy(t, attempt("worker-0-tc1", "Cargo.toml", fmt.Sprintf(manifest, "ahead-of-the-log")))
 	ahead := plant("ahead-of-the-log")
-	w.Log.Finished([]string{"ahead-of-the-log-1.0.0"}) // in an earlier experiment
+	next := plant("next")
+	w.Log.Finished([]string{"ahead-of-the-log-1.0.0", "next-1.0.0"}) // in an earlier experiment
 	everything(t, w)
-	wantKept(t, unseen, ahead)
+	wantKept(t, unseen, ahead, next)
 
 	stop()
+	everything(t, w)
+	wantKept(t, unseen, ahead)
 	source := attempt("worker-0-tc1", "Cargo.toml", fmt.Sprintf(manifest, "current"))
 	everything(t, w)
 	wantKept(t, unseen)

@@ -1,10 +1,10 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -42,59 +42,86 @@ func workerOf(slot string) (worker, other string) {
 	return "", ""
 }
 
-// proofOfDeath says what shows that the attempt which made a source is over,
-// or nothing. Age alone shows nothing: a job can last for hours.
-func (s *sweep) proofOfDeath(slot string) string {
+// proof shows that the attempt which made a source is over. Age alone shows
+// nothing: a job can last for hours.
+type proof struct {
+	text string
+	// present is set when the worker is seen at work elsewhere. Any other proof
+	// rests on times alone, which mislead once the clock has been set back.
+	present bool
+}
+
+// proofOfDeath returns the zero proof for a source that may be live.
+func (s *sweep) proofOfDeath(slot string) proof {
 	born, ok := s.born(slot)
-	if !ok || s.now.Sub(born.modified) < time.Duration(s.minAge.Load()) {
-		return ""
+	if !ok {
+		return proof{}
 	}
-	worker, other := workerOf(slot)
-	if next, ok := s.born(other); ok && worker != "" && next.changed.After(born.changed) && next.modified.After(born.modified) {
-		return "its worker has since begun an attempt on the other toolchain"
+	_, other := workerOf(slot)
+	next, ok := s.born(other)
+	movedOn := other != "" && ok && next.changed.After(born.changed) && next.modified.After(born.modified)
+	// On a disk that fails jobs, each failure leaves a new source, and none
+	// would ever grow old.
+	old := s.urgent || s.now.Sub(born.modified) >= time.Duration(s.minAge.Load())
+
+	var p proof
+	switch {
+	case movedOn:
+		p.text = "its worker has since begun an attempt on the other toolchain"
+	case old && s.Log.agentStart().After(born.changed):
+		p.text = "the agent has restarted since"
+	case old && bootTime().After(born.changed):
+		p.text = "the host has restarted since"
+	default:
+		return proof{}
 	}
-	if s.Log.agentStart().After(born.changed) {
-		return "the agent has restarted since"
+	used := s.inUse([]string{slot, other})
+	if p.present = movedOn && used[other]; used[slot] || (!old && !p.present) {
+		return proof{}
 	}
+	return p
+}
+
+// bootTime is zero where it cannot be read.
+func bootTime() time.Time {
 	if fs, err := procfs.NewDefaultFS(); err == nil {
-		if stat, err := fs.Stat(); err == nil && time.Unix(int64(stat.BootTime), 0).After(born.changed) {
-			return "the host has restarted since"
+		if stat, err := fs.Stat(); err == nil {
+			return time.Unix(int64(stat.BootTime), 0)
 		}
 	}
-	return ""
+	return time.Time{}
 }
 
 // removeDeadSources goes before the ranking, as each source pins a target and
 // whatever its lockfile lists.
 func (s *sweep) removeDeadSources(ctx context.Context) error {
-	var dead []*entry
+	var certain, likely []*entry
 	for _, slot := range s.folders(builds) {
-		born, ok := s.born(slot)
-		if !ok || s.proofOfDeath(slot) == "" || s.inUse([]string{slot})[slot] {
-			continue
-		}
-		dead = append(dead, &entry{
+		born, _ := s.born(slot)
+		e := &entry{
 			kind: incident.DeadSource, dir: path.Join(builds, slot), name: "source",
 			inode: born.inode, used: born.modified.UnixNano(), changed: born.changed.UnixNano(),
-		})
+		}
+		if p := s.proofOfDeath(slot); p.present {
+			certain = append(certain, e)
+		} else if p.text != "" {
+			likely = append(likely, e)
+		}
 	}
-	// Times mislead once the clock has been set back, but a live job is seen at
-	// one look or the other.
-	if len(dead) == 0 || !lookAgain(ctx) {
-		return ctx.Err()
+	// A live job is seen at one look or the other.
+	if err := s.removeAll(ctx, certain); err != nil || len(likely) == 0 || !lookAgain(ctx) {
+		return cmp.Or(err, ctx.Err())
 	}
-	return s.removeAll(ctx, dead)
+	return s.removeAll(ctx, likely)
 }
 
 // stillDead is the last look before a source is moved. A worker that comes
 // back to its slot opens the old source to remove it, and so is seen using it.
-func (s *sweep) stillDead(e *entry) (proof string) {
-	slot := filepath.Base(e.dir)
-	if s.inUse([]string{slot})[slot] {
-		return ""
-	}
+func (s *sweep) stillDead(e *entry) string {
+	slot := path.Base(e.dir)
+	p := s.proofOfDeath(slot)
 	if born, _ := s.born(slot); born.changed.UnixNano() != e.changed {
 		return ""
 	}
-	return s.proofOfDeath(slot)
+	return p.text
 }

@@ -124,11 +124,13 @@ func (w *Workspace) Repair(ctx context.Context, pass *prune.Pass, afresh bool) e
 // sweep is one pass over the workspace.
 type sweep struct {
 	*Workspace
-	root  *tree.Dir
-	pass  *prune.Pass
-	now   time.Time
-	disk  uint64 // the filesystem's size in bytes
-	trash *trash
+	root *tree.Dir
+	pass *prune.Pass
+	now  time.Time
+	disk uint64 // the filesystem's size in bytes
+	// urgent is set on a disk so full that new jobs fail.
+	urgent bool
+	trash  *trash
 	// gone holds the slots whose dead source a dry run would have removed.
 	gone map[string]bool
 	// abandoned holds, by slot, the sources without a usable lockfile that no
@@ -157,7 +159,7 @@ func (w *Workspace) sweep(ctx context.Context, pass *prune.Pass, work func(*swee
 		return err
 	}
 	s := &sweep{
-		Workspace: w, root: root, pass: pass, now: time.Now(), disk: disk.TotalBytes,
+		Workspace: w, root: root, pass: pass, now: time.Now(), disk: disk.TotalBytes, urgent: disk.Full() || disk.Used() >= pass.Levels.Hold,
 		trash: &trash{root: root}, gone: map[string]bool{},
 	}
 	defer s.trash.close()

@@ -1,0 +1,46 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+)
+
+const agentEvery = time.Minute
+
+// watchAgent is a task that keeps the time of the agent's start, which proves
+// that older source folders are dead.
+func (h *host) watchAgent(ctx context.Context, cfg Config) {
+	for {
+		h.workspace.Log.SetAgentStart(agentStart(ctx, cfg))
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(agentEvery):
+		}
+	}
+}
+
+// agentStart is zero unless the agent's container mounts this very workspace.
+func agentStart(ctx context.Context, cfg Config) time.Time {
+	agent, paths := agentDetails(ctx, cfg.Docker.Host, cfg.Docker.Agent), engine.WorkspaceAt(cfg.Workspace.Path)
+	if !slices.ContainsFunc(agent.Mounts, func(m engine.Mount) bool { return slices.Contains(paths, m.Source) }) {
+		return time.Time{}
+	}
+	return agent.Started
+}
+
+// agentDetails describes the agent's container, or is zero.
+func agentDetails(ctx context.Context, address, name string) engine.Details {
+	client, err := engine.New(address)
+	if err != nil {
+		return engine.Details{}
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	details, _ := client.InspectContainer(ctx, name) // the probes report an engine that fails
+	return details
+}
