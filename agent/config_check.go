@@ -85,7 +85,7 @@ func (c Config) problems() problems {
 func (p *problems) marks(table string, d diskConfig) {
 	if d.Low.Above(d.High) {
 		*p = append(*p, problem{key: table + ".low", other: table + ".high", text: fmt.Sprintf(
-			"the low mark (%s) is above the high mark (%s): a prune starts at high and stops at low, so lower %s.low or raise %[3]s.high",
+			"the low mark (%s) is above the high mark (%s): a prune starts at high and stops at low, so %s.low must leave more space free than %[3]s.high",
 			d.Low, d.High, table)})
 	}
 }
@@ -118,6 +118,13 @@ func checkURL(raw string) error {
 		return fmt.Errorf("is not a web address: write one that starts with https:// or http://")
 	}
 	return nil
+}
+
+// CheckSecrets reports a receiver whose files cannot be read, with which the
+// daemon would refuse to start.
+func (c Config) CheckSecrets() error {
+	_, err := c.receivers()
+	return err
 }
 
 // receivers reads the secrets of every receiver. Only commands that send

@@ -186,6 +186,9 @@ func (f *configFile) decode(text []byte, c *Config) error {
 		if m := wrongType.FindStringSubmatch(message); m != nil {
 			message = "a TOML " + m[1] + " does not fit here: write " + formOf(m[2])
 		}
+		if strings.Contains(message, "at start of value") {
+			message += "; text goes in quotes"
+		}
 		if lines := bytes.Split(text, []byte("\n")); line <= len(lines) {
 			if i := bytes.IndexAny(bytes.TrimSuffix(lines[max(line, 1)-1], []byte("\r")), pasted); i >= 0 {
 				r, _ := utf8.DecodeRune(lines[max(line, 1)-1][i:])

@@ -38,7 +38,7 @@ func TestBadConfigurationNamesFileLineAndFix(t *testing.T) {
 		"[hold]\nlimit = \"5m\"":                             `c.toml:2: hold.limit: must be from "1s" to "100s"`,
 		"[alert]\nurl = \"a/s3cret\"":                        `c.toml:2: alert.url: is not a web address`,
 		"[[alert]]\nurl = \"a/s3cret\"":                      `c.toml:2: alert.url: is not a web address`,
-		"[[alert]]\nurl = https://a/s3cret":                  `c.toml:2: `,
+		"[[alert]]\nurl = https://a/s3cret":                  `text goes in quotes`,
 		"[[alert]]\nurl = \"http://a\"\nformat = \"irc\"":    `c.toml:3: alert.format: `,
 		"[[signature]]\nphrase = \"out of luck\"":            `c.toml:1: signature: `,
 	} {

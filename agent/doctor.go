@@ -77,6 +77,7 @@ func Doctor(ctx context.Context, cfg Config, testAlert bool) ([]Check, error) {
 	d.sources(ctx)
 	d.stateFolder()
 	d.alertReceivers(ctx, testAlert)
+	d.stuckCommand()
 	d.daemon(ctx)
 	return d.checks, nil
 }
@@ -138,7 +139,7 @@ func (d *doctor) disks() {
 		if !f.usable {
 			continue
 		}
-		name, summary := f.resource.Name(), diskSummary(f, verdict.Fullness(f.disk))
+		name, summary := f.resource.Name(), fmt.Sprintf("%s is %s", f.path, verdict.Fullness(f.disk))
 		switch {
 		case f.disk.Full():
 			d.add(name, GradeFault, summary, "Run `crater-sidecar prune`.")
@@ -169,7 +170,7 @@ func (d *doctor) engines() {
 			d.add(name, GradeFault, s.address+" is denied: "+answer.Error, "Run as root.")
 		case !answer.OK():
 			d.add(name, GradeFault, fmt.Sprintf("%s is %s: %s", s.address, answer.State, answer.Error),
-				fmt.Sprintf(`Start %s, or correct %s; "none" turns it off.`, name, keys[s.resource]))
+				fmt.Sprintf(`Start or restart %s, or correct %s; "none" turns it off.`, name, keys[s.resource]))
 		case !s.place.last().OK():
 			d.add(name, GradeFault, fmt.Sprintf("its data folder %q cannot be measured: %s", s.place.path, s.place.last().Error),
 				"Run as root, on the engine's own host.")
@@ -206,7 +207,7 @@ func (d *doctor) agentContainer(ctx context.Context) {
 func (d *doctor) sources(ctx context.Context) {
 	const name = "log"
 	if len(d.cfg.Logs) == 0 {
-		d.add(name, GradeWarning, "none is followed, so disks are protected and failed jobs are not recorded", "Set logs.")
+		d.add(name, GradeWarning, "the configuration names none, so disks are protected and failed jobs are not recorded", "Set logs.")
 	}
 	for _, source := range d.cfg.Logs {
 		switch container, isDocker := strings.CutPrefix(source, "docker:"); {
@@ -260,6 +261,10 @@ func (d *doctor) stateFolder() {
 		d.add(name, GradeFault, err.Error()+", so nothing would be remembered", "Run as root, or correct state_dir.")
 		return
 	}
+	if disk, _ := probes.ReadDisk(dir); disk.Full() {
+		d.add(name, GradeWarning, dir+" is on a full disk, so records wait in memory", "Free space there. Pruning and alerting go on.")
+		return
+	}
 	if reader, err := ledger.OpenReader(d.cfg.StateDir); err == nil {
 		reader.Close()
 	} else if !errors.Is(err, fs.ErrNotExist) {
@@ -295,6 +300,18 @@ func (d *doctor) alertReceivers(ctx context.Context, test bool) {
 		} else {
 			d.ok(name, r.Name+" took the test alert")
 		}
+	}
+}
+
+func (d *doctor) stuckCommand() {
+	if len(d.cfg.Stuck.Command) == 0 {
+		return
+	}
+	if path, err := exec.LookPath(d.cfg.Stuck.Command[0]); err == nil {
+		d.ok("stuck.command", path)
+	} else {
+		d.add("stuck.command", GradeFault, "its first word is not a program that can be run",
+			`Give the program and each argument a string of its own, like ["systemctl", "poweroff"].`)
 	}
 }
 

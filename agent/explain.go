@@ -47,8 +47,16 @@ func (s *survey) doneSince(page *book.Page, t time.Time) bool {
 // removed notes something that filled the disk and is gone now.
 func (s *survey) removed(page *book.Page, action incident.Action) {
 	s.about(page)
-	if what := removedAs(action); what != "" && action.Error == "" && !action.DryRun && s.began.IsZero() {
-		s.gone = addUsage(s.gone, incident.Usage{What: what, Bytes: action.Bytes})
+	what := removedAs(action)
+	if what == "" || action.Error != "" || action.DryRun {
+		return
+	}
+	s.gone = addUsage(s.gone, incident.Usage{What: what, Bytes: action.Bytes})
+	// A log can grow well past what the survey saw before it is trimmed.
+	if i := slices.IndexFunc(page.Largest, func(u incident.Usage) bool { return u.What == what }); i >= 0 && action.Bytes > page.Largest[i].Bytes {
+		page.Largest = slices.Clone(page.Largest) // earlier messages share it
+		page.Largest[i].Bytes = action.Bytes
+		slices.SortStableFunc(page.Largest, func(a, b incident.Usage) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	}
 }
 
@@ -90,14 +98,14 @@ func (d *daemon) explain(ctx context.Context, now time.Time, f filesystem, page 
 	switch {
 	case s.running:
 		return
-	case stuck && s.began.Before(g.overSince):
+	case stuck && s.began.Before(g.stuckSince):
 	case !s.began.IsZero() || g.busy || (f.usable && g.progress.Before(page.OpenedAt) && f.disk.Used() > f.levels.Low):
 		return
 	case page.Severity == incident.Info && !f.has(watcher.AreaDocker):
 		return
 	}
 	s.running, s.began = true, now
-	gone := s.gone
+	gone, workers := s.gone, d.workers()
 	if s.gone = nil; stuck {
 		gone = nil
 	}
@@ -117,10 +125,22 @@ func (d *daemon) explain(ctx context.Context, now time.Time, f filesystem, page 
 		var known []incident.Usage
 		if f.has(watcher.AreaDocker) && d.docker != nil {
 			known = d.docker.Explain(ctx, f.path)
+			nameJobs(known, workers)
 		}
 		show(slices.Clone(known), false)
 		show(append(known, otherFolders(ctx, f, known)...), true)
 	})
+}
+
+// nameJobs adds its crate to whatever is a worker's.
+func nameJobs(all []incident.Usage, workers []watcher.Worker) {
+	for i := range all {
+		for _, w := range workers {
+			if strings.Contains(all[i].What, " of "+w.Name+"-tc") {
+				all[i].What += " (" + w.Crate + ")"
+			}
+		}
+	}
 }
 
 // weigher gives the share of a disk that something takes, in what it lacks.
@@ -144,11 +164,22 @@ func rankUsage(all []incident.Usage, disk probes.Disk) []incident.Usage {
 // otherFolders names the largest places on f that known does not cover.
 func otherFolders(ctx context.Context, f filesystem, known []incident.Usage) []incident.Usage {
 	s := tree.Survey{Weigh: weigher(f.disk), Least: leastShare}
+	var explained uint64
 	for _, u := range known {
-		s.Skip = append(s.Skip, u.Path)
+		s.Skip, explained = append(s.Skip, u.Path), explained+u.Bytes
 	}
+	for _, reserve := range f.reserves() {
+		s.Skip, explained = append(s.Skip, reserve.Path), explained+reserve.Size()
+	}
+	before, _ := probes.ReadDisk(f.path) // without both readings, nothing counts as unexplained
+	folders, seen := tree.Largest(ctx, mountOf(f.path), s)
+	after, _ := probes.ReadDisk(f.path)
 	var found []incident.Usage
-	for _, folder := range tree.Largest(ctx, mountOf(f.path), s) {
+	used := min(before.TotalBytes-before.FreeBytes, after.TotalBytes-after.FreeBytes)
+	if explained += seen.Bytes; ctx.Err() == nil && used > explained+f.disk.TotalBytes/5 {
+		found = append(found, incident.Usage{What: "space that no file accounts for, such as deleted files that are still open", Bytes: used - explained})
+	}
+	for _, folder := range folders {
 		u := incident.Usage{What: folder.Path, Path: folder.Path, Bytes: folder.Bytes, Inodes: folder.Inodes}
 		if strings.HasPrefix(folder.Path+"/", journalDir+"/") {
 			u.What, u.Path = "the journal", journalDir

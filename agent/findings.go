@@ -152,7 +152,7 @@ func (b *readings) judge(f watcher.Finding) verdict.Ruling {
 
 var accusations = map[incident.Resource]struct{ summary, next string }{
 	incident.AnyDisk:       {"a log says that a disk was full", "Nothing was removed on the log's word. If this goes on, look for a quota or a disk that is not watched."},
-	incident.HostMemory:    {"a job was killed or refused memory", "Nothing is pruned for memory. If this goes on, look at what else runs on the host."},
+	incident.HostMemory:    {"a job was killed or refused memory", "Nothing is pruned for memory. If this goes on, look for a person or a program that kills processes."},
 	incident.SandboxMemory: {"a job passed its sandbox's memory limit", "This is the crate's doing, and routine."},
 	incident.DockerEngine:  {"docker failed a job", "If this goes on, read Docker's journal."},
 	incident.Containerd:    {"containerd failed a job", "If this goes on, read containerd's journal."},
@@ -188,7 +188,7 @@ func (d *daemon) accuse(now time.Time, cause watcher.Cause, area watcher.Area, r
 	if r.Verdict.Stronger(page.Verdict) {
 		words := accusations[r.Resource]
 		if r.Resource == incident.HostMemory && r.Verdict == incident.Confirmed {
-			words.summary = "the host ran out of memory"
+			words.summary, words.next = "the host ran out of memory", "Look at what else runs on the host, or lower the agent's workers."
 		}
 		page.Verdict, page.Blame, page.Reason, page.Area = r.Verdict, r.Blame, r.Reason, area
 		page.Summary, page.Next = words.summary, words.next

@@ -43,8 +43,8 @@ type guard struct {
 	leftAt  float64 // the share in use after the last pass
 	failure string  // the last pass's error
 
-	// failed holds the removals that have failed in the open incident.
-	failed map[string]bool
+	// recorded holds the open incident's removals that failed or were only planned.
+	recorded map[uint64]bool
 
 	spared     bool // the reserve was given back, and has not been made since
 	reserveAt  time.Time
@@ -117,7 +117,7 @@ func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 		g.asked = plan.NoTrigger
 	}
 	if page == nil {
-		g.failed = nil
+		g.recorded = nil
 	}
 	if page != nil {
 		d.observeDisk(page, f)
@@ -157,7 +157,7 @@ func (d *daemon) pruneDue(now time.Time, f filesystem) bool {
 			return true
 		}
 	}
-	return !now.Before(g.retryAt)
+	return !now.Before(g.retryAt) || (d.cfg.DryRun && f.disk.Used() >= g.leftAt+dryRunGrowth)
 }
 
 // unreadGrace is how long a disk's readings may fail before that is an incident.

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"hash/maphash"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/book"
@@ -14,6 +15,8 @@ import (
 const (
 	// dryRunEvery spaces the passes of a dry run, which change nothing and so
 	// would otherwise never end.
+	// A disk that has grown by dryRunGrowth is planned again sooner.
+	dryRunGrowth = 0.05
 	dryRunEvery  = 30 * time.Minute
 	reserveEvery = time.Minute
 	// reserveMargin keeps the making of a reserve from starting a prune.
@@ -39,7 +42,8 @@ func (d *daemon) startPrune(ctx context.Context, now time.Time, f filesystem, pa
 	pass := d.newPass(f, func(action incident.Action) {
 		if action.Error == "" {
 			g.progress = time.Now()
-		} else if g.failedBefore(action) {
+		}
+		if g.repeats(action) {
 			return
 		}
 		g.survey.removed(page, action)
@@ -55,16 +59,19 @@ func (d *daemon) startPrune(ctx context.Context, now time.Time, f filesystem, pa
 	})
 }
 
-// failedBefore keeps a removal that fails on every pass to one record.
-func (g *guard) failedBefore(action incident.Action) bool {
-	const most = 1000
-	if g.failed[action.What] || len(g.failed) >= most {
+// repeats keeps to one record a removal that is planned, or fails, on every pass.
+func (g *guard) repeats(action incident.Action) bool {
+	if action.Error == "" && !action.DryRun {
+		return false
+	}
+	key := maphash.String(idSeed, action.What)
+	if g.recorded[key] {
 		return true
 	}
-	if g.failed == nil {
-		g.failed = map[string]bool{}
+	if g.recorded == nil {
+		g.recorded = map[uint64]bool{}
 	}
-	g.failed[action.What] = true
+	g.recorded[key] = true
 	return false
 }
 
@@ -79,7 +86,7 @@ func (d *daemon) endPrune(ctx context.Context, f filesystem, page *book.Page, tr
 	}
 	switch g.retryAt = now; {
 	case d.cfg.DryRun:
-		g.retryAt = now.Add(dryRunEvery)
+		g.retryAt, g.leftAt = now.Add(dryRunEvery), f.disk.Used()
 	case g.misses > 0 || len(o.totals) == 0:
 		g.retryAt = now.Add(max(plan.Retry(g.misses), g.took))
 	}
@@ -97,13 +104,19 @@ func (d *daemon) endPrune(ctx context.Context, f filesystem, page *book.Page, tr
 	summary := summarise(f, o, d.cfg.DryRun)
 	summary.At, summary.Trigger, summary.Seconds = now, string(trigger), g.took.Seconds()
 	d.counts.addPrune(summary)
-	if len(o.totals) == 0 && d.lastPrune != nil {
+	if len(o.totals) == 0 && failure == "" && d.lastPrune != nil {
 		return
 	}
 	d.lastPrune = &summary
+	if len(o.totals) == 0 {
+		return
+	}
 	page.Touch()
-	d.log.Info("pruned", "disk", f.resource, "removed", summary.Removed(), "freed_bytes", o.freedBytes,
-		"used_percent", summary.AfterPercent, "dry_run", d.cfg.DryRun)
+	if d.cfg.DryRun {
+		d.log.Info("planned a prune", "disk", f.resource, "would_remove", summary.Removed(), "would_leave_percent", summary.AfterPercent)
+	} else {
+		d.log.Info("pruned", "disk", f.resource, "removed", summary.Removed(), "freed_bytes", o.freedBytes, "used_percent", summary.AfterPercent)
+	}
 	if f.has(watcher.AreaDocker) && page.Cause == watcher.CauseDiskFull {
 		d.tryWrites(ctx, true)
 	}

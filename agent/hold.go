@@ -36,7 +36,7 @@ func (d *daemon) stepHold(now time.Time, disks []filesystem) {
 			page.HeldSeconds += held
 		}
 		if holding != page.Holding {
-			page.Holding = holding
+			page.Holding, page.HoldExpired = holding, !on && pressure != plan.Roomy && d.rations.Spent()
 			page.Touch()
 		}
 		if page.HeldSeconds >= noticeableHold.Seconds() {

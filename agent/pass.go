@@ -54,7 +54,7 @@ func (h *host) prune(ctx context.Context, f filesystem, pass *prune.Pass) outcom
 func finish(pass *prune.Pass, before probes.Disk, err error) outcome {
 	o := outcome{before: before, totals: pass.Totals, kept: pass.Kept}
 	o.after, o.err = pass.Disk()
-	o.err = cmp.Or(err, o.err)
+	o.err = cmp.Or(err, o.err, pass.Err())
 	slices.SortStableFunc(o.kept, func(a, b incident.Kept) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	if len(o.totals) > 0 && !pass.DryRun {
 		bytes, inodes := pass.Sum()

@@ -1,8 +1,8 @@
 package agent
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
@@ -65,5 +65,5 @@ func (r *handRecord) close(summaries []PruneSummary) error {
 	if r.flush(); r.store == nil {
 		return r.err
 	}
-	return errors.Join(r.err, r.store.Close())
+	return cmp.Or(r.store.Close(), r.err)
 }

@@ -47,7 +47,10 @@ func ReadJobs(ctx context.Context, cfg Config, since time.Time, visit func(Job) 
 func readLedger(cfg Config, read func(*ledger.Reader) error) error {
 	reader, err := ledger.OpenReader(cfg.StateDir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w in %s: the daemon has not run with this state folder", ErrNoLedger, cfg.StateDir)
+		return fmt.Errorf("%w in %s: nothing has been recorded there", ErrNoLedger, cfg.StateDir)
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w: use sudo", err)
 	}
 	if err != nil {
 		return err

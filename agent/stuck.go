@@ -38,7 +38,7 @@ func (d *daemon) checkStuck(ctx context.Context, now time.Time, f filesystem, pa
 	if g.stuckSince.IsZero() {
 		g.stuckSince = now
 	}
-	if !g.survey.doneSince(page, g.overSince) {
+	if !g.survey.doneSince(page, g.stuckSince) {
 		return // the alert should name the largest folders
 	}
 	if !page.Stuck {
@@ -92,7 +92,10 @@ func (d *daemon) runStuckCommand(ctx context.Context, now time.Time, page *book.
 		if err := cmd.Run(); err != nil {
 			d.log.Error("the command for a stuck disk failed, and is not run again", "program", command[0], "error", err)
 			action.At, action.Error = time.Now(), err.Error()
-			d.post(func(context.Context) { page.AddAction(action) })
+			d.post(func(context.Context) {
+				page.Next = fmt.Sprintf("stuck.command failed (%s), so a person must free space or replace the host.", action.Error)
+				page.AddAction(action)
+			})
 		}
 	})
 }

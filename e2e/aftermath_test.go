@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"syscall"
@@ -66,4 +67,27 @@ func TestDiskThatVanishesIsNotCured(t *testing.T) {
 	if event, ok := h.hook.Find(func(e rig.Event) bool { return e.Type == "incident.resolved" }); ok {
 		t.Errorf("got %s", event.Data)
 	}
+}
+
+func TestPruneThatCannotRemoveFails(t *testing.T) {
+	h := newHost(t)
+	h.plantCold(t)
+	rigtest.Check(t, rig.WriteFile(h.ws.Path("cargo-home/.package-cache"), 0))
+	rigtest.Check(t, h.disk.FillTo(0.85))
+	rigtest.Check(t, syscall.Mount("", h.disk.Dir, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
+	_, err := rigtest.Sidecar(t, h.options("")).Run(t.Context(), "prune")
+	wantText(t, fmt.Sprint(err), "exit status 1", "removals failed", "read-only file system")
+}
+
+func TestSpaceInDeletedFilesIsNamed(t *testing.T) {
+	h := newHost(t)
+	rigtest.Check(t, rig.WriteFile(h.disk.Path("deleted"), 40*rig.MiB))
+	file, err := os.Open(h.disk.Path("deleted"))
+	rigtest.Check(t, err)
+	defer file.Close()
+	rigtest.Check(t, os.Remove(file.Name()))
+	rigtest.Check(t, h.disk.FillTo(0.9))
+	rigtest.Daemon(t, h.options(""))
+	in := awaitAlert(t, h.hook, "the stuck disk", func(in agent.Incident) bool { return in.Stuck })
+	wantText(t, in.Largest[0].What, "no file accounts for")
 }

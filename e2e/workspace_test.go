@@ -166,6 +166,9 @@ func TestHoldAlwaysEnds(t *testing.T) {
 			}
 			rigtest.Check(t, daemon.Signal(c.signal))
 			rigtest.Eventually(t, "cargo's lock to come free", func() bool { return cargoLockFree(t, h.ws) })
+			if c.signal == 0 {
+				awaitAlert(t, h.hook, "word of its end", func(in agent.Incident) bool { return in.HoldExpired })
+			}
 		})
 	}
 }
@@ -177,14 +180,16 @@ func TestStuckDiskAlertsOnceAndRunsTheCommandOnce(t *testing.T) {
 	rigtest.Check(t, err)
 	rigtest.Check(t, h.disk.FillTo(0.88))
 	ran := filepath.Join(t.TempDir(), "ran")
-	daemon := rigtest.Daemon(t, h.options(fmt.Sprintf("[stuck]\nafter = \"1s\"\ncommand = [\"sh\", \"-c\", \"echo $CRATER_SIDECAR_INCIDENT >> %s\"]\n", ran)))
+	daemon := rigtest.Daemon(t, h.options(fmt.Sprintf("[stuck]\nafter = \"1s\"\ncommand = [\"sh\", \"-c\", \"echo $CRATER_SIDECAR_INCIDENT >> %s; exit 3\"]\n", ran)))
 
 	in := awaitAlert(t, h.hook, "the alert", func(in agent.Incident) bool { return in.Stuck })
 	wantText(t, agent.Describe(in), h.disk.FillerDir(), "lockfile lists it", "cannot bring the disk under its high mark")
 	rigtest.Eventually(t, "the command", func() bool { return rig.Exists(ran) })
+	awaitAlert(t, h.hook, "word that it failed", func(in agent.Incident) bool { return strings.Contains(in.Next, "exit status 3") })
+	told := len(h.hook.Requests())
 	rigtest.Check(t, daemon.Restart(t.Context()))
 	awaitStatus(t, daemon, "more tries", func(s agent.Status) bool { return s.At.Sub(s.StartedAt) > 17*time.Second })
-	if text, _ := os.ReadFile(ran); string(text) != in.ID+"\n" || len(h.hook.Requests()) > 2 || !warm.Present() {
+	if text, _ := os.ReadFile(ran); string(text) != in.ID+"\n" || told > 3 || len(h.hook.Requests()) > told || !warm.Present() {
 		t.Errorf("the command wrote %q, %d messages came, and the warm checkout is there: %t", text, len(h.hook.Requests()), warm.Present())
 	}
 	rigtest.Check(t, h.disk.Unfill())

@@ -116,7 +116,8 @@ func (m *stream) expire(p *parser, line int) {
 }
 
 // claim ties the recent strays to a job whose attempt has just failed. If the
-// job shows no cause of its own, it takes that of the oldest.
+// job shows no cause of its own, it takes that of the oldest. Memory comes
+// last, as crater counts that as a result and seldom as a failed task.
 func (m *stream) claim(w *slot) {
 	t := &w.Trial
 	mine := func(y *stray) bool {
@@ -124,7 +125,10 @@ func (m *stream) claim(w *slot) {
 	}
 	own := t.Now.verdict()
 	if own.Rank == 0 {
-		i := slices.IndexFunc(m.Strays, func(y *stray) bool { return mine(y) && y.failed() })
+		i := slices.IndexFunc(m.Strays, func(y *stray) bool { return mine(y) && y.failed() && y.Trial.verdict().Cause != CauseOutOfMemory })
+		if i < 0 {
+			i = slices.IndexFunc(m.Strays, func(y *stray) bool { return mine(y) && y.failed() })
+		}
 		if i < 0 {
 			return
 		}

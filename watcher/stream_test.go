@@ -210,3 +210,13 @@ func FuzzLiveRestart(f *testing.F) {
 		}
 	})
 }
+
+func TestFailedTaskTakesTheDiskBeforeAnotherJobsKill(t *testing.T) {
+	text := takes(1, "a-1.0.0") + takes(2, "b-1.0.0") + prints("stderr", killed) + prints("stderr", dockerFull) +
+		agentLine("ERROR", "crater::runner::worker", "task check try#abc of crate b-1.0.0 failed") + takes(2, "c-1.0.0")
+	findings := liveRun(testBook(t), text, false).Findings
+	i := slices.IndexFunc(findings, func(f Finding) bool { return f.Crate == "b-1.0.0" })
+	if len(findings) != 2 || i < 0 || findings[i].Cause != CauseDiskFull {
+		t.Errorf("got %+v", findings)
+	}
+}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/cobra"
 )
@@ -18,6 +20,10 @@ func newConfig(g *globals) *cobra.Command {
 			cfg, err := g.config(cmd)
 			if err != nil {
 				return err
+			}
+			// Only a warning: the service may have rights and credentials that this lacks.
+			if err := cfg.CheckSecrets(); err != nil {
+				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: warning: the daemon will not start unless it can read this: %v\n", err)
 			}
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), cfg.Redacted())

@@ -55,7 +55,7 @@ func TestDiagnoseAndRetryList(t *testing.T) {
 		"no match":        {args: []string{"diagnose", "--cause", "docker,network", passed}, stdout: "No job matches, of 1 read.\n"},
 		"each crate once": {args: []string{"retry-list", full, killed, passed, full}, stdout: "example/robot\n"},
 		"other causes":    {args: []string{"retry-list", "--also", "out-of-memory", full, killed}, stdout: "example/robot\nbig-model\n"},
-		"a nameless job":  {args: []string{"retry-list", "-"}, stdin: "No space left on device", stderr: "1 failed job(s) left out"},
+		"a nameless job":  {args: []string{"retry-list", "-"}, stdin: "No space left on device", stderr: "1 failed job left out"},
 		"a missing path":  {args: []string{"retry-list", "absent", full}, stdout: "example/robot\n", stderr: "absent: no such file", fails: true},
 		"only binary":     {args: []string{"diagnose", "-"}, stdin: "\x00\x01\x02\x00\x00", stderr: "-: binary data", fails: true},
 	} {

@@ -47,6 +47,7 @@ func newIncidents(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			warnOfBacklog(cmd, cfg)
 			filter.ID = strings.Join(args, "")
 			out, list, found := cmd.OutOrStdout(), newIncidentTable(), 0
 			err = agent.ReadIncidents(cmd.Context(), cfg, filter, func(in agent.Incident) error {
@@ -62,7 +63,7 @@ func newIncidents(g *globals) *cobra.Command {
 			})
 			switch {
 			case errors.Is(err, agent.ErrNoLedger) && filter.ID == "":
-				fmt.Fprintf(cmd.ErrOrStderr(), "No incidents. There is %v.\n", err)
+				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %v\n", err)
 			case err != nil:
 				return err
 			case found == 0 && filter.ID != "":
@@ -157,7 +158,10 @@ func printIncident(w io.Writer, in agent.Incident) {
 	section("Readings, worst and latest (UTC)", len(readings), func(i int) string {
 		r := readings[i]
 		line := fmt.Sprintf("%s %s: %s", clock(r.At), r.Resource.Name(), r.State)
-		if r.TotalBytes > 0 {
+		if r.State == "ok" && r.TotalBytes > 0 {
+			line = fmt.Sprintf("%s %s", clock(r.At), r.Resource.Name())
+		}
+		if r.TotalBytes > 0 && r.Resource != "sandbox-memory" {
 			line += fmt.Sprintf(", %.1f%% used, %s of %s free", r.UsedPercent, humanize.IBytes(r.FreeBytes), humanize.IBytes(r.TotalBytes))
 		}
 		return strings.TrimSuffix(line+", "+r.Detail, ", ")
@@ -190,6 +194,15 @@ func jobLine(j agent.Job) string {
 		line += ", limit " + humanize.IBytes(j.LimitBytes)
 	}
 	return fmt.Sprintf("%s (%s, blame %s)", line, j.Verdict, j.Blame)
+}
+
+// warnOfBacklog says so when the ledger lacks what the daemon could not write.
+func warnOfBacklog(cmd *cobra.Command, cfg agent.Config) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), time.Second)
+	defer cancel()
+	if status, err := agent.ReadStatus(ctx, cfg); err == nil && status.Ledger.Error != "" {
+		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: the ledger is behind; `status` shows open incidents. %s\n", plain(unwritten(status)))
+	}
 }
 
 // ledgerJobs returns the recorded jobs, with blame as the probes corrected it.

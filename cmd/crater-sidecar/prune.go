@@ -74,7 +74,7 @@ type (
 var actionVerbs = map[string][2]string{
 	"container-log": {"trimmed", "would trim"},
 	"reserve":       {"gave back", "would give back"},
-	"command":       {"ran", "would run"},
+	"command":       {"started", "would start"},
 }
 
 func actionLine(a agent.Action) string {
@@ -90,7 +90,7 @@ func actionLine(a agent.Action) string {
 		verb = verbs[1]
 	}
 	if !a.LastUsed.IsZero() {
-		facts += ", last used " + humanize.RelTime(a.LastUsed, a.At, "earlier", "later")
+		facts += ", last used " + a.LastUsed.UTC().Format("2006-01-02 15:04 UTC")
 	}
 	return plain(fmt.Sprintf("%s %s %s (%s): %s", verb, a.Kind, a.What, facts, a.Why))
 }
@@ -99,10 +99,12 @@ func printPrune(w io.Writer, s agent.PruneSummary) {
 	disk := plain(fmt.Sprintf("%s (%s)", s.Resource.Name(), s.Path))
 	things := english.Plural(s.Removed(), "thing", "")
 	switch {
+	case s.Removed() == 0 && s.Error != "":
+		fmt.Fprintf(w, "%s is %.0f%% full, and could not be pruned.\n", disk, s.BeforePercent)
 	case s.Removed() == 0 && s.Trigger == "":
 		fmt.Fprintf(w, "%s is %.0f%% full, within its low mark of %.0f%%: nothing to do.\n", disk, s.BeforePercent, s.LowPercent)
 	case s.Removed() == 0:
-		fmt.Fprintf(w, "%s is %.0f%% full, and nothing on it can go.\n", disk, s.BeforePercent)
+		fmt.Fprintf(w, "%s is %.0f%% full, and nothing on it can safely go.\n", disk, s.BeforePercent)
 	case s.DryRun:
 		var bytes uint64
 		for _, t := range s.Totals {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/watcher"
@@ -34,6 +35,7 @@ does, or this host's ledger when no PATH is given.`,
 			if len(paths) > 0 {
 				err = readLogs(cmd, cfg, paths, list.out, list.add)
 			} else {
+				warnOfBacklog(cmd, cfg)
 				var jobs []watcher.Job
 				jobs, err = ledgerJobs(cmd.Context(), cfg)
 				for i := 0; i < len(jobs) && err == nil; i++ {
@@ -42,8 +44,8 @@ does, or this host's ledger when no PATH is given.`,
 			}
 			flushErr := list.out.Flush()
 			if list.unnamed > 0 {
-				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %d failed job(s) left out: the log names no crate that a list can hold. "+
-					"diagnose shows them, with any candidates.\n", list.unnamed)
+				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %s left out: the log names no crate that a list can hold. "+
+					"diagnose or incidents shows them, with any candidates.\n", english.Plural(list.unnamed, "failed job", ""))
 			}
 			if err == nil {
 				return flushErr

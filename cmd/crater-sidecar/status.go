@@ -130,8 +130,7 @@ func (s screen) status(st agent.Status) {
 		return s.bad(line)
 	})...)
 	if p := st.LastPrune; p != nil {
-		s.rows("last prune", fmt.Sprintf("%s ago on the %s: %s, %s freed, %.0f%% to %.0f%%", since(p.At), p.Resource.Name(),
-			english.Plural(p.Removed(), "thing", ""), humanize.IBytes(p.FreedBytes), p.BeforePercent, p.AfterPercent))
+		s.rows("last prune", since(p.At)+" ago on the "+p.Resource.Name()+": "+s.prune(*p))
 	} else {
 		s.rows("last prune", "none since the start")
 	}
@@ -145,8 +144,20 @@ func (s screen) status(st agent.Status) {
 	}
 	s.rows("alerts", "no receiver", receivers...)
 	if st.Ledger.Error != "" {
-		s.rows("ledger", s.bad(fmt.Sprintf("%d records wait in memory: %s", st.Ledger.Backlog, st.Ledger.Error)))
+		s.rows("ledger", s.bad(unwritten(st)))
 	}
+}
+
+func (s screen) prune(p agent.PruneSummary) string {
+	things := english.Plural(p.Removed(), "thing", "")
+	line := fmt.Sprintf("%s, %s freed, %.0f%% to %.0f%%", things, humanize.IBytes(p.FreedBytes), p.BeforePercent, p.AfterPercent)
+	if p.DryRun {
+		line = fmt.Sprintf("would remove %s and leave it %.0f%% full", things, p.AfterPercent)
+	}
+	if p.Error != "" {
+		line += ", " + s.bad(p.Error)
+	}
+	return line
 }
 
 func (s screen) disk(d agent.DiskStatus) []string {
@@ -176,6 +187,10 @@ func (s screen) disk(d agent.DiskStatus) []string {
 		fmt.Sprintf("%s: %s of %s free, inodes %.0f%% used", plain(d.Path), humanize.IBytes(d.FreeBytes), humanize.IBytes(d.TotalBytes), 100*d.InodesUsed()),
 		fmt.Sprintf("marks: low %.0f%%, high %.0f%%, hold %.0f%%; reserve %s", d.LowPercent, d.HighPercent, d.HoldPercent, humanize.IBytes(d.ReserveBytes)),
 	}
+}
+
+func unwritten(st agent.Status) string {
+	return fmt.Sprintf("%s in memory: %s", english.Plural(st.Ledger.Backlog, "record waits", "records wait"), st.Ledger.Error)
 }
 
 // sparkline draws percentages on a fixed scale from empty to full.

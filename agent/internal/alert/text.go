@@ -13,6 +13,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const (
@@ -156,7 +157,7 @@ func things(n int, kind incident.Kind) string {
 var verbs = map[incident.Kind][2]string{
 	incident.ContainerLog: {"trimmed", "trim"},
 	incident.Reserve:      {"gave back", "give back"},
-	incident.Command:      {"ran", "run"},
+	incident.Command:      {"started", "start"},
 }
 
 func steps(in incident.Incident) string {
@@ -205,7 +206,7 @@ func latest(in incident.Incident) string {
 		return ""
 	}
 	last := own[len(own)-1]
-	if last.State != probes.StateOK || last.TotalBytes == 0 {
+	if last.State != probes.StateOK || last.TotalBytes == 0 || in.Cause == watcher.CauseOutOfMemory {
 		return ""
 	}
 	return fmt.Sprintf("now %.0f%% full", last.UsedPercent)
@@ -224,6 +225,8 @@ func hold(in incident.Incident) string {
 	switch {
 	case in.Holding:
 		return "New jobs are on hold."
+	case in.HoldExpired:
+		return "The hold reached its limit, so new jobs run on this disk again."
 	case in.HeldSeconds > 0:
 		return "New jobs were held for " + span(time.Duration(in.HeldSeconds*float64(time.Second))) + "."
 	}

@@ -232,7 +232,7 @@ func (b *Book) returns(p *Page) int {
 func (b *Book) quiet(p *Page) time.Duration { return min(leastQuiet<<min(b.returns(p), 10), mostQuiet) }
 
 func whatIsLeft(p *Page) string {
-	if p.JobCount > 0 && p.Verdict != incident.Refuted && p.Severity != incident.Info {
+	if p.JobCount > 0 && p.Blame == watcher.BlameHost {
 		return "It is over. `crater-sidecar retry-list` names the crates that the host failed."
 	}
 	return "Nothing is left to do."
@@ -240,7 +240,7 @@ func whatIsLeft(p *Page) string {
 
 func (b *Book) resolve(now time.Time, p *Page, next string) {
 	b.flaps[flapKey(p)] = flap{Count: b.returns(p), Resolved: now}
-	p.State, p.ResolvedAt, p.Holding, p.Stuck = incident.Resolved, now, false, false
+	p.State, p.ResolvedAt, p.Holding, p.HoldExpired, p.Stuck = incident.Resolved, now, false, false, false
 	if at := strings.LastIndex(p.Summary, " is "); at >= 0 {
 		p.Summary = p.Summary[:at] + " was " + p.Summary[at+len(" is "):]
 	}

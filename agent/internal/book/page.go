@@ -21,11 +21,12 @@ type Page struct {
 	// what to say, though only for a few seconds.
 	Await bool
 
-	book     *Book
-	opened   time.Time // unlike OpenedAt, safe from a change of the clock
-	troubled time.Time
-	told     told
-	dirty    bool
+	book          *Book
+	opened        time.Time // unlike OpenedAt, safe from a change of the clock
+	troubled      time.Time
+	told          told
+	dirty         bool
+	commandFailed bool
 }
 
 // told is what the last message about an incident said.
@@ -35,10 +36,12 @@ type told struct {
 	Verdict  incident.Verdict  `json:"verdict"`
 	Jobs     int               `json:"jobs,omitempty"`
 	// These stay set, so that each is news only once.
-	Acted   bool `json:"acted,omitempty"`
-	Held    bool `json:"held,omitempty"`
-	Stuck   bool `json:"stuck,omitempty"`
-	Command bool `json:"command,omitempty"`
+	Acted         bool `json:"acted,omitempty"`
+	Held          bool `json:"held,omitempty"`
+	Expired       bool `json:"expired,omitempty"`
+	Stuck         bool `json:"stuck,omitempty"`
+	Command       bool `json:"command,omitempty"`
+	CommandFailed bool `json:"command_failed,omitempty"`
 
 	at time.Time
 }
@@ -47,7 +50,8 @@ func (p *Page) telling(now time.Time) told {
 	return told{
 		Severity: p.Severity, Cause: p.Cause, Verdict: p.Verdict, Jobs: p.JobCount,
 		Acted: p.ActionCount > 0, Held: p.told.Held || p.Holding, Stuck: p.told.Stuck || p.Stuck,
-		Command: p.Did(incident.Command), at: now,
+		Expired: p.told.Expired || p.HoldExpired,
+		Command: p.Did(incident.Command), CommandFailed: p.told.CommandFailed || p.commandFailed, at: now,
 	}
 }
 
@@ -82,6 +86,10 @@ func (p *Page) AddJob(job incident.Job) {
 	if p.JobCount++; len(p.Jobs) < maxListed {
 		p.Jobs = append(p.Jobs, job)
 	}
+	// A message quotes the first job, which should bear out its verdict.
+	if last := len(p.Jobs) - 1; job.Verdict.Stronger(p.Jobs[0].Verdict) {
+		p.Jobs[last], p.Jobs[0] = p.Jobs[0], job
+	}
 	p.book.keepRecent(job)
 	p.book.changes.Jobs = append(p.book.changes.Jobs, job)
 	p.dirty = true
@@ -94,6 +102,7 @@ func (p *Page) AddAction(action incident.Action) {
 		p.Actions = append(p.Actions, action)
 	}
 	p.Totals = action.AddTo(p.Totals)
+	p.commandFailed = p.commandFailed || (action.Kind == incident.Command && action.Error != "")
 	p.book.changes.Actions = append(p.book.changes.Actions, action)
 	p.dirty = true
 }

@@ -139,6 +139,9 @@ type Incident struct {
 	// Holding reports that new jobs wait now, and HeldSeconds for how long in all.
 	Holding     bool    `json:"holding,omitempty"`
 	HeldSeconds float64 `json:"held_seconds,omitempty"`
+	// HoldExpired reports that the hold reached its limit, and let jobs go on
+	// to a disk that is still too full.
+	HoldExpired bool `json:"hold_expired,omitempty"`
 	// Stuck reports that pruning cannot bring the disk under its high mark.
 	Stuck bool `json:"stuck,omitempty"`
 	// DryRun reports that the actions were only planned.

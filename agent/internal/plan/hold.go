@@ -49,6 +49,9 @@ type Hold struct {
 	futile bool      // a whole budget brought no relief
 }
 
+// Spent reports that the budget is used up.
+func (h *Hold) Spent() bool { return h.spent >= h.Limit }
+
 // Step says whether to hold from now on. held reports that the lock is in
 // hand, and waiting that a job which an earlier hold delayed is still fetching.
 func (h *Hold) Step(now time.Time, pressure Pressure, held, waiting bool) bool {
@@ -62,7 +65,7 @@ func (h *Hold) Step(now time.Time, pressure Pressure, held, waiting bool) bool {
 	}
 	h.last = now
 
-	exhausted := h.spent >= h.Limit
+	exhausted := h.Spent()
 	if pressure == Roomy {
 		h.futile = false
 	} else if exhausted && h.on {

@@ -85,17 +85,17 @@ func TimeToFull(history []probes.Reading[probes.Disk]) time.Duration {
 	return extend(history[last].Value, rate)
 }
 
-// Outlook is the time to full at the mean rate of the whole history. It is for
-// people, to whom the last few seconds say little.
+// Outlook is the time to full over the whole history, by its slower half. It is
+// for people, to whom the last few seconds say little.
 func Outlook(history []probes.Reading[probes.Disk]) time.Duration {
 	if len(history) < 2 {
 		return Never
 	}
-	first, last := history[0], history[len(history)-1]
-	if !first.OK() || !last.OK() || last.At.Sub(first.At) < 2*trendWindow {
+	first, middle, last := history[0], history[len(history)/2], history[len(history)-1]
+	if !first.OK() || !middle.OK() || !last.OK() || last.At.Sub(first.At) < 2*trendWindow {
 		return Never
 	}
-	return extend(last.Value, fillRate(first, last))
+	return extend(last.Value, min(fillRate(first, middle), fillRate(middle, last)))
 }
 
 func extend(d probes.Disk, rate float64) time.Duration {

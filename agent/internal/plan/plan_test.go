@@ -80,11 +80,11 @@ func TestTimeToFull(t *testing.T) {
 	for name, used := range map[string][]uint64{
 		"flat": {50, 50, 50, 50}, "falling": {70, 60, 50}, "one large file": {50, 50, 50, 70}, "one file, then flat": {50, 70, 70, 70}, "short": {50, 70},
 	} {
-		if got := TimeToFull(history(time.Second, used...)); got != Never {
+		if got := min(TimeToFull(history(time.Second, used...)), Outlook(history(time.Minute, used...))); got != Never {
 			t.Errorf("%s is full in %s, want never", name, got)
 		}
 	}
-	if got := Outlook(history(time.Minute, 50, 49, 60)).Round(time.Minute); got != 8*time.Minute {
+	if got := Outlook(history(time.Minute, 50, 55, 60)).Round(time.Minute); got != 8*time.Minute {
 		t.Errorf("the outlook is %s, want 8m", got)
 	}
 }

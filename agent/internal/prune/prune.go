@@ -4,7 +4,10 @@ package prune
 
 import (
 	"context"
+	"fmt"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
@@ -36,6 +39,8 @@ type Pass struct {
 	Kept   []incident.Kept
 
 	bytes, inodes uint64 // the sums of all actions
+	failures      int
+	firstFailure  incident.Action
 }
 
 // Disk measures the filesystem. In a dry run it counts what would have gone
@@ -68,11 +73,21 @@ func (p *Pass) Did(action incident.Action) {
 	if action.Error == "" {
 		p.bytes += action.Bytes
 		p.inodes += action.Inodes
+	} else if p.failures++; p.failures == 1 {
+		p.firstFailure = action
 	}
 	p.Totals = action.AddTo(p.Totals)
 	if p.Record != nil {
 		p.Record(action)
 	}
+}
+
+// Err reports removals that failed, unless the pass got by without them.
+func (p *Pass) Err() error {
+	if p.failures == 0 || p.Done() {
+		return nil
+	}
+	return fmt.Errorf("%s failed, the first on %s: %s", english.Plural(p.failures, "removal", ""), p.firstFailure.What, p.firstFailure.Error)
 }
 
 // Sum adds up the sizes of all actions.

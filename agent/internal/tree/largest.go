@@ -31,17 +31,18 @@ const (
 )
 
 // Largest names the places that hold most of the filesystem at root, heaviest
-// first and none inside another. If ctx ends first, it names what it has seen.
-func Largest(ctx context.Context, root string, s Survey) []Folder {
+// first and none inside another, and sums all that it saw. If ctx ends first,
+// it names what it has seen.
+func Largest(ctx context.Context, root string, s Survey) (found []Folder, total Size) {
 	dir, err := Open(root)
 	if err != nil {
-		return nil
+		return nil, Size{}
 	}
 	defer dir.Close()
 	dir.id.mount = anyMount // a hardened service sees /usr and more as bind mounts
-	_, found := s.folder(ctx, dir, root, 0)
+	total, found = s.folder(ctx, dir, root, 0)
 	slices.SortFunc(found, func(a, b Folder) int { return cmp.Compare(s.Weigh(b.Size), s.Weigh(a.Size)) })
-	return found
+	return found, total
 }
 
 // folder returns a folder's size, and its parts where they explain most of it.

@@ -110,7 +110,7 @@ func Fuller(a, b probes.Disk) bool {
 // Fullness words a disk's state, as in "82% full" or "out of inodes".
 func Fullness(d probes.Disk) string {
 	switch {
-	case d.InodesUsed() <= d.BytesUsed():
+	case d.InodesUsed() <= max(d.BytesUsed(), 0.1):
 		return fmt.Sprintf("%.0f%% full", 100*d.BytesUsed())
 	case d.Full():
 		return "out of inodes"
