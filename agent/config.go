@@ -47,6 +47,13 @@ type diskConfig struct {
 
 func (d diskConfig) marks() plan.Marks { return plan.Marks{High: d.High, Low: d.Low, Hold: d.HoldAt} }
 
+func (c Config) disk(area watcher.Area) diskConfig {
+	if area == watcher.AreaWorkspace {
+		return c.Workspace.diskConfig
+	}
+	return c.Docker.diskConfig
+}
+
 type workspaceConfig struct {
 	Path string `toml:"path" json:"path"`
 	diskConfig

@@ -74,12 +74,10 @@ func (d *daemon) sampleDisks(ctx context.Context) time.Duration {
 		}
 		// Disks that are nearly due share one wake-up.
 		if time.Until(g.sampleAt) < plan.FastestSample {
-			reading, every := p.probe.Sample(ctx), plan.SlowestSample
-			g.toFull = plan.TimeToFull(p.probe.Since(time.Now().Add(-trendSpan)))
-			if reading.OK() {
-				every = plan.SampleEvery(reading.Value, g.toFull)
-			}
-			g.sampleAt = time.Now().Add(every)
+			p.probe.Sample(ctx)
+			recent := p.probe.Since(time.Now().Add(-trendSpan))
+			g.toFull = plan.TimeToFull(recent)
+			g.sampleAt = time.Now().Add(plan.SampleEvery(recent, d.cfg.disk(p.area).marks()))
 		}
 		wait = min(wait, time.Until(g.sampleAt))
 	}

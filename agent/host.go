@@ -194,10 +194,7 @@ func (h *host) filesystems() []filesystem {
 		if !reading.OK() {
 			continue
 		}
-		settings := h.cfg.Docker.diskConfig
-		if p.area == watcher.AreaWorkspace {
-			settings = h.cfg.Workspace.diskConfig
-		}
+		settings := h.cfg.disk(p.area)
 		levels := settings.marks().On(reading.Value)
 		reserve := plan.ReserveSize(reading.Value, settings.Reserve.bytes)
 		i := slices.IndexFunc(all, func(f filesystem) bool { return f.disk.Device == reading.Value.Device })

@@ -144,14 +144,27 @@ const (
 	SlowestSample = 500 * time.Millisecond
 )
 
-// SampleEvery is the time to the next reading. It shrinks with the headroom,
-// so that a disk that is full only for a moment is still seen.
-func SampleEvery(d probes.Disk, toFull time.Duration) time.Duration {
-	const fastWriter = 1 << 30 // bytes a second
-	headroom := time.Duration(min(float64(d.FreeBytes)/fastWriter, 3600) * float64(time.Second))
-	byShare := time.Duration((1 - d.Used()) * 4 * float64(SlowestSample))
-	// A disk that is merely small does not earn the fastest pace.
-	return min(max(min(max(headroom, 3*FastestSample), byShare, toFull/10), FastestSample), SlowestSample)
+// SampleEvery is the time to the next reading, given the recent ones, oldest
+// first. It shrinks with the headroom, so that a disk that is full only for a
+// moment is still seen, and a growing one is caught at its high mark.
+func SampleEvery(recent []probes.Reading[probes.Disk], marks Marks) time.Duration {
+	if len(recent) == 0 || !recent[len(recent)-1].OK() {
+		return SlowestSample
+	}
+	d := recent[len(recent)-1].Value
+	toWrite := func(bytes float64) time.Duration {
+		const fastWriter = 1 << 30 // bytes a second
+		return time.Duration(min(bytes/fastWriter, 3600) * float64(time.Second))
+	}
+	every := min(
+		max(toWrite(float64(d.FreeBytes)), 3*FastestSample), // being small does not earn the fastest pace
+		time.Duration((1-d.Used())*4*float64(SlowestSample)),
+		TimeToFull(recent)/10,
+	)
+	if room := marks.On(d).High - d.Used(); room > 0 && d.FreeBytes != recent[0].Value.FreeBytes {
+		every = min(every, toWrite(room*float64(d.TotalBytes)))
+	}
+	return min(max(every, FastestSample), SlowestSample)
 }
 
 // Worthwhile reports whether removing every warm cache, for the given gain,

@@ -90,16 +90,20 @@ func TestTimeToFull(t *testing.T) {
 }
 
 func TestSamplingQuickensAsRoomShrinks(t *testing.T) {
-	last := SlowestSample
+	last, marks := SlowestSample, Marks{High: Percent(75)}
 	for used := range uint64(101) {
-		every := SampleEvery(disk(used, 0), Never)
+		every := SampleEvery(history(time.Second, used), marks)
 		if every > last || every < FastestSample {
 			t.Fatalf("at %d%% it is %s, after %s", used, every, last)
 		}
 		last = every
 	}
-	if last != FastestSample || SampleEvery(disk(10, 0), time.Second) >= SlowestSample {
+	if last != FastestSample || SampleEvery(history(time.Second, 0, 25, 50), marks) >= SlowestSample {
 		t.Error("a full or fast-filling disk is not sampled faster")
+	}
+	marks.High = Percent(60.01)
+	if SampleEvery(history(time.Minute, 59, 60), marks) != FastestSample || SampleEvery(history(time.Minute, 60, 60), marks) != SlowestSample {
+		t.Error("just under the high mark, want the fastest pace only for a disk that moves")
 	}
 }
 
