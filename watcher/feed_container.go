@@ -18,9 +18,10 @@ const (
 	overlap = 2048
 	// mostLines is more than a boot disk holds.
 	mostLines = 1 << 30
-	// A follower that has heard nothing for stallCheck asks whether the log
-	// has moved on without it.
-	stallCheck = 15 * time.Second
+	// A follower that hears nothing asks, ever less often, whether the log has
+	// moved on without it.
+	stallFirst = 500 * time.Millisecond
+	stallMost  = 15 * time.Second
 )
 
 // streamPlace is the time of the last whole line of stdout or stderr, and how
@@ -290,18 +291,24 @@ func (l *containerLog) setEnded(ended bool) {
 	})
 }
 
-// watchStall returns when the log has lines that the follower is not getting.
+// watchStall returns when the log has a line that the follower is not getting,
+// as happens when a log is truncated while the engine is still sending it.
 func (l *containerLog) watchStall(ctx context.Context) {
-	for before := int64(-1); sleep(ctx, stallCheck); {
+	before, awaited := int64(-1), int64(0)
+	for wait := stallFirst; sleep(ctx, wait); {
 		at, _ := l.last()
-		if at == before {
-			ask, cancel := context.WithTimeout(ctx, askLimit)
-			newest, err := l.timeOf(ask, 1)
-			cancel()
-			if err == nil && newest > at && time.Since(time.Unix(0, newest)) > time.Second {
-				return
-			}
+		if at != before {
+			before, awaited, wait = at, 0, stallFirst
+			continue
 		}
-		before = at
+		if awaited > at {
+			return
+		}
+		ask, cancel := context.WithTimeout(ctx, askLimit)
+		awaited, _ = l.timeOf(ask, 1) // an engine that fails also ends the read
+		cancel()
+		if wait = min(2*wait, stallMost); awaited > at {
+			wait = stallFirst
+		}
 	}
 }

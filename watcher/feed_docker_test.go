@@ -1,11 +1,19 @@
 package watcher
 
 import (
+	"context"
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"os"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
@@ -158,4 +166,50 @@ func TestFollowContainerPastATornEntry(t *testing.T) {
 	if seen := fresh.expect("last-1.0.0"); len(seen.Workers) != 3 || len(seen.Gaps) != 0 {
 		t.Errorf("workers %v, gaps %v", seen.Workers, seen.Gaps)
 	}
+}
+
+// deafen returns the address of a proxy to the engine on which the first
+// follower gets no line. The engine does that to one that lags when its log is
+// truncated, but not on demand.
+func deafen(t *testing.T, e *rig.Engine) (host string, deaf *atomic.Bool) {
+	t.Helper()
+	deaf = new(atomic.Bool)
+	proxy := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "engine" },
+		Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return net.Dial("unix", strings.TrimPrefix(e.Host, "unix://"))
+		}},
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Has("follow") && deaf.CompareAndSwap(false, true) {
+			_ = http.NewResponseController(w).Flush() // the test fails without it
+			<-r.Context().Done()
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	return "tcp://" + server.Listener.Addr().String(), deaf
+}
+
+func TestFollowerThatHearsNothingOfABusyLogJoinsItAgain(t *testing.T) {
+	t.Parallel()
+	e := rigtest.Engine(t, rig.EngineOptions{})
+	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
+	host, deaf := deafen(t, e)
+	f := follow(t, FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: host})
+	rigtest.Eventually(t, "the follower", deaf.Load)
+	a.write(failedTask(1, "after-1.0.0"))
+
+	// The log never falls silent, as a real agent's does not.
+	ctx, stop := context.WithCancel(t.Context())
+	var chatter sync.WaitGroup
+	chatter.Go(func() {
+		for rig.Sleep(ctx, 100*time.Millisecond) == nil {
+			_ = a.Log(prints("stdout", "busy")) // a quiet log would only make the test easier
+		}
+	})
+	defer chatter.Wait()
+	defer stop()
+	f.expect("after-1.0.0")
 }
