@@ -17,6 +17,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/verdict"
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -41,10 +42,6 @@ type Check struct {
 	// Fix is set unless the grade is GradeOK.
 	Fix string `json:"fix,omitempty"`
 }
-
-// craterPurge is the share of blocks at which crater stops all its workers and
-// deletes every cache.
-const craterPurge = 0.80
 
 type doctor struct {
 	*host
@@ -150,7 +147,7 @@ func (d *doctor) disks() {
 		}
 		marks := fmt.Sprintf("%s: low %.0f%%, high %.0f%%", name, 100*f.levels.Low, 100*f.levels.High)
 		switch {
-		case f.has(watcher.AreaWorkspace) && f.levels.High >= craterPurge:
+		case f.has(watcher.AreaWorkspace) && f.levels.High >= plan.CraterPurge:
 			d.add("marks", GradeFault, marks+"; at 80% crater's own purge fires first, stops every worker and deletes all caches",
 				`Set workspace.high below 80%, such as "75%".`)
 		case f.levels.Low == 0:

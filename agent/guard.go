@@ -90,7 +90,11 @@ func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 	if !f.usable && d.book.Open(f.resource) == nil && !f.disk.Full() {
 		return // the marks of a workspace do not apply to some other folder
 	}
-	trigger := plan.Start(f.disk, f.levels, g.toFull, max(2*g.took, leastPruneTime))
+	deadline := 1.0
+	if f.has(watcher.AreaWorkspace) {
+		deadline = plan.CraterPurge
+	}
+	trigger := plan.Start(f.disk, f.levels, deadline, g.toFull, max(2*g.took, leastPruneTime))
 	if trigger == plan.NoTrigger && f.disk.Used() > f.levels.Low {
 		trigger = g.asked
 	}

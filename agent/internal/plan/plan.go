@@ -127,12 +127,20 @@ const (
 	JobFailed Trigger = "a job failed on a disk that the probes saw full"
 )
 
-// Start says whether a disk needs a prune, given how long one takes.
-func Start(d probes.Disk, levels Levels, toFull, pruneTakes time.Duration) Trigger {
+// CraterPurge is the share of the workspace's disk at which crater stops all
+// its workers and deletes every cache.
+const CraterPurge = 0.80
+
+// Start says whether a disk needs a prune, given how long one takes. deadline is
+// the share that it must not reach: 1, or for a workspace CraterPurge.
+func Start(d probes.Disk, levels Levels, deadline float64, toFull, pruneTakes time.Duration) Trigger {
+	if deadline <= levels.High { // the operator has given up on it
+		deadline = 1
+	}
 	switch used := d.Used(); {
 	case used >= levels.High:
 		return OverMark
-	case used > levels.Low && toFull < pruneTakes:
+	case used > levels.Low && toFull.Seconds()*(deadline-used)/(1-used) < pruneTakes.Seconds():
 		return Filling
 	}
 	return NoTrigger

@@ -56,11 +56,19 @@ func TestStartAndNeed(t *testing.T) {
 		{"filling fast with nothing to free", disk(60, 10), time.Second, NoTrigger, Need{}},
 		{"no inode limit", probes.Disk{TotalBytes: gib, FreeBytes: gib}, Never, NoTrigger, Need{}},
 	} {
-		if got := Start(c.disk, levels, c.toFull, 10*time.Second); got != c.trigger {
+		if got := Start(c.disk, levels, 1, c.toFull, 10*time.Second); got != c.trigger {
 			t.Errorf("%s: trigger %q, want %q", c.name, got, c.trigger)
 		}
 		if got := NeedFor(c.disk, levels.Low); got != c.need {
 			t.Errorf("%s: need %+v, want %+v", c.name, got, c.need)
+		}
+	}
+}
+
+func TestAWorkspaceIsPrunedAheadOfCratersPurge(t *testing.T) {
+	for toFull, want := range map[time.Duration]Trigger{25 * time.Second: Filling, 35 * time.Second: NoTrigger} {
+		if got := Start(disk(70, 0), levels, CraterPurge, toFull, 10*time.Second); got != want {
+			t.Errorf("full in %s: %q, want %q", toFull, got, want)
 		}
 	}
 }

@@ -111,7 +111,7 @@ func (d *demand) apply(e *entry, now time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if w, ok := d.wanted[maphash.String(keySeed, key)]; ok {
-		e.uses = max(w.at(now), 1)
+		e.uses, e.wanted = max(w.at(now), 1), now.Sub(time.Unix(int64(w.last), 0)) < warm
 		e.used = max(e.used, int64(w.last)*int64(time.Second))
 	}
 }

@@ -26,6 +26,7 @@ const (
 // batch, until the pass is done or nothing worth removing is left.
 func (s *sweep) evict(ctx context.Context, q *queue) error {
 	judged, spareWarm := s.pass.All, false
+	slack := s.slack()
 	for size := firstBatch; !s.pass.Done(); size = min(4*size, maxBatch) {
 		need, deadline := s.pass.Need(), time.Now().Add(batchPlanning)
 		var batch []*entry
@@ -33,6 +34,11 @@ func (s *sweep) evict(ctx context.Context, q *queue) error {
 			e := q.peek(ctx)
 			if e == nil {
 				break
+			}
+			if s.isHotDownload(e) && need.Less(slack.Bytes, slack.Inodes).Met() {
+				e.taken = true
+				s.pass.Keep(e.kind, e.path(), "jobs lately wanted it, and the disk is clear of its high mark without it", e.size.Bytes)
+				continue
 			}
 			if s.isWarm(e) && !judged {
 				if len(batch) > 0 {
@@ -82,6 +88,18 @@ func (s *sweep) take(ctx context.Context, e *entry) []*entry {
 		}
 	}
 	return parts
+}
+
+// slack is the part of the way down to the low mark that is not worth fetching
+// anything again for: all but the first quarter.
+func (s *sweep) slack() plan.Need {
+	d, _ := s.pass.Disk() // a disk that cannot be measured has none
+	share := 0.75 * (s.pass.Levels.High - s.pass.Levels.Low)
+	return plan.Need{Bytes: uint64(share * float64(d.TotalBytes)), Inodes: uint64(share * float64(d.TotalInodes))}
+}
+
+func (s *sweep) isHotDownload(e *entry) bool {
+	return !s.pass.All && e.wanted && !e.damaged && (e.kind == incident.GitDB || e.kind == incident.CrateFile)
 }
 
 func (s *sweep) isWarm(e *entry) bool {

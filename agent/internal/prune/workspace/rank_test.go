@@ -73,6 +73,21 @@ func TestPopularDependenciesGoLast(t *testing.T) {
 	}
 }
 
+func TestHotDownloadsGoOnlyToClearTheHighMark(t *testing.T) {
+	for share, stays := range map[float64]bool{0.74: true, 0.84: false} {
+		disk := rigtest.Disk(t, rig.DiskOptions{})
+		ws := rigtest.Workspace(t, disk)
+		w, hot := New(ws.Dir, time.Hour), rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: "hot", Size: 6 * rig.MiB})
+		source := plantSource(t, ws, "worker-0-tc1", hot)
+		w.Observe()
+		rigtest.Check(t, os.RemoveAll(source))
+		rigtest.Check(t, disk.FillTo(share))
+		if toLowMark(t, w); rig.Exists(hot.Dir) || rig.Exists(hot.Store) != stays {
+			t.Errorf("at %.0f%%, the checkout is there: %t, and the db: %t", 100*share, rig.Exists(hot.Dir), rig.Exists(hot.Store))
+		}
+	}
+}
+
 func TestWarmCachesStayWhenTheyCannotMatter(t *testing.T) {
 	disk := rigtest.Disk(t, rig.DiskOptions{})
 	ws := rigtest.Workspace(t, disk)

@@ -30,6 +30,8 @@ type entry struct {
 	score   float64
 	uses    float32
 	damaged bool
+	// wanted is set when a job was lately seen to list the entry.
+	wanted bool
 	// taken is set once the entry has been chosen or ruled out, and removed
 	// once it is gone.
 	measured, taken, removed bool
