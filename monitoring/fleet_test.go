@@ -126,7 +126,9 @@ func TestPrometheusScrapesTheDaemon(t *testing.T) {
 
 	rigtest.Eventually(t, "a disk that is full with nothing left to free", func() bool {
 		rigtest.Check(t, disk.Fill())
-		return !rig.Exists(ws.Path(".crater-sidecar", "reserve")) && !rig.Exists(old.Store) && rigtest.Usage(t, disk).Free == 0
+		gone := !rig.Exists(ws.Path(".crater-sidecar", "reserve")) && !rig.Exists(old.Store)
+		trash, _ := os.ReadDir(ws.Path(".crater-sidecar", "trash")) // what is there has yet to be freed
+		return gone && len(trash) == 0 && rigtest.Usage(t, disk).Free == 0
 	})
 	rigtest.Check(t, os.WriteFile(filepath.Join(logs, "job.txt"), []byte(read(t, "../testdata/logs/job-workspace-full.log")), 0o600))
 	prometheus.await(t, `crater_sidecar_jobs_hit_total{cause="disk-full",blame="host"} > 0`)

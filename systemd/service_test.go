@@ -71,7 +71,8 @@ func TestWorkspaceUnderHardening(t *testing.T) {
 	t.Log("it holds a fetch while the disk cannot be freed")
 	rigtest.Eventually(t, "a disk that is full with nothing left to free", func() bool {
 		rigtest.Check(t, disk.Fill())
-		return m.ok("test ! -e "+reserve) && !rig.Exists(old.Store) && rigtest.Usage(t, disk).Free == 0
+		return m.ok("test ! -e "+reserve) && !rig.Exists(old.Store) &&
+			m.ok("! ls "+workspace+"/.crater-sidecar/trash/*") && rigtest.Usage(t, disk).Free == 0
 	})
 	m.await("the hold", func(s agent.Status) bool { return s.Hold.On })
 	m.sh("systemd-run --unit=fetch --remain-after-exit setpriv --reuid=1000 flock " + workspace + "/cargo-home/.package-cache true")

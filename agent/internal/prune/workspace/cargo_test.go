@@ -58,6 +58,28 @@ func (w world) worker(t *testing.T, id int, mode rig.Mode) *rig.Worker {
 	return rigtest.Worker(t, rig.WorkerOptions{Workspace: w.ws, Upstream: w.up, ID: id, Mode: mode})
 }
 
+func (w world) indexConfig(t *testing.T) string {
+	t.Helper()
+	matches, _ := filepath.Glob(w.ws.Path(cargoHome, "registry/index/*/config.json"))
+	if len(matches) != 1 {
+		t.Fatalf("the index's configurations are %v", matches)
+	}
+	return matches[0]
+}
+
+// Cargo rewrites this file in place as it updates the index, and a sandbox reads
+// it under no lock. That fails a job now and then with no pruner at all, so the
+// next test makes the file read-only.
+func TestEmptyIndexConfigFailsAJobWithNoPruner(t *testing.T) {
+	w := newWorld(t, 2, 1)
+	worker := w.worker(t, 0, rig.ModeCheck)
+	rigtest.Check(t, worker.Prepare(t.Context(), rigtest.Crate(t, w.up, rig.Package{Name: "job", Deps: w.deps[1:]})).Err())
+	rigtest.Check(t, os.Truncate(w.indexConfig(t), 0))
+	if result := worker.Build(t.Context()); !strings.Contains(result.Output, "config.json not found in registry") {
+		t.Errorf("the job said:\n%s", result.Output)
+	}
+}
+
 func TestBusyWorkersLoseNothingToAnEndlessPrune(t *testing.T) {
 	w, random := newWorld(t, 8, 1), rand.New(rand.NewPCG(1, 2))
 	jobs := make(chan rig.Crate, *stressJobs)
@@ -69,6 +91,9 @@ func TestBusyWorkersLoseNothingToAnEndlessPrune(t *testing.T) {
 		})
 	}
 	close(jobs)
+	rigtest.Check(t, w.worker(t, 0, rig.ModeCheck).Run(t.Context(), rigtest.Crate(t, w.up, rig.Package{Name: "first", Deps: w.deps[1:2]})).Err())
+	config := w.indexConfig(t)
+	rigtest.Check(t, errors.Join(unix.Mount(config, config, "", unix.MS_BIND, ""), unix.Mount("", config, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, "")))
 	var workers sync.WaitGroup
 	var passed atomic.Int32
 	for id := range 4 {
