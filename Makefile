@@ -12,8 +12,9 @@ build:
 demo: build
 	go run ./cmd/crater-drill demo --sidecar bin/crater-sidecar
 
+# No cached results: many tests build the daemon, which the cache cannot see.
 test:
-	go test -p 2 -parallel 4 -timeout 40m ./...
+	go test -count=1 -p 2 -parallel 4 -timeout 40m ./...
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags bench ./...
