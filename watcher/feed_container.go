@@ -6,6 +6,7 @@ package watcher
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -269,15 +270,15 @@ func (l *containerLog) follow(ctx context.Context) error {
 		l.r.behind = false
 	})
 
-	following, stop := context.WithCancel(ctx)
+	following, stop := context.WithCancelCause(ctx)
 	var watch sync.WaitGroup
-	watch.Go(func() {
-		defer stop()
-		l.watchStall(following)
-	})
+	watch.Go(func() { stop(l.watchStall(following)) })
 	defer watch.Wait()
-	defer stop()
+	defer stop(nil)
 	if err = l.read(following, query, 0); following.Err() != nil {
+		if cause := context.Cause(following); errors.Is(cause, errEngineHung) {
+			return cause
+		}
 		return ctx.Err()
 	}
 	l.setEnded(err == nil)
@@ -291,9 +292,12 @@ func (l *containerLog) setEnded(ended bool) {
 	})
 }
 
+var errEngineHung = errors.New("the engine does not answer")
+
 // watchStall returns when the log has a line that the follower is not getting,
 // as happens when a log is truncated while the engine is still sending it.
-func (l *containerLog) watchStall(ctx context.Context) {
+// It returns errEngineHung when it cannot even ask.
+func (l *containerLog) watchStall(ctx context.Context) error {
 	before, awaited := int64(-1), int64(0)
 	for wait := stallFirst; sleep(ctx, wait); {
 		at, _ := l.last()
@@ -302,13 +306,17 @@ func (l *containerLog) watchStall(ctx context.Context) {
 			continue
 		}
 		if awaited > at {
-			return
+			return nil
 		}
 		ask, cancel := context.WithTimeout(ctx, askLimit)
-		awaited, _ = l.timeOf(ask, 1) // an engine that fails also ends the read
-		cancel()
+		awaited, _ = l.timeOf(ask, 1) // any failure but a hang also ends the read
+		hung := errors.Is(ask.Err(), context.DeadlineExceeded)
+		if cancel(); hung {
+			return errEngineHung
+		}
 		if wait = min(2*wait, stallMost); awaited > at {
 			wait = stallFirst
 		}
 	}
+	return nil
 }

@@ -213,3 +213,17 @@ func TestFollowerThatHearsNothingOfABusyLogJoinsItAgain(t *testing.T) {
 	defer stop()
 	f.expect("after-1.0.0")
 }
+
+func TestFrozenEngineIsAProblem(t *testing.T) {
+	t.Parallel()
+	e := rigtest.Engine(t, rig.EngineOptions{})
+	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
+	host, following := deafen(t, e)
+	f := follow(t, FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: host})
+	rigtest.Eventually(t, "the follower", following.Load)
+	check(t, e.Freeze())
+	f.until("the problem", func(u Update) bool { return strings.Contains(u.Problem, errEngineHung.Error()) })
+	check(t, e.Thaw())
+	a.write(failedTask(0, "thawed-1.0.0"))
+	f.expect("thawed-1.0.0")
+}
