@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 const agentEvery = time.Minute
@@ -15,10 +16,8 @@ const agentEvery = time.Minute
 func (h *host) watchAgent(ctx context.Context, cfg Config) {
 	for {
 		h.workspace.Log.SetAgentStart(agentStart(ctx, cfg))
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, agentEvery) {
 			return
-		case <-time.After(agentEvery):
 		}
 	}
 }

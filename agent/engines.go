@@ -8,6 +8,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/verdict"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -42,10 +43,8 @@ func (d *daemon) sampleEngine(ctx context.Context, s *service) {
 		if r := s.Answer.Sample(ctx); r.State == probes.StateDown || r.State == probes.StateHung || r.State == probes.StateMissing {
 			wait = engineDownEvery
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, wait) {
 			return
-		case <-time.After(wait):
 		}
 	}
 }

@@ -120,8 +120,7 @@ func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 	}
 	if page == nil {
 		g.recorded = nil
-	}
-	if page != nil {
+	} else {
 		d.observeDisk(page, f)
 		d.checkStuck(ctx, now, f, page)
 		d.explain(ctx, now, f, page)

@@ -15,9 +15,9 @@ import (
 const (
 	// dryRunEvery spaces the passes of a dry run, which change nothing and so
 	// would otherwise never end.
+	dryRunEvery = 30 * time.Minute
 	// A disk that has grown by dryRunGrowth is planned again sooner.
 	dryRunGrowth = 0.05
-	dryRunEvery  = 30 * time.Minute
 	reserveEvery = time.Minute
 	// reserveMargin keeps the making of a reserve from starting a prune.
 	reserveMargin = 0.01
@@ -101,8 +101,7 @@ func (d *daemon) endPrune(ctx context.Context, f filesystem, page *book.Page, tr
 	page.FreedBytes += o.freedBytes
 	page.FreedInodes += o.freedInodes
 	page.Kept = o.kept
-	summary := summarise(f, o, d.cfg.DryRun)
-	summary.At, summary.Trigger, summary.Seconds = now, string(trigger), g.took.Seconds()
+	summary := summarise(f, o, d.cfg.DryRun, string(trigger), began, now)
 	d.counts.addPrune(summary)
 	if len(o.totals) == 0 && failure == "" && d.lastPrune != nil {
 		return

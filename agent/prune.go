@@ -44,8 +44,9 @@ func (p PruneSummary) Removed() int {
 	return n
 }
 
-func summarise(f filesystem, o outcome, dryRun bool) PruneSummary {
+func summarise(f filesystem, o outcome, dryRun bool, trigger string, began, ended time.Time) PruneSummary {
 	p := PruneSummary{
+		At: ended, Seconds: ended.Sub(began).Seconds(), Trigger: trigger,
 		Resource: f.resource, Path: f.path, DryRun: dryRun,
 		BeforePercent: percent(o.before.Used()), AfterPercent: percent(o.after.Used()),
 		LowPercent: percent(f.levels.Low), HighPercent: percent(f.levels.High),
@@ -127,7 +128,5 @@ func (h *host) pruneByHand(ctx context.Context, f filesystem, all bool, record f
 	if f.has(watcher.AreaWorkspace) && o.err == nil && (!pass.DryRun || len(o.totals) == 0) {
 		o = finish(pass, o.before, h.workspace.Repair(ctx, pass, false))
 	}
-	summary := summarise(f, o, pass.DryRun)
-	summary.At, summary.Trigger, summary.Seconds = time.Now(), trigger, time.Since(began).Seconds()
-	return summary
+	return summarise(f, o, pass.DryRun, trigger, began, time.Now())
 }

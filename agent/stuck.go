@@ -9,6 +9,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/book"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 const (
@@ -81,10 +82,7 @@ func (d *daemon) runStuckCommand(ctx context.Context, now time.Time, page *book.
 	d.log.Warn("running the command for a stuck disk", "program", command[0], "id", page.ID)
 	env := append(os.Environ(), "CRATER_SIDECAR_INCIDENT="+page.ID, "CRATER_SIDECAR_RESOURCE="+string(page.Resource), "CRATER_SIDECAR_HOST="+page.Host)
 	d.tasks.Go(func() {
-		select {
-		case <-ctx.Done():
-		case <-time.After(lastWords):
-		}
+		pause.For(ctx, lastWords)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commandLimit) // it is on record as run
 		defer cancel()
 		cmd := exec.CommandContext(ctx, command[0], command[1:]...)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
 
@@ -88,7 +89,7 @@ func followFeed(ctx context.Context, book *rulebook, n *news, place json.RawMess
 				wait = retryFirst
 			}
 		})
-		if errors.Is(err, errFeedOver) || !sleep(ctx, wait) {
+		if errors.Is(err, errFeedOver) || !pause.For(ctx, wait) {
 			break
 		}
 	}
@@ -195,7 +196,7 @@ func (r *receiver) keepTime(ctx context.Context) {
 			case <-r.wake:
 			}
 		}
-		if !sleep(ctx, tickInterval) {
+		if !pause.For(ctx, tickInterval) {
 			return
 		}
 		r.mu.Lock()

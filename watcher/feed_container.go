@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 const (
@@ -299,7 +300,7 @@ var errEngineHung = errors.New("the engine does not answer")
 // It returns errEngineHung when it cannot even ask.
 func (l *containerLog) watchStall(ctx context.Context) error {
 	before, awaited := int64(-1), int64(0)
-	for wait := stallFirst; sleep(ctx, wait); {
+	for wait := stallFirst; pause.For(ctx, wait); {
 		at, _ := l.last()
 		if at != before {
 			before, awaited, wait = at, 0, stallFirst

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 )
 
 // Follow reads the sources until ctx ends, and then returns nil. It returns an
@@ -47,16 +46,4 @@ func Follow(ctx context.Context, opts FollowOptions, emit func(Update)) error {
 	<-ctx.Done()
 	sources.Wait()
 	return nil
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return false
-	case <-timer.C:
-		return true
-	}
 }

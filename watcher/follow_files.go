@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/tail"
 )
 
@@ -56,7 +57,7 @@ func followFiles(ctx context.Context, book *rulebook, n *news, place json.RawMes
 			return
 		case <-timer.C:
 		case <-f.tailer.Wake():
-			if !sleep(ctx, gatherTime) {
+			if !pause.For(ctx, gatherTime) {
 				return
 			}
 		}

@@ -13,8 +13,8 @@ const (
 	noSpace    = "error: could not write: No space left on device (os error 28)"
 	dockerFull = "Error response from daemon: write /var/lib/containerd/meta.db: no space left on device"
 	killed     = "  process didn't exit successfully: `rustc --crate-name x` (signal: 9, SIGKILL: kill)"
-	// pause stands for a second in which nothing is logged.
-	pause = "pause\n"
+	// silence stands for a second in which nothing is logged.
+	silence = "pause\n"
 )
 
 func agentLine(level, target, text string) string {
@@ -51,11 +51,11 @@ func fails(crate, reason string) string {
 func liveRun(book *rulebook, text string, restart bool) *news {
 	n := &news{}
 	p := newLiveParser(book, n, "log", "origin", nil)
-	for line := range strings.Lines(text + pause) {
+	for line := range strings.Lines(text + silence) {
 		if restart {
 			p = newLiveParser(book, n, "log", "", p.Save())
 		}
-		if line != pause {
+		if line != silence {
 			p.Line([]byte(strings.TrimSuffix(line, "\n")))
 			continue
 		}
@@ -105,11 +105,11 @@ func TestLiveFindings(t *testing.T) {
 		},
 		"the only worker": {takes(0, "a-1.0.0") + prints("stderr", killed), []string{"a-1.0.0 out-of-memory"}},
 		"attempts are one job": {
-			two + strings.Repeat(prints("stderr", dockerFull)+retries("o/b")+starts("o/b")+pause, 4) +
-				prints("stderr", dockerFull) + retries("o/b") + fails("o/b", dockerFull) + pause + takes(1, "c-1.0.0"),
+			two + strings.Repeat(prints("stderr", dockerFull)+retries("o/b")+starts("o/b")+silence, 4) +
+				prints("stderr", dockerFull) + retries("o/b") + fails("o/b", dockerFull) + silence + takes(1, "c-1.0.0"),
 			[]string{"o/b disk-full docker"},
 		},
-		"a retry that worked": {two + prints("stderr", dockerFull) + retries("o/b") + starts("o/b") + pause + takes(1, "c-1.0.0"), nil},
+		"a retry that worked": {two + prints("stderr", dockerFull) + retries("o/b") + starts("o/b") + silence + takes(1, "c-1.0.0"), nil},
 		"two at once": {
 			two + prints("stderr", dockerFull) + prints("stderr", dockerFull) + fails("a-1.0.0", dockerFull) + fails("o/b", dockerFull),
 			[]string{"a-1.0.0 disk-full docker", "o/b disk-full docker"},
@@ -119,9 +119,9 @@ func TestLiveFindings(t *testing.T) {
 		},
 		"a warning":              {two + prints("stderr", "warning: spurious network error: No space left on device"), nil},
 		"a test's words":         {two + prints("stdout", "simulating No space left on device"), nil},
-		"a job log that passed":  {strings.Replace(testLog(t, "job-passed.log"), "[INFO] [stdout] test reports", pause+"[INFO] [stdout] test reports", 1), nil},
-		"a job log, with pauses": {strings.ReplaceAll(testLog(t, "job-workspace-full.log"), "\n", "\n"+pause), []string{"example/robot disk-full workspace"}},
-		"nameless failures":      {noSpace + "\n" + pause + killed + "\n", []string{"disk-full unknown", "out-of-memory"}},
+		"a job log that passed":  {strings.Replace(testLog(t, "job-passed.log"), "[INFO] [stdout] test reports", silence+"[INFO] [stdout] test reports", 1), nil},
+		"a job log, with pauses": {strings.ReplaceAll(testLog(t, "job-workspace-full.log"), "\n", "\n"+silence), []string{"example/robot disk-full workspace"}},
+		"nameless failures":      {noSpace + "\n" + silence + killed + "\n", []string{"disk-full unknown", "out-of-memory"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			straight, restarted := liveRun(book, c.text, false).Findings, liveRun(book, c.text, true).Findings
@@ -136,7 +136,7 @@ func TestLiveFindings(t *testing.T) {
 }
 
 func TestLateNameReplacesFinding(t *testing.T) {
-	text := takes(0, "a-1.0.0") + takes(1, "o/b") + prints("stderr", noSpace) + pause + fails("o/b", noSpace)
+	text := takes(0, "a-1.0.0") + takes(1, "o/b") + prints("stderr", noSpace) + silence + fails("o/b", noSpace)
 	got := liveRun(testBook(t), text, false).Findings
 	if len(got) != 2 || got[1].Crate != "o/b" || got[1].Replaces != got[0].ID {
 		t.Errorf("got %+v", got)
@@ -193,7 +193,7 @@ func TestJobLogsTailCannotForge(t *testing.T) {
 
 func FuzzLiveRestart(f *testing.F) {
 	f.Add(testLog(f, "agent.log"))
-	f.Add(testLog(f, "job-workspace-full.log") + pause + testLog(f, "job-killed.log"))
+	f.Add(testLog(f, "job-workspace-full.log") + silence + testLog(f, "job-killed.log"))
 	book := testBook(f)
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(text, "{\"") {

@@ -15,6 +15,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 // ErrBusy reports a cargo that may be using entries which no lockfile lists.
@@ -32,14 +34,12 @@ const settleLimit = 3 * time.Second
 // tried, so no order of locking can deadlock.
 func (l *Lock) Settle(ctx context.Context) (release func(), err error) {
 	deadline := time.Now().Add(settleLimit)
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	for wait := time.Millisecond; ; wait = min(2*wait, 50*time.Millisecond) {
 		if release, err = l.trySettle(); !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
 			return release, err
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, wait) {
 			return nil, ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 // Why an entry is pinned.
@@ -115,20 +116,10 @@ func (s *sweep) firstPins(ctx context.Context) pins {
 	if len(old) == 0 {
 		return p
 	}
-	if lookAgain(ctx) {
+	if pause.For(ctx, betweenLooks) {
 		s.abandoned = old
 	}
 	return s.readPins()
-}
-
-// lookAgain waits for a second look, and reports whether one is still wanted.
-func lookAgain(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(betweenLooks):
-		return true
-	}
 }
 
 // pinned says why e must stay, or nothing.

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 // birth is the latest time at which a source can have been made.
@@ -109,7 +110,7 @@ func (s *sweep) removeDeadSources(ctx context.Context) error {
 		}
 	}
 	// A live job is seen at one look or the other.
-	if err := s.removeAll(ctx, certain); err != nil || len(likely) == 0 || !lookAgain(ctx) {
+	if err := s.removeAll(ctx, certain); err != nil || len(likely) == 0 || !pause.For(ctx, betweenLooks) {
 		return cmp.Or(err, ctx.Err())
 	}
 	return s.removeAll(ctx, likely)
