@@ -28,7 +28,10 @@ const fullBelow = rig.MiB
 var (
 	saysFull = []string{"no space left on device", "out of diskspace", "disk is full"}
 	// What a write cut short leaves behind, to fail jobs after space is back.
-	saysCutShort = []string{"unexpected eof", "unexpected end of file", "failed to unpack", "failed to iterate over archive", "corrupt", "invalid gzip header"}
+	saysCutShort = []string{
+		"unexpected eof", "unexpected end of file", "failed to unpack", "failed to iterate over archive", "corrupt", "invalid gzip header",
+		"/work/work: no such file", // overlayfs had no room for its own folder
+	}
 	// What a sandboxed cargo says when a dependency was taken from under it.
 	saysEvicted  = []string{"offline mode", "--frozen was specified", "read-only file system"}
 	saysVanished = append([]string{"no such file or directory", "no such container", "no such image"}, saysEvicted...)
