@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/watcher"
@@ -17,8 +18,9 @@ type cacheUse struct {
 	// crates holds the crateKey of each slot's source.
 	crates map[string]string
 	// accounted reports that every worker is in an attempt on the very crate
-	// that the log shows, so that none is about to use any other.
-	accounted bool
+	// that the log shows, so that none is about to use any other. It is asked
+	// last, since it looks at every process.
+	accounted func() bool
 	// stale reports a worker at work on a crate that the log does not show.
 	stale bool
 }
@@ -45,7 +47,7 @@ func (s *sweep) cacheNeeded(e *entry, use func() cacheUse) string {
 		return "the log lags behind the workers"
 	case isFinished && e.changed < (int64(finished)+1)*int64(time.Second):
 		return ""
-	case use().accounted:
+	case use().accounted():
 		return ""
 	}
 	return "the log does not show that its crate is finished"
@@ -56,7 +58,7 @@ func (s *sweep) readCacheUse() cacheUse {
 	workers := s.Log.workers
 	s.Log.mu.Unlock()
 	slots, err := s.slots()
-	use := cacheUse{crates: map[string]string{}, accounted: err == nil}
+	use, known := cacheUse{crates: map[string]string{}}, err == nil
 	var agreed, disputed []string // slots whose source is, or is not, what the log shows
 	for _, slot := range slots {
 		crate := crateIn(s.source(slot))
@@ -65,7 +67,7 @@ func (s *sweep) readCacheUse() cacheUse {
 		}
 		name, _ := workerOf(slot)
 		if i := slices.IndexFunc(workers, func(w watcher.Worker) bool { return w.Name == name }); i < 0 {
-			use.accounted = false
+			known = false
 		} else if crate == crateKey(workers[i].Crate) {
 			agreed = append(agreed, slot)
 		} else if crate != "" {
@@ -73,10 +75,13 @@ func (s *sweep) readCacheUse() cacheUse {
 		}
 	}
 	use.stale = len(s.inUse(disputed)) > 0
-	if use.accounted = use.accounted && len(agreed) >= len(workers); use.accounted {
+	use.accounted = sync.OnceValue(func() bool {
+		if !known || len(agreed) < len(workers) {
+			return false
+		}
 		live := s.inUse(agreed)
-		use.accounted = !slices.ContainsFunc(workers, func(w watcher.Worker) bool { return !live[w.Name+"-tc1"] && !live[w.Name+"-tc2"] })
-	}
+		return !slices.ContainsFunc(workers, func(w watcher.Worker) bool { return !live[w.Name+"-tc1"] && !live[w.Name+"-tc2"] })
+	})
 	return use
 }
 
