@@ -91,6 +91,10 @@ func (p *parser) Line(line []byte) {
 func (p *parser) add(rec *logline.Record) {
 	switch {
 	case rec.Style == logline.Job && (rec.Exact || !p.InStream):
+		if p.InStream && p.live() && !p.Untrusted {
+			p.news.gap(p.now(), "the agent's stream has a line of a job's log, so its workers are no longer tracked")
+			p.news.Workers = []Worker{}
+		}
 		p.InStream, p.Untrusted = false, true
 	case rec.Style == logline.Agent:
 		if !bytes.Equal(rec.Stamp, p.stamp) {

@@ -220,3 +220,12 @@ func TestFailedTaskTakesTheDiskBeforeAnotherJobsKill(t *testing.T) {
 		t.Errorf("got %+v", findings)
 	}
 }
+
+func TestJobsLineInAStreamEndsWorkerTrackingWithAGap(t *testing.T) {
+	book, err := newRulebook("", nil)
+	check(t, err)
+	n := liveRun(book, takes(0, "real-1.0.0")+"[INFO] [stdout] a\n"+takes(1, "forged-1.0.0")+"[INFO] [stdout] b\n", false)
+	if len(n.Gaps) != 1 || n.Workers == nil || len(n.Workers) > 0 {
+		t.Errorf("gaps %v and workers %v, want one gap and no worker", n.Gaps, n.Workers)
+	}
+}
