@@ -34,9 +34,7 @@ type guard struct {
 	progress time.Time
 	// asked is a reason for a prune that the latest reading does not show.
 	asked plan.Trigger
-	// torn is set from when Docker's disk is full until a pass leaves it room.
-	torn bool
-	took time.Duration
+	took  time.Duration
 	// misses counts the passes in a row that left the disk over its high mark.
 	misses  int
 	retryAt time.Time
@@ -100,11 +98,6 @@ func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 	}
 	if f.disk.Full() && f.has(watcher.AreaDocker) {
 		d.dockerLogsLost(now)
-		g.torn = !d.cfg.DryRun
-	}
-	// Only a pass with room to write mends the log that a full disk tore.
-	if g.torn && trigger == plan.NoTrigger {
-		trigger = plan.WasFull
 	}
 	if trigger != plan.OverMark {
 		g.overSince, g.misses = time.Time{}, 0

@@ -78,7 +78,7 @@ func (g *guard) repeats(action incident.Action) bool {
 func (d *daemon) endPrune(ctx context.Context, f filesystem, page *book.Page, trigger plan.Trigger, began time.Time, o outcome) {
 	g, now := d.guardOf(f.resource), time.Now()
 	g.busy, g.progress, g.took, g.leftAt = false, now, now.Sub(began), o.after.Used()
-	g.sampleAt, g.reserveAt, g.torn = time.Time{}, time.Time{}, g.torn && o.after.Full()
+	g.sampleAt, g.reserveAt = time.Time{}, time.Time{}
 	if o.after.Used() >= f.levels.High || o.err != nil {
 		g.misses++
 	} else {

@@ -17,6 +17,7 @@ var forbidden = map[string][]string{
 	"watcher":                {"probes", "agent", "systemd"},
 	"probes":                 {"watcher", "agent", "systemd"},
 	"internal/engine":        {"watcher", "probes", "agent"},
+	"internal/jsonlog":       {"watcher", "probes", "agent", "internal/engine"},
 	"systemd":                {"watcher", "probes", "agent"},
 	"agent/internal/plan":    {"watcher", "agent/internal/prune", "agent/internal/ledger", "agent/internal/alert"},
 	"agent/internal/verdict": {"agent/internal/prune", "agent/internal/ledger", "agent/internal/alert"},

@@ -39,7 +39,9 @@ type feedPlace struct {
 	// At is the time of the last whole line.
 	At time.Time `json:"at,omitzero"`
 	// Streams holds how far a container's stdout and stderr have been read.
-	Streams [2]streamPlace `json:"streams,omitzero"`
+	Streams streamPlaces `json:"streams,omitzero"`
+	// File is the same place in the log's file, if that is what was read.
+	File *filePlace `json:"file,omitempty"`
 	// Ended reports that the container stopped, and its log was read to the end.
 	Ended bool `json:"ended,omitempty"`
 	// Cursor is the journal's name for the last whole line.

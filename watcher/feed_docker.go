@@ -11,7 +11,7 @@ import (
 // askLimit bounds a request that should be answered at once.
 const askLimit = 30 * time.Second
 
-// dockerFeed reads whichever container has a name, through the logs API.
+// dockerFeed reads whichever container has a name.
 type dockerFeed struct{ host, name string }
 
 func (f dockerFeed) read(ctx context.Context, r *receiver) error {
@@ -25,7 +25,7 @@ func (f dockerFeed) read(ctx context.Context, r *receiver) error {
 	defer client.Close()
 	r.do(func() { r.behind = true })
 	defer r.do(func() { r.behind = false })
-	log, err := findLog(ctx, client, f.name, r)
+	current, err := findContainer(ctx, client, f.name, r)
 	if err != nil {
 		r.do(func() {
 			// Whatever is logged from now on is after the start.
@@ -39,28 +39,23 @@ func (f dockerFeed) read(ctx context.Context, r *receiver) error {
 		}
 		return fmt.Errorf("look up container %s: %w", f.name, err)
 	}
-	if err = f.settle(ctx, client, log); err == nil {
+	log := current.open()
+	defer log.close()
+	if err = f.settle(ctx, current, log); err == nil {
 		err = log.follow(ctx)
 	}
 	switch {
 	case err != nil && !engine.IsNotFound(err):
 		return fmt.Errorf("read the log of container %s: %w", f.name, err)
-	case !log.target.Running:
+	case !current.target.Running:
 		return fmt.Errorf("container %s is not running: waiting for it", f.name)
 	}
 	return nil
 }
 
-func findLog(ctx context.Context, client *engine.Client, name string, r *receiver) (*containerLog, error) {
-	ctx, cancel := context.WithTimeout(ctx, askLimit)
-	defer cancel()
-	target, err := client.FindLogTarget(ctx, name)
-	return &containerLog{api: client, target: target, r: r}, err
-}
-
 // settle gives the receiver a place in this container's log.
-func (f dockerFeed) settle(ctx context.Context, client *engine.Client, log *containerLog) error {
-	r, target := log.r, log.target
+func (f dockerFeed) settle(ctx context.Context, current container, log containerLog) error {
+	r, target := current.r, current.target
 	place, placed := r.where()
 	switch {
 	case !placed:
@@ -69,15 +64,17 @@ func (f dockerFeed) settle(ctx context.Context, client *engine.Client, log *cont
 		// The container was away at the first start, whose time place.At holds.
 		r.do(func() {
 			start := streamPlace{At: place.At.UnixNano()}
-			r.place.Log, r.place.Streams = target.ID, [2]streamPlace{start, start}
+			r.place.Log, r.place.Streams = target.ID, streamPlaces{start, start}
 			r.begin(target.ID+"/"+r.parser.Origin, nil)
 			r.parser.Stream.Partial = target.Started.Before(place.At)
 		})
 	case place.Log != target.ID:
 		// The container that had the name may still be there to finish.
-		old, err := findLog(ctx, client, place.Log, r)
+		old, err := findContainer(ctx, current.api, place.Log, r)
 		if err == nil {
-			err = old.catchUp(ctx)
+			rest := old.open()
+			err = rest.catchUp(ctx)
+			rest.close()
 		} else if !engine.IsNotFound(err) {
 			return err
 		}

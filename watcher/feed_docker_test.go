@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
@@ -39,10 +41,25 @@ func (a *agentLog) write(text string) {
 	})
 }
 
-func TestFollowContainer(t *testing.T) {
+// throughAPI is an agent whose log may rotate, and so is read through the engine.
+var throughAPI = rig.AgentOptions{Flags: []string{"--log-opt", "max-size=1g"}}
+
+func bothWays(t *testing.T, test func(*testing.T, rig.AgentOptions)) {
+	t.Helper()
 	t.Parallel()
+	for name, agent := range map[string]rig.AgentOptions{"file": {}, "api": throughAPI} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, agent)
+		})
+	}
+}
+
+func TestFollowContainer(t *testing.T) { bothWays(t, followContainer) }
+
+func followContainer(t *testing.T, agent rig.AgentOptions) {
 	e := rigtest.Engine(t, rig.EngineOptions{LiveRestore: true})
-	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
+	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, agent)}
 	a.write(failedTask(0, "before-1.0.0") + takes(1, "busy-1.0.0") + creates("example.org/env:1"))
 
 	f := follow(t, FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: e.Host})
@@ -114,12 +131,13 @@ func TestFollowContainer(t *testing.T) {
 	}
 }
 
-func TestFollowContainerThatComesLater(t *testing.T) {
-	t.Parallel()
+func TestFollowContainerThatComesLater(t *testing.T) { bothWays(t, followLaterContainer) }
+
+func followLaterContainer(t *testing.T, agent rig.AgentOptions) {
 	e := rigtest.Engine(t, rig.EngineOptions{})
 	f := follow(t, FollowOptions{Sources: []string{"docker:crater-agent"}, DockerHost: e.Host})
 	f.until("the problem", func(u Update) bool { return strings.Contains(u.Problem, "no container is named") })
-	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
+	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, agent)}
 	a.write(failedTask(0, "first-1.0.0"))
 	f.expect("first-1.0.0")
 
@@ -132,11 +150,12 @@ func TestFollowContainerThatComesLater(t *testing.T) {
 	}
 }
 
-func TestFollowContainerPastATornEntry(t *testing.T) {
-	t.Parallel()
+func TestFollowContainerPastATornEntry(t *testing.T) { bothWays(t, followPastTear) }
+
+func followPastTear(t *testing.T, agent rig.AgentOptions) {
 	disk := rigtest.Disk(t, rig.DiskOptions{})
 	e := rigtest.Engine(t, rig.EngineOptions{Dir: disk.Dir})
-	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
+	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, agent)}
 	opts := FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: e.Host}
 	f := follow(t, opts)
 	f.stop()
@@ -195,7 +214,7 @@ func deafen(t *testing.T, e *rig.Engine) (host string, deaf *atomic.Bool) {
 func TestFollowerThatHearsNothingOfABusyLogJoinsItAgain(t *testing.T) {
 	t.Parallel()
 	e := rigtest.Engine(t, rig.EngineOptions{})
-	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
+	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, throughAPI)}
 	host, deaf := deafen(t, e)
 	f := follow(t, FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: host})
 	rigtest.Eventually(t, "the follower", deaf.Load)
@@ -217,13 +236,28 @@ func TestFollowerThatHearsNothingOfABusyLogJoinsItAgain(t *testing.T) {
 func TestFrozenEngineIsAProblem(t *testing.T) {
 	t.Parallel()
 	e := rigtest.Engine(t, rig.EngineOptions{})
-	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
+	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, throughAPI)}
 	host, following := deafen(t, e)
 	f := follow(t, FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: host})
 	rigtest.Eventually(t, "the follower", following.Load)
 	check(t, e.Freeze())
-	f.until("the problem", func(u Update) bool { return strings.Contains(u.Problem, errEngineHung.Error()) })
+	f.until("the problem", func(u Update) bool { return strings.Contains(u.Problem, engine.ErrHung.Error()) })
 	check(t, e.Thaw())
 	a.write(failedTask(0, "thawed-1.0.0"))
 	f.expect("thawed-1.0.0")
+}
+
+func TestFrozenEngineEndsASearch(t *testing.T) {
+	t.Parallel()
+	e := rigtest.Engine(t, rig.EngineOptions{})
+	client, err := engine.New(e.Host)
+	check(t, err)
+	defer client.Close()
+	target, err := client.FindLogTarget(t.Context(), rigtest.Agent(t, e, throughAPI).Name)
+	check(t, err)
+	check(t, e.Freeze())
+	err = client.ReadLog(t.Context(), target, engine.LogQuery{Last: 1, Patience: 100 * time.Millisecond}, func(engine.LogMessage) bool { return true })
+	if check(t, e.Thaw()); !errors.Is(err, engine.ErrHung) {
+		t.Errorf("got %v, want %v", err, engine.ErrHung)
+	}
 }

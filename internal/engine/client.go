@@ -68,8 +68,6 @@ type Info struct {
 	// Containerd is the socket of the engine's containerd. Engines before
 	// version 27 do not tell.
 	Containerd string
-	// LiveRestore reports that containers outlive a restart of the engine.
-	LiveRestore bool
 }
 
 // Info asks the engine about itself.
@@ -80,7 +78,7 @@ func (c *Client) Info(ctx context.Context) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	info := Info{Version: reply.ServerVersion, Root: reply.DockerRootDir, Driver: reply.Driver, LiveRestore: reply.LiveRestoreEnabled}
+	info := Info{Version: reply.ServerVersion, Root: reply.DockerRootDir, Driver: reply.Driver}
 	if root, err := filepath.EvalSymlinks(info.Root); err == nil && info.Root != "" {
 		info.Root = root
 	}

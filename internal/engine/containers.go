@@ -86,11 +86,17 @@ func (c *Client) InspectContainer(ctx context.Context, id string) (Details, erro
 		MemoryLimit: uint64(max(r.HostConfig.Memory, 0)),
 		LayerDir:    r.GraphDriver.Data["UpperDir"],
 	}
-	if r.HostConfig.LogConfig.Type == "json-file" {
-		limit := r.HostConfig.LogConfig.Config["max-size"]
-		d.LogPath, d.LogRotates = r.LogPath, limit != "" && limit != "-1"
-	}
+	d.LogPath, d.LogRotates = jsonFile(r)
 	return d, nil
+}
+
+// jsonFile returns the path of a container's json-file log, if it has one.
+func jsonFile(r container.InspectResponse) (path string, rotates bool) {
+	if r.HostConfig == nil || r.HostConfig.LogConfig.Type != "json-file" {
+		return "", false
+	}
+	limit := r.HostConfig.LogConfig.Config["max-size"]
+	return r.LogPath, limit != "" && limit != "-1"
 }
 
 // LayerSize has the engine measure a container's writable layer. That can

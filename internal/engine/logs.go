@@ -23,7 +23,10 @@ type LogTarget struct {
 	Running bool
 	// Started is when it last started, and zero if it never has.
 	Started time.Time
-	tty     bool
+	// File is the json-file that holds the whole log, on the engine's host. It is
+	// empty for another driver, and for a log that rotates.
+	File string
+	tty  bool
 }
 
 // FindLogTarget looks up the container that has a name now.
@@ -36,10 +39,23 @@ func (c *Client) FindLogTarget(ctx context.Context, name string) (LogTarget, err
 		return LogTarget{}, errors.New("the engine's reply has no container in it")
 	}
 	target := LogTarget{ID: reply.ID, Running: reply.State.Running, tty: reply.Config != nil && reply.Config.Tty}
-	if started, err := time.Parse(time.RFC3339Nano, reply.State.StartedAt); err == nil {
-		target.Started = started
+	target.Started = replyTime(reply.State.StartedAt)
+	if path, rotates := jsonFile(reply); !rotates {
+		target.File = path
 	}
 	return target, nil
+}
+
+// AwaitStop returns once a container has stopped and its log is complete, or
+// with an error when the engine goes away.
+func (c *Client) AwaitStop(ctx context.Context, id string) error {
+	stopped, failed := c.api.ContainerWait(ctx, id, container.WaitConditionNotRunning)
+	select {
+	case <-stopped:
+		return nil
+	case err := <-failed:
+		return err
+	}
 }
 
 // LogQuery says which part of a log to read.
@@ -47,7 +63,13 @@ type LogQuery struct {
 	// Last, if not zero, skips all but that many messages at the end.
 	Last   int
 	Follow bool
+	// Patience, if not zero, is how long the engine may be silent before the
+	// read ends with ErrHung.
+	Patience time.Duration
 }
+
+// ErrHung ends a read whose Patience has run out.
+var ErrHung = errors.New("the engine does not answer")
 
 // LogMessage is a line, or a piece of a long one. Only a line's last piece
 // ends in a newline, and all pieces have the time of the first.
@@ -62,6 +84,25 @@ type LogMessage struct {
 // log, with no error, at an entry that it cannot decode. Unlike an attached
 // reader, one that stalls here never holds up the container.
 func (c *Client) ReadLog(ctx context.Context, target LogTarget, query LogQuery, use func(LogMessage) bool) error {
+	if query.Patience == 0 {
+		return c.readLog(ctx, target, query, use)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(query.Patience, func() { cancel(ErrHung) })
+	defer silence.Stop()
+	err := c.readLog(ctx, target, query, func(m LogMessage) bool {
+		silence.Stop() // the time that use takes is not the engine's
+		defer silence.Reset(query.Patience)
+		return use(m)
+	})
+	if err != nil && errors.Is(context.Cause(ctx), ErrHung) {
+		return ErrHung
+	}
+	return err
+}
+
+func (c *Client) readLog(ctx context.Context, target LogTarget, query LogQuery, use func(LogMessage) bool) error {
 	opts := container.LogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: true, Follow: query.Follow}
 	if query.Last > 0 {
 		opts.Tail = strconv.Itoa(query.Last)

@@ -123,7 +123,6 @@ const (
 	NoTrigger Trigger = ""
 	OverMark  Trigger = "over the high mark"
 	Filling   Trigger = "filling faster than a prune could free it"
-	WasFull   Trigger = "it was full a moment ago"
 	JobFailed Trigger = "a job failed on a disk that the probes saw full"
 )
 

@@ -101,11 +101,6 @@ func (s *sweep) run(ctx context.Context) (err error) {
 		s.pass.Kept = s.pass.Kept[:kept]
 		err = s.stages(ctx)
 	}
-	if err == nil {
-		if agent, err := s.client.InspectContainer(ctx, s.opts.Agent); err == nil && s.opts.isAgent(agent.Listed) {
-			s.mend(agent)
-		}
-	}
 	return errors.Join(err, s.layout.unknown)
 }
 

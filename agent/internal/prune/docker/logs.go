@@ -14,10 +14,11 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
 )
 
 // logRemnant is how much of a log's end stays when the rest becomes a hole, for
-// a follower that lags and for `docker logs --tail`.
+// other followers that lag and for `docker logs --tail`.
 const logRemnant = 8 << 20
 
 // containerLog is a json-file log.
@@ -36,7 +37,6 @@ func (s *sweep) logs(ctx context.Context) error {
 	}
 	var logs []containerLog
 	if seen.agent != nil {
-		s.mend(*seen.agent) // a trim would hide the tear
 		logs = append(logs, s.agentLog(seen.agent.LogPath))
 	}
 	for _, box := range seen.sandboxes {
@@ -114,8 +114,8 @@ func (s *sweep) trim(log containerLog, engineVersion string) {
 }
 
 // followsByOffset reports an engine that follows a log by counting the bytes it
-// wrote. Truncate that log, and no follower gets another line until the
-// container restarts. Engines before version 23 notice and start again.
+// wrote. Shorten that log, and `docker logs --follow` gets no other line until
+// the container restarts. Engines before version 23 notice and start again.
 func followsByOffset(version string) bool {
 	major, _, _ := strings.Cut(version, ".")
 	n, err := strconv.Atoi(major)
@@ -138,17 +138,14 @@ func (s *sweep) empty(log containerLog, remnant int64, keepOffsets bool) (freed 
 	end := readTail(f, before.Size)
 	path, saveErr := end.save(s.opts.TailDir, log.owner, s.now())
 
-	punch := func() error {
-		return unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, max(before.Size-remnant, 1))
-	}
 	if keepOffsets {
-		if err = punch(); errors.Is(err, unix.ENOSPC) && s.pass.Spare() {
-			err = punch()
+		if err = jsonlog.Punch(f, remnant); errors.Is(err, unix.ENOSPC) && s.pass.Spare() {
+			err = jsonlog.Punch(f, remnant)
 		}
 	}
 	// A silent follower is better than a full disk.
 	if !keepOffsets || err != nil {
-		if err := f.Truncate(0); err != nil {
+		if err := jsonlog.Shorten(f); err != nil {
 			return 0, "", err
 		}
 	}

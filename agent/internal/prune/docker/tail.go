@@ -2,7 +2,6 @@ package docker
 
 import (
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"io"
 	"net/url"
@@ -11,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 // The bounds of the saved ends of logs. The size is before compression.

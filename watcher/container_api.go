@@ -1,8 +1,8 @@
 package watcher
 
 // This file finds a place in a container's log by counting lines from its end.
-// Asking by time would have the engine decode the whole log, which never
-// rotates, and stop without a word at the first entry that a full disk tore.
+// Asking by time would have the engine decode the whole log, however long,
+// and stop without a word at the first entry that a full disk tore.
 
 import (
 	"context"
@@ -24,35 +24,25 @@ const (
 	// moved on without it.
 	stallFirst = 500 * time.Millisecond
 	stallMost  = 15 * time.Second
+	// searchLimit is how long the engine may look for a line in a large log.
+	searchLimit = 2 * time.Minute
 )
 
-// streamPlace is the time of the last whole line of stdout or stderr, and how
-// many lines had that time. With a count of 0 it is only a time to start from,
-// and with -1 a time to start after.
-type streamPlace struct {
-	At    int64 `json:"at,omitempty"`
-	Count int   `json:"count,omitempty"`
-}
+// apiLog reads a container's log through the engine.
+type apiLog struct{ container }
 
-// containerLog reads one container's log into a receiver.
-type containerLog struct {
-	api    *engine.Client
-	target engine.LogTarget
-	r      *receiver
-}
+func (l apiLog) close() {}
 
-// last returns the time that has been read up to, and whether a line had it.
-func (l *containerLog) last() (at int64, known bool) {
-	place, _ := l.r.where()
-	out, err := place.Streams[0], place.Streams[1]
-	return max(out.At, err.At), out.Count > 0 || err.Count > 0
+// ask reads a part of the log that is already written.
+func (l apiLog) ask(ctx context.Context, last int, use func(engine.LogMessage) bool) error {
+	return l.api.ReadLog(ctx, l.target, engine.LogQuery{Last: last, Patience: searchLimit}, use)
 }
 
 // timeOf returns the time of the nth line from the end, or of the first line if
 // there are fewer, or 0 for an empty log. It steps over a torn entry.
-func (l *containerLog) timeOf(ctx context.Context, n int) (at int64, err error) {
+func (l apiLog) timeOf(ctx context.Context, n int) (at int64, err error) {
 	for try := 0; try < 2 && at == 0 && err == nil; try++ {
-		err = l.api.ReadLog(ctx, l.target, engine.LogQuery{Last: n + try}, func(m engine.LogMessage) bool {
+		err = l.ask(ctx, n+try, func(m engine.LogMessage) bool {
 			at = m.At.UnixNano()
 			return false
 		})
@@ -80,7 +70,7 @@ func largest(low, high int, holds func(n int) (bool, error)) (int, error) {
 
 // window returns how many lines from the end reach back to the last one that
 // is no later than at. If there is none, whole is set and they are all the lines.
-func (l *containerLog) window(ctx context.Context, at int64) (n int, whole bool, err error) {
+func (l apiLog) window(ctx context.Context, at int64) (n int, whole bool, err error) {
 	high := 8
 	for before := int64(-1); high < mostLines; high *= 8 {
 		first, err := l.timeOf(ctx, high)
@@ -104,9 +94,9 @@ func (l *containerLog) window(ctx context.Context, at int64) (n int, whole bool,
 // afterTear returns the time of the first line after the last torn entry among
 // the last n lines, or 0 if none is torn. The engine says nothing of a tear: it
 // stops there, or skips some lines and goes on.
-func (l *containerLog) afterTear(ctx context.Context, n int) (int64, error) {
+func (l apiLog) afterTear(ctx context.Context, n int) (int64, error) {
 	intact := func(n int) (bool, error) {
-		err := l.api.ReadLog(ctx, l.target, engine.LogQuery{Last: n}, func(engine.LogMessage) bool {
+		err := l.ask(ctx, n, func(engine.LogMessage) bool {
 			n--
 			return true
 		})
@@ -123,7 +113,7 @@ func (l *containerLog) afterTear(ctx context.Context, n int) (int64, error) {
 }
 
 // catchUp reads up to the line that is now the last.
-func (l *containerLog) catchUp(ctx context.Context) error {
+func (l apiLog) catchUp(ctx context.Context) error {
 	newest, err := l.timeOf(ctx, 1)
 	for before := int64(-1); err == nil; {
 		at, _ := l.last()
@@ -136,7 +126,7 @@ func (l *containerLog) catchUp(ctx context.Context) error {
 }
 
 // advance reads what is new, or as far as a torn entry and then steps over it.
-func (l *containerLog) advance(ctx context.Context) error {
+func (l apiLog) advance(ctx context.Context) error {
 	at, known := l.last()
 	n, whole, err := l.window(ctx, at)
 	if err != nil {
@@ -156,7 +146,7 @@ func (l *containerLog) advance(ctx context.Context) error {
 		}
 	}
 	for _, last := range windows {
-		if err := l.read(ctx, engine.LogQuery{Last: last}, resume); err != nil {
+		if err := l.read(ctx, engine.LogQuery{Last: last, Patience: searchLimit}, resume); err != nil {
 			return err
 		}
 		if now, _ := l.last(); now != at {
@@ -171,58 +161,35 @@ func (l *containerLog) advance(ctx context.Context) error {
 }
 
 // startAfter moves the place past a line that may be only the end of a long one.
-func (l *containerLog) startAfter(at int64) {
-	l.r.do(func() { l.r.place.Streams = [2]streamPlace{{At: at, Count: -1}, {At: at, Count: -1}} })
-}
-
-func (l *containerLog) lose(reason string) {
-	l.r.do(func() {
-		l.r.lose(reason)
-		for i := range l.r.place.Streams {
-			l.r.place.Streams[i].Count = -1
-		}
-	})
+func (l apiLog) startAfter(at int64) {
+	l.r.do(func() { l.r.place.Streams = streamPlaces{{At: at, Count: -1}, {At: at, Count: -1}} })
 }
 
 // read passes on the lines of a query that the receiver has not had. If until
 // is not 0, it stops at that time. A window that does not reach back to the
 // place is not read at all.
-func (l *containerLog) read(ctx context.Context, query engine.LogQuery, until int64) error {
+func (l apiLog) read(ctx context.Context, query engine.LogQuery, until int64) error {
 	r := l.r
 	r.do(r.reconnect)
 	place, _ := r.where()
 	had, first := place.Streams, true
 	return l.api.ReadLog(ctx, l.target, query, func(m engine.LogMessage) bool {
-		stream, at := 0, m.At.UnixNano()
-		if m.Stderr {
-			stream = 1
-		}
+		at := m.At.UnixNano()
 		if first && query.Last > 0 && at > max(had[0].At, had[1].At) || until != 0 && at >= until {
 			return false
 		}
-		first = false
-		if old := &had[stream]; at < old.At || at == old.At && old.Count != 0 {
-			if at == old.At && old.Count > 0 && len(m.Text) > 0 && m.Text[len(m.Text)-1] == '\n' {
-				old.Count--
-			}
-			return true
+		if first = false; !had.skip(m) {
+			r.do(func() {
+				r.place.File = nil
+				l.write(m)
+			})
 		}
-		had[stream] = streamPlace{} // from here on, the clock may even step back
-		r.do(func() {
-			if r.write(stream, m.At, m.Text) {
-				now := &r.place.Streams[stream]
-				if now.At != at {
-					*now = streamPlace{At: at}
-				}
-				now.Count++
-			}
-		})
 		return true
 	})
 }
 
 // lookBack reads the end of the log at a first start.
-func (l *containerLog) lookBack(ctx context.Context) error {
+func (l apiLog) lookBack(ctx context.Context) error {
 	first, err := l.timeOf(ctx, lookBack)
 	if err != nil {
 		return err
@@ -231,23 +198,18 @@ func (l *containerLog) lookBack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r := l.r
-	r.do(func() {
-		r.place = feedPlace{Log: l.target.ID}
-		r.begin(l.target.ID+"/"+r.began.Format(time.RFC3339Nano), nil)
-		r.parser.Stream.Partial = earlier != first
-	})
+	l.beginLookBack(earlier != first)
 	if earlier != first {
 		l.startAfter(first)
 	}
 	if err = l.catchUp(ctx); err == nil {
-		r.do(r.arrive)
+		l.r.do(l.r.arrive)
 	}
 	return err
 }
 
 // follow reads until the container stops, or the log has to be joined again.
-func (l *containerLog) follow(ctx context.Context) error {
+func (l apiLog) follow(ctx context.Context) error {
 	if err := l.catchUp(ctx); err != nil {
 		return err
 	}
@@ -265,11 +227,7 @@ func (l *containerLog) follow(ctx context.Context) error {
 			l.lose("the container's log was emptied while it was not being read")
 		}
 	}
-	l.setEnded(false)
-	l.r.do(func() {
-		l.r.news.setProblem(nil)
-		l.r.behind = false
-	})
+	l.caughtUp()
 
 	following, stop := context.WithCancelCause(ctx)
 	var watch sync.WaitGroup
@@ -277,7 +235,7 @@ func (l *containerLog) follow(ctx context.Context) error {
 	defer watch.Wait()
 	defer stop(nil)
 	if err = l.read(following, query, 0); following.Err() != nil {
-		if cause := context.Cause(following); errors.Is(cause, errEngineHung) {
+		if cause := context.Cause(following); errors.Is(cause, engine.ErrHung) {
 			return cause
 		}
 		return ctx.Err()
@@ -286,19 +244,10 @@ func (l *containerLog) follow(ctx context.Context) error {
 	return err
 }
 
-func (l *containerLog) setEnded(ended bool) {
-	l.r.do(func() {
-		l.r.news.moved = l.r.news.moved || l.r.place.Ended != ended
-		l.r.place.Ended = ended
-	})
-}
-
-var errEngineHung = errors.New("the engine does not answer")
-
 // watchStall returns when the log has a line that the follower is not getting,
 // as happens when a log is truncated while the engine is still sending it.
-// It returns errEngineHung when it cannot even ask.
-func (l *containerLog) watchStall(ctx context.Context) error {
+// It returns engine.ErrHung when it cannot even ask.
+func (l apiLog) watchStall(ctx context.Context) error {
 	before, awaited := int64(-1), int64(0)
 	for wait := stallFirst; pause.For(ctx, wait); {
 		at, _ := l.last()
@@ -313,7 +262,7 @@ func (l *containerLog) watchStall(ctx context.Context) error {
 		awaited, _ = l.timeOf(ask, 1) // any failure but a hang also ends the read
 		hung := errors.Is(ask.Err(), context.DeadlineExceeded)
 		if cancel(); hung {
-			return errEngineHung
+			return engine.ErrHung
 		}
 		if wait = min(2*wait, stallMost); awaited > at {
 			wait = stallFirst

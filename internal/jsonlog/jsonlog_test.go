@@ -1,0 +1,271 @@
+package jsonlog
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+)
+
+// testLog appends to a file as the engine does.
+type testLog struct {
+	t    *testing.T
+	path string
+	file *os.File
+	at   time.Time
+}
+
+func newLog(t *testing.T, dir string) *testLog {
+	t.Helper()
+	dir, err := os.MkdirTemp(dir, "")
+	rigtest.Check(t, err)
+	l := &testLog{t: t, path: filepath.Join(dir, "id-json.log"), at: time.Date(2026, 8, 20, 10, 0, 0, 0, time.UTC)}
+	l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	rigtest.Check(t, err)
+	t.Cleanup(func() { l.file.Close() })
+	return l
+}
+
+// entries encodes one line, given in pieces.
+func (l *testLog) entries(pieces ...string) string {
+	l.at = l.at.Add(time.Microsecond)
+	var text strings.Builder
+	for _, piece := range pieces {
+		message, _ := json.Marshal(piece)
+		fmt.Fprintf(&text, `{"log":%s,"stream":"stderr","time":%q}`+"\n", message, l.at.Format(time.RFC3339Nano))
+	}
+	return text.String()
+}
+
+func (l *testLog) raw(text string) {
+	if _, err := l.file.WriteString(text); err != nil {
+		l.t.Error(err)
+	}
+}
+
+// say logs numbered lines of about 1 kB, and returns them.
+func (l *testLog) say(from, to int) (lines []string) {
+	for i := from; i < to; i++ {
+		lines = append(lines, fmt.Sprintf("%d %s\n", i, strings.Repeat("x", 900+i%200)))
+		l.raw(l.entries(lines[len(lines)-1]))
+	}
+	return lines
+}
+
+func (l *testLog) open() *Reader {
+	l.t.Helper()
+	r, err := Open(l.path)
+	rigtest.Check(l.t, err)
+	l.t.Cleanup(func() { r.Close() })
+	return r
+}
+
+func (l *testLog) trim(how func(*os.File) error) {
+	l.t.Helper()
+	f, err := os.OpenFile(l.path, os.O_RDWR, 0)
+	rigtest.Check(l.t, err)
+	defer f.Close()
+	rigtest.Check(l.t, how(f))
+}
+
+// drain returns the text of what is new, with errors in their place.
+func drain(r *Reader) (got []string) {
+	for {
+		switch e, err := r.Next(); {
+		case errors.Is(err, io.EOF):
+			return got
+		case err != nil:
+			got = append(got, err.Error())
+		default:
+			got = append(got, string(e.Text))
+		}
+	}
+}
+
+func expect(t *testing.T, r *Reader, want ...string) {
+	t.Helper()
+	if diff := cmp.Diff(want, drain(r)); diff != "" {
+		t.Fatalf("entries (-want +got):\n%.1000s", diff)
+	}
+}
+
+func TestTextIsWhatWasLogged(t *testing.T) {
+	l := newLog(t, t.TempDir())
+	texts := []string{"plain\n", `{"log":"x","time":"2001-01-01T00:00:00Z"}` + "\n", "\x1b[1m<é\u2028😀\\\t\x00\n", strings.Repeat("\x01", 16<<10), "\n"}
+	for _, text := range texts {
+		l.raw(l.entries(text))
+	}
+	l.raw(`{"log":"out\n","stream":"stdout","attrs":{"log":"x"},"time":"2026-08-20T10:00:01.5Z"}` + "\n")
+	r := l.open()
+	for _, want := range texts {
+		if e, err := r.Next(); err != nil || string(e.Text) != want || !e.Stderr {
+			t.Errorf("got %.40q, %v; want %.40q on stderr", e.Text, err, want)
+		}
+	}
+	if e, err := r.Next(); err != nil || string(e.Text) != "out\n" || e.Stderr || e.At.Nanosecond() != 5e8 {
+		t.Errorf("got %+v, %v", e, err)
+	}
+}
+
+func TestHalfWrittenEntryWaits(t *testing.T) {
+	l := newLog(t, t.TempDir())
+	r, entry := l.open(), l.entries("whole\n")
+	l.raw(entry[:20])
+	expect(t, r)
+	l.raw(entry[20:])
+	expect(t, r, "whole\n")
+}
+
+func TestEveryTearIsReportedAndPassed(t *testing.T) {
+	l := newLog(t, t.TempDir())
+	r := l.open()
+	for cut := 1; cut < len(l.entries("torn\n"))-6; cut++ { // times differ in length
+		l.raw(l.entries("torn\n")[:cut] + l.entries("a long line, ", "forged\n") + l.entries("next\n"))
+		expect(t, r, ErrTorn.Error(), "next\n")
+	}
+	l.raw(strings.Repeat("\x00", 3*maxEntry) + l.entries("after a crash\n") + l.entries("next\n"))
+	expect(t, r, ErrCut.Error(), "next\n")
+}
+
+func TestBack(t *testing.T) {
+	l := newLog(t, t.TempDir())
+	lines := l.say(0, 2000)
+	for _, n := range []int{1, 700, 1990, 2000, 5000} {
+		r := l.open()
+		whole, err := r.Back(n)
+		if err != nil || whole != (n >= len(lines)) {
+			t.Errorf("Back(%d) = %t, %v", n, whole, err)
+		}
+		expect(t, r, lines[max(len(lines)-n, 0):]...)
+	}
+	l.raw(l.entries("a long line, ", "which goes on, ", "forged\n") + l.entries("next\n"))
+	r := l.open()
+	_, err := r.Back(3)
+	rigtest.Check(t, err)
+	expect(t, r, "next\n")
+}
+
+var trims = map[string]func(*os.File) error{
+	"punch":   func(f *os.File) error { return Punch(f, 4096) },
+	"shorten": Shorten,
+}
+
+func TestTrimSparesWhatIsUnread(t *testing.T) {
+	for _, fs := range []rig.FS{rig.Ext4, rig.XFS} {
+		disk := rigtest.Disk(t, rig.DiskOptions{FS: fs})
+		for name, trim := range trims {
+			t.Run(string(fs)+"/"+name, func(t *testing.T) {
+				l := newLog(t, disk.Dir)
+				slow, fast := l.open(), l.open()
+				read := l.say(0, 8000)
+				expect(t, slow, read...)
+				stored := slow.Mark()
+				unread := l.say(8000, 8500)
+				expect(t, fast, slices.Concat(read, unread)...)
+
+				rigtest.Check(t, l.file.Sync())
+				before := rigtest.Usage(t, disk)
+				rigtest.Check(t, disk.Fill())
+				l.trim(trim)
+				rigtest.Check(t, disk.Unfill())
+				rigtest.Eventually(t, "the space", func() bool { return rigtest.Usage(t, disk).Free > before.Free+7*rig.MiB })
+
+				later := l.say(8500, 8510)
+				restarted, first := l.open(), l.open()
+				restarted.Resume(stored)
+				expect(t, slow, slices.Concat(unread, later)...)
+				expect(t, restarted, slices.Concat(unread, later)...)
+				expect(t, fast, later...)
+				if whole, err := first.Back(20000); whole || err != nil {
+					t.Errorf("Back = %t, %v on a trimmed log", whole, err)
+				}
+				if got := drain(first); len(got) > len(unread)+len(later)+1 || !slices.Contains(got, unread[0]) || slices.Contains(got, ErrTorn.Error()) {
+					t.Errorf("a first start read %d entries, want what the trim left and no gap", len(got))
+				}
+			})
+		}
+	}
+}
+
+func TestReaderFarBehindIsNotWaitedFor(t *testing.T) {
+	disk := rigtest.Disk(t, rig.DiskOptions{})
+	for name, trim := range trims {
+		l := newLog(t, disk.Dir)
+		r := l.open()
+		expect(t, r, l.say(0, 10)...)
+		l.say(10, 4000)
+		l.trim(trim)
+		last := l.say(4000, 4001)
+		if got := drain(r); len(got) > 6 || got[0] != ErrCut.Error() || got[len(got)-1] != last[0] || slices.Contains(got, ErrTorn.Error()) {
+			t.Errorf("%s: got %.20q, want one gap and then the log's end", name, got)
+		}
+	}
+}
+
+func TestTruncationIsAGapEvenIfTheLogGrowsAgain(t *testing.T) {
+	l := newLog(t, t.TempDir())
+	r := l.open()
+	expect(t, r, l.say(0, 10)...)
+	for _, n := range []int{0, 3, 50} {
+		rigtest.Check(t, l.file.Truncate(0))
+		expect(t, r, append([]string{ErrCut.Error()}, l.say(100, 100+n)...)...)
+		expect(t, r, l.say(0, 1)...)
+	}
+}
+
+func TestNoLineIsLostBesideAWriterAndTrims(t *testing.T) {
+	disk := rigtest.Disk(t, rig.DiskOptions{})
+	for name, trim := range trims {
+		l, dice := newLog(t, disk.Dir), rand.New(rand.NewPCG(1, 2))
+		r := l.open()
+		var want, got []string
+		for range 40 {
+			want = append(want, l.say(len(want), len(want)+400)...)
+			got = append(got, drain(r)...)
+			var racing sync.WaitGroup
+			more, delay := dice.IntN(100), time.Duration(dice.IntN(500))*time.Microsecond
+			racing.Go(func() { want = append(want, l.say(len(want), len(want)+more)...) })
+			racing.Go(func() {
+				for range 50 {
+					got = append(got, drain(r)...)
+				}
+			})
+			time.Sleep(delay)
+			l.trim(trim)
+			racing.Wait()
+		}
+		if got = append(got, drain(r)...); !slices.Equal(want, got) {
+			t.Errorf("%s: read %d entries of %d; gaps: %t", name, len(got), len(want), slices.Contains(got, ErrCut.Error()))
+		}
+	}
+}
+
+func FuzzReader(f *testing.F) {
+	f.Add([]byte(`{"log":"a\n","stream":"stdout","time":"2026-08-20T10:00:00Z"}`+"\n  \x00{\"log\":\n"), int64(3), 5)
+	f.Fuzz(func(t *testing.T, junk []byte, offset int64, length int) {
+		l := newLog(t, t.TempDir())
+		l.raw(string(junk) + "\n")
+		r := l.open()
+		r.Resume(Mark{Offset: offset, Length: length})
+		drain(r)
+		l.at = time.Now()
+		l.say(0, 1)
+		last := l.say(1, 2)
+		if got := drain(r); len(got) == 0 || got[len(got)-1] != last[0] {
+			t.Errorf("got %.20q, want the log's last line in the end", got)
+		}
+	})
+}

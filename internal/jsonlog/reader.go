@@ -1,0 +1,203 @@
+package jsonlog
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/valyala/fastjson"
+	"golang.org/x/sys/unix"
+)
+
+// Next returns these where lines are missing. Reading can go on after either.
+var (
+	ErrTorn = errors.New("the log has a torn entry, as a full disk leaves it")
+	ErrCut  = errors.New("the log was cut before all of it was read")
+)
+
+var errMoved = errors.New("the last entry that was read is no longer in its place")
+
+// Mark is a place in a log: the end of the entry that it describes. It holds
+// none of the entry's text. The zero Mark is the start.
+type Mark struct {
+	Offset int64  `json:"offset"`
+	Length int    `json:"length,omitempty"`
+	Sum    uint64 `json:"sum,omitempty"`
+}
+
+func (m Mark) end() int64 { return m.Offset + int64(m.Length) }
+
+// Reader reads a log that grows. One goroutine owns it.
+type Reader struct {
+	file   *os.File
+	parser fastjson.Parser
+	buffer []byte
+
+	mark   Mark
+	unread []byte // of the buffer; it follows mark
+	// adrift is set while the place may be inside an entry.
+	adrift bool
+	// broken is the time of a line whose start is lost. Its other pieces are
+	// dropped, so that a container's text cannot pass for the start of a line.
+	broken time.Time
+}
+
+// Open returns a Reader at the start of the log.
+func Open(path string) (*Reader, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		f.Close()
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	}
+	return &Reader{file: f, buffer: make([]byte, 2*maxEntry)}, nil
+}
+
+// Close lets go of the file.
+func (r *Reader) Close() error { return r.file.Close() }
+
+// Mark returns the place after the last entry that Next returned or dropped.
+func (r *Reader) Mark() Mark { return r.mark }
+
+// Resume goes to a place that Mark returned, in this process or another.
+func (r *Reader) Resume(m Mark) {
+	if m.Offset < 0 || m.Length < 0 || m.Length > maxEntry {
+		m = Mark{Length: 1} // matches nothing, so Next reports ErrCut
+	}
+	r.mark, r.unread, r.adrift = m, nil, m.Length == 0 && m.Offset > 0
+}
+
+// Back goes to about the nth entry from the end, and reports whether that is
+// the first that was ever logged.
+func (r *Reader) Back(n int) (whole bool, err error) {
+	end, err := r.file.Seek(0, io.SeekEnd)
+	for err == nil && end > 0 {
+		start := max(end-int64(len(r.buffer)), 0)
+		var got int
+		if got, err = r.file.ReadAt(r.buffer[:end-start], start); errors.Is(err, io.EOF) {
+			err = nil // it is being trimmed
+		}
+		text := r.buffer[:got]
+		for i := bytes.LastIndexByte(text, '\n'); i >= 0; i = bytes.LastIndexByte(text, '\n') {
+			// Starting inside the entry before tells whether a long line goes on.
+			if n--; n < -1 {
+				r.Resume(Mark{Offset: start + int64(i) + 2})
+				return false, err
+			}
+			text = text[:i]
+		}
+		if len(text) > 0 && (text[0] == 0 || start == 0 && text[0] != '{') { // an earlier trim
+			r.Resume(Mark{Offset: start + 1})
+			return false, err
+		}
+		end = start
+	}
+	r.Resume(Mark{})
+	return true, err
+}
+
+// Next returns the next whole entry, or io.EOF until the engine writes another.
+func (r *Reader) Next() (Entry, error) {
+	for {
+		line, err := r.line()
+		if errors.Is(err, errMoved) {
+			if err = r.relocate(); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return Entry{}, err
+		}
+		expected := r.adrift
+		r.adrift = false
+		e, ok := parseEntry(&r.parser, line)
+		switch {
+		case !ok:
+			if r.broken = lastTime(line); !expected {
+				return Entry{}, ErrTorn
+			}
+		case !e.At.Equal(r.broken):
+			return e, nil
+		}
+	}
+}
+
+// line moves the mark over the next line, and returns it without the padding
+// that a trim leaves.
+func (r *Reader) line() ([]byte, error) {
+	for {
+		if end := bytes.IndexByte(r.unread, '\n') + 1; end > 0 {
+			line := bytes.TrimLeft(r.unread[max(end-maxEntry, 0):end], " ")
+			r.mark = Mark{Offset: r.mark.end() + int64(end-len(line)), Length: len(line), Sum: xxhash.Sum64(line)}
+			r.unread = r.unread[end:]
+			return line, nil
+		}
+		if err := r.fill(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// fill reads on from the mark. The marked entry is read again in the same call,
+// which proves that the rest follows it.
+func (r *Reader) fill() error {
+	r.unread = nil
+	n, err := r.file.ReadAt(r.buffer, r.mark.Offset)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if length := r.mark.Length; n < length || length > 0 && xxhash.Sum64(r.buffer[:length]) != r.mark.Sum {
+		return errMoved
+	}
+	claim(r.file, r.mark.Offset)
+	rest := r.buffer[r.mark.Length:n]
+	switch {
+	case bytes.IndexByte(rest, '\n') >= 0:
+		r.unread = rest
+		return nil
+	case len(rest) >= maxEntry:
+		return r.skip(r.mark.end() + int64(len(rest)))
+	case n == 0 && r.mark.Offset > 0:
+		if size, err := r.file.Seek(0, io.SeekEnd); err == nil && size < r.mark.Offset {
+			return errMoved
+		}
+	}
+	return io.EOF
+}
+
+// skip passes over what is too long to be an entry: a trim's hole, or the zeros
+// that a crash leaves.
+func (r *Reader) skip(to int64) error {
+	if data, err := r.file.Seek(to, unix.SEEK_DATA); err == nil {
+		to = data
+	}
+	expected := r.adrift
+	if r.Resume(Mark{Offset: to}); !expected {
+		return ErrCut
+	}
+	return nil
+}
+
+// relocate looks for the marked entry nearer the start, where a trim moves it.
+// If it is gone, reading starts again with what is left.
+func (r *Reader) relocate() error {
+	lost := r.mark
+	r.mark, r.adrift = Mark{}, true
+	for lost.Length > 0 && r.mark.Offset < lost.Offset {
+		if _, err := r.line(); err != nil {
+			break
+		}
+		if r.mark.Length == lost.Length && r.mark.Sum == lost.Sum {
+			r.adrift = false
+			return nil
+		}
+	}
+	r.mark, r.unread = Mark{}, nil
+	return ErrCut
+}
