@@ -73,26 +73,6 @@ folder, a report's .tar.zst or .tar.gz archive, or - for standard input.`,
 }
 
 // parseChoices checks a flag's values against those allowed.
-func parseChoices[T ~string](flag string, values []string, allowed []T) ([]T, error) {
-	var chosen []T
-	for _, value := range values {
-		choice := T(strings.ToLower(strings.TrimSpace(value)))
-		if !slices.Contains(allowed, choice) {
-			return nil, usageError{fmt.Errorf("--%s is %q: use %s", flag, value, joinChoices(allowed))}
-		}
-		chosen = append(chosen, choice)
-	}
-	return chosen, nil
-}
-
-func joinChoices[T ~string](choices []T) string {
-	names := make([]string, len(choices))
-	for i, choice := range choices {
-		names[i] = string(choice)
-	}
-	return strings.Join(names, ", ")
-}
-
 func printDiagnosis(w io.Writer, job watcher.Job) error {
 	var b strings.Builder
 	name := job.Crate

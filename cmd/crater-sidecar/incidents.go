@@ -17,7 +17,13 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
-var incidentCauses = []string{"disk-full", "disk-pressure", "out-of-memory", "docker", "cache-damaged", "blind", "by-hand"}
+// What the filters can be.
+var (
+	incidentCauses = []watcher.Cause{"disk-full", "disk-pressure", "out-of-memory", "docker", "cache-damaged", "blind", "by-hand"}
+	areas          = []watcher.Area{watcher.AreaWorkspace, watcher.AreaDocker, watcher.AreaUnknown}
+	verdicts       = []agent.Verdict{"confirmed", "unconfirmed", "refuted"}
+	severities     = []agent.Severity{"info", "warning", "critical"}
+)
 
 // incidentFlags are the filters as typed.
 type incidentFlags struct {
@@ -79,10 +85,10 @@ func newIncidents(g *globals) *cobra.Command {
 	}
 	f := cmd.Flags()
 	f.StringVar(&flags.since, "since", "", "only those not over before this `time`: an age like 24h or 7d, or a date")
-	f.StringSliceVar(&flags.causes, "cause", nil, "only these `causes`: "+strings.Join(incidentCauses, ", "))
-	f.StringVar(&flags.area, "area", "", "only this `area`: workspace, docker or unknown")
-	f.StringVar(&flags.verdict, "verdict", "", "only this `verdict`: confirmed, unconfirmed or refuted")
-	f.StringVar(&flags.severity, "severity", "", "only this `severity` and above: info, warning or critical")
+	f.StringSliceVar(&flags.causes, "cause", nil, "only these `causes`: "+joinChoices(incidentCauses))
+	f.StringVar(&flags.area, "area", "", "only this `area`: "+joinChoices(areas))
+	f.StringVar(&flags.verdict, "verdict", "", "only this `verdict`: "+joinChoices(verdicts))
+	f.StringVar(&flags.severity, "severity", "", "only this `severity` and above: "+joinChoices(severities))
 	f.BoolVar(&flags.open, "open", false, "only those that are not resolved")
 	f.IntVar(&flags.limit, "limit", 0, "only the newest `N`")
 	jsonFlag(cmd, &asJSON)
@@ -90,18 +96,12 @@ func newIncidents(g *globals) *cobra.Command {
 }
 
 func (f incidentFlags) filter() (agent.IncidentFilter, error) {
-	filter := agent.IncidentFilter{
-		Area: watcher.Area(f.area), Verdict: agent.Verdict(f.verdict), MinSeverity: agent.Severity(f.severity),
-		OpenOnly: f.open, Limit: f.limit,
-	}
-	errs := []error{
-		oneOf("area", f.area, "workspace", "docker", "unknown"),
-		oneOf("verdict", f.verdict, "confirmed", "unconfirmed", "refuted"),
-		oneOf("severity", f.severity, "info", "warning", "critical"),
-	}
-	for _, cause := range f.causes {
-		errs, filter.Causes = append(errs, oneOf("cause", cause, incidentCauses...)), append(filter.Causes, watcher.Cause(cause))
-	}
+	causes, causeErr := parseChoices("cause", f.causes, incidentCauses)
+	area, areaErr := parseChoice("area", f.area, areas)
+	verdict, verdictErr := parseChoice("verdict", f.verdict, verdicts)
+	severity, severityErr := parseChoice("severity", f.severity, severities)
+	filter := agent.IncidentFilter{Causes: causes, Area: area, Verdict: verdict, MinSeverity: severity, OpenOnly: f.open, Limit: f.limit}
+	errs := []error{causeErr, areaErr, verdictErr, severityErr}
 	if f.limit < 0 {
 		errs = append(errs, errors.New("--limit cannot be negative"))
 	}
@@ -111,13 +111,6 @@ func (f incidentFlags) filter() (agent.IncidentFilter, error) {
 		errs = append(errs, err)
 	}
 	return filter, errors.Join(errs...)
-}
-
-func oneOf(flag, value string, choices ...string) error {
-	if value == "" || slices.Contains(choices, value) {
-		return nil
-	}
-	return fmt.Errorf("--%s cannot be %q: use one of %s", flag, value, strings.Join(choices, ", "))
 }
 
 // parseSince reads an age or a time, which is UTC unless it says otherwise.
