@@ -19,8 +19,6 @@ const (
 	trendSpan = 6 * time.Second
 	// leastPruneTime allows for the wait for cargo's lock.
 	leastPruneTime = 10 * time.Second
-	// regrowth is the share by which a disk must grow to cut a back-off short.
-	regrowth = 0.005
 )
 
 // guard is the state of one filesystem's defence.
@@ -34,19 +32,9 @@ type guard struct {
 	progress time.Time
 	// asked is a reason for a prune that the latest reading does not show.
 	asked plan.Trigger
-	took  time.Duration
-	// misses counts the passes in a row that left the disk over its high mark.
-	misses  int
-	retryAt time.Time
-	leftAt  float64 // the share in use after the last pass
-	failure string  // the last pass's error
 
-	// recorded holds the open incident's removals that failed or were only planned.
-	recorded map[uint64]bool
-
-	spared     bool // the reserve was given back, and has not been made since
-	reserveAt  time.Time
-	reserveErr string
+	passes  passHistory
+	reserve reserveState
 	// overSince is when the disk last rose over its high mark, and stuckSince
 	// when pruning was found unable to cure that.
 	overSince, stuckSince time.Time
@@ -92,7 +80,7 @@ func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 	if f.has(watcher.AreaWorkspace) {
 		deadline = plan.CraterPurge
 	}
-	trigger := plan.Start(f.disk, f.levels, deadline, g.toFull, max(2*g.took, leastPruneTime))
+	trigger := plan.Start(f.disk, f.levels, deadline, g.toFull, max(2*g.passes.took, leastPruneTime))
 	if trigger == plan.NoTrigger && f.disk.Used() > f.levels.Low {
 		trigger = g.asked
 	}
@@ -100,7 +88,7 @@ func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 		d.dockerLogsLost(now)
 	}
 	if trigger != plan.OverMark {
-		g.overSince, g.misses = time.Time{}, 0
+		g.overSince, g.passes.misses = time.Time{}, 0
 	} else if g.overSince.IsZero() {
 		g.overSince = now
 	}
@@ -112,7 +100,7 @@ func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 		g.asked = plan.NoTrigger
 	}
 	if page == nil {
-		g.recorded = nil
+		g.passes.recorded = nil
 	} else {
 		d.observeDisk(page, f)
 		d.checkStuck(ctx, now, f, page)
@@ -125,8 +113,8 @@ func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 
 	switch {
 	case g.busy:
-		if f.disk.Full() && page != nil && !d.cfg.DryRun && !g.spared {
-			g.spared = true
+		if f.disk.Full() && page != nil && !d.cfg.DryRun && !g.reserve.spent {
+			g.reserve.spent = true
 			d.spare(f, page) // the task may be waiting for cargo's lock
 		}
 	case trigger != plan.NoTrigger && f.usable && d.pruneDue(now, f):
@@ -136,51 +124,6 @@ func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 	}
 	if f.has(watcher.AreaWorkspace) && !g.busy {
 		d.stepRepair(ctx, now, f)
-	}
-}
-
-// pruneDue reports that the back-off is over, or is cut short. A disk that is
-// near full is tried often, since each job that ends releases what it pinned.
-func (d *daemon) pruneDue(now time.Time, f filesystem) bool {
-	g := d.guardOf(f.resource)
-	if f.last().At.Before(g.progress) {
-		return false // the reading is from before the last pass ended
-	}
-	if rested := now.Sub(g.progress); !d.cfg.DryRun && rested > g.took {
-		if f.disk.Used() >= g.leftAt+regrowth || (d.pressed(f) && rested > plan.Retry(0)) {
-			return true
-		}
-	}
-	return !now.Before(g.retryAt) || (d.cfg.DryRun && f.disk.Used() >= g.leftAt+dryRunGrowth)
-}
-
-// unreadGrace is how long a disk's readings may fail before that is an incident.
-const unreadGrace = 30 * time.Second
-
-// checkUnread keeps a disk that can no longer be read from passing for cured,
-// or from going unguarded in silence.
-func (d *daemon) checkUnread(now time.Time) {
-	for _, p := range d.places {
-		g, reading := d.guardOf(p.resource), p.last()
-		if reading.OK() || reading.At.IsZero() {
-			g.unreadSince = time.Time{}
-			continue
-		}
-		if g.unreadSince.IsZero() {
-			g.unreadSince = now
-		}
-		if page := d.book.Open(p.resource); page != nil {
-			d.book.Trouble(now, page.Incident)
-		}
-	}
-	for _, s := range d.services { // checkSite speaks for the workspace
-		if since := d.guardOf(s.place.resource).unreadSince; !since.IsZero() && now.Sub(since) >= unreadGrace && s.Answer.Last().OK() {
-			d.book.Trouble(now, incident.Incident{
-				Resource: s.resource, Cause: incident.Blind, Blame: watcher.BlameHost, Verdict: incident.Confirmed, Severity: incident.Warning,
-				Summary: fmt.Sprintf("the %s (%s) is not watched", s.place.resource.Name(), s.place.path), Reason: s.place.last().Error,
-				Next: "Run `crater-sidecar doctor`.",
-			})
-		}
 	}
 }
 

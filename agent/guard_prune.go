@@ -18,10 +18,36 @@ const (
 	dryRunEvery = 30 * time.Minute
 	// A disk that has grown by dryRunGrowth is planned again sooner.
 	dryRunGrowth = 0.05
-	reserveEvery = time.Minute
-	// reserveMargin keeps the making of a reserve from starting a prune.
-	reserveMargin = 0.01
+	// regrowth is the share by which a disk must grow to cut a back-off short.
+	regrowth = 0.005
 )
+
+// passHistory is what a filesystem's last passes say about the next.
+type passHistory struct {
+	took time.Duration
+	// misses counts the passes in a row that left the disk over its high mark.
+	misses  int
+	retryAt time.Time
+	leftAt  float64 // the share in use after the last pass
+	failure string  // the last pass's error
+	// recorded holds the open incident's removals that failed or were only planned.
+	recorded map[uint64]bool
+}
+
+// pruneDue reports that the back-off is over, or is cut short. A disk that is
+// near full is tried often, since each job that ends releases what it pinned.
+func (d *daemon) pruneDue(now time.Time, f filesystem) bool {
+	g := d.guardOf(f.resource)
+	if f.last().At.Before(g.progress) {
+		return false // the reading is from before the last pass ended
+	}
+	if rested := now.Sub(g.progress); !d.cfg.DryRun && rested > g.passes.took {
+		if f.disk.Used() >= g.passes.leftAt+regrowth || (d.pressed(f) && rested > plan.Retry(0)) {
+			return true
+		}
+	}
+	return !now.Before(g.passes.retryAt) || (d.cfg.DryRun && f.disk.Used() >= g.passes.leftAt+dryRunGrowth)
+}
 
 func (d *daemon) newPass(f filesystem, record func(incident.Action)) *prune.Pass {
 	return &prune.Pass{
@@ -43,7 +69,7 @@ func (d *daemon) startPrune(ctx context.Context, now time.Time, f filesystem, pa
 		if action.Error == "" {
 			g.progress = time.Now()
 		}
-		if g.repeats(action) {
+		if g.passes.repeats(action) {
 			return
 		}
 		g.survey.removed(page, action)
@@ -60,44 +86,44 @@ func (d *daemon) startPrune(ctx context.Context, now time.Time, f filesystem, pa
 }
 
 // repeats keeps to one record a removal that is planned, or fails, on every pass.
-func (g *guard) repeats(action incident.Action) bool {
+func (h *passHistory) repeats(action incident.Action) bool {
 	if action.Error == "" && !action.DryRun {
 		return false
 	}
 	key := maphash.String(idSeed, action.What)
-	if g.recorded[key] {
+	if h.recorded[key] {
 		return true
 	}
-	if g.recorded == nil {
-		g.recorded = map[uint64]bool{}
+	if h.recorded == nil {
+		h.recorded = map[uint64]bool{}
 	}
-	g.recorded[key] = true
+	h.recorded[key] = true
 	return false
 }
 
 func (d *daemon) endPrune(ctx context.Context, f filesystem, page *book.Page, trigger plan.Trigger, began time.Time, o outcome) {
 	g, now := d.guardOf(f.resource), time.Now()
-	g.busy, g.progress, g.took, g.leftAt = false, now, now.Sub(began), o.after.Used()
-	g.sampleAt, g.reserveAt = time.Time{}, time.Time{}
+	g.busy, g.progress, g.passes.took, g.passes.leftAt = false, now, now.Sub(began), o.after.Used()
+	g.sampleAt, g.reserve.dueAt = time.Time{}, time.Time{}
 	if o.after.Used() >= f.levels.High || o.err != nil {
-		g.misses++
+		g.passes.misses++
 	} else {
-		g.misses = 0
+		g.passes.misses = 0
 	}
-	switch g.retryAt = now; {
+	switch g.passes.retryAt = now; {
 	case d.cfg.DryRun:
-		g.retryAt, g.leftAt = now.Add(dryRunEvery), f.disk.Used()
-	case g.misses > 0 || len(o.totals) == 0:
-		g.retryAt = now.Add(max(plan.Retry(g.misses), g.took))
+		g.passes.retryAt, g.passes.leftAt = now.Add(dryRunEvery), f.disk.Used()
+	case g.passes.misses > 0 || len(o.totals) == 0:
+		g.passes.retryAt = now.Add(max(plan.Retry(g.passes.misses), g.passes.took))
 	}
 
 	failure := ""
 	if o.err != nil && ctx.Err() == nil {
-		if failure = o.err.Error(); failure != g.failure {
+		if failure = o.err.Error(); failure != g.passes.failure {
 			d.log.Warn("a prune could not finish", "disk", f.resource, "error", failure)
 		}
 	}
-	g.failure = failure
+	g.passes.failure = failure
 	page.FreedBytes += o.freedBytes
 	page.FreedInodes += o.freedInodes
 	page.Kept = o.kept
@@ -119,44 +145,4 @@ func (d *daemon) endPrune(ctx context.Context, f filesystem, page *book.Page, tr
 	if f.has(watcher.AreaDocker) && page.Cause == watcher.CauseDiskFull {
 		d.tryWrites(ctx, true)
 	}
-}
-
-// spare gives back the reserves at once. Unlinking does not wait.
-func (d *daemon) spare(f filesystem, page *book.Page) {
-	pass := prune.Pass{Reserves: f.reserves(), Record: page.AddAction}
-	if pass.Spare() {
-		bytes, inodes := pass.Sum()
-		page.FreedBytes, page.FreedInodes = page.FreedBytes+bytes, page.FreedInodes+inodes
-	}
-}
-
-// keepReserve makes the reserve of a healthy disk, where it fits under the
-// high mark.
-func (d *daemon) keepReserve(ctx context.Context, now time.Time, f filesystem) {
-	g := d.guardOf(f.resource)
-	if d.cfg.DryRun || !f.usable || now.Before(g.reserveAt) || f.last().At.Before(g.progress) {
-		return
-	}
-	if f.disk.Used()+float64(f.reserve)/float64(f.disk.TotalBytes) >= f.levels.High-reserveMargin {
-		return
-	}
-	g.busy, g.progress, g.reserveAt = true, time.Time{}, now.Add(reserveEvery)
-	d.tasks.Go(func() {
-		problem := ""
-		for i, reserve := range f.reserves() {
-			size := f.reserve
-			if i > 0 {
-				size = 0
-			}
-			if err := reserve.Make(size); err != nil {
-				problem = err.Error()
-			}
-		}
-		d.post(func(context.Context) {
-			if problem != "" && problem != g.reserveErr && ctx.Err() == nil {
-				d.log.Warn("the disk has no reserve, so it may not be rescued once full", "disk", f.resource, "error", problem)
-			}
-			g.busy, g.spared, g.reserveErr = false, false, problem
-		})
-	})
 }

@@ -42,7 +42,7 @@ func (d *daemon) reload(cfg Config) *settings {
 		d.docker.SetOptions(cfg.dockerOptions())
 	}
 	for _, g := range d.guards {
-		g.retryAt, g.reserveAt = time.Time{}, time.Time{}
+		g.passes.retryAt, g.reserve.dueAt = time.Time{}, time.Time{}
 	}
 	d.log.Info("reloaded the configuration")
 	return nil

@@ -27,7 +27,7 @@ const (
 // operator's command.
 func (d *daemon) checkStuck(ctx context.Context, now time.Time, f filesystem, page *book.Page) {
 	g := d.guardOf(f.resource)
-	missed := g.misses > 0 || !f.usable || (g.busy && now.Sub(g.progress) > stalledAfter)
+	missed := g.passes.misses > 0 || !f.usable || (g.busy && now.Sub(g.progress) > stalledAfter)
 	if g.overSince.IsZero() || !missed || now.Sub(g.overSince) < stuckAfter {
 		if g.overSince.IsZero() && page.Stuck {
 			page.Stuck, page.Next = false, ""
@@ -60,9 +60,9 @@ func (d *daemon) advice(f filesystem) string {
 	switch g := d.guardOf(f.resource); {
 	case !f.usable:
 		return fmt.Sprintf("Nothing is pruned there, since %s. Correct workspace.path, or free space by hand.", d.site.problem)
-	case g.failure != "":
-		return fmt.Sprintf("%s: %s. Mend that, or free space by hand.", what, g.failure)
-	case g.busy && g.misses == 0:
+	case g.passes.failure != "":
+		return fmt.Sprintf("%s: %s. Mend that, or free space by hand.", what, g.passes.failure)
+	case g.busy && g.passes.misses == 0:
 		return what + ": it is waiting, most likely for cargo's lock. Look for a stalled cargo on the host."
 	}
 	return what + ". Free space in the largest folders by hand, or replace the host."
