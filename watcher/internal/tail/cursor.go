@@ -9,14 +9,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/unpack"
 )
 
 // checkBytes is how much text before an offset must be unchanged for the
@@ -35,6 +32,8 @@ type cursor struct {
 	Binary  bool `json:"b,omitempty"`
 	// Generation counts truncations.
 	Generation int `json:"g,omitempty"`
+	// Written is the file's modification time when it was last read.
+	Written int64 `json:"w,omitempty"`
 	// Path is the file's name when its parser began.
 	Path string `json:"p,omitempty"`
 
@@ -54,50 +53,6 @@ func (c *cursor) release() {
 		c.file.Close()
 		c.file = nil
 	}
-}
-
-// facts is what statx says of a file.
-type facts struct {
-	// key outlives a rename and a reboot, but not the reuse of an inode.
-	key           string
-	size, changed int64
-	kind          uint16
-	deleted       bool
-}
-
-func statx(dir int, path string, flags int) (facts, error) {
-	var x unix.Statx_t
-	if err := unix.Statx(dir, path, flags, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &x); err != nil {
-		return facts{}, &fs.PathError{Op: "stat", Path: path, Err: err}
-	}
-	born := int64(unix.Mkdev(x.Dev_major, x.Dev_minor))
-	if x.Mask&unix.STATX_BTIME != 0 {
-		born = x.Btime.Sec*1e9 + int64(x.Btime.Nsec)
-	}
-	return facts{
-		key: fmt.Sprintf("%x.%x", x.Ino, born), size: int64(x.Size), changed: x.Ctime.Sec*1e9 + int64(x.Ctime.Nsec),
-		kind: x.Mode & unix.S_IFMT, deleted: x.Nlink == 0,
-	}, nil
-}
-
-func statPath(path string) (facts, error) { return statx(unix.AT_FDCWD, path, 0) }
-func statFile(f *os.File) (facts, error)  { return statx(int(f.Fd()), "", unix.AT_EMPTY_PATH) }
-
-// openFile does not block, even if a pipe has taken the file's place.
-func openFile(path string) (*os.File, facts, error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
-	if err != nil {
-		return nil, facts{}, err
-	}
-	now, err := statFile(f)
-	if err == nil && now.kind != unix.S_IFREG {
-		err = fs.ErrNotExist
-	}
-	if err != nil {
-		f.Close()
-		return nil, facts{}, err
-	}
-	return f, now, nil
 }
 
 // hold opens c's file, unless another has taken its name.
@@ -151,14 +106,18 @@ func (t *Tailer) catchUp(ctx context.Context, c *cursor, now facts) error {
 			c.release()
 		}
 	}()
+	var copied string
 	if now.size < c.Offset || c.Check != 0 && sum(c.file, c.Offset) != c.Check {
-		t.truncated(ctx, c)
+		copied = t.truncated(ctx, c)
 	}
 	if c.Offset == 0 && now.size > 0 {
 		c.Binary = isBinary(c.file)
 		t.succeed(ctx, c)
 	}
-	c.size, c.changed = now.size, now.changed
+	if c.Offset == 0 {
+		t.checkSkipped(ctx, c, copied)
+	}
+	c.size, c.changed, c.Written = now.size, now.changed, now.written
 	switch {
 	case c.Binary:
 		c.skipToEnd()
@@ -234,79 +193,7 @@ func (t *Tailer) lastLine(c *cursor, use func([]byte)) {
 func isBinary(f *os.File) bool {
 	var head [512]byte
 	n, _ := f.ReadAt(head[:], 0)
-	return bytes.IndexByte(bytes.TrimLeft(head[:n], "\x00"), 0) >= 0
-}
-
-// truncated starts c's file again, after reading the rest of its copy.
-func (t *Tailer) truncated(ctx context.Context, c *cursor) {
-	c.size = c.Offset // the unfinished line is gone
-	if c.parser != nil && !t.drainSibling(ctx, c, c.at) {
-		t.lost(c, c.at+" was truncated")
-	}
-	if c.parser != nil && !c.parser.Interleaved() {
-		f := c.file
-		c.file = nil
-		t.retire(c)
-		c.file = f
-	}
-	c.Offset, c.Check, c.Midline, c.Binary = 0, 0, false, false
-	c.Generation++
-	t.consumer.Moved()
-}
-
-// lost reports a gap, unless c was one job's log among many, which come and go.
-func (t *Tailer) lost(c *cursor, reason string) {
-	if c.parser.Interleaved() || c.Path == t.source {
-		t.consumer.Gap(c.read, reason)
-	}
-	c.parser.Lost()
-}
-
-// succeed finishes the file whose name c has taken, and carries its stream on.
-func (t *Tailer) succeed(ctx context.Context, c *cursor) {
-	i := slices.IndexFunc(t.active, func(old *cursor) bool { return old != c && old.Path == c.at })
-	if i < 0 {
-		return
-	}
-	old := t.active[i]
-	if old.file != nil {
-		t.checkHeld(ctx, old)
-	} else if !t.drainSibling(ctx, old, old.Path) {
-		t.lost(old, old.Path+" was replaced")
-	}
-	switch parser := t.detach(old); {
-	case parser == nil:
-	case parser.Interleaved():
-		if c.parser != nil {
-			c.parser.End()
-		}
-		c.parser, c.Path = parser, c.at
-		t.activate(c)
-	default:
-		parser.End()
-	}
-}
-
-// drainSibling looks beside path for c's text under a rotated name, and reads
-// the rest of it.
-func (t *Tailer) drainSibling(ctx context.Context, c *cursor, path string) bool {
-	stem := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
-	found := false
-	_ = eachEntry(ctx, filepath.Dir(path), func(name string) {
-		if found || name == path || !strings.HasPrefix(filepath.Base(name), stem) {
-			return
-		}
-		f, now, err := openFile(name)
-		if err != nil {
-			return
-		}
-		defer f.Close()
-		if now.key == c.Key || c.Offset > 0 && c.Check != 0 && isRotated(name) && sum(f, c.Offset) == c.Check {
-			found = t.pump(ctx, c, f, now.size) == nil
-			c.size = c.Offset
-		}
-	})
-	return found
+	return unpack.IsBinary(bytes.TrimLeft(head[:n], "\x00"))
 }
 
 // checkHeld reads an open file wherever it has gone, and closes it once it is

@@ -10,7 +10,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,18 +19,6 @@ import (
 
 // settleTime is how long after a change its event has surely been handled.
 const settleTime = 2 * time.Second
-
-var rotatedSuffix = regexp.MustCompile(`(?:\.\d{1,4}|[-.]\d{8,}(?:-\d+)?|[-.]\d{4}-\d\d-\d\d|\.old|\.bak)$`)
-
-// isRotated reports whether path is named as an older part of a log beside it.
-func isRotated(path string) bool {
-	suffix := rotatedSuffix.FindString(filepath.Base(path))
-	if suffix == "" {
-		return false
-	}
-	live, err := statPath(strings.TrimSuffix(path, suffix))
-	return err == nil && live.kind == unix.S_IFREG
-}
 
 func isGlob(path string) bool { return strings.ContainsAny(path, "*?[") }
 
@@ -162,7 +149,7 @@ func (t *Tailer) visitFile(ctx context.Context, path string, now facts, fresh bo
 		c = &cursor{Key: now.key}
 		t.known[c.Key] = c
 		if t.skipping {
-			c.at, c.size = path, now.size
+			c.at, c.size, c.Written = path, now.size, now.written
 			c.skipToEnd()
 			if c.release(); path != t.source {
 				c.changed = now.changed
@@ -174,6 +161,9 @@ func (t *Tailer) visitFile(ctx context.Context, path string, now facts, fresh bo
 		began := time.Now()
 		t.note(t.catchUp(ctx, c, now))
 		t.reading += time.Since(began)
+	}
+	if c.Binary && path == t.source {
+		t.note(fmt.Errorf("%s is not plain text: only diagnose reads packed and UTF-16 logs", path))
 	}
 }
 

@@ -84,14 +84,9 @@ func TestRotation(t *testing.T) {
 		rotate func(t *testing.T, path string)
 		want   []string
 	}{
-		"rename": {func(t *testing.T, path string) { rigtest.Check(t, os.Rename(path, path+".1")) }, []string{"unread", "the next file"}},
-		"copy and truncate": {func(t *testing.T, path string) {
-			text, err := os.ReadFile(path)
-			rigtest.Check(t, err)
-			write(t, path+".1", string(text))
-			rigtest.Check(t, os.Truncate(path, 0))
-		}, []string{"unread", "the next file"}},
-		"truncate": {func(t *testing.T, path string) { rigtest.Check(t, os.Truncate(path, 0)) }, []string{"GAP", "the next file"}},
+		"rename":            {func(t *testing.T, path string) { rigtest.Check(t, os.Rename(path, path+".1")) }, []string{"unread", "the next file"}},
+		"copy and truncate": {func(t *testing.T, path string) { copyTruncate(t, path, path+".1") }, []string{"unread", "the next file"}},
+		"truncate":          {func(t *testing.T, path string) { rigtest.Check(t, os.Truncate(path, 0)) }, []string{"GAP", "the next file"}},
 	}
 	for name, c := range rotations {
 		for _, source := range []string{"agent.log", ".", "*.log*"} {
@@ -122,6 +117,86 @@ func TestRotation(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+// tick lets the clock that dates files move on.
+func tick() { time.Sleep(20 * time.Millisecond) }
+
+func copyTruncate(t *testing.T, path, to string) {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	rigtest.Check(t, err)
+	write(t, to, string(text))
+	rigtest.Check(t, os.Truncate(path, 0))
+}
+
+func TestPartThatWasNeverSeenIsAGap(t *testing.T) {
+	for _, source := range []string{"agent.log", "."} {
+		dir := t.TempDir()
+		path := filepath.Join(dir, "agent.log")
+		write(t, path+".9", "ancient\n")
+		write(t, path, "old\n")
+		r := start(t, filepath.Join(dir, source))
+		write(t, path, "a\n")
+		r.expect("a")
+		r.restart(func() {
+			write(t, path, "b\n")
+			rigtest.Check(t, os.Rename(path, path+".2"))
+			tick()
+			write(t, path+".1", "rotated twice\n")
+			write(t, path, "c\n")
+		})
+		r.expect("b", "GAP", "c")
+
+		copyTruncate(t, path, path+".3")
+		r.expect()
+		r.restart(func() {
+			tick()
+			write(t, path, "copied from the start\n")
+			copyTruncate(t, path, path+".4")
+		})
+		r.expect("GAP")
+		write(t, path, "d\n")
+		r.expect("d")
+	}
+}
+
+func TestCopiesAreReadOnceWhateverTheirNames(t *testing.T) {
+	for _, name := range []string{"agent.log.1", "agent.1.log", "agent.log-20260820.log", "agent.log.2026-08-20-10", "agent-2026-08-20T10-00-00.000.log"} {
+		dir := t.TempDir()
+		path := filepath.Join(dir, "agent.log")
+		write(t, path, "old\n")
+		r := start(t, dir)
+		write(t, path, name+"\n") // before the file has a parser
+		copyTruncate(t, path, filepath.Join(dir, name))
+		write(t, path, "next\n")
+		r.expect(name, "next")
+	}
+}
+
+func TestRotatingAnEmptyFileKeepsOneStream(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "agent.log")
+	write(t, path, "")
+	r := start(t, path)
+	for i, text := range []string{"a\n", "", "b\n", "", "", "c\n"} {
+		rigtest.Check(t, os.Rename(path, fmt.Sprint(path, ".", i)))
+		write(t, path, text)
+		r.expect(strings.Fields(text)...)
+	}
+	if len(r.tailer.active) != 1 {
+		t.Errorf("%d files have a parser", len(r.tailer.active))
+	}
+}
+
+func TestOnlyBinaryFilesAreSkippedAndTheSourceSaysSo(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "agent.log")
+	r := start(t, path)
+	write(t, path, "a test prints \x00\n")
+	r.expect("a test prints \x00")
+	rigtest.Check(t, os.WriteFile(path, []byte("u\x00t\x00f\x00\n\x00"), 0o600))
+	if r.expect("GAP"); r.tailer.Problem() == nil {
+		t.Error("no problem is reported")
 	}
 }
 
