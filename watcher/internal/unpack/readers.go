@@ -1,6 +1,9 @@
 package unpack
 
 import (
+	"bufio"
+	"bytes"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -31,6 +34,38 @@ func (l *limitedReader) Read(p []byte) (int, error) {
 	n, err := l.r.Read(p)
 	l.left -= int64(n)
 	return n, err
+}
+
+type countingReader struct {
+	r io.Reader
+	n int64
+}
+
+func (c *countingReader) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	c.n += int64(n)
+	return n, err
+}
+
+// skipZeros reads up to about limit zeros, and reports whether something else
+// follows them.
+func skipZeros(r *bufio.Reader, limit int64) (more bool, err error) {
+	for limit > 0 && err == nil {
+		var text []byte
+		text, err = r.Peek(r.Size())
+		zeros := len(text)
+		if bytes.Count(text, []byte{0}) < zeros {
+			zeros -= len(bytes.TrimLeft(text, "\x00"))
+		}
+		if _, _ = r.Discard(zeros); zeros < len(text) { // they are in the buffer
+			return true, nil
+		}
+		limit -= int64(zeros)
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return false, err
 }
 
 // returnsAsNewlines reads a text whose lines end in a carriage return.

@@ -3,9 +3,9 @@
 package unpack
 
 import (
-	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +25,8 @@ const (
 	maxLog = 32 << 30
 
 	sniffBytes = 512
+	// leastHole is more zeros than any text or packed format starts with.
+	leastHole = 16
 )
 
 // ErrBinary says that an input is not text.
@@ -69,6 +71,12 @@ func (u *Unpacker) walk(name string, input io.Reader, size int64, depth int) err
 	if len(head) == 0 && !errors.Is(err, io.EOF) {
 		return err
 	}
+	if bytes.HasPrefix(head, make([]byte, leastHole)) { // as a trim or a truncation under its writer leaves a log
+		if more, err := skipZeros(r, maxLog); !more {
+			return cmp.Or(err, ErrBinary)
+		}
+		head, _ = r.Peek(sniffBytes) // its error comes again
+	}
 	switch {
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
 		plain, err := gzip.NewReader(r)
@@ -84,7 +92,7 @@ func (u *Unpacker) walk(name string, input io.Reader, size int64, depth int) err
 		defer plain.Close()
 		return u.walk(name, plain, -1, depth+1)
 	case len(head) > 262 && string(head[257:262]) == "ustar" && bytes.IndexByte(head, 0) >= 0:
-		return u.members(name, r, depth)
+		return u.archives(name, r, depth)
 	}
 	log := Log{Name: name, Text: r}
 	if order, ok := utf16Order(head); ok {
@@ -98,38 +106,6 @@ func (u *Unpacker) walk(name string, input io.Reader, size int64, depth int) err
 		log.Text = &limitedReader{r: log.Text, left: maxLog}
 	}
 	return u.Log(log)
-}
-
-func (u *Unpacker) members(name string, input io.Reader, depth int) error {
-	archive := tar.NewReader(input)
-	for last := ""; !u.Stopped(); {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			// A compressor checks its sum only at its very end.
-			if _, err = io.CopyN(io.Discard, input, 1<<20); errors.Is(err, io.EOF) {
-				return nil
-			}
-			return err
-		}
-		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
-			if last == "" {
-				return err
-			}
-			return fmt.Errorf("%w; the last member read was %s", explain(err), last)
-		}
-		if header.Typeflag != tar.TypeReg {
-			continue
-		}
-		last = header.Name
-		member := name + ":" + header.Name
-		if err := u.walk(member, archive, header.Size, depth+1); err != nil && !u.Stopped() {
-			u.Problem(member, explain(err))
-		}
-		if header.Size > maxLog {
-			return fmt.Errorf("member %s is too large to skip: the rest was not read", last)
-		}
-	}
-	return nil
 }
 
 var errCutOff = errors.New("cut off before its end")
@@ -169,21 +145,26 @@ func utf16Order(head []byte) (unicode.Endianness, bool) {
 	return unicode.LittleEndian, false
 }
 
-// checkText lets a stray control character pass, since tests print them.
 func checkText(head []byte) error {
-	for _, format := range [][2]string{{"PK\x03\x04", "zip"}, {"\xfd7zXZ\x00", "xz"}, {"BZh91AY", "bzip2"}} {
-		if bytes.HasPrefix(head, []byte(format[0])) {
+	for _, format := range [][2]string{{"PK\x03\x04", "zip"}, {"\xfd7zXZ\x00", "xz"}, {"1AY&SY", "bzip2"}} {
+		if bytes.HasPrefix(head, []byte(format[0])) || bytes.HasPrefix(head, []byte("BZh")) && bytes.Index(head, []byte(format[0])) == len("BZh9") {
 			return fmt.Errorf("packed with %s: unpack it first, or use tar with gzip or zstd", format[1])
 		}
 	}
+	if IsBinary(head) {
+		return ErrBinary
+	}
+	return nil
+}
+
+// IsBinary judges the start of a file. It lets a stray control character pass,
+// since tests print them.
+func IsBinary(head []byte) bool {
 	controls := 0
 	for _, c := range head {
 		if c < '\a' || c > '\r' && c < 0x1a {
 			controls++
 		}
 	}
-	if controls*32 > len(head) && controls > 1 {
-		return ErrBinary
-	}
-	return nil
+	return controls*32 > len(head) && controls > 1
 }

@@ -10,6 +10,44 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
+func TestNothingIsDroppedInSilence(t *testing.T) {
+	pack := func(headers ...tar.Header) string {
+		var archive bytes.Buffer
+		w := tar.NewWriter(&archive)
+		for _, h := range headers {
+			_ = w.WriteHeader(&h)
+			_, _ = w.Write([]byte("text\n")[:h.Size])
+		}
+		w.Close()
+		return archive.String()
+	}
+	a, b := tar.Header{Name: "a", Size: 5}, tar.Header{Name: "b", Size: 5}
+	zst := func(text string) string { return string(zstd.EncodeTo(nil, []byte(text))) }
+	zeros := strings.Repeat("\x00", 200_000)
+	for name, c := range map[string]struct{ input, want string }{
+		"joined archives":     {zst(pack(a)+zeros) + zst(pack(b)), "in:a=text in:b=text"},
+		"cut between members": {pack(a, b)[:2*tarBlock], "in:a=text in: cut off before its end; the last member read was a"},
+		"a hard link":         {pack(a, tar.Header{Name: "b", Typeflag: tar.TypeLink, Linkname: "a"}), "in:a=text in:b: " + errHardLink.Error()},
+		"a hole":              {zeros + "text\n", "in=text"},
+		"only zeros":          {zeros, "in: " + ErrBinary.Error()},
+		"bzip2 -1":            {"BZh11AY&SY\x01\x02", "in: packed with bzip2: unpack it first, or use tar with gzip or zstd"},
+	} {
+		var got []string
+		u := Unpacker{
+			Log: func(log Log) error {
+				text, err := io.ReadAll(log.Text)
+				got = append(got, log.Name+"="+strings.TrimSpace(string(text)))
+				return err
+			},
+			Problem: func(name string, err error) { got = append(got, name+": "+err.Error()) },
+			Stopped: func() bool { return false },
+		}
+		if u.Walk("in", strings.NewReader(c.input)); strings.Join(got, " ") != c.want {
+			t.Errorf("%s: got %.200q, want %q", name, got, c.want)
+		}
+	}
+}
+
 // Any input that is not an archive yields a log or a problem, and all of them
 // are named after it.
 func FuzzWalk(f *testing.F) {
