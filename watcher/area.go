@@ -40,11 +40,18 @@ func (b *rulebook) locate(s *sighting, chainPath string) (Area, string) {
 	switch {
 	case s.rule.area != "":
 		return s.rule.area, path
-	case own != nil && area == AreaWorkspace:
+	case own != nil && area == AreaWorkspace && !strings.HasPrefix(path, "/opt/rustwide"): // to the engine, that is in a layer
 	case phrase.ContainsAny(s.Text[max(0, s.at-4*nearby):s.at], engineWords):
 		return AreaDocker, path
 	}
 	return area, path
+}
+
+// namesAgentsDisk reports a line of an agent's stream with a path on a watched
+// disk. The lines before it may be another job's, and do not explain it away.
+func (b *rulebook) namesAgentsDisk(rec *logline.Record, at int) bool {
+	area := b.areaOf(string(nearestPath(rec.Text, at)))
+	return rec.Style == logline.Agent && (area == AreaWorkspace || area == AreaDocker)
 }
 
 // areaOf returns "" for no path, and AreaUnknown for a stranger's.

@@ -52,13 +52,20 @@ func (a *attempt) add(s *sighting, now func() time.Time) {
 	if s.Style != logline.Bare {
 		a.Seen |= markRustwide
 	}
+	if s.Voice == logline.Harness {
+		a.Seen &^= markReplay
+	}
 	if s.plain() {
 		return
+	}
+	// What a test wrote to stderr may be logged after its result.
+	if a.Seen&markTestsPassed != 0 && a.Succeeded && a.Error == nil && s.Voice == logline.Stderr && !s.isError && s.marks&markFailed == 0 {
+		s.warning = true
 	}
 	// A test may print anything, and may run a compiler that is meant to fail.
 	testing := a.Seen&markTesting != 0 && s.Voice != logline.Harness
 	marks := s.marks
-	if s.warning || testing && marks&markTestsFailed == 0 && s.rule != nil && s.rule.rank < rankTimeout {
+	if s.warning || testing && marks&markTestsFailed == 0 && s.rule != nil && (s.rule.rank < rankTimeout || a.cratesOwn(s, testing)) {
 		marks &^= markFailed
 	}
 	a.Seen |= marks
@@ -66,17 +73,31 @@ func (a *attempt) add(s *sighting, now func() time.Time) {
 	if a.Error == nil && (s.isError || marks&markFailed != 0) {
 		a.Error = &Evidence{s.Line, logline.Excerpt(s.Text, 0, maxExcerpt)}
 	}
-	if s.rule == nil {
-		return
-	}
-	if c := s.rule.cause; testing && !s.rule.operator &&
-		(c == CauseBuildError || c == CauseNetwork || c == CauseCacheDamaged || c == CauseDocker && s.Voice != logline.Stderr && !s.isError) {
+	if s.rule == nil || !s.rule.operator && a.cratesOwn(s, testing) {
 		return
 	}
 	if s.rule.cause == CauseNetwork && s.Voice == logline.Stdout {
 		a.Seen |= markSandbox // cargo and git, which run outside it, use stderr
 	}
 	a.note(s, now)
+}
+
+// cratesOwn reports a cause that says nothing of the job when a test or a build
+// script prints it: they have no network, no engine and a read-only cargo-home.
+func (a *attempt) cratesOwn(s *sighting, testing bool) bool {
+	replayed := a.Seen&markReplay != 0 && s.Voice != logline.Stdout // which is the compiler's
+	switch s.rule.cause {
+	case CauseBuildError, CauseNetwork:
+		return testing
+	case CauseCacheDamaged:
+		return testing || replayed
+	case CauseDocker: // the client's own errors come on stderr
+		return replayed || testing && (s.Voice == logline.Stdout || s.Voice != logline.Stderr && !s.isError)
+	case CauseTimeout:
+		return testing && s.Voice != logline.Unknown
+	default:
+		return false
+	}
 }
 
 // advance forgets whatever the job has shown that it got past.
@@ -90,8 +111,8 @@ func (a *attempt) advance(s *sighting, testing bool) {
 		if s.marks&markFailed != 0 {
 			a.Seen &^= markTesting
 		}
-	case a.Seen&markTestsFailed != 0:
-		// With --no-fail-fast, later binaries still pass.
+	case a.Seen&(markTestsFailed|markReplay) != 0:
+		// With --no-fail-fast, later binaries still pass, and a build script may run a cargo of its own.
 	case s.marks&markTestsPassed != 0, s.marks&markBuilt != 0 && !testing:
 		a.Clues, a.Error, a.Git, a.Succeeded = a.Clues[:0], nil, "", true
 		a.Seen = a.Seen&(markSandbox|markRustwide) | s.marks&markTestsPassed
@@ -124,6 +145,9 @@ func (a *attempt) note(s *sighting, now func() time.Time) {
 	c.Blame = cmp.Or(c.Blame, r.blame)
 	if r.cause == CauseOutOfMemory && c.Blame == "" && absurdAllocation.Match(s.Text) {
 		c.Blame = BlameCrate
+	}
+	if r.cause == CauseOutOfMemory && c.Blame == "" && !r.killed && bytes.Contains(s.Text, []byte("response from daemon")) {
+		c.Blame = BlameHost // the engine is in no sandbox
 	}
 	if r.cause == CauseDiskFull {
 		area := s.area

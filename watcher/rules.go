@@ -48,6 +48,7 @@ const (
 	markBuildScript // a build script failed
 	markNotDisk     // ENOSPC nearby is about something other than a disk
 	markHarmless    // the next lines explain a warning that stops nothing
+	markReplay      // cargo is showing what a failed build script printed
 )
 
 // rank orders the clues in one log: a root cause outranks its symptoms.

@@ -35,7 +35,9 @@ var (
 	// What a shell or make says of a child that died of SIGKILL.
 	killedLine = regexp.MustCompile(`^(?:Killed$|\S+: line \d+: +\d+ Killed|g?make(?:\[\d+\])?: \*\*\* .* Killed$)`)
 	rustcDied  = regexp.MustCompile("^process didn't exit successfully: `\\S*(?:rustc|rustdoc|clippy-driver)(?:\\.exe)? ")
-	crashWords = []string{"sigsegv", "sigill", "sigabrt", "sigbus", "signal: 11", "status_access_violation", "status_stack_overflow"}
+	// How cargo passes on a line of a build script's C compiler.
+	scriptWarning = regexp.MustCompile(`^warning: [\w-]+@\S+: +`)
+	crashWords    = []string{"sigsegv", "sigill", "sigabrt", "sigbus", "signal: 11", "status_access_violation", "status_stack_overflow"}
 )
 
 // sighting is what one record shows.
@@ -94,7 +96,7 @@ func (l *lookout) see(book *rulebook, rec *logline.Record, s *sighting) {
 			s.workerAt = m.At
 		case r.marks&markGitSource != 0:
 			s.gitAt = m.At
-		case r.cause == "" || r.cause == CauseDiskFull && l.NotDisk > 0:
+		case r.cause == "" || r.cause == CauseDiskFull && l.NotDisk > 0 && !book.namesAgentsDisk(rec, m.At):
 		case s.rule == nil || r.rank > s.rule.rank || r.rank == s.rule.rank && r.operator:
 			s.rule, s.at = r, m.At
 		}
@@ -112,7 +114,7 @@ func (l *lookout) follow(book *rulebook, s *sighting) {
 	case s.isError && !has(s.Text, "Error code"):
 		l.Harmless = 0
 	}
-	if l.Harmless > 0 {
+	if l.Harmless > 0 && (s.rule == nil || !s.rule.killed) { // in a stream, that is another job's
 		s.warning, s.harmless = true, true
 	}
 	if s.marks&markNotDisk != 0 {
@@ -160,7 +162,7 @@ func aboutOtherLimit(text []byte) bool {
 	if !phrase.ContainsAny(text, notDiskWords) {
 		return phrase.ContainsAny(text, notDiskPaths)
 	}
-	words := slices.DeleteFunc(bytes.Fields(text), func(word []byte) bool { return bytes.ContainsAny(word, "/`") })
+	words := slices.DeleteFunc(bytes.Fields(text), func(word []byte) bool { return bytes.ContainsAny(word, "/`'") })
 	return phrase.ContainsAny(bytes.Join(words, []byte(" ")), notDiskWords) || phrase.ContainsAny(text, notDiskPaths)
 }
 
@@ -193,6 +195,16 @@ func (s *sighting) shape() (quotes bool) {
 		}
 	case 'w', 'W':
 		s.warning = s.warning || phrase.HasPrefix(text, "warning")
+		if has(text, "warning: use of deprecated ") {
+			return true
+		}
+		if head := text[:min(len(text), nearby)]; bytes.IndexByte(head, '@') > 0 {
+			text = text[len(scriptWarning.Find(head)):]
+		}
+	case 'c':
+		if has(text, "cargo:warning=") {
+			text = bytes.TrimLeft(text[len("cargo:warning="):], " ")
+		}
 	case 'r':
 		if has(text, "running ") && (bytes.HasSuffix(text, []byte(" tests")) || bytes.HasSuffix(text, []byte(" test"))) {
 			s.marks |= markTesting
@@ -219,6 +231,9 @@ func (s *sighting) shape() (quotes bool) {
 			has(text, "# ") {
 			return len(text) < 2*nearby
 		}
+	}
+	if len(text) == 0 {
+		return false
 	}
 	if c := text[0]; c == 'K' || c == 'm' || c == 'g' || c == '/' || c == '.' || c == 'b' || c == 's' {
 		if bytes.Contains(text, []byte("Killed")) && killedLine.Match(text) {

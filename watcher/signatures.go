@@ -15,16 +15,20 @@ var signatures = []rule{
 		"code ENOSPC", "Error: ENOSPC", "failed, errno=28",
 		"(os error 122)", "kind: QuotaExceeded", "FilesystemQuotaExceeded", "no storage space",
 		"There is not enough space on the disk", "(os error 112)", // Windows
-		"write error. Out of diskspace",           // git
-		"database or disk is full", "SQLITE_FULL", // SQLite
+		"write error. Out of diskspace",                        // git
+		"database or disk is full", "because database is full", // SQLite
 		"You don't have enough free space in", // apt
 		"fatal error LNK1180", "fatal error LNK1108",
 	}},
+	{cause: CauseDiskFull, phrases: []string{"SQLITE_FULL"}, without: []string{"sqlite_full`", "sqlite_full_", "_sqlite_full", "::sqlite_full"}},
 	{cause: CauseDiskFull, phrases: []string{"disk quota exceeded", "disc quota exceeded"}, without: []string{"session key", "keyring"}},
 	{cause: CauseDiskFull, phrases: []string{"Quota exceeded"}, with: []string{"write", "writing", "create"}, without: []string{"api", "429", "rate", "session key", "keyring"}},
 	{cause: CauseDiskFull, everyday: true, phrases: []string{
 		"out of disk space", "out of diskspace", "not enough disk space", "insufficient disk space", "not enough free space",
-		"not enough free disk", "not enough space on", "disk is full", "filesystem is full", "file system is full", ": disk full", "no space left",
+		"not enough free disk", "disk is full", "filesystem is full", "file system is full", ": disk full",
+	}},
+	{cause: CauseDiskFull, everyday: true, phrases: []string{"no space left", "not enough space on"}, without: []string{
+		"buffer", "the stack", "heap", "queue", "arena", "slice", "array", "vector",
 	}},
 	{cause: CauseDiskFull, area: AreaDocker, phrases: []string{"free data blocks which is less than minimum required"}},
 	// A full disk that does not say so. A linker maps its output file, and
@@ -35,9 +39,10 @@ var signatures = []rule{
 	{cause: CauseDiskFull, phrases: []string{": Wrote only "}, with: []string{"tar"}},
 	{cause: CauseDiskFull, rank: rankGuess, without: otherErrno, phrases: []string{
 		"error: unable to write file ", "unable to write new index file", "unable to write new_index file",
-		"unable to write loose object file", "unable to write sha1 file", "cannot extend packfile",
+		"unable to write loose object file", "unable to write sha1 file", "cannot extend packfile", "failed to write new configuration file",
 		"IO failure on output stream", "final close failed", "You are running out of disk space",
 	}},
+	{cause: CauseDiskFull, rank: rankGuess, phrases: []string{"couldn't write '"}, with: []string{".lock'"}, without: otherErrno}, // git's refs
 
 	// Memory: a process was killed.
 	{cause: CauseOutOfMemory, killed: true, blame: BlameSandboxLimit, marks: markFailed, phrases: []string{
@@ -87,7 +92,7 @@ var signatures = []rule{
 		"in the offline mode (--frozen)", "in offline mode (--frozen)", "failed to unpack package", "failed to verify the checksum of", "failed to iterate over archive",
 		"corrupt deflate stream", "corrupt gzip stream", "index file corrupt", "index file smaller than expected", "fatal: bad object HEAD",
 		"failed to parse loose object", "database disk image is malformed", "found invalid metadata files for crate",
-		"failed to load checksum `.cargo-checksum.json`", "Missing manifest in toolchain", "corrupt metadata encountered in",
+		"Missing manifest in toolchain", "corrupt metadata encountered in",
 	}},
 	{cause: CauseCacheDamaged, phrases: []string{"attempting to make an HTTP request, but --offline", "you are in the offline mode"}, rank: rankNetwork},
 	{cause: CauseCacheDamaged, phrases: []string{"object file ", "loose object ", "inflate: data stream error"}, with: []string{" is empty", " is corrupt", "inflate:"}},
@@ -153,7 +158,7 @@ var signatures = []rule{
 		"no matching package found", "no targets specified in the manifest", "believes it's in a workspace when", "requires the features: ",
 		"class=Reference (4); code=NotFound", "failed to authenticate when downloading", "could not read Username for", "Repository not found",
 	}},
-	{cause: CauseBuildError, marks: markFailed | markBuildScript, phrases: []string{"failed to run custom build command"}},
+	{cause: CauseBuildError, marks: markFailed | markBuildScript | markReplay, phrases: []string{"failed to run custom build command"}},
 	{cause: CauseBuildError, marks: markFailed, phrases: []string{
 		"could not compile `", "could not document `", "error: aborting due to", "error: linking with `", "error: build failed",
 		"object not found - no match for id", "broken dependencies:", "failed to load manifest for", "error: failed to compile `",

@@ -10,8 +10,13 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
 
-// maxInFlight bounds the jobs that one stream has open.
-const maxInFlight = 256
+const (
+	// maxInFlight bounds the jobs that one stream has open.
+	maxInFlight = 256
+	// namelessTime ends a job whose worker is not known, and so is never seen to
+	// move on. It counts from the last attempt, whose commands get 15 minutes each.
+	namelessTime = time.Hour
+)
 
 // stream reads an agent's log, in which all workers interleave and most lines
 // do not say whose they are.
@@ -190,6 +195,11 @@ func (m *stream) take(p *parser, name, crate string, line int) {
 			p.finished(was)
 		}
 	}
+	for _, w := range slices.Clone(m.Slots) {
+		if w.Name == "" && p.now().Sub(w.Since) > namelessTime {
+			m.close(p, w)
+		}
+	}
 	m.open(p, name, crate, line)
 }
 
@@ -206,6 +216,9 @@ func (m *stream) job(p *parser, crate, toolchain string, line int) *slot {
 	w := m.byCrate(crate)
 	if w == nil {
 		w = m.open(p, "", crate, line)
+	}
+	if w.Name == "" {
+		w.Since = p.now()
 	}
 	bare := func(toolchain string) string { return toolchain[strings.IndexByte(toolchain, '#')+1:] }
 	t := &w.Trial
@@ -241,8 +254,11 @@ func (m *stream) endChain(w *slot) {
 
 // forgiveFetch takes back the failure of a fetch that the agent tries again.
 func (m *stream) forgiveFetch() {
-	if n := len(m.Strays); n > 0 {
-		m.Strays[n-1].Explained = true
+	// A fetch writes to the workspace, and from no sandbox.
+	if n := len(m.Strays); n > 0 && m.Strays[n-1].Trial.Now.Seen&markSandbox == 0 {
+		y := m.Strays[n-1]
+		c := y.Trial.verdict()
+		y.Explained = y.Explained || c.Area != AreaDocker && c.Cause != CauseDocker && c.Cause != CauseOutOfMemory
 	}
 	for _, w := range m.Slots {
 		if w.Trial.Toolchain == "" {

@@ -117,6 +117,20 @@ func TestLiveFindings(t *testing.T) {
 		"a crate that comes again is another job": {
 			two + fails("o/b", noSpace) + takes(1, "o/b") + fails("o/b", noSpace), []string{"o/b disk-full workspace", "o/b disk-full workspace"},
 		},
+		"another job's talk of inotify": {
+			two + prints("stdout", "warning: unused import: `libc::inotify_add_watch`") + prints("stderr", dockerFull), []string{"a-1.0.0|o/b disk-full docker"},
+		},
+		"another job's harmless warning": {
+			two + prints("stderr", "warning: failed to save last-use data") + prints("stderr", "  process didn't exit successfully: `rustc` (signal: 9, SIGKILL: kill)"),
+			[]string{"a-1.0.0|o/b out-of-memory"},
+		},
+		"another job's fetch is tried again": {
+			two + prints("stderr", dockerFull) + agentLine("INFO", "crater::runner::worker", "Retrying crate fetch in 3 seconds (attempt 1)"),
+			[]string{"a-1.0.0|o/b disk-full docker"},
+		},
+		"a job that was joined midway ends in time": {
+			strings.Replace(starts("ghost-1.0.0"), "T10:", "T08:", 1) + two + prints("stderr", killed), []string{"a-1.0.0|o/b out-of-memory"},
+		},
 		"a warning":              {two + prints("stderr", "warning: spurious network error: No space left on device"), nil},
 		"a test's words":         {two + prints("stdout", "simulating No space left on device"), nil},
 		"a job log that passed":  {strings.Replace(testLog(t, "job-passed.log"), "[INFO] [stdout] test reports", silence+"[INFO] [stdout] test reports", 1), nil},
