@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
@@ -34,7 +35,7 @@ type apiLog struct{ container }
 func (l apiLog) close() {}
 
 // ask reads a part of the log that is already written.
-func (l apiLog) ask(ctx context.Context, last int, use func(engine.LogMessage) bool) error {
+func (l apiLog) ask(ctx context.Context, last int, use func(jsonlog.Entry) bool) error {
 	return l.api.ReadLog(ctx, l.target, engine.LogQuery{Last: last, Patience: searchLimit}, use)
 }
 
@@ -42,7 +43,7 @@ func (l apiLog) ask(ctx context.Context, last int, use func(engine.LogMessage) b
 // there are fewer, or 0 for an empty log. It steps over a torn entry.
 func (l apiLog) timeOf(ctx context.Context, n int) (at int64, err error) {
 	for try := 0; try < 2 && at == 0 && err == nil; try++ {
-		err = l.ask(ctx, n+try, func(m engine.LogMessage) bool {
+		err = l.ask(ctx, n+try, func(m jsonlog.Entry) bool {
 			at = m.At.UnixNano()
 			return false
 		})
@@ -96,7 +97,7 @@ func (l apiLog) window(ctx context.Context, at int64) (n int, whole bool, err er
 // stops there, or skips some lines and goes on.
 func (l apiLog) afterTear(ctx context.Context, n int) (int64, error) {
 	intact := func(n int) (bool, error) {
-		err := l.ask(ctx, n, func(engine.LogMessage) bool {
+		err := l.ask(ctx, n, func(jsonlog.Entry) bool {
 			n--
 			return true
 		})
@@ -162,7 +163,7 @@ func (l apiLog) advance(ctx context.Context) error {
 
 // startAfter moves the place past a line that may be only the end of a long one.
 func (l apiLog) startAfter(at int64) {
-	l.r.do(func() { l.r.place.Streams = streamPlaces{{At: at, Count: -1}, {At: at, Count: -1}} })
+	l.r.do(func() { l.r.place.Streams = streamPlaces{{At: at, Count: allLines}, {At: at, Count: allLines}} })
 }
 
 // read passes on the lines of a query that the receiver has not had. If until
@@ -173,9 +174,9 @@ func (l apiLog) read(ctx context.Context, query engine.LogQuery, until int64) er
 	r.do(r.reconnect)
 	place, _ := r.where()
 	had, first := place.Streams, true
-	return l.api.ReadLog(ctx, l.target, query, func(m engine.LogMessage) bool {
+	return l.api.ReadLog(ctx, l.target, query, func(m jsonlog.Entry) bool {
 		at := m.At.UnixNano()
-		if first && query.Last > 0 && at > max(had[0].At, had[1].At) || until != 0 && at >= until {
+		if first && query.Last > 0 && at > had.latest() || until != 0 && at >= until {
 			return false
 		}
 		if first = false; !had.skip(m) {
@@ -190,11 +191,11 @@ func (l apiLog) read(ctx context.Context, query engine.LogQuery, until int64) er
 
 // lookBack reads the end of the log at a first start.
 func (l apiLog) lookBack(ctx context.Context) error {
-	first, err := l.timeOf(ctx, lookBack)
+	first, err := l.timeOf(ctx, lookBackLines)
 	if err != nil {
 		return err
 	}
-	earlier, err := l.timeOf(ctx, lookBack+overlap)
+	earlier, err := l.timeOf(ctx, lookBackLines+overlap)
 	if err != nil {
 		return err
 	}

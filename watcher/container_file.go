@@ -14,120 +14,117 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
-// filePlace is where a container's json-file resumes. Unlike a time, it holds
-// when the clock steps back.
-type filePlace struct {
-	Mark jsonlog.Mark `json:"mark"`
-	// Midline holds, for stdout and stderr, whether a long line spans the mark.
-	Midline [2]bool `json:"midline,omitzero"`
-}
-
 // fileLog reads a container's log from its json-file.
 type fileLog struct {
 	container
-	file   *jsonlog.Reader
-	joined bool
-	// had passes over the lines that were read through the engine.
-	had streamPlaces
-	// expectOld is set until a line shows whether the file reaches back to had.
-	expectOld bool
+	file *jsonlog.Reader
+	// had is set while the place has to be found by its time, and missing is then
+	// the gap to report unless a line shows that the file reaches back to it.
+	had     *streamPlaces
+	missing error
+}
+
+// newFileLog goes to the receiver's place.
+func newFileLog(c container, file *jsonlog.Reader) *fileLog {
+	l := &fileLog{container: c, file: file}
+	c.r.do(c.r.reconnect)
+	place, _ := c.r.where()
+	if place.File != nil {
+		file.Resume(*place.File)
+	} else if place.Streams != (streamPlaces{}) {
+		l.had = &place.Streams
+		if _, known := c.last(); known {
+			l.missing = jsonlog.ErrCut
+		}
+	}
+	return l
 }
 
 func (l *fileLog) close() { _ = l.file.Close() } // it was only read
 
 func (l *fileLog) lookBack(ctx context.Context) error {
-	whole, err := l.file.Back(lookBack)
+	whole, err := l.file.Back(lookBackLines)
 	if err != nil {
 		return err
 	}
-	l.joined = true
 	l.beginLookBack(!whole)
-	l.r.do(l.r.reconnect)
+	l.r.do(l.notePlace)
 	if err = l.catchUp(ctx); err == nil {
-		l.r.do(func() {
-			if l.r.place.File == nil {
-				l.notePlace()
-			}
-			l.r.arrive()
-		})
+		l.r.do(l.r.arrive)
 	}
 	return err
 }
 
-// join goes to the receiver's place.
-func (l *fileLog) join() {
-	r := l.r
-	l.joined = true
-	r.do(r.reconnect)
-	place, _ := r.where()
-	if place.File == nil {
-		l.had = place.Streams
-		_, l.expectOld = l.last()
-		return
-	}
-	l.file.Resume(place.File.Mark)
-	r.do(func() {
-		for stream, midline := range place.File.Midline {
-			if midline { // indented, the rest of a line cannot pass for the start of one
-				_, _ = r.lines[stream].Write([]byte(" "))
-			}
-		}
-	})
-}
-
 // notePlace runs within the receiver's do.
 func (l *fileLog) notePlace() {
-	r := l.r
-	r.place.File = &filePlace{Mark: l.file.Mark(), Midline: [2]bool{r.lines[0].Pending() > 0, r.lines[1].Pending() > 0}}
+	r, mark := l.r, l.file.Mark()
+	r.place.File, r.news.moved = &mark, true
+	for stream := range r.lines {
+		r.place.Midline[stream] = r.place.Midline[stream] || r.lines[stream].Pending() > 0
+	}
 }
 
 func (l *fileLog) catchUp(ctx context.Context) error {
-	if !l.joined {
-		l.join()
-	}
 	for ctx.Err() == nil {
 		entry, err := l.file.Next()
+		damaged := errors.Is(err, jsonlog.ErrTorn) || errors.Is(err, jsonlog.ErrCut)
 		switch {
+		case err == nil:
+			l.take(entry)
 		case errors.Is(err, io.EOF):
-			return nil
-		case errors.Is(err, jsonlog.ErrTorn), errors.Is(err, jsonlog.ErrCut):
-			if l.had == (streamPlaces{}) {
-				l.skipGap(err)
+			if l.had != nil {
+				l.found()
+				l.r.do(l.notePlace)
 			}
-		case err != nil:
+			return nil
+		case !damaged:
 			return err
+		case l.had != nil:
+			l.missing = err
+		case errors.Is(err, jsonlog.ErrTorn):
+			l.lose(err.Error())
+			l.r.do(l.notePlace)
 		default:
-			l.take(engine.LogMessage(entry))
+			// What is left may be old: a power cut takes a log's end, not its start.
+			l.lose(err.Error())
+			l.r.do(func() {
+				had := l.r.place.Streams
+				l.had, l.r.place.File = &had, nil
+			})
 		}
 	}
 	return ctx.Err()
 }
 
-func (l *fileLog) take(m engine.LogMessage) {
-	if l.had != (streamPlaces{}) {
-		reached := max(l.had[0].At, l.had[1].At)
-		if l.expectOld && m.At.UnixNano() > reached {
-			l.lose(jsonlog.ErrCut.Error())
-		}
-		if l.expectOld = false; m.At.UnixNano() > reached {
-			l.had = streamPlaces{}
-		} else if l.had.skip(m) {
+func (l *fileLog) take(e jsonlog.Entry) {
+	if l.had != nil {
+		if e.At.UnixNano() > l.had.latest() {
+			l.found()
+		} else if l.missing = nil; l.had.skip(e) {
 			return
 		}
 	}
 	l.r.do(func() {
-		if l.write(m) {
+		if l.write(e) {
 			l.notePlace()
 		}
 	})
 }
 
-func (l *fileLog) skipGap(why error) {
-	l.lose(why.Error())
-	l.r.do(func() {
-		l.r.reconnect()
-		l.notePlace()
-	})
+// found ends the search by time.
+func (l *fileLog) found() {
+	if l.missing != nil {
+		l.lose(l.missing.Error())
+	}
+	l.had, l.missing = nil, nil
+}
+
+// end notes that the container has stopped, and so will finish no entry.
+func (l *fileLog) end() {
+	if place, _ := l.r.where(); !place.Ended && l.file.Unfinished() {
+		l.lose(jsonlog.ErrTorn.Error())
+	}
+	l.setEnded(true)
 }
 
 func (l *fileLog) follow(ctx context.Context) error {
@@ -137,7 +134,7 @@ func (l *fileLog) follow(ctx context.Context) error {
 		return err
 	}
 	if !l.target.Running {
-		l.setEnded(true)
+		l.end()
 		return nil
 	}
 	l.caughtUp()
@@ -157,7 +154,9 @@ func (l *fileLog) follow(ctx context.Context) error {
 			if err := l.catchUp(ctx); err != nil {
 				return err
 			}
-			l.setEnded(err == nil || engine.IsNotFound(err))
+			if err == nil || engine.IsNotFound(err) {
+				l.end()
+			}
 			return err
 		case <-written:
 		case <-poll.C:

@@ -39,7 +39,7 @@ func TestFollowerOfAFileOutlivesATrimAndAFullDisk(t *testing.T) {
 	check(t, a.Chatter(256*rig.KiB))
 	rigtest.Eventually(t, "the engine to drop lines", func() bool { return strings.Contains(e.Log(), "no space left") })
 	check(t, disk.Unfill())
-	a.write(prints("stdout", "lost with the torn entry") + failedTask(3, "after-1.0.0"))
+	a.write(strings.Repeat(prints("stdout", "lost with the torn entry"), 2) + failedTask(3, "after-1.0.0"))
 	if seen := f.expect("before-1.0.0", "trimmed-1.0.0", "after-1.0.0"); len(seen.Gaps) != 1 || len(seen.Workers) != 1 {
 		t.Errorf("gaps %v, workers %v", seen.Gaps, seen.Workers)
 	}
@@ -68,7 +68,7 @@ func TestFileResumesFromAPositionThatHasOnlyTimes(t *testing.T) {
 	forgetFile := func() {
 		f.stop()
 		stored := string(f.seen.Position)
-		if f.seen.Position = Position(strings.Replace(stored, `"file":{"mark"`, `"other":{"mark"`, 1)); string(f.seen.Position) == stored {
+		if f.seen.Position = Position(strings.Replace(stored, `"file":{"offset"`, `"other":{"offset"`, 1)); string(f.seen.Position) == stored {
 			t.Fatalf("the position has no place in the file: %s", stored)
 		}
 	}
@@ -101,5 +101,48 @@ func TestRemovedContainersFileIsReadToItsEndAndClosed(t *testing.T) {
 		if path, _ := os.Readlink(fd); strings.HasPrefix(path, a.LogPath()) {
 			t.Errorf("%s is still open", path)
 		}
+	}
+}
+
+func TestLogThatLostItsEndIsNotCountedAgain(t *testing.T) {
+	_, _, a, f := followFile(t)
+	a.write(failedTask(0, "first-1.0.0") + failedTask(0, "second-1.0.0"))
+	f.expect("first-1.0.0", "second-1.0.0")
+	f.stop()
+	info, err := os.Stat(a.LogPath())
+	check(t, err)
+	check(t, os.Truncate(a.LogPath(), info.Size()-30))
+	f.start()
+	a.write(strings.Repeat(prints("stdout", "lost with the torn entry"), 2) + failedTask(1, "third-1.0.0"))
+	if seen := f.expect("first-1.0.0", "second-1.0.0", "third-1.0.0"); len(seen.Gaps) == 0 {
+		t.Error("no gap")
+	}
+}
+
+func TestTornLastEntryOfAStoppedContainerIsOneGap(t *testing.T) {
+	_, e, a, f := followFile(t)
+	a.write(takes(0, "busy-1.0.0"))
+	appendTo(t, a.LogPath(), `{"log":"torn`)
+	rigtest.Docker(t, e, "stop", a.Name)
+	f.until("the stop", func(u Update) bool { return strings.Contains(u.Problem, "is not running") })
+	f.stop()
+	f.start()
+	f.stop()
+	if len(f.seen.Gaps) != 1 {
+		t.Errorf("gaps: %v", f.seen.Gaps)
+	}
+}
+
+func TestPlaceThatWasFoundByTimeIsKept(t *testing.T) {
+	t.Parallel()
+	e := rigtest.Engine(t, rig.EngineOptions{})
+	a := &agentLog{t: t, Agent: rigtest.Agent(t, e, rig.AgentOptions{})}
+	a.write(failedTask(0, "before-1.0.0"))
+	e.Stop()
+	f := follow(t, FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: e.Host})
+	check(t, e.Start(t.Context()))
+	seen := f.until("a place in the file", func(u Update) bool { return strings.Contains(string(u.Position), `"file":{"offset"`) })
+	if len(seen.Findings)+len(seen.Gaps) > 0 {
+		t.Errorf("findings %v, gaps %v", seen.Findings, seen.Gaps)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
@@ -15,8 +16,8 @@ import (
 const (
 	// maxFeedLine is the longest line kept from a container, the journal or a pipe.
 	maxFeedLine = 8 << 20
-	// lookBack is how many lines a first start reads to learn the workers.
-	lookBack = 20000
+	// lookBackLines is how many lines a first start reads to learn the workers.
+	lookBackLines = 20000
 	// A feed that has ended is tried again after retryFirst, and less and less
 	// often while it yields nothing.
 	retryFirst = 250 * time.Millisecond
@@ -41,7 +42,11 @@ type feedPlace struct {
 	// Streams holds how far a container's stdout and stderr have been read.
 	Streams streamPlaces `json:"streams,omitzero"`
 	// File is the same place in the log's file, if that is what was read.
-	File *filePlace `json:"file,omitempty"`
+	// Unlike a time, it holds when the clock steps back.
+	File *jsonlog.Mark `json:"file,omitempty"`
+	// Midline holds, for stdout and stderr, whether the next text may be only the
+	// end of a long line, which a crate can shape like the start of the agent's.
+	Midline [2]bool `json:"midline,omitzero"`
 	// Ended reports that the container stopped, and its log was read to the end.
 	Ended bool `json:"ended,omitempty"`
 	// Cursor is the journal's name for the last whole line.
@@ -132,6 +137,9 @@ func (r *receiver) write(stream int, at time.Time, text []byte) bool {
 	lines := &r.lines[stream]
 	r.received++
 	r.parser.logged = at
+	if r.place.Midline[stream] && lines.Pending() == 0 {
+		_, _ = lines.Write([]byte(" "))
+	}
 	_, _ = lines.Write(text)
 	if lines.Cut > 0 {
 		lines.Cut = 0
@@ -140,11 +148,11 @@ func (r *receiver) write(stream int, at time.Time, text []byte) bool {
 	if lines.Pending() > 0 {
 		return false
 	}
-	r.place.At, r.news.moved = at, true
+	r.place.At, r.place.Midline[stream], r.news.moved = at, false, true
 	return true
 }
 
-// reconnect drops unfinished lines, which the feed is about to send again.
+// reconnect drops unfinished lines, which the feed sends again or has lost.
 func (r *receiver) reconnect() {
 	for i := range r.lines {
 		r.lines[i].Reset()
@@ -170,6 +178,8 @@ func (r *receiver) arrive() {
 func (r *receiver) lose(reason string) {
 	r.news.gap(r.place.At, reason)
 	r.parser.Lost()
+	r.reconnect()
+	r.place.Midline = [2]bool{true, true}
 	r.news.Workers, r.news.moved = []Worker{}, true
 }
 

@@ -39,10 +39,8 @@ func (f dockerFeed) read(ctx context.Context, r *receiver) error {
 		}
 		return fmt.Errorf("look up container %s: %w", f.name, err)
 	}
-	log := current.open()
-	defer log.close()
-	if err = f.settle(ctx, current, log); err == nil {
-		err = log.follow(ctx)
+	if err = f.settle(ctx, current); err == nil {
+		err = current.follow(ctx)
 	}
 	switch {
 	case err != nil && !engine.IsNotFound(err):
@@ -53,13 +51,13 @@ func (f dockerFeed) read(ctx context.Context, r *receiver) error {
 	return nil
 }
 
-// settle gives the receiver a place in this container's log.
-func (f dockerFeed) settle(ctx context.Context, current container, log containerLog) error {
+// settle moves a receiver's place to this container's log.
+func (f dockerFeed) settle(ctx context.Context, current container) error {
 	r, target := current.r, current.target
 	place, placed := r.where()
 	switch {
 	case !placed:
-		return log.lookBack(ctx)
+		r.do(func() { r.place = feedPlace{} }) // an earlier look back may have broken off
 	case place.Log == "":
 		// The container was away at the first start, whose time place.At holds.
 		r.do(func() {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
@@ -114,6 +115,9 @@ func followContainer(t *testing.T, agent rig.AgentOptions) {
 	}
 
 	t.Log("its log is truncated under the follower")
+	if len(agent.Flags) > 0 && !strings.HasPrefix(rigtest.Docker(t, e, "version", "--format", "{{.Server.Version}}"), "20.") {
+		return // later engines serve no line of a log that was truncated
+	}
 	check(t, os.Truncate(a.LogPath(), 0))
 	want = append(want, "truncated-1.0.0")
 	a.write(failedTask(5, "truncated-1.0.0"))
@@ -124,7 +128,7 @@ func followContainer(t *testing.T, agent rig.AgentOptions) {
 	a.write(failedTask(6, "lost-1.0.0"))
 	check(t, os.Truncate(a.LogPath(), 0))
 	want = append(want, "last-1.0.0")
-	a.write(failedTask(7, "last-1.0.0"))
+	a.write(takes(3, "forged-1.0.0") + failedTask(7, "last-1.0.0")) // the first line could be the end of a long one
 	f.start()
 	if seen := f.expect(want...); len(seen.Gaps) != gaps+1 || len(seen.Workers) != 1 {
 		t.Fatalf("gaps %v, workers %v", seen.Gaps, seen.Workers)
@@ -165,7 +169,7 @@ func followPastTear(t *testing.T, agent rig.AgentOptions) {
 	check(t, a.Chatter(256*rig.KiB))
 	rigtest.Eventually(t, "the engine to drop lines", func() bool { return strings.Contains(e.Log(), "no space left") })
 	check(t, disk.Unfill())
-	a.write(strings.Repeat(prints("stdout", "lost with the torn entry"), 2) + failedTask(1, "after-1.0.0"))
+	a.write(strings.Repeat(prints("stdout", "lost with the torn entry"), 3) + failedTask(1, "after-1.0.0"))
 	f.start()
 	if seen := f.expect("before-1.0.0", "after-1.0.0"); len(seen.Gaps) != 1 {
 		t.Errorf("gaps: %v", seen.Gaps)
@@ -256,8 +260,9 @@ func TestFrozenEngineEndsASearch(t *testing.T) {
 	target, err := client.FindLogTarget(t.Context(), rigtest.Agent(t, e, throughAPI).Name)
 	check(t, err)
 	check(t, e.Freeze())
-	err = client.ReadLog(t.Context(), target, engine.LogQuery{Last: 1, Patience: 100 * time.Millisecond}, func(engine.LogMessage) bool { return true })
-	if check(t, e.Thaw()); !errors.Is(err, engine.ErrHung) {
-		t.Errorf("got %v, want %v", err, engine.ErrHung)
-	}
+	rigtest.Eventually(t, "a search to run out of patience", func() bool { // the signal takes a moment
+		query := engine.LogQuery{Last: 1, Patience: 100 * time.Millisecond}
+		return errors.Is(client.ReadLog(t.Context(), target, query, func(jsonlog.Entry) bool { return true }), engine.ErrHung)
+	})
+	check(t, e.Thaw())
 }

@@ -62,7 +62,7 @@ func (f journalFeed) lookBack(ctx context.Context, r *receiver) error {
 	err := f.run(ctx, func(e *logline.Entry) {
 		count++
 		r.do(func() { r.entry(e) })
-	}, "--lines="+strconv.Itoa(lookBack))
+	}, "--lines="+strconv.Itoa(lookBackLines))
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -70,7 +70,7 @@ func (f journalFeed) lookBack(ctx context.Context, r *receiver) error {
 		if r.place.Cursor == "" {
 			r.place.At = r.began
 		}
-		if r.arrive(); err == nil && count < lookBack {
+		if r.arrive(); err == nil && count < lookBackLines {
 			r.parser.Stream.Partial = false
 		}
 	})

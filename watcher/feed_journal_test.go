@@ -61,7 +61,7 @@ func TestFollowJournal(t *testing.T) {
 
 	f.stop()
 	check(t, os.Remove(filepath.Join(dir, "one.journal")))
-	log("two", "agent", failedTask(3, "last-1.0.0"))
+	log("two", "agent", strings.SplitAfter(takes(4, "forged-1.0.0"), "\n")[0]+failedTask(3, "last-1.0.0")) // the first line could be the end of a long one
 	f.start()
 	if seen := f.expect("live-1.0.0", "missed-1.0.0", "last-1.0.0"); len(seen.Gaps) != 1 || len(seen.Workers) != 1 {
 		t.Fatalf("gaps %v, workers %v", seen.Gaps, seen.Workers)

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
 )
 
 // maxLogFrame is far above the 16 KiB at which the engine splits a line.
@@ -71,19 +73,11 @@ type LogQuery struct {
 // ErrHung ends a read whose Patience has run out.
 var ErrHung = errors.New("the engine does not answer")
 
-// LogMessage is a line, or a piece of a long one. Only a line's last piece
-// ends in a newline, and all pieces have the time of the first.
-type LogMessage struct {
-	At     time.Time
-	Stderr bool
-	Text   []byte // valid until the next message
-}
-
 // ReadLog passes a container's messages to use until use returns false or the
 // log ends, or with Follow until the container stops. The engine also ends the
 // log, with no error, at an entry that it cannot decode. Unlike an attached
 // reader, one that stalls here never holds up the container.
-func (c *Client) ReadLog(ctx context.Context, target LogTarget, query LogQuery, use func(LogMessage) bool) error {
+func (c *Client) ReadLog(ctx context.Context, target LogTarget, query LogQuery, use func(jsonlog.Entry) bool) error {
 	if query.Patience == 0 {
 		return c.readLog(ctx, target, query, use)
 	}
@@ -91,7 +85,7 @@ func (c *Client) ReadLog(ctx context.Context, target LogTarget, query LogQuery, 
 	defer cancel(nil)
 	silence := time.AfterFunc(query.Patience, func() { cancel(ErrHung) })
 	defer silence.Stop()
-	err := c.readLog(ctx, target, query, func(m LogMessage) bool {
+	err := c.readLog(ctx, target, query, func(m jsonlog.Entry) bool {
 		silence.Stop() // the time that use takes is not the engine's
 		defer silence.Reset(query.Patience)
 		return use(m)
@@ -102,7 +96,7 @@ func (c *Client) ReadLog(ctx context.Context, target LogTarget, query LogQuery, 
 	return err
 }
 
-func (c *Client) readLog(ctx context.Context, target LogTarget, query LogQuery, use func(LogMessage) bool) error {
+func (c *Client) readLog(ctx context.Context, target LogTarget, query LogQuery, use func(jsonlog.Entry) bool) error {
 	opts := container.LogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: true, Follow: query.Follow}
 	if query.Last > 0 {
 		opts.Tail = strconv.Itoa(query.Last)
@@ -123,7 +117,7 @@ func (c *Client) readLog(ctx context.Context, target LogTarget, query LogQuery, 
 }
 
 // readLogFrames keeps the bounds of messages, which stdcopy would lose.
-func readLogFrames(r *bufio.Reader, use func(LogMessage) bool) error {
+func readLogFrames(r *bufio.Reader, use func(jsonlog.Entry) bool) error {
 	const stderr, engineError = 2, 3
 	var header [8]byte
 	var frame []byte
@@ -144,15 +138,15 @@ func readLogFrames(r *bufio.Reader, use func(LogMessage) bool) error {
 		if header[0] == engineError {
 			return fmt.Errorf("the engine cannot read the log: %.200s", bytes.TrimSpace(frame[:size]))
 		}
-		if at, text, ok := cutLogTime(frame[:size]); ok && !use(LogMessage{At: at, Stderr: header[0] == stderr, Text: text}) {
+		if at, text, ok := cutLogTime(frame[:size]); ok && !use(jsonlog.Entry{At: at, Stderr: header[0] == stderr, Text: text}) {
 			return nil
 		}
 	}
 }
 
 // readLogLines reads the log of a container with a terminal, which has no frames.
-func readLogLines(r *bufio.Reader, use func(LogMessage) bool) error {
-	var message LogMessage
+func readLogLines(r *bufio.Reader, use func(jsonlog.Entry) bool) error {
+	var message jsonlog.Entry
 	for start := true; ; {
 		text, err := r.ReadSlice('\n')
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {

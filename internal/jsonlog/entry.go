@@ -6,7 +6,6 @@
 package jsonlog
 
 import (
-	"bytes"
 	"time"
 
 	"github.com/valyala/fastjson"
@@ -30,15 +29,4 @@ func parseEntry(p *fastjson.Parser, line []byte) (e Entry, ok bool) {
 	}
 	e = Entry{Text: v.GetStringBytes("log"), Stderr: string(v.GetStringBytes("stream")) == "stderr"}
 	return e, e.At.UnmarshalText(v.GetStringBytes("time")) == nil
-}
-
-// lastTime returns the time with which a damaged line ends, or zero. Quotes in
-// a message are escaped, so a container cannot write this field.
-func lastTime(line []byte) (at time.Time) {
-	const field = `"time":"`
-	if i := bytes.LastIndex(line, []byte(field)); i >= 0 {
-		stamp, _, _ := bytes.Cut(line[i+len(field):], []byte(`"`))
-		_ = at.UnmarshalText(stamp) // it stays zero
-	}
-	return at
 }

@@ -39,15 +39,10 @@ func newLog(t *testing.T, dir string) *testLog {
 	return l
 }
 
-// entries encodes one line, given in pieces.
-func (l *testLog) entries(pieces ...string) string {
+func (l *testLog) entry(text string) string {
 	l.at = l.at.Add(time.Microsecond)
-	var text strings.Builder
-	for _, piece := range pieces {
-		message, _ := json.Marshal(piece)
-		fmt.Fprintf(&text, `{"log":%s,"stream":"stderr","time":%q}`+"\n", message, l.at.Format(time.RFC3339Nano))
-	}
-	return text.String()
+	message, _ := json.Marshal(text)
+	return fmt.Sprintf(`{"log":%s,"stream":"stderr","time":%q}`+"\n", message, l.at.Format(time.RFC3339Nano))
 }
 
 func (l *testLog) raw(text string) {
@@ -60,7 +55,7 @@ func (l *testLog) raw(text string) {
 func (l *testLog) say(from, to int) (lines []string) {
 	for i := from; i < to; i++ {
 		lines = append(lines, fmt.Sprintf("%d %s\n", i, strings.Repeat("x", 900+i%200)))
-		l.raw(l.entries(lines[len(lines)-1]))
+		l.raw(l.entry(lines[len(lines)-1]))
 	}
 	return lines
 }
@@ -106,7 +101,7 @@ func TestTextIsWhatWasLogged(t *testing.T) {
 	l := newLog(t, t.TempDir())
 	texts := []string{"plain\n", `{"log":"x","time":"2001-01-01T00:00:00Z"}` + "\n", "\x1b[1m<é\u2028😀\\\t\x00\n", strings.Repeat("\x01", 16<<10), "\n"}
 	for _, text := range texts {
-		l.raw(l.entries(text))
+		l.raw(l.entry(text))
 	}
 	l.raw(`{"log":"out\n","stream":"stdout","attrs":{"log":"x"},"time":"2026-08-20T10:00:01.5Z"}` + "\n")
 	r := l.open()
@@ -122,21 +117,24 @@ func TestTextIsWhatWasLogged(t *testing.T) {
 
 func TestHalfWrittenEntryWaits(t *testing.T) {
 	l := newLog(t, t.TempDir())
-	r, entry := l.open(), l.entries("whole\n")
+	r, entry := l.open(), l.entry("whole\n")
 	l.raw(entry[:20])
 	expect(t, r)
+	half := r.Unfinished()
 	l.raw(entry[20:])
-	expect(t, r, "whole\n")
+	if expect(t, r, "whole\n"); !half || r.Unfinished() {
+		t.Errorf("Unfinished was %t, then %t", half, r.Unfinished())
+	}
 }
 
 func TestEveryTearIsReportedAndPassed(t *testing.T) {
 	l := newLog(t, t.TempDir())
 	r := l.open()
-	for cut := 1; cut < len(l.entries("torn\n"))-6; cut++ { // times differ in length
-		l.raw(l.entries("torn\n")[:cut] + l.entries("a long line, ", "forged\n") + l.entries("next\n"))
+	for cut := 1; cut < len(l.entry("torn\n"))-6; cut++ { // times differ in length
+		l.raw(l.entry("torn\n")[:cut] + l.entry("glued to it\n") + l.entry("next\n"))
 		expect(t, r, ErrTorn.Error(), "next\n")
 	}
-	l.raw(strings.Repeat("\x00", 3*maxEntry) + l.entries("after a crash\n") + l.entries("next\n"))
+	l.raw(strings.Repeat("\x00", 3*maxEntry) + l.entry("after a crash\n") + l.entry("next\n"))
 	expect(t, r, ErrCut.Error(), "next\n")
 }
 
@@ -151,11 +149,6 @@ func TestBack(t *testing.T) {
 		}
 		expect(t, r, lines[max(len(lines)-n, 0):]...)
 	}
-	l.raw(l.entries("a long line, ", "which goes on, ", "forged\n") + l.entries("next\n"))
-	r := l.open()
-	_, err := r.Back(3)
-	rigtest.Check(t, err)
-	expect(t, r, "next\n")
 }
 
 var trims = map[string]func(*os.File) error{

@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/valyala/fastjson"
 	"golang.org/x/sys/unix"
 )
 
-// Next returns these where lines are missing. Reading can go on after either.
+// Next returns these where lines are missing. Reading can go on after either,
+// though the next entry may be only the end of a long line.
 var (
 	ErrTorn = errors.New("the log has a torn entry, as a full disk leaves it")
 	ErrCut  = errors.New("the log was cut before all of it was read")
@@ -37,13 +37,11 @@ type Reader struct {
 	parser fastjson.Parser
 	buffer []byte
 
-	mark   Mark
-	unread []byte // of the buffer; it follows mark
+	mark Mark
+	rest []byte // of the buffer; it follows mark
 	// adrift is set while the place may be inside an entry.
-	adrift bool
-	// broken is the time of a line whose start is lost. Its other pieces are
-	// dropped, so that a container's text cannot pass for the start of a line.
-	broken time.Time
+	adrift     bool
+	unfinished bool
 }
 
 // Open returns a Reader at the start of the log.
@@ -65,15 +63,18 @@ func (r *Reader) Close() error { return r.file.Close() }
 // Mark returns the place after the last entry that Next returned or dropped.
 func (r *Reader) Mark() Mark { return r.mark }
 
+// Unfinished reports, after io.EOF, that the log ends in a part of an entry.
+func (r *Reader) Unfinished() bool { return r.unfinished }
+
 // Resume goes to a place that Mark returned, in this process or another.
 func (r *Reader) Resume(m Mark) {
 	if m.Offset < 0 || m.Length < 0 || m.Length > maxEntry {
 		m = Mark{Length: 1} // matches nothing, so Next reports ErrCut
 	}
-	r.mark, r.unread, r.adrift = m, nil, m.Length == 0 && m.Offset > 0
+	r.mark, r.rest, r.adrift = m, nil, m.Length == 0 && m.Offset > 0
 }
 
-// Back goes to about the nth entry from the end, and reports whether that is
+// Back goes to the nth entry from the end, and reports whether that is
 // the first that was ever logged.
 func (r *Reader) Back(n int) (whole bool, err error) {
 	end, err := r.file.Seek(0, io.SeekEnd)
@@ -85,9 +86,8 @@ func (r *Reader) Back(n int) (whole bool, err error) {
 		}
 		text := r.buffer[:got]
 		for i := bytes.LastIndexByte(text, '\n'); i >= 0; i = bytes.LastIndexByte(text, '\n') {
-			// Starting inside the entry before tells whether a long line goes on.
-			if n--; n < -1 {
-				r.Resume(Mark{Offset: start + int64(i) + 2})
+			if n--; n < 0 {
+				r.Resume(Mark{Offset: start + int64(i) + 1})
 				return false, err
 			}
 			text = text[:i]
@@ -116,14 +116,10 @@ func (r *Reader) Next() (Entry, error) {
 		}
 		expected := r.adrift
 		r.adrift = false
-		e, ok := parseEntry(&r.parser, line)
-		switch {
-		case !ok:
-			if r.broken = lastTime(line); !expected {
-				return Entry{}, ErrTorn
-			}
-		case !e.At.Equal(r.broken):
+		if e, ok := parseEntry(&r.parser, line); ok {
 			return e, nil
+		} else if !expected {
+			return Entry{}, ErrTorn
 		}
 	}
 }
@@ -132,10 +128,10 @@ func (r *Reader) Next() (Entry, error) {
 // that a trim leaves.
 func (r *Reader) line() ([]byte, error) {
 	for {
-		if end := bytes.IndexByte(r.unread, '\n') + 1; end > 0 {
-			line := bytes.TrimLeft(r.unread[max(end-maxEntry, 0):end], " ")
+		if end := bytes.IndexByte(r.rest, '\n') + 1; end > 0 {
+			line := bytes.TrimLeft(r.rest[max(end-maxEntry, 0):end], " ")
 			r.mark = Mark{Offset: r.mark.end() + int64(end-len(line)), Length: len(line), Sum: xxhash.Sum64(line)}
-			r.unread = r.unread[end:]
+			r.rest = r.rest[end:]
 			return line, nil
 		}
 		if err := r.fill(); err != nil {
@@ -147,7 +143,7 @@ func (r *Reader) line() ([]byte, error) {
 // fill reads on from the mark. The marked entry is read again in the same call,
 // which proves that the rest follows it.
 func (r *Reader) fill() error {
-	r.unread = nil
+	r.rest = nil
 	n, err := r.file.ReadAt(r.buffer, r.mark.Offset)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
@@ -157,9 +153,10 @@ func (r *Reader) fill() error {
 	}
 	claim(r.file, r.mark.Offset)
 	rest := r.buffer[r.mark.Length:n]
+	r.unfinished = len(rest) > 0
 	switch {
 	case bytes.IndexByte(rest, '\n') >= 0:
-		r.unread = rest
+		r.rest = rest
 		return nil
 	case len(rest) >= maxEntry:
 		return r.skip(r.mark.end() + int64(len(rest)))
@@ -190,14 +187,17 @@ func (r *Reader) relocate() error {
 	lost := r.mark
 	r.mark, r.adrift = Mark{}, true
 	for lost.Length > 0 && r.mark.Offset < lost.Offset {
-		if _, err := r.line(); err != nil {
+		if _, err := r.line(); errors.Is(err, io.EOF) || errors.Is(err, errMoved) {
 			break
+		} else if err != nil {
+			r.Resume(lost)
+			return err
 		}
 		if r.mark.Length == lost.Length && r.mark.Sum == lost.Sum {
 			r.adrift = false
 			return nil
 		}
 	}
-	r.mark, r.unread = Mark{}, nil
+	r.mark, r.rest = Mark{}, nil
 	return ErrCut
 }

@@ -99,7 +99,7 @@ func (s *sweep) trim(log containerLog, engineVersion string) {
 	action := incident.Action{Kind: incident.ContainerLog, What: log.what, Why: "over the limit for a log", Bytes: log.size}
 	if !s.pass.DryRun {
 		var saved string
-		action.Bytes, saved, err = s.empty(log, int64(min(logRemnant, limit/4)), followsByOffset(engineVersion))
+		action.Bytes, saved, err = s.free(log, int64(min(logRemnant, limit/4)), followsByOffset(engineVersion))
 		switch {
 		case errors.Is(err, os.ErrNotExist): // its container was removed
 			return
@@ -122,9 +122,9 @@ func followsByOffset(version string) bool {
 	return err != nil || n >= 23
 }
 
-// empty frees a log's space. It returns the bytes freed, and a clause that says
+// free gives back a log's space. It returns the bytes freed, and a clause that says
 // what became of the log's end.
-func (s *sweep) empty(log containerLog, remnant int64, keepOffsets bool) (freed uint64, saved string, err error) {
+func (s *sweep) free(log containerLog, remnant int64, keepOffsets bool) (freed uint64, saved string, err error) {
 	f, err := os.OpenFile(log.path, os.O_RDWR|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return 0, "", err

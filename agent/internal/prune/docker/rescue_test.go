@@ -88,7 +88,10 @@ func TestFullOfTheAgentsLog(t *testing.T) {
 	if tails := readTails(t, h.opts.TailDir); len(tails) != 1 || !strings.Contains(tails[0], "the last line") {
 		t.Errorf("%d tails on the disk that was full, want one with the last line", len(tails))
 	}
-	h.hear(agent, h.follow(agent), "after the rescue")
+	rigtest.Eventually(t, "the engine to log again", func() bool {
+		log, _ := os.ReadFile(agent.LogPath())
+		return agent.Log("after the rescue") == nil && strings.Contains(string(log), "after the rescue")
+	})
 }
 
 func TestFullOfLeakedSandboxes(t *testing.T) {
