@@ -179,12 +179,20 @@ func (l apiLog) read(ctx context.Context, query engine.LogQuery, until int64) er
 		if first && query.Last > 0 && at > had.latest() || until != 0 && at >= until {
 			return false
 		}
-		if first = false; !had.skip(m) {
-			r.do(func() {
-				r.place.File = nil
-				l.write(m)
-			})
+		if first = false; had.skip(m) {
+			return true
 		}
+		r.do(func() {
+			// At a rotation the engine may send old lines again. A line that is older
+			// because the clock has stepped back finds our own clock behind too.
+			if read := r.place.Streams[streamOf(m)].At; at < read && read < time.Now().UnixNano() {
+				had = r.place.Streams
+				r.reconnect()
+				return
+			}
+			r.place.File = nil
+			l.write(m)
+		})
 		return true
 	})
 }

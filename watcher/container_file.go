@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -29,11 +30,11 @@ func newFileLog(c container, file *jsonlog.Reader) *fileLog {
 	l := &fileLog{container: c, file: file}
 	c.r.do(c.r.reconnect)
 	place, _ := c.r.where()
-	if place.File != nil {
+	if place.File != nil && place.File.Length > 0 {
 		file.Resume(*place.File)
 	} else if place.Streams != (streamPlaces{}) {
 		l.had = &place.Streams
-		if _, known := c.last(); known {
+		if _, known := c.last(); known && place.File == nil {
 			l.missing = jsonlog.ErrCut
 		}
 	}
@@ -128,7 +129,7 @@ func (l *fileLog) end() {
 }
 
 func (l *fileLog) follow(ctx context.Context) error {
-	written, unwatch := watchFile(l.target.File)
+	written, unwatch := watchFolder(filepath.Dir(l.target.File))
 	defer unwatch()
 	if err := l.catchUp(ctx); err != nil {
 		return err
@@ -168,9 +169,9 @@ func (l *fileLog) follow(ctx context.Context) error {
 	}
 }
 
-// watchFile returns a channel that delivers when a file has changed, or never
+// watchFolder returns a channel that delivers when a file in it has changed, or never
 // where inotify has run out. While nobody receives, the kernel merges the events.
-func watchFile(path string) (changes <-chan fsnotify.Event, stop func()) {
+func watchFolder(path string) (changes <-chan fsnotify.Event, stop func()) {
 	notifier, err := fsnotify.NewWatcher()
 	if err != nil {
 		return nil, func() {}

@@ -42,7 +42,7 @@ func (a *agentLog) write(text string) {
 	})
 }
 
-// throughAPI is an agent whose log may rotate, and so is read through the engine.
+// throughAPI is an agent whose log would rotate with no copy, and so is read through the engine.
 var throughAPI = rig.AgentOptions{Flags: []string{"--log-opt", "max-size=1g"}}
 
 func bothWays(t *testing.T, test func(*testing.T, rig.AgentOptions)) {
@@ -265,4 +265,33 @@ func TestFrozenEngineEndsASearch(t *testing.T) {
 		return errors.Is(client.ReadLog(t.Context(), target, query, func(jsonlog.Entry) bool { return true }), engine.ErrHung)
 	})
 	check(t, e.Thaw())
+}
+
+func TestEachFailureInARotatingLogCountsOnce(t *testing.T) {
+	t.Parallel()
+	for _, driver := range []string{"json-file", "local"} {
+		t.Run(driver, func(t *testing.T) {
+			t.Parallel()
+			e := rigtest.Engine(t, rig.EngineOptions{})
+			a := rigtest.Agent(t, e, rig.AgentOptions{Flags: []string{"--log-driver", driver, "--log-opt", "max-size=256k", "--log-opt", "max-file=20"}})
+			f := follow(t, FollowOptions{Sources: []string{"docker:" + a.Name}, DockerHost: e.Host})
+			var want []string
+			for i := range 30 {
+				want = append(want, fmt.Sprintf("c%d-1.0.0", i))
+				_, err := a.Write([]byte(failedTask(0, want[i]) + takes(0, "next-1.0.0")))
+				check(t, errors.Join(err, a.Chatter(100*rig.KiB)))
+				switch {
+				case driver != "json-file":
+					f.expect(want...) // the engine skips lines for a follower that lags
+				case i == 10:
+					f.stop()
+				case i == 20:
+					f.start()
+				}
+			}
+			if seen := f.expect(want...); len(seen.Gaps) > 0 {
+				t.Errorf("gaps: %v", seen.Gaps)
+			}
+		})
+	}
 }

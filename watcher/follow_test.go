@@ -128,7 +128,7 @@ func TestFollowFolder(t *testing.T) {
 
 	appendTo(t, filepath.Join(dir, "old.log"), failedJob("appended-1.0.0"))
 	appendTo(t, filepath.Join(dir, "new/deep/log.txt"), failedJob("deep-1.0.0"))
-	appendTo(t, filepath.Join(dir, "binary"), "\x01\x00"+failedJob("binary-1.0.0"))
+	appendTo(t, filepath.Join(dir, "binary"), "\x7fELF\x02\x01\x01"+strings.Repeat("\x00", 9)+failedJob("binary-1.0.0"))
 	appendTo(t, filepath.Join(outside, "flat"), savedForms["flattened"](failedJob("flat-1.0.0")))
 	check(t, os.Rename(filepath.Join(outside, "flat"), filepath.Join(dir, "flat")))
 	f.expect("appended-1.0.0", "deep-1.0.0", "flat-1.0.0")

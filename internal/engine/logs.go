@@ -25,8 +25,8 @@ type LogTarget struct {
 	Running bool
 	// Started is when it last started, and zero if it never has.
 	Started time.Time
-	// File is the json-file that holds the whole log, on the engine's host. It is
-	// empty for another driver, and for a log that rotates.
+	// File is the log's json-file, on the engine's host. It is empty for another
+	// driver, and for a rotation that leaves no plain copy of the file before.
 	File string
 	tty  bool
 }
@@ -42,10 +42,16 @@ func (c *Client) FindLogTarget(ctx context.Context, name string) (LogTarget, err
 	}
 	target := LogTarget{ID: reply.ID, Running: reply.State.Running, tty: reply.Config != nil && reply.Config.Tty}
 	target.Started = replyTime(reply.State.StartedAt)
-	if path, rotates := jsonFile(reply); !rotates {
+	if path, rotates := jsonFile(reply); !rotates || keepsOlderFile(reply.HostConfig.LogConfig.Config) {
 		target.File = path
 	}
 	return target, nil
+}
+
+func keepsOlderFile(options map[string]string) bool {
+	files, _ := strconv.Atoi(options["max-file"]) // the engine has checked both
+	compress, _ := strconv.ParseBool(options["compress"])
+	return files > 1 && !compress
 }
 
 // AwaitStop returns once a container has stopped and its log is complete, or

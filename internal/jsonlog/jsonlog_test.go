@@ -219,6 +219,73 @@ func TestTruncationIsAGapEvenIfTheLogGrowsAgain(t *testing.T) {
 	}
 }
 
+// rotate keeps the given number of older files, as the engine does.
+func (l *testLog) rotate(keep int) {
+	for n := keep; n > 1; n-- {
+		_ = os.Rename(fmt.Sprint(l.path, ".", n-1), fmt.Sprint(l.path, ".", n)) // it may not exist yet
+	}
+	err := errors.Join(l.file.Close(), os.Rename(l.path, l.path+".1"))
+	if err == nil {
+		l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	}
+	if err != nil {
+		l.t.Error(err)
+	}
+}
+
+func TestRotation(t *testing.T) {
+	l := newLog(t, t.TempDir())
+	r := l.open()
+	expect(t, r, l.say(0, 5)...)
+	stored, unread := r.Mark(), l.say(5, 10)
+	l.rotate(2)
+	unread = append(unread, l.say(10, 15)...)
+	l.rotate(2)
+	unread = append(unread, l.say(15, 20)...)
+	restarted, overtaken := l.open(), l.open()
+	restarted.Resume(stored)
+	overtaken.Resume(stored)
+	expect(t, r, unread...)
+	expect(t, restarted, unread...)
+
+	l.raw(`{"log":"torn`)
+	l.rotate(2)
+	last := l.say(20, 25)
+	expect(t, r, append([]string{ErrTorn.Error()}, last...)...)
+	expect(t, overtaken, slices.Concat(unread[:5], []string{ErrCut.Error()}, unread[5:], []string{ErrTorn.Error()}, last)...)
+	restarted = l.open()
+	restarted.Resume(stored)
+	expect(t, restarted, slices.Concat([]string{ErrCut.Error()}, unread[5:], []string{ErrTorn.Error()}, last)...)
+	if whole, err := restarted.Back(100); whole || err != nil {
+		t.Errorf("Back = %t, %v", whole, err)
+	}
+	expect(t, restarted, last...)
+}
+
+func TestNoLineIsLostBesideRotations(t *testing.T) {
+	l := newLog(t, t.TempDir())
+	r, done := l.open(), make(chan []string)
+	go func() {
+		var said []string
+		for range 100 {
+			said = append(said, l.say(len(said), len(said)+3)...)
+			l.rotate(100)
+		}
+		done <- said
+	}()
+	var want, got []string
+	for want == nil {
+		select {
+		case want = <-done:
+		default:
+		}
+		got = append(got, drain(r)...)
+	}
+	if !slices.Equal(want, got) {
+		t.Errorf("read %d entries of %d", len(got), len(want))
+	}
+}
+
 func TestNoLineIsLostBesideAWriterAndTrims(t *testing.T) {
 	disk := rigtest.Disk(t, rig.DiskOptions{})
 	for name, trim := range trims {

@@ -3,7 +3,6 @@ package jsonlog
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
@@ -22,7 +21,7 @@ var (
 var errMoved = errors.New("the last entry that was read is no longer in its place")
 
 // Mark is a place in a log: the end of the entry that it describes. It holds
-// none of the entry's text. The zero Mark is the start.
+// none of the entry's text. One with no Length describes none, and cannot be resumed.
 type Mark struct {
 	Offset int64  `json:"offset"`
 	Length int    `json:"length,omitempty"`
@@ -33,6 +32,7 @@ func (m Mark) end() int64 { return m.Offset + int64(m.Length) }
 
 // Reader reads a log that grows. One goroutine owns it.
 type Reader struct {
+	path   string
 	file   *os.File
 	parser fastjson.Parser
 	buffer []byte
@@ -44,17 +44,16 @@ type Reader struct {
 	unfinished bool
 }
 
-// Open returns a Reader at the start of the log.
+// Open returns a Reader at the start of the log's oldest file. The log may
+// rotate, if the engine keeps at least one older file and does not compress it.
 func Open(path string) (*Reader, error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	f, err := openPart(path)
 	if err != nil {
 		return nil, err
 	}
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		f.Close()
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	}
-	return &Reader{file: f, buffer: make([]byte, 2*maxEntry)}, nil
+	r := &Reader{path: path, file: f, buffer: make([]byte, 2*maxEntry)}
+	r.rewind()
+	return r, nil
 }
 
 // Close lets go of the file.
@@ -66,17 +65,33 @@ func (r *Reader) Mark() Mark { return r.mark }
 // Unfinished reports, after io.EOF, that the log ends in a part of an entry.
 func (r *Reader) Unfinished() bool { return r.unfinished }
 
-// Resume goes to a place that Mark returned, in this process or another.
+// Resume goes to a place that Mark returned, in this process or another. If it
+// is in none of the log's files, Next returns ErrCut.
 func (r *Reader) Resume(m Mark) {
-	if m.Offset < 0 || m.Length < 0 || m.Length > maxEntry {
-		m = Mark{Length: 1} // matches nothing, so Next reports ErrCut
+	if m.Offset < 0 || m.Length <= 0 || m.Length > maxEntry {
+		m = Mark{Length: 1} // matches nothing
 	}
+	for _, n := range r.parts() {
+		if r.usePart(n) {
+			if r.seek(m); !errors.Is(r.fill(), errMoved) {
+				r.seek(m)
+				return
+			}
+		}
+	}
+	r.usePart(0) // a trim may have moved it there
+	r.seek(m)
+}
+
+// seek goes to a place in the open file.
+func (r *Reader) seek(m Mark) {
 	r.mark, r.rest, r.adrift = m, nil, m.Length == 0 && m.Offset > 0
 }
 
-// Back goes to the nth entry from the end, and reports whether that is
-// the first that was ever logged.
+// Back goes to the nth entry from the end of the newest file, and reports
+// whether that is the first that was ever logged.
 func (r *Reader) Back(n int) (whole bool, err error) {
+	r.usePart(0)
 	end, err := r.file.Seek(0, io.SeekEnd)
 	for err == nil && end > 0 {
 		start := max(end-int64(len(r.buffer)), 0)
@@ -87,32 +102,36 @@ func (r *Reader) Back(n int) (whole bool, err error) {
 		text := r.buffer[:got]
 		for i := bytes.LastIndexByte(text, '\n'); i >= 0; i = bytes.LastIndexByte(text, '\n') {
 			if n--; n < 0 {
-				r.Resume(Mark{Offset: start + int64(i) + 1})
+				r.seek(Mark{Offset: start + int64(i) + 1})
 				return false, err
 			}
 			text = text[:i]
 		}
 		if len(text) > 0 && (text[0] == 0 || start == 0 && text[0] != '{') { // an earlier trim
-			r.Resume(Mark{Offset: start + 1})
+			r.seek(Mark{Offset: start + 1})
 			return false, err
 		}
 		end = start
 	}
-	r.Resume(Mark{})
-	return true, err
+	r.seek(Mark{})
+	return len(r.parts()) == 1, err
 }
 
 // Next returns the next whole entry, or io.EOF until the engine writes another.
 func (r *Reader) Next() (Entry, error) {
 	for {
 		line, err := r.line()
-		if errors.Is(err, errMoved) {
-			if err = r.relocate(); err == nil {
-				continue
-			}
-		}
 		if err != nil {
-			return Entry{}, err
+			if errors.Is(err, io.EOF) {
+				err = r.advance()
+			}
+			if errors.Is(err, errMoved) {
+				err = r.relocate()
+			}
+			if err != nil {
+				return Entry{}, err
+			}
+			continue
 		}
 		expected := r.adrift
 		r.adrift = false
@@ -175,7 +194,7 @@ func (r *Reader) skip(to int64) error {
 		to = data
 	}
 	expected := r.adrift
-	if r.Resume(Mark{Offset: to}); !expected {
+	if r.seek(Mark{Offset: to}); !expected {
 		return ErrCut
 	}
 	return nil
@@ -185,12 +204,12 @@ func (r *Reader) skip(to int64) error {
 // If it is gone, reading starts again with what is left.
 func (r *Reader) relocate() error {
 	lost := r.mark
-	r.mark, r.adrift = Mark{}, true
+	r.mark, r.rest, r.adrift = Mark{}, nil, true
 	for lost.Length > 0 && r.mark.Offset < lost.Offset {
 		if _, err := r.line(); errors.Is(err, io.EOF) || errors.Is(err, errMoved) {
 			break
 		} else if err != nil {
-			r.Resume(lost)
+			r.seek(lost)
 			return err
 		}
 		if r.mark.Length == lost.Length && r.mark.Sum == lost.Sum {
@@ -198,6 +217,6 @@ func (r *Reader) relocate() error {
 			return nil
 		}
 	}
-	r.mark, r.rest = Mark{}, nil
+	r.rewind()
 	return ErrCut
 }
