@@ -21,6 +21,7 @@ type Pruner struct {
 	client *engine.Client
 	memory *memory
 	now    func() time.Time
+	clock  stepWatch
 
 	mu             sync.Mutex
 	opts           Options

@@ -62,17 +62,17 @@ func (s *sweep) sandboxes(ctx context.Context) error {
 // judgeSandbox says whether no job can still want the sandbox, and why.
 func (s *sweep) judgeSandbox(box sandbox, agent *engine.Details) (why string, leaked bool) {
 	now := s.now()
-	if now.Sub(box.Created) < grace {
+	if now.Sub(latest(box.Created, box.Finished)) < grace || s.clock.stepped() {
 		return "a live job may be using it", false
 	}
-	if agent != nil && agent.Running && box.Created.Before(agent.Started) && !servesAnother(*agent, s.opts.Workspace) {
+	if agent != nil && agent.Running && box.Created.Before(agent.Started) && !startedAfter(box.Details, *agent) && !servesAnother(*agent, s.opts.Workspace) {
 		return "left by an earlier run of the agent", true
 	}
 	// The engine makes a missing source when it starts a container.
-	if why := sourceEnded(s.opts.Workspace, box.Source, latest(box.Created, box.Started)); why != "" {
+	if why := sourceEnded(s.opts.Workspace, box.Source, latest(box.Created, box.Started)); why != "" && !box.mountsSource() {
 		return why, true
 	}
-	if !box.Running && now.Sub(latest(box.Created, box.Finished)) > max(s.opts.MinAge, grace) {
+	if !box.Running && now.Sub(latest(box.Created, box.Finished)) > s.opts.MinAge {
 		return "stopped, and never removed by its job", true
 	}
 	return "a live job may be using it", false

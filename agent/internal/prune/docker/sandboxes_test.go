@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -83,6 +84,31 @@ func TestOnlyLeakedSandboxesGo(t *testing.T) {
 	h.wantContainers(true, map[string]string{"stranger's": stranger, "other workspace's": foreign, "agent's": agent.ID(), "live": live})
 	if after := h.docker("volume", "ls", "--quiet"); after != volumes {
 		t.Errorf("volumes went from %q to %q", volumes, after)
+	}
+}
+
+func TestStepOfTheClockLeaksNoLiveSandbox(t *testing.T) {
+	h := newHost(t, rig.EngineOptions{})
+	h.pull(rig.SandboxImage, 0)
+	h.agent()
+	h.start("worker-0-tc0", rig.SandboxImage)
+	h.create("worker-1-tc0", rig.SandboxImage, "true")
+	s := sweep{Pruner: h.later(24 * time.Hour), opts: h.opts}
+	seen, err := s.surveyContainers(t.Context(), h.opts)
+	rigtest.Check(t, err)
+	slices.SortFunc(seen.sandboxes, func(a, b sandbox) int { return a.Created.Compare(b.Created) })
+	running, created := seen.sandboxes[0], seen.sandboxes[1]
+
+	// Set back, it dates a sandbox before its agent and before its source.
+	running.Created, running.Started = running.Created.Add(-time.Hour), running.Started.Add(-time.Hour)
+	if why, leaked := s.judgeSandbox(running, seen.agent); leaked {
+		t.Errorf("after a step back: %s", why)
+	}
+	// Set forward, it ages one that is about to start.
+	_, before := s.judgeSandbox(created, seen.agent)
+	s.clock.offset -= 24 * time.Hour
+	if why, leaked := s.judgeSandbox(created, seen.agent); leaked || !before {
+		t.Errorf("after a step forward: %s; without one, leaked is %t", why, before)
 	}
 }
 
