@@ -161,6 +161,23 @@ func (s *Sidecar) Incidents(ctx context.Context, args ...string) ([]Incident, er
 	return incidents, nil
 }
 
+// Queued is how many alerts the running daemon has yet to deliver.
+func (s *Sidecar) Queued(ctx context.Context) (n int, err error) {
+	var status struct {
+		Receivers []struct {
+			Queued int `json:"queued"`
+		} `json:"receivers"`
+	}
+	out, err := s.Run(ctx, "status", "--json")
+	if err == nil {
+		err = json.Unmarshal([]byte(out), &status)
+	}
+	for _, r := range status.Receivers {
+		n += r.Queued
+	}
+	return n, err
+}
+
 // Start runs the daemon and waits until it says READY=1. It may be called
 // again after Stop or Kill. The daemon outlives ctx.
 func (s *Sidecar) Start(ctx context.Context) error {
@@ -193,7 +210,7 @@ func (s *Sidecar) Start(ctx context.Context) error {
 		return nil
 	}
 	s.Kill()
-	return fmt.Errorf("the daemon did not get ready: %w\n%s", cmp.Or(err, p.err, os.ErrProcessDone), s.Output())
+	return fmt.Errorf("%s did not get ready: %w\n%s", s.options.Binary, cmp.Or(err, p.err, errors.New("it exited with 0")), s.Output())
 }
 
 func (s *Sidecar) process() *process {

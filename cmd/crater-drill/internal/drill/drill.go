@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
@@ -20,12 +19,15 @@ const scale = 300
 
 func scaled(d time.Duration) time.Duration { return d / scale }
 
+// Scenario says which disks can fill, and what else goes wrong.
+type Scenario string
+
 // The scenarios.
 const (
-	BothDisks     = "both"
-	WorkspaceOnly = "workspace"
-	BootOnly      = "boot"
-	WithFaults    = "faults"
+	BothDisks     Scenario = "both"
+	WorkspaceOnly Scenario = "workspace"
+	BootOnly      Scenario = "boot"
+	WithFaults    Scenario = "faults"
 )
 
 // A tight disk holds about half of what a workload writes; a roomy one never fills.
@@ -35,21 +37,22 @@ const (
 )
 
 type scenario struct {
-	name            string
+	name            Scenario
 	workspace, boot int64
 	faults          bool
+	policies        []Policy
 }
 
 var scenarios = []scenario{
-	{name: BothDisks, workspace: tightDisk, boot: tightDisk},
-	{name: WorkspaceOnly, workspace: tightDisk, boot: roomyDisk},
-	{name: BootOnly, workspace: roomyDisk, boot: tightDisk},
-	{name: WithFaults, workspace: tightDisk, boot: tightDisk, faults: true},
+	{name: BothDisks, workspace: tightDisk, boot: tightDisk, policies: Policies()},
+	{name: WorkspaceOnly, workspace: tightDisk, boot: roomyDisk, policies: Policies()},
+	{name: BootOnly, workspace: roomyDisk, boot: tightDisk, policies: Rivals()},
+	{name: WithFaults, workspace: tightDisk, boot: tightDisk, faults: true, policies: []Policy{Sidecar}},
 }
 
-// Scenarios lists the scenarios' names, in the order of the report.
-func Scenarios() []string {
-	var names []string
+// Scenarios lists the scenarios in the order of the report.
+func Scenarios() []Scenario {
+	var names []Scenario
 	for _, s := range scenarios {
 		names = append(names, s.name)
 	}
@@ -60,8 +63,8 @@ func Scenarios() []string {
 type Options struct {
 	Seeds     int
 	FirstSeed uint64
-	Scenarios []string
-	Policies  []string
+	Scenarios []Scenario
+	Policies  []Policy
 	// Sidecar is the daemon's binary.
 	Sidecar string
 	// Keep, if set, is a folder for each run's logs.
@@ -72,14 +75,6 @@ type Options struct {
 
 // Validate says how to fix options that describe no drill.
 func (o Options) Validate() error {
-	known := func(kind string, names, all []string) error {
-		for _, name := range names {
-			if !slices.Contains(all, name) {
-				return fmt.Errorf("%q is not a %s: choose from %s", name, kind, strings.Join(all, ", "))
-			}
-		}
-		return nil
-	}
 	if err := errors.Join(known("scenario", o.Scenarios, Scenarios()), known("policy", o.Policies, Policies())); err != nil {
 		return err
 	}
@@ -87,25 +82,37 @@ func (o Options) Validate() error {
 		return errors.New("--seeds must be at least 1")
 	}
 	if len(o.trials(0)) == 0 {
-		return fmt.Errorf("nothing to run: name a scenario and a policy; %s runs only under %s", WithFaults, Sidecar)
+		return fmt.Errorf("nothing to run: name a scenario and a policy; %s runs only under %s, and %s only in %s and %s",
+			WithFaults, Sidecar, DryRun, BothDisks, WorkspaceOnly)
 	}
 	return nil
 }
 
+func known[T ~string](kind string, names, all []T) error {
+	for _, name := range names {
+		if !slices.Contains(all, name) {
+			return fmt.Errorf("%q is not a %s: choose from %v", name, kind, all)
+		}
+	}
+	return nil
+}
+
+// NeedsDaemon reports whether any policy runs the daemon.
+func (o Options) NeedsDaemon() bool { return slices.ContainsFunc(o.Policies, Policy.runsDaemon) }
+
 type trial struct {
 	scenario scenario
-	policy   string
+	policy   Policy
 }
 
 // trials lists one seed's runs. The order of the policies turns with the seed,
 // so that none always runs on a colder or busier machine.
 func (o Options) trials(turn int) []trial {
 	var trials []trial
-	all := Policies()
 	for _, s := range scenarios {
-		for i := range all {
-			policy := all[(i+turn)%len(all)]
-			if slices.Contains(o.Scenarios, s.name) && slices.Contains(o.Policies, policy) && (!s.faults || policy == Sidecar) {
+		for i := range s.policies {
+			policy := s.policies[(i+turn)%len(s.policies)]
+			if slices.Contains(o.Scenarios, s.name) && slices.Contains(o.Policies, policy) {
 				trials = append(trials, trial{s, policy})
 			}
 		}
@@ -113,22 +120,23 @@ func (o Options) trials(turn int) []trial {
 	return trials
 }
 
-// Do runs the drill, one run at a time.
+// Need reports what this machine lacks for a drill, as far as that is quick to see.
+func Need() error { return errors.Join(rig.NeedRoot(), rig.NeedCargo()) }
+
+// Do runs the drill, one run at a time. With an error it returns the runs that
+// had finished.
 func Do(ctx context.Context, o Options) ([]Run, error) {
-	if err := errors.Join(rig.NeedRoot(), rig.NeedCargo()); err != nil {
-		return nil, err
-	}
 	var runs []Run
 	total := o.Seeds * len(o.trials(0))
 	for i := range o.Seeds {
 		w, err := publish(ctx, design(o.FirstSeed+uint64(i)))
 		if err != nil {
-			return nil, err
+			return runs, err
 		}
 		for _, t := range o.trials(i) {
 			run, err := o.run(ctx, w, t)
 			if err != nil {
-				return nil, errors.Join(fmt.Errorf("%s: %w", run.name(), err), w.upstream.Close())
+				return runs, errors.Join(fmt.Errorf("%s: %w", run.name(), err), w.upstream.Close())
 			}
 			runs = append(runs, run)
 			row := Sum([]Run{run})[0]
@@ -136,7 +144,7 @@ func Do(ctx context.Context, o Options) ([]Run, error) {
 				len(runs), total, run.name(), row.Jobs, row.Lost, row.Broken, row.Seconds)
 		}
 		if err := w.upstream.Close(); err != nil {
-			return nil, err
+			return runs, err
 		}
 	}
 	return runs, nil

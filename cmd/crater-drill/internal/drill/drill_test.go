@@ -32,14 +32,14 @@ func TestASeedFixesTheWorkload(t *testing.T) {
 
 func TestOptions(t *testing.T) {
 	all := Options{Seeds: 1, Scenarios: Scenarios(), Policies: Policies()}
-	if got := all.trials(1); all.Validate() != nil || len(got) != 13 || got[0].policy != Crater {
+	if got := all.trials(1); all.Validate() != nil || len(got) != 15 || got[0].policy != Crater {
 		t.Errorf("trials = %v, %v", got, all.Validate())
 	}
 	for want, o := range map[string]Options{
-		`"rm" is not a policy`:   {Seeds: 1, Scenarios: Scenarios(), Policies: []string{"rm"}},
-		`"x" is not a scenario`:  {Seeds: 1, Scenarios: []string{"x"}, Policies: Policies()},
+		`"rm" is not a policy`:   {Seeds: 1, Scenarios: Scenarios(), Policies: []Policy{"rm"}},
+		`"x" is not a scenario`:  {Seeds: 1, Scenarios: []Scenario{"x"}, Policies: Policies()},
 		"at least 1":             {Scenarios: Scenarios(), Policies: Policies()},
-		"faults runs only under": {Seeds: 1, Scenarios: []string{WithFaults}, Policies: []string{Cron}},
+		"faults runs only under": {Seeds: 1, Scenarios: []Scenario{WithFaults}, Policies: []Policy{Cron}},
 	} {
 		if err := o.Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -67,7 +67,9 @@ func TestOutcomes(t *testing.T) {
 		{"a file that a full disk cut short", rig.NoFlaw, rig.StageFetch, "failed to unpack", late, lost},
 		{"cut short with no full disk", rig.NoFlaw, rig.StageFetch, "failed to unpack", early, broken},
 		{"evicted while the disk was full", rig.NoFlaw, rig.StageBuild, "but --frozen was specified", whileFull, broken},
-		{"dockerd was down", rig.NoFlaw, rig.StageSandbox, "Cannot connect", inOutage, interrupted},
+		{"dockerd was down", rig.NoFlaw, rig.StageSandbox, "Cannot connect to the Docker daemon", inOutage, interrupted},
+		{"its source went while dockerd was down", rig.NoFlaw, rig.StageBuild, "couldn't read src/lib.rs: No such file", inOutage, broken},
+		{"evicted in a later attempt", rig.NoFlaw, rig.StageBuild, "No space left on device\n[INFO] checking a\n--frozen was specified", whileFull, broken},
 		{"evicted while dockerd was down", rig.NoFlaw, rig.StageBuild, "offline mode", inOutage, broken},
 		{"unexplained", rig.NoFlaw, rig.StageBuild, "", late, broken},
 	} {
@@ -89,11 +91,12 @@ func TestScore(t *testing.T) {
 		one("retried", rig.NoFlaw, good, 2), one("fine", rig.NoFlaw, good, 1),
 	}
 	got := score(jobs, []rig.Incident{{Jobs: []rig.IncidentJob{
-		{Crate: "named-1", Toolchain: "2", Blame: blameHost}, {Crate: "hog-1", Blame: blameLimit},
-		{Crate: "unseen-1", Toolchain: "master#1", Blame: blameHost}, {Candidates: []string{"vague-1", "fine-1"}, Blame: blameHost},
-		{Crate: "innocent-1", Blame: blameHost}, {Crate: "greedy-1", Blame: blameHost}, {Crate: "retried-1", Blame: blameHost},
+		{Crate: "named-1", Toolchain: "2", Blame: "host"}, {Crate: "hog-1", Blame: "sandbox-limit"},
+		{Crate: "unseen-1", Toolchain: "master#1", Blame: "host"}, {Candidates: []string{"vague-1", "fine-1"}, Blame: "host"},
+		{Crate: "innocent-1", Blame: "host"}, {Crate: "greedy-1", Blame: "host"}, {Crate: "retried-1", Blame: "host"},
+		{Candidates: []string{"fine-1", "hog-1"}, Blame: "host"},
 	}}})
-	if got.Right != 3 || got.Unnamed != 1 || got.Missed != 1 || got.Wrong != 2 {
+	if got.Right != 2 || got.Own != 1 || got.Unnamed != 1 || got.Missed != 1 || got.Wrong != 3 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -109,7 +112,7 @@ func TestReports(t *testing.T) {
 	if want := `{"scenario":"both","policy":"crater","seeds":1,"jobs":2,"good":1,"lost":1,"broken":0,`; !strings.HasPrefix(lines.String(), want) {
 		t.Errorf("JSON:\n%s", &lines)
 	}
-	for _, want := range []string{"- met: loses no job", "NOT MET: breaks no job (1)", "- met: fetches again", "NOT MET: stalls"} {
+	for _, want := range []string{"- met: loses no job", "NOT MET: breaks no job (1)", "- met: fetches again", "NOT MET: stalls", "NOT MET: blames"} {
 		if !strings.Contains(table.String(), want) {
 			t.Errorf("the table lacks %q:\n%s", want, &table)
 		}
@@ -145,5 +148,31 @@ func TestTheTruthOnARealHost(t *testing.T) {
 	}
 	if len(run.jobs) != 6 || !rig.Exists(o.Keep+"/"+run.name()+"/stream.log") {
 		t.Errorf("%d jobs, or no logs kept", len(run.jobs))
+	}
+}
+
+// The drill's zero for broken jobs means something only if it can tell one.
+func TestCarelessCleanUpIsCountedAsBroken(t *testing.T) {
+	rigtest.Check(t, Need())
+	w, err := publish(t.Context(), blueprint{
+		libraries: []part{{Package: rig.Package{Name: "lib"}}},
+		crates:    []part{{Package: rig.Package{Name: "app"}, deps: []string{"lib"}}},
+	})
+	rigtest.Check(t, err)
+	defer w.upstream.Close()
+	h, err := newHost(t.Context(), scenario{workspace: tightDisk, boot: tightDisk})
+	rigtest.Check(t, err)
+	defer h.close()
+	hand, err := (&shift{host: h}).newHand(t.Context(), w, 0)
+	rigtest.Check(t, err)
+	hand.admitted = func() {}
+	rigtest.Check(t, hand.worker.Prepare(t.Context(), w.tasks[0].crate).Err())
+	rigtest.Check(t, rig.Sleep(t.Context(), 1100*time.Millisecond)) // cargo's records are in seconds
+	rigtest.Check(t, collectCargo(t.Context(), h.workspace, 0))
+	j := job{Result: hand.worker.Build(t.Context()), during: span{0, 10}}
+	// Neither a full disk nor an outage at the same time excuses it.
+	run := Run{policy: Sidecar, outage: span{0, 10}, samples: []sample{{at: 5}}}
+	if got := run.outcomeOf(j); got != broken {
+		t.Errorf("%s: %v", got, j.Err())
 	}
 }

@@ -37,6 +37,9 @@ func (s *shift) setReceiver(down bool) func(context.Context) error {
 
 // crashSidecar kills the daemon and starts it again, as systemd would.
 func (s *shift) crashSidecar(ctx context.Context) error {
+	if !s.sidecar.Running() {
+		return fmt.Errorf("the daemon died by itself:\n%s", s.sidecar.Output())
+	}
 	s.sidecar.Kill()
 	return s.sidecar.Start(ctx)
 }
@@ -52,11 +55,10 @@ func (s *shift) restartEngine(ctx context.Context) error {
 	return nil
 }
 
-// jumpClock shows the daemon what it would see after the clock leapt forward:
-// every time in the workspace, live jobs' included, is suddenly a day old, and
-// the log's times disagree with its own. The machine's clock is not ours to set.
+// jumpClock shows the daemon the workspace as it would be after the clock leapt
+// forward: every time in it, live jobs' included, is suddenly a day old. The
+// machine's clock is not ours to set, so Docker's times stay.
 func (s *shift) jumpClock(ctx context.Context) error {
-	s.stream.setSkew(-clockJump)
 	s.note("age cargo's records", ageUse(ctx, s.workspace, clockJump))
 	limit := time.Now().Add(-clockJump / 2)
 	return filepath.WalkDir(s.workspace.Dir, func(path string, _ fs.DirEntry, _ error) error {

@@ -9,16 +9,28 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 )
 
-// The policies. Each but None includes crater's watcher, which no host can turn off.
+// Policy says what cleans up.
+type Policy string
+
+// The policies. Each that cleans up includes crater's watcher, which no host can turn off.
 const (
-	None    = "none"
-	Crater  = "crater"
-	Cron    = "cron"
-	Sidecar = "sidecar"
+	None    Policy = "none"
+	Crater  Policy = "crater"
+	Cron    Policy = "cron"
+	Sidecar Policy = "sidecar"
+	// DryRun is None with the daemon looking on. The sidecar loses no job, so only
+	// here can its word on a lost one be scored.
+	DryRun Policy = "dry-run"
 )
 
-// Policies lists the policies' names, in the order of the report.
-func Policies() []string { return []string{None, Crater, Cron, Sidecar} }
+// Rivals lists the policies that are compared, in the order of the report.
+func Rivals() []Policy { return []Policy{None, Crater, Cron, Sidecar} }
+
+// Policies lists all of them.
+func Policies() []Policy { return append(Rivals(), DryRun) }
+
+func (p Policy) cleansUp() bool   { return p != None && p != DryRun }
+func (p Policy) runsDaemon() bool { return p == Sidecar || p == DryRun }
 
 // The policies' settings, as on a real host.
 const (
@@ -37,34 +49,36 @@ const (
 	shortestHold  = time.Second // the least that the daemon accepts
 )
 
-func sidecarConfig(webhook string) string {
-	return fmt.Sprintf(`[workspace]
+func sidecarConfig(policy Policy, webhook string) string {
+	return fmt.Sprintf(`dry_run = %[4]t
+[workspace]
 min_age = %[1]q
 [docker]
 min_age = %[1]q
 [hold]
-limit = %q
+limit = %[2]q
 [[alert]]
-url = %q
+url = %[3]q
 format = "json"
 min_severity = "info"
-`, scaled(sidecarMinAge), max(scaled(sidecarHold), shortestHold), webhook)
+`, scaled(sidecarMinAge), max(scaled(sidecarHold), shortestHold), webhook, policy == DryRun)
 }
 
 // startPolicy starts what cleans up. Its loops end with ctx.
-func (s *shift) startPolicy(ctx context.Context, policy, binary string) (err error) {
-	if policy != None {
+func (s *shift) startPolicy(ctx context.Context, policy Policy, binary string) (err error) {
+	if policy.cleansUp() {
 		s.every(ctx, scaled(watcherEvery), s.watchDisk)
 	}
 	switch policy {
 	case Cron:
 		s.every(ctx, scaled(cronEvery), func() { s.pruneDocker(ctx) })
 		s.every(ctx, scaled(cronEvery), func() { s.note("cargo clean gc", collectCargo(ctx, s.workspace, scaled(gcAge))) })
-	case Sidecar:
+	case None, Crater:
+	case Sidecar, DryRun:
 		s.receiver = rig.NewReceiver()
 		s.closers = append(s.closers, s.receiver)
 		s.sidecar, err = rig.NewSidecar(rig.SidecarOptions{
-			Binary: binary, Workspace: s.workspace.Dir, Engine: s.engine, Config: sidecarConfig(s.receiver.URL),
+			Binary: binary, Workspace: s.workspace.Dir, Engine: s.engine, Config: sidecarConfig(policy, s.receiver.URL),
 			StateDir: s.boot.Path("var", "lib", "crater-sidecar"), Logs: []string{"docker:" + s.stream.agent.Name},
 		})
 		if err != nil {

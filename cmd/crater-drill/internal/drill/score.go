@@ -8,33 +8,38 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 )
 
-// The parties that the daemon can blame.
+// party is who can be blamed for a job.
+type party string
+
 const (
-	blameHost    = "host"
-	blameLimit   = "sandbox-limit"
-	blameCrate   = "crate"
-	blameNobody  = "none"
-	blameUnknown = "unknown"
+	blameHost    party = "host"
+	blameLimit   party = "sandbox-limit"
+	blameCrate   party = "crate"
+	blameNobody  party = "none"
+	blameUnknown party = "unknown"
 )
 
 // Diagnosis scores the daemon's incidents against the truth.
 type Diagnosis struct {
-	// Right counts failed jobs blamed on the party at fault. A crate's own
-	// failure is rightly in no incident.
+	// Right counts failed jobs that an incident blames on the party at fault.
 	Right int `json:"right"`
+	// Own counts crates' own failures, which are rightly in no incident.
+	Own int `json:"own"`
 	// Unnamed counts those that are only among the candidates of a rightly
 	// blamed failure, since the stream does not say whose a line is.
 	Unnamed int `json:"unnamed"`
 	// Missed counts failures by the host or the memory limit that it blamed on nobody.
 	Missed int `json:"missed"`
-	// Wrong counts jobs blamed on another party, those that passed included.
+	// Wrong counts jobs blamed on another party, those that passed included, and
+	// failures whose candidates all have another.
 	Wrong int `json:"wrong"`
-	// Mistakes describes each job that was missed or wrong.
+	// Mistakes describes each job that was wrong.
 	Mistakes []string `json:"mistakes,omitempty"`
 }
 
 func (d *Diagnosis) merge(other Diagnosis, label string) {
 	d.Right += other.Right
+	d.Own += other.Own
 	d.Unnamed += other.Unnamed
 	d.Missed += other.Missed
 	d.Wrong += other.Wrong
@@ -44,7 +49,7 @@ func (d *Diagnosis) merge(other Diagnosis, label string) {
 }
 
 // atFault is the party to blame for j.
-func (j job) atFault() string {
+func (j job) atFault() party {
 	switch {
 	case j.outcome != good:
 		return blameHost
@@ -63,46 +68,65 @@ func (j job) names(record rig.IncidentJob) bool {
 	return (record.Crate == crate || strings.HasPrefix(record.Crate, crate+"/")) && strings.HasSuffix(j.Toolchain, record.Toolchain)
 }
 
-// blamed is the party that the incidents blame for j, or empty. Of several, a
-// wrong one counts.
-func blamed(j job, incidents []rig.Incident) string {
-	verdict := ""
+// bearsOut reports whether a record of j with that blame would be true. The host
+// may well have failed an attempt that a later one made good.
+func (j job) bearsOut(blame party) bool {
+	return blame == j.atFault() || blame == blameHost && j.retried()
+}
+
+// accusations returns the records that blame somebody.
+func accusations(incidents []rig.Incident) (records []rig.IncidentJob) {
 	for _, incident := range incidents {
 		for _, record := range incident.Jobs {
-			// The host may well have failed an attempt that a later one made good.
-			retried := j.Attempts > 1 && record.Blame == blameHost && j.atFault() != blameHost
-			if !j.names(record) || retried || record.Blame == blameUnknown || record.Blame == blameNobody {
-				continue
-			}
-			if verdict = record.Blame; verdict != j.atFault() {
-				return verdict
+			if blame := party(record.Blame); blame != blameUnknown && blame != blameNobody {
+				records = append(records, record)
 			}
 		}
 	}
-	return verdict
+	return records
 }
 
-func suspected(j job, incidents []rig.Incident) bool {
-	return slices.ContainsFunc(incidents, func(incident rig.Incident) bool {
-		return slices.ContainsFunc(incident.Jobs, func(record rig.IncidentJob) bool {
-			return record.Crate == "" && record.Blame == j.atFault() && slices.Contains(record.Candidates, j.Crate.String())
-		})
-	})
+// blamed is the party that the records blame for j, or empty. Of several, a
+// wrong one counts.
+func blamed(j job, records []rig.IncidentJob) (said party) {
+	for _, record := range records {
+		switch blame := party(record.Blame); {
+		case !j.names(record):
+		case !j.bearsOut(blame):
+			return blame
+		case blame == j.atFault():
+			said = blame
+		}
+	}
+	return said
+}
+
+// suspects reports whether j is among the candidates of a record that names no job.
+func suspects(record rig.IncidentJob, j job) bool {
+	return record.Crate == "" && slices.Contains(record.Candidates, j.Crate.String())
 }
 
 func score(jobs []job, incidents []rig.Incident) *Diagnosis {
 	var d Diagnosis
+	records := accusations(incidents)
+	for _, record := range records {
+		if len(record.Candidates) > 0 && !slices.ContainsFunc(jobs, func(j job) bool { return suspects(record, j) && j.bearsOut(party(record.Blame)) }) {
+			d.Wrong++
+			d.Mistakes = append(d.Mistakes, fmt.Sprintf("one of %v: blamed on %s, which is true of none", record.Candidates, record.Blame))
+		}
+	}
 	for _, j := range jobs {
-		truth, said := j.atFault(), blamed(j, incidents)
+		truth, said := j.atFault(), blamed(j, records)
 		switch {
 		case truth == blameNobody && said == "":
-		case said == truth, truth == blameCrate && said == "":
+		case said == truth:
 			d.Right++
-		case said == "" && suspected(j, incidents):
+		case truth == blameCrate && said == "":
+			d.Own++
+		case said == "" && slices.ContainsFunc(records, func(r rig.IncidentJob) bool { return suspects(r, j) && party(r.Blame) == truth }):
 			d.Unnamed++
 		case said == "":
 			d.Missed++
-			d.Mistakes = append(d.Mistakes, fmt.Sprintf("%s on %s: truth %s, in no incident", j.Crate, j.Worker, truth))
 		default:
 			d.Wrong++
 			d.Mistakes = append(d.Mistakes, fmt.Sprintf("%s on %s: truth %s, blamed on %s", j.Crate, j.Worker, truth, said))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -15,50 +14,9 @@ import (
 
 const (
 	sampleEvery = 10 * time.Millisecond
-	// settleTime lets the daemon judge the last lines of the log.
-	settleTime = 2 * time.Second
 	// runLimit ends a run that hangs. One takes well under a minute.
 	runLimit = 10 * time.Minute
 )
-
-// span is a stretch of a run.
-type span struct{ from, to time.Duration }
-
-func (a span) overlaps(b span) bool { return a.from < b.to && b.from < a.to }
-
-type sample struct {
-	at         time.Duration
-	work, boot rig.Usage
-}
-
-// job is one crate on one toolchain, as it really went.
-type job struct {
-	rig.Result
-	flaw rig.Flaw
-	// during covers the crate's two jobs.
-	during  span
-	outcome outcome
-}
-
-// Run is one workload under one policy in one scenario.
-type Run struct {
-	scenario, policy string
-	seed             uint64
-
-	jobs      []job
-	samples   []sample
-	purges    []time.Duration
-	outage    span
-	took      time.Duration
-	stalled   time.Duration
-	refetched int64
-
-	// These are set only under the sidecar.
-	diagnosis *Diagnosis
-	alerts    int
-}
-
-func (r Run) name() string { return fmt.Sprintf("%s-%s-seed%d", r.scenario, r.policy, r.seed) }
 
 // shift is a Run in progress.
 type shift struct {
@@ -128,10 +86,16 @@ func (s *shift) serve(ctx context.Context, w workload, t trial, binary string) e
 	for tasks := range slices.Chunk(w.tasks, crates/agentLives) {
 		if done > 0 {
 			s.caches.RLock()
-			s.note("update the agent", s.update(ctx, w.sandbox()))
+			err := s.update(ctx, w.sandbox())
 			s.caches.RUnlock()
+			if s.note("update the agent", err); err != nil {
+				s.record(func(r *Run) { r.failedUpdates++ })
+			}
 		}
 		if err := s.workThrough(ctx, w, tasks, done, t.scenario.faults); err != nil {
+			return err
+		}
+		if err := s.stream.stalled(); err != nil {
 			return err
 		}
 		done += len(tasks)
@@ -146,50 +110,4 @@ func (s *shift) sample() {
 	if workErr == nil && bootErr == nil {
 		s.record(func(r *Run) { r.samples = append(r.samples, sample{time.Since(s.began), work, boot}) })
 	}
-}
-
-// hearSidecar stops the daemon and scores what it recorded.
-func (s *shift) hearSidecar(ctx context.Context) error {
-	if s.sidecar == nil {
-		return nil
-	}
-	// A job ends, for a reader of the stream, when its worker takes another crate.
-	for id := range workers {
-		s.stream.say("INFO", watcherModule, fmt.Sprintf("worker-%d processing crate next%[1]d-1.0.0", id))
-	}
-	if err := rig.Sleep(ctx, settleTime); err != nil {
-		return err
-	}
-	if err := s.sidecar.Stop(); err != nil {
-		return fmt.Errorf("the daemon did not end cleanly: %w\n%s", err, s.sidecar.Output())
-	}
-	incidents, err := s.sidecar.Incidents(ctx)
-	if err != nil {
-		return err
-	}
-	s.run.diagnosis, s.run.alerts = score(s.run.jobs, incidents), len(s.receiver.Events())
-	return nil
-}
-
-// keep saves what is needed to explain a run's figures.
-func (s *shift) keep(ctx context.Context, dir string) error {
-	files := map[string]string{"stream.log": s.stream.transcript.String(), "notes.log": s.notes.String()}
-	for _, j := range s.run.jobs {
-		if j.outcome != good {
-			files[fmt.Sprintf("%s-%s-%s.log", j.outcome, j.Crate.Name, j.Worker)] = j.Output
-		}
-	}
-	for _, m := range s.run.samples {
-		files["disks.tsv"] += fmt.Sprintf("%s\t%.3f\t%.3f\n", s.began.Add(m.at).UTC().Format("15:04:05.000"), m.work.Share(), m.boot.Share())
-	}
-	var err error
-	if s.sidecar != nil {
-		files["daemon.log"] = s.sidecar.Output()
-		files["incidents.jsonl"], err = s.sidecar.Run(ctx, "incidents", "--json")
-	}
-	err = errors.Join(err, os.MkdirAll(dir, 0o755))
-	for name, text := range files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
-	}
-	return err
 }

@@ -2,6 +2,7 @@ package drill
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -17,8 +18,8 @@ type stream struct {
 	transcript rig.Buffer
 
 	mu   sync.Mutex
-	down bool          // no container reads, so records are dropped
-	skew time.Duration // added to each record's time
+	down bool  // no container reads, so records are dropped
+	err  error // why a container that runs stopped reading
 }
 
 // Write takes one record.
@@ -30,14 +31,19 @@ func (s *stream) Write(record []byte) (int, error) {
 func (s *stream) send(records string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.skew != 0 {
-		stamp, _, _ := strings.Cut(records, " ")
-		records = strings.ReplaceAll(records, stamp, "["+time.Now().Add(s.skew).UTC().Format(time.RFC3339))
+	if !s.down && s.err == nil {
+		_, s.err = s.agent.Write([]byte(records))
 	}
-	if !s.down {
-		_, err := s.agent.Write([]byte(records))
-		s.down = err != nil
+}
+
+// stalled reports that the log lacks a part of the workload through no failed update.
+func (s *stream) stalled() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return fmt.Errorf("the agent's container stopped reading its log: %w", s.err)
 	}
+	return nil
 }
 
 func (s *stream) say(level, module, text string) {
@@ -53,12 +59,6 @@ func (s *stream) chatter(ctx context.Context, size int64) {
 	for ; size > 0 && rig.Sleep(ctx, pause) == nil; size -= int64(len(block)) {
 		s.send(block)
 	}
-}
-
-func (s *stream) setSkew(skew time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.skew = skew
 }
 
 func (s *stream) replaceAgent(ctx context.Context) error {

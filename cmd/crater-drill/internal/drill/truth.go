@@ -33,8 +33,10 @@ var (
 		"/work/work: no such file", // overlayfs had no room for its own folder
 	}
 	// What a sandboxed cargo says when a dependency was taken from under it.
-	saysEvicted  = []string{"offline mode", "--frozen was specified", "read-only file system"}
-	saysVanished = append([]string{"no such file or directory", "no such container", "no such image"}, saysEvicted...)
+	saysEvicted = []string{"offline mode", "--frozen was specified", "read-only file system"}
+	// What the docker client says when the engine goes away.
+	saysEngineGone = []string{"cannot connect to the docker daemon", "error during connect", "error waiting for container", "docker.sock"}
+	saysVanished   = append([]string{"no such file or directory", "no such container", "no such image"}, saysEvicted...)
 )
 
 func mentions(log string, phrases []string) bool {
@@ -54,6 +56,16 @@ func (j job) deserved() bool {
 	}
 }
 
+// lastAttempt is the part of the log that decided the job.
+func (j job) lastAttempt() string {
+	return j.Output[max(strings.LastIndex(j.Output, "[INFO] checking "), 0):]
+}
+
+// retried reports that crater had to try something again.
+func (j job) retried() bool {
+	return j.Attempts > 1 || strings.Contains(j.Output, "Retrying crate fetch")
+}
+
 // wasFull reports whether either disk was seen full within s.
 func (r *Run) wasFull(s span) bool {
 	return slices.ContainsFunc(r.samples, func(m sample) bool {
@@ -62,16 +74,17 @@ func (r *Run) wasFull(s span) bool {
 }
 
 func (r *Run) outcomeOf(j job) outcome {
+	log := j.lastAttempt()
 	switch {
 	case j.deserved():
 		return good
-	case mentions(j.Output, saysFull):
+	case mentions(log, saysFull):
 		return lost
-	case j.during.overlaps(r.outage) && !mentions(j.Output, saysEvicted):
+	case j.during.overlaps(r.outage) && mentions(log, saysEngineGone) && !mentions(log, saysEvicted):
 		return interrupted
-	case mentions(j.Output, saysCutShort) && r.wasFull(span{0, j.during.to}):
+	case mentions(log, saysCutShort) && r.wasFull(span{0, j.during.to}):
 		return lost
-	case r.wasFull(j.during) && (r.policy == None || !mentions(j.Output, saysVanished)):
+	case r.wasFull(j.during) && (!r.policy.cleansUp() || !mentions(log, saysVanished)):
 		return lost
 	default:
 		return broken
