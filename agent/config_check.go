@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/url"
@@ -45,7 +46,8 @@ func (c Config) problems() problems {
 	p.marks("docker", c.Docker.diskConfig)
 	for _, source := range c.Logs {
 		p.addErr("logs", watcher.ValidateSource(source))
-		p.add(strings.HasPrefix(source, "docker:") && c.Docker.Host == none, "logs",
+		_, isContainer := containerOf(source)
+		p.add(isContainer && c.Docker.Host == none, "logs",
 			fmt.Sprintf(`%q needs Docker, whose host is "none": name an engine, or another log`, source))
 	}
 	if c.Listen != "" {
@@ -120,6 +122,9 @@ func checkURL(raw string) error {
 	return nil
 }
 
+// serviceCredentials is where a command run by hand finds the running service's.
+const serviceCredentials = "/run/credentials/crater-sidecar.service"
+
 // CheckSecrets reports a receiver whose files cannot be read, with which the
 // daemon would refuse to start.
 func (c Config) CheckSecrets() error {
@@ -163,7 +168,7 @@ func readSecret(inline, file string) (string, error) {
 		return inline, nil
 	}
 	if !filepath.IsAbs(file) {
-		credential := filepath.Join(os.Getenv("CREDENTIALS_DIRECTORY"), file)
+		credential := filepath.Join(cmp.Or(os.Getenv("CREDENTIALS_DIRECTORY"), serviceCredentials), file)
 		file = filepath.Join(filepath.Dir(DefaultConfigPath), file)
 		if _, err := os.Stat(credential); err == nil && filepath.IsAbs(credential) {
 			file = credential

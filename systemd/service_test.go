@@ -97,6 +97,23 @@ func TestWorkspaceUnderHardening(t *testing.T) {
 	}
 }
 
+func TestCommandsFindTheServicesCredential(t *testing.T) {
+	needMachine(t)
+	t.Parallel()
+	m := bootWithPackages(t)
+	m.install("0.1.0")
+	receiver := m.receiver()
+	m.write(configPath, "[[alert]]\nurl_file = \"hook\"\n")
+	m.sh("systemctl daemon-reload && systemctl restart crater-sidecar && systemctl reload crater-sidecar")
+	report, _ := m.try("crater-sidecar doctor --test-alert") // this machine has other faults
+	if _, ok := receiver.Find(func(e rig.Event) bool { return e.Incident.Cause == "test" }); !ok {
+		t.Errorf("no test alert came:\n%s", report)
+	}
+	if journal := m.sh("journalctl --unit=crater-sidecar"); strings.Contains(journal, "/hook") {
+		t.Errorf("the reload missed the credential:\n%s", journal)
+	}
+}
+
 func TestRestarts(t *testing.T) {
 	needMachine(t)
 	t.Parallel()

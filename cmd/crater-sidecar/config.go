@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/cobra"
@@ -21,8 +22,9 @@ func newConfig(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			// Only a warning: the service may have rights and credentials that this lacks.
-			if err := cfg.CheckSecrets(); err != nil {
+			// Only a warning: the service may have rights and credentials that this lacks. A
+			// reload by systemd never sees them, and leaves that check to the daemon.
+			if err := cfg.CheckSecrets(); err != nil && os.Getenv("MAINPID") == "" {
 				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: warning: the daemon will not start unless it can read this: %v\n", err)
 			}
 			if asJSON {
