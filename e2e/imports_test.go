@@ -11,46 +11,72 @@ import (
 
 const module = "github.com/crater-sidecar/crater-sidecar/"
 
-// forbidden lists, for a package and those below it, what it may not depend
-// on, however indirectly. Data moves one way: see docs/architecture.md.
-var forbidden = map[string][]string{
-	"watcher":                {"probes", "agent", "systemd"},
-	"probes":                 {"watcher", "agent", "systemd"},
-	"internal/engine":        {"watcher", "probes", "agent"},
-	"internal/jsonlog":       {"watcher", "probes", "agent", "internal/engine"},
-	"systemd":                {"watcher", "probes", "agent"},
-	"agent/internal/plan":    {"watcher", "agent/internal/prune", "agent/internal/ledger", "agent/internal/alert"},
-	"agent/internal/verdict": {"agent/internal/prune", "agent/internal/ledger", "agent/internal/alert"},
-	"agent/internal/book":    {"agent/internal/prune", "agent/internal/ledger", "agent/internal/alert"},
-	"agent/internal/prune":   {"agent/internal/verdict", "agent/internal/book", "agent/internal/ledger", "agent/internal/alert"},
-	"agent/internal/alert":   {"agent/internal/prune", "agent/internal/ledger"},
-	"cmd/crater-sidecar":     {"internal/rig", "cmd/crater-drill"},
+// mayImport lists, for a package and those below it, what else of the module it
+// may import. Data moves one way: see docs/architecture.md.
+var mayImport = map[string][]string{
+	"internal/pause":   {},
+	"internal/jsonlog": {},
+	"internal/engine":  {"internal/jsonlog", "internal/pause"},
+	"watcher":          {"internal/engine", "internal/jsonlog", "internal/pause"},
+	"probes":           {"internal/engine", "internal/pause"},
+
+	"agent/internal/tree":      {},
+	"agent/internal/cargolock": {"internal/pause"},
+	"agent/internal/plan":      {"probes"},
+	"agent/internal/incident":  {"probes", "watcher"},
+	"agent/internal/verdict":   {"probes", "watcher", "agent/internal/incident"},
+	"agent/internal/book":      {"probes", "watcher", "agent/internal/incident"},
+	"agent/internal/alert":     {"probes", "watcher", "agent/internal/incident"},
+	// The ledger stores the outbox, and so knows what a message is.
+	"agent/internal/ledger": {"watcher", "agent/internal/incident", "agent/internal/alert"},
+	"agent/internal/prune": {
+		"probes", "watcher", "internal/engine", "internal/jsonlog", "internal/pause",
+		"agent/internal/incident", "agent/internal/plan", "agent/internal/tree", "agent/internal/cargolock",
+	},
+	"agent":              {"probes", "watcher", "internal/engine", "internal/pause"},
+	"systemd":            {},
+	"cmd/crater-sidecar": {"agent", "probes", "watcher", "systemd"},
+
 	// The drill knows the daemon only as a binary, so it cannot share its mistakes.
-	"cmd/crater-drill": {"watcher", "probes", "agent"},
-	"internal/rig":     {"watcher", "probes", "agent"},
+	"internal/rig":     {},
+	"cmd/crater-drill": {"internal/rig"},
+	"e2e":              {},
+	"monitoring":       {},
 }
 
-func within(pkg, top string) bool { return strings.HasPrefix(pkg+"/", module+top+"/") }
+func within(pkg, top string) bool { return strings.HasPrefix(pkg+"/", top+"/") }
+
+// ruleOf returns the nearest key of mayImport, or nothing. Each part of the
+// agent needs its own.
+func ruleOf(pkg string) (top string) {
+	for key := range mayImport {
+		if within(pkg, key) && len(key) > len(top) && (key != "agent" || pkg == key) {
+			top = key
+		}
+	}
+	return top
+}
 
 func TestImportsGoOneWay(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"...").Output()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
 	rigtest.Check(t, err)
 	checked := map[string]bool{}
 	for line := range strings.Lines(string(out)) {
 		fields := strings.Fields(line)
-		for top, others := range forbidden {
-			if !within(fields[0], top) {
-				continue
-			}
-			checked[top] = true
-			for _, dep := range fields[1:] {
-				if slices.ContainsFunc(others, func(other string) bool { return within(dep, other) }) {
-					t.Errorf("%s depends on %s", fields[0], dep)
-				}
+		pkg := strings.TrimPrefix(fields[0], module)
+		top := ruleOf(pkg)
+		if top == "" {
+			t.Errorf("%s has no rule", pkg)
+			continue
+		}
+		checked[top] = true
+		for _, path := range fields[1:] {
+			if dep, ours := strings.CutPrefix(path, module); ours && !within(dep, top) && !slices.Contains(mayImport[top], dep) {
+				t.Errorf("%s imports %s", pkg, dep)
 			}
 		}
 	}
-	if len(checked) != len(forbidden) {
+	if len(checked) != len(mayImport) {
 		t.Errorf("some rules name no package: only %v were checked", checked)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
@@ -43,7 +45,7 @@ var protocols = map[Format]protocol{
 // Validate says how to fix a name that is not a format.
 func (f Format) Validate() error {
 	if _, ok := protocols[f]; !ok {
-		return fmt.Errorf(`%q is not a format: write "json", "slack", "discord", "zulip" or "alertmanager"`, string(f))
+		return fmt.Errorf("%q is not a format: write one of %q", string(f), slices.Sorted(maps.Keys(protocols)))
 	}
 	return nil
 }

@@ -25,13 +25,17 @@ import (
 )
 
 func TestRequestsOnTheWire(t *testing.T) {
-	for path, r := range map[string]Receiver{
+	receivers := map[string]Receiver{
 		"/hook":                         {Format: JSON},
 		"/services/T0/B0/x":             {Format: Slack},
 		"/api/webhooks/1/x?thread_id=7": {Format: Discord},
 		"/":                             {Format: Zulip, User: "bot@example.org", Secret: "key", Channel: "t-infra"},
 		"/prefix/api/v2/alerts":         {Format: Alertmanager, Secret: "token"},
-	} {
+	}
+	if len(receivers) != len(protocols) {
+		t.Error("every format needs a receiver here")
+	}
+	for path, r := range receivers {
 		t.Run(string(r.Format), func(t *testing.T) {
 			h := newHarness()
 			server := httptest.NewServer(h)
