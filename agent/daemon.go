@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -98,7 +97,7 @@ func start(cfg Config, receivers []alert.Receiver, opts RunOptions) (_ *daemon, 
 	d.book = book.New(now, cfg.Host, stored.Incidents, d.values[bookKey])
 	for _, in := range d.book.AllOpen() {
 		// Plans and deeds must not add up in one incident.
-		if in.DryRun != cfg.DryRun && (in.ActionCount > 0 || strings.HasSuffix(string(in.Resource), "-disk")) {
+		if in.DryRun != cfg.DryRun && (in.ActionCount > 0 || in.Resource.IsDisk()) {
 			d.book.Supersede(now, in.Resource, "dry_run has changed. If the fault is still there, a new incident takes it up.")
 		}
 	}

@@ -117,7 +117,7 @@ func (d *doctor) workspaceFolder() {
 		d.ok(name, path)
 		for _, part := range []string{"cargo-home", "builds", "cache"} {
 			info, err := os.Lstat(filepath.Join(path, part))
-			if disk, _ := probes.ReadDisk(filepath.Join(path, part)); err == nil && (!info.IsDir() || disk.Device != d.places[0].last().Value.Device) {
+			if disk, _ := probes.ReadDisk(filepath.Join(path, part)); err == nil && (!info.IsDir() || disk.Device != d.workspacePlace().last().Value.Device) {
 				d.add(name, GradeWarning, part+" is a link or another filesystem, so it is never pruned", "Make it a plain folder of the workspace.")
 			}
 		}
@@ -180,7 +180,7 @@ func (d *doctor) engines() {
 }
 
 func (d *doctor) agentContainer(ctx context.Context) {
-	if d.docker == nil || !d.services[0].Answer.Last().OK() {
+	if d.docker == nil || !d.dockerService().Answer.Last().OK() {
 		return
 	}
 	const rotate = "Start the agent with --log-opt max-size=100m --log-opt max-file=3."
@@ -207,7 +207,7 @@ func (d *doctor) sources(ctx context.Context) {
 		d.add(name, GradeWarning, "the configuration names none, so disks are protected and failed jobs are not recorded", "Set logs.")
 	}
 	for _, source := range d.cfg.Logs {
-		switch container, isDocker := strings.CutPrefix(source, "docker:"); {
+		switch container, isDocker := containerOf(source); {
 		case source == "-" || (isDocker && container == d.cfg.Docker.Agent): // checked with the agent
 		case isDocker:
 			if agentDetails(ctx, d.cfg.Docker.Host, container).ID == "" {

@@ -48,7 +48,7 @@ func (d *daemon) stepHold(now time.Time, disks []filesystem) {
 		d.log.Warn("new jobs cannot be held", "error", err)
 	}
 	d.holdFailed = err != nil
-	if !d.cfg.Hold.Enabled || d.cfg.DryRun || !d.places[0].usable {
+	if !d.cfg.Hold.Enabled || d.cfg.DryRun || !d.workspacePlace().usable {
 		worst = plan.Roomy
 	}
 	if d.rations.Step(now, worst, on, d.hold.Draining()) {

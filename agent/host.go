@@ -71,7 +71,7 @@ func (p *place) last() probes.Reading[probes.Disk] {
 func newHost(cfg Config, remembered func(key string) []byte) (*host, error) {
 	h := &host{cfg: cfg, workspace: workspace.New(cfg.Workspace.Path, cfg.Workspace.MinAge.Duration)}
 	h.places = []*place{{resource: incident.WorkspaceDisk, area: watcher.AreaWorkspace}}
-	h.places[0].moveTo(cfg.Workspace.Path)
+	h.workspacePlace().moveTo(cfg.Workspace.Path)
 
 	add := func(resource, disk incident.Resource, address string, connect func(string) (*probes.Service, error)) error {
 		if address == none {
@@ -128,6 +128,11 @@ func (c Config) dockerHost() string {
 	return c.Docker.Host
 }
 
+func (h *host) workspacePlace() *place { return h.places[0] }
+
+// dockerService is for a host that has a Docker pruner.
+func (h *host) dockerService() *service { return h.services[0] }
+
 func (h *host) close() {
 	for _, s := range h.services {
 		s.Close()
@@ -147,7 +152,7 @@ func (h *host) look(ctx context.Context) {
 			p.probe.Sample(ctx)
 		}
 	}
-	h.places[0].usable = h.places[0].last().OK() && workspace.Check(h.cfg.Workspace.Path) == nil
+	h.workspacePlace().usable = h.workspacePlace().last().OK() && workspace.Check(h.cfg.Workspace.Path) == nil
 }
 
 // lookAtHost reads the host once, with what the daemon remembers of it.

@@ -2,20 +2,15 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const (
-	// sourceGrace outlasts an update of the agent, in which its container is gone.
-	sourceGrace = 5 * time.Minute
 	// followerWait bounds the wait for the sources to find their ends.
 	followerWait = time.Second
 	maxEarlier   = 64
@@ -29,6 +24,7 @@ type logs struct {
 	// positions wait with them, so that none is stored ahead of its jobs.
 	pending []pendingUpdate
 	seen    recentIDs
+	lost    lostLines
 }
 
 type source struct {
@@ -113,27 +109,10 @@ func (d *daemon) update(ctx context.Context, u watcher.Update) {
 	}
 	for _, gap := range u.Gaps {
 		s.gaps++
-		d.blind(now, incident.Info, fmt.Sprintf("lines of %s from %s to %s may be lost", u.Source,
-			gap.From.UTC().Format(time.DateTime), gap.To.UTC().Format(time.DateTime+" UTC")), gap.Reason, unrecorded)
+		d.linesLost(now, u.Source, gap)
 	}
 	d.queue(ctx, now, u)
 }
-
-// dockerLogsLost reports a gap that no source can see: an engine with no room
-// drops its containers' lines, and does not tell a follower.
-func (d *daemon) dockerLogsLost(now time.Time) {
-	for _, name := range d.cfg.Logs {
-		if !strings.HasPrefix(name, "docker:") {
-			continue
-		}
-		if d.book.Open(incident.Logs) == nil {
-			d.logs.sources[name].gaps++
-		}
-		d.blind(now, incident.Info, "lines of "+name+" may be lost", "Docker's disk was full", unrecorded)
-	}
-}
-
-const unrecorded = "Jobs that failed in that spell are not recorded. The probes still protected the disks."
 
 // workers lists the current crates that readable logs show.
 func (d *daemon) workers() []watcher.Worker {
@@ -144,23 +123,4 @@ func (d *daemon) workers() []watcher.Worker {
 		}
 	}
 	return workers
-}
-
-func (d *daemon) checkLogs(now time.Time) {
-	for name, s := range d.logs.sources {
-		if s.problem != "" && now.Sub(s.since) >= sourceGrace {
-			d.blind(now, incident.Warning, name+" cannot be read", s.problem,
-				"Start the agent, or correct logs in the configuration. The probes still protect the disks.")
-		}
-	}
-}
-
-func (d *daemon) blind(now time.Time, severity incident.Severity, summary, reason, next string) {
-	page := d.book.Trouble(now, incident.Incident{
-		Resource: incident.Logs, Cause: incident.Blind, Blame: watcher.BlameHost, Verdict: incident.Confirmed,
-	})
-	if !page.Severity.AtLeast(severity) {
-		page.Summary, page.Reason, page.Next = summary, reason, next
-		page.Raise(severity)
-	}
 }

@@ -29,7 +29,7 @@ func (h *host) pruners(f filesystem) []prune.Pruner {
 		pruners = append(pruners, h.workspace)
 	}
 	if f.has(watcher.AreaDocker) && h.docker != nil {
-		if pruners = append(pruners, h.docker); h.services[0].Answer.Last().OK() {
+		if pruners = append(pruners, h.docker); h.dockerService().Answer.Last().OK() {
 			slices.Reverse(pruners)
 		}
 	}

@@ -77,11 +77,11 @@ func Prune(ctx context.Context, cfg Config, opts PruneOptions) ([]PruneSummary, 
 	}
 	defer h.close()
 	var errs []error
-	if !h.places[0].usable {
+	if !h.workspacePlace().usable {
 		errs = append(errs, fmt.Errorf("the workspace was not pruned: %w", workspace.Check(cfg.Workspace.Path)))
 	}
 	if h.docker != nil {
-		if answer := h.services[0].Answer.Last(); answer.OK() {
+		if answer := h.dockerService().Answer.Last(); answer.OK() {
 			h.workspace.Log.SetAgentStart(agentStart(ctx, cfg))
 		} else {
 			errs = append(errs, fmt.Errorf("docker is %s, so its disk was not pruned (--docker-host none leaves it out): %s", answer.State, answer.Error))

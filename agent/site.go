@@ -79,7 +79,7 @@ func (s *site) release() {
 
 // checkSite keeps up with the workspace and the state folder coming and going.
 func (d *daemon) checkSite(ctx context.Context, now time.Time) {
-	s, place := &d.site, d.places[0]
+	s, place := &d.site, d.workspacePlace()
 	if now.Sub(s.checked) < time.Second {
 		return
 	}

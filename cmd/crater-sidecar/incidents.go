@@ -197,14 +197,3 @@ func warnOfBacklog(cmd *cobra.Command, cfg agent.Config) {
 		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: the ledger is behind; `status` shows open incidents. %s\n", plain(unwritten(status)))
 	}
 }
-
-// ledgerJobs returns the recorded jobs, with blame as the probes corrected it.
-func ledgerJobs(ctx context.Context, cfg agent.Config) ([]watcher.Job, error) {
-	var jobs []watcher.Job
-	err := agent.ReadJobs(ctx, cfg, time.Time{}, func(j agent.Job) error {
-		j.Evidence = nil
-		jobs = append(jobs, j.Job)
-		return nil
-	})
-	return jobs, err
-}

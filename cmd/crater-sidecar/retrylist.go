@@ -4,10 +4,12 @@ import (
 	"bufio"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/crater-sidecar/crater-sidecar/agent"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -36,8 +38,15 @@ does, or this host's ledger when no PATH is given.`,
 				err = readLogs(cmd, cfg, paths, list.out, list.add)
 			} else {
 				warnOfBacklog(cmd, cfg)
-				var jobs []watcher.Job
-				jobs, err = ledgerJobs(cmd.Context(), cfg)
+				warnOfGaps(cmd, cfg)
+				// Blame is as the probes corrected it.
+				var jobs []watcher.Job // gathered first, so that a slow pipe does not keep the ledger open
+				err = agent.ReadJobs(cmd.Context(), cfg, time.Time{}, func(j agent.Job) error {
+					if j.Evidence = nil; list.wants(j.Job) {
+						jobs = append(jobs, j.Job)
+					}
+					return nil
+				})
 				for i := 0; i < len(jobs) && err == nil; i++ {
 					err = list.add(jobs[i])
 				}
@@ -58,6 +67,22 @@ does, or this host's ledger when no PATH is given.`,
 	return cmd
 }
 
+// warnOfGaps says so when the daemon did not see all of the log.
+func warnOfGaps(cmd *cobra.Command, cfg agent.Config) {
+	spells := 0
+	// An error is reported by the reading of the jobs.
+	_ = agent.ReadIncidents(cmd.Context(), cfg, agent.IncidentFilter{Causes: []watcher.Cause{"blind"}}, func(in agent.Incident) error {
+		if in.Resource == "logs" {
+			spells++
+		}
+		return nil
+	})
+	if spells > 0 {
+		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: crates may be missing: lines of the log were lost in %s. "+
+			"`incidents --cause blind` says when, and retry-list on the run's report finds them all.\n", english.Plural(spells, "spell", ""))
+	}
+}
+
 // retryList prints each crate when it first fails, and keeps only the names.
 type retryList struct {
 	out     *bufio.Writer
@@ -67,8 +92,12 @@ type retryList struct {
 	unnamed int
 }
 
+func (l *retryList) wants(job watcher.Job) bool {
+	return job.Blame == watcher.BlameHost || slices.Contains(l.also, job.Cause)
+}
+
 func (l *retryList) add(job watcher.Job) error {
-	if job.Blame != watcher.BlameHost && !slices.Contains(l.also, job.Cause) {
+	if !l.wants(job) {
 		return nil
 	}
 	name := job.RetryName()

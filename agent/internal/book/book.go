@@ -232,7 +232,13 @@ func (b *Book) returns(p *Page) int {
 func (b *Book) quiet(p *Page) time.Duration { return min(leastQuiet<<min(b.returns(p), 10), mostQuiet) }
 
 func whatIsLeft(p *Page) string {
-	if p.JobCount > 0 && p.Blame == watcher.BlameHost {
+	const fromReport = "`crater-sidecar retry-list` on the run's report finds them all."
+	switch {
+	case p.Resource == incident.Logs:
+		return "It is over. Jobs that failed meanwhile may not be recorded; " + fromReport
+	case p.Cause == watcher.CauseDiskFull && p.Area == watcher.AreaDocker && p.Resource.IsDisk():
+		return "It is over. Docker drops its logs on a full disk, so this host's `retry-list` may lack failed crates; " + fromReport
+	case p.JobCount > 0 && p.Blame == watcher.BlameHost:
 		return "It is over. `crater-sidecar retry-list` names the crates that the host failed."
 	}
 	return "Nothing is left to do."
@@ -241,7 +247,7 @@ func whatIsLeft(p *Page) string {
 func (b *Book) resolve(now time.Time, p *Page, next string) {
 	b.flaps[flapKey(p)] = flap{Count: b.returns(p), Resolved: now}
 	p.State, p.ResolvedAt, p.Holding, p.HoldExpired, p.Stuck = incident.Resolved, now, false, false, false
-	if at := strings.LastIndex(p.Summary, " is "); at >= 0 {
+	if at := strings.LastIndex(p.Summary, " is "); at > strings.LastIndexByte(p.Summary, '/') { // not in a path
 		p.Summary = p.Summary[:at] + " was " + p.Summary[at+len(" is "):]
 	}
 	p.Next = next

@@ -94,6 +94,9 @@ const (
 	Logs           Resource = "logs"
 )
 
+// IsDisk reports one of the disks that are watched.
+func (r Resource) IsDisk() bool { return r == WorkspaceDisk || r == DockerDisk || r == ContainerdDisk }
+
 // Name is the resource as a sentence calls it.
 func (r Resource) Name() string { return strings.ReplaceAll(string(r), "-", " ") }
 

@@ -111,7 +111,7 @@ func TestACorruptLedgerOnAFullDisk(t *testing.T) {
 	batch, want := everything()
 	open(t, disk.Dir, Limits{}).save(t, batch)
 	smashTable(t, disk.Dir, "jobs_by_time")
-	damaged := contents(t, disk.Path(FileName))
+	damaged := contents(t, disk.Path(fileName))
 	must(t, disk.Fill())
 
 	l := open(t, disk.Dir, Limits{}).run(t)

@@ -18,7 +18,7 @@ func copyOfV1(t *testing.T) (dir, path string) {
 	data, err := os.ReadFile("testdata/v1.db")
 	must(t, err)
 	dir = t.TempDir()
-	path = filepath.Join(dir, FileName)
+	path = filepath.Join(dir, fileName)
 	must(t, os.WriteFile(path, data, 0o600))
 	return dir, path
 }
@@ -83,7 +83,7 @@ func TestANewerLedgerIsRefusedAndLeftAlone(t *testing.T) {
 func smashTable(t *testing.T, dir, table string) {
 	var page int
 	must(t, reader(t, dir).db.QueryRow("SELECT rootpage FROM sqlite_schema WHERE name = ?", table).Scan(&page))
-	path := filepath.Join(dir, FileName)
+	path := filepath.Join(dir, fileName)
 	data := contents(t, path)
 	copy(data[(page-1)*4096:], bytes.Repeat([]byte{0xa5}, 4096))
 	must(t, os.WriteFile(path, data, 0o600))

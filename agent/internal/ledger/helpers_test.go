@@ -167,7 +167,7 @@ func readJobs(t *testing.T, dir string, since time.Time) (ids []string) {
 
 func execute(t *testing.T, dir, query string) {
 	t.Helper()
-	db, err := sql.Open("sqlite", filepath.Join(dir, FileName))
+	db, err := sql.Open("sqlite", filepath.Join(dir, fileName))
 	must(t, err)
 	_, err = db.Exec(query)
 	must(t, err)

@@ -19,8 +19,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
-// FileName is the ledger's name in the state folder.
-const FileName = "ledger.db"
+// fileName is the ledger's name in the state folder.
+const fileName = "ledger.db"
 
 const (
 	// coalesce is how long a change of positions alone may wait for company.
@@ -109,7 +109,7 @@ type Ledger struct {
 // Ledger that writes as soon as it can.
 func Open(dir string, limits Limits, log *slog.Logger) (*Ledger, Stored, error) {
 	l := &Ledger{
-		path: filepath.Join(dir, FileName), log: log, limits: limits, backlog: newBacklog(),
+		path: filepath.Join(dir, fileName), log: log, limits: limits, backlog: newBacklog(),
 		urgent: make(chan struct{}, 1), lazy: make(chan struct{}, 1), untidy: make(chan struct{}, 1),
 		turn: make(chan struct{}, 1),
 	}

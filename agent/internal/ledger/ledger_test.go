@@ -228,7 +228,7 @@ func TestAReaderNeverStallsTheWriter(t *testing.T) {
 
 func TestOpenReaderWithoutALedger(t *testing.T) {
 	empty, blank := t.TempDir(), t.TempDir()
-	must(t, os.WriteFile(filepath.Join(blank, FileName), nil, 0o600))
+	must(t, os.WriteFile(filepath.Join(blank, fileName), nil, 0o600))
 	for _, dir := range []string{filepath.Join(empty, "missing"), empty, blank} {
 		if _, err := OpenReader(dir); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("%s: %v", dir, err)

@@ -49,7 +49,7 @@ type Reader struct {
 // OpenReader creates nothing and needs no free space. Its error matches
 // fs.ErrNotExist when dir holds no ledger yet.
 func OpenReader(dir string) (*Reader, error) {
-	path := filepath.Join(dir, FileName)
+	path := filepath.Join(dir, fileName)
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("read ledger: %w", err)
 	}
