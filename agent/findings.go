@@ -33,14 +33,11 @@ type pendingUpdate struct {
 func (d *daemon) queue(ctx context.Context, now time.Time, u watcher.Update) {
 	p := pendingUpdate{source: u.Source, position: u.Position, due: now}
 	for _, f := range u.Findings {
-		switch f.Cause {
-		case watcher.CauseDiskFull, watcher.CauseOutOfMemory, watcher.CauseDocker, watcher.CauseCacheDamaged:
-			if age := now.Sub(f.At); age < -secondLook || age > sameClock {
-				f.At = now
-			}
-			if d.logs.seen.add(f.ID) {
-				p.findings, p.due = append(p.findings, f), now.Add(secondLook)
-			}
+		if age := now.Sub(f.At); age < -secondLook || age > sameClock {
+			f.At = now
+		}
+		if d.logs.seen.add(f.ID) {
+			p.findings, p.due = append(p.findings, f), now.Add(secondLook)
 		}
 	}
 	if slices.ContainsFunc(p.findings, func(f watcher.Finding) bool {
@@ -83,7 +80,9 @@ func (d *daemon) judgeDue(ctx context.Context, now time.Time, all bool) {
 			if f.Cause == watcher.CauseOutOfMemory {
 				f = d.nameVictim(f, seen.kills)
 			}
-			d.record(now, f, seen.judge(f))
+			if !f.Guessed || verdict.FullAround(f.At, seen.disks[f.Area]) {
+				d.record(now, f, seen.judge(f))
+			}
 		}
 		if p.position != "" {
 			if d.batch.Positions == nil {

@@ -266,3 +266,22 @@ func TestAFailureThatIsNamedLaterIsOneJob(t *testing.T) {
 		t.Errorf("got %+v", in)
 	}
 }
+
+func TestSilentDownloadFailureCountsOnlyOnAFullDisk(t *testing.T) {
+	h := newHost(t)
+	daemon := rigtest.Daemon(t, h.options("dry_run = true\n"))
+	download := func(name string) {
+		_, err := h.log.Write([]byte(rig.StreamLine(time.Now(), "INFO", "crater::runner::worker", "worker-0 processing crate "+name+"-1.0.0") +
+			rig.StreamLine(time.Now(), "INFO", "rustwide::crates::registry", "fetching crate "+name+" 1.0.0...")))
+		rigtest.Check(t, err)
+	}
+	download("withdrawn")
+	time.Sleep(3 * time.Second) // so that the full disk is no moment away
+	rigtest.Check(t, h.disk.Fill())
+	download("victim")
+	download("slow")
+	awaitRecord(t, daemon, "the failed download", func(in agent.Incident) bool { return in.JobCount > 0 })
+	if list := run(t, daemon, "retry-list"); list != "victim" {
+		t.Errorf("the retry list is %q", list)
+	}
+}

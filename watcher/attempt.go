@@ -29,6 +29,7 @@ type clue struct {
 	Warning  bool       `json:"warning,omitempty"`
 	Harmless bool       `json:"harmless,omitempty"`
 	Killed   bool       `json:"killed,omitempty"`
+	Guessed  bool       `json:"guessed,omitempty"`
 	Path     string     `json:"path,omitempty"`
 	Git      string     `json:"git,omitempty"`
 	At       time.Time  `json:"at,omitzero"`

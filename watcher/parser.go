@@ -209,7 +209,7 @@ func (p *parser) report(t *trial, candidates []string, replaces string) string {
 	id := hex.EncodeToString(sum[:12])
 	if !slices.Contains(p.Sent, id) {
 		p.Sent = append(p.Sent[max(0, len(p.Sent)-maxSent+1):], id)
-		p.news.Findings = append(p.news.Findings, Finding{Job: job, ID: id, Replaces: replaces, At: c.At, Killed: c.Killed})
+		p.news.Findings = append(p.news.Findings, Finding{Job: job, ID: id, Replaces: replaces, At: c.At, Killed: c.Killed, Guessed: c.Guessed})
 	}
 	return id
 }

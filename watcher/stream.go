@@ -46,6 +46,8 @@ type slot struct {
 	Claimed bool `json:"claimed,omitempty"`
 	// Replaces is the ID of a stray that was reported before it was tied to this job.
 	Replaces string `json:"replaces,omitempty"`
+	// Download is what to suspect if no task follows the crate's download.
+	Download *clue `json:"download,omitempty"`
 }
 
 func (m *stream) add(p *parser, s *sighting) {
@@ -141,6 +143,7 @@ func (m *stream) harness(p *parser, s *sighting) bool {
 	text := s.Text
 	if !has(s.Target, "crater") {
 		p.noteImage(text)
+		m.noteDownload(p, s)
 		return false
 	}
 	switch {
@@ -190,6 +193,7 @@ func (m *stream) harness(p *parser, s *sighting) bool {
 // take notes that a worker has moved on to a crate.
 func (m *stream) take(p *parser, name, crate string, line int) {
 	if old := m.byName(name); old != nil {
+		old.suspectDownload()
 		m.close(p, old)
 		if was := old.Trial.Crate; was != "" && was != crate && m.byCrate(was) == nil {
 			p.finished(was)
@@ -217,7 +221,7 @@ func (m *stream) job(p *parser, crate, toolchain string, line int) *slot {
 	if w == nil {
 		w = m.open(p, "", crate, line)
 	}
-	if w.Name == "" {
+	if w.Download = nil; w.Name == "" {
 		w.Since = p.now()
 	}
 	bare := func(toolchain string) string { return toolchain[strings.IndexByte(toolchain, '#')+1:] }
@@ -313,7 +317,7 @@ func (m *stream) settle(p *parser, w *slot) {
 		if t.Crate == "" {
 			return
 		}
-	} else if t.verdict().Cause.probed() {
+	} else if c := t.verdict(); c.Cause.probed() && !c.Guessed {
 		m.claim(w)
 	}
 	p.report(t, nil, w.Replaces)

@@ -149,6 +149,20 @@ func TestLiveFindings(t *testing.T) {
 	}
 }
 
+func TestDownloadWithNoTaskAfterItIsAGuess(t *testing.T) {
+	fetches := func(worker int, name string) string {
+		return agentLine("INFO", "crater::runner::worker", fmt.Sprintf("worker-%d processing crate %s-1.0.0", worker, name)) +
+			agentLine("INFO", "rustwide::crates::registry", "fetching crate "+name+" 1.0.0...")
+	}
+	text := fetches(0, "failed") + fetches(1, "fetched") + fetches(2, "slow") + starts("fetched-1.0.0") + takes(0, "a-1.0.0") + takes(1, "b-1.0.0")
+	for _, restart := range []bool{false, true} {
+		got := liveRun(testBook(t), text, restart).Findings
+		if !slices.Equal(briefly(got), []string{"failed-1.0.0 disk-full workspace"}) || !got[0].Guessed {
+			t.Errorf("got %+v", got)
+		}
+	}
+}
+
 func TestLateNameReplacesFinding(t *testing.T) {
 	text := takes(0, "a-1.0.0") + takes(1, "o/b") + prints("stderr", noSpace) + silence + fails("o/b", noSpace)
 	got := liveRun(testBook(t), text, false).Findings

@@ -17,6 +17,9 @@ type Finding struct {
 	// Killed reports that a process died of SIGKILL, or that rustwide called
 	// the container out of memory, as opposed to a refused allocation.
 	Killed bool
+	// Guessed reports that the log gives no reason for the failure. Cause is only
+	// the likely one, and means nothing unless a probe saw it at that time.
+	Guessed bool
 }
 
 // Position is where a source resumes. It is opaque text that later releases

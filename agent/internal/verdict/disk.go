@@ -3,6 +3,7 @@ package verdict
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
@@ -48,6 +49,17 @@ func Full(f watcher.Finding, disks []Disk) Ruling {
 		best.Resource, best.Blame, best.Severity = incident.AnyDisk, watcher.BlameUnknown, incident.Info
 	}
 	return best
+}
+
+// FullAround reports whether a disk was seen full within a moment of a time. A
+// failure for which the log gives no reason needs that much.
+func FullAround(at time.Time, disks []Disk) bool {
+	const moment = 2 * time.Second
+	return slices.ContainsFunc(disks, func(d Disk) bool {
+		return slices.ContainsFunc(d.History, func(r probes.Reading[probes.Disk]) bool {
+			return r.OK() && r.At.Sub(at).Abs() <= moment && r.Value.Full()
+		})
+	})
 }
 
 func (d Disk) judge(f watcher.Finding) Ruling {
