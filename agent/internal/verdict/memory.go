@@ -67,11 +67,11 @@ func killedWithin(k probes.Kill, at time.Time, span time.Duration) bool {
 	return !k.At.Before(at.Add(-span)) && !k.At.After(at.Add(killSlack))
 }
 
-// killFor picks the kill that best explains f, the latest among equals.
+// killFor picks the kill that best explains f, the nearest in time among equals.
 func killFor(f watcher.Finding, kills []probes.Kill) (best probes.Kill, found bool) {
 	bestFit := 0
 	for _, k := range kills {
-		if fit := killFit(f, k); fit > 0 && fit >= bestFit {
+		if fit := killFit(f, k); fit > bestFit || fit > 0 && fit == bestFit && k.At.Sub(f.At).Abs() <= best.At.Sub(f.At).Abs() {
 			best, bestFit = k, fit
 		}
 	}

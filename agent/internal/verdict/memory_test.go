@@ -86,3 +86,16 @@ func TestMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestEachToolchainsFailureGetsItsOwnKill(t *testing.T) {
+	first := time.Date(2026, 8, 20, 10, 0, 0, 0, time.UTC)
+	kills := []probes.Kill{
+		{At: first, Scope: probes.ScopeSandbox, Worker: "worker-1-tc1"},
+		{At: first.Add(time.Second), Scope: probes.ScopeSandbox, Worker: "worker-1-tc2"},
+	}
+	for _, want := range kills {
+		if got, ok := KillOf(watcher.Finding{At: want.At.Add(50 * time.Millisecond), Killed: true}, kills); !ok || got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	}
+}
