@@ -39,7 +39,7 @@ func findContainer(ctx context.Context, api *engine.Client, name string, r *rece
 // receiver's place, if it has one, must be in this container's log.
 func (c container) open() containerLog {
 	if c.target.File != "" {
-		if file, err := jsonlog.Open(c.target.File); err == nil {
+		if file, err := jsonlog.Open(c.target.File, c.target.OlderFiles); err == nil {
 			return newFileLog(c, file)
 		}
 	}

@@ -49,7 +49,12 @@ func (l *fileLog) lookBack(ctx context.Context) error {
 		return err
 	}
 	l.beginLookBack(!whole)
-	l.r.do(l.notePlace)
+	l.r.do(func() {
+		// Until there is an entry to mark, only the time keeps older files unread.
+		start := streamPlace{At: l.r.began.UnixNano()}
+		l.r.place.Streams = streamPlaces{start, start}
+		l.notePlace()
+	})
 	if err = l.catchUp(ctx); err == nil {
 		l.r.do(l.r.arrive)
 	}

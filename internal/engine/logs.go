@@ -28,7 +28,9 @@ type LogTarget struct {
 	// File is the log's json-file, on the engine's host. It is empty for another
 	// driver, and for a rotation that leaves no plain copy of the file before.
 	File string
-	tty  bool
+	// OlderFiles is how many rotated copies of File the engine keeps.
+	OlderFiles int
+	tty        bool
 }
 
 // FindLogTarget looks up the container that has a name now.
@@ -42,16 +44,20 @@ func (c *Client) FindLogTarget(ctx context.Context, name string) (LogTarget, err
 	}
 	target := LogTarget{ID: reply.ID, Running: reply.State.Running, tty: reply.Config != nil && reply.Config.Tty}
 	target.Started = replyTime(reply.State.StartedAt)
-	if path, rotates := jsonFile(reply); !rotates || keepsOlderFile(reply.HostConfig.LogConfig.Config) {
+	if path, rotates := jsonFile(reply); !rotates {
+		target.File = path
+	} else if target.OlderFiles = plainCopies(reply.HostConfig.LogConfig.Config); target.OlderFiles > 0 {
 		target.File = path
 	}
 	return target, nil
 }
 
-func keepsOlderFile(options map[string]string) bool {
+func plainCopies(options map[string]string) int {
 	files, _ := strconv.Atoi(options["max-file"]) // the engine has checked both
-	compress, _ := strconv.ParseBool(options["compress"])
-	return files > 1 && !compress
+	if compress, _ := strconv.ParseBool(options["compress"]); compress {
+		return 0
+	}
+	return max(files-1, 0)
 }
 
 // AwaitStop returns once a container has stopped and its log is complete, or

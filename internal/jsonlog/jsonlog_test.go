@@ -22,10 +22,11 @@ import (
 
 // testLog appends to a file as the engine does.
 type testLog struct {
-	t    *testing.T
-	path string
-	file *os.File
-	at   time.Time
+	t     *testing.T
+	path  string
+	file  *os.File
+	at    time.Time
+	older int
 }
 
 func newLog(t *testing.T, dir string) *testLog {
@@ -62,7 +63,7 @@ func (l *testLog) say(from, to int) (lines []string) {
 
 func (l *testLog) open() *Reader {
 	l.t.Helper()
-	r, err := Open(l.path)
+	r, err := Open(l.path, l.older)
 	rigtest.Check(l.t, err)
 	l.t.Cleanup(func() { r.Close() })
 	return r
@@ -219,9 +220,8 @@ func TestTruncationIsAGapEvenIfTheLogGrowsAgain(t *testing.T) {
 	}
 }
 
-// rotate keeps the given number of older files, as the engine does.
-func (l *testLog) rotate(keep int) {
-	for n := keep; n > 1; n-- {
+func (l *testLog) rotate() {
+	for n := l.older; n > 1; n-- {
 		_ = os.Rename(fmt.Sprint(l.path, ".", n-1), fmt.Sprint(l.path, ".", n)) // it may not exist yet
 	}
 	err := errors.Join(l.file.Close(), os.Rename(l.path, l.path+".1"))
@@ -235,12 +235,14 @@ func (l *testLog) rotate(keep int) {
 
 func TestRotation(t *testing.T) {
 	l := newLog(t, t.TempDir())
+	l.older = 2
+	rigtest.Check(t, os.WriteFile(l.path+".20260820", []byte(l.entry("a copy made by hand\n")), 0o600))
 	r := l.open()
 	expect(t, r, l.say(0, 5)...)
 	stored, unread := r.Mark(), l.say(5, 10)
-	l.rotate(2)
+	l.rotate()
 	unread = append(unread, l.say(10, 15)...)
-	l.rotate(2)
+	l.rotate()
 	unread = append(unread, l.say(15, 20)...)
 	restarted, overtaken := l.open(), l.open()
 	restarted.Resume(stored)
@@ -249,7 +251,7 @@ func TestRotation(t *testing.T) {
 	expect(t, restarted, unread...)
 
 	l.raw(`{"log":"torn`)
-	l.rotate(2)
+	l.rotate()
 	last := l.say(20, 25)
 	expect(t, r, append([]string{ErrTorn.Error()}, last...)...)
 	expect(t, overtaken, slices.Concat(unread[:5], []string{ErrCut.Error()}, unread[5:], []string{ErrTorn.Error()}, last)...)
@@ -262,14 +264,31 @@ func TestRotation(t *testing.T) {
 	expect(t, restarted, last...)
 }
 
+func TestDeletedPartIsAGap(t *testing.T) {
+	l := newLog(t, t.TempDir())
+	l.older = 2
+	r, want := l.open(), l.say(0, 2)
+	l.rotate()
+	l.say(2, 4)
+	l.rotate()
+	want = slices.Concat(want, []string{ErrCut.Error()}, l.say(4, 6))
+	rigtest.Check(t, os.Remove(l.path+".1"))
+	var got []string
+	rigtest.Eventually(t, "the newest file", func() bool {
+		got = append(got, drain(r)...)
+		return slices.Equal(got, want)
+	})
+}
+
 func TestNoLineIsLostBesideRotations(t *testing.T) {
 	l := newLog(t, t.TempDir())
+	l.older = 100
 	r, done := l.open(), make(chan []string)
 	go func() {
 		var said []string
 		for range 100 {
 			said = append(said, l.say(len(said), len(said)+3)...)
-			l.rotate(100)
+			l.rotate()
 		}
 		done <- said
 	}()
@@ -280,8 +299,13 @@ func TestNoLineIsLostBesideRotations(t *testing.T) {
 		default:
 		}
 		got = append(got, drain(r)...)
+		if stored := r.Mark(); stored.Length > 0 && len(got)%2 == 0 { // the daemon restarts
+			r.Close()
+			r = l.open()
+			r.Resume(stored)
+		}
 	}
-	if !slices.Equal(want, got) {
+	if got = append(got, drain(r)...); !slices.Equal(want, got) {
 		t.Errorf("read %d entries of %d", len(got), len(want))
 	}
 }

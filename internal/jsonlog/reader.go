@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/valyala/fastjson"
@@ -33,6 +34,7 @@ func (m Mark) end() int64 { return m.Offset + int64(m.Length) }
 // Reader reads a log that grows. One goroutine owns it.
 type Reader struct {
 	path   string
+	older  int
 	file   *os.File
 	parser fastjson.Parser
 	buffer []byte
@@ -42,16 +44,22 @@ type Reader struct {
 	// adrift is set while the place may be inside an entry.
 	adrift     bool
 	unfinished bool
+	// stuckSince is when the file after this one was first found missing.
+	stuckSince time.Time
 }
 
-// Open returns a Reader at the start of the log's oldest file. The log may
-// rotate, if the engine keeps at least one older file and does not compress it.
-func Open(path string) (*Reader, error) {
+// Open returns a Reader at the start of the log's oldest file. older is how
+// many rotated files the engine keeps; it must not compress them.
+func Open(path string, older int) (*Reader, error) {
 	f, err := openPart(path)
+	for try := 0; older > 0 && try < 5 && errors.Is(err, os.ErrNotExist); try++ { // it is being rotated
+		time.Sleep(10 * time.Millisecond)
+		f, err = openPart(path)
+	}
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{path: path, file: f, buffer: make([]byte, 2*maxEntry)}
+	r := &Reader{path: path, older: older, file: f, buffer: make([]byte, 2*maxEntry)}
 	r.rewind()
 	return r, nil
 }
@@ -71,7 +79,7 @@ func (r *Reader) Resume(m Mark) {
 	if m.Offset < 0 || m.Length <= 0 || m.Length > maxEntry {
 		m = Mark{Length: 1} // matches nothing
 	}
-	for _, n := range r.parts() {
+	for n := range r.older + 1 { // upward, as a file moves meanwhile
 		if r.usePart(n) {
 			if r.seek(m); !errors.Is(r.fill(), errMoved) {
 				r.seek(m)

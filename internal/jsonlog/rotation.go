@@ -5,17 +5,19 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 // The engine rotates a log by renaming each of its files to the next number,
 // the oldest first, and deleting the one that has too high a number.
+
+// renameTime is far longer than that takes.
+const renameTime = time.Second
 
 func openPart(path string) (*os.File, error) {
 	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
@@ -39,21 +41,18 @@ func (r *Reader) partName(n int) string {
 // parts returns the numbers of the log's files, the newest first.
 func (r *Reader) parts() []int {
 	numbers := []int{0}
-	entries, _ := os.ReadDir(filepath.Dir(r.path)) // the container may be gone
-	for _, e := range entries {
-		suffix, ok := strings.CutPrefix(e.Name(), filepath.Base(r.path)+".")
-		if n, err := strconv.Atoi(suffix); ok && err == nil && n > 0 {
+	for n := 1; n <= r.older; n++ {
+		if _, err := os.Stat(r.partName(n)); err == nil {
 			numbers = append(numbers, n)
 		}
 	}
-	slices.Sort(numbers)
 	return numbers
 }
 
 // use goes to the start of f, which it takes over.
 func (r *Reader) use(f *os.File) {
 	r.file.Close()
-	r.file, r.mark, r.rest = f, Mark{}, nil
+	r.file, r.mark, r.rest, r.stuckSince = f, Mark{}, nil, time.Time{}
 }
 
 // usePart is use by number. It reports whether that file exists.
@@ -100,10 +99,17 @@ func (r *Reader) advance() error {
 	}
 	parts := r.parts()
 	i := slices.IndexFunc(parts, isAt)
-	if i <= 0 {
-		return io.EOF // the engine is renaming
+	if i <= 0 || parts[i-1] != parts[i]-1 {
+		// Either the engine is renaming, or somebody has moved or deleted a file.
+		if r.stuckSince.IsZero() {
+			r.stuckSince = time.Now()
+		}
+		if time.Since(r.stuckSince) < renameTime || !r.usePart(parts[max(i-1, 0)]) {
+			return io.EOF
+		}
+		return ErrCut
 	}
-	next, err := openPart(r.partName(parts[i] - 1))
+	next, err := openPart(r.partName(parts[i-1]))
 	if errors.Is(err, fs.ErrNotExist) {
 		return io.EOF
 	} else if err != nil {
