@@ -30,8 +30,8 @@ func clockOffset() time.Duration {
 	return time.Duration(wall.Nano() - steady.Nano())
 }
 
-// stepped reports a step that was first seen within grace.
-func (w *stepWatch) stepped() bool {
+// stepped reports a step that was first seen within the given time.
+func (w *stepWatch) stepped(within time.Duration) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	offset := clockOffset()
@@ -39,7 +39,7 @@ func (w *stepWatch) stepped() bool {
 		w.found = time.Now()
 	}
 	w.offset = offset
-	return !w.found.IsZero() && time.Since(w.found) < grace
+	return !w.found.IsZero() && time.Since(w.found) < within
 }
 
 // startedAfter reports that the kernel shows a's process to be younger than b's.

@@ -62,7 +62,8 @@ func (s *sweep) sandboxes(ctx context.Context) error {
 // judgeSandbox says whether no job can still want the sandbox, and why.
 func (s *sweep) judgeSandbox(box sandbox, agent *engine.Details) (why string, leaked bool) {
 	now := s.now()
-	if now.Sub(latest(box.Created, box.Finished)) < grace || s.clock.stepped() {
+	if now.Sub(latest(box.Created, box.Finished)) < grace || s.clock.stepped(grace) ||
+		!box.Running && s.clock.stepped(s.opts.MinAge) { // it has no process to date it by
 		return "a live job may be using it", false
 	}
 	if agent != nil && agent.Running && box.Created.Before(agent.Started) && !startedAfter(box.Details, *agent) && !servesAnother(*agent, s.opts.Workspace) {

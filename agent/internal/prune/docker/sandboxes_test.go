@@ -110,6 +110,10 @@ func TestStepOfTheClockLeaksNoLiveSandbox(t *testing.T) {
 	if why, leaked := s.judgeSandbox(created, seen.agent); leaked || !before {
 		t.Errorf("after a step forward: %s; without one, leaked is %t", why, before)
 	}
+	s.opts.MinAge, s.clock.found = 10*time.Minute, time.Now().Add(-time.Minute)
+	if why, leaked := s.judgeSandbox(created, seen.agent); leaked {
+		t.Errorf("a minute after the step: %s", why)
+	}
 }
 
 func TestWhatComesIntoUseDuringAPassStays(t *testing.T) {

@@ -18,7 +18,7 @@ func (p *Pruner) Watch(ctx context.Context) {
 // learn ignores failures: what it misses, a pass treats as unknown.
 func (p *Pruner) learn(ctx context.Context, e engine.Event) {
 	opts := p.options()
-	p.clock.stepped() // so that a step is seen long before a pass needs to know
+	p.clock.stepped(0) // so that a step is seen long before a pass needs to know
 	switch e.Kind {
 	case engine.Connected:
 		if info, err := p.client.Info(ctx); err == nil {
