@@ -94,9 +94,9 @@ func TestScore(t *testing.T) {
 		{Crate: "named-1", Toolchain: "2", Blame: "host"}, {Crate: "hog-1", Blame: "sandbox-limit"},
 		{Crate: "unseen-1", Toolchain: "master#1", Blame: "host"}, {Candidates: []string{"vague-1", "fine-1"}, Blame: "host"},
 		{Crate: "innocent-1", Blame: "host"}, {Crate: "greedy-1", Blame: "host"}, {Crate: "retried-1", Blame: "host"},
-		{Candidates: []string{"fine-1", "hog-1"}, Blame: "host"},
+		{Candidates: []string{"fine-1", "hog-1"}, Blame: "host"}, {Crate: "never-ran-1", Blame: "host"},
 	}}})
-	if got.Right != 2 || got.Own != 1 || got.Unnamed != 1 || got.Missed != 1 || got.Wrong != 3 {
+	if got.Right != 2 || got.Own != 1 || got.Unnamed != 1 || got.Missed != 1 || got.Wrong != 6 {
 		t.Errorf("got %+v", got)
 	}
 }

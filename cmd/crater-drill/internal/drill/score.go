@@ -68,12 +68,6 @@ func (j job) names(record rig.IncidentJob) bool {
 	return (record.Crate == crate || strings.HasPrefix(record.Crate, crate+"/")) && strings.HasSuffix(j.Toolchain, record.Toolchain)
 }
 
-// bearsOut reports whether a record of j with that blame would be true. The host
-// may well have failed an attempt that a later one made good.
-func (j job) bearsOut(blame party) bool {
-	return blame == j.atFault() || blame == blameHost && j.retried()
-}
-
 // accusations returns the records that blame somebody.
 func accusations(incidents []rig.Incident) (records []rig.IncidentJob) {
 	for _, incident := range incidents {
@@ -90,12 +84,10 @@ func accusations(incidents []rig.Incident) (records []rig.IncidentJob) {
 // wrong one counts.
 func blamed(j job, records []rig.IncidentJob) (said party) {
 	for _, record := range records {
-		switch blame := party(record.Blame); {
-		case !j.names(record):
-		case !j.bearsOut(blame):
-			return blame
-		case blame == j.atFault():
-			said = blame
+		if j.names(record) {
+			if said = party(record.Blame); said != j.atFault() {
+				break
+			}
 		}
 	}
 	return said
@@ -110,9 +102,12 @@ func score(jobs []job, incidents []rig.Incident) *Diagnosis {
 	var d Diagnosis
 	records := accusations(incidents)
 	for _, record := range records {
-		if len(record.Candidates) > 0 && !slices.ContainsFunc(jobs, func(j job) bool { return suspects(record, j) && j.bearsOut(party(record.Blame)) }) {
+		// One that names a job is scored with that job.
+		if !slices.ContainsFunc(jobs, func(j job) bool {
+			return j.names(record) || record.Crate == "" && (len(record.Candidates) == 0 || suspects(record, j)) && j.atFault() == party(record.Blame)
+		}) {
 			d.Wrong++
-			d.Mistakes = append(d.Mistakes, fmt.Sprintf("one of %v: blamed on %s, which is true of none", record.Candidates, record.Blame))
+			d.Mistakes = append(d.Mistakes, fmt.Sprintf("%s%v: blamed on %s, which is true of no such job", record.Crate, record.Candidates, record.Blame))
 		}
 	}
 	for _, j := range jobs {
