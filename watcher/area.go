@@ -22,7 +22,9 @@ var (
 	scratchRoots = []string{"/tmp/", "/var/tmp/", "/root/", "/crater-home/", "/home/crater/"}
 	// Paths that name the program or the source that failed, not what it wrote.
 	programRoots = []string{"/usr/", "/bin/", "/lib/", "/rustc/", "/dev/", "/proc/"}
-	engineWords  = []string{
+	// After these, a path of the sandbox's is in one of the engine's layers.
+	layerWords  = []string{"response from daemon", "register layer", "extract layer", "oci runtime"}
+	engineWords = []string{
 		"response from daemon", "register layer", "extract layer", "processing tar file", "applylayer", "containerd", "oci runtime",
 		"sandbox container could not", "sandbox image", "docker: ", "failed to copy: write",
 	}
@@ -36,12 +38,14 @@ func (b *rulebook) locate(s *sighting, chainPath string) (Area, string) {
 	if own != nil {
 		path = logline.Excerpt(own, 0, maxField)
 	}
-	area := b.areaOf(path)
+	area, before := b.areaOf(path), s.Text[max(0, s.at-4*nearby):s.at]
 	switch {
 	case s.rule.area != "":
 		return s.rule.area, path
-	case own != nil && area == AreaWorkspace && !strings.HasPrefix(path, "/opt/rustwide"): // to the engine, that is in a layer
-	case phrase.ContainsAny(s.Text[max(0, s.at-4*nearby):s.at], engineWords):
+	case strings.HasPrefix(path, "/opt/rustwide") && phrase.ContainsAny(before, layerWords):
+		return AreaDocker, path
+	case own != nil && area == AreaWorkspace:
+	case phrase.ContainsAny(before, engineWords):
 		return AreaDocker, path
 	}
 	return area, path

@@ -22,13 +22,16 @@ var absurdAllocation = regexp.MustCompile(`allocation of \d{13,} bytes`)
 
 // clue gathers the lines of an attempt that point to one cause equally well.
 type clue struct {
-	Cause    Cause      `json:"cause"`
-	Rank     rank       `json:"rank,omitempty"`
-	Area     Area       `json:"area,omitempty"`
-	Blame    Blame      `json:"blame,omitempty"`
-	Warning  bool       `json:"warning,omitempty"`
-	Harmless bool       `json:"harmless,omitempty"`
-	Killed   bool       `json:"killed,omitempty"`
+	Cause    Cause `json:"cause"`
+	Rank     rank  `json:"rank,omitempty"`
+	Area     Area  `json:"area,omitempty"`
+	Blame    Blame `json:"blame,omitempty"`
+	Warning  bool  `json:"warning,omitempty"`
+	Harmless bool  `json:"harmless,omitempty"`
+	Killed   bool  `json:"killed,omitempty"`
+	// Late reports that it came on stderr after the tests had passed, as what they
+	// wrote there may. It counts only if the job goes on to fail.
+	Late     bool       `json:"late,omitempty"`
 	Guessed  bool       `json:"guessed,omitempty"`
 	Path     string     `json:"path,omitempty"`
 	Git      string     `json:"git,omitempty"`
@@ -59,10 +62,6 @@ func (a *attempt) add(s *sighting, now func() time.Time) {
 	if s.plain() {
 		return
 	}
-	// What a test wrote to stderr may be logged after its result.
-	if a.Seen&markTestsPassed != 0 && a.Succeeded && a.Error == nil && s.Voice == logline.Stderr && !s.isError && s.marks&markFailed == 0 {
-		s.warning = true
-	}
 	// A test may print anything, and may run a compiler that is meant to fail.
 	testing := a.Seen&markTesting != 0 && s.Voice != logline.Harness
 	marks := s.marks
@@ -91,7 +90,7 @@ func (a *attempt) cratesOwn(s *sighting, testing bool) bool {
 	case CauseBuildError, CauseNetwork:
 		return testing
 	case CauseCacheDamaged:
-		return testing || replayed
+		return testing || replayed && !s.rule.compiler
 	case CauseDocker: // the client's own errors come on stderr
 		return replayed || testing && (s.Voice == logline.Stdout || s.Voice != logline.Stderr && !s.isError)
 	case CauseTimeout:
@@ -137,12 +136,13 @@ func (a *attempt) note(s *sighting, now func() time.Time) {
 	// rustwide's notice of truncation is a warning by level only.
 	warning := s.warning && r.cause != CauseLogOverflow
 	i := slices.IndexFunc(a.Clues, func(c clue) bool { return c.Cause == r.cause && c.Rank == r.rank && c.Warning == warning })
+	late := r.cause == CauseDiskFull && a.Seen&markTestsPassed != 0 && a.Succeeded && a.Error == nil && s.Voice == logline.Stderr
 	if i < 0 {
 		i = len(a.Clues)
-		a.Clues = append(a.Clues, clue{Cause: r.cause, Rank: r.rank, Warning: warning, Harmless: s.harmless, At: now()})
+		a.Clues = append(a.Clues, clue{Cause: r.cause, Rank: r.rank, Warning: warning, Harmless: s.harmless, Late: late, At: now()})
 	}
 	c := &a.Clues[i]
-	c.Killed = c.Killed || r.killed
+	c.Killed, c.Late = c.Killed || r.killed, c.Late && late
 	c.Blame = cmp.Or(c.Blame, r.blame)
 	if r.cause == CauseOutOfMemory && c.Blame == "" && absurdAllocation.Match(s.Text) {
 		c.Blame = BlameCrate
@@ -177,7 +177,7 @@ func (a *attempt) failed() bool {
 	if a.Seen&(markFailed|markTestsFailed) != 0 {
 		return true
 	}
-	return a.Seen&markTesting == 0 && slices.ContainsFunc(a.Clues, func(c clue) bool { return !c.Warning })
+	return a.Seen&markTesting == 0 && slices.ContainsFunc(a.Clues, func(c clue) bool { return !c.Warning && !c.Late })
 }
 
 // verdict returns the best explanation of the attempt as it stands.
@@ -193,6 +193,7 @@ func (a *attempt) verdict() clue {
 		switch {
 		case c.Harmless && (!failed || c.Cause != CauseDiskFull):
 			harmless = true
+		case c.Late && !failed:
 		case c.Warning && (convicted || a.Succeeded && !failed || c.Rank == rankSymptom):
 		case c.Cause == CauseNetwork && c.Rank == rankNetwork && sandboxed:
 		case best == nil || c.Rank > best.Rank || c.Rank == best.Rank && best.Warning:

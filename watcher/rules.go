@@ -20,6 +20,8 @@ type rule struct {
 	marks   mark
 	// killed says that a process was killed, not refused memory.
 	killed bool
+	// compiler marks rustc's own words, which can follow a failed build script's.
+	compiler bool
 	// everyday phrases also turn up in prose, so they count only in a line
 	// that reports an error and does not guess.
 	everyday bool

@@ -12,7 +12,7 @@ import (
 
 // rotatedName takes apart a name that has a number, a date or a word after the
 // log's own, or before or after its extension.
-var rotatedName = regexp.MustCompile(`^(.+?)(?:\.\d{1,4}|[-.]\d{8,}(?:-\d+)?|[-.]\d{4}-\d\d-\d\d(?:[-T_][\d.:-]+?)?|\.old|\.bak)(\.log)?(?:\.(?:gz|zst|xz|bz2))?$`)
+var rotatedName = regexp.MustCompile(`^(.+?)(?:\.\d{1,4}|[-.]\d{8,}(?:-\d+)?|[-.]\d{4}-\d\d-\d\d(?:[-T_][\d.:-]+?)?|\.old|\.bak)(\.log)?$`)
 
 // liveName returns the log beside path that path is named as an older part of,
 // or nothing.

@@ -35,7 +35,7 @@ func (u *Unpacker) members(name string, input io.Reader, depth int) error {
 	for last, end := "", int64(0); !u.Stopped(); {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			if counted.n != end {
+			if counted.n > end {
 				return nil
 			}
 			err = io.ErrUnexpectedEOF // no end marker follows the last member
@@ -46,7 +46,10 @@ func (u *Unpacker) members(name string, input io.Reader, depth int) error {
 			}
 			return fmt.Errorf("%w; the last member read was %s", explain(err), last)
 		}
-		end = counted.n + (header.Size+tarBlock-1)/tarBlock*tarBlock
+		// A sparse member takes less room than its size.
+		if end = counted.n; header.Typeflag == tar.TypeReg && header.PAXRecords["GNU.sparse.major"]+header.PAXRecords["GNU.sparse.size"] == "" {
+			end += (header.Size + tarBlock - 1) / tarBlock * tarBlock
+		}
 		member := name + ":" + header.Name
 		if header.Typeflag == tar.TypeLink {
 			u.Problem(member, errHardLink)

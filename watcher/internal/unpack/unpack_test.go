@@ -27,6 +27,7 @@ func TestNothingIsDroppedInSilence(t *testing.T) {
 	for name, c := range map[string]struct{ input, want string }{
 		"joined archives":     {zst(pack(a)+zeros) + zst(pack(b)), "in:a=text in:b=text"},
 		"cut between members": {pack(a, b)[:2*tarBlock], "in:a=text in: cut off before its end; the last member read was a"},
+		"cut in the padding":  {pack(a, b)[:2*tarBlock-9], "in:a=text in: cut off before its end; the last member read was a"},
 		"a hard link":         {pack(a, tar.Header{Name: "b", Typeflag: tar.TypeLink, Linkname: "a"}), "in:a=text in:b: " + errHardLink.Error()},
 		"a hole":              {zeros + "text\n", "in=text"},
 		"only zeros":          {zeros, "in: " + ErrBinary.Error()},
