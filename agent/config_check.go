@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"path"
 	"path/filepath"
@@ -103,7 +102,7 @@ func (p *problems) alert(key string, a alertConfig) {
 	p.add((a.URL == "") == (a.URLFile == ""), key+"url", "give a receiver either url or url_file")
 	p.add(a.Secret != "" && a.SecretFile != "", key+"secret", "give either secret or secret_file, not both")
 	if a.URL != "" {
-		p.addErr(key+"url", checkURL(a.URL))
+		p.addErr(key+"url", alert.CheckURL(a.URL))
 	}
 	p.addErr(key+"format", a.Format.Validate())
 	p.addErr(key+"min_severity", a.MinSeverity.Validate())
@@ -112,14 +111,6 @@ func (p *problems) alert(key string, a alertConfig) {
 		p.add(a.Channel == "", key+"channel", "Zulip needs the channel to post in here")
 		p.add(a.Secret == "" && a.SecretFile == "", key+"secret", "Zulip needs the bot's API key in secret or secret_file")
 	}
-}
-
-// checkURL never repeats the URL, which is a secret for most receivers.
-func checkURL(raw string) error {
-	if u, err := url.Parse(raw); err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
-		return fmt.Errorf("is not a web address: write one that starts with https:// or http://")
-	}
-	return nil
 }
 
 // serviceCredentials is where a command run by hand finds the running service's.
@@ -139,7 +130,7 @@ func (c Config) receivers() ([]alert.Receiver, error) {
 	for _, a := range c.Alerts {
 		address, err := readSecret(a.URL, a.URLFile)
 		if err == nil {
-			err = checkURL(address)
+			err = alert.CheckURL(address)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("alert %s: url_file: %w", a.Name, err)

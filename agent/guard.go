@@ -76,40 +76,11 @@ func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 	if !f.usable && d.book.Open(f.resource) == nil && !f.disk.Full() {
 		return // the marks of a workspace do not apply to some other folder
 	}
-	deadline := 1.0
-	if f.has(watcher.AreaWorkspace) {
-		deadline = plan.CraterPurge
-	}
-	trigger := plan.Start(f.disk, f.levels, deadline, g.toFull, max(2*g.passes.took, leastPruneTime))
-	if trigger == plan.NoTrigger && f.disk.Used() > f.levels.Low {
-		trigger = g.asked
-	}
 	if f.disk.Full() && f.has(watcher.AreaDocker) {
 		d.dockerLogsLost(now)
 	}
-	if trigger != plan.OverMark {
-		g.overSince, g.passes.misses = time.Time{}, 0
-	} else if g.overSince.IsZero() {
-		g.overSince = now
-	}
-
-	page := d.book.Open(f.resource)
-	if trigger != plan.NoTrigger || f.disk.Full() {
-		page = d.diskTrouble(now, f, string(trigger))
-	} else {
-		g.asked = plan.NoTrigger
-	}
-	if page == nil {
-		g.passes.recorded = nil
-	} else {
-		d.observeDisk(page, f)
-		d.checkStuck(ctx, now, f, page)
-		d.explain(ctx, now, f, page)
-		if (g.busy && !g.progress.IsZero()) || g.survey.running {
-			d.diskTrouble(now, f, "")
-		}
-		page.Await = (g.busy && page.FreedBytes == 0) || g.survey.running
-	}
+	trigger := g.trigger(now, f)
+	page := d.diskIncident(ctx, now, f, trigger)
 
 	switch {
 	case g.busy:
@@ -125,6 +96,49 @@ func (d *daemon) defend(ctx context.Context, now time.Time, f filesystem) {
 	if f.has(watcher.AreaWorkspace) && !g.busy {
 		d.stepRepair(ctx, now, f)
 	}
+}
+
+// trigger says why the disk needs a prune, if it does, and keeps track of how
+// long it has been over its mark.
+func (g *guard) trigger(now time.Time, f filesystem) plan.Trigger {
+	deadline := 1.0
+	if f.has(watcher.AreaWorkspace) {
+		deadline = plan.CraterPurge
+	}
+	trigger := plan.Start(f.disk, f.levels, deadline, g.toFull, max(2*g.passes.took, leastPruneTime))
+	if trigger == plan.NoTrigger && f.disk.Used() > f.levels.Low {
+		trigger = g.asked
+	}
+	if trigger != plan.OverMark {
+		g.overSince, g.passes.misses = time.Time{}, 0
+	} else if g.overSince.IsZero() {
+		g.overSince = now
+	}
+	return trigger
+}
+
+// diskIncident opens the disk's incident or brings it up to date. It returns
+// nil when there is none.
+func (d *daemon) diskIncident(ctx context.Context, now time.Time, f filesystem, trigger plan.Trigger) *book.Page {
+	g := d.guardOf(f.resource)
+	page := d.book.Open(f.resource)
+	if trigger != plan.NoTrigger || f.disk.Full() {
+		page = d.diskTrouble(now, f, string(trigger))
+	} else {
+		g.asked = plan.NoTrigger
+	}
+	if page == nil {
+		g.passes.recorded = nil
+		return nil
+	}
+	d.observeDisk(page, f)
+	d.checkStuck(ctx, now, f, page)
+	d.explain(ctx, now, f, page)
+	if (g.busy && !g.progress.IsZero()) || g.survey.running {
+		d.diskTrouble(now, f, "")
+	}
+	page.Await = (g.busy && page.FreedBytes == 0) || g.survey.running
+	return page
 }
 
 // pressed reports a disk so full that new jobs would fail on it.

@@ -97,7 +97,7 @@ func actionLine(a agent.Action) string {
 
 func printPrune(w io.Writer, s agent.PruneSummary) {
 	disk := plain(fmt.Sprintf("%s (%s)", s.Resource.Name(), s.Path))
-	things := english.Plural(s.Removed(), "thing", "")
+	items := english.Plural(s.Removed(), "item", "")
 	switch {
 	case s.Removed() == 0 && s.Error != "":
 		fmt.Fprintf(w, "%s is %.0f%% full, and could not be pruned.\n", disk, s.BeforePercent)
@@ -111,10 +111,10 @@ func printPrune(w io.Writer, s agent.PruneSummary) {
 			bytes += t.Bytes
 		}
 		fmt.Fprintf(w, "%s is %.0f%% full. Removing %s would free about %s and leave it %.0f%% full. Nothing was changed.\n",
-			disk, s.BeforePercent, things, humanize.IBytes(bytes), s.AfterPercent)
+			disk, s.BeforePercent, items, humanize.IBytes(bytes), s.AfterPercent)
 	default:
 		fmt.Fprintf(w, "%s was %.0f%% full. Removed %s: %s freed, now %.0f%% full.\n",
-			disk, s.BeforePercent, things, humanize.IBytes(s.FreedBytes), s.AfterPercent)
+			disk, s.BeforePercent, items, humanize.IBytes(s.FreedBytes), s.AfterPercent)
 	}
 	for _, k := range s.Kept {
 		what := k.What

@@ -149,10 +149,10 @@ func (s screen) status(st agent.Status) {
 }
 
 func (s screen) prune(p agent.PruneSummary) string {
-	things := english.Plural(p.Removed(), "thing", "")
-	line := fmt.Sprintf("%s, %s freed, %.0f%% to %.0f%%", things, humanize.IBytes(p.FreedBytes), p.BeforePercent, p.AfterPercent)
+	items := english.Plural(p.Removed(), "item", "")
+	line := fmt.Sprintf("%s, %s freed, %.0f%% to %.0f%%", items, humanize.IBytes(p.FreedBytes), p.BeforePercent, p.AfterPercent)
 	if p.DryRun {
-		line = fmt.Sprintf("would remove %s and leave it %.0f%% full", things, p.AfterPercent)
+		line = fmt.Sprintf("would remove %s and leave it %.0f%% full", items, p.AfterPercent)
 	}
 	if p.Error != "" {
 		line += ", " + s.bad(p.Error)

@@ -56,6 +56,17 @@ func (r request) setBasicAuth(user, password string) {
 	r.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user+":"+password)))
 }
 
+const notWeb = "is not a web address: write one that starts with https:// or http://"
+
+// CheckURL's error follows the name of a setting. It never repeats the URL,
+// which is a secret for most receivers.
+func CheckURL(raw string) error {
+	if _, err := parseURL(raw); err != nil {
+		return errors.New(notWeb)
+	}
+	return nil
+}
+
 // parseURL hides the parser's error, which quotes the URL.
 func parseURL(raw string) (*url.URL, error) {
 	u, err := url.Parse(raw)
@@ -95,7 +106,7 @@ type sendError struct {
 
 func (e *sendError) Error() string { return e.text }
 
-var errBadURL = &sendError{class: refused, text: "the url is not a web address: write one that starts with https:// or http://"}
+var errBadURL = &sendError{class: refused, text: "the url " + notWeb}
 
 func newClient() *http.Client {
 	return &http.Client{

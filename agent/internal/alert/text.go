@@ -150,7 +150,7 @@ var nouns = map[incident.Kind]string{
 }
 
 func things(n int, kind incident.Kind) string {
-	return count(n, cmp.Or(nouns[kind], strings.ReplaceAll(string(kind), "-", " "), "thing"))
+	return count(n, cmp.Or(nouns[kind], strings.ReplaceAll(string(kind), "-", " "), "item"))
 }
 
 // verbs holds the past and the plain form for the kinds that are not removed.
