@@ -13,6 +13,7 @@ import (
 const areaScratch Area = "scratch"
 
 var (
+	sandboxRoots = []string{"/opt/rustwide/", "/opt/crater/"}
 	// One disk has three names: the agent's, the sandbox's and the host's.
 	workspaceParts = []string{
 		"/opt/rustwide/", "/opt/crater/", "/cargo-home/", "/rustup-home/", "/" + workerPath, "/crater-agent-workspace/",
@@ -56,6 +57,11 @@ func (b *rulebook) locate(s *sighting, chainPath string) (Area, string) {
 func (b *rulebook) namesAgentsDisk(rec *logline.Record, at int) bool {
 	area := b.areaOf(string(nearestPath(rec.Text, at)))
 	return rec.Style == logline.Agent && (area == AreaWorkspace || area == AreaDocker)
+}
+
+// inSandbox reports a path that only exists in a sandbox.
+func inSandbox(path string) bool {
+	return slices.ContainsFunc(sandboxRoots, func(root string) bool { return strings.HasPrefix(path, root) })
 }
 
 // areaOf returns "" for no path, and AreaUnknown for a stranger's.

@@ -173,7 +173,7 @@ var landmarks = []rule{
 		"Build completed unsuccessfully", "error running command: ", "overridden task result to",
 	}},
 	{marks: markTestsPassed, phrases: []string{"test result: ok."}},
-	{marks: markSandbox | markRustwide, phrases: []string{"/opt/rustwide/", "/opt/crater/"}},
+	{marks: markSandbox | markRustwide, phrases: sandboxRoots},
 	{marks: markRustwide, phrases: []string{"/cargo-home/", "/rustup-home/"}},
 	{marks: markRustwide | markWorker, phrases: []string{workerPath}},
 	{marks: markRustwide | markRepoCache, phrases: []string{"cache/git-repos/"}},

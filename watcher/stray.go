@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
@@ -43,7 +44,7 @@ func (m *stream) stray(p *parser, s *sighting) {
 	if !fault && (y == nil || !s.isError && s.marks&markFailed == 0) {
 		return
 	}
-	if fault && (y == nil || y.Explained || y.ID != "" || y.failed() && (y.Closed || y.differs(s.rule.cause))) {
+	if fault && (y == nil || y.Explained || y.ID != "" || y.failed() && (y.Closed || y.differs(s))) {
 		if len(m.Strays) == maxStrays {
 			m.Strays[0].report(p)
 			m.Strays = slices.Delete(m.Strays, 0, 1)
@@ -72,9 +73,16 @@ func (m *stream) stray(p *parser, s *sighting) {
 
 func (y *stray) failed() bool { return !y.Quiet && y.Trial.Now.failed() }
 
-// differs reports whether a cause is neither the stray's nor a likely symptom of it.
-func (y *stray) differs(cause Cause) bool {
-	own := y.Trial.verdict().Cause
+// sandboxed reports that the file which the disk refused was a sandbox's.
+func (y *stray) sandboxed() bool { return inSandbox(y.Trial.verdict().Path) }
+
+// differs reports whether a fault is neither the stray's nor a likely symptom of it.
+func (y *stray) differs(s *sighting) bool {
+	c := y.Trial.verdict()
+	if strings.HasPrefix(c.Path, "/") && strings.HasPrefix(s.path, "/") && inSandbox(c.Path) != inSandbox(s.path) {
+		return true
+	}
+	own, cause := c.Cause, s.rule.cause
 	return own != cause && (own == CauseOutOfMemory || cause == CauseOutOfMemory) && own != CauseCompilerCrash && cause != CauseCompilerCrash
 }
 
@@ -115,13 +123,19 @@ func (m *stream) expire(p *parser, line int) {
 	}
 }
 
+// beforeSandbox reports that the job was seen to begin, and has made no sandbox since.
+func (w *slot) beforeSandbox() bool {
+	t := &w.Trial
+	return w.Name != "" && t.Crate != "" && (t.Attempts > 0 || t.Toolchain == "") && t.Now.Seen&markSandbox == 0
+}
+
 // claim ties the recent strays to a job whose attempt has just failed. If the
 // job shows no cause of its own, it takes that of the oldest. Memory comes
 // last, as crater counts that as a result and seldom as a failed task.
 func (m *stream) claim(w *slot) {
 	t := &w.Trial
 	mine := func(y *stray) bool {
-		return y.Trial.Line >= t.Line && (y.failed() || t.Now.Seen&markFailed != 0 && !y.Quiet)
+		return y.Trial.Line >= t.Line && (!w.beforeSandbox() || !y.sandboxed()) && (y.failed() || t.Now.Seen&markFailed != 0 && !y.Quiet)
 	}
 	own := t.Now.verdict()
 	if own.Rank == 0 {

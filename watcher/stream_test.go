@@ -12,6 +12,7 @@ import (
 const (
 	noSpace    = "error: could not write: No space left on device (os error 28)"
 	dockerFull = "Error response from daemon: write /var/lib/containerd/meta.db: no space left on device"
+	fetchFull  = "error: failed to write /workspace/cargo-home/registry/x: No space left on device"
 	killed     = "  process didn't exit successfully: `rustc --crate-name x` (signal: 9, SIGKILL: kill)"
 	// silence stands for a second in which nothing is logged.
 	silence = "pause\n"
@@ -35,6 +36,11 @@ func takes(worker int, crate string) string {
 
 func prints(stream, text string) string {
 	return agentLine("INFO", "rustwide::cmd", "["+stream+"] "+text)
+}
+
+func makesSandbox(worker int) string {
+	return agentLine("INFO", "rustwide::cmd", fmt.Sprintf(
+		"running `Command { std: \"docker\" \"create\" \"-v\" \"/w/builds/worker-%d-tc1/target:/opt/rustwide/target:rw,Z\" }`", worker))
 }
 
 func retries(crate string) string {
@@ -76,6 +82,8 @@ func briefly(findings []Finding) []string {
 
 func TestLiveFindings(t *testing.T) {
 	book, two := testBook(t), takes(0, "a-1.0.0")+takes(1, "o/b")
+	buildFull := prints("stderr", "error: failed to create directory `/opt/rustwide/target/debug`") +
+		prints("stderr", "Caused by:") + prints("stderr", "  No space left on device (os error 28)")
 	for name, c := range map[string]struct {
 		text string
 		want []string
@@ -94,6 +102,24 @@ func TestLiveFindings(t *testing.T) {
 		},
 		"a task that failed otherwise does not take it": {
 			two + prints("stderr", killed) + fails("o/b", "no output for 300 seconds"), []string{"a-1.0.0|o/b out-of-memory"},
+		},
+		"a task that had no sandbox does not take a build's failure": {
+			two + buildFull + retries("o/b"), []string{"a-1.0.0|o/b disk-full workspace"},
+		},
+		"nor explain it by its own": {
+			two + buildFull + prints("stderr", fetchFull) + fails("o/b", ""),
+			[]string{"o/b disk-full workspace", "a-1.0.0|o/b disk-full workspace"},
+		},
+		"nor does a fetch that is tried again": {
+			two + buildFull + agentLine("WARN", "crater::runner::worker", "Retrying crate fetch in 3 seconds"),
+			[]string{"a-1.0.0|o/b disk-full workspace"},
+		},
+		"a task with a sandbox takes it": {
+			two + makesSandbox(1) + buildFull + retries("o/b"), []string{"o/b disk-full workspace"},
+		},
+		"as does one whose start was not seen": {
+			takes(0, "a-1.0.0") + agentLine("INFO", "crater::runner::worker", "running task: check try#abc of crate o/b") + buildFull + retries("o/b"),
+			[]string{"o/b disk-full workspace"},
 		},
 		"a path names the worker": {
 			two + prints("stderr", "fatal: write '/workspace/builds/worker-0-tc1/source/x': No space left on device"),
