@@ -153,8 +153,9 @@ func (p *parser) End() {
 
 // Lost says that lines are missing here, so that nothing known still holds.
 func (p *parser) Lost() {
+	unsure := p.Stream.lastSeen()
 	p.End()
-	p.Stream.Partial, p.Lookout = true, lookout{}
+	p.Stream.Partial, p.Stream.Unsure, p.Lookout = true, unsure, lookout{}
 }
 
 // Interleaved reports whether the log is an agent's stream.

@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -93,7 +94,7 @@ func (y *stray) report(p *parser) {
 }
 
 func (m *stream) candidates() []string {
-	var crates []string
+	crates := slices.Collect(maps.Values(m.Unsure))
 	for _, w := range m.Slots {
 		if w.Trial.Crate != "" {
 			crates = append(crates, w.Trial.Crate)

@@ -3,6 +3,7 @@ package watcher
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +27,8 @@ type stream struct {
 	Strays []*stray `json:"strays,omitempty"`
 	// Partial reports that workers may be at work unseen.
 	Partial bool `json:"partial,omitempty"`
+	// Unsure is the crate that each worker had before a gap, until it is seen to move on.
+	Unsure map[string]string `json:"unsure,omitempty"`
 	// Chained reports that the last prefix was of a failed task's error chain.
 	Chained bool `json:"chained,omitempty"`
 
@@ -192,6 +195,7 @@ func (m *stream) harness(p *parser, s *sighting) bool {
 
 // take notes that a worker has moved on to a crate.
 func (m *stream) take(p *parser, name, crate string, line int) {
+	delete(m.Unsure, name)
 	if old := m.byName(name); old != nil {
 		old.suspectDownload()
 		m.close(p, old)
@@ -331,7 +335,7 @@ func (m *stream) end(p *parser) {
 	for _, y := range m.Strays {
 		y.report(p)
 	}
-	m.Strays, m.Chained = nil, false
+	m.Strays, m.Unsure, m.Chained = nil, nil, false
 }
 
 func (m *stream) tick(p *parser) {
@@ -358,6 +362,18 @@ func (m *stream) tick(p *parser) {
 func (m *stream) pending() bool {
 	return slices.ContainsFunc(m.Slots, func(w *slot) bool { return w.Trial.Due > 0 }) ||
 		slices.ContainsFunc(m.Strays, func(y *stray) bool { return y.Trial.Due > 0 })
+}
+
+// lastSeen returns the crate that each worker was last known to have.
+func (m *stream) lastSeen() map[string]string {
+	crates := map[string]string{}
+	if len(m.Unsure) < maxInFlight {
+		maps.Copy(crates, m.Unsure)
+	}
+	for _, w := range m.workers() {
+		crates[w.Name] = w.Crate
+	}
+	return crates
 }
 
 // workers lists those whose crate is known, and is never nil.

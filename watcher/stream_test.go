@@ -16,6 +16,8 @@ const (
 	killed     = "  process didn't exit successfully: `rustc --crate-name x` (signal: 9, SIGKILL: kill)"
 	// silence stands for a second in which nothing is logged.
 	silence = "pause\n"
+	// tear stands for lines that were lost.
+	tear = "tear\n"
 )
 
 func agentLine(level, target, text string) string {
@@ -61,12 +63,15 @@ func liveRun(book *rulebook, text string, restart bool) *news {
 		if restart {
 			p = newLiveParser(book, n, "log", "", p.Save())
 		}
-		if line != silence {
+		switch line {
+		case silence:
+			for range quietTicks {
+				p.Tick()
+			}
+		case tear:
+			p.Lost()
+		default:
 			p.Line([]byte(strings.TrimSuffix(line, "\n")))
-			continue
-		}
-		for range quietTicks {
-			p.Tick()
 		}
 	}
 	return n
@@ -99,6 +104,14 @@ func TestLiveFindings(t *testing.T) {
 		},
 		"a bare line alone lists the candidates": {
 			two + prints("stderr", killed), []string{"a-1.0.0|o/b out-of-memory"},
+		},
+		"and after gaps, those whose workers have not moved on": {
+			two + tear + takes(0, "c-1.0.0") + tear + prints("stderr", killed), []string{"c-1.0.0|o/b out-of-memory"},
+		},
+		"but none from before the agent started": {
+			two + tear + agentLine("INFO", "crater::runner", "running tasks in 2 threads...") + takes(2, "c-1.0.0") + takes(3, "d-1.0.0") +
+				prints("stderr", killed),
+			[]string{"c-1.0.0|d-1.0.0 out-of-memory"},
 		},
 		"a task that failed otherwise does not take it": {
 			two + prints("stderr", killed) + fails("o/b", "no output for 300 seconds"), []string{"a-1.0.0|o/b out-of-memory"},
