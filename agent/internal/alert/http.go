@@ -58,8 +58,8 @@ func (r request) setBasicAuth(user, password string) {
 
 const notWeb = "is not a web address: write one that starts with https:// or http://"
 
-// CheckURL's error follows the name of a setting. It never repeats the URL,
-// which is a secret for most receivers.
+// CheckURL returns an error to follow the name of a setting. It never repeats
+// the URL, which is a secret for most receivers.
 func CheckURL(raw string) error {
 	if _, err := parseURL(raw); err != nil {
 		return errors.New(notWeb)
