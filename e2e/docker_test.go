@@ -60,8 +60,14 @@ func TestOldImagesGoAndNoCheckoutIsTouched(t *testing.T) {
 
 	in := awaitRecord(t, daemon, "the prune", resolved)
 	has := func(image rig.Image) bool { return h.engine.HasImage(t.Context(), image.ID) }
-	if slices.ContainsFunc(old, has) || !has(needed[0]) || !has(needed[1]) || !allPresent(cold) || in.Area != "docker" || len(in.Largest) == 0 {
-		t.Errorf("got %+v", in)
+	after, err := h.boot.Usage()
+	rigtest.Check(t, err)
+	// The containerd store holds an image twice, so there one is enough.
+	if has(old[0]) || after.Share() > 0.70 || in.Area != "docker" || len(in.Largest) == 0 {
+		t.Errorf("the disk is %.2f full, the oldest image is there: %t, and the incident is %+v", after.Share(), has(old[0]), in)
+	}
+	if !has(needed[0]) || !has(needed[1]) || !allPresent(cold) {
+		t.Errorf("the newest image is there: %t; the stranger's: %t; every checkout: %t", has(needed[0]), has(needed[1]), allPresent(cold))
 	}
 	wantText(t, run(t, daemon, "doctor"), "it never rotates", "Fix: Start the agent with --log-opt")
 }

@@ -141,7 +141,8 @@ func TestDockerUnderHardening(t *testing.T) {
 	engine := rigtest.Engine(t, rig.EngineOptions{Dir: disk.Dir})
 	old := rigtest.Pull(t, engine, rig.SandboxImage, 50*rig.MiB)
 	current := rigtest.Pull(t, engine, rig.SandboxImage, 0)
-	m := bootWithPackages(t, disk.Dir, strings.TrimPrefix(engine.Host, "unix://")+":/mnt/docker.sock", engine.Containerd+":/mnt/containerd.sock")
+	m := bootWithPackages(t, disk.Dir, strings.TrimPrefix(engine.Host, "unix://")+":/mnt/docker.sock", engine.Containerd+":/mnt/containerd.sock",
+		engine.Containerd) // where a newer engine says that its containerd is
 	hook := m.receiver()
 	m.write(configPath, "logs = []\n[docker]\nmin_age = \"0s\"\n"+hookTable)
 	m.install("0.1.0")

@@ -128,7 +128,7 @@ func TestLiveFindings(t *testing.T) {
 			[]string{"a-1.0.0|o/b disk-full workspace"},
 		},
 		"a task with a sandbox takes it": {
-			two + makesSandbox(1) + buildFull + retries("o/b"), []string{"o/b disk-full workspace"},
+			two + makesSandbox(0) + buildFull + retries("a-1.0.0"), []string{"a-1.0.0 disk-full workspace"},
 		},
 		"as does one whose start was not seen": {
 			takes(0, "a-1.0.0") + agentLine("INFO", "crater::runner::worker", "running task: check try#abc of crate o/b") + buildFull + retries("o/b"),

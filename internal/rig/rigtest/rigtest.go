@@ -116,6 +116,7 @@ func Pull(t testing.TB, e *rig.Engine, name string, size int64) rig.Image {
 	t.Helper()
 	image, err := e.Pull(t.Context(), rig.ImageOptions{Name: name, Size: size})
 	Check(t, err)
+	image.ID = Docker(t, e, "image", "inspect", "--format", "{{.Id}}", name) // the image stores differ
 	return image
 }
 

@@ -75,9 +75,7 @@ func (h *host) docker(args ...string) string {
 
 func (h *host) pull(name string, size int64) rig.Image {
 	h.t.Helper()
-	img := rigtest.Pull(h.t, h.Engine, name, size)
-	img.ID = h.docker("image", "inspect", "--format", "{{.Id}}", name) // the stores differ
-	return img
+	return rigtest.Pull(h.t, h.Engine, name, size)
 }
 
 func (h *host) agent() *rig.Agent {
