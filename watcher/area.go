@@ -60,8 +60,15 @@ func (b *rulebook) namesAgentsDisk(rec *logline.Record, at int) bool {
 }
 
 // inSandbox reports a path that only exists in a sandbox.
-func inSandbox(path string) bool {
-	return slices.ContainsFunc(sandboxRoots, func(root string) bool { return strings.HasPrefix(path, root) })
+func inSandbox(path string) bool { return underAny(path, sandboxRoots) }
+
+// outsideSandbox reports a path that a build has no reason to write.
+func outsideSandbox(path string) bool {
+	return strings.HasPrefix(path, "/") && !inSandbox(path) && !underAny(path, scratchRoots)
+}
+
+func underAny(path string, roots []string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(path, root) })
 }
 
 // areaOf returns "" for no path, and AreaUnknown for a stranger's.
@@ -79,7 +86,7 @@ func (b *rulebook) areaOf(path string) Area {
 		return AreaDocker
 	case slices.ContainsFunc(workspaceParts, within):
 		return AreaWorkspace
-	case slices.ContainsFunc(scratchRoots, under):
+	case underAny(path, scratchRoots):
 		return areaScratch
 	}
 	return AreaUnknown

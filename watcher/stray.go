@@ -3,7 +3,6 @@ package watcher
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
@@ -60,6 +59,9 @@ func (m *stream) stray(p *parser, s *sighting) {
 		if !y.failed() && (y.Closed || s.rule != nil && s.rule.rank >= rankCrate && s.rule.rank != rankTest) {
 			return
 		}
+		if y.failed() && y.Trial.verdict().Cause == CauseDiskFull {
+			line.marks &^= markSandbox // it may begin the next failure
+		}
 		line.rule = nil
 	} else {
 		y.Last, y.Closed = p.now(), false
@@ -80,7 +82,7 @@ func (y *stray) sandboxed() bool { return inSandbox(y.Trial.verdict().Path) }
 // differs reports whether a fault is neither the stray's nor a likely symptom of it.
 func (y *stray) differs(s *sighting) bool {
 	c := y.Trial.verdict()
-	if strings.HasPrefix(c.Path, "/") && strings.HasPrefix(s.path, "/") && inSandbox(c.Path) != inSandbox(s.path) {
+	if inSandbox(c.Path) && outsideSandbox(s.path) || outsideSandbox(c.Path) && inSandbox(s.path) {
 		return true
 	}
 	own, cause := c.Cause, s.rule.cause

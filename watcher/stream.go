@@ -263,7 +263,11 @@ func (m *stream) endChain(w *slot) {
 // forgiveFetch takes back the failure of a fetch that the agent tries again.
 func (m *stream) forgiveFetch() {
 	// A fetch writes to the workspace, and from no sandbox.
-	if n := len(m.Strays); n > 0 && m.Strays[n-1].Trial.Now.Seen&markSandbox == 0 && !m.Strays[n-1].sandboxed() {
+	n := len(m.Strays)
+	for n > 0 && m.Strays[n-1].sandboxed() {
+		n--
+	}
+	if n > 0 && m.Strays[n-1].Trial.Now.Seen&markSandbox == 0 {
 		y := m.Strays[n-1]
 		c := y.Trial.verdict()
 		y.Explained = y.Explained || c.Area != AreaDocker && c.Cause != CauseDocker && c.Cause != CauseOutOfMemory

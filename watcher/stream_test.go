@@ -123,8 +123,16 @@ func TestLiveFindings(t *testing.T) {
 			two + buildFull + prints("stderr", fetchFull) + fails("o/b", ""),
 			[]string{"o/b disk-full workspace", "a-1.0.0|o/b disk-full workspace"},
 		},
-		"nor does a fetch that is tried again": {
-			two + buildFull + agentLine("WARN", "crater::runner::worker", "Retrying crate fetch in 3 seconds"),
+		"whichever came first": {
+			two + prints("stderr", fetchFull) + buildFull + retries("o/b"),
+			[]string{"o/b disk-full workspace", "a-1.0.0|o/b disk-full workspace"},
+		},
+		"a build may fail in its /tmp too": {
+			two + prints("stderr", "error: could not write /tmp/rustcX/a.o: No space left on device") + buildFull,
+			[]string{"a-1.0.0|o/b disk-full docker"},
+		},
+		"a fetch that is tried again takes back only its own failure": {
+			two + prints("stderr", fetchFull) + buildFull + agentLine("WARN", "crater::runner::worker", "Retrying crate fetch in 3 seconds"),
 			[]string{"a-1.0.0|o/b disk-full workspace"},
 		},
 		"a task with a sandbox takes it": {
