@@ -225,9 +225,11 @@ func (d *demo) showPrune(ctx context.Context) error {
 
 func (d *demo) showAlert(ctx context.Context) error {
 	d.heading("4. The alert, as the webhook received it")
-	err := wait(ctx, "an alert", func() bool {
-		_, found := d.receiver.Find(func(e rig.Event) bool { return e.Incident.FreedBytes > 0 })
-		return found
+	// The first message can go out before the job is judged. A later one then names it.
+	err := wait(ctx, "alerts of the prune and the job", func() bool {
+		_, pruned := d.receiver.Find(func(e rig.Event) bool { return e.Incident.FreedBytes > 0 })
+		_, named := d.receiver.Find(func(e rig.Event) bool { return len(e.Incident.Jobs) > 0 })
+		return pruned && named
 	})
 	if err != nil {
 		return err

@@ -17,7 +17,7 @@ func TestDemo(t *testing.T) {
 		if err := runOn(t.Context(), d, sidecar, &out); err != nil {
 			t.Fatalf("%v\n%s", err, &out)
 		}
-		for _, want := range append(wants, "FAILED", "freed", "opened") {
+		for _, want := range append(wants, "FAILED", "freed", "opened", "jobs=1") {
 			if !strings.Contains(out.String(), want) {
 				t.Errorf("the demo did not say %q:\n%s", want, &out)
 			}
