@@ -15,20 +15,19 @@ const areaScratch Area = "scratch"
 var (
 	sandboxRoots = []string{"/opt/rustwide/", "/opt/crater/"}
 	// One disk has three names: the agent's, the sandbox's and the host's.
-	workspaceParts = []string{
-		"/opt/rustwide/", "/opt/crater/", "/cargo-home/", "/rustup-home/", "/" + workerPath, "/crater-agent-workspace/",
+	workspaceParts = slices.Concat(sandboxRoots, []string{
+		"/cargo-home/", "/rustup-home/", "/" + workerPath, "/crater-agent-workspace/",
 		"/cache/git-repos/", "/cache/cratesio-sources/", "/.rustwide", "/rustwide/builds/",
-	}
+	})
 	dockerParts  = []string{"/var/lib/docker/", "/containerd/", "/io.containerd.", "/overlay2/", "/docker/tmp/", "/run/docker/"}
 	scratchRoots = []string{"/tmp/", "/var/tmp/", "/root/", "/crater-home/", "/home/crater/"}
 	// Paths that name the program or the source that failed, not what it wrote.
 	programRoots = []string{"/usr/", "/bin/", "/lib/", "/rustc/", "/dev/", "/proc/"}
 	// After these, a path of the sandbox's is in one of the engine's layers.
 	layerWords  = []string{"response from daemon", "register layer", "extract layer", "oci runtime"}
-	engineWords = []string{
-		"response from daemon", "register layer", "extract layer", "processing tar file", "applylayer", "containerd", "oci runtime",
-		"sandbox container could not", "sandbox image", "docker: ", "failed to copy: write",
-	}
+	engineWords = slices.Concat(layerWords, []string{
+		"processing tar file", "applylayer", "containerd", "sandbox container could not", "sandbox image", "docker: ", "failed to copy: write",
+	})
 )
 
 // locate says which disk a line about a full disk means, and by which path.
