@@ -62,9 +62,11 @@ func TestOldImagesGoAndNoCheckoutIsTouched(t *testing.T) {
 	has := func(image rig.Image) bool { return h.engine.HasImage(t.Context(), image.ID) }
 	after, err := h.boot.Usage()
 	rigtest.Check(t, err)
-	// The containerd store holds an image twice, so there one is enough.
-	if has(old[0]) || after.Share() > 0.70 || in.Area != "docker" || len(in.Largest) == 0 {
-		t.Errorf("the disk is %.2f full, the oldest image is there: %t, and the incident is %+v", after.Share(), has(old[0]), in)
+	if strings.Contains(rigtest.Docker(t, h.engine, "info", "--format", "{{.DriverStatus}}"), "io.containerd.snapshotter") {
+		old = old[:1] // that store holds an image twice, so one is enough
+	}
+	if left := slices.ContainsFunc(old, has); left || after.Share() > 0.70 || in.Area != "docker" || len(in.Largest) == 0 {
+		t.Errorf("the disk is %.2f full, an old image is there: %t, and the incident is %+v", after.Share(), left, in)
 	}
 	if !has(needed[0]) || !has(needed[1]) || !allPresent(cold) {
 		t.Errorf("the newest image is there: %t; the stranger's: %t; every checkout: %t", has(needed[0]), has(needed[1]), allPresent(cold))
