@@ -31,7 +31,7 @@ const (
 
 type chart struct {
 	bytes.Buffer
-	// length is that of the longest run, and seeds how many stand side by side.
+	// length is that of the longest run, and seeds are those that stand side by side.
 	length time.Duration
 	seeds  []uint64
 }

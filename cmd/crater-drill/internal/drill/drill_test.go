@@ -129,7 +129,7 @@ func TestReports(t *testing.T) {
 
 // With no clean-up nothing can be broken, and a crate bigger than the disk is lost.
 func TestTheTruthOnARealHost(t *testing.T) {
-	rigtest.Check(t, errors.Join(rig.NeedRoot(), rig.NeedCargo()))
+	rigtest.Check(t, Need())
 	b := blueprint{seed: 1, crates: []part{
 		{Package: rig.Package{Name: "fine"}},
 		{Package: rig.Package{Name: "typo", Flaw: rig.CompileError}},
