@@ -18,8 +18,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/verdict"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -102,14 +102,14 @@ func (d *doctor) process() {
 func (d *doctor) workspaceFolder() {
 	const name = "workspace"
 	path := d.cfg.Workspace.Path
-	err := workspace.Check(path)
+	err := rustwide.Check(path)
 	if err == nil {
 		err = writable(filepath.Join(path, "cargo-home"))
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		d.add(name, GradeFault, path+" does not exist; the daemon would wait for it", "Mount it and start the agent once, or correct workspace.path.")
-	case errors.Is(err, workspace.ErrNotWorkspace):
+	case errors.Is(err, rustwide.ErrNotWorkspace):
 		d.add(name, GradeFault, err.Error(), "Start the agent once, or set workspace.path to the folder that it mounts at /workspace.")
 	case err != nil:
 		d.add(name, GradeFault, err.Error(), "Run as root, and mount the workspace read-write.")

@@ -24,7 +24,7 @@ type reserveState struct {
 // spare gives back the reserves at once. Unlinking does not wait.
 func (d *daemon) spare(f filesystem, page *book.Page) {
 	pass := prune.Pass{Reserves: f.reserves(), Record: page.AddAction}
-	if pass.Spare() {
+	if pass.ReleaseReserves() {
 		bytes, inodes := pass.Sum()
 		page.FreedBytes, page.FreedInodes = page.FreedBytes+bytes, page.FreedInodes+inodes
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -114,7 +115,7 @@ func (c Config) dockerOptions() docker.Options {
 	if d.Containerd != none {
 		opts.Containerd = d.Containerd
 	}
-	if workspace.Check(c.Workspace.Path) == nil {
+	if rustwide.Check(c.Workspace.Path) == nil {
 		opts.TailDir = filepath.Join(c.Workspace.Path, prune.Folder, "log-tails")
 	}
 	return opts
@@ -152,7 +153,7 @@ func (h *host) look(ctx context.Context) {
 			p.probe.Sample(ctx)
 		}
 	}
-	h.workspacePlace().usable = h.workspacePlace().last().OK() && workspace.Check(h.cfg.Workspace.Path) == nil
+	h.workspacePlace().usable = h.workspacePlace().last().OK() && rustwide.Check(h.cfg.Workspace.Path) == nil
 }
 
 // lookAtHost reads the host once, with what the daemon remembers of it.

@@ -43,7 +43,7 @@ func (h *host) prune(ctx context.Context, f filesystem, pass *prune.Pass) outcom
 		return outcome{err: err}
 	}
 	if before.Full() {
-		pass.Spare()
+		pass.ReleaseReserves()
 	}
 	for _, pruner := range h.pruners(f) {
 		err = errors.Join(err, pruner.Prune(ctx, pass))

@@ -10,7 +10,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -78,7 +78,7 @@ func Prune(ctx context.Context, cfg Config, opts PruneOptions) ([]PruneSummary, 
 	defer h.close()
 	var errs []error
 	if !h.workspacePlace().usable {
-		errs = append(errs, fmt.Errorf("the workspace was not pruned: %w", workspace.Check(cfg.Workspace.Path)))
+		errs = append(errs, fmt.Errorf("the workspace was not pruned: %w", rustwide.Check(cfg.Workspace.Path)))
 	}
 	if h.docker != nil {
 		if answer := h.dockerService().Answer.Last(); answer.OK() {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -92,7 +92,7 @@ func (d *daemon) checkSite(ctx context.Context, now time.Time) {
 		problem = fmt.Sprintf("%s is %s: %s", place.path, reading.State, reading.Error)
 	} else if d.fatal = s.claim(d.cfg); d.fatal != nil {
 		problem = d.fatal.Error()
-	} else if err := workspace.Check(place.path); err != nil {
+	} else if err := rustwide.Check(place.path); err != nil {
 		problem = err.Error()
 	}
 	if d.fatal == nil {

@@ -14,11 +14,13 @@ const module = "github.com/crater-sidecar/crater-sidecar/"
 // mayImport lists, for a package and those below it, what else of the module it
 // may import. Data moves one way: see docs/architecture.md.
 var mayImport = map[string][]string{
-	"internal/pause":   {},
-	"internal/jsonlog": {},
-	"internal/engine":  {"internal/jsonlog", "internal/pause"},
-	"watcher":          {"internal/engine", "internal/jsonlog", "internal/pause"},
-	"probes":           {"internal/engine", "internal/pause"},
+	"internal/pause":     {},
+	"internal/rustwide":  {},
+	"internal/plaintext": {},
+	"internal/jsonlog":   {},
+	"internal/engine":    {"internal/jsonlog", "internal/pause"},
+	"watcher":            {"internal/engine", "internal/jsonlog", "internal/pause"},
+	"probes":             {"internal/engine", "internal/pause"},
 
 	"agent/internal/tree":      {},
 	"agent/internal/cargolock": {"internal/pause"},
@@ -43,6 +45,9 @@ var mayImport = map[string][]string{
 	"e2e":              {},
 	"monitoring":       {},
 }
+
+// leaves import nothing of the module, and any part may import them.
+var leaves = []string{"internal/rustwide", "internal/plaintext"}
 
 func within(pkg, top string) bool { return strings.HasPrefix(pkg+"/", top+"/") }
 
@@ -71,7 +76,7 @@ func TestImportsGoOneWay(t *testing.T) {
 		}
 		checked[top] = true
 		for _, path := range fields[1:] {
-			if dep, ours := strings.CutPrefix(path, module); ours && !within(dep, top) && !slices.Contains(mayImport[top], dep) {
+			if dep, ours := strings.CutPrefix(path, module); ours && !within(dep, top) && !slices.Contains(leaves, dep) && !slices.Contains(mayImport[top], dep) {
 				t.Errorf("%s imports %s", pkg, dep)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
 var gradeColours = map[agent.Grade]text.Color{agent.GradeOK: text.FgGreen, agent.GradeWarning: text.FgYellow, agent.GradeFault: text.FgRed}
@@ -56,7 +57,7 @@ func printChecks(cmd *cobra.Command, checks []agent.Check, asJSON bool) error {
 			}
 			continue
 		}
-		fmt.Fprintf(out, "%s %-16s%s\n", paint(gradeColours[c.Grade], fmt.Sprintf("%-8s", c.Grade)), c.Name, plain(c.Detail))
+		fmt.Fprintf(out, "%s %-16s%s\n", paint(gradeColours[c.Grade], fmt.Sprintf("%-8s", c.Grade)), c.Name, plaintext.Line(c.Detail))
 		if c.Fix != "" {
 			fmt.Fprintf(out, "%25sFix: %s\n", "", c.Fix)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -133,7 +134,7 @@ func newIncidentTable() table.Writer {
 }
 
 func incidentRow(in agent.Incident) table.Row {
-	return table.Row{in.ID, in.State, in.Severity, in.Cause, in.Verdict, in.JobCount, humanize.IBytes(in.FreedBytes), plain(in.Summary)}
+	return table.Row{in.ID, in.State, in.Severity, in.Cause, in.Verdict, in.JobCount, humanize.IBytes(in.FreedBytes), plaintext.Line(in.Summary)}
 }
 
 func printIncident(w io.Writer, in agent.Incident) {
@@ -143,7 +144,7 @@ func printIncident(w io.Writer, in agent.Incident) {
 			fmt.Fprintf(w, "\n%s\n", title)
 		}
 		for i := range n {
-			fmt.Fprintln(w, " ", plain(line(i)))
+			fmt.Fprintln(w, " ", plaintext.Line(line(i)))
 		}
 	}
 	clock := func(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
@@ -194,6 +195,6 @@ func warnOfBacklog(cmd *cobra.Command, cfg agent.Config) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), time.Second)
 	defer cancel()
 	if status, err := agent.ReadStatus(ctx, cfg); err == nil && status.Ledger.Error != "" {
-		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: the ledger is behind; `status` shows open incidents. %s\n", plain(unwritten(status)))
+		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: the ledger is behind; `status` shows open incidents. %s\n", plaintext.Line(unwritten(status)))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
 func newPrune(g *globals) *cobra.Command {
@@ -83,7 +84,7 @@ func actionLine(a agent.Action) string {
 		verbs = [2]string{"removed", "would remove"}
 	}
 	if a.Error != "" {
-		return plain(fmt.Sprintf("failed on %s %s: %s", a.Kind, a.What, a.Error))
+		return plaintext.Line(fmt.Sprintf("failed on %s %s: %s", a.Kind, a.What, a.Error))
 	}
 	verb, facts := verbs[0], humanize.IBytes(a.Bytes)
 	if a.DryRun {
@@ -92,11 +93,11 @@ func actionLine(a agent.Action) string {
 	if !a.LastUsed.IsZero() {
 		facts += ", last used " + a.LastUsed.UTC().Format("2006-01-02 15:04 UTC")
 	}
-	return plain(fmt.Sprintf("%s %s %s (%s): %s", verb, a.Kind, a.What, facts, a.Why))
+	return plaintext.Line(fmt.Sprintf("%s %s %s (%s): %s", verb, a.Kind, a.What, facts, a.Why))
 }
 
 func printPrune(w io.Writer, s agent.PruneSummary) {
-	disk := plain(fmt.Sprintf("%s (%s)", s.Resource.Name(), s.Path))
+	disk := plaintext.Line(fmt.Sprintf("%s (%s)", s.Resource.Name(), s.Path))
 	items := english.Plural(s.Removed(), "item", "")
 	switch {
 	case s.Removed() == 0 && s.Error != "":
@@ -121,6 +122,6 @@ func printPrune(w io.Writer, s agent.PruneSummary) {
 		if k.Count > 1 {
 			what += fmt.Sprintf(" and %s more", humanize.Comma(int64(k.Count-1)))
 		}
-		fmt.Fprintln(w, " ", plain(fmt.Sprintf("kept %s %s: %s", k.Kind, what, k.Why)))
+		fmt.Fprintln(w, " ", plaintext.Line(fmt.Sprintf("kept %s %s: %s", k.Kind, what, k.Why)))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
@@ -72,11 +73,11 @@ func each[T any](items []T, line func(T) string) []string {
 	return lines
 }
 
-func (s screen) bad(message string) string { return s.paint(text.FgRed, plain(message)) }
+func (s screen) bad(message string) string { return s.paint(text.FgRed, plaintext.Line(message)) }
 
 func (s screen) status(st agent.Status) {
 	since := func(t time.Time) string { return max(st.At.Sub(t), 0).Round(time.Second).String() }
-	fmt.Fprintf(s.w, "crater-sidecar %s on %s, up %s", st.Version, plain(st.Host), since(st.StartedAt))
+	fmt.Fprintf(s.w, "crater-sidecar %s on %s, up %s", st.Version, plaintext.Line(st.Host), since(st.StartedAt))
 	if st.DryRun {
 		fmt.Fprint(s.w, s.paint(text.FgYellow, ", in a dry run: nothing is removed"))
 	}
@@ -97,10 +98,10 @@ func (s screen) status(st agent.Status) {
 		if e.State != probes.StateOK {
 			return s.bad(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", e.Resource, cmp.Or(e.State, "not read yet"), e.Error), ": "))
 		}
-		return plain(fmt.Sprintf("%s %s ok", e.Resource, e.Version))
+		return plaintext.Line(fmt.Sprintf("%s %s ok", e.Resource, e.Version))
 	})...)
 	s.rows("logs", "none", each(st.Sources, func(src agent.SourceStatus) string {
-		line := plain(src.Source) + " ok"
+		line := plaintext.Line(src.Source) + " ok"
 		if src.Problem != "" {
 			line = s.bad(src.Source + ": " + src.Problem)
 		}
@@ -111,7 +112,7 @@ func (s screen) status(st agent.Status) {
 	})...)
 	var workers []string
 	for _, w := range st.Workers {
-		workers = append(workers, plain(fmt.Sprintf("%s %s %s (%s)", w.Name, w.Crate, w.Toolchain, since(w.Since))))
+		workers = append(workers, plaintext.Line(fmt.Sprintf("%s %s %s (%s)", w.Name, w.Crate, w.Toolchain, since(w.Since))))
 	}
 	s.rows("workers", "none seen", workers...)
 	switch {
@@ -125,7 +126,7 @@ func (s screen) status(st agent.Status) {
 	s.rows("incidents", "none open", each(st.Incidents, func(in agent.Incident) string {
 		line := fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, english.Plural(in.JobCount, "job", ""))
 		if in.Severity == "info" {
-			return plain(line)
+			return plaintext.Line(line)
 		}
 		return s.bad(line)
 	})...)
@@ -136,7 +137,7 @@ func (s screen) status(st agent.Status) {
 	}
 	var receivers []string
 	for _, r := range st.Receivers {
-		line := plain(fmt.Sprintf("%s: %d sent, %d queued", r.Name, r.Sent, r.Queued))
+		line := plaintext.Line(fmt.Sprintf("%s: %d sent, %d queued", r.Name, r.Sent, r.Queued))
 		if r.LastError != "" {
 			line += ", " + s.bad(r.LastError)
 		}
@@ -167,7 +168,7 @@ func (s screen) disk(d agent.DiskStatus) []string {
 	case d.State != probes.StateOK:
 		return []string{s.bad(fmt.Sprintf("%s is %s: %s", d.Path, d.State, d.Error))}
 	case d.SameAs != "":
-		return []string{plain(d.Path) + " is on the " + d.SameAs.Name()}
+		return []string{plaintext.Line(d.Path) + " is on the " + d.SameAs.Name()}
 	}
 	colour, outlook := text.FgGreen, "not filling"
 	if d.UsedPercent >= d.HighPercent {
@@ -184,7 +185,7 @@ func (s screen) disk(d agent.DiskStatus) []string {
 	}
 	return []string{
 		fmt.Sprintf("%s  %s  %s", s.paint(colour, fmt.Sprintf("%.0f%%", d.UsedPercent)), sparkline(d.Trend), outlook),
-		fmt.Sprintf("%s: %s of %s free, inodes %.0f%% used", plain(d.Path), humanize.IBytes(d.FreeBytes), humanize.IBytes(d.TotalBytes), 100*d.InodesUsed()),
+		fmt.Sprintf("%s: %s of %s free, inodes %.0f%% used", plaintext.Line(d.Path), humanize.IBytes(d.FreeBytes), humanize.IBytes(d.TotalBytes), 100*d.InodesUsed()),
 		fmt.Sprintf("marks: low %.0f%%, high %.0f%%, hold %.0f%%; reserve %s", d.LowPercent, d.HighPercent, d.HoldPercent, humanize.IBytes(d.ReserveBytes)),
 	}
 }

@@ -195,6 +195,8 @@ type Usage struct {
 	Path   string `json:"path,omitempty"`
 	Bytes  uint64 `json:"bytes"`
 	Inodes uint64 `json:"inodes,omitempty"`
+	// Worker, like "worker-2-tc1", is set for what belongs to a job's sandbox.
+	Worker string `json:"worker,omitempty"`
 }
 
 // EventType names a turn in an incident's life.

@@ -21,6 +21,14 @@ type Pruner interface {
 	Prune(ctx context.Context, pass *Pass) error
 }
 
+// Removable is a kind of thing that a pruner removes.
+type Removable struct {
+	Kind incident.Kind
+	// Group is the heading under which removed things of this kind count among
+	// what filled a disk. It is empty for a kind that is not counted so.
+	Group string
+}
+
 // Pass is one prune of one filesystem. One goroutine uses it at a time.
 type Pass struct {
 	// Path is any folder on the filesystem.
@@ -67,8 +75,8 @@ func (p *Pass) Need() plan.Need {
 // Done measures the filesystem and reports whether to stop.
 func (p *Pass) Done() bool { return !p.All && p.Need().Met() }
 
-// Did records an action, or in a dry run one that would be taken.
-func (p *Pass) Did(action incident.Action) {
+// RecordAction records an action, or in a dry run one that would be taken.
+func (p *Pass) RecordAction(action incident.Action) {
 	action.At, action.DryRun = time.Now(), p.DryRun
 	if action.Error == "" {
 		p.bytes += action.Bytes
@@ -106,8 +114,8 @@ func (p *Pass) Keep(kind incident.Kind, what, why string, bytes uint64) {
 	p.Kept = append(p.Kept, incident.Kept{Kind: kind, What: what, Count: 1, Why: why, Bytes: bytes})
 }
 
-// Weigh adds bytes, measured later, to things that were kept.
-func (p *Pass) Weigh(kind incident.Kind, why string, bytes uint64) {
+// AddKeptBytes adds bytes, measured later, to things that were kept.
+func (p *Pass) AddKeptBytes(kind incident.Kind, why string, bytes uint64) {
 	for i := range p.Kept {
 		if k := &p.Kept[i]; k.Kind == kind && k.Why == why {
 			k.Bytes += bytes
@@ -115,16 +123,16 @@ func (p *Pass) Weigh(kind incident.Kind, why string, bytes uint64) {
 	}
 }
 
-// Spare gives back the filesystem's reserves, for a step that failed for lack
+// ReleaseReserves gives back the filesystem's reserves, for a step that failed for lack
 // of space. It reports whether that freed anything.
-func (p *Pass) Spare() bool {
+func (p *Pass) ReleaseReserves() bool {
 	freed := false
 	for _, reserve := range p.Reserves {
 		bytes := reserve.Size()
 		if bytes == 0 || (!p.DryRun && reserve.Release() != nil) {
 			continue
 		}
-		p.Did(incident.Action{Kind: incident.Reserve, What: reserve.Path, Why: "the disk is full", Bytes: bytes, Inodes: reserveFiles})
+		p.RecordAction(incident.Action{Kind: incident.Reserve, What: reserve.Path, Why: "the disk is full", Bytes: bytes, Inodes: reserveFiles})
 		freed = true
 	}
 	p.Reserves = nil

@@ -123,12 +123,12 @@ func (s *sweep) remove(ctx context.Context, id string, action incident.Action, s
 	before, _ := s.pass.Disk() // without a reading the estimate stands
 	// The engine must write to remove, and a removal that fails halfway is worse
 	// than one that waits.
-	if before.Full() && s.pass.Spare() {
+	if before.Full() && s.pass.ReleaseReserves() {
 		before, _ = s.pass.Disk()
 	}
 	var err error
 	if !s.pass.DryRun {
-		if err = step(); engine.IsFull(err) && s.pass.Spare() {
+		if err = step(); engine.IsFull(err) && s.pass.ReleaseReserves() {
 			before, _ = s.pass.Disk()
 			err = step()
 		}
@@ -142,7 +142,7 @@ func (s *sweep) remove(ctx context.Context, id string, action incident.Action, s
 		return nil
 	case err != nil:
 		action.Error, action.Bytes, action.Inodes = err.Error(), 0, 0
-		s.pass.Did(action)
+		s.pass.RecordAction(action)
 		s.cramped = s.cramped || engine.IsFull(err)
 		if ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
 			return fmt.Errorf("remove %s %s: %w", action.Kind, action.What, err)
@@ -159,7 +159,7 @@ func (s *sweep) remove(ctx context.Context, id string, action incident.Action, s
 
 func (s *sweep) did(id string, action incident.Action) {
 	s.gone[id], s.freed = true, s.cramped
-	s.pass.Did(action)
+	s.pass.RecordAction(action)
 }
 
 // buildCache is a stranger's, since crater builds no images: only the wider
@@ -190,3 +190,13 @@ func (s *sweep) buildCache(ctx context.Context) error {
 const tooRecent = "arrived or was used within min_age"
 
 func (s *sweep) recent(t time.Time) bool { return s.now().Sub(t) < s.opts.MinAge }
+
+// Removables lists the kinds that the pruner removes or trims.
+func Removables() []prune.Removable {
+	return []prune.Removable{
+		{Kind: incident.Sandbox, Group: "leaked sandboxes"},
+		{Kind: incident.Image, Group: "images"},
+		{Kind: incident.BuildCache, Group: "build cache"},
+		{Kind: incident.ContainerLog}, // each log is named by itself
+	}
+}

@@ -105,7 +105,7 @@ func (s *sweep) trim(log containerLog, engineVersion string) {
 			return
 		case err != nil:
 			action.Error = err.Error()
-			s.pass.Did(action)
+			s.pass.RecordAction(action)
 			return
 		}
 		action.Why += saved
@@ -139,7 +139,7 @@ func (s *sweep) free(log containerLog, remnant int64, keepOffsets bool) (freed u
 	path, saveErr := end.save(s.opts.TailDir, log.owner, s.now())
 
 	if keepOffsets {
-		if err = jsonlog.Punch(f, remnant); errors.Is(err, unix.ENOSPC) && s.pass.Spare() {
+		if err = jsonlog.Punch(f, remnant); errors.Is(err, unix.ENOSPC) && s.pass.ReleaseReserves() {
 			err = jsonlog.Punch(f, remnant)
 		}
 	}

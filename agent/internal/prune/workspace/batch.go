@@ -29,7 +29,7 @@ func (s *sweep) remove(ctx context.Context, batch []*entry) error {
 		actions, rest, err := s.underLock(ctx, batch)
 		var expected uint64
 		for _, action := range actions {
-			s.pass.Did(action)
+			s.pass.RecordAction(action)
 			expected += action.Bytes
 		}
 		if err = errors.Join(err, s.trash.empty(ctx)); err != nil {
@@ -97,7 +97,7 @@ func (s *sweep) acquire(ctx context.Context, batch []*entry) (release func(), er
 	waiting, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
 	unlock, err := s.lock.Acquire(waiting)
-	if errors.Is(err, cargolock.ErrNoLockFile) && s.pass.Spare() {
+	if errors.Is(err, cargolock.ErrNoLockFile) && s.pass.ReleaseReserves() {
 		unlock, err = s.lock.Acquire(waiting)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -241,7 +241,7 @@ func (s *sweep) checkoutsLeft(db *entry) string {
 // moveOut makes e vanish at once, so that no job ever sees a part of it.
 func (s *sweep) moveOut(ctx context.Context, dir *tree.Dir, e *entry) error {
 	err := s.trash.put(dir, e.name)
-	if noRoom(err) && s.pass.Spare() {
+	if noRoom(err) && s.pass.ReleaseReserves() {
 		err = s.trash.put(dir, e.name)
 	}
 	if noRoom(err) {

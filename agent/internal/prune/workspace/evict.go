@@ -148,7 +148,7 @@ func (s *sweep) measureKept(ctx context.Context) {
 			return
 		}
 		if s.measure(ctx, k.entry) {
-			s.pass.Weigh(k.kind, k.why, k.size.Bytes)
+			s.pass.AddKeptBytes(k.kind, k.why, k.size.Bytes)
 		}
 	}
 }

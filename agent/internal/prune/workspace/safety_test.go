@@ -15,6 +15,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -51,7 +52,7 @@ func TestOnlyAWorkspaceIsPruned(t *testing.T) {
 	w := New(dir, 0)
 	pass := newPass(w)
 	pass.All = true
-	if err := w.Prune(t.Context(), &pass.Pass); !errors.Is(err, ErrNotWorkspace) || !rig.Exists(file) {
+	if err := w.Prune(t.Context(), &pass.Pass); !errors.Is(err, rustwide.ErrNotWorkspace) || !rig.Exists(file) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -82,7 +82,7 @@ func (t *trash) finishLeftovers(ctx context.Context, pass *prune.Pass) {
 			}
 			switch what := path.Join(folder, name); {
 			case err == nil && size.Inodes > 0:
-				pass.Did(incident.Action{Kind: incident.Trash, What: what, Why: "left by a prune that was cut off", Bytes: size.Bytes, Inodes: size.Inodes})
+				pass.RecordAction(incident.Action{Kind: incident.Trash, What: what, Why: "left by a prune that was cut off", Bytes: size.Bytes, Inodes: size.Inodes})
 			case err != nil && ctx.Err() == nil:
 				pass.Keep(incident.Trash, what, "it cannot be deleted: "+errors.Unwrap(err).Error(), size.Bytes)
 			}

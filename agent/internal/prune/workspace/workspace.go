@@ -4,18 +4,16 @@ package workspace
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // The only folders, below the workspace, that entries are taken from.
@@ -28,28 +26,6 @@ const (
 	builds       = "builds"
 	crateCache   = "cache"
 )
-
-// ErrNotWorkspace reports a folder that rustwide did not make, or not yet.
-var ErrNotWorkspace = errors.New("not a rustwide workspace")
-
-// Check returns nil if path is a rustwide workspace, and an error that wraps
-// fs.ErrNotExist if there is no such folder.
-func Check(path string) error {
-	if _, err := os.Stat(path); err != nil {
-		return err
-	}
-	if info, err := os.Stat(filepath.Join(path, cargoHome)); errors.Is(err, fs.ErrPermission) {
-		return err
-	} else if err != nil || !info.IsDir() {
-		return fmt.Errorf("%s is %w: it has no cargo-home folder", path, ErrNotWorkspace)
-	}
-	for _, name := range []string{builds, "rustup-home", "lock"} {
-		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
-			return nil
-		}
-	}
-	return fmt.Errorf("%s is %w: it has no builds, rustup-home or lock", path, ErrNotWorkspace)
-}
 
 // Workspace is the pruner of one workspace. It is safe for concurrent use.
 type Workspace struct {
@@ -146,7 +122,7 @@ type sweep struct {
 func (w *Workspace) sweep(ctx context.Context, pass *prune.Pass, work func(*sweep) error) error {
 	w.pruning.Lock()
 	defer w.pruning.Unlock()
-	if err := Check(w.path); err != nil {
+	if err := rustwide.Check(w.path); err != nil {
 		return err
 	}
 	root, err := tree.Open(w.path)
@@ -165,4 +141,14 @@ func (w *Workspace) sweep(ctx context.Context, pass *prune.Pass, work func(*swee
 	defer s.trash.close()
 	s.trash.finishLeftovers(ctx, pass)
 	return work(s)
+}
+
+// Removables lists the kinds that the pruner removes.
+func Removables() []prune.Removable {
+	const git, crates, idle = "git dependencies that no job needed", "crates that no job needed", "idle build folders"
+	return []prune.Removable{
+		{Kind: incident.GitCheckout, Group: git}, {Kind: incident.GitDB, Group: git},
+		{Kind: incident.RegistrySource, Group: crates}, {Kind: incident.CrateFile, Group: crates}, {Kind: incident.CrateCache, Group: crates},
+		{Kind: incident.Target, Group: idle}, {Kind: incident.DeadSource, Group: idle}, {Kind: incident.Trash},
+	}
 }
