@@ -44,6 +44,7 @@ var mayImport = map[string][]string{
 	"cmd/crater-drill": {"internal/rig"},
 	"e2e":              {},
 	"monitoring":       {},
+	"compat":           {},
 }
 
 // leaves import nothing of the module, and any part may import them.

@@ -1,0 +1,66 @@
+package compat
+
+import (
+	"encoding/json"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// TestJSONOfFullRecords encodes each record that a command prints with every
+// field set. That covers the optional fields, which no one run shows.
+func TestJSONOfFullRecords(t *testing.T) {
+	t.Parallel()
+	today := facts{}
+	for name, record := range map[string]reflect.Type{
+		"agent.Action":       reflect.TypeFor[agent.Action](),
+		"agent.Check":        reflect.TypeFor[agent.Check](),
+		"agent.Config":       reflect.TypeFor[agent.Config](),
+		"agent.Incident":     reflect.TypeFor[agent.Incident](),
+		"agent.PruneSummary": reflect.TypeFor[agent.PruneSummary](),
+		"agent.Status":       reflect.TypeFor[agent.Status](),
+		"watcher.Job":        reflect.TypeFor[watcher.Job](),
+	} {
+		value := reflect.New(record).Elem()
+		fill(value)
+		text, err := json.Marshal(value.Interface())
+		rigtest.Check(t, err)
+		today.addTypes(t, name, string(text))
+	}
+	eachRelease(t, func(t *testing.T, r release) { r.check(t, "json-records.txt", today) })
+}
+
+// fill makes every exported part of v other than zero.
+func fill(v reflect.Value) {
+	switch kind := v.Kind(); {
+	case kind == reflect.Struct && v.Type() != reflect.TypeFor[time.Time]():
+		for i := range v.NumField() {
+			fill(v.Field(i))
+		}
+	case !v.CanSet():
+	case kind == reflect.Struct:
+		v.Set(reflect.ValueOf(time.Unix(1, 0)))
+	case kind == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		fill(v.Elem())
+	case kind == reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		fill(v.Index(0))
+	case kind == reflect.Map:
+		key, element := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		fill(key)
+		fill(element)
+		v.Set(reflect.MakeMap(v.Type()))
+		v.SetMapIndex(key, element)
+	case kind == reflect.String:
+		v.SetString("*")
+	case kind == reflect.Bool:
+		v.SetBool(true)
+	case v.CanInt(), v.CanUint(), v.CanFloat():
+		v.Set(reflect.ValueOf(1).Convert(v.Type()))
+	}
+}
