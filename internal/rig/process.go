@@ -33,7 +33,9 @@ func (b *Buffer) String() string {
 }
 
 // process is a daemon that dies with this process, and that a terminal's
-// Ctrl-C does not reach before Close can stop things in order.
+// Ctrl-C does not reach before Close can stop things in order. Its own process
+// group also makes SIGSTOP safe: when the shell that started the tests exits,
+// the kernel sends SIGHUP to all of their group if one member is stopped.
 type process struct {
 	cmd  *exec.Cmd
 	done chan struct{}

@@ -83,6 +83,9 @@ func TestFrozenHolderIsKilled(t *testing.T) {
 	home := t.TempDir()
 	child := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.run=^"+t.Name()+"$")
 	child.Env = []string{"HOLD_HOME=" + home}
+	// The child needs a process group of its own. If the shell that started the
+	// tests exits, the kernel sends SIGHUP to all of a group with a stopped member.
+	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	out, err := child.StdoutPipe()
 	rigtest.Check(t, err)
 	rigtest.Check(t, child.Start())
