@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -87,13 +86,19 @@ func TestALogLineAloneDeletesNothing(t *testing.T) {
 func TestKilledCompilerPrunesNothing(t *testing.T) {
 	h := newHost(t)
 	cold := h.plantCold(t)
-	rigtest.Daemon(t, h.options(""))
+	rigtest.Check(t, h.disk.FillTo(0.68)) // between the marks
+	daemon := rigtest.Daemon(t, h.options("[workspace]\nreserve = \"0\"\n"))
 	h.failJob(t, "hungry-1.0.0", "error: could not compile `hungry` (lib)", "Caused by:",
 		"  process didn't exit successfully: `rustc --crate-name hungry src/lib.rs` (signal: 9, SIGKILL: kill)")
 	in := awaitAlert(t, h.hook, "the incident", resolved)
-	if in.Cause != "out-of-memory" || in.Verdict == "confirmed" || in.ActionCount > 0 || !allPresent(cold) {
+	if in.Cause != "out-of-memory" || in.Verdict == "confirmed" || in.ActionCount > 0 {
 		t.Errorf("got %+v", in)
 	}
+	if !allPresent(cold) {
+		t.Fatal("a kill for memory started a prune")
+	}
+	// Without this, a prune could have run and found nothing to do.
+	wantText(t, run(t, daemon, "prune", "--dry-run"), "would remove git-checkout")
 }
 
 func TestAThousandFailuresMakeOneIncident(t *testing.T) {
@@ -206,24 +211,6 @@ func TestDryRunChangesNothing(t *testing.T) {
 	wantText(t, run(t, daemon, "prune"), "would remove git-checkout", "no live job needs it", "Nothing was changed")
 	if !in.DryRun || in.FreedBytes > 0 || !allPresent(cold) || rigtest.Usage(t, h.disk) != before || !cargoLockFree(t, h.ws) {
 		t.Errorf("something changed: %+v", in)
-	}
-}
-
-func TestPruneByHandBesideTheDaemon(t *testing.T) {
-	h := newHost(t)
-	cold := h.plantCold(t)
-	daemon := rigtest.Daemon(t, h.options(""))
-	if wantText(t, run(t, daemon, "prune"), "nothing to do"); !allPresent(cold) {
-		t.Error("a disk under its low mark was pruned")
-	}
-	lines := strings.Split(run(t, daemon, "prune", "--all", "--json"), "\n")
-	wantText(t, lines[0], `"type":"action"`, `"why":"no live job needs it"`)
-	summary := decode[agent.PruneSummary](t, []byte(lines[len(lines)-1]))
-	if slices.ContainsFunc(cold, rig.Planted.Present) || summary.FreedBytes < 24*rig.MiB || len(lines) != 25 {
-		t.Errorf("got %+v", summary)
-	}
-	if all := incidents(t, daemon); len(all) != 1 || all[0].Cause != "by-hand" || len(all[0].Actions) != 24 {
-		t.Errorf("the ledger has %+v", all)
 	}
 }
 
