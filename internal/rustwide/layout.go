@@ -25,6 +25,13 @@ const (
 	GitRepos = Cache + "/git-repos"
 )
 
+// CrateSourcesSuffix ends the name of each registry's folder in Cache, which
+// holds NAME/NAME-VERSION.crate.
+const CrateSourcesSuffix = "-sources"
+
+// CargoLastUse is cargo's database of when it last used each download.
+const CargoLastUse = CargoHome + "/.global-cache"
+
 // The folders of a Slot. Source exists only during an attempt, unless the
 // attempt ended in an error. Target outlives attempts.
 const (

@@ -1,9 +1,10 @@
-// Package prune is the frame that every pruner works in. The pruners are in
-// the folders below.
+// Package prune holds what all pruners share. They are in the folders below.
 package prune
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -39,7 +40,7 @@ type Pass struct {
 	DryRun bool
 	// Reserves are the reserve files on this filesystem.
 	Reserves []Reserve
-	// Record, if set, hears of each action as it happens.
+	// Record, if set, is called with each action.
 	Record func(incident.Action)
 
 	// Totals and Kept are the outcome so far.
@@ -75,14 +76,16 @@ func (p *Pass) Need() plan.Need {
 // Done measures the filesystem and reports whether to stop.
 func (p *Pass) Done() bool { return !p.All && p.Need().Met() }
 
-// RecordAction records an action, or in a dry run one that would be taken.
+// RecordAction records an action once it is over, or in a dry run one that
+// would be taken. Its size must be what really went; one with an Error has none.
 func (p *Pass) RecordAction(action incident.Action) {
 	action.At, action.DryRun = time.Now(), p.DryRun
 	if action.Error == "" {
 		p.bytes += action.Bytes
 		p.inodes += action.Inodes
-	} else if p.failures++; p.failures == 1 {
-		p.firstFailure = action
+	} else {
+		p.failures++
+		p.firstFailure = cmp.Or(p.firstFailure, action)
 	}
 	p.Totals = action.AddTo(p.Totals)
 	if p.Record != nil {
@@ -90,7 +93,7 @@ func (p *Pass) RecordAction(action incident.Action) {
 	}
 }
 
-// Err reports removals that failed, unless the pass got by without them.
+// Err reports removals that failed, unless the pass is done without them.
 func (p *Pass) Err() error {
 	if p.failures == 0 || p.Done() {
 		return nil
@@ -98,7 +101,7 @@ func (p *Pass) Err() error {
 	return fmt.Errorf("%s failed, the first on %s: %s", english.Plural(p.failures, "removal", ""), p.firstFailure.What, p.firstFailure.Error)
 }
 
-// Sum adds up the sizes of all actions.
+// Sum adds up the sizes of all actions that succeeded.
 func (p *Pass) Sum() (bytes, inodes uint64) { return p.bytes, p.inodes }
 
 // Keep records that one thing was left alone. Things of one kind that share
@@ -123,17 +126,30 @@ func (p *Pass) AddKeptBytes(kind incident.Kind, why string, bytes uint64) {
 	}
 }
 
-// ReleaseReserves gives back the filesystem's reserves, for a step that failed for lack
-// of space. It reports whether that freed anything.
+// KeepUndeletable records something that a deletion left behind with err.
+func (p *Pass) KeepUndeletable(kind incident.Kind, what string, err error, bytes uint64) {
+	p.Keep(kind, what, "it cannot be deleted: "+cmp.Or(errors.Unwrap(err), err).Error(), bytes)
+}
+
+// ReleaseReserves gives back the filesystem's reserves, for a step that failed
+// for lack of space. It reports whether that freed anything.
 func (p *Pass) ReleaseReserves() bool {
 	freed := false
 	for _, reserve := range p.Reserves {
-		bytes := reserve.Size()
-		if bytes == 0 || (!p.DryRun && reserve.Release() != nil) {
+		bytes, files := reserve.Size(), uint64(reserveFiles)
+		if bytes == 0 {
 			continue
 		}
-		p.RecordAction(incident.Action{Kind: incident.Reserve, What: reserve.Path, Why: "the disk is full", Bytes: bytes, Inodes: reserveFiles})
-		freed = true
+		var err error
+		if !p.DryRun {
+			files, err = reserve.unlink()
+		}
+		if files > 0 {
+			p.RecordAction(incident.Action{Kind: incident.Reserve, What: reserve.Path, Why: "the disk is full", Bytes: bytes, Inodes: files})
+			freed = true
+		} else if err != nil {
+			p.KeepUndeletable(incident.Reserve, reserve.Path, err, bytes)
+		}
 	}
 	p.Reserves = nil
 	return freed

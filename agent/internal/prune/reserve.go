@@ -96,20 +96,27 @@ func (r Reserve) allocate(size uint64) error {
 
 // Release gives the space back. It needs none itself.
 func (r Reserve) Release() error {
-	dir, err := r.open()
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
+	if _, err := r.unlink(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("release reserve %s: %w", r.Path, err)
+	}
+	return nil
+}
+
+// unlink deletes the reserve's files, the main one first, and counts them.
+func (r Reserve) unlink() (files uint64, err error) {
+	dir, err := r.open()
+	if err != nil {
+		return 0, err
 	}
 	defer unix.Close(dir)
 	for i := range reserveFiles {
-		if err := unix.Unlinkat(dir, r.name(i), 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("release reserve %s: %w", r.Path, err)
+		if err := unix.Unlinkat(dir, r.name(i), 0); err == nil {
+			files++
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return files, err
 		}
 	}
-	return nil
+	return files, nil
 }
 
 // Remove is Release, and also takes away the daemon's folders if they are empty.

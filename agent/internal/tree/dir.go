@@ -117,7 +117,6 @@ func (d *Dir) Names() ([]string, error) {
 type Info struct {
 	Dir, Regular      bool
 	Inode             uint64
-	Bytes             int64
 	Modified, Changed time.Time
 }
 
@@ -129,10 +128,13 @@ func (d *Dir) Stat(name string) (Info, error) {
 	}
 	return Info{
 		Dir: stat.Mode&unix.S_IFMT == unix.S_IFDIR, Regular: stat.Mode&unix.S_IFMT == unix.S_IFREG,
-		Inode: stat.Ino, Bytes: stat.Size,
+		Inode:    stat.Ino,
 		Modified: time.Unix(stat.Mtim.Unix()), Changed: time.Unix(stat.Ctim.Unix()),
 	}, nil
 }
+
+// Stat describes a path. Links before its last name are followed.
+func Stat(path string) (Info, error) { return (&Dir{fd: unix.AT_FDCWD}).Stat(path) }
 
 // OpenFile opens a regular file in d for reading.
 func (d *Dir) OpenFile(name string) (*os.File, error) {

@@ -55,12 +55,12 @@ func (s Survey) folder(ctx context.Context, dir *Dir, path string, depth int) (t
 		}
 		var size Size
 		var inner []Folder
-		if sub, _, err := dir.child(name); err == nil {
-			if depth+1 < surveyDepth && len(names) <= surveyNames {
-				size, inner = s.folder(ctx, sub, child, depth+1)
-			} else {
-				size, _ = dir.Measure(ctx, name)
-			}
+		var sub *Dir
+		if depth+1 < surveyDepth && len(names) <= surveyNames {
+			sub, _, _ = dir.child(name) // nil for a file
+		}
+		if sub != nil {
+			size, inner = s.folder(ctx, sub, child, depth+1)
 			sub.Close()
 		} else {
 			size, _ = dir.Measure(ctx, name)

@@ -54,7 +54,8 @@ func (t *Tally) file(in *Dir, name string) error {
 		if t.links == nil {
 			t.links = map[uint64]uint64{}
 		}
-		if t.links[stat.Ino]++; t.links[stat.Ino] == 1 {
+		t.links[stat.Ino]++
+		if t.links[stat.Ino] == 1 {
 			t.size.Shared += bytes
 		}
 		if t.links[stat.Ino] < uint64(stat.Nlink) { //nolint:unconvert // 32 bits on arm64

@@ -38,7 +38,7 @@ func TestRemoveFollowsNoLink(t *testing.T) {
 		t.Error("Sub followed a link")
 	}
 	for _, name := range []string{"victim", "link", "missing"} {
-		if err := dir.Remove(t.Context(), name); err != nil || rig.Exists(filepath.Join(top, name)) {
+		if _, err := dir.Remove(t.Context(), name); err != nil || rig.Exists(filepath.Join(top, name)) {
 			t.Errorf("%s was not removed: %v", name, err)
 		}
 	}
@@ -58,7 +58,7 @@ func TestRemoveCrossesNoMount(t *testing.T) {
 	if _, err := dir.Measure(t.Context(), "victim"); !errors.Is(err, ErrMount) {
 		t.Errorf("Measure: %v, want ErrMount", err)
 	}
-	if err := dir.Remove(t.Context(), "victim"); !errors.Is(err, ErrMount) {
+	if _, err := dir.Remove(t.Context(), "victim"); !errors.Is(err, ErrMount) {
 		t.Errorf("Remove: %v, want ErrMount", err)
 	}
 	if !rig.Exists(disk.Path("outside/precious")) || rig.Exists(disk.Path("victim/file")) {
@@ -90,7 +90,7 @@ func TestDeepTreeNeedsFewDescriptors(t *testing.T) {
 	if size, err := dir.Measure(t.Context(), "deep"); err != nil || size.Inodes != 2*depth-1 {
 		t.Errorf("measured %d inodes, error %v", size.Inodes, err)
 	}
-	if err := dir.Remove(t.Context(), "deep"); err != nil || rig.Exists(filepath.Join(top, "deep")) {
+	if _, err := dir.Remove(t.Context(), "deep"); err != nil || rig.Exists(filepath.Join(top, "deep")) {
 		t.Errorf("not removed: %v", err)
 	}
 }
@@ -108,7 +108,7 @@ func TestReadOnlyFoldersGoForAPlainUser(t *testing.T) {
 	rigtest.Check(t, rig.WriteFile(filepath.Join(top, "victim/a/b/file"), 10))
 	rigtest.Check(t, os.Chmod(filepath.Join(top, "victim/a/b"), 0))
 	rigtest.Check(t, os.Chmod(filepath.Join(top, "victim/a"), 0o500))
-	if err := open(t, top).Remove(t.Context(), "victim"); err != nil || rig.Exists(filepath.Join(top, "victim")) {
+	if _, err := open(t, top).Remove(t.Context(), "victim"); err != nil || rig.Exists(filepath.Join(top, "victim")) {
 		t.Errorf("not removed: %v", err)
 	}
 }
@@ -128,7 +128,11 @@ func TestSizesAreWhatStatfsGains(t *testing.T) {
 	}
 	for _, name := range []string{"checkout", "db"} {
 		before := rigtest.Usage(t, disk)
-		rigtest.Check(t, dir.Remove(t.Context(), name))
+		freed, err := dir.Remove(t.Context(), name)
+		rigtest.Check(t, err)
+		if size := sizes[name]; freed.Bytes != size.Bytes || freed.Inodes != size.Inodes {
+			t.Errorf("%s measured %+v, and its removal counted %+v", name, size, freed)
+		}
 		after := rigtest.Usage(t, disk)
 		if size := sizes[name]; int64(size.Bytes) != after.Free-before.Free || int64(size.Inodes) != after.FreeInodes-before.FreeInodes {
 			t.Errorf("%s measured %+v, and freed %d bytes and %d inodes", name, size, after.Free-before.Free, after.FreeInodes-before.FreeInodes)

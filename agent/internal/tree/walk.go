@@ -2,6 +2,7 @@ package tree
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -83,14 +84,13 @@ func (d *Dir) walk(ctx context.Context, name string, v visitor) error {
 	w := &walk{visitor: v, done: ctx.Done(), tokens: make(chan struct{}, helpers)}
 	if err := v.file(d, name); !errors.Is(err, unix.EISDIR) {
 		w.fail(err)
-	} else if top := w.open(d, name); top != nil {
+		return w.err // a single file is never cut off
+	}
+	if top := w.open(d, name); top != nil {
 		w.contents(top)
 		w.fail(v.leave(d, name))
 	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return w.err
+	return cmp.Or(ctx.Err(), w.err)
 }
 
 func (w *walk) fail(err error) {

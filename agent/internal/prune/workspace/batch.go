@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,28 +15,26 @@ import (
 )
 
 const (
-	// lockBudget is how long one tenure of cargo's lock may spend moving entries.
+	// lockBudget is how long entries may be moved each time cargo's lock is taken.
 	lockBudget = 30 * time.Millisecond
 	// lockWait outlasts another process's hold.
 	lockWait = 2 * time.Minute
 )
 
+const changedSinceScan keepReason = "it changed while the prune was planned"
+
 // remove takes a batch out of the workspace. Each entry is judged again under
 // cargo's lock and moved whole; the slow deleting comes after the lock is gone.
-func (s *sweep) remove(ctx context.Context, batch []*entry) error {
+func (r *run) remove(ctx context.Context, batch []*entry) error {
 	for len(batch) > 0 {
-		before := s.pass.Need()
-		actions, rest, err := s.underLock(ctx, batch)
-		var expected uint64
-		for _, action := range actions {
-			s.pass.RecordAction(action)
-			expected += action.Bytes
-		}
-		if err = errors.Join(err, s.trash.empty(ctx)); err != nil {
+		before := r.pass.Need()
+		removals, rest, err := r.underLock(ctx, batch)
+		freed := r.trash.empty(ctx, removals)
+		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
-		if !s.pass.DryRun && s.root.FreesLate() {
-			s.awaitGain(ctx, before.Less(expected*3/4, 0).Bytes, before.Inodes)
+		if !r.pass.DryRun && r.root.FreesLate() {
+			r.awaitGain(ctx, before.Less(freed*3/4, 0).Bytes, before.Inodes)
 		}
 		batch = rest
 	}
@@ -45,20 +43,20 @@ func (s *sweep) remove(ctx context.Context, batch []*entry) error {
 
 // awaitGain waits a moment for the filesystem to show what was freed, so that
 // the next batch does not free it again.
-func (s *sweep) awaitGain(ctx context.Context, bytes, inodes uint64) {
+func (r *run) awaitGain(ctx context.Context, bytes, inodes uint64) {
 	for range 25 {
-		if need := s.pass.Need(); ctx.Err() != nil || (need.Bytes <= bytes && need.Inodes < max(inodes, 1)) {
+		if need := r.pass.Need(); ctx.Err() != nil || (need.Bytes <= bytes && need.Inodes < max(inodes, 1)) {
 			return
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
 }
 
-// underLock moves as much of the batch as one tenure allows.
-func (s *sweep) underLock(ctx context.Context, batch []*entry) (actions []incident.Action, rest []*entry, err error) {
+// underLock moves as much of the batch as lockBudget allows.
+func (r *run) underLock(ctx context.Context, batch []*entry) (removals []*removal, rest []*entry, err error) {
 	limit := len(batch)
-	if !s.pass.DryRun {
-		release, err := s.acquire(ctx, batch)
+	if !r.pass.DryRun {
+		release, err := r.acquire(ctx, batch)
 		switch {
 		case errors.Is(err, cargolock.ErrNoLockFile):
 			limit = 1 // no cargo can run until something is freed
@@ -68,37 +66,33 @@ func (s *sweep) underLock(ctx context.Context, batch []*entry) (actions []incide
 			defer release()
 		}
 	}
-	pins := s.readPins()
-	if s.busy != nil {
-		pins.unknown = s.busy.Error()
+	pins := r.readPins()
+	if r.busy != nil {
+		pins.unknown = r.busy.Error()
 	}
 	deadline := time.Now().Add(lockBudget)
 	for i, e := range batch {
 		if i >= limit || (i > 0 && time.Now().After(deadline)) {
-			return actions, batch[i:], nil
+			return removals, batch[i:], nil
 		}
-		if action, ok := s.removeOne(ctx, e, pins); ok {
-			actions = append(actions, action)
+		if m := r.removeOne(ctx, e, pins); m != nil {
+			removals = append(removals, m)
 		}
 		if !e.removed {
-			s.skipped++
+			r.skipped++
 		}
 	}
-	return actions, nil, nil
+	return removals, nil, nil
 }
 
 // acquire takes the lock, and lets it settle if the batch needs that. When it
 // does not settle, cargo-home is left alone for the rest of the pass.
-func (s *sweep) acquire(ctx context.Context, batch []*entry) (release func(), err error) {
-	settle := false
-	for _, e := range batch {
-		settle = settle || (e.inCargoHome() && s.busy == nil)
-	}
+func (r *run) acquire(ctx context.Context, batch []*entry) (release func(), err error) {
 	waiting, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
-	unlock, err := s.lock.Acquire(waiting)
-	if errors.Is(err, cargolock.ErrNoLockFile) && s.pass.ReleaseReserves() {
-		unlock, err = s.lock.Acquire(waiting)
+	unlock, err := r.lock.Acquire(waiting)
+	if errors.Is(err, cargolock.ErrNoLockFile) && r.pass.ReleaseReserves() {
+		unlock, err = r.lock.Acquire(waiting)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("another process has held it for %s", lockWait)
@@ -107,11 +101,11 @@ func (s *sweep) acquire(ctx context.Context, batch []*entry) (release func(), er
 		return nil, err
 	}
 	unsettle := func() {}
-	if settle {
-		if settled, err := s.lock.Settle(ctx); err == nil {
+	if r.busy == nil && slices.ContainsFunc(batch, (*entry).inCargoHome) {
+		if settled, err := r.lock.Settle(ctx); err == nil {
 			unsettle = settled
 		} else if errors.Is(err, cargolock.ErrBusy) {
-			s.busy = err
+			r.busy = err
 		} else {
 			unlock()
 			return nil, err
@@ -123,163 +117,82 @@ func (s *sweep) acquire(ctx context.Context, batch []*entry) (release func(), er
 	}, nil
 }
 
-// removeOne returns the action to record, if there is one.
-func (s *sweep) removeOne(ctx context.Context, e *entry, pins pins) (incident.Action, bool) {
-	dir, err := s.root.Sub(e.dir)
+// removeOne judges e for the last time and moves it out. It returns nil if e
+// stays, or is gone already, most likely by crater's own purge.
+func (r *run) removeOne(ctx context.Context, e *entry, pins pins) *removal {
+	dir, err := r.root.Sub(e.dir)
 	if err != nil {
-		return incident.Action{}, false // crater's own purge, most likely
+		return nil
 	}
 	defer dir.Close()
-	why := s.reason(e)
-	if why == "" {
-		return incident.Action{}, false
+	t := e.kind.traits()
+	m := &removal{
+		action: incident.Action{Kind: t.Kind, What: e.path(), Why: string(e.kind.reason(r, e)), LastUsed: e.lastUsed().Round(time.Second)},
+		last:   len(e.derived) > 0,
 	}
-	keep := s.changedSinceScan(dir, e)
-	if keep == "" {
-		keep = s.pinned(e, pins)
-	}
-	if keep != "" {
-		s.pass.Keep(e.kind, e.path(), keep, e.size.Bytes)
-		return incident.Action{}, false
-	}
-
-	action := incident.Action{
-		Kind: e.kind, What: e.path(), Why: why, LastUsed: e.lastUsed().Round(time.Second),
-		Bytes: e.size.Bytes, Inodes: e.size.Inodes,
-	}
-	if !s.pass.DryRun {
-		err = s.moveOut(ctx, dir, e)
-	}
+	now, err := dir.Stat(e.name)
 	if absent(err) {
-		return incident.Action{}, false
+		return nil
 	}
-	if err != nil {
-		action.Error, action.Bytes, action.Inodes = err.Error(), 0, 0
-		return action, true
+	why := changedSinceScan
+	if err == nil && now.Inode == e.inode {
+		why = e.kind.recheck(r, e, dir, now)
 	}
-	e.removed = true
-	if e.kind == incident.DeadSource && s.pass.DryRun {
-		s.gone[path.Base(e.dir)] = true
+	if why == "" {
+		why = e.kind.pinned(r, e, pins)
 	}
-	return action, true
+	if why != "" {
+		r.keep(e, why)
+		return nil
+	}
+
+	if r.pass.DryRun {
+		m.freed = e.size
+	} else {
+		r.moveOut(ctx, dir, e, m)
+	}
+	if absent(m.err) {
+		return nil
+	}
+	e.removed = m.err == nil
+	if e.removed && t.removed != nil {
+		t.removed(r, e)
+	}
+	return m
 }
 
-// reason says why e goes, or nothing if it no longer should.
-func (s *sweep) reason(e *entry) string {
-	switch {
-	case e.kind == incident.DeadSource:
-		if proof := s.stillDead(e); proof != "" {
-			return "left by a failed attempt: " + proof
-		}
-		return ""
-	case e.kind == incident.CrateFile && e.damaged:
-		return "truncated: it would fail every job that needs it"
-	case e.damaged:
-		return "half-written"
-	case e.kind == incident.Target:
-		return "its worker is not using it"
-	case e.kind == incident.CrateCache:
-		return "its crate is finished"
+// moveOut makes e vanish at once, so that no job ever sees a part of it. The
+// outcome is in m.
+func (r *run) moveOut(ctx context.Context, dir *tree.Dir, e *entry, m *removal) {
+	m.trashed, m.err = r.trash.put(dir, e.name)
+	if noRoom(m.err) && r.pass.ReleaseReserves() {
+		m.trashed, m.err = r.trash.put(dir, e.name)
 	}
-	return "no live job needs it"
-}
-
-// changedSinceScan says how e differs from what was judged, or nothing.
-func (s *sweep) changedSinceScan(dir *tree.Dir, e *entry) string {
-	const changed = "it changed while the prune was planned"
-	info, err := dir.Stat(e.name)
-	switch {
-	case absent(err):
-		return "" // moving it will say so
-	case err != nil || info.Inode != e.inode:
-		return changed
-	case e.kind == incident.GitDB:
-		return s.checkoutsLeft(e)
-	case e.kind == incident.CrateFile && e.damaged:
-		if info.Changed.UnixNano() != e.changed || s.unpacked(e) {
-			return changed
-		}
-	case e.kind == incident.CrateFile:
-		if s.unpacked(e) && (len(e.derived) == 0 || !e.derived[0].removed) {
-			return "its unpacked source stays"
-		}
-	case e.kind == incident.CrateCache:
-		if info.Changed.UnixNano() != e.changed {
-			return changed
-		}
-	case e.damaged && !halfWritten(dir, e.name):
-		return changed
+	if noRoom(m.err) {
+		m.freed, m.err = deleteInPlace(ctx, dir, e, m.err)
 	}
-	return ""
-}
-
-// checkoutsLeft keeps a db for as long as it has any checkout, since a job
-// that needs the one needs the other.
-func (s *sweep) checkoutsLeft(db *entry) string {
-	const stays = "a checkout of it stays"
-	dir, err := s.root.Sub(path.Join(gitCheckouts, db.name))
-	if errors.Is(err, unix.ENOENT) {
-		return ""
-	}
-	if err != nil {
-		return stays
-	}
-	defer dir.Close()
-	names, err := dir.Names()
-	left := len(names)
-	for _, checkout := range db.derived {
-		if checkout.removed && s.pass.DryRun {
-			left--
-		}
-	}
-	if err != nil || left > 0 {
-		return stays
-	}
-	return ""
-}
-
-// moveOut makes e vanish at once, so that no job ever sees a part of it.
-func (s *sweep) moveOut(ctx context.Context, dir *tree.Dir, e *entry) error {
-	err := s.trash.put(dir, e.name)
-	if noRoom(err) && s.pass.ReleaseReserves() {
-		err = s.trash.put(dir, e.name)
-	}
-	if noRoom(err) {
-		err = deleteInPlace(ctx, dir, e, err)
-	}
-	if err == nil && e.kind == incident.GitDB {
-		if checkouts, err := s.root.Sub(gitCheckouts); err == nil {
-			checkouts.RemoveEmpty(e.name)
-			checkouts.Close()
-		}
-	}
-	return err
 }
 
 func noRoom(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
-// deleteInPlace is for a disk too full to rename on. It first removes the file
-// by which cargo tells a finished entry, so that whatever a crash leaves is
-// made afresh. Folders with no such file are never deleted in place.
-func deleteInPlace(ctx context.Context, dir *tree.Dir, e *entry, cause error) error {
-	marker := okFile
-	switch e.kind {
-	case incident.GitCheckout, incident.RegistrySource:
-	case incident.GitDB:
-		marker = "HEAD"
-	default:
-		if path.Ext(e.name) != ".crate" {
-			return cause
+// deleteInPlace is for a disk too full to rename on, and returns cause if e's
+// kind forbids it. The marker goes first, so that cargo makes afresh whatever
+// a crash leaves.
+func deleteInPlace(ctx context.Context, dir *tree.Dir, e *entry, cause error) (freed tree.Size, err error) {
+	marker, allowed := e.kind.inPlace(e)
+	if !allowed {
+		return freed, cause
+	}
+	if marker != "" {
+		inside, err := dir.Sub(e.name)
+		if err != nil {
+			return freed, err
 		}
-		return dir.Remove(ctx, e.name)
+		defer inside.Close()
+		if freed, err = inside.Remove(ctx, marker); err != nil {
+			return freed, err
+		}
 	}
-	inside, err := dir.Sub(e.name)
-	if err != nil {
-		return err
-	}
-	defer inside.Close()
-	if err := inside.Remove(ctx, marker); err != nil {
-		return err
-	}
-	return dir.Remove(ctx, e.name)
+	rest, err := dir.Remove(ctx, e.name)
+	return tree.Size{Bytes: freed.Bytes + rest.Bytes, Inodes: freed.Inodes + rest.Inodes}, err
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 var (
@@ -60,7 +61,7 @@ func (w world) worker(t *testing.T, id int, mode rig.Mode) *rig.Worker {
 
 func (w world) indexConfig(t *testing.T) string {
 	t.Helper()
-	matches, _ := filepath.Glob(w.ws.Path(cargoHome, "registry/index/*/config.json"))
+	matches, _ := filepath.Glob(w.ws.Path(rustwide.CargoHome, "registry/index/*/config.json"))
 	if len(matches) != 1 {
 		t.Fatalf("the index's configurations are %v", matches)
 	}
@@ -204,10 +205,10 @@ func TestRepairCuresWhatAFullDiskLeft(t *testing.T) {
 		}
 		return matches[0]
 	}
-	whole := one(registryFile + "/*/dep3-*")
+	whole := one(rustwide.RegistryFiles + "/*/dep3-*")
 	rigtest.Check(t, errors.Join(
-		os.Truncate(one(registryFile+"/*/dep1-*"), 4096), os.RemoveAll(one(registrySrc+"/*/dep1-*")),
-		os.RemoveAll(one(registrySrc+"/*/dep3-*")), os.Remove(one(gitCheckouts+"/dep2-*/*/"+okFile)),
+		os.Truncate(one(rustwide.RegistryFiles+"/*/dep1-*"), 4096), os.RemoveAll(one(rustwide.RegistrySources+"/*/dep1-*")),
+		os.RemoveAll(one(rustwide.RegistrySources+"/*/dep3-*")), os.Remove(one(rustwide.GitCheckouts+"/dep2-*/*/"+okFile)),
 	))
 	pruner := New(w.ws.Dir, time.Hour)
 	dry := newPass(pruner)

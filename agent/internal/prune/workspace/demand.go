@@ -8,19 +8,16 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 const (
 	// demandHalfLife is how fast a dependency's popularity fades.
 	demandHalfLife = time.Hour
 	maxDemand      = 1 << 15
-	// shortCommit is the least length of a checkout's name.
-	shortCommit = 7
 )
 
 // demand counts the jobs that wanted each dependency. Cargo records only the
@@ -28,7 +25,7 @@ const (
 type demand struct {
 	mu     sync.Mutex
 	wanted map[uint64]want // by the hash of a crate, short commit or repository
-	seen   map[string]sighting
+	seen   map[rustwide.Slot]seenLockfile
 }
 
 type want struct {
@@ -36,8 +33,8 @@ type want struct {
 	last uint32 // Unix seconds
 }
 
-// sighting is the last lockfile seen for a worker's slot.
-type sighting struct {
+// seenLockfile is the last lockfile seen for a worker's slot.
+type seenLockfile struct {
 	modified time.Time
 	sum      [sha256.Size]byte
 }
@@ -53,17 +50,17 @@ func (w *Workspace) Observe() {
 	d := &w.demand
 	slots, _ := w.slots()
 	if d.seen == nil || len(d.seen) > maxSlots {
-		d.seen = map[string]sighting{}
+		d.seen = map[rustwide.Slot]seenLockfile{}
 	}
 	for _, slot := range slots {
 		info, err := os.Lstat(filepath.Join(w.source(slot), "Cargo.lock"))
 		if err != nil || info.ModTime().Equal(d.seen[slot].modified) {
 			continue
 		}
-		now := sighting{modified: info.ModTime(), sum: d.seen[slot].sum}
+		now := seenLockfile{modified: info.ModTime(), sum: d.seen[slot].sum}
 		if lock, err := w.lockfiles.read(w.source(slot)); err == nil {
 			// Retries and the other toolchain are the same crate.
-			if _, other := workerOf(slot); lock.sum != now.sum && lock.sum != d.seen[other].sum {
+			if lock.sum != now.sum && lock.sum != d.seen[slot.Other()].sum {
 				d.count(lock, time.Now())
 			}
 			now.sum = lock.sum
@@ -85,7 +82,7 @@ func (d *demand) count(lock *lockfile, now time.Time) {
 	}
 	keys := slices.AppendSeq(slices.Clone(lock.repos), maps.Keys(lock.crates))
 	for _, commit := range lock.commits {
-		keys = append(keys, commit[:min(len(commit), shortCommit)])
+		keys = append(keys, shortCommit(commit))
 	}
 	for _, key := range keys[:min(len(keys), maxDemand/4)] {
 		hash := maphash.String(keySeed, key)
@@ -96,16 +93,8 @@ func (d *demand) count(lock *lockfile, now time.Time) {
 // apply sets how often and how lately e was wanted.
 func (d *demand) apply(e *entry, now time.Time) {
 	e.uses = 1
-	key := e.name
-	switch e.kind {
-	case incident.GitCheckout:
-		key = key[:min(len(key), shortCommit)]
-	case incident.GitDB:
-		key = repoOf(key)
-	case incident.CrateFile:
-		key = strings.TrimSuffix(key, ".crate")
-	case incident.RegistrySource:
-	default:
+	key := e.kind.demandKey(e)
+	if key == "" {
 		return
 	}
 	d.mu.Lock()

@@ -5,18 +5,17 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 )
 
 const (
 	// Batches start small, so that space comes back at once, and grow, since
-	// each waits its turn for cargo's lock.
+	// each waits for cargo's lock.
 	firstBatch = 16
 	maxBatch   = 1024
 	// batchPlanning bounds the time spent measuring one batch.
 	batchPlanning = 300 * time.Millisecond
-	// warm is how lately an entry was used for its loss to be felt.
+	// warm is how lately an entry was used to be likely to be wanted again.
 	warm = time.Hour
 	// keptMeasuring bounds the time spent on sizes for a report.
 	keptMeasuring = 200 * time.Millisecond
@@ -24,65 +23,65 @@ const (
 
 // evict removes entries in the queue's order, measuring the disk after each
 // batch, until the pass is done or nothing worth removing is left.
-func (s *sweep) evict(ctx context.Context, q *queue) error {
-	judged, spareWarm := s.pass.All, false
-	slack := s.slack()
-	for size := firstBatch; !s.pass.Done(); size = min(4*size, maxBatch) {
-		need, deadline := s.pass.Need(), time.Now().Add(batchPlanning)
+func (r *run) evict(ctx context.Context, q *queue) error {
+	judged, keepWarm := r.pass.All, false
+	slack := r.slack()
+	for size := firstBatch; !r.pass.Done(); size = min(4*size, maxBatch) {
+		need, deadline := r.pass.Need(), time.Now().Add(batchPlanning)
 		var batch []*entry
-		for len(batch) == 0 || (len(batch) < size && time.Now().Before(deadline) && (s.pass.All || !need.Met())) {
+		for len(batch) == 0 || (len(batch) < size && time.Now().Before(deadline) && (r.pass.All || !need.Met())) {
 			e := q.peek(ctx)
 			if e == nil {
 				break
 			}
-			if s.isHotDownload(e) && need.Less(slack.Bytes, slack.Inodes).Met() {
+			if r.isHotDownload(e) && need.Less(slack.Bytes, slack.Inodes).Met() {
 				e.taken = true
-				s.pass.Keep(e.kind, e.path(), "jobs lately wanted it, and the disk is clear of its high mark without it", e.size.Bytes)
+				r.keep(e, "jobs lately wanted it, and the disk is clear of its high mark without it")
 				continue
 			}
-			if s.isWarm(e) && !judged {
+			if r.isWarm(e) && !judged {
 				if len(batch) > 0 {
 					break // judge the disk as the cold entries leave it
 				}
-				judged, spareWarm = true, !q.worthwhile(ctx)
+				judged, keepWarm = true, !q.worthwhile(ctx)
 			}
-			if spareWarm && s.isWarm(e) {
+			if keepWarm && r.isWarm(e) {
 				e.taken = true
-				s.pass.Keep(e.kind, e.path(), "it is warm, and removing all that is warm would free too little to matter", e.size.Bytes)
+				r.keep(e, "it is warm, and removing all that is warm would free too little to matter")
 				continue
 			}
-			for _, part := range s.take(ctx, e) {
+			for _, part := range r.take(ctx, e) {
 				batch, need = append(batch, part), need.Less(part.size.Bytes, part.size.Inodes)
 			}
 		}
 		if len(batch) == 0 {
-			s.measureKept(ctx)
+			r.measureKept(ctx)
 			break
 		}
-		if err := s.remove(ctx, batch); err != nil {
+		if err := r.remove(ctx, batch); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(batch, func(e *entry) bool { return e.kind == incident.GitCheckout }) {
-			q.relink()
+		if slices.ContainsFunc(batch, func(e *entry) bool { return e.kind.traits().linking }) {
+			q.remeasureLinked()
 		}
 	}
 	return ctx.Err()
 }
 
 // removeAll removes entries that have no rank, whatever the marks.
-func (s *sweep) removeAll(ctx context.Context, entries []*entry) error {
+func (r *run) removeAll(ctx context.Context, entries []*entry) error {
 	var batch []*entry
 	for _, e := range entries {
-		batch = append(batch, s.take(ctx, e)...)
+		batch = append(batch, r.take(ctx, e)...)
 	}
-	return s.remove(ctx, batch)
+	return r.remove(ctx, batch)
 }
 
 // take returns e after whatever is left of its derived entries.
-func (s *sweep) take(ctx context.Context, e *entry) []*entry {
+func (r *run) take(ctx context.Context, e *entry) []*entry {
 	var parts []*entry
 	for _, part := range append(slices.Clip(e.derived), e) {
-		if !part.taken && s.measure(ctx, part) {
+		if !part.taken && r.measure(ctx, part) {
 			part.taken = true
 			parts = append(parts, part)
 		}
@@ -92,18 +91,18 @@ func (s *sweep) take(ctx context.Context, e *entry) []*entry {
 
 // slack is the part of the way down to the low mark that is not worth fetching
 // anything again for: all but the first quarter.
-func (s *sweep) slack() plan.Need {
-	d, _ := s.pass.Disk() // a disk that cannot be measured has none
-	share := 0.75 * (s.pass.Levels.High - s.pass.Levels.Low)
+func (r *run) slack() plan.Need {
+	d, _ := r.pass.Disk() // a disk that cannot be measured has none
+	share := 0.75 * (r.pass.Levels.High - r.pass.Levels.Low)
 	return plan.Need{Bytes: uint64(share * float64(d.TotalBytes)), Inodes: uint64(share * float64(d.TotalInodes))}
 }
 
-func (s *sweep) isHotDownload(e *entry) bool {
-	return !s.pass.All && e.wanted && !e.damaged && (e.kind == incident.GitDB || e.kind == incident.CrateFile)
+func (r *run) isHotDownload(e *entry) bool {
+	return !r.pass.All && e.wanted && !e.damaged && e.kind.traits().downloaded
 }
 
-func (s *sweep) isWarm(e *entry) bool {
-	return !e.damaged && e.kind != incident.CrateCache && s.now.Sub(e.lastUsed()) < warm
+func (r *run) isWarm(e *entry) bool {
+	return !e.damaged && !e.kind.traits().neverWarm && r.now.Sub(e.lastUsed()) < warm
 }
 
 // worthwhile measures just enough of what is left to tell whether removing it
@@ -124,7 +123,7 @@ func (q *queue) worthwhile(ctx context.Context) bool {
 		return true
 	}
 	for len(q.waiting) > 0 && ctx.Err() == nil {
-		if enough(q.admitNext(ctx)) {
+		if enough(q.measureNext(ctx)) {
 			return true
 		}
 	}
@@ -134,21 +133,21 @@ func (q *queue) worthwhile(ctx context.Context) bool {
 // keptEntry is an entry that was pinned when the pass was planned.
 type keptEntry struct {
 	*entry
-	why string
+	why keepReason
 }
 
 // measureKept adds sizes to the report of what is pinned, largest kinds first,
 // when the pass has run out of things to remove. A disk in that state is tried
 // again soon, so the time is bounded and the sizes are a lower bound.
-func (s *sweep) measureKept(ctx context.Context) {
+func (r *run) measureKept(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, keptMeasuring)
 	defer cancel()
-	for _, k := range slices.Backward(s.kept) {
+	for _, k := range slices.Backward(r.kept) {
 		if ctx.Err() != nil {
 			return
 		}
-		if s.measure(ctx, k.entry) {
-			s.pass.AddKeptBytes(k.kind, k.why, k.size.Bytes)
+		if r.measure(ctx, k.entry) {
+			r.pass.AddKeptBytes(k.kind.traits().Kind, string(k.why), k.size.Bytes)
 		}
 	}
 }

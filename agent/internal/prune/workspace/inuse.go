@@ -6,21 +6,25 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // inUse returns the slots whose source some process has mounted, has open or
 // works in. Processes that cannot be read are not seen, so an empty answer
 // alone proves nothing.
-func (w *Workspace) inUse(slots []string) map[string]bool { return w.users(slots, true) }
+func (w *Workspace) inUse(slots []rustwide.Slot) map[rustwide.Slot]bool { return w.users(slots, true) }
 
 // sandboxed returns the slots whose source a container has mounted.
-func (w *Workspace) sandboxed(slots []string) map[string]bool { return w.users(slots, false) }
+func (w *Workspace) sandboxed(slots []rustwide.Slot) map[rustwide.Slot]bool {
+	return w.users(slots, false)
+}
 
-func (w *Workspace) users(slots []string, files bool) map[string]bool {
+func (w *Workspace) users(slots []rustwide.Slot, files bool) map[rustwide.Slot]bool {
 	if len(slots) == 0 {
 		return nil
 	}
-	used := map[string]bool{}
+	used := map[rustwide.Slot]bool{}
 	procs, err := procfs.AllProcs()
 	if err != nil {
 		for _, slot := range slots {
@@ -32,7 +36,7 @@ func (w *Workspace) users(slots []string, files bool) map[string]bool {
 	// process finds at the folder decides.
 	check := func(pid int, path string, folder func(end int) string) {
 		for _, slot := range slots {
-			part := "/" + builds + "/" + slot + "/source"
+			part := "/" + slot.SourceDir()
 			at := strings.Index(path, part)
 			if at < 0 || used[slot] {
 				continue

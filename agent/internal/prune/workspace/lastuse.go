@@ -4,30 +4,22 @@ import (
 	"database/sql"
 	"net/url"
 	"os"
-	"path"
 	"path/filepath"
 	"time"
 
 	_ "modernc.org/sqlite" // the driver
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
-
-// lastUseQuery gives each row as kind, parent folder, name and Unix seconds.
-const lastUseQuery = `
-SELECT 'git-db', 'db', name, timestamp FROM git_db
-UNION ALL SELECT 'git-checkout', d.name, c.name, c.timestamp FROM git_checkout c JOIN git_db d ON d.id = c.git_id
-UNION ALL SELECT 'crate-file', i.name, c.name, c.timestamp FROM registry_crate c JOIN registry_index i ON i.id = c.registry_id
-UNION ALL SELECT 'registry-source', i.name, s.name, s.timestamp FROM registry_src s JOIN registry_index i ON i.id = s.registry_id`
 
 // readLastUse replaces file times, which do not track use, with cargo's own
 // record. It only ranks, so whatever cannot be read keeps its file time.
 //
 // The database is opened as immutable: that takes no lock that could stall
 // cargo, and needs no room for a copy.
-func readLastUse(workspace string, entries []*entry) {
-	file := filepath.Join(workspace, cargoHome, ".global-cache")
-	if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() || len(entries) == 0 {
+func readLastUse(workspace string, found scanned) {
+	file := filepath.Join(workspace, rustwide.CargoLastUse)
+	if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() {
 		return
 	}
 	db, err := sql.Open("sqlite", "file:"+(&url.URL{Path: file}).EscapedPath()+"?mode=ro&immutable=1")
@@ -35,31 +27,27 @@ func readLastUse(workspace string, entries []*entry) {
 		return
 	}
 	defer db.Close()
+	for _, k := range kinds {
+		t := k.traits()
+		if entries := found[t.Kind]; t.lastUse != "" && len(entries) > 0 && queryLastUse(db, t.lastUse, entries) != nil {
+			_ = queryLastUse(db, t.lastUse, entries) // cargo may have been writing
+		}
+	}
+}
 
-	type key struct {
-		kind         incident.Kind
-		parent, name string
+func queryLastUse(db *sql.DB, query string, entries []*entry) error {
+	rows, err := db.Query(query)
+	if err != nil {
+		return err
 	}
-	byKey := make(map[key]*entry, len(entries))
-	for _, e := range entries {
-		byKey[key{e.kind, path.Base(e.dir), e.name}] = e
-	}
-	read := func() error {
-		rows, err := db.Query(lastUseQuery)
-		if err != nil {
-			return err
+	defer rows.Close()
+	index := byName(entries)
+	for rows.Next() {
+		var key [2]string
+		var seconds int64
+		if rows.Scan(&key[0], &key[1], &seconds) == nil && index[key] != nil {
+			index[key].used = seconds * int64(time.Second)
 		}
-		defer rows.Close()
-		for rows.Next() {
-			var k key
-			var seconds int64
-			if rows.Scan(&k.kind, &k.parent, &k.name, &seconds) == nil && byKey[k] != nil {
-				byKey[k].used = seconds * int64(time.Second)
-			}
-		}
-		return rows.Err()
 	}
-	if read() != nil { // cargo may have been writing
-		_ = read()
-	}
+	return rows.Err()
 }

@@ -81,6 +81,17 @@ func parseLockfile(text []byte) (*lockfile, error) {
 	return lock, nil
 }
 
+// hasCommit matches a prefix of any length, which is how cargo names checkouts.
+func (l *lockfile) hasCommit(prefix string) bool {
+	prefix = strings.ToLower(prefix)
+	return slices.ContainsFunc(l.commits, func(commit string) bool {
+		return strings.HasPrefix(commit, prefix) || strings.HasPrefix(prefix, commit)
+	})
+}
+
+// shortCommit cuts a commit to the least length of a checkout's name.
+func shortCommit(commit string) string { return commit[:min(len(commit), 7)] }
+
 func repoName(address string) string {
 	return strings.TrimSuffix(strings.ToLower(path.Base(address)), ".git")
 }

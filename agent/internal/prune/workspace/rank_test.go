@@ -100,7 +100,7 @@ func TestWarmCachesStayWhenTheyCannotMatter(t *testing.T) {
 	wantGone(t, cold)
 	var pinned uint64
 	for _, k := range pass.Kept {
-		if k.Why == inLockfile {
+		if k.Why == string(inLockfile) {
 			pinned += k.Bytes
 		}
 	}

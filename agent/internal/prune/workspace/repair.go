@@ -6,14 +6,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 )
 
 const (
@@ -23,13 +22,40 @@ const (
 	maxUnpacked = 512 << 20
 )
 
+// Repair finishes any clean-up that was cut off, and removes the .crate files
+// that would fail every later job, however much room the disk has. Unless
+// afresh is set, it skips files that an earlier call found whole.
+func (w *Workspace) Repair(ctx context.Context, pass *prune.Pass, afresh bool) error {
+	return w.withRun(ctx, pass, func(r *run) error {
+		if afresh {
+			w.verified = time.Time{}
+		}
+		// File times come from a clock that lags by a tick.
+		started := time.Now().Add(-time.Second)
+		truncated := r.markTruncated(ctx, r.scan(registrySource{}, crateFile{})[incident.CrateFile])
+		err := r.removeAll(ctx, truncated)
+		if err == nil && ctx.Err() == nil && !pass.DryRun && r.skipped == 0 {
+			w.verified = started
+		}
+		return err
+	})
+}
+
+// verifyBriefly marks what truncated files it has time for. Repair does the rest.
+func verifyBriefly(ctx context.Context, r *run, files []*entry) ([]*entry, error) {
+	ctx, cancel := context.WithTimeout(ctx, quickVerify)
+	defer cancel()
+	r.markTruncated(ctx, files)
+	return files, nil
+}
+
 // markTruncated finds the .crate files that a full disk cut short, newest
 // first, until ctx ends. Cargo never downloads such a file again.
-func (s *sweep) markTruncated(ctx context.Context, entries []*entry, since time.Time) []*entry {
+func (r *run) markTruncated(ctx context.Context, files []*entry) []*entry {
 	var suspects, truncated []*entry
-	for _, e := range entries {
+	for _, e := range files {
 		// One that was unpacked to the end is whole.
-		if e.kind == incident.CrateFile && time.Unix(0, e.changed).After(since) && (len(e.derived) == 0 || e.derived[0].damaged) {
+		if time.Unix(0, e.changed).After(r.verified) && (len(e.derived) == 0 || e.derived[0].damaged) {
 			suspects = append(suspects, e)
 		}
 	}
@@ -39,12 +65,13 @@ func (s *sweep) markTruncated(ctx context.Context, entries []*entry, since time.
 		if ctx.Err() != nil {
 			break
 		}
-		dir, err := s.root.Sub(e.dir)
+		dir, err := r.root.Sub(e.dir)
 		if err != nil {
 			continue
 		}
 		if file, err := dir.OpenFile(e.name); err == nil {
-			if e.damaged = v.truncated(file); e.damaged {
+			e.damaged = v.truncated(file)
+			if e.damaged {
 				truncated = append(truncated, e)
 			}
 			file.Close()
@@ -75,14 +102,4 @@ func (v *verifier) truncated(r io.Reader) bool {
 		}
 	}
 	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)
-}
-
-// unpacked reports whether a .crate file has a finished source beside it now.
-func (s *sweep) unpacked(e *entry) bool {
-	dir, err := s.root.Sub(path.Join(registrySrc, path.Base(e.dir)))
-	if err != nil {
-		return !absent(err)
-	}
-	defer dir.Close()
-	return !halfWritten(dir, strings.TrimSuffix(e.name, ".crate"))
 }

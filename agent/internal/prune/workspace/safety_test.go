@@ -64,7 +64,7 @@ func TestLinksAndMountsLeadNowhere(t *testing.T) {
 	mounted := rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: "worker-0-tc1", Size: 4096})
 	rigtest.Check(t, os.Mkdir(filepath.Join(mounted.Dir, "m"), 0o755))
 	rigtest.Check(t, unix.Mount(disk.Path("outside"), filepath.Join(mounted.Dir, "m"), "", unix.MS_BIND, ""))
-	for _, link := range []string{"builds/worker-1-tc1", "builds/worker-2-tc1/target", gitCheckouts + "/a-1", gitDBs + "/a-1", registrySrc, ".crater-sidecar/trash"} {
+	for _, link := range []string{"builds/worker-1-tc1", "builds/worker-2-tc1/target", rustwide.GitCheckouts + "/a-1", rustwide.GitDBs + "/a-1", rustwide.RegistrySources, ".crater-sidecar/trash"} {
 		rigtest.Check(t, errors.Join(os.MkdirAll(filepath.Dir(ws.Path(link)), 0o755), os.RemoveAll(ws.Path(link)), os.Symlink(disk.Path("outside"), ws.Path(link))))
 	}
 	plain := rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: "plain", Size: 4096})
@@ -92,10 +92,10 @@ func TestLockfileVersions(t *testing.T) {
 			t.Fatalf("%s: %v", name, err)
 		}
 		for _, e := range []entry{
-			{kind: "git-checkout", name: commit[:7]}, {kind: "git-checkout", name: commit[:12]}, {kind: "git-db", name: "repo-0a1b"},
-			{kind: "registry-source", name: "sha-1-0.9.0"}, {kind: "crate-file", name: "sha-1-0.9.0.crate"},
+			{kind: gitCheckout{}, name: commit[:7]}, {kind: gitCheckout{}, name: commit[:12]}, {kind: gitDB{}, name: "repo-0a1b"},
+			{kind: registrySource{}, name: "sha-1-0.9.0"}, {kind: crateFile{}, name: "sha-1-0.9.0.crate"},
 		} {
-			if !e.listedIn(lock) {
+			if e.kind.pinned(nil, &e, pins{locks: []*lockfile{lock}}) != inLockfile {
 				t.Errorf("%s does not pin %s", name, e.name)
 			}
 		}
@@ -273,19 +273,25 @@ func TestInPlaceDeletionTakesTheMarkerFirstAndNoTarget(t *testing.T) {
 	disk := rigtest.Disk(t, rig.DiskOptions{})
 	ws := rigtest.Workspace(t, disk)
 	dep := rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: "dep", Size: 4096})
-	target := rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: "worker-0-tc1", Size: 4096})
+	built := rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: "worker-0-tc1", Size: 4096})
 	inPlace := func(e *entry, path string) error {
 		dir, err := tree.Open(filepath.Dir(path))
 		rigtest.Check(t, err)
 		defer dir.Close()
 		e.name = filepath.Base(path)
-		return deleteInPlace(stoppedContext(), dir, e, unix.ENOSPC)
+		_, err = deleteInPlace(stoppedContext(), dir, e, unix.ENOSPC)
+		return err
 	}
-	if err := inPlace(&entry{kind: "target"}, target.Dir); !errors.Is(err, unix.ENOSPC) || !target.Present() {
+	if err := inPlace(&entry{kind: target{}}, built.Dir); !errors.Is(err, unix.ENOSPC) || !built.Present() {
 		t.Errorf("a target was deleted in place: %v", err)
 	}
+	repo := ws.Path(rustwide.GitRepos, "named-like-a.crate")
+	rigtest.Check(t, rig.WriteFile(filepath.Join(repo, "HEAD"), 10))
+	if err := inPlace(&entry{kind: crateCache{}, dir: rustwide.GitRepos}, repo); !errors.Is(err, unix.ENOSPC) {
+		t.Errorf("a repository was deleted in place: %v", err)
+	}
 	// The deletion is cut off at once, as by a crash.
-	if err := inPlace(&entry{kind: "git-checkout"}, dep.Dir); err == nil || !rig.Exists(dep.Dir) || rig.Exists(filepath.Join(dep.Dir, okFile)) {
+	if err := inPlace(&entry{kind: gitCheckout{}}, dep.Dir); err == nil || !rig.Exists(dep.Dir) || rig.Exists(filepath.Join(dep.Dir, okFile)) {
 		t.Errorf("want a checkout without its marker, got error %v", err)
 	}
 }

@@ -9,14 +9,12 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
-
-// okFile is written last into a checkout or an unpacked source.
-const okFile = ".cargo-ok"
 
 // entry is one thing that is removed whole.
 type entry struct {
-	kind incident.Kind
+	kind kind
 	dir  string // its folder, below the workspace
 	name string
 	// inode tells the entry from a later one of the same name.
@@ -41,134 +39,80 @@ func (e *entry) path() string { return path.Join(e.dir, e.name) }
 
 func (e *entry) lastUsed() time.Time { return time.Unix(0, e.used) }
 
+// changedBy reports whether now shows a change since the scan.
+func (e *entry) changedBy(now tree.Info) bool { return now.Changed.UnixNano() != e.changed }
+
+// slot is for an entry that lies directly in one.
+func (e *entry) slot() rustwide.Slot { return rustwide.Slot(path.Base(e.dir)) }
+
 // inCargoHome reports whether lockfiles decide if the entry is needed.
-func (e *entry) inCargoHome() bool { return strings.HasPrefix(e.dir, cargoHome+"/") }
+func (e *entry) inCargoHome() bool { return strings.HasPrefix(e.dir, rustwide.CargoHome+"/") }
+
+// scanned holds the entries of each kind.
+type scanned map[incident.Kind][]*entry
 
 // scan lists every entry, without a lock: each is looked at again under it.
-func (s *sweep) scan() []*entry {
-	entries := append(s.scanGit(), s.scanRegistry()...)
-	readLastUse(s.path, entries)
-	entries = append(entries, s.scanCrateCache()...)
-	for _, slot := range s.folders(builds) {
-		s.list(path.Join(builds, slot), func(dir *tree.Dir, e *entry, info tree.Info) {
-			if e.name == "target" && info.Dir {
-				// The slot's own time moves as each attempt starts and ends.
-				if slot, err := dir.Stat("."); err == nil {
-					e.used = max(e.used, slot.Modified.UnixNano())
-				}
-				e.kind, entries = incident.Target, append(entries, e)
-			}
-		})
+func (r *run) scan(kinds ...kind) scanned {
+	found := scanned{}
+	for _, k := range kinds {
+		found[k.traits().Kind] = k.scan(r, found)
 	}
-	return entries
+	return found
 }
 
-func (s *sweep) scanGit() []*entry {
+// list returns as entries of k the names that accept takes in the folders. One
+// that is missing, a link or another mount has none.
+func (r *run) list(k kind, accept func(*tree.Dir, *entry, tree.Info) bool, folders ...string) []*entry {
 	var entries []*entry
-	dbs := map[string]*entry{}
-	s.list(gitDBs, func(_ *tree.Dir, e *entry, info tree.Info) {
-		if info.Dir {
-			e.kind, dbs[e.name], entries = incident.GitDB, e, append(entries, e)
+	for _, folder := range folders {
+		dir, err := r.root.Sub(folder)
+		if err != nil {
+			if !errors.Is(err, fs.ErrNotExist) && !r.unlisted[folder] {
+				r.unlisted[folder] = true
+				r.pass.Keep(incident.Folder, folder, "it is a link, another mount, or unreadable", 0)
+			}
+			continue
 		}
-	})
-	for _, repo := range s.folders(gitCheckouts) {
-		s.list(path.Join(gitCheckouts, repo), func(dir *tree.Dir, e *entry, info tree.Info) {
-			if !info.Dir {
-				return
+		names, _ := dir.Names() // what was listed is enough
+		for _, name := range names {
+			info, err := dir.Stat(name)
+			e := &entry{kind: k, dir: folder, name: name, inode: info.Inode, used: info.Modified.UnixNano(), changed: info.Changed.UnixNano()}
+			if err == nil && accept(dir, e, info) {
+				entries = append(entries, e)
 			}
-			e.kind, e.damaged, entries = incident.GitCheckout, halfWritten(dir, e.name), append(entries, e)
-			if db := dbs[repo]; db != nil {
-				db.derived = append(db.derived, e)
-			}
-		})
+		}
+		dir.Close()
 	}
 	return entries
 }
 
-func (s *sweep) scanRegistry() []*entry {
-	var entries []*entry
-	sources := map[[2]string]*entry{}
-	for _, registry := range s.folders(registrySrc) {
-		s.list(path.Join(registrySrc, registry), func(dir *tree.Dir, e *entry, info tree.Info) {
-			if info.Dir {
-				e.kind, e.damaged, entries = incident.RegistrySource, halfWritten(dir, e.name), append(entries, e)
-				sources[[2]string{registry, e.name}] = e
-			}
-		})
+func acceptFolder(_ *tree.Dir, _ *entry, info tree.Info) bool { return info.Dir }
+
+// subfolders returns the paths of the folders in a folder.
+func (r *run) subfolders(folder string) []string {
+	var paths []string
+	for _, e := range r.list(nil, acceptFolder, folder) {
+		paths = append(paths, e.path())
 	}
-	for _, registry := range s.folders(registryFile) {
-		s.list(path.Join(registryFile, registry), func(_ *tree.Dir, e *entry, info tree.Info) {
-			name, ok := strings.CutSuffix(e.name, ".crate")
-			if !ok || !info.Regular {
-				return
-			}
-			e.kind, entries = incident.CrateFile, append(entries, e)
-			if source := sources[[2]string{registry, name}]; source != nil {
-				e.derived = []*entry{source}
-			}
-		})
-	}
-	return entries
+	return paths
 }
 
-func (s *sweep) scanCrateCache() []*entry {
-	var entries []*entry
-	for _, folder := range s.folders(crateCache) {
-		dir := path.Join(crateCache, folder)
-		if folder == "git-repos" {
-			s.list(dir, func(_ *tree.Dir, e *entry, info tree.Info) {
-				if info.Dir {
-					e.kind, entries = incident.CrateCache, append(entries, e)
-				}
-			})
-		} else if strings.HasSuffix(folder, "-sources") {
-			for _, crate := range s.folders(dir) {
-				s.list(path.Join(dir, crate), func(_ *tree.Dir, e *entry, info tree.Info) {
-					if info.Regular && strings.HasSuffix(e.name, ".crate") {
-						e.kind, entries = incident.CrateCache, append(entries, e)
-					}
-				})
-			}
-		}
+// byName indexes entries by the name of their folder and their own.
+func byName(entries []*entry) map[[2]string]*entry {
+	index := make(map[[2]string]*entry, len(entries))
+	for _, e := range entries {
+		index[[2]string{path.Base(e.dir), e.name}] = e
 	}
-	return entries
+	return index
 }
 
-// list visits the names in a folder. One that is missing, a link or another
-// mount has none.
-func (s *sweep) list(folder string, visit func(*tree.Dir, *entry, tree.Info)) {
-	dir, err := s.root.Sub(folder)
-	if err != nil {
-		if !errors.Is(err, fs.ErrNotExist) {
-			s.pass.Keep(incident.Folder, folder, "it is a link, another mount, or unreadable", 0)
-		}
-		return
-	}
-	defer dir.Close()
-	names, _ := dir.Names() // what was listed is enough
-	for _, name := range names {
-		if info, err := dir.Stat(name); err == nil {
-			visit(dir, &entry{
-				dir: folder, name: name, inode: info.Inode,
-				used: info.Modified.UnixNano(), changed: info.Changed.UnixNano(),
-			}, info)
+// linkDerived adds each derived entry to the origin that originOf names.
+func linkDerived(origins, derived []*entry, originOf func(*entry) (parent, name string)) {
+	index := byName(origins)
+	for _, e := range derived {
+		parent, name := originOf(e)
+		if origin := index[[2]string{parent, name}]; origin != nil {
+			origin.derived = append(origin.derived, e)
 		}
 	}
-}
-
-func (s *sweep) folders(folder string) []string {
-	var names []string
-	s.list(folder, func(_ *tree.Dir, e *entry, info tree.Info) {
-		if info.Dir {
-			names = append(names, e.name)
-		}
-	})
-	return names
-}
-
-// halfWritten reports a checkout or source that cargo never finished. The
-// look may pass through a link swapped in just now, which only misjudges it.
-func halfWritten(dir *tree.Dir, name string) bool {
-	_, err := dir.Stat(name + "/" + okFile)
-	return errors.Is(err, fs.ErrNotExist)
 }

@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"path"
 	"strings"
 
@@ -18,17 +17,30 @@ import (
 // was too full to make the trash folder.
 const loosePrefix = prune.Folder + "-trash-"
 
+const trashFolder = prune.Folder + "/" + prune.TrashFolder
+
 // trash is where entries wait to be deleted: on the workspace's mount, and
 // outside what crater purges.
 type trash struct {
-	root  *tree.Dir
-	dir   *tree.Dir // nil until it is needed and can be made
-	items []trashed
+	root *tree.Dir
+	pass *prune.Pass
+	dir  *tree.Dir // nil until it is needed and can be made
 }
 
+// trashed is a name in the trash. The zero value is none.
 type trashed struct {
-	in   *tree.Dir
-	name string
+	in           *tree.Dir
+	folder, name string
+}
+
+// removal is an entry on its way out. Its action is recorded once it is over.
+type removal struct {
+	action incident.Action
+	trashed
+	// last has it deleted after the others, whose hard links keep its files.
+	last  bool
+	freed tree.Size
+	err   error
 }
 
 func (t *trash) close() {
@@ -37,61 +49,88 @@ func (t *trash) close() {
 	}
 }
 
-func (t *trash) put(from *tree.Dir, name string) error {
+func (t *trash) put(from *tree.Dir, name string) (trashed, error) {
 	if t.dir == nil {
 		if own, err := t.root.Make(prune.Folder); err == nil {
 			t.dir, _ = own.Make(prune.TrashFolder) // without it, entries go loose
 			own.Close()
 		}
 	}
-	item := trashed{t.dir, rand.Text()[:12]}
+	item := trashed{t.dir, trashFolder, rand.Text()[:12]}
 	if t.dir == nil {
-		item = trashed{t.root, loosePrefix + item.name}
+		item = trashed{t.root, "", loosePrefix + item.name}
 	}
 	if err := from.Rename(name, item.in, item.name); err != nil {
-		return err
+		return trashed{}, err
 	}
-	t.items = append(t.items, item)
-	return nil
+	return item, nil
 }
 
-// empty deletes what was put. What resists, or is cut off by ctx, is left for
-// finishLeftovers to try again and report.
-func (t *trash) empty(ctx context.Context) error {
-	var group errgroup.Group
-	group.SetLimit(4)
-	for _, item := range t.items {
-		group.Go(func() error { return item.in.Remove(ctx, item.name) })
+// empty deletes what the removals put in the trash, records them, and returns
+// the bytes freed. What is left is for a later pass's finishLeftovers.
+func (t *trash) empty(ctx context.Context, removals []*removal) (freed uint64) {
+	for _, last := range []bool{false, true} {
+		var group errgroup.Group
+		group.SetLimit(4)
+		for _, m := range removals {
+			if m.in != nil && m.last == last {
+				group.Go(func() error {
+					m.freed, m.err = m.in.Remove(ctx, m.name)
+					return nil
+				})
+			}
+		}
+		_ = group.Wait() // each removal holds its own error
 	}
-	_ = group.Wait()
-	t.items = t.items[:0]
-	return ctx.Err()
+	for _, m := range removals {
+		freed += m.freed.Bytes
+		if m.err == nil {
+			m.action.Bytes, m.action.Inodes = m.freed.Bytes, m.freed.Inodes
+			t.pass.RecordAction(m.action)
+			continue
+		}
+		m.action.Error = m.err.Error()
+		t.pass.RecordAction(m.action)
+		t.recordPart(m.action.What, "part of a removal that did not finish", m.freed)
+		t.keepRest(ctx, m.trashed, m.err)
+	}
+	return freed
+}
+
+// recordPart records space that came back from something less than a whole entry.
+func (t *trash) recordPart(what string, why removalReason, freed tree.Size) {
+	if freed.Inodes > 0 {
+		t.pass.RecordAction(incident.Action{Kind: incident.Trash, What: what, Why: string(why), Bytes: freed.Bytes, Inodes: freed.Inodes})
+	}
+}
+
+// keepRest reports what a deletion that failed has left in the trash.
+func (t *trash) keepRest(ctx context.Context, item trashed, err error) {
+	if err != nil && item.in != nil && ctx.Err() == nil {
+		left, _ := item.in.Measure(ctx, item.name) // a lower bound will do
+		t.pass.KeepUndeletable(incident.Trash, path.Join(item.folder, item.name), err, left.Bytes)
+	}
 }
 
 // finishLeftovers deletes what an earlier pass left behind.
-func (t *trash) finishLeftovers(ctx context.Context, pass *prune.Pass) {
+func (t *trash) finishLeftovers(ctx context.Context) {
 	finish := func(dir *tree.Dir, folder, prefix string) {
+		remove := dir.Remove
+		if t.pass.DryRun {
+			remove = dir.Measure
+		}
 		names, _ := dir.Names() // the next pass looks again
 		for _, name := range names {
-			if !strings.HasPrefix(name, prefix) {
-				continue
-			}
-			size, err := dir.Measure(ctx, name)
-			if !pass.DryRun {
-				err = dir.Remove(ctx, name)
-			}
-			switch what := path.Join(folder, name); {
-			case err == nil && size.Inodes > 0:
-				pass.RecordAction(incident.Action{Kind: incident.Trash, What: what, Why: "left by a prune that was cut off", Bytes: size.Bytes, Inodes: size.Inodes})
-			case err != nil && ctx.Err() == nil:
-				pass.Keep(incident.Trash, what, "it cannot be deleted: "+errors.Unwrap(err).Error(), size.Bytes)
+			if strings.HasPrefix(name, prefix) {
+				freed, err := remove(ctx, name)
+				t.recordPart(path.Join(folder, name), "left by a prune that was cut off", freed)
+				t.keepRest(ctx, trashed{dir, folder, name}, err)
 			}
 		}
 	}
 	finish(t.root, "", loosePrefix)
-	folder := path.Join(prune.Folder, prune.TrashFolder)
-	if dir, err := t.root.Sub(folder); err == nil {
+	if dir, err := t.root.Sub(trashFolder); err == nil {
 		t.dir = dir
-		finish(dir, folder, "")
+		finish(dir, trashFolder, "")
 	}
 }

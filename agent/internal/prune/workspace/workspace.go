@@ -10,28 +10,16 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
-)
-
-// The only folders, below the workspace, that entries are taken from.
-const (
-	cargoHome    = "cargo-home"
-	gitDBs       = "cargo-home/git/db"
-	gitCheckouts = "cargo-home/git/checkouts"
-	registrySrc  = "cargo-home/registry/src"
-	registryFile = "cargo-home/registry/cache"
-	builds       = "builds"
-	crateCache   = "cache"
 )
 
 // Workspace is the pruner of one workspace. It is safe for concurrent use.
 type Workspace struct {
 	path string
 	lock *cargolock.Lock
-	// Log is what the agent's log shows. While it is told nothing, whatever
+	// Log is what the agent's log shows. While it is empty, whatever
 	// needs that evidence is kept.
 	Log *Evidence
 
@@ -39,7 +27,7 @@ type Workspace struct {
 	lockfiles lockfiles
 	demand    demand
 
-	// pruning admits one pass at a time, and guards verified.
+	// pruning allows one pass at a time, and guards verified.
 	pruning sync.Mutex
 	// verified is the time before which every .crate file is known to be whole.
 	verified time.Time
@@ -48,7 +36,7 @@ type Workspace struct {
 // New returns a pruner for the workspace at path, which need not exist yet.
 // A job's folder counts as abandoned only after minAge.
 func New(path string, minAge time.Duration) *Workspace {
-	w := &Workspace{path: path, lock: cargolock.New(filepath.Join(path, cargoHome)), Log: &Evidence{}}
+	w := &Workspace{path: path, lock: cargolock.New(filepath.Join(path, rustwide.CargoHome)), Log: &Evidence{}}
 	w.SetMinAge(minAge)
 	return w
 }
@@ -62,43 +50,30 @@ func (w *Workspace) Lock() *cargolock.Lock { return w.lock }
 // Prune finishes any clean-up that was cut off, then removes what is damaged,
 // what is dead, and the least valuable of the rest, until the pass is done.
 func (w *Workspace) Prune(ctx context.Context, pass *prune.Pass) error {
-	return w.sweep(ctx, pass, func(s *sweep) error {
+	return w.withRun(ctx, pass, func(r *run) error {
 		if pass.Done() {
 			return nil
 		}
-		entries := s.scan()
-		// Repair goes on from where this leaves off.
-		quick, cancel := context.WithTimeout(ctx, quickVerify)
-		s.markTruncated(quick, entries, w.verified)
-		cancel()
-		if err := s.removeDeadSources(ctx); err != nil {
-			return err
+		found := r.scan(kinds...)
+		readLastUse(w.path, found)
+		var entries []*entry
+		for _, k := range kinds {
+			t := k.traits()
+			own := found[t.Kind]
+			if t.prepare != nil {
+				var err error
+				if own, err = t.prepare(ctx, r, own); err != nil {
+					return err
+				}
+			}
+			entries = append(entries, own...)
 		}
-		return s.evict(ctx, s.rank(ctx, entries))
+		return r.evict(ctx, r.rank(ctx, entries))
 	})
 }
 
-// Repair finishes any clean-up that was cut off, and removes the .crate files
-// that would fail every later job, however much room the disk has. Unless
-// afresh is set, it skips files that an earlier call found whole.
-func (w *Workspace) Repair(ctx context.Context, pass *prune.Pass, afresh bool) error {
-	return w.sweep(ctx, pass, func(s *sweep) error {
-		if afresh {
-			w.verified = time.Time{}
-		}
-		// File times come from a clock that lags by a tick.
-		started := time.Now().Add(-time.Second)
-		truncated := s.markTruncated(ctx, s.scanRegistry(), w.verified)
-		err := s.removeAll(ctx, truncated)
-		if err == nil && ctx.Err() == nil && !pass.DryRun && s.skipped == 0 {
-			w.verified = started
-		}
-		return err
-	})
-}
-
-// sweep is one pass over the workspace.
-type sweep struct {
+// run is the state of one pass over the workspace.
+type run struct {
 	*Workspace
 	root *tree.Dir
 	pass *prune.Pass
@@ -108,18 +83,21 @@ type sweep struct {
 	urgent bool
 	trash  *trash
 	// gone holds the slots whose dead source a dry run would have removed.
-	gone map[string]bool
+	gone map[rustwide.Slot]bool
 	// abandoned holds, by slot, the sources without a usable lockfile that no
 	// process has been seen to use.
-	abandoned map[string]uint64
-	kept      []keptEntry
+	abandoned map[rustwide.Slot]uint64
+	// unlisted holds the folders that were reported as unreadable.
+	unlisted map[string]bool
+	kept     []keptEntry
 	// skipped counts entries that were chosen and then not removed.
 	skipped int
 	// busy is set once a cargo on the host has kept us from its cache.
 	busy error
 }
 
-func (w *Workspace) sweep(ctx context.Context, pass *prune.Pass, work func(*sweep) error) error {
+// withRun calls work with a new run, after emptying the trash.
+func (w *Workspace) withRun(ctx context.Context, pass *prune.Pass, work func(*run) error) error {
 	w.pruning.Lock()
 	defer w.pruning.Unlock()
 	if err := rustwide.Check(w.path); err != nil {
@@ -134,21 +112,18 @@ func (w *Workspace) sweep(ctx context.Context, pass *prune.Pass, work func(*swee
 	if err != nil {
 		return err
 	}
-	s := &sweep{
+	r := &run{
 		Workspace: w, root: root, pass: pass, now: time.Now(), disk: disk.TotalBytes, urgent: disk.Full() || disk.Used() >= pass.Levels.Hold,
-		trash: &trash{root: root}, gone: map[string]bool{},
+		trash: &trash{root: root, pass: pass}, gone: map[rustwide.Slot]bool{}, unlisted: map[string]bool{},
 	}
-	defer s.trash.close()
-	s.trash.finishLeftovers(ctx, pass)
-	return work(s)
+	defer r.trash.close()
+	r.trash.finishLeftovers(ctx)
+	return work(r)
 }
 
-// Removables lists the kinds that the pruner removes.
-func Removables() []prune.Removable {
-	const git, crates, idle = "git dependencies that no job needed", "crates that no job needed", "idle build folders"
-	return []prune.Removable{
-		{Kind: incident.GitCheckout, Group: git}, {Kind: incident.GitDB, Group: git},
-		{Kind: incident.RegistrySource, Group: crates}, {Kind: incident.CrateFile, Group: crates}, {Kind: incident.CrateCache, Group: crates},
-		{Kind: incident.Target, Group: idle}, {Kind: incident.DeadSource, Group: idle}, {Kind: incident.Trash},
-	}
+// keep reports that e stays.
+func (r *run) keep(e *entry, why keepReason) {
+	r.pass.Keep(e.kind.traits().Kind, e.path(), string(why), e.size.Bytes)
 }
+
+func (r *run) pastMinAge(t time.Time) bool { return r.now.Sub(t) >= time.Duration(r.minAge.Load()) }

@@ -1,0 +1,50 @@
+package workspace
+
+import (
+	"os"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+)
+
+const (
+	buildGroup = "idle build folders"
+	// A target keeps the output of every crate that its worker built, and only
+	// the common dependencies serve again: at most this share of the disk.
+	warmTargetShare = 0.005
+)
+
+// target is a slot's build output, which outlives its attempts.
+type target struct{}
+
+func (target) traits() traits {
+	// The least cost keeps even a bloated target behind stale dependencies.
+	return traits{Removable: prune.Removable{Kind: incident.Target, Group: buildGroup}, minCost: 0.5}
+}
+
+func (k target) scan(r *run, _ scanned) []*entry {
+	return r.list(k, func(dir *tree.Dir, e *entry, info tree.Info) bool {
+		// The slot's own time moves as each attempt starts and ends.
+		if slot, err := dir.Stat("."); err == nil {
+			e.used = max(e.used, slot.Modified.UnixNano())
+		}
+		return e.name == rustwide.Target && info.Dir
+	}, r.subfolders(rustwide.Builds)...)
+}
+
+func (target) pinned(r *run, e *entry, _ pins) keepReason {
+	_, err := os.Lstat(r.source(e.slot()))
+	return inAttempt.when(!absent(err) && !r.gone[e.slot()])
+}
+
+func (target) cost(r *run, e *entry) float64 {
+	return entryCost + buildCost*min(float64(e.size.Bytes), warmTargetShare*float64(r.disk))
+}
+
+// recheck has nothing to add: pinned looks at the source afresh each time.
+func (target) recheck(*run, *entry, *tree.Dir, tree.Info) keepReason { return "" }
+func (target) reason(*run, *entry) removalReason                     { return "its worker is not using it" }
+func (target) inPlace(*entry) (string, bool)                         { return "", false }
+func (target) demandKey(*entry) string                               { return "" }
