@@ -52,7 +52,7 @@ func TestCgroupV2TellsTheLimitFromTheHost(t *testing.T) {
 		if c.gone {
 			rigtest.Check(t, os.Remove(filepath.Join(k.root, "memory.events")))
 		}
-		k.sandboxes[id] = &sandbox{worker: "worker-1-tc0", limit: 1 << 30, cgroup: cgroup{dir: k.root, v2: true}}
+		k.sandboxes[id] = &sandbox{slot: "worker-1-tc0", limit: 1 << 30, cgroup: cgroup{dir: k.root, v2: true}}
 		k.handle(t.Context(), engine.Event{Kind: engine.ContainerOOM, At: time.Now(), ID: id})
 		if got := k.Since(time.Time{}); len(got) != 1 || got[0].Scope != c.want || got[0].Worker != "worker-1-tc0" {
 			t.Errorf("%s: got %+v, want one kill of scope %s", name, got, c.want)

@@ -6,18 +6,18 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 const (
 	// cgroupPoll dates a kill that only a cgroup's counter shows.
 	cgroupPoll = time.Second
-	// maxSightings bounds the memory that a storm of kills can take.
-	maxSightings = 1024
+	// maxReports bounds the memory that a storm of kills can take.
+	maxReports = 1024
 )
 
 // Kills collects the kernel's kills for memory from three sources, any of which
@@ -30,13 +30,13 @@ type Kills struct {
 	started   chan struct{}
 
 	mu        sync.Mutex
-	sightings []sighting
+	reports   []killReport
 	sandboxes map[string]*sandbox
 }
 
 // sandbox is what must be known of a container before it is gone.
 type sandbox struct {
-	worker              string
+	slot                rustwide.Slot
 	limit               uint64
 	created, superseded time.Time
 	// gone is when it was removed, and zero until then.
@@ -63,7 +63,7 @@ func NewKills(dockerHost, workspace string) (*Kills, error) {
 func (k *Kills) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		followKmsg(ctx, filepath.Join(k.root, "dev/kmsg"), func(s sighting) {
+		followKmsg(ctx, filepath.Join(k.root, "dev/kmsg"), func(s killReport) {
 			k.mu.Lock()
 			defer k.mu.Unlock()
 			k.add(s)
@@ -86,7 +86,8 @@ func (k *Kills) Run(ctx context.Context) {
 		case <-tick:
 		}
 		k.mu.Lock()
-		if tick = nil; k.poll() {
+		tick = nil
+		if k.poll() {
 			tick = time.After(cgroupPoll)
 		}
 		k.mu.Unlock()
@@ -98,8 +99,8 @@ func (k *Kills) Since(t time.Time) []Kill {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.poll()
-	k.forget()
-	return slices.DeleteFunc(mergeSightings(k.sightings, k.sandboxes), func(kill Kill) bool { return kill.At.Before(t) })
+	k.dropOld()
+	return slices.DeleteFunc(mergeReports(k.reports, k.sandboxes), func(kill Kill) bool { return kill.At.Before(t) })
 }
 
 func (k *Kills) handle(ctx context.Context, e engine.Event) {
@@ -107,20 +108,20 @@ func (k *Kills) handle(ctx context.Context, e engine.Event) {
 	case engine.Connected:
 		k.catchUp(ctx)
 	case engine.ContainerCreated, engine.ContainerStarted:
-		k.learn(ctx, e.ID, true)
+		k.track(ctx, e.ID, true)
 	case engine.ContainerOOM:
-		k.sawEvent(e)
+		k.addOOMEvent(e)
 	case engine.ContainerRemoved:
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		if box := k.sandboxes[e.ID]; box != nil {
 			box.gone = e.At
 		}
-		k.forget()
+		k.dropOld()
 	}
 }
 
-// catchUp learns what came and went while no events arrived.
+// catchUp finds what came and went while no events arrived.
 func (k *Kills) catchUp(ctx context.Context) {
 	all, err := k.client.ListContainers(ctx)
 	if err != nil {
@@ -128,8 +129,9 @@ func (k *Kills) catchUp(ctx context.Context) {
 	}
 	workspace, exists := engine.WorkspaceAt(k.workspace), map[string]bool{}
 	for _, c := range all {
-		if _, exists[c.ID] = workspace.Sandbox(c); exists[c.ID] {
-			k.learn(ctx, c.ID, false)
+		if _, ok := workspace.Sandbox(c); ok {
+			exists[c.ID] = true
+			k.track(ctx, c.ID, false)
 		}
 	}
 	k.mu.Lock()
@@ -141,9 +143,9 @@ func (k *Kills) catchUp(ctx context.Context) {
 	}
 }
 
-// learn notes a container if it is a sandbox. The kills that its cgroup already
-// counts are news only if it is fresh.
-func (k *Kills) learn(ctx context.Context, id string, fresh bool) {
+// track notes a container if it is a sandbox. The kills that its cgroup already
+// counts are reported only if it is fresh.
+func (k *Kills) track(ctx context.Context, id string, fresh bool) {
 	c, err := k.client.InspectContainer(ctx, id)
 	job, ok := engine.WorkspaceAt(k.workspace).Sandbox(c.Listed)
 	if err != nil || !ok {
@@ -153,7 +155,7 @@ func (k *Kills) learn(ctx context.Context, id string, fresh bool) {
 	defer k.mu.Unlock()
 	box := k.sandboxes[id]
 	if box == nil {
-		box = &sandbox{worker: job.Worker, limit: c.MemoryLimit, created: c.Created}
+		box = &sandbox{slot: job.Slot, limit: c.MemoryLimit, created: c.Created}
 		for _, other := range k.sandboxes {
 			box.supersede(other)
 			other.supersede(box)
@@ -174,17 +176,15 @@ func (k *Kills) learn(ctx context.Context, id string, fresh bool) {
 
 // supersede marks older if b is the next sandbox of its worker, on either toolchain.
 func (b *sandbox) supersede(older *sandbox) {
-	mine, _, _ := strings.Cut(b.worker, "-tc")
-	theirs, _, _ := strings.Cut(older.worker, "-tc")
-	if mine == theirs && b.created.After(older.created) && (older.superseded.IsZero() || b.created.Before(older.superseded)) {
+	if b.slot.Worker() == older.slot.Worker() && b.created.After(older.created) && (older.superseded.IsZero() || b.created.Before(older.superseded)) {
 		older.superseded = b.created
 	}
 }
 
-// sawEvent notes Docker's oom event. Under cgroup v1 it means that a limit was
+// addOOMEvent notes Docker's oom event. Under cgroup v1 it means that a limit was
 // passed; under v2 it follows any kill in the container, the host's too.
-func (k *Kills) sawEvent(e engine.Event) {
-	s := sighting{at: e.At, source: fromDocker, scope: ScopeUnknown, container: e.ID}
+func (k *Kills) addOOMEvent(e engine.Event) {
+	s := killReport{at: e.At, source: fromDocker, scope: ScopeUnknown, container: e.ID}
 	_, err := os.Stat(filepath.Join(k.root, "sys/fs/cgroup/memory/memory.oom_control"))
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -206,19 +206,19 @@ func (k *Kills) poll() (running bool) {
 		}
 		running = true
 		if counts.kills > box.counts.kills {
-			k.add(sighting{at: time.Now(), source: fromCgroup, scope: box.cgroup.scope(box.counts, counts), container: id})
+			k.add(killReport{at: time.Now(), source: fromCgroup, scope: box.cgroup.scope(box.counts, counts), container: id})
 			box.counts = counts
 		}
 	}
 	return running
 }
 
-func (k *Kills) add(s sighting) {
-	k.sightings = append(k.sightings[max(0, len(k.sightings)+1-maxSightings):], s)
+func (k *Kills) add(s killReport) {
+	k.reports = append(k.reports[max(0, len(k.reports)+1-maxReports):], s)
 }
 
-func (k *Kills) forget() {
+func (k *Kills) dropOld() {
 	oldest := time.Now().Add(-History)
-	k.sightings = slices.DeleteFunc(k.sightings, func(s sighting) bool { return s.at.Before(oldest) })
+	k.reports = slices.DeleteFunc(k.reports, func(s killReport) bool { return s.at.Before(oldest) })
 	maps.DeleteFunc(k.sandboxes, func(_ string, box *sandbox) bool { return !box.gone.IsZero() && box.gone.Before(oldest) })
 }

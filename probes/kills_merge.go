@@ -37,7 +37,7 @@ type Kill struct {
 	Superseded time.Time `json:"superseded,omitzero"`
 }
 
-// source ranks the witnesses of a kill, the best informed first.
+// source is where a kill was reported, the most detailed first.
 type source int
 
 const (
@@ -46,9 +46,9 @@ const (
 	fromDocker
 )
 
-// sighting is one source's word of a kill. ScopeSandbox here means only that
-// the container passed its own limit: whether it is a sandbox may be learnt later.
-type sighting struct {
+// killReport is one source's report of a kill. ScopeSandbox here means only that
+// the container passed its own limit: whether it is a sandbox may be known later.
+type killReport struct {
 	at        time.Time
 	source    source
 	scope     Scope
@@ -60,13 +60,13 @@ type sighting struct {
 // sameKill is how far apart two sources may date one kill.
 const sameKill = 2 * cgroupPoll
 
-// mergeSightings returns one Kill for each kill, oldest first.
-func mergeSightings(sightings []sighting, sandboxes map[string]*sandbox) []Kill {
-	ranked := slices.Clone(sightings)
-	slices.SortStableFunc(ranked, func(a, b sighting) int { return cmp.Compare(a.source, b.source) })
-	var merged []sighting
+// mergeReports returns one Kill for each kill, oldest first.
+func mergeReports(reports []killReport, sandboxes map[string]*sandbox) []Kill {
+	ranked := slices.Clone(reports)
+	slices.SortStableFunc(ranked, func(a, b killReport) int { return cmp.Compare(a.source, b.source) })
+	var merged []killReport
 	for _, s := range ranked {
-		i := slices.IndexFunc(merged, func(m sighting) bool {
+		i := slices.IndexFunc(merged, func(m killReport) bool {
 			return m.source != s.source && m.container == s.container && m.at.Sub(s.at).Abs() <= sameKill
 		})
 		switch {
@@ -76,7 +76,7 @@ func mergeSightings(sightings []sighting, sandboxes map[string]*sandbox) []Kill 
 			merged[i].scope = s.scope
 		}
 	}
-	slices.SortStableFunc(merged, func(a, b sighting) int { return a.at.Compare(b.at) })
+	slices.SortStableFunc(merged, func(a, b killReport) int { return a.at.Compare(b.at) })
 	kills := make([]Kill, len(merged))
 	for i, s := range merged {
 		kills[i] = s.kill(sandboxes[s.container])
@@ -85,7 +85,7 @@ func mergeSightings(sightings []sighting, sandboxes map[string]*sandbox) []Kill 
 }
 
 // kill completes s with its sandbox, which is nil for any other victim.
-func (s sighting) kill(box *sandbox) Kill {
+func (s killReport) kill(box *sandbox) Kill {
 	k := Kill{At: s.at, Scope: s.scope, Container: engine.ShortID(s.container), Victim: s.victim, LimitBytes: s.limit}
 	if box == nil {
 		if k.Scope != ScopeHost {
@@ -93,7 +93,7 @@ func (s sighting) kill(box *sandbox) Kill {
 		}
 		return k
 	}
-	k.Worker, k.Superseded = box.worker, box.superseded
+	k.Worker, k.Superseded = string(box.slot), box.superseded
 	if k.Scope == ScopeSandbox || k.Scope == ScopeUnknown {
 		k.LimitBytes = cmp.Or(k.LimitBytes, box.limit)
 	}

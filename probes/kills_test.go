@@ -126,10 +126,10 @@ func TestRealKills(t *testing.T) {
 	}
 }
 
-func TestSightingsOfOneKillMerge(t *testing.T) {
+func TestReportsOfOneKillMerge(t *testing.T) {
 	at := time.UnixMilli
-	sandboxes := map[string]*sandbox{"a": {worker: "worker-0-tc0", limit: 100}, "b": {worker: "worker-1-tc0", limit: 200}}
-	got := mergeSightings([]sighting{
+	sandboxes := map[string]*sandbox{"a": {slot: "worker-0-tc0", limit: 100}, "b": {slot: "worker-1-tc0", limit: 200}}
+	got := mergeReports([]killReport{
 		{at: at(0), source: fromDocker, scope: ScopeUnknown, container: "a"},
 		{at: at(10), source: fromKernel, scope: ScopeHost, container: "a", victim: "rustc"},
 		{at: at(20), source: fromKernel, scope: ScopeHost, container: "a", victim: "ld"},

@@ -21,7 +21,7 @@ var (
 	containerID = regexp.MustCompile(`[0-9a-f]{64}`)
 )
 
-// kmsgParser turns the kernel's records into sightings. A kill is a report with
+// kmsgParser turns the kernel's records into killReports. A kill is a report with
 // the limit, a summary, and a "Killed process" line; past ten in five seconds
 // the kernel prints only that line.
 type kmsgParser struct {
@@ -29,20 +29,20 @@ type kmsgParser struct {
 	summary string // the process that the last summary named
 }
 
-func (p *kmsgParser) parse(record string) (sighting, bool) {
+func (p *kmsgParser) parse(record string) (killReport, bool) {
 	header, text, _ := strings.Cut(record, ";")
 	text, _, _ = strings.Cut(text, "\n")
 	priority, _, _ := strings.Cut(header, ",")
 	// Programs can write to the log, though not with the kernel's facility, 0.
 	if n, err := strconv.Atoi(priority); err != nil || n > 7 {
-		return sighting{}, false
+		return killReport{}, false
 	}
 	if m := kmsgLimit.FindStringSubmatch(text); m != nil {
 		kB, _ := strconv.ParseUint(m[1], 10, 64)
 		p.limit = kB << 10
 	}
 	if m := kmsgSummary.FindStringSubmatch(text); m != nil {
-		s := sighting{source: fromKernel, scope: ScopeHost, container: containerID.FindString(m[3]), victim: m[4]}
+		s := killReport{source: fromKernel, scope: ScopeHost, container: containerID.FindString(m[3]), victim: m[4]}
 		if m[1] == "CONSTRAINT_MEMCG" {
 			s.scope, s.limit = ScopeCgroup, p.limit
 			if s.container != "" && strings.Contains(m[2], s.container) {
@@ -53,18 +53,18 @@ func (p *kmsgParser) parse(record string) (sighting, bool) {
 		return s, true
 	}
 	if m := kmsgKilled.FindStringSubmatch(text); m != nil && m[2] != p.summary {
-		s := sighting{source: fromKernel, scope: ScopeCgroup, victim: m[3]}
+		s := killReport{source: fromKernel, scope: ScopeCgroup, victim: m[3]}
 		if m[1] == "Out of memory" {
 			s.scope = ScopeHost
 		}
 		return s, true
 	}
-	return sighting{}, false
+	return killReport{}, false
 }
 
 // followKmsg reports the kills that the kernel logs from now until ctx ends. It
 // returns at once where the log cannot be read: the other sources stand in.
-func followKmsg(ctx context.Context, path string, report func(sighting)) {
+func followKmsg(ctx context.Context, path string, report func(killReport)) {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return

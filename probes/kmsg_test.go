@@ -14,14 +14,14 @@ func TestKernelRecords(t *testing.T) {
 	text, err := os.ReadFile("testdata/kmsg.txt")
 	rigtest.Check(t, err)
 	var parser kmsgParser
-	var got []sighting
+	var got []killReport
 	for record := range strings.Lines(string(text)) {
 		if s, ok := parser.parse(record); ok {
 			got = append(got, s)
 		}
 	}
 	id := strings.Repeat("ab", 32)
-	want := []sighting{
+	want := []killReport{
 		{scope: ScopeSandbox, container: id, victim: "rustc", limit: 1536 << 20},
 		{scope: ScopeSandbox, container: id, victim: "a,task=b,pid=1", limit: 32 << 20},
 		{scope: ScopeHost, container: id, victim: "rust-lld"},
@@ -30,7 +30,7 @@ func TestKernelRecords(t *testing.T) {
 		{scope: ScopeCgroup, victim: "rustdoc"},
 		{scope: ScopeHost, victim: "ld"},
 	}
-	if diff := cmp.Diff(want, got, cmp.AllowUnexported(sighting{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(killReport{})); diff != "" {
 		t.Error(diff)
 	}
 }

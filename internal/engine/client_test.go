@@ -90,8 +90,8 @@ func TestSandboxesAreKnownByTheirMounts(t *testing.T) {
 		t.Fatal(err)
 	}
 	for source, want := range map[string]Sandbox{
-		dir + "/builds/worker-1-tc0/source":   {Worker: "worker-1-tc0", Source: dir + "/builds/worker-1-tc0/source"},
-		link + "/builds/worker-1-tc0/target":  {Worker: "worker-1-tc0"},
+		dir + "/builds/worker-1-tc0/source":   {Slot: "worker-1-tc0", Source: dir + "/builds/worker-1-tc0/source"},
+		link + "/builds/worker-1-tc0/target":  {Slot: "worker-1-tc0"},
 		dir:                                   {},
 		dir + "/builds":                       {},
 		dir + "/builds/worker-1-tc0":          {},

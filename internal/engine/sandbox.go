@@ -3,6 +3,8 @@ package engine
 import (
 	"path/filepath"
 	"strings"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // Workspace is a rustwide workspace under each path by which a mount can name it.
@@ -22,28 +24,27 @@ func WorkspaceAt(path string) Workspace {
 
 // Sandbox is what a container's mounts say of the job that it serves.
 type Sandbox struct {
-	// Worker is the folder in builds/, like "worker-2-tc1".
-	Worker string
+	Slot rustwide.Slot
 	// Source is the attempt's source folder, or empty if that is not mounted.
 	Source string
 }
 
 // Sandbox reports whether c is one of the workspace's sandboxes. They have no
-// name or label, only mounts of folders inside builds/WORKER.
+// name or label, only mounts of folders inside a slot.
 func (w Workspace) Sandbox(c Listed) (Sandbox, bool) {
 	var s Sandbox
 	for _, m := range c.Mounts {
 		for _, root := range w {
-			rest, under := strings.CutPrefix(filepath.Clean(m.Source), filepath.Join(root, "builds")+"/")
-			worker, folder, inside := strings.Cut(rest, "/")
+			rest, under := strings.CutPrefix(filepath.Clean(m.Source), filepath.Join(root, rustwide.Builds)+"/")
+			slot, folder, inside := strings.Cut(rest, "/")
 			if !under || !inside {
 				continue
 			}
-			s.Worker = worker
-			if folder == "source" {
-				return Sandbox{Worker: worker, Source: m.Source}, true
+			s.Slot = rustwide.Slot(slot)
+			if folder == rustwide.Source {
+				return Sandbox{Slot: s.Slot, Source: m.Source}, true
 			}
 		}
 	}
-	return s, s.Worker != ""
+	return s, s.Slot != ""
 }

@@ -18,12 +18,13 @@ type Hold struct {
 	lock *Lock
 
 	mu      sync.Mutex
-	tenure  *tenure
+	current *holdPeriod
 	err     error
 	delayed []int // the processes that were queued when a hold last ended
 }
 
-type tenure struct {
+// holdPeriod lasts from the first Renew until the lock is let go.
+type holdPeriod struct {
 	cancel context.CancelFunc
 	lease  *time.Timer
 	ended  chan struct{}
@@ -37,21 +38,22 @@ func NewHold(lock *Lock) *Hold { return &Hold{lock: lock} }
 func (h *Hold) Renew() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.tenure != nil {
-		h.tenure.lease.Reset(holdLease)
+	if h.current != nil {
+		h.current.lease.Reset(holdLease)
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	h.tenure = &tenure{cancel: cancel, lease: time.AfterFunc(holdLease, cancel), ended: make(chan struct{})}
-	go h.keep(ctx, h.tenure)
+	h.current = &holdPeriod{cancel: cancel, lease: time.AfterFunc(holdLease, cancel), ended: make(chan struct{})}
+	go h.keep(ctx, h.current)
 }
 
-func (h *Hold) keep(ctx context.Context, t *tenure) {
-	defer close(t.ended)
+func (h *Hold) keep(ctx context.Context, p *holdPeriod) {
+	defer close(p.ended)
 	var queued []int
 	release, err := h.lock.Acquire(ctx)
 	h.mu.Lock()
-	if t.held = err == nil; ctx.Err() == nil {
+	p.held = err == nil
+	if ctx.Err() == nil {
 		h.err = err
 	}
 	h.mu.Unlock()
@@ -60,21 +62,21 @@ func (h *Hold) keep(ctx context.Context, t *tenure) {
 		queued, _ = h.lock.Queued()
 		release()
 	}
-	t.lease.Stop()
-	t.cancel()
+	p.lease.Stop()
+	p.cancel()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.tenure, h.delayed = nil, append(h.delayed, queued...)
+	h.current, h.delayed = nil, append(h.delayed, queued...)
 }
 
 // End lets jobs go on.
 func (h *Hold) End() {
 	h.mu.Lock()
-	t := h.tenure
+	p := h.current
 	h.mu.Unlock()
-	if t != nil {
-		t.cancel()
-		<-t.ended
+	if p != nil {
+		p.cancel()
+		<-p.ended
 	}
 }
 
@@ -82,7 +84,7 @@ func (h *Hold) End() {
 func (h *Hold) On() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.tenure != nil && h.tenure.held
+	return h.current != nil && h.current.held
 }
 
 // Err says why the last try at the lock failed, or nil.

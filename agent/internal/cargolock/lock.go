@@ -31,16 +31,16 @@ type Lock struct {
 
 	mu      sync.Mutex
 	users   int
-	current *attempt
+	current *request
 }
 
-// attempt is one wait in the kernel's queue, and the tenure that follows.
+// request is one wait in the kernel's queue, and the lock once it is granted.
 // Polling would starve behind busy workers.
-type attempt struct {
-	done    chan struct{}
-	file    *os.File
-	err     error
-	deadman *deadman
+type request struct {
+	done      chan struct{}
+	file      *os.File
+	err       error
+	killTimer *killTimer
 }
 
 // New returns the lock of the cargo home at the given path, not yet taken.
@@ -51,15 +51,15 @@ func (l *Lock) Acquire(ctx context.Context) (release func(), err error) {
 	l.mu.Lock()
 	l.users++
 	if l.current == nil {
-		l.current = &attempt{done: make(chan struct{})}
+		l.current = &request{done: make(chan struct{})}
 		go l.wait(l.current)
 	}
-	a := l.current
+	req := l.current
 	l.mu.Unlock()
 
 	select {
-	case <-a.done:
-		err = a.err
+	case <-req.done:
+		err = req.err
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
@@ -70,23 +70,24 @@ func (l *Lock) Acquire(ctx context.Context) (release func(), err error) {
 	return l.leave, nil
 }
 
-func (l *Lock) wait(a *attempt) {
+func (l *Lock) wait(req *request) {
 	file, err := lockDownloads(filepath.Join(l.home, downloadLock))
-	var timer *deadman
+	var timer *killTimer
 	if err == nil {
-		if timer, err = armDeadman(); err != nil {
+		if timer, err = startKillTimer(); err != nil {
 			unlock(file)
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if a.err = err; err == nil {
-		a.file, a.deadman = file, timer
+	req.err = err
+	if err == nil {
+		req.file, req.killTimer = file, timer
 	} else {
 		l.current = nil
 	}
 	l.dropIfUnused()
-	close(a.done)
+	close(req.done)
 }
 
 func (l *Lock) leave() {
@@ -97,9 +98,10 @@ func (l *Lock) leave() {
 }
 
 func (l *Lock) dropIfUnused() {
-	if a := l.current; l.users == 0 && a != nil && a.file != nil {
-		unlock(a.file)
-		a.deadman.disarm()
+	req := l.current
+	if l.users == 0 && req != nil && req.file != nil {
+		unlock(req.file)
+		req.killTimer.cancel()
 		l.current = nil
 	}
 }

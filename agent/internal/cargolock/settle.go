@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // ErrBusy reports a cargo that may be using entries which no lockfile lists.
@@ -25,7 +26,7 @@ var ErrBusy = errors.New("a cargo on the host is still at work")
 // settleLimit bounds the wait for cargo, during which no job can fetch.
 const settleLimit = 3 * time.Second
 
-// Settle makes every job's lockfile true, for a caller that holds the lock.
+// Settle makes every job's lockfile complete, for a caller that holds the lock.
 //
 // Cargo lets go of the lock between resolving and downloading, and writes the
 // refreshed lockfile in that gap. So Settle waits until every cargo of this
@@ -35,7 +36,8 @@ const settleLimit = 3 * time.Second
 func (l *Lock) Settle(ctx context.Context) (release func(), err error) {
 	deadline := time.Now().Add(settleLimit)
 	for wait := time.Millisecond; ; wait = min(2*wait, 50*time.Millisecond) {
-		if release, err = l.trySettle(); !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
+		release, err = l.trySettle()
+		if !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
 			return release, err
 		}
 		if !pause.For(ctx, wait) {
@@ -145,7 +147,7 @@ func (l *Lock) mayRewrite(proc procfs.Proc, home fs.FileInfo) bool {
 			return unix.Statfs(path, &mount) != nil || mount.Flags&unix.ST_RDONLY == 0 // a sandbox's is read-only
 		}
 	}
-	return strings.HasPrefix(cwd, filepath.Join(filepath.Dir(l.home), "builds")+"/")
+	return strings.HasPrefix(cwd, filepath.Join(filepath.Dir(l.home), rustwide.Builds)+"/")
 }
 
 // SeesHost reports whether this process can see every cargo on the machine:

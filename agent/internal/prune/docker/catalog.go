@@ -34,9 +34,9 @@ func (i image) label() string {
 	return i.Names[0]
 }
 
-// answersTo reports whether ref, as a log writes it, means this image now, and
+// namedBy reports whether ref, as a log writes it, means this image now, and
 // whether it must mean the same later: a tag can move.
-func (i image) answersTo(ref string) (now, always bool) {
+func (i image) namedBy(ref string) (now, always bool) {
 	want := engine.ParseImageName(ref)
 	// Under the containerd store an image's ID is its digest, even with no name.
 	if isIDOf(ref, i.Image) || want.Digest == i.ID {
@@ -67,7 +67,7 @@ type catalog struct {
 
 // judge says whether the image may go, and why.
 func (c catalog) judge(img image) (why string, removable bool) {
-	stranger := c.stranger(img)
+	foreign := c.foreign(img)
 	switch {
 	case c.opts.keeps(img.Image):
 		return "listed in keep", false
@@ -75,7 +75,7 @@ func (c catalog) judge(img image) (why string, removable bool) {
 		return "the agent's pinned sandbox image", false
 	case c.used[img.ID]:
 		return "a container uses it", false
-	case stranger && c.opts.Images != UnusedImages:
+	case foreign && c.opts.Images != UnusedImages:
 		return "has a name that is not crater's", false
 	case c.newest(img):
 		return "the newest sandbox or agent image", false
@@ -85,7 +85,7 @@ func (c catalog) judge(img image) (why string, removable bool) {
 		return "another image is built on it", false
 	case c.now.Sub(img.lastUse()) < c.opts.MinAge:
 		return tooRecent, false
-	case stranger:
+	case foreign:
 		return `unused, and the policy is "unused"`, true
 	case img.Role != "":
 		return "superseded " + string(img.Role) + " image", true
@@ -95,7 +95,7 @@ func (c catalog) judge(img image) (why string, removable bool) {
 
 func (c catalog) role(name string) role { return roleOf(name, c.opts, c.agent) }
 
-func (c catalog) stranger(img image) bool {
+func (c catalog) foreign(img image) bool {
 	return slices.ContainsFunc(img.Names, func(name string) bool { return c.role(name) == "" })
 }
 
@@ -108,7 +108,7 @@ func (c catalog) hasChild(img image) bool {
 func (c catalog) evidence(img image, firm bool) time.Time {
 	seen := img.Sandboxed
 	for ref, at := range c.mentions {
-		if now, always := img.answersTo(ref); always || (now && !firm) {
+		if now, always := img.namedBy(ref); always || (now && !firm) {
 			seen = latest(seen, at)
 		}
 	}
@@ -136,8 +136,8 @@ func (c catalog) couldBePin(img image) bool {
 func (c catalog) pinKnown() bool {
 	for _, img := range c.images {
 		// Somebody who looks at a build from a container of their own settles nothing.
-		craters := len(img.Names) == 0 || slices.ContainsFunc(img.Names, func(name string) bool { return c.role(name) == sandboxRole })
-		if craters && !c.evidence(img, true).Before(c.agentStarted) {
+		sandboxImage := len(img.Names) == 0 || slices.ContainsFunc(img.Names, func(name string) bool { return c.role(name) == sandboxRole })
+		if sandboxImage && !c.evidence(img, true).Before(c.agentStarted) {
 			return true
 		}
 	}
@@ -160,7 +160,7 @@ func (c catalog) pinKnown() bool {
 }
 
 // newest reports whether img is what the next agent will want from one of
-// crater's repositories: its :latest, or failing that its last arrival.
+// crater's repositories: its :latest, or failing that its last artheirs.
 func (c catalog) newest(img image) bool {
 	return slices.ContainsFunc(img.Names, func(text string) bool {
 		name := engine.ParseImageName(text)
@@ -169,8 +169,8 @@ func (c catalog) newest(img image) bool {
 		}
 		return name.Tag == "latest" || !slices.ContainsFunc(c.images, func(other image) bool {
 			return other.ID != img.ID && slices.ContainsFunc(other.Names, func(text string) bool {
-				rival := engine.ParseImageName(text)
-				return rival.Full == name.Full && (rival.Tag == "latest" || other.arrival().After(img.arrival()))
+				theirs := engine.ParseImageName(text)
+				return theirs.Full == name.Full && (theirs.Tag == "latest" || other.arrival().After(img.arrival()))
 			})
 		})
 	})

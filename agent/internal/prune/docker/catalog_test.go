@@ -108,7 +108,7 @@ func TestPatterns(t *testing.T) {
 
 func TestRememberedIsSteadyAndErrsOnTheSafeSide(t *testing.T) {
 	start := time.Date(2026, 8, 20, 10, 0, 30, 0, time.UTC)
-	m := recall(nil, start)
+	m := loadMemo(nil, start)
 	m.noteAgent(agentFacts{Started: start})
 	use := func(id string, d time.Duration) {
 		m.note(id, imageFacts{Used: start.Add(d), Sandboxed: start.Add(d)}, start)
@@ -119,28 +119,28 @@ func TestRememberedIsSteadyAndErrsOnTheSafeSide(t *testing.T) {
 	if use("pin", 20*time.Second); !bytes.Equal(stored, m.marshal()) {
 		t.Error("each job changes what must be stored")
 	}
-	back := recall(stored, start.Add(time.Hour)).Images
+	back := loadMemo(stored, start.Add(time.Hour)).Images
 	if pin := back["pin"]; pin.Sandboxed.Before(start) || pin.Used.Before(start.Add(20*time.Second)) || !back["earlier"].Sandboxed.Before(start) {
 		t.Errorf("rounding changed the meaning: %+v", back)
 	}
-	if pin := recall(stored, start.Add(-time.Hour)).Images["pin"]; !pin.Sandboxed.IsZero() {
+	if pin := loadMemo(stored, start.Add(-time.Hour)).Images["pin"]; !pin.Sandboxed.IsZero() {
 		t.Errorf("evidence from the future was believed: %+v", pin)
 	}
 }
 
 func TestRememberedIsBoundedAndMayBeDamaged(t *testing.T) {
 	now := time.Now()
-	m := recall(nil, now)
+	m := loadMemo(nil, now)
 	for i := range 2 * maxImages {
 		m.note(fmt.Sprint(i), imageFacts{}, now.Add(time.Duration(i-2*maxImages)*time.Second))
-		m.sawInLog(fmt.Sprint(i), now.Add(time.Duration(i-2*maxImages)*time.Second))
+		m.noteMention(fmt.Sprint(i), now.Add(time.Duration(i-2*maxImages)*time.Second))
 	}
-	back := recall(m.marshal(), now)
+	back := loadMemo(m.marshal(), now)
 	if _, newest := back.Images[fmt.Sprint(2*maxImages-1)]; !newest || len(back.Images) != maxImages || len(back.Mentions) != maxMentions {
 		t.Errorf("%d images and %d mentions are stored; the newest is among them: %t", len(back.Images), len(back.Mentions), newest)
 	}
 	for _, data := range []string{"{", "null", `{"version":2,"engine":"x"}`, `{"version":1,"engine":"x","images":7}`} {
-		if diff := cmp.Diff(recall(nil, now).facts, recall([]byte(data), now).facts); diff != "" {
+		if diff := cmp.Diff(loadMemo(nil, now).facts, loadMemo([]byte(data), now).facts); diff != "" {
 			t.Errorf("%s: %s", data, diff)
 		}
 	}

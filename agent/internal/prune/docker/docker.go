@@ -19,7 +19,7 @@ import (
 // processes that prune the same engine.
 type Pruner struct {
 	client *engine.Client
-	memory *memory
+	memo   *memo
 	now    func() time.Time
 	clock  stepWatch
 
@@ -36,7 +36,7 @@ func New(host string, opts Options, remembered []byte) (*Pruner, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Pruner{client: client, memory: recall(remembered, time.Now()), now: time.Now, opts: opts}, nil
+	return &Pruner{client: client, memo: loadMemo(remembered, time.Now()), now: time.Now, opts: opts}, nil
 }
 
 // Close drops idle connections.
@@ -56,58 +56,59 @@ func (p *Pruner) options() Options {
 }
 
 // SawInLog notes that the agent just pulled the image or made a sandbox from it.
-func (p *Pruner) SawInLog(image string) { p.memory.sawInLog(image, p.now()) }
+func (p *Pruner) SawInLog(image string) { p.memo.noteMention(image, p.now()) }
 
 // Remembered returns what the engine cannot tell after a restart, such as the
 // agent's pin. The bytes are the same while nothing changes, and on a busy host
 // change about once a minute.
-func (p *Pruner) Remembered() []byte { return p.memory.marshal() }
+func (p *Pruner) Remembered() []byte { return p.memo.marshal() }
 
 // Prune frees what the engine holds on the pass's filesystem. A removal that
 // fails is recorded as an action with an error, and the pass goes on; the error
 // returned says why the engine could not be asked.
 func (p *Pruner) Prune(ctx context.Context, pass *prune.Pass) error {
-	s := &sweep{Pruner: p, pass: pass, opts: p.options(), gone: map[string]bool{}}
-	err := s.run(ctx)
+	r := &run{Pruner: p, pass: pass, opts: p.options(), gone: map[string]bool{}}
+	err := r.pruneEngine(ctx)
 	if err != nil && ctx.Err() == nil {
 		// An engine on a full disk may be unable to start, and a log needs no engine.
-		s.trimWithoutEngine()
+		r.trimWithoutEngine()
 	}
 	return err
 }
 
-// sweep is the state of one pass.
-type sweep struct {
+// run is the state of one pass.
+type run struct {
 	*Pruner
 	pass   *prune.Pass
 	opts   Options
 	layout layout
 	// gone holds the IDs of what was removed, or in a dry run would have been.
 	gone map[string]bool
-	// cramped reports that a removal failed for lack of space, and freed that
-	// something went after that.
-	cramped, freed bool
+	// lackedSpace reports that a removal failed for lack of space, and freedSince
+	// that something went after that.
+	lackedSpace, freedSince bool
 }
 
-func (s *sweep) run(ctx context.Context) (err error) {
-	if s.layout, err = s.locate(ctx, s.pass.Path); err != nil {
+func (r *run) pruneEngine(ctx context.Context) (err error) {
+	if r.layout, err = r.locate(ctx, r.pass.Path); err != nil {
 		return err
 	}
-	s.memory.noteEngine(s.layout.Version)
-	if !s.layout.rootHere && !s.layout.layersHere {
-		return s.layout.unknown
+	r.memo.noteEngine(r.layout.Version)
+	if !r.layout.rootHere && !r.layout.layersHere {
+		return r.layout.unknown
 	}
-	kept := len(s.pass.Kept)
-	if err = s.stages(ctx); err == nil && s.freed && !s.pass.Done() {
-		s.pass.Kept = s.pass.Kept[:kept]
-		err = s.stages(ctx)
+	kept := len(r.pass.Kept)
+	err = r.stages(ctx)
+	if err == nil && r.freedSince && !r.pass.Done() {
+		r.pass.Kept = r.pass.Kept[:kept]
+		err = r.stages(ctx)
 	}
-	return errors.Join(err, s.layout.unknown)
+	return errors.Join(err, r.layout.unknown)
 }
 
-func (s *sweep) stages(ctx context.Context) error {
-	for _, stage := range []func(context.Context) error{s.sandboxes, s.images, s.buildCache, s.logs} {
-		if s.pass.Done() {
+func (r *run) stages(ctx context.Context) error {
+	for _, stage := range []func(context.Context) error{r.sandboxes, r.images, r.buildCache, r.logs} {
+		if r.pass.Done() {
 			return nil
 		}
 		if err := stage(ctx); err != nil {
@@ -117,79 +118,84 @@ func (s *sweep) stages(ctx context.Context) error {
 	return nil
 }
 
-// remove takes one step and records it. action.Bytes is an estimate, which the
-// measured gain replaces. An error ends the pass.
-func (s *sweep) remove(ctx context.Context, id string, action incident.Action, step func() error) error {
-	before, _ := s.pass.Disk() // without a reading the estimate stands
+// remove takes one step and records it. action.Bytes is an estimate for a dry
+// run. A real one counts only what the disk gains, since the engine can report
+// success and still hold the data. An error ends the pass.
+func (r *run) remove(ctx context.Context, id string, action incident.Action, step func() error) error {
+	before, _ := r.pass.Disk() // without a reading nothing counts as freed
 	// The engine must write to remove, and a removal that fails halfway is worse
 	// than one that waits.
-	if before.Full() && s.pass.ReleaseReserves() {
-		before, _ = s.pass.Disk()
+	if before.Full() && r.pass.ReleaseReserves() {
+		before, _ = r.pass.Disk()
 	}
 	var err error
-	if !s.pass.DryRun {
-		if err = step(); engine.IsFull(err) && s.pass.ReleaseReserves() {
-			before, _ = s.pass.Disk()
+	if !r.pass.DryRun {
+		err = step()
+		if engine.IsFull(err) && r.pass.ReleaseReserves() {
+			before, _ = r.pass.Disk()
 			err = step()
 		}
 	}
 	switch {
 	case engine.IsNotFound(err): // its owner or another prune was first
-		s.gone[id] = true
+		r.gone[id] = true
 		return nil
 	case engine.IsConflict(err):
-		s.pass.Keep(action.Kind, action.What, "the engine says that it is in use", action.Bytes)
+		r.pass.Keep(action.Kind, action.What, "the engine says that it is in use", action.Bytes)
 		return nil
 	case err != nil:
 		action.Error, action.Bytes, action.Inodes = err.Error(), 0, 0
-		s.pass.RecordAction(action)
-		s.cramped = s.cramped || engine.IsFull(err)
+		r.pass.RecordAction(action)
+		r.lackedSpace = r.lackedSpace || engine.IsFull(err)
 		if ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
 			return fmt.Errorf("remove %s %s: %w", action.Kind, action.What, err)
 		}
 		return nil
 	}
-	if after, err := s.pass.Disk(); !s.pass.DryRun && err == nil && before.TotalBytes > 0 && after.FreeBytes > before.FreeBytes {
-		action.Bytes = after.FreeBytes - before.FreeBytes
-		action.Inodes = after.FreeInodes - min(before.FreeInodes, after.FreeInodes)
+	if !r.pass.DryRun {
+		action.Bytes, action.Inodes = 0, 0
+		if after, err := r.pass.Disk(); err == nil && before.TotalBytes > 0 {
+			action.Bytes = after.FreeBytes - min(before.FreeBytes, after.FreeBytes)
+			action.Inodes = after.FreeInodes - min(before.FreeInodes, after.FreeInodes)
+		}
 	}
-	s.did(id, action)
+	r.recordRemoved(id, action)
 	return nil
 }
 
-func (s *sweep) did(id string, action incident.Action) {
-	s.gone[id], s.freed = true, s.cramped
-	s.pass.RecordAction(action)
+func (r *run) recordRemoved(id string, action incident.Action) {
+	r.gone[id], r.freedSince = true, r.lackedSpace
+	r.pass.RecordAction(action)
 }
 
-// buildCache is a stranger's, since crater builds no images: only the wider
+// buildCache is not crater's, which builds no images: only the wider
 // policy touches it.
-func (s *sweep) buildCache(ctx context.Context) error {
-	if s.opts.Images != UnusedImages || !s.layout.layersHere {
+func (r *run) buildCache(ctx context.Context) error {
+	if r.opts.Images != UnusedImages || !r.layout.layersHere {
 		return nil
 	}
-	records, err := s.client.BuildCache(ctx, true)
+	records, err := r.client.BuildCache(ctx, true)
 	action := incident.Action{Kind: incident.BuildCache, What: "build cache", Why: `idle, and the policy is "unused"`}
 	if err != nil {
-		s.pass.Keep(action.Kind, action.What, "the engine could not list it", 0)
+		r.pass.Keep(action.Kind, action.What, "the engine could not list it", 0)
 		return ctx.Err()
 	}
-	for _, r := range records {
-		if r.InUse || s.recent(r.Used) {
-			s.pass.Keep(action.Kind, action.What, tooRecent, r.Size)
+	for _, record := range records {
+		if record.InUse || r.recent(record.Used) {
+			r.pass.Keep(action.Kind, action.What, tooRecent, record.Size)
 		} else {
-			action.Bytes += r.Size
+			action.Bytes += record.Size
 		}
 	}
 	if action.Bytes == 0 {
 		return nil
 	}
-	return s.remove(ctx, action.What, action, func() error { return s.client.PruneBuildCache(ctx, s.opts.MinAge) })
+	return r.remove(ctx, action.What, action, func() error { return r.client.PruneBuildCache(ctx, r.opts.MinAge) })
 }
 
 const tooRecent = "arrived or was used within min_age"
 
-func (s *sweep) recent(t time.Time) bool { return s.now().Sub(t) < s.opts.MinAge }
+func (r *run) recent(t time.Time) bool { return r.now().Sub(t) < r.opts.MinAge }
 
 // Removables lists the kinds that the pruner removes or trims.
 func Removables() []prune.Removable {

@@ -4,17 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 )
 
@@ -32,23 +31,25 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.Usage {
 	l, err := p.locate(ctx, path)
 	if err != nil {
 		l.device, _ = deviceOf(path) // no log is on device 0
-		return ranked(agentLogUsage(l, engine.Details{LogPath: p.memory.snapshot().Agent.LogPath}))
+		return ranked(agentLogUsage(l, engine.Details{LogPath: p.memo.snapshot().Agent.LogPath}))
 	}
 	if !l.rootHere && !l.layersHere {
 		return nil
 	}
-	// The quick answers come first: a prune beside this is removing the evidence.
+	// The quick answers come first: a prune beside this is removing what they measure.
 	var all []incident.Usage
 	var described []engine.Details
 	workspace := engine.WorkspaceAt(opts.Workspace)
-	owner := func(c engine.Details) string {
+	// of names a part of a container, and says which slot it belongs to.
+	of := func(c engine.Details, part string, u incident.Usage) incident.Usage {
+		owner := "container " + c.Name
 		if opts.isAgent(c.Listed) {
-			return "the agent"
+			owner = "the agent"
+		} else if job, ok := workspace.Sandbox(c.Listed); ok {
+			owner, u.Worker = sandbox{c, job}.label(), string(job.Slot)
 		}
-		if job, ok := workspace.Sandbox(c.Listed); ok {
-			return sandbox{c, job}.label()
-		}
-		return "container " + c.Name
+		u.What = part + " of " + owner
+		return u
 	}
 	listed, _ := p.client.ListContainers(ctx) // the rest can be told without them
 	for _, entry := range listed {
@@ -59,25 +60,23 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.Usage {
 		described = append(described, c)
 		log := agentLogUsage(l, c)
 		if !opts.isAgent(c.Listed) {
-			log.What = "the log of " + owner(c)
+			log = of(c, "the log", log)
 		}
 		all = append(all, log)
 	}
 	if l.layersHere {
 		all = append(all, p.imageUsage(ctx, l))
 		for _, c := range described {
-			layer := p.writableLayer(ctx, l, c)
-			layer.What = "the writable layer of " + owner(c)
-			all = append(all, layer)
+			all = append(all, of(c, "the writable layer", p.writableLayer(ctx, l, c)))
 		}
 		cache := incident.Usage{What: "build cache"}
 		records, _ := p.client.BuildCache(ctx, false) // left out where asking is slow
-		for _, r := range records {
-			cache.Bytes += r.Size
+		for _, record := range records {
+			cache.Bytes += record.Size
 		}
 		all = append(all, cache)
 	}
-	volumes := l.measure(ctx, filepath.Join(l.Root, "volumes"))
+	volumes := l.usageOf(ctx, filepath.Join(l.Root, "volumes"))
 	volumes.What = "volumes"
 	return ranked(append(all, volumes)...)
 }
@@ -123,7 +122,7 @@ func (p *Pruner) writableLayer(ctx context.Context, l layout, c engine.Details) 
 		return incident.Usage{}
 	}
 	if dir := cmp.Or(c.LayerDir, upperDir(c.PID)); dir != "" && l.holds(dir) {
-		return l.measure(ctx, dir)
+		return l.usageOf(ctx, dir)
 	}
 	size, _ := p.client.LayerSize(ctx, c.ID) // 0 stands for unknown
 	return incident.Usage{Bytes: size}
@@ -147,30 +146,16 @@ func upperDir(pid int) string {
 	return ""
 }
 
-// measure sums what lies under dir on this filesystem, following no link.
-func (l layout) measure(ctx context.Context, dir string) incident.Usage {
-	u := incident.Usage{Path: dir}
-	linked := map[uint64]bool{}
-	// Files come and go under a running container, so the walk skips errors.
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, walkErr error) error {
-		var stat *syscall.Stat_t
-		if walkErr == nil {
-			if info, err := entry.Info(); err == nil {
-				stat, _ = info.Sys().(*syscall.Stat_t)
-			}
-		}
-		switch {
-		case stat == nil:
-		case stat.Dev != l.device && entry.IsDir():
-			return fs.SkipDir
-		case stat.Dev == l.device && !linked[stat.Ino]:
-			if stat.Nlink > 1 && !entry.IsDir() {
-				linked[stat.Ino] = true
-			}
-			u.Bytes += uint64(stat.Blocks) * 512
-			u.Inodes++
-		}
-		return ctx.Err()
-	})
-	return u
+// usageOf gives the space under dir, if that is on the layout's filesystem.
+func (l layout) usageOf(ctx context.Context, dir string) incident.Usage {
+	parent, err := tree.Open(filepath.Dir(dir))
+	if err != nil {
+		return incident.Usage{}
+	}
+	defer parent.Close()
+	var size tree.Size
+	if l.holds(dir) {
+		size, _ = parent.Measure(ctx, filepath.Base(dir)) // what could be read will do
+	}
+	return incident.Usage{Path: dir, Bytes: size.Bytes + size.Shared, Inodes: size.Inodes}
 }

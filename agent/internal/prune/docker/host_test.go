@@ -65,7 +65,7 @@ func (h *host) watch(p *Pruner) {
 		p.Watch(ctx)
 	}()
 	h.t.Cleanup(func() { cancel(); <-done })
-	rigtest.Eventually(h.t, "the watch to connect", func() bool { return p.memory.snapshot().Engine != "" })
+	rigtest.Eventually(h.t, "the watch to connect", func() bool { return p.memo.snapshot().Engine != "" })
 }
 
 func (h *host) docker(args ...string) string {

@@ -13,16 +13,16 @@ import (
 )
 
 // images removes what the policy allows, least recently used first.
-func (s *sweep) images(ctx context.Context) error {
-	if !s.layout.layersHere {
+func (r *run) images(ctx context.Context) error {
+	if !r.layout.layersHere {
 		return nil
 	}
-	c, err := s.readCatalog(ctx)
+	c, err := r.readCatalog(ctx)
 	if err != nil {
 		return err
 	}
 	tried := map[string]bool{}
-	for !s.pass.Done() {
+	for !r.pass.Done() {
 		i := slices.IndexFunc(c.images, func(img image) bool {
 			if tried[img.ID] {
 				return false
@@ -36,12 +36,12 @@ func (s *sweep) images(ctx context.Context) error {
 		id := c.images[i].ID
 		// The last removal took time, in which the image may have got a name or a
 		// container, or the agent may have restarted.
-		if c.images[i], err = s.describe(ctx, c.images[i].Image); engine.IsNotFound(err) {
+		if c.images[i], err = r.describe(ctx, c.images[i].Image); engine.IsNotFound(err) {
 			c.images = slices.Delete(c.images, i, i+1)
 			continue
 		}
 		if err == nil {
-			err = s.update(ctx, &c)
+			err = r.update(ctx, &c)
 		}
 		if err != nil {
 			return err
@@ -53,31 +53,31 @@ func (s *sweep) images(ctx context.Context) error {
 		img := c.images[i]
 		tried[id] = true
 		action := incident.Action{Kind: incident.Image, What: img.label(), Why: why, LastUsed: img.lastUse(), Bytes: img.Size - min(img.Shared, img.Size)}
-		if err := s.remove(ctx, id, action, func() error { return s.removeImage(ctx, img.Image) }); err != nil {
+		if err := r.remove(ctx, id, action, func() error { return r.removeImage(ctx, img.Image) }); err != nil {
 			return err
 		}
-		if s.gone[id] {
+		if r.gone[id] {
 			c.images = slices.Delete(c.images, i, i+1)
 		}
 	}
 	for _, img := range c.images {
 		// A build's nameless steps are part of the image that they led to.
 		if why, removable := c.judge(img); !removable && (len(img.Names) > 0 || !c.hasChild(img)) {
-			s.pass.Keep(incident.Image, img.label(), why, img.Size)
+			r.pass.Keep(incident.Image, img.label(), why, img.Size)
 		}
 	}
 	return nil
 }
 
 // readCatalog returns the images least recently used first.
-func (s *sweep) readCatalog(ctx context.Context) (catalog, error) {
-	c := catalog{opts: s.opts}
-	listed, err := s.surveyImages(ctx, s.opts)
+func (r *run) readCatalog(ctx context.Context) (catalog, error) {
+	c := catalog{opts: r.opts}
+	listed, err := r.surveyImages(ctx, r.opts)
 	if err != nil {
 		return c, err
 	}
 	for _, entry := range listed {
-		img, err := s.describe(ctx, entry)
+		img, err := r.describe(ctx, entry)
 		switch {
 		case err == nil:
 			c.images = append(c.images, img)
@@ -85,33 +85,33 @@ func (s *sweep) readCatalog(ctx context.Context) (catalog, error) {
 			return c, err
 		}
 	}
-	err = s.update(ctx, &c)
+	err = r.update(ctx, &c)
 	slices.SortFunc(c.images, func(a, b image) int { return cmp.Or(a.lastUse().Compare(b.lastUse()), cmp.Compare(a.ID, b.ID)) })
 	return c, err
 }
 
 // describe refreshes an image's names and dates. update adds what is remembered.
-func (s *sweep) describe(ctx context.Context, listed engine.Image) (image, error) {
-	fresh, err := s.client.InspectImage(ctx, listed.ID)
+func (r *run) describe(ctx context.Context, listed engine.Image) (image, error) {
+	fresh, err := r.client.InspectImage(ctx, listed.ID)
 	img := image{Image: listed}
 	img.Names, img.Tagged = fresh.Names, fresh.Tagged
-	file := filepath.Join(s.layout.Root, "image", s.layout.Driver, "imagedb/content/sha256", strings.TrimPrefix(listed.ID, "sha256:"))
+	file := filepath.Join(r.layout.Root, "image", r.layout.Driver, "imagedb/content/sha256", strings.TrimPrefix(listed.ID, "sha256:"))
 	if stat, err := os.Stat(file); err == nil {
 		img.written = stat.ModTime()
 	}
 	return img, err
 }
 
-// update brings the catalog up to date with the containers and with memory.
-func (s *sweep) update(ctx context.Context, c *catalog) error {
-	seen, err := s.surveyContainers(ctx, s.opts)
+// update brings the catalog up to date with the containers and the memo.
+func (r *run) update(ctx context.Context, c *catalog) error {
+	seen, err := r.surveyContainers(ctx, r.opts)
 	if err != nil {
 		return err
 	}
-	known := s.memory.snapshot()
-	*c = catalog{opts: s.opts, now: s.now(), images: c.images, used: map[string]bool{}, agent: known.Agent, mentions: known.Mentions}
+	known := r.memo.snapshot()
+	*c = catalog{opts: r.opts, now: r.now(), images: c.images, used: map[string]bool{}, agent: known.Agent, mentions: known.Mentions}
 	for _, container := range seen.all {
-		if !s.gone[container.ID] {
+		if !r.gone[container.ID] {
 			c.used[container.ImageID] = true
 		}
 	}
@@ -128,15 +128,15 @@ func (s *sweep) update(ctx context.Context, c *catalog) error {
 
 // removeImage goes by ID where it can: the engine then checks for containers
 // before it drops a name, and a tag that has moved cannot lead it astray.
-func (s *sweep) removeImage(ctx context.Context, img engine.Image) error {
-	err := s.client.RemoveImage(ctx, img.ID)
+func (r *run) removeImage(ctx context.Context, img engine.Image) error {
+	err := r.client.RemoveImage(ctx, img.ID)
 	for _, name := range img.Names {
 		switch {
 		case engine.HasSeveralNames(err):
-			if now, err := s.client.InspectImage(ctx, name); err != nil || now.ID != img.ID {
+			if now, err := r.client.InspectImage(ctx, name); err != nil || now.ID != img.ID {
 				continue
 			}
-			if err = s.client.RemoveImage(ctx, name); err != nil && !engine.IsFull(err) {
+			if err = r.client.RemoveImage(ctx, name); err != nil && !engine.IsFull(err) {
 				return err
 			}
 		case engine.IsFull(err):
@@ -145,7 +145,7 @@ func (s *sweep) removeImage(ctx context.Context, img engine.Image) error {
 		default:
 			return err
 		}
-		if err = s.client.RemoveImage(ctx, img.ID); engine.IsNotFound(err) {
+		if err = r.client.RemoveImage(ctx, img.ID); engine.IsNotFound(err) {
 			return nil // it went with its last name
 		}
 	}

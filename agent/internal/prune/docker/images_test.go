@@ -62,7 +62,7 @@ func TestLeastRecentlyUsedGoesFirstAndTheMarkEndsThePass(t *testing.T) {
 	idle := h.pull(rig.SandboxImage+":2", 16*rig.MiB)
 	h.pull(rig.SandboxImage, 0)
 	id := h.docker("create", used.Name, "true")
-	rigtest.Eventually(t, "the use to be seen", func() bool { return !p.memory.snapshot().Images[used.ID].Used.IsZero() })
+	rigtest.Eventually(t, "the use to be seen", func() bool { return !p.memo.snapshot().Images[used.ID].Used.IsZero() })
 	h.docker("rm", id)
 
 	h.run(p, &prune.Pass{Levels: plan.Levels{Low: rigtest.Usage(t, h.disk).Share() - 0.02}})
@@ -84,7 +84,7 @@ func TestThePinOutlivesItsTagAndRestartsButNotItsAgent(t *testing.T) {
 
 	rigtest.Check(t, h.Restart(t.Context()))
 	id := h.create("worker-0-tc0", pin.ID, "true")
-	rigtest.Eventually(t, "the pin to be seen", func() bool { return !p.memory.snapshot().Images[pin.ID].Sandboxed.IsZero() })
+	rigtest.Eventually(t, "the pin to be seen", func() bool { return !p.memo.snapshot().Images[pin.ID].Sandboxed.IsZero() })
 	h.docker("rm", id)
 	remembered := p.Remembered()
 	if bytes.Contains(remembered, []byte(agent.Token)) {

@@ -24,46 +24,46 @@ const logRemnant = 8 << 20
 // containerLog is a json-file log.
 type containerLog struct {
 	path string
-	// owner is the container's name, or a sandbox's worker.
+	// owner is the container's name, or a sandbox's slot.
 	owner, what string
 	size        uint64
 }
 
 // logs trims the oversized logs of the agent and its sandboxes, largest first.
-func (s *sweep) logs(ctx context.Context) error {
-	seen, err := s.surveyContainers(ctx, s.opts)
+func (r *run) logs(ctx context.Context) error {
+	seen, err := r.surveyContainers(ctx, r.opts)
 	if err != nil {
 		return err
 	}
 	var logs []containerLog
 	if seen.agent != nil {
-		logs = append(logs, s.agentLog(seen.agent.LogPath))
+		logs = append(logs, r.agentLog(seen.agent.LogPath))
 	}
 	for _, box := range seen.sandboxes {
-		if !s.gone[box.ID] {
-			logs = append(logs, containerLog{path: box.LogPath, owner: box.Worker, what: "the log of " + box.label(), size: s.layout.logSize(box.Details)})
+		if !r.gone[box.ID] {
+			logs = append(logs, containerLog{path: box.LogPath, owner: string(box.Slot), what: "the log of " + box.label(), size: r.layout.logSize(box.Details)})
 		}
 	}
 	slices.SortStableFunc(logs, func(a, b containerLog) int { return cmp.Compare(b.size, a.size) })
 	for _, log := range logs {
-		s.trim(log, s.layout.Version)
+		r.trim(log, r.layout.Version)
 	}
 	return nil
 }
 
-func (s *sweep) agentLog(path string) containerLog {
-	return containerLog{path: path, owner: s.opts.Agent, what: "the agent's log", size: s.layout.logSize(engine.Details{LogPath: path})}
+func (r *run) agentLog(path string) containerLog {
+	return containerLog{path: path, owner: r.opts.Agent, what: "the agent's log", size: r.layout.logSize(engine.Details{LogPath: path})}
 }
 
 // trimWithoutEngine trims the agent's log where it was last seen.
-func (s *sweep) trimWithoutEngine() {
-	device, err := deviceOf(s.pass.Path)
+func (r *run) trimWithoutEngine() {
+	device, err := deviceOf(r.pass.Path)
 	if err != nil {
 		return
 	}
-	known := s.memory.snapshot()
-	s.layout.device = device
-	s.trim(s.agentLog(known.Agent.LogPath), known.Engine)
+	known := r.memo.snapshot()
+	r.layout.device = device
+	r.trim(r.agentLog(known.Agent.LogPath), known.Engine)
 }
 
 // logSize is the space that a container's log takes on this filesystem. It is 0
@@ -80,37 +80,37 @@ func (l layout) logSize(c engine.Details) uint64 {
 
 func allocated(stat *unix.Stat_t) uint64 { return uint64(stat.Blocks) * 512 }
 
-func (s *sweep) trim(log containerLog, engineVersion string) {
-	disk, err := s.pass.Disk()
-	if err != nil || s.pass.Done() || s.gone[log.path] {
+func (r *run) trim(log containerLog, engineVersion string) {
+	disk, err := r.pass.Disk()
+	if err != nil || r.pass.Done() || r.gone[log.path] {
 		return
 	}
 	limit := disk.TotalBytes / 20
-	if s.opts.LogLimit > 0 {
-		limit = min(limit, s.opts.LogLimit)
+	if r.opts.LogLimit > 0 {
+		limit = min(limit, r.opts.LogLimit)
 	}
 	if log.size <= limit {
 		return
 	}
-	if !s.opts.TrimLogs {
-		s.pass.Keep(incident.ContainerLog, log.what, "trim_logs is off", log.size)
+	if !r.opts.TrimLogs {
+		r.pass.Keep(incident.ContainerLog, log.what, "trim_logs is off", log.size)
 		return
 	}
 	action := incident.Action{Kind: incident.ContainerLog, What: log.what, Why: "over the limit for a log", Bytes: log.size}
-	if !s.pass.DryRun {
+	if !r.pass.DryRun {
 		var saved string
-		action.Bytes, saved, err = s.free(log, int64(min(logRemnant, limit/4)), followsByOffset(engineVersion))
+		action.Bytes, saved, err = r.free(log, int64(min(logRemnant, limit/4)), followsByOffset(engineVersion))
 		switch {
 		case errors.Is(err, os.ErrNotExist): // its container was removed
 			return
 		case err != nil:
 			action.Error = err.Error()
-			s.pass.RecordAction(action)
+			r.pass.RecordAction(action)
 			return
 		}
 		action.Why += saved
 	}
-	s.did(log.path, action)
+	r.recordRemoved(log.path, action)
 }
 
 // followsByOffset reports an engine that follows a log by counting the bytes it
@@ -124,7 +124,7 @@ func followsByOffset(version string) bool {
 
 // free gives back a log's space. It returns the bytes freed, and a clause that says
 // what became of the log's end.
-func (s *sweep) free(log containerLog, remnant int64, keepOffsets bool) (freed uint64, saved string, err error) {
+func (r *run) free(log containerLog, remnant int64, keepOffsets bool) (freed uint64, saved string, err error) {
 	f, err := os.OpenFile(log.path, os.O_RDWR|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return 0, "", err
@@ -136,10 +136,11 @@ func (s *sweep) free(log containerLog, remnant int64, keepOffsets bool) (freed u
 		return 0, "", err
 	}
 	end := readTail(f, before.Size)
-	path, saveErr := end.save(s.opts.TailDir, log.owner, s.now())
+	path, saveErr := end.save(r.opts.TailDir, log.owner, r.now())
 
 	if keepOffsets {
-		if err = jsonlog.Punch(f, remnant); errors.Is(err, unix.ENOSPC) && s.pass.ReleaseReserves() {
+		err = jsonlog.Punch(f, remnant)
+		if errors.Is(err, unix.ENOSPC) && r.pass.ReleaseReserves() {
 			err = jsonlog.Punch(f, remnant)
 		}
 	}
@@ -154,7 +155,7 @@ func (s *sweep) free(log containerLog, remnant int64, keepOffsets bool) (freed u
 	}
 
 	if saveErr != nil { // the folder may be on the disk that was full
-		path, saveErr = end.save(s.opts.TailDir, log.owner, s.now())
+		path, saveErr = end.save(r.opts.TailDir, log.owner, r.now())
 	}
 	switch {
 	case saveErr != nil:

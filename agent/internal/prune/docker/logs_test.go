@@ -83,8 +83,8 @@ func TestTrimKeepsOffsetsForNewerEngines(t *testing.T) {
 		p, err := New("unix://"+disk.Path("absent.sock"), Options{TrimLogs: true, TailDir: disk.Path(version), Agent: "agent"}, nil)
 		rigtest.Check(t, err)
 		defer p.Close()
-		p.memory.noteEngine(version)
-		p.memory.noteAgent(agentFacts{LogPath: path})
+		p.memo.noteEngine(version)
+		p.memo.noteAgent(agentFacts{LogPath: path})
 		o, _ := runPass(t, p, &prune.Pass{Path: disk.Dir, All: true}) // fails for want of an engine
 		return o
 	}

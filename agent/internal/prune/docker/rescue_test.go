@@ -1,8 +1,10 @@
 package docker
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -180,19 +182,48 @@ func TestExplain(t *testing.T) {
 
 	usage := h.pruner(nil).Explain(t.Context(), h.disk.Dir)
 	want := []struct {
-		what string
-		mib  uint64
-	}{{"of worker-3-tc1", 40}, {"images", 10}, {"the agent's log", 6}, {"volumes", 4}, {"the log of container db", 2}, {"of worker-4-tc0", 2}}
+		what, worker string
+		mib          uint64
+	}{
+		{"of worker-3-tc1", "worker-3-tc1", 40}, {"images", "", 10}, {"the agent's log", "", 6}, {"volumes", "", 4},
+		{"the log of container db", "", 2}, {"of worker-4-tc0", "worker-4-tc0", 2},
+	}
 	if len(usage) != len(want) {
 		t.Fatalf("got %+v", usage)
 	}
 	for i, w := range want {
 		// The containerd store keeps each image packed as well.
-		if u := usage[i]; !strings.HasSuffix(u.What, w.what) || u.Bytes < w.mib*rig.MiB || u.Bytes > 3*w.mib*rig.MiB {
+		if u := usage[i]; !strings.HasSuffix(u.What, w.what) || u.Worker != w.worker || u.Bytes < w.mib*rig.MiB || u.Bytes > 3*w.mib*rig.MiB {
 			t.Errorf("place %d: got %+v, want %q with about %d MiB", i, u, w.what, w.mib)
 		}
 	}
 	if path := usage[0].Path; !rig.Exists(filepath.Join(path, "tmp/junk")) {
 		t.Errorf("the writable layer is not in %q", path)
+	}
+}
+
+func TestExplainNamesTheSlotOfASandboxLog(t *testing.T) {
+	h := newHost(t, rig.EngineOptions{})
+	h.pull(rig.SandboxImage, 0)
+	h.docker("wait", h.docker("start", h.create("worker-2-tc1", rig.SandboxImage, "sh", "-c", "yes $(seq 200) | head -n 4000")))
+	usage := h.pruner(nil).Explain(t.Context(), h.disk.Dir)
+	if !slices.ContainsFunc(usage, func(u incident.Usage) bool {
+		return strings.HasPrefix(u.What, "the log of") && u.Worker == "worker-2-tc1"
+	}) {
+		t.Errorf("got %+v", usage)
+	}
+}
+
+func TestUsageCountsAHardLinkOnce(t *testing.T) {
+	top := t.TempDir()
+	in := func(name string) string { return filepath.Join(top, name) }
+	rigtest.Check(t, errors.Join(
+		rig.WriteFile(in("layer/a"), rig.MiB), os.Link(in("layer/a"), in("layer/b")),
+		rig.WriteFile(in("outside"), rig.MiB), os.Link(in("outside"), in("layer/c")), os.Link(in("outside"), in("layer/d")),
+	))
+	device, err := deviceOf(top)
+	rigtest.Check(t, err)
+	if u := (layout{device: device}).usageOf(t.Context(), in("layer")); u.Bytes/rig.MiB != 2 {
+		t.Errorf("got %+v, want 2 MiB", u)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // grace covers the moments in which a live job's container does not run:
@@ -20,39 +21,39 @@ const grace = 5 * time.Second
 
 // sandboxes removes the leaked ones, oldest first. Each has a folder under the
 // engine's root and a writable layer, so either filesystem gains.
-func (s *sweep) sandboxes(ctx context.Context) error {
-	seen, err := s.surveyContainers(ctx, s.opts)
+func (r *run) sandboxes(ctx context.Context) error {
+	seen, err := r.surveyContainers(ctx, r.opts)
 	if err != nil {
 		return err
 	}
 	for _, c := range seen.unseen {
-		s.pass.Keep(incident.Sandbox, engine.ShortID(c.ID), "the engine did not describe it", 0)
+		r.pass.Keep(incident.Sandbox, engine.ShortID(c.ID), "the engine did not describe it", 0)
 	}
 	slices.SortFunc(seen.sandboxes, func(a, b sandbox) int { return a.Created.Compare(b.Created) })
 	for _, box := range seen.sandboxes {
-		if s.pass.Done() {
+		if r.pass.Done() {
 			return nil
 		}
-		what := engine.ShortID(box.ID) + " (" + box.Worker + ")"
-		why, leaked := s.judgeSandbox(box, seen.agent)
+		what := engine.ShortID(box.ID) + " (" + string(box.Slot) + ")"
+		why, leaked := r.judgeSandbox(box, seen.agent)
 		if leaked {
 			// Earlier removals took time, in which it may have been started.
-			if box.Details, err = s.client.InspectContainer(ctx, box.ID); err != nil {
+			if box.Details, err = r.client.InspectContainer(ctx, box.ID); err != nil {
 				continue
 			}
-			why, leaked = s.judgeSandbox(box, seen.agent)
+			why, leaked = r.judgeSandbox(box, seen.agent)
 		}
 		if !leaked {
-			s.pass.Keep(incident.Sandbox, what, why, 0)
+			r.pass.Keep(incident.Sandbox, what, why, 0)
 			continue
 		}
 		action := incident.Action{Kind: incident.Sandbox, What: what, Why: why, LastUsed: latest(box.Created, box.Started, box.Finished)}
-		if s.pass.DryRun {
-			layer := s.writableLayer(ctx, s.layout, box.Details)
-			action.Bytes, action.Inodes = layer.Bytes+s.layout.logSize(box.Details), layer.Inodes
+		if r.pass.DryRun {
+			layer := r.writableLayer(ctx, r.layout, box.Details)
+			action.Bytes, action.Inodes = layer.Bytes+r.layout.logSize(box.Details), layer.Inodes
 		}
 		// Without force, the engine refuses a stopped one that has started since.
-		if err := s.remove(ctx, box.ID, action, func() error { return s.client.RemoveContainer(ctx, box.ID, box.Running) }); err != nil {
+		if err := r.remove(ctx, box.ID, action, func() error { return r.client.RemoveContainer(ctx, box.ID, box.Running) }); err != nil {
 			return err
 		}
 	}
@@ -60,20 +61,20 @@ func (s *sweep) sandboxes(ctx context.Context) error {
 }
 
 // judgeSandbox says whether no job can still want the sandbox, and why.
-func (s *sweep) judgeSandbox(box sandbox, agent *engine.Details) (why string, leaked bool) {
-	now := s.now()
-	if now.Sub(latest(box.Created, box.Finished)) < grace || s.clock.stepped(grace) ||
-		!box.Running && s.clock.stepped(s.opts.MinAge) { // it has no process to date it by
+func (r *run) judgeSandbox(box sandbox, agent *engine.Details) (why string, leaked bool) {
+	now := r.now()
+	if now.Sub(latest(box.Created, box.Finished)) < grace || r.clock.stepped(grace) ||
+		!box.Running && r.clock.stepped(r.opts.MinAge) { // it has no process to date it by
 		return "a live job may be using it", false
 	}
-	if agent != nil && agent.Running && box.Created.Before(agent.Started) && !startedAfter(box.Details, *agent) && !servesAnother(*agent, s.opts.Workspace) {
+	if agent != nil && agent.Running && box.Created.Before(agent.Started) && !startedAfter(box.Details, *agent) && !servesAnother(*agent, r.opts.Workspace) {
 		return "left by an earlier run of the agent", true
 	}
 	// The engine makes a missing source when it starts a container.
-	if why := sourceEnded(s.opts.Workspace, box.Source, latest(box.Created, box.Started)); why != "" && !box.mountsSource() {
+	if why := sourceEnded(r.opts.Workspace, box.Source, latest(box.Created, box.Started)); why != "" && !box.mountsSource() {
 		return why, true
 	}
-	if !box.Running && now.Sub(latest(box.Created, box.Finished)) > s.opts.MinAge {
+	if !box.Running && now.Sub(latest(box.Created, box.Finished)) > r.opts.MinAge {
 		return "stopped, and never removed by its job", true
 	}
 	return "a live job may be using it", false
@@ -85,7 +86,7 @@ func servesAnother(agent engine.Details, workspace string) bool {
 	ours := engine.WorkspaceAt(workspace)
 	return slices.ContainsFunc(agent.Mounts, func(m engine.Mount) bool {
 		theirs := engine.WorkspaceAt(m.Source)
-		return m.Destination == "/workspace" && !slices.ContainsFunc(theirs, func(path string) bool { return slices.Contains(ours, path) })
+		return m.Destination == rustwide.AgentMount && !slices.ContainsFunc(theirs, func(path string) bool { return slices.Contains(ours, path) })
 	})
 }
 
@@ -100,7 +101,7 @@ func sourceEnded(workspace, source string, by time.Time) string {
 	err := unix.Statx(unix.AT_FDCWD, source, 0, unix.STATX_BTIME, &stat)
 	if errors.Is(err, unix.ENOENT) {
 		// A workspace that is hidden from us, or not mounted, proves nothing.
-		if _, err := os.Stat(filepath.Join(workspace, "builds")); err == nil {
+		if _, err := os.Stat(filepath.Join(workspace, rustwide.Builds)); err == nil {
 			return "its job's source folder is gone"
 		}
 	}

@@ -56,7 +56,7 @@ func TestJudgeSandbox(t *testing.T) {
 		"source not mounted":            {box: box(true, ago(time.Hour), never, "")},
 		"a workspace that we can't see": {box: box(true, ago(time.Hour), never, source+"-gone"), workspace: "-hidden"},
 	} {
-		s := sweep{Pruner: &Pruner{now: func() time.Time { return now }}, opts: Options{Workspace: workspace + c.workspace, MinAge: c.minAge}}
+		s := run{Pruner: &Pruner{now: func() time.Time { return now }}, opts: Options{Workspace: workspace + c.workspace, MinAge: c.minAge}}
 		if why, leaked := s.judgeSandbox(c.box, c.agent); leaked != c.leaked {
 			t.Errorf("%s: leaked is %t (%s)", name, leaked, why)
 		}
@@ -93,7 +93,7 @@ func TestStepOfTheClockLeaksNoLiveSandbox(t *testing.T) {
 	h.agent()
 	h.start("worker-0-tc0", rig.SandboxImage)
 	h.create("worker-1-tc0", rig.SandboxImage, "true")
-	s := sweep{Pruner: h.later(24 * time.Hour), opts: h.opts}
+	s := run{Pruner: h.later(24 * time.Hour), opts: h.opts}
 	seen, err := s.surveyContainers(t.Context(), h.opts)
 	rigtest.Check(t, err)
 	slices.SortFunc(seen.sandboxes, func(a, b sandbox) int { return a.Created.Compare(b.Created) })

@@ -63,8 +63,13 @@ func TestContainerdStoreOnItsOwnDisk(t *testing.T) {
 	if o, err := runPass(t, p, &prune.Pass{Path: dockerDisk.Dir, All: true}); err != nil || len(o.actions) > 0 {
 		t.Errorf("on Docker's disk, which holds no image: %+v, %v", o.actions, err)
 	}
-	if o, err := runPass(t, p, &prune.Pass{Path: containerdDisk.Dir, All: true}); err != nil || o.count(incident.Image) != 1 {
+	o, err := runPass(t, p, &prune.Pass{Path: containerdDisk.Dir, All: true})
+	if err != nil || o.count(incident.Image) != 1 {
 		t.Errorf("on containerd's disk: %+v, %v", o.actions, err)
+	}
+	// This engine agrees to the removal and frees nothing.
+	if bytes, _ := o.Sum(); bytes > 0 {
+		t.Errorf("%d bytes were counted as freed", bytes)
 	}
 	if usage := p.Explain(t.Context(), containerdDisk.Dir); len(usage) != 1 || usage[0].What != "images" || usage[0].Path != e.ContainerdRoot {
 		t.Errorf("containerd's disk is said to hold %+v", usage)

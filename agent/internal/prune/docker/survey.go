@@ -22,7 +22,7 @@ type sandbox struct {
 	engine.Sandbox
 }
 
-func (b sandbox) label() string { return "sandbox " + engine.ShortID(b.ID) + " of " + b.Worker }
+func (b sandbox) label() string { return "sandbox " + engine.ShortID(b.ID) + " of " + string(b.Slot) }
 
 // surveyContainers looks at the containers, and remembers what they tell.
 func (p *Pruner) surveyContainers(ctx context.Context, opts Options) (containers, error) {
@@ -35,7 +35,7 @@ func (p *Pruner) surveyContainers(ctx context.Context, opts Options) (containers
 		job, isSandbox := workspace.Sandbox(listed)
 		isAgent := opts.isAgent(listed)
 		if !isSandbox && !isAgent {
-			p.memory.note(listed.ImageID, imageFacts{Used: p.now()}, p.now())
+			p.memo.note(listed.ImageID, imageFacts{Used: p.now()}, p.now())
 			continue
 		}
 		c, err := p.client.InspectContainer(ctx, listed.ID)
@@ -60,21 +60,21 @@ func (p *Pruner) surveyContainers(ctx context.Context, opts Options) (containers
 func (o Options) isAgent(c engine.Listed) bool { return c.Name == o.Agent }
 
 func (p *Pruner) noteContainer(c engine.Details, opts Options, workspace engine.Workspace) {
-	news := imageFacts{Used: latest(c.Created, c.Started, c.Finished)}
+	update := imageFacts{Used: latest(c.Created, c.Started, c.Finished)}
 	if opts.isAgent(c.Listed) {
-		news.Role = agentRole
+		update.Role = agentRole
 		if c.Running {
-			news.Used = p.now()
+			update.Used = p.now()
 		}
 		agent := agentFacts{Started: c.Started, LogPath: c.LogPath}
 		if !isIDOf(c.ImageName, engine.Image{ID: c.ImageID}) {
 			agent.Repository = engine.ParseImageName(c.ImageName).Repository
 		}
-		p.memory.noteAgent(agent)
+		p.memo.noteAgent(agent)
 	} else if _, ok := workspace.Sandbox(c.Listed); ok {
-		news.Role, news.Sandboxed = sandboxRole, c.Created
+		update.Role, update.Sandboxed = sandboxRole, c.Created
 	}
-	p.memory.note(c.ImageID, news, p.now())
+	p.memo.note(c.ImageID, update, p.now())
 }
 
 // surveyImages lists the images, and remembers whose their names say they are.
@@ -84,18 +84,18 @@ func (p *Pruner) surveyImages(ctx context.Context, opts Options) ([]engine.Image
 	if err != nil {
 		return nil, err
 	}
-	agent, exists := p.memory.snapshot().Agent, map[string]bool{}
+	agent, exists := p.memo.snapshot().Agent, map[string]bool{}
 	for _, img := range images {
-		var news imageFacts
+		var update imageFacts
 		for _, role := range []role{agentRole, sandboxRole} {
 			if slices.ContainsFunc(img.Names, func(name string) bool { return roleOf(name, opts, agent) == role }) {
-				news.Role = role
+				update.Role = role
 			}
 		}
-		p.memory.note(img.ID, news, p.now())
+		p.memo.note(img.ID, update, p.now())
 		exists[img.ID] = true
 	}
-	p.memory.retain(exists, asked)
+	p.memo.retain(exists, asked)
 	return images, nil
 }
 
@@ -103,7 +103,7 @@ func (p *Pruner) surveyImages(ctx context.Context, opts Options) ([]engine.Image
 // are known while no agent exists.
 var agentImages = []string{"*/rust-lang/crater"}
 
-// roleOf is empty for a stranger's name.
+// roleOf is empty for a name that is not crater's.
 func roleOf(name string, opts Options, agent agentFacts) role {
 	switch {
 	case matches(opts.SandboxImages, name):

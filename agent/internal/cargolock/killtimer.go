@@ -11,15 +11,15 @@ import (
 const (
 	// frozenLimit is how long a process that does not run may keep the lock.
 	frozenLimit = 15 * time.Second
-	// tenureLimit is how long any process may. It is above the longest hold
+	// lockLimit is how long any process may. It is above the longest hold
 	// and below the two minutes that a job may wait.
-	tenureLimit = 112 * time.Second
+	lockLimit = 112 * time.Second
 )
 
-// deadman has the kernel kill this process if it keeps the lock too long, even
+// killTimer has the kernel kill this process if it keeps the lock too long, even
 // while it is stopped or stuck. Merely letting go would be unsafe: a prune that
 // woke up later would act on what it read under the lock.
-type deadman struct {
+type killTimer struct {
 	stop chan struct{}
 }
 
@@ -31,21 +31,21 @@ type sigevent struct {
 	_      [48]byte
 }
 
-func armDeadman() (*deadman, error) {
+func startKillTimer() (*killTimer, error) {
 	event := sigevent{signal: int32(unix.SIGKILL)}
 	var timer int32
 	if _, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, unix.CLOCK_MONOTONIC,
 		uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&timer))); errno != 0 {
 		return nil, fmt.Errorf("start the timer that bounds cargo's lock: %w", errno)
 	}
-	end := time.Now().Add(tenureLimit)
+	end := time.Now().Add(lockLimit)
 	renew := func() {
 		spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(min(frozenLimit, time.Until(end)), 1)))}
 		// It cannot fail with a valid timer and time.
 		_, _, _ = unix.Syscall6(unix.SYS_TIMER_SETTIME, uintptr(timer), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
 	}
 	renew()
-	d := &deadman{stop: make(chan struct{})}
+	t := &killTimer{stop: make(chan struct{})}
 	go func() {
 		ticker := time.NewTicker(time.Second)
 		defer ticker.Stop()
@@ -53,18 +53,18 @@ func armDeadman() (*deadman, error) {
 			select {
 			case <-ticker.C:
 				renew()
-			case d.stop <- struct{}{}:
+			case t.stop <- struct{}{}:
 				_, _, _ = unix.Syscall(unix.SYS_TIMER_DELETE, uintptr(timer), 0, 0)
-				close(d.stop)
+				close(t.stop)
 				return
 			}
 		}
 	}()
-	return d, nil
+	return t, nil
 }
 
-// disarm returns once the timer is gone.
-func (d *deadman) disarm() {
-	<-d.stop
-	<-d.stop
+// cancel returns once the timer is gone.
+func (t *killTimer) cancel() {
+	<-t.stop
+	<-t.stop
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	memoryVersion = 1
+	memoVersion = 1
 	// The bounds of what is remembered. The oldest go first.
 	maxImages   = 256
 	maxMentions = 8
@@ -55,16 +55,16 @@ type facts struct {
 	Mentions map[string]time.Time `json:"mentions,omitempty"`
 }
 
-// memory guards the facts.
-type memory struct {
+// memo is what the pruner saves across restarts. It is safe for concurrent use.
+type memo struct {
 	mu sync.Mutex
 	facts
 }
 
-func recall(data []byte, now time.Time) *memory {
-	m := &memory{}
-	if json.Unmarshal(data, &m.facts) != nil || m.Version != memoryVersion {
-		m.facts = facts{Version: memoryVersion}
+func loadMemo(data []byte, now time.Time) *memo {
+	m := &memo{}
+	if json.Unmarshal(data, &m.facts) != nil || m.Version != memoVersion {
+		m.facts = facts{Version: memoVersion}
 	}
 	if m.Images == nil {
 		m.Images = map[string]imageFacts{}
@@ -86,7 +86,7 @@ func recall(data []byte, now time.Time) *memory {
 }
 
 // marshal rounds the times that move with every job, each to its safe side.
-func (m *memory) marshal() []byte {
+func (m *memo) marshal() []byte {
 	f := m.snapshot()
 	evidence := func(t time.Time) time.Time {
 		if started := f.Agent.Started; !started.IsZero() && !t.Before(started) {
@@ -109,7 +109,7 @@ func (m *memory) marshal() []byte {
 	return data
 }
 
-func (m *memory) snapshot() facts {
+func (m *memo) snapshot() facts {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	f := m.facts
@@ -117,8 +117,8 @@ func (m *memory) snapshot() facts {
 	return f
 }
 
-// note merges news of an image. Times only move forward.
-func (m *memory) note(id string, news imageFacts, now time.Time) {
+// note merges new facts about an image. Times only move forward.
+func (m *memo) note(id string, update imageFacts, now time.Time) {
 	if id == "" {
 		return
 	}
@@ -126,35 +126,35 @@ func (m *memory) note(id string, news imageFacts, now time.Time) {
 	defer m.mu.Unlock()
 	old := m.Images[id]
 	if old.Role == sandboxRole {
-		news.Role = sandboxRole
+		update.Role = sandboxRole
 	}
 	m.Images[id] = imageFacts{
-		Role: cmp.Or(news.Role, old.Role), FirstSeen: cmp.Or(old.FirstSeen, now),
-		Arrived: latest(old.Arrived, news.Arrived), Used: latest(old.Used, news.Used), Sandboxed: latest(old.Sandboxed, news.Sandboxed),
+		Role: cmp.Or(update.Role, old.Role), FirstSeen: cmp.Or(old.FirstSeen, now),
+		Arrived: latest(old.Arrived, update.Arrived), Used: latest(old.Used, update.Used), Sandboxed: latest(old.Sandboxed, update.Sandboxed),
 	}
 }
 
 // retain forgets the images that a list, asked for at the given time, lacks.
-func (m *memory) retain(exists map[string]bool, asked time.Time) {
+func (m *memo) retain(exists map[string]bool, asked time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.Images, func(id string, f imageFacts) bool { return !exists[id] && f.FirstSeen.Before(asked) })
 }
 
-func (m *memory) noteAgent(agent agentFacts) {
+func (m *memo) noteAgent(agent agentFacts) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	agent.Repository = cmp.Or(agent.Repository, m.Agent.Repository)
 	m.Agent = agent
 }
 
-func (m *memory) noteEngine(version string) {
+func (m *memo) noteEngine(version string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.Engine = version
 }
 
-func (m *memory) sawInLog(name string, now time.Time) {
+func (m *memo) noteMention(name string, now time.Time) {
 	if name == "" || len(name) > maxName {
 		return
 	}
