@@ -1,8 +1,11 @@
 package compat
 
 import (
+	"bytes"
+	"compress/gzip"
 	"errors"
 	"flag"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -65,6 +68,24 @@ func (r release) write(t *testing.T, file string, data []byte) {
 	rigtest.Check(t, err)
 	_, err = f.Write(data)
 	rigtest.Check(t, errors.Join(err, f.Close()))
+}
+
+func (r release) readPacked(t *testing.T, file string) []byte {
+	t.Helper()
+	packed, err := gzip.NewReader(bytes.NewReader(r.read(t, file)))
+	rigtest.Check(t, err)
+	data, err := io.ReadAll(packed)
+	rigtest.Check(t, err)
+	return data
+}
+
+func (r release) writePacked(t *testing.T, file string, data []byte) {
+	t.Helper()
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, err := w.Write(data)
+	rigtest.Check(t, errors.Join(err, w.Close()))
+	r.write(t, file, packed.Bytes())
 }
 
 // facts holds what is true of each name. A file has one fact a line: the name,

@@ -1,12 +1,8 @@
 package compat
 
 import (
-	"bytes"
-	"compress/gzip"
 	"database/sql"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 	_ "modernc.org/sqlite"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
 
@@ -44,7 +41,16 @@ func fileIdentity(t *testing.T, path string) string {
 	return fmt.Sprintf("%x.%x", x.Ino, born)
 }
 
-// saveStateFolder stores each file as it is. They are mostly padding, so they are packed.
+// neutralDir returns a folder whose path may be recorded, whatever $TMPDIR is.
+func neutralDir(t *testing.T) string {
+	t.Helper()
+	scratch, err := rig.NewScratchIn("/tmp")
+	rigtest.Check(t, err)
+	t.Cleanup(func() { rigtest.Check(t, scratch.Close()) })
+	return scratch.Dir
+}
+
+// saveStateFolder stores each file as it is, packed.
 func (r release) saveStateFolder(t *testing.T, dir string) {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
@@ -52,11 +58,7 @@ func (r release) saveStateFolder(t *testing.T, dir string) {
 	for _, entry := range entries {
 		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
 		rigtest.Check(t, err)
-		var packed bytes.Buffer
-		w := gzip.NewWriter(&packed)
-		_, err = w.Write(data)
-		rigtest.Check(t, errors.Join(err, w.Close()))
-		r.write(t, "state/folder/"+entry.Name()+".gz", packed.Bytes())
+		r.writePacked(t, "state/folder/"+entry.Name()+".gz", data)
 	}
 }
 
@@ -67,10 +69,7 @@ func (r release) copyStateFolder(t *testing.T) string {
 	entries, err := os.ReadDir(r.path("state/folder"))
 	rigtest.Check(t, err)
 	for _, entry := range entries {
-		packed, err := gzip.NewReader(bytes.NewReader(r.read(t, "state/folder/"+entry.Name())))
-		rigtest.Check(t, err)
-		data, err := io.ReadAll(packed)
-		rigtest.Check(t, err)
+		data := r.readPacked(t, "state/folder/"+entry.Name())
 		rigtest.Check(t, os.WriteFile(filepath.Join(dir, strings.TrimSuffix(entry.Name(), ".gz")), data, 0o640))
 	}
 	return dir

@@ -16,15 +16,12 @@ import (
 // ones, with one of its two receivers down, and stops it in the middle of jobs.
 func (r release) recordState(t *testing.T) {
 	t.Helper()
-	scratch, err := rig.NewScratchIn("/tmp") // its path is recorded, and must say nothing of this machine
-	rigtest.Check(t, err)
-	t.Cleanup(func() { rigtest.Check(t, scratch.Close()) })
-	t.Setenv("TMPDIR", "/tmp")
+	t.Setenv("TMPDIR", "/tmp") // the workspace's path is recorded too
 	disk := rigtest.Disk(t, rig.DiskOptions{FS: rig.Tmpfs})
 	ws := rigtest.Workspace(t, disk)
 	rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: "cold", Size: rig.MiB, Age: 240 * time.Hour})
 	up, down := rigtest.Receiver(t), rigtest.Receiver(t)
-	m := manifest{LogDir: scratch.Dir, Identities: map[string]string{}}
+	m := manifest{LogDir: neutralDir(t), Identities: map[string]string{}}
 	logs := []struct{ name, before, after string }{
 		{"jobs/killed.log", killedJob, ""},
 		{"jobs/disk-full.log", diskFullJob, diskFullAfter},
@@ -33,8 +30,8 @@ func (r release) recordState(t *testing.T) {
 		{"agent.log", streamBefore, streamAfter},
 	}
 	for _, log := range logs {
-		appendText(t, scratch.Path(log.name), "")
-		m.Identities[log.name] = fileIdentity(t, scratch.Path(log.name))
+		appendText(t, filepath.Join(m.LogDir, log.name), "")
+		m.Identities[log.name] = fileIdentity(t, filepath.Join(m.LogDir, log.name))
 		r.write(t, "state/logs/"+log.name, []byte(log.before))
 		if log.after != "" {
 			r.write(t, "state/rest/"+log.name, []byte(log.after))
@@ -42,13 +39,13 @@ func (r release) recordState(t *testing.T) {
 	}
 	s := rigtest.Daemon(t, stateOptions(ws, "", m.LogDir, "[workspace]\nreserve = \"0\"\n", up, down))
 
-	appendText(t, scratch.Path(logs[0].name), logs[0].before)
+	appendText(t, filepath.Join(m.LogDir, logs[0].name), logs[0].before)
 	rigtest.Event(t, down, "the first incident to resolve", func(e rig.Event) bool { return e.Type == "incident.resolved" })
 	down.SetDown(true)
 	rigtest.Check(t, disk.Fill())
 	awaitStatus(t, s, "the prune", func(st agent.Status) bool { return st.LastPrune != nil })
 	for _, log := range logs[1:] {
-		appendText(t, scratch.Path(log.name), log.before)
+		appendText(t, filepath.Join(m.LogDir, log.name), log.before)
 	}
 	awaitStatus(t, s, "three jobs in two announced incidents", func(st agent.Status) bool {
 		jobs := 0
