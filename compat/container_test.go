@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
@@ -21,15 +23,6 @@ type followed struct {
 	workers  []watcher.Worker
 	findings []watcher.Finding
 	gaps     []watcher.Gap
-}
-
-func (f followed) hasCrate(crate string) bool {
-	for _, w := range f.workers {
-		if w.Crate == crate {
-			return true
-		}
-	}
-	return false
 }
 
 // followAgent follows the agent's container from a position, has it log lines,
@@ -80,21 +73,17 @@ func TestContainerPosition(t *testing.T) {
 		e := rigtest.Engine(t, rig.EngineOptions{Dir: rigtest.Disk(t, rig.DiskOptions{Size: 256 * rig.MiB}).Dir})
 		a := rigtest.Agent(t, e, rig.AgentOptions{})
 		if recording() {
-			seen := followAgent(t, e, a, "", streamBefore, func(f followed) bool { return len(f.findings) == 2 })
-			log, err := os.ReadFile(a.LogPath())
-			rigtest.Check(t, err)
-			r.write(t, "container/id", []byte(a.ID()))
-			r.write(t, "container/json.log", log)
-			r.write(t, "container/position", []byte(seen.position))
-			r.write(t, "container/rest.log", []byte(streamAfter))
+			r.recordContainer(t, e, a)
 			rigtest.Check(t, a.Replace(t.Context(), rig.AgentImage))
 		}
-		appendText(t, a.LogPath(), string(r.read(t, "container/json.log")))
-		id, rest := `"`+string(r.read(t, "container/id"))+`"`, r.read(t, "container/rest.log")
+		log, id := r.read(t, "container/json.log"), `"`+string(r.read(t, "container/id"))+`"`
+		appendText(t, a.LogPath(), string(log))
 		from := strings.Replace(string(r.read(t, "container/position")), id, `"`+a.ID()+`"`, 1)
-		// The last line gives a worker its next crate, and so ends every job before it.
-		last := string(bytes.TrimSpace(rest[bytes.LastIndexByte(rest, ' '):]))
-		seen := followAgent(t, e, a, watcher.Position(from), string(rest), func(f followed) bool { return f.hasCrate(last) })
+		// The recorded log goes on past the position, and this line comes after it.
+		last := rig.StreamLine(time.Now(), "INFO", "crater::runner::worker", "worker-0 processing crate last-1.0.0")
+		seen := followAgent(t, e, a, watcher.Position(from), last, func(f followed) bool {
+			return slices.ContainsFunc(f.workers, func(w watcher.Worker) bool { return w.Crate == "last-1.0.0" })
+		})
 
 		today := facts{}
 		today.add("gaps", fmt.Sprint(seen.gaps))
@@ -110,4 +99,21 @@ func TestContainerPosition(t *testing.T) {
 		}
 		r.check(t, "container/resumed.txt", today)
 	})
+}
+
+// recordContainer stores the lines after the position as Docker logged them:
+// its times decide which failure belongs to which job.
+func (r release) recordContainer(t *testing.T, e *rig.Engine, a *rig.Agent) {
+	t.Helper()
+	seen := followAgent(t, e, a, "", streamBefore, func(f followed) bool { return len(f.findings) == 2 })
+	_, err := a.Write([]byte(streamAfter))
+	rigtest.Check(t, err)
+	var log []byte
+	rigtest.Eventually(t, "the rest of the log", func() bool {
+		log, err = os.ReadFile(a.LogPath())
+		return err == nil && bytes.Count(log, []byte("\n")) == strings.Count(streamBefore+streamAfter, "\n")
+	})
+	r.write(t, "container/id", []byte(a.ID()))
+	r.write(t, "container/json.log", log)
+	r.write(t, "container/position", []byte(seen.position))
 }
