@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
 var (
@@ -49,5 +49,5 @@ func unescapeName(name string) string {
 	if plain, err := url.PathUnescape(name); err == nil {
 		name = plain
 	}
-	return logline.Printable(name)
+	return plaintext.Line(name)
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/tail"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/unpack"
@@ -235,7 +236,7 @@ func (p *producer) problem(name string, err error) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	p.add(result{problem: &Problem{logline.Printable(name), logline.Printable(err.Error()), !errors.Is(err, unpack.ErrBinary)}})
+	p.add(result{problem: &Problem{plaintext.Line(name), plaintext.Line(err.Error()), !errors.Is(err, unpack.ErrBinary)}})
 }
 
 func (p *producer) add(r result) {

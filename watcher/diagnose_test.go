@@ -82,9 +82,9 @@ func inJSON(format, end string) func(string) string {
 	})
 }
 
-func inUTF16(order utf16.Endianness, mark utf16.BOMPolicy) func(string) string {
+func inUTF16(order utf16.Endianness) func(string) string {
 	return func(text string) string {
-		out, _ := utf16.UTF16(order, mark).NewEncoder().String(text)
+		out, _ := utf16.UTF16(order, utf16.UseBOM).NewEncoder().String(text)
 		return out
 	}
 }
@@ -96,8 +96,8 @@ var savedForms = map[string]func(string) string{
 	"CR":          strings.NewReplacer("\n", "\r").Replace,
 	"BOM":         func(text string) string { return "\ufeff" + text },
 	"title":       func(text string) string { return "error: out of memory?\n\n```\n" + text + "```\n" },
-	"UTF-16LE":    inUTF16(utf16.LittleEndian, utf16.UseBOM),
-	"UTF-16BE":    inUTF16(utf16.BigEndian, utf16.IgnoreBOM),
+	"UTF-16LE":    inUTF16(utf16.LittleEndian),
+	"UTF-16BE":    inUTF16(utf16.BigEndian),
 	"colour":      strings.NewReplacer("INFO", "\x1b[32mINFO\x1b[0m", "error", "\x1b[1;31merror\x1b[m", "space", "\x1b[1mspace\x1b(B").Replace,
 	"hard spaces": strings.NewReplacer(" ", "\u00a0").Replace,
 	"indented":    prefixed("    "),

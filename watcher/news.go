@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
 const (
@@ -62,12 +62,12 @@ func (n *news) gap(from time.Time, reason string) {
 	if from.IsZero() || from.After(now) {
 		from = now
 	}
-	n.Gaps = append(n.Gaps, Gap{From: from, To: now, Reason: logline.Printable(reason)})
+	n.Gaps = append(n.Gaps, Gap{From: from, To: now, Reason: plaintext.Line(reason)})
 }
 
 func (n *news) setProblem(err error) {
 	if n.Problem = ""; err != nil {
-		n.Problem = logline.Printable(err.Error())
+		n.Problem = plaintext.Line(err.Error())
 	}
 }
 

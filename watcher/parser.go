@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
 
@@ -59,7 +60,7 @@ type parser struct {
 }
 
 func newParser(book *rulebook, source string) *parser {
-	p := &parser{book: book, source: logline.Printable(source)}
+	p := &parser{book: book, source: plaintext.Line(source)}
 	p.record = p.add
 	return p
 }

@@ -29,7 +29,6 @@ type Reader struct {
 
 	agentMargin int // one more than the least indentation of an Agent prefix
 	record      Record
-	plain       []byte
 	joined      []byte
 }
 
@@ -49,9 +48,6 @@ func (r *Reader) Line(line []byte, emit func(*Record)) {
 			emit(rec)
 			return
 		}
-	}
-	if r.Lines == 1 {
-		line = bytes.TrimPrefix(line, []byte("\ufeff"))
 	}
 	text := line
 	if !r.Live {
@@ -92,14 +88,7 @@ func (r *Reader) entry(text []byte, emit func(*Record)) {
 
 func (r *Reader) text(line []byte, exact bool, emit func(*Record)) {
 	if !isPlain(line) {
-		r.plain = stripEscapes(r.plain[:0], line)
-		if bytes.Contains(r.plain, []byte(hardSpace)) {
-			r.plain = bytes.ReplaceAll(r.plain, []byte(hardSpace), []byte(" "))
-		}
-		line = r.plain
-		if cap(r.plain) > keepBuffer {
-			r.plain = nil
-		}
+		line = clean(line)
 	}
 	head := !r.Prefixed && r.Lines <= headLines
 	line = r.parse(line, exact)

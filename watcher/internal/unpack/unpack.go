@@ -1,5 +1,5 @@
 // Package unpack gets at the text of logs, however they were packed: gzip or
-// zstd, tar, UTF-16. It goes by content, never by a file's name.
+// zstd, tar, UTF-16 with a byte order mark. It goes by content, never by name.
 package unpack
 
 import (
@@ -48,7 +48,7 @@ type Unpacker struct {
 	// Stopped ends the walk when it reports true.
 	Stopped func() bool
 
-	readers [maxDepth + 1]*bufio.Reader
+	readers [maxDepth + 2]*bufio.Reader // one for each depth, and one for the text
 }
 
 // Walk passes on every text in input.
@@ -62,11 +62,7 @@ func (u *Unpacker) walk(name string, input io.Reader, size int64, depth int) err
 	if depth > maxDepth {
 		return fmt.Errorf("packed more than %d layers deep: unpack it first", maxDepth)
 	}
-	if u.readers[depth] == nil {
-		u.readers[depth] = bufio.NewReaderSize(nil, 64<<10)
-	}
-	r := u.readers[depth]
-	r.Reset(&stickyReader{r: input})
+	r := u.buffered(depth, &stickyReader{r: input})
 	head, err := r.Peek(sniffBytes)
 	if len(head) == 0 && !errors.Is(err, io.EOF) {
 		return err
@@ -94,18 +90,27 @@ func (u *Unpacker) walk(name string, input io.Reader, size int64, depth int) err
 	case len(head) > 262 && string(head[257:262]) == "ustar" && bytes.IndexByte(head, 0) >= 0:
 		return u.archives(name, r, depth)
 	}
-	log := Log{Name: name, Text: r}
-	if order, ok := utf16Order(head); ok {
-		log.Text = transform.NewReader(r, unicode.UTF16(order, unicode.UseBOM).NewDecoder())
-	} else if err := checkText(head); err != nil {
+	r = u.buffered(maxDepth+1, transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	head, _ = r.Peek(sniffBytes) // its error comes again
+	if err := checkText(head); err != nil {
 		return err
-	} else if bytes.IndexByte(head, '\n') < 0 && bytes.Count(head, []byte("\r")) > 1 {
+	}
+	log := Log{Name: name, Text: r}
+	if bytes.IndexByte(head, '\n') < 0 && bytes.Count(head, []byte("\r")) > 1 {
 		log.Text = returnsAsNewlines{r}
 	}
 	if depth > 0 && size < 0 || size > maxLog {
 		log.Text = &limitedReader{r: log.Text, left: maxLog}
 	}
 	return u.Log(log)
+}
+
+func (u *Unpacker) buffered(n int, input io.Reader) *bufio.Reader {
+	if u.readers[n] == nil {
+		u.readers[n] = bufio.NewReaderSize(nil, 64<<10)
+	}
+	u.readers[n].Reset(input)
+	return u.readers[n]
 }
 
 var errCutOff = errors.New("cut off before its end")
@@ -123,26 +128,6 @@ func explain(err error) error {
 // isZstd also takes the skippable frame that parallel compressors put first.
 func isZstd(head []byte) bool {
 	return bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")) || len(head) > 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == "\x2a\x4d\x18"
-}
-
-// utf16Order goes by the byte order mark, or by the zeros in ASCII text.
-func utf16Order(head []byte) (unicode.Endianness, bool) {
-	var zeros [2]int
-	if bytes.IndexByte(head, 0) >= 0 {
-		for i, c := range head {
-			if c == 0 {
-				zeros[i%2]++
-			}
-		}
-	}
-	most := len(head) * 3 / 8
-	switch {
-	case bytes.HasPrefix(head, []byte("\xff\xfe")), zeros[1] > most && zeros[0] == 0:
-		return unicode.LittleEndian, true
-	case bytes.HasPrefix(head, []byte("\xfe\xff")), zeros[0] > most && zeros[1] == 0:
-		return unicode.BigEndian, true
-	}
-	return unicode.LittleEndian, false
 }
 
 func checkText(head []byte) error {
