@@ -51,7 +51,8 @@ folder, a report's .tar.zst or .tar.gz archive, or - for standard input.`,
 				if asJSON {
 					return printJSON(out, job)
 				}
-				if totals.add(job); summaryOnly {
+				totals.add(job)
+				if summaryOnly {
 					return nil
 				}
 				return printDiagnosis(out, job)
@@ -103,7 +104,8 @@ func printDiagnosis(w io.Writer, job watcher.Job) error {
 	if name != job.Source {
 		fmt.Fprintf(&b, "  in %s\n", job.Source)
 	}
-	if facts = slices.DeleteFunc(facts, func(fact string) bool { return fact == "" }); len(facts) > 0 {
+	facts = slices.DeleteFunc(facts, func(fact string) bool { return fact == "" })
+	if len(facts) > 0 {
 		fmt.Fprintf(&b, "  %s\n", strings.Join(facts, ", "))
 	}
 	if len(job.Candidates) > 0 {

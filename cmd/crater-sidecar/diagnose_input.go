@@ -35,7 +35,8 @@ func readLogs(cmd *cobra.Command, cfg agent.Config, paths []string, out *bufio.W
 		Paths: paths, Stdin: cmd.InOrStdin(), Workspace: cfg.Workspace.Path, Signatures: cfg.Signatures,
 		Progress: func(bytes int) { bar.read.Add(int64(bytes)) },
 		Problem: func(p watcher.Problem) {
-			if bar.clear(); p.Incomplete {
+			bar.clear()
+			if p.Incomplete {
 				incomplete++
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %s: %s\n", p.Source, p.Reason)

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
@@ -70,7 +71,8 @@ func (t nameTally) add(name string) {
 	if name == "" {
 		return
 	}
-	if t[name]++; len(t) > maxTallied {
+	t[name]++
+	if len(t) > maxTallied {
 		for _, rare := range t.sorted()[maxTallied/2:] {
 			delete(t, rare)
 		}
@@ -95,18 +97,10 @@ func (t nameTally) print(w io.Writer, title string, rows, total int) {
 	out.Render()
 }
 
-var (
-	cacheFolder = regexp.MustCompile(`cargo-home/(?:git/[^/]+/[^/]+|registry/[^/]+)|cache/[^/]+|rustup-home`)
-	buildFolder = regexp.MustCompile(`(?:builds/worker-[^/]+|/opt/rustwide)/(source|target)`)
-)
-
 // pathGroup names the folder that a path is in, alike for every worker and for
 // each of the workspace's names.
 func pathGroup(path string) string {
-	if m := buildFolder.FindStringSubmatch(path); m != nil {
-		return "builds/*/" + m[1]
-	}
-	if folder := cacheFolder.FindString(path); folder != "" {
+	if folder := rustwide.FolderOf(path); folder != "" {
 		return folder
 	}
 	if strings.HasPrefix(path, "/tmp/") {
