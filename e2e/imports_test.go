@@ -19,8 +19,19 @@ var mayImport = map[string][]string{
 	"internal/plaintext": {},
 	"internal/jsonlog":   {},
 	"internal/engine":    {"internal/jsonlog", "internal/pause"},
-	"watcher":            {"internal/engine", "internal/jsonlog", "internal/pause"},
 	"probes":             {"internal/engine", "internal/pause"},
+
+	"watcher":                   {},
+	"watcher/internal/logline":  {},
+	"watcher/internal/phrase":   {},
+	"watcher/internal/position": {},
+	"watcher/internal/unpack":   {},
+	"watcher/internal/classify": {"watcher/internal/logline", "watcher/internal/phrase", "watcher/internal/position"},
+	"watcher/internal/parse":    {"watcher/internal/logline", "watcher/internal/position", "watcher/internal/classify"},
+	"watcher/internal/source": {
+		"internal/engine", "internal/jsonlog", "internal/pause",
+		"watcher/internal/logline", "watcher/internal/position", "watcher/internal/unpack",
+	},
 
 	"agent/internal/tree":      {},
 	"agent/internal/cargolock": {"internal/pause"},

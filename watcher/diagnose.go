@@ -12,10 +12,14 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/source"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/tail"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/unpack"
 )
 
@@ -55,14 +59,14 @@ type Problem struct {
 // uses up to eight cores, in memory that does not grow with the number of logs. It stops
 // only when ctx ends or emit fails; an input that cannot be read is a Problem.
 func Diagnose(ctx context.Context, opts DiagnoseOptions, emit func(Job) error) error {
-	book, err := newRulebook(opts.Workspace, opts.Signatures)
+	rules, err := classify.NewRules(opts.Workspace, opts.Signatures)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	readers := min(runtime.GOMAXPROCS(0), maxReaders)
-	d := &diagnosis{opts: opts, book: book, ordered: make(chan *batch, readers+1), work: make(chan *batch, readers+1), spare: make(chan []byte, readers+4)}
+	d := &diagnosis{opts: opts, rules: rules, ordered: make(chan *batch, readers+1), work: make(chan *batch, readers+1), spare: make(chan []byte, readers+4)}
 	defer context.AfterFunc(ctx, func() { d.stopped.Store(true) })()
 	for range readers {
 		go d.readBatches()
@@ -97,7 +101,7 @@ func Diagnose(ctx context.Context, opts DiagnoseOptions, emit func(Job) error) e
 // diagnosis is one call of Diagnose.
 type diagnosis struct {
 	opts    DiagnoseOptions
-	book    *rulebook
+	rules   *classify.Rules
 	ordered chan *batch // every batch, in order
 	work    chan *batch // those with logs to read
 	spare   chan []byte
@@ -126,7 +130,7 @@ func (d *diagnosis) readBatches() {
 	for b := range d.work {
 		start := 0
 		for _, log := range b.logs {
-			_ = readLog(d.book, log.name, bytes.NewReader(b.text[start:log.end]), func(r result) { b.results = append(b.results, r) })
+			_ = readLog(d.rules, log.name, bytes.NewReader(b.text[start:log.end]), func(r result) { b.results = append(b.results, r) })
 			start = log.end
 		}
 		select {
@@ -152,7 +156,7 @@ func (d *diagnosis) produce(ctx context.Context) {
 	p := &producer{diagnosis: d, current: &batch{}, canceled: ctx.Done()}
 	p.unpacker = unpack.Unpacker{Log: p.log, Problem: p.problem, Stopped: d.stopped.Load}
 	for _, path := range d.opts.Paths {
-		if path == stdinSource && d.opts.Stdin != nil {
+		if path == source.Stdin && d.opts.Stdin != nil {
 			p.unpacker.Walk(path, meter{d, d.opts.Stdin})
 		} else {
 			p.path(path)
@@ -218,14 +222,15 @@ func (p *producer) log(log unpack.Log) error {
 	}
 	head := bytes.Clone(b.text[start:end])
 	p.flush()
-	return readLog(p.book, log.Name, io.MultiReader(bytes.NewReader(head), log.Text), p.add)
+	return readLog(p.rules, log.Name, io.MultiReader(bytes.NewReader(head), log.Text), p.add)
 }
 
 // fill is io.ReadFull, except that it tells an early end from a cut-off input.
 func fill(r io.Reader, buffer []byte, from int) (int, error) {
 	for from < len(buffer) {
 		n, err := r.Read(buffer[from:])
-		if from += n; err != nil {
+		from += n
+		if err != nil {
 			return from, err
 		}
 	}
@@ -279,28 +284,30 @@ func (m meter) Read(p []byte) (int, error) {
 }
 
 // readLog passes on the jobs of one log: at least one, even if none starts in it.
-func readLog(book *rulebook, name string, text io.Reader, add func(result)) error {
-	p := newParser(book, name)
-	jobs := 0
-	p.emit = func(job Job) {
-		if jobs++; job.Crate == "" && job.Candidates == nil {
-			job.Crate, job.Toolchain = reportMember(name)
+func readLog(rules *classify.Rules, name string, text io.Reader, add func(result)) error {
+	jobs, shown := 0, plaintext.Line(name)
+	emit := func(job Job) {
+		jobs++
+		if job.Crate == "" && job.Candidates == nil {
+			job.Crate, job.Toolchain = parse.ReportMember(name)
 		}
 		add(result{job: job})
 	}
-	lines := &logline.Splitter{Max: tail.MaxLine, Line: p.Line}
+	p := parse.New(rules, name, emit)
+	lines := &logline.Splitter{Max: logline.MaxLine, Line: func(line []byte) { p.Line(time.Time{}, line) }}
 	_, err := io.Copy(lines, text)
 	lines.Flush()
-	if p.End(); jobs == 0 {
-		p.emit(Job{Source: p.source, Cause: CauseUnknown, Blame: BlameUnknown})
+	p.End()
+	if jobs == 0 {
+		emit(Job{Source: shown, Cause: CauseUnknown, Blame: BlameUnknown})
 	}
 	if lines.Cut > 0 {
-		reason := fmt.Sprintf("only the first %d MiB of a line are read, and it has %d longer", tail.MaxLine>>20, lines.Cut)
-		add(result{problem: &Problem{Source: p.source, Reason: reason}})
+		reason := fmt.Sprintf("only the first %d MiB of a line are read, and it has %d longer", logline.MaxLine>>20, lines.Cut)
+		add(result{problem: &Problem{Source: shown, Reason: reason}})
 	}
-	if p.Stream.overflowed {
-		reason := fmt.Sprintf("more than %d jobs in flight: the oldest were judged early", maxInFlight)
-		add(result{problem: &Problem{Source: p.source, Reason: reason}})
+	if p.Overflowed() {
+		reason := fmt.Sprintf("more than %d jobs in flight: the oldest were judged early", parse.MaxInFlight)
+		add(result{problem: &Problem{Source: shown, Reason: reason}})
 	}
 	return err
 }

@@ -13,6 +13,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
+
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/klauspost/compress/gzip"
@@ -150,7 +152,7 @@ func TestWholeLogsHoweverSaved(t *testing.T) {
 func TestJoinedLogsAreSeparateJobs(t *testing.T) {
 	killed := testLog(t, "job-killed.log")
 	var got []string
-	for _, job := range jobsIn(t, testBook(t), killed+killed+testLog(t, "job-passed.log")+testLog(t, "job-workspace-full.log")) {
+	for _, job := range jobsIn(t, testRules(t), killed+killed+testLog(t, "job-passed.log")+testLog(t, "job-workspace-full.log")) {
 		got = append(got, fmt.Sprint(job.RetryName(), " ", job.Cause, " ", job.Attempts))
 	}
 	want := []string{"big-model out-of-memory 1", "big-model out-of-memory 1", "quill none 1", "example/robot disk-full 2"}
@@ -187,7 +189,7 @@ func TestBadInputIsNamedAndTheRestIsRead(t *testing.T) {
 	killed := testLog(t, "job-killed.log")
 	archive := tarred(t, "first.txt", killed, "second.txt", strings.Repeat("filler\n", 1000))
 	var crowd strings.Builder
-	for i := range maxInFlight + 1 {
+	for i := range parse.MaxInFlight + 1 {
 		crowd.WriteString(workerLine("worker-%d processing crate c%d-1.0.0", i, i))
 	}
 	for name, c := range map[string]struct {
@@ -201,7 +203,7 @@ func TestBadInputIsNamedAndTheRestIsRead(t *testing.T) {
 		"cut gzip": {gzipped(killed)[:len(gzipped(killed))-4], "cut off", true, 1},
 		"nested":   {gzipped(gzipped(gzipped(gzipped(gzipped(killed))))), "layers deep", true, 0},
 		"long":     {strings.Repeat("x", 17<<20) + "\n" + killed, "16 MiB", false, 1},
-		"crowd":    {crowd.String(), "in flight", false, maxInFlight + 1},
+		"crowd":    {crowd.String(), "in flight", false, parse.MaxInFlight + 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -245,17 +247,6 @@ func TestDiagnoseStopsWhenEmitFails(t *testing.T) {
 	}
 }
 
-func TestRetryName(t *testing.T) {
-	for crate, want := range map[string]string{
-		"sha-1-0.10.1": "sha-1", "a-1.0.0-beta-2.0.0": "a", "x-0.1.0+zstd.1.5": "x", "Org/re.po": "Org/re.po", "org/repo/0a1b": "org/repo",
-		"": "", "tool (local)": "", "a,b-1.0.0": "", "../..": "",
-	} {
-		if got := (Job{Crate: crate}).RetryName(); got != want {
-			t.Errorf("%q: got %q, want %q", crate, got, want)
-		}
-	}
-}
-
 func FuzzDiagnose(f *testing.F) {
 	for _, fragment := range fragments(f) {
 		f.Add(string(fragment.Data))
@@ -265,9 +256,9 @@ func FuzzDiagnose(f *testing.F) {
 	}
 	f.Add(testLog(f, "agent.log"))
 	f.Add("[INFO] checking a\x1b]0;x\a\u009b\u202e against \xff for \x00\nerror: \r\bNo space left on device")
-	book := testBook(f)
+	rules := testRules(f)
 	f.Fuzz(func(t *testing.T, text string) {
-		jobs := jobsIn(t, book, text)
+		jobs := jobsIn(t, rules, text)
 		if len(jobs) == 0 {
 			t.Fatal("no job")
 		}

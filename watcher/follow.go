@@ -2,10 +2,11 @@ package watcher
 
 import (
 	"context"
-	"os"
 	"slices"
-	"strings"
 	"sync"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/source"
 )
 
 // Follow reads the sources until ctx ends, and then returns nil. It returns an
@@ -18,32 +19,27 @@ import (
 // Standard input has no positions. Findings are sent only for the causes that
 // probes can check: disk-full, out-of-memory, docker and cache-damaged.
 func Follow(ctx context.Context, opts FollowOptions, emit func(Update)) error {
-	book, err := newRulebook(opts.Workspace, opts.Signatures)
+	rules, err := classify.NewRules(opts.Workspace, opts.Signatures)
 	if err != nil {
 		return err
 	}
-	for _, source := range opts.Sources {
-		if err := ValidateSource(source); err != nil {
+	for _, name := range opts.Sources {
+		if err := ValidateSource(name); err != nil {
 			return err
 		}
 	}
 	var sources sync.WaitGroup
-	for _, source := range slices.Compact(slices.Sorted(slices.Values(opts.Sources))) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(opts.Sources))) {
 		sources.Go(func() {
-			n := &news{Update: Update{Source: source}, emit: emit}
-			place := n.resume(opts.Positions[source])
-			if name, ok := strings.CutPrefix(source, dockerPrefix); ok {
-				followFeed(ctx, book, n, place, dockerFeed{host: opts.DockerHost, name: name})
-			} else if unit, ok := strings.CutPrefix(source, journalPrefix); ok {
-				followFeed(ctx, book, n, place, journalFeed{unit: unit})
-			} else if source == stdinSource {
-				followFeed(ctx, book, n, nil, pipeFeed{os.Stdin})
-			} else {
-				followFiles(ctx, book, n, place)
-			}
+			b := &updateBuffer{Update: Update{Source: name}, rules: rules, emit: emit}
+			source.Follow(ctx, name, opts.DockerHost, b.resume(opts.Positions[name]), b)
 		})
 	}
 	<-ctx.Done()
 	sources.Wait()
 	return nil
 }
+
+// ValidateSource reports whether name is a well-formed entry of
+// FollowOptions.Sources. What it names need not exist yet.
+func ValidateSource(name string) error { return source.Validate(name) }

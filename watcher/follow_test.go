@@ -167,36 +167,16 @@ func TestReadingAgainGivesTheSameIDs(t *testing.T) {
 	}
 }
 
-func TestUnreadablePositionIsAGap(t *testing.T) {
-	t.Parallel()
-	f := &follower{t: t, opts: FollowOptions{Sources: []string{t.TempDir()}}, seen: Update{Position: "{damaged"}}
-	f.start()
-	f.stop()
-	if len(f.seen.Gaps) != 1 {
-		t.Errorf("gaps: %v", f.seen.Gaps)
-	}
-}
-
-// feedFrom runs one feed that Follow could not be pointed at.
-func feedFrom(t *testing.T, source string, from feed) *follower {
-	f := &follower{t: t}
-	ctx, cancel := context.WithCancel(context.Background())
-	var done sync.WaitGroup
-	book := testBook(t)
-	done.Go(func() { followFeed(ctx, book, &news{Update: Update{Source: source}, emit: f.take}, nil, from) })
-	t.Cleanup(func() {
-		cancel()
-		done.Wait()
-	})
-	return f
-}
-
 func TestFollowPipe(t *testing.T) {
-	t.Parallel()
 	r, w, err := os.Pipe()
 	check(t, err)
 	defer r.Close()
-	f := feedFrom(t, "-", pipeFeed{r})
+	defer func(stdin *os.File) { os.Stdin = stdin }(os.Stdin)
+	os.Stdin = r
+	f := &follower{t: t}
+	var done sync.WaitGroup
+	done.Go(func() { _ = Follow(t.Context(), FollowOptions{Sources: []string{"-"}}, f.take) }) // it fails only for its options
+	t.Cleanup(done.Wait)
 	_, err = w.WriteString(strings.TrimSuffix(failedJob("a-1.0.0"), "\n"))
 	check(t, err)
 	f.expect("a-1.0.0")

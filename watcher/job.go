@@ -1,86 +1,69 @@
 // Package watcher turns crater's logs into jobs and findings, offline and live.
 //
 // Crates write most of the text that it reads, so nothing it reports is proof:
-// a finding is an accusation for the probes to check.
+// the probes have to confirm a finding.
 package watcher
 
-// Cause says why a job failed.
-type Cause string
+import (
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
+)
+
+type (
+	// Job is one crate on one toolchain, with all its attempts.
+	Job = parse.Job
+	// Finding is a failed Job seen in a live log.
+	Finding = parse.Finding
+	// Worker is what the agent's stream shows of one worker.
+	Worker = parse.Worker
+	// Cause says why a job failed.
+	Cause = classify.Cause
+	// Area says which of a host's disks was full.
+	Area = classify.Area
+	// Blame says whose fault a failure is.
+	Blame = classify.Blame
+	// Evidence is one line that supports a diagnosis.
+	Evidence = classify.Evidence
+	// Signature is an operator's own failure wording, matched as a literal phrase.
+	Signature = classify.Signature
+)
 
 // The causes that a log can show.
 const (
-	CauseDiskFull      Cause = "disk-full"
-	CauseOutOfMemory   Cause = "out-of-memory"
-	CauseDocker        Cause = "docker"
-	CauseCacheDamaged  Cause = "cache-damaged"
-	CauseNetwork       Cause = "network"
-	CauseTimeout       Cause = "timeout"
-	CauseLogOverflow   Cause = "log-overflow"
-	CauseCompilerCrash Cause = "compiler-crash"
-	CauseBuildError    Cause = "build-error"
-	CauseTestFailure   Cause = "test-failure"
-	CauseNone          Cause = "none"
-	CauseUnknown       Cause = "unknown"
+	CauseDiskFull      = classify.CauseDiskFull
+	CauseOutOfMemory   = classify.CauseOutOfMemory
+	CauseDocker        = classify.CauseDocker
+	CauseCacheDamaged  = classify.CauseCacheDamaged
+	CauseNetwork       = classify.CauseNetwork
+	CauseTimeout       = classify.CauseTimeout
+	CauseLogOverflow   = classify.CauseLogOverflow
+	CauseCompilerCrash = classify.CauseCompilerCrash
+	CauseBuildError    = classify.CauseBuildError
+	CauseTestFailure   = classify.CauseTestFailure
+	CauseNone          = classify.CauseNone
+	CauseUnknown       = classify.CauseUnknown
 )
-
-// Area says which of a host's disks was full.
-type Area string
 
 // The areas of a disk-full failure.
 const (
-	AreaWorkspace Area = "workspace"
-	AreaDocker    Area = "docker"
-	AreaUnknown   Area = "unknown"
+	AreaWorkspace = classify.AreaWorkspace
+	AreaDocker    = classify.AreaDocker
+	AreaUnknown   = classify.AreaUnknown
 )
-
-// Blame says whose fault a failure is.
-type Blame string
 
 // The parties that can be blamed.
 const (
-	BlameHost         Blame = "host"
-	BlameSandboxLimit Blame = "sandbox-limit"
-	BlameNetwork      Blame = "network"
-	BlameCompiler     Blame = "compiler"
-	BlameCrate        Blame = "crate"
-	BlameNone         Blame = "none"
-	BlameUnknown      Blame = "unknown"
+	BlameHost         = classify.BlameHost
+	BlameSandboxLimit = classify.BlameSandboxLimit
+	BlameNetwork      = classify.BlameNetwork
+	BlameCompiler     = classify.BlameCompiler
+	BlameCrate        = classify.BlameCrate
+	BlameNone         = classify.BlameNone
+	BlameUnknown      = classify.BlameUnknown
 )
 
-// Evidence is one line that supports a diagnosis. Text is short, valid UTF-8
-// without control characters, and still untrusted.
-type Evidence struct {
-	Line int    `json:"line"`
-	Text string `json:"text"`
-}
+// Causes lists every cause, root causes before their symptoms.
+func Causes() []Cause { return classify.Causes() }
 
-// Job is one crate on one toolchain, with all its attempts. Fields that the
-// log does not give are empty.
-type Job struct {
-	Source     string     `json:"source,omitempty"`
-	Crate      string     `json:"crate,omitempty"`
-	Toolchain  string     `json:"toolchain,omitempty"`
-	Experiment string     `json:"experiment,omitempty"`
-	Worker     string     `json:"worker,omitempty"`
-	Attempts   int        `json:"attempts,omitempty"`
-	Cause      Cause      `json:"cause"`
-	Area       Area       `json:"area,omitempty"`
-	Blame      Blame      `json:"blame"`
-	Evidence   []Evidence `json:"evidence,omitempty"`
-	// Path is the file that a full disk refused, and GitDependency the
-	// repository that cargo was fetching then, like "github.com/org/repo".
-	Path          string `json:"path,omitempty"`
-	GitDependency string `json:"git_dependency,omitempty"`
-	// Candidates lists the crates in flight when an interleaved stream does
-	// not show whose failure this is. Crate is then empty.
-	Candidates []string `json:"candidates,omitempty"`
-}
-
-// Signature is an operator's own failure wording, matched as a literal phrase.
-type Signature struct {
-	Phrase string `toml:"phrase" json:"phrase"`
-	Cause  Cause  `toml:"cause" json:"cause"`
-	// Area and Blame default to what is usual for the cause.
-	Area  Area  `toml:"area,omitempty" json:"area,omitempty"`
-	Blame Blame `toml:"blame,omitempty" json:"blame,omitempty"`
-}
+// Blames lists every party that can be blamed.
+func Blames() []Blame { return classify.Blames() }

@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/rogpeppe/go-internal/txtar"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
+	"github.com/rogpeppe/go-internal/txtar"
 )
 
 func testLog(t testing.TB, name string) string {
@@ -28,19 +27,19 @@ func fragments(t testing.TB) []txtar.File {
 	return append(parse("faults.txtar"), parse("lookalikes.txtar")...)
 }
 
-func testBook(t testing.TB, extra ...Signature) *rulebook {
+func testRules(t testing.TB, extra ...Signature) *classify.Rules {
 	t.Helper()
-	book, err := newRulebook("/srv/ws", extra)
+	rules, err := classify.NewRules("/srv/ws", extra)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return book
+	return rules
 }
 
-func jobsIn(t testing.TB, book *rulebook, text string) []Job {
+func jobsIn(t testing.TB, rules *classify.Rules, text string) []Job {
 	t.Helper()
 	var jobs []Job
-	err := readLog(book, "log", strings.NewReader(text), func(r result) {
+	err := readLog(rules, "log", strings.NewReader(text), func(r result) {
 		if r.problem == nil {
 			jobs = append(jobs, r.job)
 		}
@@ -56,12 +55,12 @@ func answer(job Job) string {
 }
 
 func TestFragments(t *testing.T) {
-	book := testBook(t)
+	rules := testRules(t)
 	for _, f := range fragments(t) {
 		name, want, _ := strings.Cut(f.Name, ": ")
 		for form, text := range map[string][]byte{"as written": f.Data, "flattened": bytes.ReplaceAll(f.Data, []byte("\n"), []byte(" "))} {
 			t.Run(name+"/"+form, func(t *testing.T) {
-				jobs := jobsIn(t, book, string(text))
+				jobs := jobsIn(t, rules, string(text))
 				if len(jobs) != 1 || answer(jobs[0]) != want {
 					t.Fatalf("want one job with %q, got %+v", want, jobs)
 				}
@@ -73,23 +72,8 @@ func TestFragments(t *testing.T) {
 	}
 }
 
-func TestBuiltInPhrasesNeedOnePass(t *testing.T) {
-	for _, r := range testBook(t).rules {
-		for _, p := range r.phrases {
-			if len(p) < phrase.FastLength {
-				t.Errorf("%q is shorter than %d bytes", p, phrase.FastLength)
-			}
-		}
-		for _, word := range slices.Concat(r.with, r.without) {
-			if word != strings.ToLower(word) {
-				t.Errorf("%q can never match: write it in lower case", word)
-			}
-		}
-	}
-}
-
 func TestOperatorsSignatures(t *testing.T) {
-	book := testBook(t,
+	rules := testRules(t,
 		Signature{Phrase: "EPOOLX", Cause: CauseDiskFull, Area: AreaDocker},
 		Signature{Phrase: "mirror is closed", Cause: CauseNetwork, Blame: BlameHost})
 	for text, want := range map[string]string{
@@ -98,31 +82,8 @@ func TestOperatorsSignatures(t *testing.T) {
 		"error: write /srv/ws/x/y: No space left on device":            "disk-full workspace host",
 		"error: write /srv/ws-of-another/x/y: No space left on device": "disk-full unknown host",
 	} {
-		if got := answer(jobsIn(t, book, text)[0]); got != want {
+		if got := answer(jobsIn(t, rules, text)[0]); got != want {
 			t.Errorf("%q: got %s, want %s", text, got, want)
-		}
-	}
-}
-
-func TestValidate(t *testing.T) {
-	for want, s := range map[string]Signature{
-		"give 6 to":    {Phrase: " a ", Cause: CauseDocker},
-		"line break":   {Phrase: "two\nlines", Cause: CauseDocker},
-		"cause is":     {Phrase: "some words", Cause: CauseNone},
-		"only disk":    {Phrase: "some words", Cause: CauseDocker, Area: AreaDocker},
-		`area is "ssd`: {Phrase: "some words", Cause: CauseDiskFull, Area: "ssd"},
-		"blame is":     {Phrase: "some words", Cause: CauseDocker, Blame: "me"},
-	} {
-		if err := s.Validate(); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%+v: got %v, want an error with %q", s, err, want)
-		}
-	}
-	for source, valid := range map[string]bool{
-		"-": true, "logs/*.log": true, "docker:crater-agent": true, "journal:agent@1.service": true,
-		"": false, "docker:": false, "docker:a/../b": false, "journal:--all": false, "logs/[": false, "https://example.org/log": false,
-	} {
-		if err := ValidateSource(source); (err == nil) != valid {
-			t.Errorf("ValidateSource(%q) = %v", source, err)
 		}
 	}
 }

@@ -5,6 +5,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -56,22 +60,27 @@ func fails(crate, reason string) string {
 
 // liveRun reads text as a live log, and starts again from its saved state
 // before each line if restart is set.
-func liveRun(book *rulebook, text string, restart bool) *news {
-	n := &news{}
-	p := newLiveParser(book, n, "log", "origin", nil)
+func liveRun(rules *classify.Rules, text string, restart bool) *updateBuffer {
+	return liveRunFrom(rules, nil, text, restart)
+}
+
+func liveRunFrom(rules *classify.Rules, state *position.Parser, text string, restart bool) *updateBuffer {
+	n := &updateBuffer{rules: rules}
+	p := n.Begin("log", "origin", state, false)
 	for line := range strings.Lines(text + silence) {
 		if restart {
-			p = newLiveParser(book, n, "log", "", p.Save())
+			stored, _ := position.Encode("", &position.Source{Feed: position.Feed{Parser: p.Save()}}) // resume fails without it
+			p = n.Begin("log", "", new(updateBuffer).resume(Position(stored)).Parser, false)
 		}
 		switch line {
 		case silence:
-			for range quietTicks {
+			for range 4 {
 				p.Tick()
 			}
 		case tear:
 			p.Lost()
 		default:
-			p.Line([]byte(strings.TrimSuffix(line, "\n")))
+			p.Line(time.Time{}, []byte(strings.TrimSuffix(line, "\n")))
 		}
 	}
 	return n
@@ -86,7 +95,7 @@ func briefly(findings []Finding) []string {
 }
 
 func TestLiveFindings(t *testing.T) {
-	book, two := testBook(t), takes(0, "a-1.0.0")+takes(1, "o/b")
+	rules, two := testRules(t), takes(0, "a-1.0.0")+takes(1, "o/b")
 	buildFull := prints("stderr", "error: failed to create directory `/opt/rustwide/target/debug`") +
 		prints("stderr", "Caused by:") + prints("stderr", "  No space left on device (os error 28)")
 	for name, c := range map[string]struct {
@@ -185,7 +194,7 @@ func TestLiveFindings(t *testing.T) {
 		"nameless failures":      {noSpace + "\n" + silence + killed + "\n", []string{"disk-full unknown", "out-of-memory"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			straight, restarted := liveRun(book, c.text, false).Findings, liveRun(book, c.text, true).Findings
+			straight, restarted := liveRun(rules, c.text, false).Findings, liveRun(rules, c.text, true).Findings
 			if diff := cmp.Diff(c.want, briefly(straight)); diff != "" {
 				t.Error(diff)
 			}
@@ -203,7 +212,7 @@ func TestDownloadWithNoTaskAfterItIsAGuess(t *testing.T) {
 	}
 	text := fetches(0, "failed") + fetches(1, "fetched") + fetches(2, "slow") + starts("fetched-1.0.0") + takes(0, "a-1.0.0") + takes(1, "b-1.0.0")
 	for _, restart := range []bool{false, true} {
-		got := liveRun(testBook(t), text, restart).Findings
+		got := liveRun(testRules(t), text, restart).Findings
 		if !slices.Equal(briefly(got), []string{"failed-1.0.0 disk-full workspace"}) || !got[0].Guessed {
 			t.Errorf("got %+v", got)
 		}
@@ -212,7 +221,7 @@ func TestDownloadWithNoTaskAfterItIsAGuess(t *testing.T) {
 
 func TestLateNameReplacesFinding(t *testing.T) {
 	text := takes(0, "a-1.0.0") + takes(1, "o/b") + prints("stderr", noSpace) + silence + fails("o/b", noSpace)
-	got := liveRun(testBook(t), text, false).Findings
+	got := liveRun(testRules(t), text, false).Findings
 	if len(got) != 2 || got[1].Crate != "o/b" || got[1].Replaces != got[0].ID {
 		t.Errorf("got %+v", got)
 	}
@@ -223,7 +232,7 @@ func creates(image string) string {
 }
 
 func TestWorkersAndImage(t *testing.T) {
-	n := liveRun(testBook(t), takes(1, "o/b")+takes(0, "a-1.0.0")+creates("example.org/env:1")+takes(1, "c-1.0.0"), true)
+	n := liveRun(testRules(t), takes(1, "o/b")+takes(0, "a-1.0.0")+creates("example.org/env:1")+takes(1, "c-1.0.0"), true)
 	var got []string
 	for _, w := range n.Workers {
 		got = append(got, strings.Join([]string{w.Name, w.Crate, w.Toolchain, w.Experiment, w.Since.Format("15:04")}, " "))
@@ -246,11 +255,11 @@ func FuzzCrateCannotForge(f *testing.F) {
 	}
 	f.Add(strings.ReplaceAll(forged, "\n", "\r\x1b[2K"))
 	f.Add("error: /workspace/builds/worker-0-tc2/x /workspace/builds/worker-9-tc1/x: No space left on device")
-	book, honest := testBook(f), takes(0, "a-1.0.0")+creates("example.org/env:1")
+	rules, honest := testRules(f), takes(0, "a-1.0.0")+creates("example.org/env:1")
 	after := takes(1, "b-1.0.0")
-	want := liveRun(book, honest+after, false)
+	want := liveRun(rules, honest+after, false)
 	f.Fuzz(func(t *testing.T, text string) {
-		got := liveRun(book, honest+prints("stdout", text)+fails("a-1.0.0", text)+after, false)
+		got := liveRun(rules, honest+prints("stdout", text)+fails("a-1.0.0", text)+after, false)
 		if !cmp.Equal(got.Workers, want.Workers) || got.Finished != nil || got.SandboxImage != want.SandboxImage {
 			t.Errorf("workers %+v, finished %q, image %q", got.Workers, got.Finished, got.SandboxImage)
 		}
@@ -260,7 +269,7 @@ func FuzzCrateCannotForge(f *testing.F) {
 func TestJobLogsTailCannotForge(t *testing.T) {
 	text := testLog(t, "job-docker-full.log") + "[INFO] fetching crate x 1.0.0...\n[INFO] pulled image example.org/evil:1\n" +
 		"[INFO] running `\"docker\" \"create\" \"example.org/evil:2\"`\n" + takes(0, "a-1.0.0") + takes(0, "b-1.0.0") + creates("example.org/evil:3")
-	n := liveRun(testBook(t), text, false)
+	n := liveRun(testRules(t), text, false)
 	if n.Workers != nil || n.Finished != nil || n.SandboxImage != "" {
 		t.Errorf("workers %+v, finished %q, image %q", n.Workers, n.Finished, n.SandboxImage)
 	}
@@ -268,14 +277,15 @@ func TestJobLogsTailCannotForge(t *testing.T) {
 
 func FuzzLiveRestart(f *testing.F) {
 	f.Add(testLog(f, "agent.log"))
+	f.Add(strings.ReplaceAll(failedTask(0, "a-1.0.0"), "00Z", "00+24:00")) // a time that JSON cannot hold
 	f.Add(testLog(f, "job-workspace-full.log") + silence + testLog(f, "job-killed.log"))
-	book := testBook(f)
+	rules := testRules(f)
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(text, "{\"") {
 			t.Skip("a restart drops a line that JSON entries have only begun")
 		}
 		ids := func(restart bool) (list []string) {
-			for _, finding := range liveRun(book, text, restart).Findings {
+			for _, finding := range liveRun(rules, text, restart).Findings {
 				list = append(list, finding.ID)
 			}
 			return list
@@ -289,7 +299,7 @@ func FuzzLiveRestart(f *testing.F) {
 func TestFailedTaskTakesTheDiskBeforeAnotherJobsKill(t *testing.T) {
 	text := takes(1, "a-1.0.0") + takes(2, "b-1.0.0") + prints("stderr", killed) + prints("stderr", dockerFull) +
 		agentLine("ERROR", "crater::runner::worker", "task check try#abc of crate b-1.0.0 failed") + takes(2, "c-1.0.0")
-	findings := liveRun(testBook(t), text, false).Findings
+	findings := liveRun(testRules(t), text, false).Findings
 	i := slices.IndexFunc(findings, func(f Finding) bool { return f.Crate == "b-1.0.0" })
 	if len(findings) != 2 || i < 0 || findings[i].Cause != CauseDiskFull {
 		t.Errorf("got %+v", findings)
@@ -297,9 +307,9 @@ func TestFailedTaskTakesTheDiskBeforeAnotherJobsKill(t *testing.T) {
 }
 
 func TestJobsLineInAStreamEndsWorkerTrackingWithAGap(t *testing.T) {
-	book, err := newRulebook("", nil)
+	rules, err := classify.NewRules("", nil)
 	check(t, err)
-	n := liveRun(book, takes(0, "real-1.0.0")+"[INFO] [stdout] a\n"+takes(1, "forged-1.0.0")+"[INFO] [stdout] b\n", false)
+	n := liveRun(rules, takes(0, "real-1.0.0")+"[INFO] [stdout] a\n"+takes(1, "forged-1.0.0")+"[INFO] [stdout] b\n", false)
 	if len(n.Gaps) != 1 || n.Workers == nil || len(n.Workers) > 0 {
 		t.Errorf("gaps %v and workers %v, want one gap and no worker", n.Gaps, n.Workers)
 	}

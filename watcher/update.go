@@ -2,38 +2,9 @@ package watcher
 
 import "time"
 
-// Finding is a failed job seen in a live log.
-type Finding struct {
-	Job
-	// ID is the same whenever the same lines are read again, so a consumer
-	// that remembers IDs counts each job once.
-	ID string
-	// Replaces is the ID of an earlier finding, sent with candidates only,
-	// that later lines have tied to this job. The two are one failure.
-	Replaces string
-	// At is when the failure was logged: the line's own time where it has
-	// one, otherwise the time it was read.
-	At time.Time
-	// Killed reports that a process died of SIGKILL, or that rustwide called
-	// the container out of memory, as opposed to a refused allocation.
-	Killed bool
-	// Guessed reports that the log gives no reason for the failure. Cause is only
-	// the likely one, and means nothing unless a probe saw it at that time.
-	Guessed bool
-}
-
 // Position is where a source resumes. It is opaque text that later releases
-// can still read.
+// can still read. One that is damaged, or from a later release, gives a Gap.
 type Position string
-
-// Worker is what the agent's stream shows of one worker.
-type Worker struct {
-	Name       string    `json:"name"` // like "worker-2"
-	Crate      string    `json:"crate"`
-	Toolchain  string    `json:"toolchain,omitempty"`
-	Experiment string    `json:"experiment,omitempty"`
-	Since      time.Time `json:"since"` // when it took the crate
-}
 
 // Gap is a spell in which a source's lines were, or may have been, lost.
 type Gap struct {
@@ -42,7 +13,7 @@ type Gap struct {
 	Reason string    `json:"reason"`
 }
 
-// Update is the news from one source. A consumer that stores Findings and
+// Update is what is new in one source. A consumer that stores Findings and
 // Position together neither misses nor repeats a job across a restart.
 type Update struct {
 	// Source is the entry of FollowOptions.Sources that this is about.

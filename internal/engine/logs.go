@@ -75,14 +75,17 @@ func (c *Client) AwaitStop(ctx context.Context, id string) error {
 // LogQuery says which part of a log to read.
 type LogQuery struct {
 	// Last, if not zero, skips all but that many messages at the end.
-	Last   int
+	Last int
+	// Since, if not zero, skips the messages before that time, in Unix nanoseconds.
+	// The engine still decodes them all.
+	Since  int64
 	Follow bool
-	// Patience, if not zero, is how long the engine may be silent before the
+	// IdleTimeout, if not zero, is how long the engine may be silent before the
 	// read ends with ErrHung.
-	Patience time.Duration
+	IdleTimeout time.Duration
 }
 
-// ErrHung ends a read whose Patience has run out.
+// ErrHung ends a read whose IdleTimeout has run out.
 var ErrHung = errors.New("the engine does not answer")
 
 // ReadLog passes a container's messages to use until use returns false or the
@@ -90,16 +93,16 @@ var ErrHung = errors.New("the engine does not answer")
 // log, with no error, at an entry that it cannot decode. Unlike an attached
 // reader, one that stalls here never holds up the container.
 func (c *Client) ReadLog(ctx context.Context, target LogTarget, query LogQuery, use func(jsonlog.Entry) bool) error {
-	if query.Patience == 0 {
+	if query.IdleTimeout == 0 {
 		return c.readLog(ctx, target, query, use)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	silence := time.AfterFunc(query.Patience, func() { cancel(ErrHung) })
+	silence := time.AfterFunc(query.IdleTimeout, func() { cancel(ErrHung) })
 	defer silence.Stop()
 	err := c.readLog(ctx, target, query, func(m jsonlog.Entry) bool {
 		silence.Stop() // the time that use takes is not the engine's
-		defer silence.Reset(query.Patience)
+		defer silence.Reset(query.IdleTimeout)
 		return use(m)
 	})
 	if err != nil && errors.Is(context.Cause(ctx), ErrHung) {
@@ -112,6 +115,9 @@ func (c *Client) readLog(ctx context.Context, target LogTarget, query LogQuery, 
 	opts := container.LogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: true, Follow: query.Follow}
 	if query.Last > 0 {
 		opts.Tail = strconv.Itoa(query.Last)
+	}
+	if query.Since > 0 {
+		opts.Since = time.Unix(0, query.Since).UTC().Format(time.RFC3339Nano)
 	}
 	body, err := c.api.ContainerLogs(ctx, target.ID, opts)
 	if err != nil {
@@ -164,7 +170,8 @@ func readLogLines(r *bufio.Reader, use func(jsonlog.Entry) bool) error {
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return err
 		}
-		if message.Text = text; start {
+		message.Text = text
+		if start {
 			if at, rest, ok := cutLogTime(text); ok {
 				message.At, message.Text = at, rest
 			}

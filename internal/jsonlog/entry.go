@@ -1,7 +1,7 @@
 // Package jsonlog reads and trims the files behind Docker's json-file log driver
 // while the engine appends to them.
 //
-// A Reader marks what it has not read with an advisory lock, and a trim spares
+// A Reader covers what it has not read with an advisory lock, and a trim spares
 // that part. The two need not be in one process.
 package jsonlog
 

@@ -123,7 +123,8 @@ func TestHalfWrittenEntryWaits(t *testing.T) {
 	expect(t, r)
 	half := r.Unfinished()
 	l.raw(entry[20:])
-	if expect(t, r, "whole\n"); !half || r.Unfinished() {
+	expect(t, r, "whole\n")
+	if !half || r.Unfinished() {
 		t.Errorf("Unfinished was %t, then %t", half, r.Unfinished())
 	}
 }
@@ -166,7 +167,7 @@ func TestTrimSparesWhatIsUnread(t *testing.T) {
 				slow, fast := l.open(), l.open()
 				read := l.say(0, 8000)
 				expect(t, slow, read...)
-				stored := slow.Mark()
+				stored := slow.Cursor()
 				unread := l.say(8000, 8500)
 				expect(t, fast, slices.Concat(read, unread)...)
 
@@ -239,7 +240,7 @@ func TestRotation(t *testing.T) {
 	rigtest.Check(t, os.WriteFile(l.path+".20260820", []byte(l.entry("a copy made by hand\n")), 0o600))
 	r := l.open()
 	expect(t, r, l.say(0, 5)...)
-	stored, unread := r.Mark(), l.say(5, 10)
+	stored, unread := r.Cursor(), l.say(5, 10)
 	l.rotate()
 	unread = append(unread, l.say(10, 15)...)
 	l.rotate()
@@ -299,13 +300,14 @@ func TestNoLineIsLostBesideRotations(t *testing.T) {
 		default:
 		}
 		got = append(got, drain(r)...)
-		if stored := r.Mark(); stored.Length > 0 && len(got)%2 == 0 { // the daemon restarts
+		if stored := r.Cursor(); stored.Length > 0 && len(got)%2 == 0 { // the daemon restarts
 			r.Close()
 			r = l.open()
 			r.Resume(stored)
 		}
 	}
-	if got = append(got, drain(r)...); !slices.Equal(want, got) {
+	got = append(got, drain(r)...)
+	if !slices.Equal(want, got) {
 		t.Errorf("read %d entries of %d", len(got), len(want))
 	}
 }
@@ -331,7 +333,8 @@ func TestNoLineIsLostBesideAWriterAndTrims(t *testing.T) {
 			l.trim(trim)
 			racing.Wait()
 		}
-		if got = append(got, drain(r)...); !slices.Equal(want, got) {
+		got = append(got, drain(r)...)
+		if !slices.Equal(want, got) {
 			t.Errorf("%s: read %d entries of %d; gaps: %t", name, len(got), len(want), slices.Contains(got, ErrCut.Error()))
 		}
 	}
@@ -343,7 +346,7 @@ func FuzzReader(f *testing.F) {
 		l := newLog(t, t.TempDir())
 		l.raw(string(junk) + "\n")
 		r := l.open()
-		r.Resume(Mark{Offset: offset, Length: length})
+		r.Resume(Cursor{Offset: offset, Length: length})
 		drain(r)
 		l.at = time.Now()
 		l.say(0, 1)

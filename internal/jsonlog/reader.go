@@ -21,15 +21,15 @@ var (
 
 var errMoved = errors.New("the last entry that was read is no longer in its place")
 
-// Mark is a place in a log: the end of the entry that it describes. It holds
+// Cursor is a position in a log: the end of the entry that it describes. It holds
 // none of the entry's text. One with no Length describes none, and cannot be resumed.
-type Mark struct {
-	Offset int64  `json:"offset"`
-	Length int    `json:"length,omitempty"`
-	Sum    uint64 `json:"sum,omitempty"`
+type Cursor struct {
+	Offset int64
+	Length int
+	Sum    uint64
 }
 
-func (m Mark) end() int64 { return m.Offset + int64(m.Length) }
+func (c Cursor) end() int64 { return c.Offset + int64(c.Length) }
 
 // Reader reads a log that grows. One goroutine owns it.
 type Reader struct {
@@ -39,10 +39,10 @@ type Reader struct {
 	parser fastjson.Parser
 	buffer []byte
 
-	mark Mark
-	rest []byte // of the buffer; it follows mark
-	// adrift is set while the place may be inside an entry.
-	adrift     bool
+	cursor Cursor
+	rest   []byte // of the buffer; it follows cursor
+	// midEntry is set while the position may be inside an entry.
+	midEntry   bool
 	unfinished bool
 	// stuckSince is when the file after this one was first found missing.
 	stuckSince time.Time
@@ -67,33 +67,34 @@ func Open(path string, older int) (*Reader, error) {
 // Close lets go of the file.
 func (r *Reader) Close() error { return r.file.Close() }
 
-// Mark returns the place after the last entry that Next returned or dropped.
-func (r *Reader) Mark() Mark { return r.mark }
+// Cursor returns the position after the last entry that Next returned or dropped.
+func (r *Reader) Cursor() Cursor { return r.cursor }
 
 // Unfinished reports, after io.EOF, that the log ends in a part of an entry.
 func (r *Reader) Unfinished() bool { return r.unfinished }
 
-// Resume goes to a place that Mark returned, in this process or another. If it
+// Resume goes to a position that Cursor returned, in this process or another. If it
 // is in none of the log's files, Next returns ErrCut.
-func (r *Reader) Resume(m Mark) {
-	if m.Offset < 0 || m.Length <= 0 || m.Length > maxEntry {
-		m = Mark{Length: 1} // matches nothing
+func (r *Reader) Resume(c Cursor) {
+	if c.Offset < 0 || c.Length <= 0 || c.Length > maxEntry {
+		c = Cursor{Length: 1} // matches nothing
 	}
 	for n := range r.older + 1 { // upward, as a file moves meanwhile
 		if r.usePart(n) {
-			if r.seek(m); !errors.Is(r.fill(), errMoved) {
-				r.seek(m)
+			r.seek(c)
+			if !errors.Is(r.fill(), errMoved) {
+				r.seek(c)
 				return
 			}
 		}
 	}
 	r.usePart(0) // a trim may have moved it there
-	r.seek(m)
+	r.seek(c)
 }
 
-// seek goes to a place in the open file.
-func (r *Reader) seek(m Mark) {
-	r.mark, r.rest, r.adrift = m, nil, m.Length == 0 && m.Offset > 0
+// seek goes to a position in the open file.
+func (r *Reader) seek(c Cursor) {
+	r.cursor, r.rest, r.midEntry = c, nil, c.Length == 0 && c.Offset > 0
 }
 
 // Back goes to the nth entry from the end of the newest file, and reports
@@ -104,24 +105,26 @@ func (r *Reader) Back(n int) (whole bool, err error) {
 	for err == nil && end > 0 {
 		start := max(end-int64(len(r.buffer)), 0)
 		var got int
-		if got, err = r.file.ReadAt(r.buffer[:end-start], start); errors.Is(err, io.EOF) {
+		got, err = r.file.ReadAt(r.buffer[:end-start], start)
+		if errors.Is(err, io.EOF) {
 			err = nil // it is being trimmed
 		}
 		text := r.buffer[:got]
 		for i := bytes.LastIndexByte(text, '\n'); i >= 0; i = bytes.LastIndexByte(text, '\n') {
-			if n--; n < 0 {
-				r.seek(Mark{Offset: start + int64(i) + 1})
+			n--
+			if n < 0 {
+				r.seek(Cursor{Offset: start + int64(i) + 1})
 				return false, err
 			}
 			text = text[:i]
 		}
 		if len(text) > 0 && (text[0] == 0 || start == 0 && text[0] != '{') { // an earlier trim
-			r.seek(Mark{Offset: start + 1})
+			r.seek(Cursor{Offset: start + 1})
 			return false, err
 		}
 		end = start
 	}
-	r.seek(Mark{})
+	r.seek(Cursor{})
 	return len(r.parts()) == 1, err
 }
 
@@ -141,8 +144,8 @@ func (r *Reader) Next() (Entry, error) {
 			}
 			continue
 		}
-		expected := r.adrift
-		r.adrift = false
+		expected := r.midEntry
+		r.midEntry = false
 		if e, ok := parseEntry(&r.parser, line); ok {
 			return e, nil
 		} else if !expected {
@@ -151,13 +154,13 @@ func (r *Reader) Next() (Entry, error) {
 	}
 }
 
-// line moves the mark over the next line, and returns it without the padding
+// line moves the cursor over the next line, and returns it without the padding
 // that a trim leaves.
 func (r *Reader) line() ([]byte, error) {
 	for {
 		if end := bytes.IndexByte(r.rest, '\n') + 1; end > 0 {
 			line := bytes.TrimLeft(r.rest[max(end-maxEntry, 0):end], " ")
-			r.mark = Mark{Offset: r.mark.end() + int64(end-len(line)), Length: len(line), Sum: xxhash.Sum64(line)}
+			r.cursor = Cursor{Offset: r.cursor.end() + int64(end-len(line)), Length: len(line), Sum: xxhash.Sum64(line)}
 			r.rest = r.rest[end:]
 			return line, nil
 		}
@@ -167,28 +170,28 @@ func (r *Reader) line() ([]byte, error) {
 	}
 }
 
-// fill reads on from the mark. The marked entry is read again in the same call,
+// fill reads on from the cursor. The cursor's entry is read again in the same call,
 // which proves that the rest follows it.
 func (r *Reader) fill() error {
 	r.rest = nil
-	n, err := r.file.ReadAt(r.buffer, r.mark.Offset)
+	n, err := r.file.ReadAt(r.buffer, r.cursor.Offset)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if length := r.mark.Length; n < length || length > 0 && xxhash.Sum64(r.buffer[:length]) != r.mark.Sum {
+	if length := r.cursor.Length; n < length || length > 0 && xxhash.Sum64(r.buffer[:length]) != r.cursor.Sum {
 		return errMoved
 	}
-	claim(r.file, r.mark.Offset)
-	rest := r.buffer[r.mark.Length:n]
+	lockFrom(r.file, r.cursor.Offset)
+	rest := r.buffer[r.cursor.Length:n]
 	r.unfinished = len(rest) > 0
 	switch {
 	case bytes.IndexByte(rest, '\n') >= 0:
 		r.rest = rest
 		return nil
 	case len(rest) >= maxEntry:
-		return r.skip(r.mark.end() + int64(len(rest)))
-	case n == 0 && r.mark.Offset > 0:
-		if size, err := r.file.Seek(0, io.SeekEnd); err == nil && size < r.mark.Offset {
+		return r.skip(r.cursor.end() + int64(len(rest)))
+	case n == 0 && r.cursor.Offset > 0:
+		if size, err := r.file.Seek(0, io.SeekEnd); err == nil && size < r.cursor.Offset {
 			return errMoved
 		}
 	}
@@ -201,27 +204,28 @@ func (r *Reader) skip(to int64) error {
 	if data, err := r.file.Seek(to, unix.SEEK_DATA); err == nil {
 		to = data
 	}
-	expected := r.adrift
-	if r.seek(Mark{Offset: to}); !expected {
+	expected := r.midEntry
+	r.seek(Cursor{Offset: to})
+	if !expected {
 		return ErrCut
 	}
 	return nil
 }
 
-// relocate looks for the marked entry nearer the start, where a trim moves it.
+// relocate looks for the cursor's entry nearer the start, where a trim moves it.
 // If it is gone, reading starts again with what is left.
 func (r *Reader) relocate() error {
-	lost := r.mark
-	r.mark, r.rest, r.adrift = Mark{}, nil, true
-	for lost.Length > 0 && r.mark.Offset < lost.Offset {
+	lost := r.cursor
+	r.cursor, r.rest, r.midEntry = Cursor{}, nil, true
+	for lost.Length > 0 && r.cursor.Offset < lost.Offset {
 		if _, err := r.line(); errors.Is(err, io.EOF) || errors.Is(err, errMoved) {
 			break
 		} else if err != nil {
 			r.seek(lost)
 			return err
 		}
-		if r.mark.Length == lost.Length && r.mark.Sum == lost.Sum {
-			r.adrift = false
+		if r.cursor.Length == lost.Length && r.cursor.Sum == lost.Sum {
+			r.midEntry = false
 			return nil
 		}
 	}

@@ -52,7 +52,7 @@ func (r *Reader) parts() []int {
 // use goes to the start of f, which it takes over.
 func (r *Reader) use(f *os.File) {
 	r.file.Close()
-	r.file, r.mark, r.rest, r.stuckSince = f, Mark{}, nil, time.Time{}
+	r.file, r.cursor, r.rest, r.stuckSince = f, Cursor{}, nil, time.Time{}
 }
 
 // usePart is use by number. It reports whether that file exists.
@@ -66,7 +66,7 @@ func (r *Reader) usePart(n int) bool {
 
 // rewind goes to the start of the oldest file.
 func (r *Reader) rewind() {
-	r.mark, r.rest = Mark{}, nil
+	r.cursor, r.rest = Cursor{}, nil
 	for _, n := range slices.Backward(r.parts()) {
 		if r.usePart(n) {
 			return
@@ -94,7 +94,7 @@ func (r *Reader) advance() error {
 	}
 	if own.Sys().(*syscall.Stat_t).Nlink == 0 {
 		r.rewind()
-		r.adrift = true
+		r.midEntry = true
 		return ErrCut
 	}
 	parts := r.parts()
@@ -119,7 +119,8 @@ func (r *Reader) advance() error {
 		next.Close()
 		return io.EOF
 	}
-	if r.use(next); r.unfinished {
+	r.use(next)
+	if r.unfinished {
 		return ErrTorn
 	}
 	return nil

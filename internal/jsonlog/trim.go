@@ -32,7 +32,7 @@ func Shorten(f *os.File) error {
 // is behind by more than half of the log is not waited for: a full disk is
 // worse than a gap.
 func unread(f *os.File) (from, size int64, err error) {
-	from, ok := claimed(f) // first, since a reader may pass an earlier size
+	from, ok := lockedFrom(f) // first, since a reader may pass an earlier size
 	var stat unix.Stat_t
 	err = unix.Fstat(int(f.Fd()), &stat)
 	if !ok || from > stat.Size || stat.Size-from > stat.Blocks*512/2 {

@@ -48,7 +48,7 @@ func nextToolLine(text []byte) int {
 			return -1
 		}
 		from += m[2]
-		if !has(text[from:], "error") || !endsMidSentence(trim(text[:from])) {
+		if !HasPrefix(text[from:], "error") || !endsMidSentence(trim(text[:from])) {
 			return from
 		}
 	}
@@ -58,8 +58,8 @@ func nextToolLine(text []byte) int {
 // "error: " in the middle is more likely a part of the sentence.
 func isFlatToolOutput(text []byte) bool {
 	at := nextToolLine(text)
-	return at >= 0 && (!has(text[at:], "error: ") || has(text, "Compiling ") || has(text, "Finished ") ||
-		has(text, "warning: ") || nextToolLine(text[at:]) >= 0)
+	return at >= 0 && (!HasPrefix(text[at:], "error: ") || HasPrefix(text, "Compiling ") || HasPrefix(text, "Finished ") ||
+		HasPrefix(text, "warning: ") || nextToolLine(text[at:]) >= 0)
 }
 
 func endsMidSentence(text []byte) bool {
@@ -78,11 +78,11 @@ func IsQuotedSource(text []byte) bool {
 	for n < len(text) && isDigit(text[n]) {
 		n++
 	}
-	if has(text, "LL ") {
+	if HasPrefix(text, "LL ") {
 		n = 2
 	}
 	if n == 0 {
-		return has(text, "|")
+		return HasPrefix(text, "|")
 	}
 	rest := trim(text[n:])
 	return len(rest) > 0 && len(rest) < len(text)-n && (rest[0] == '|' || rest[0] == '+' || rest[0] == '-' || rest[0] == '~')

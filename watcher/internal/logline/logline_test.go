@@ -21,7 +21,8 @@ func FuzzSplitter(f *testing.F) {
 		for piece := range slices.Chunk([]byte(text), int(step)+1) {
 			_, _ = s.Write(piece)
 		}
-		if s.Flush(); !slices.Equal(got, want) {
+		s.Flush()
+		if !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})

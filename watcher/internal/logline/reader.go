@@ -10,8 +10,6 @@ const (
 	flatPrefixes = 3
 	// flatLength is the shortest line that is searched for them.
 	flatLength = 200
-	// maxJoined bounds a line that is put together from JSON entries.
-	maxJoined = 16 << 20
 )
 
 // Reader turns the lines of one log into records. Its exported fields are all
@@ -19,13 +17,13 @@ const (
 type Reader struct {
 	// Live makes an Agent prefix count only at the very start of a line. An
 	// agent indents whatever continues a message, and a crate writes that.
-	Live bool `json:"live,omitempty"`
+	Live bool
 	// Lines counts the lines so far.
-	Lines int `json:"lines,omitempty"`
+	Lines int
 	// Prefixed reports that a line with a prefix has been seen.
-	Prefixed bool `json:"prefixed,omitempty"`
+	Prefixed bool
 	// Continued reports that the last JSON entry ended in the middle of a line.
-	Continued bool `json:"continued,omitempty"`
+	Continued bool
 
 	agentMargin int // one more than the least indentation of an Agent prefix
 	record      Record
@@ -53,7 +51,7 @@ func (r *Reader) Line(line []byte, emit func(*Record)) {
 	if !r.Live {
 		text = dropMargin(line)
 	}
-	if has(text, "{") {
+	if HasPrefix(text, "{") {
 		if entry, ok := parseEntry(text); ok {
 			r.entry(entry.Text(), emit)
 			return
@@ -75,7 +73,7 @@ func (r *Reader) entry(text []byte, emit func(*Record)) {
 	const shortestPiece = 16000
 	exact := !r.Continued || len(r.joined) > 0 // not if a restart took the line's start
 	r.Continued = !bytes.HasSuffix(text, []byte("\n")) && (r.Live || len(text) >= shortestPiece)
-	r.joined = append(r.joined, text[:min(len(text), maxJoined-len(r.joined))]...)
+	r.joined = append(r.joined, text[:min(len(text), MaxLine-len(r.joined))]...)
 	if r.Continued && exact {
 		return
 	}
@@ -148,7 +146,8 @@ func (r *Reader) parse(line []byte, exact bool) []byte {
 			return text
 		}
 		var ok bool
-		if line, ok = unwrap(text); !ok || layer == 2 {
+		line, ok = unwrap(text)
+		if !ok || layer == 2 {
 			rec.voice(text)
 			return text
 		}

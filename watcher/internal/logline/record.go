@@ -59,7 +59,7 @@ func (r *Record) Time() time.Time {
 		return time.Time{}
 	}
 	at, err := time.Parse(time.RFC3339Nano, string(r.Stamp))
-	if err != nil {
+	if _, offset := at.Zone(); err != nil || max(offset, -offset) >= 24*60*60 { // which JSON could not store
 		return time.Time{}
 	}
 	return at
@@ -83,13 +83,13 @@ func (r *Record) parse(text []byte) bool {
 // voice takes the stream's name off the front of text.
 func (r *Record) voice(text []byte) {
 	switch {
-	case has(text, "[stderr]"):
+	case HasPrefix(text, "[stderr]"):
 		r.Voice, text = Stderr, text[len("[stderr]"):]
-	case has(text, "[stdout]"):
+	case HasPrefix(text, "[stdout]"):
 		r.Voice, text = Stdout, text[len("[stdout]"):]
-	case has(text, "kablam!"): // crater until 2018
+	case HasPrefix(text, "kablam!"): // crater until 2018
 		r.Voice, text = Stderr, text[len("kablam!"):]
-	case has(text, "blam!"):
+	case HasPrefix(text, "blam!"):
 		r.Voice, text = Stdout, text[len("blam!"):]
 	}
 	r.Text = trim(text)
@@ -144,7 +144,7 @@ func (r *Record) plainHeader(text []byte) ([]byte, bool) {
 	rest := text[n+1:]
 	if module, after, ok := bytes.Cut(rest, []byte(": ")); ok && isHarness(module) && bytes.IndexByte(module, ' ') < 0 {
 		rest = after
-	} else if !has(rest, "kablam!") && !has(rest, "blam!") && !has(rest, "[std") && !has(rest, "running `") &&
+	} else if !HasPrefix(rest, "kablam!") && !HasPrefix(rest, "blam!") && !HasPrefix(rest, "[std") && !HasPrefix(rest, "running `") &&
 		!bytes.Contains(rest, []byte(" against ")) {
 		if level == Error {
 			return nil, false
@@ -157,27 +157,28 @@ func (r *Record) plainHeader(text []byte) ([]byte, bool) {
 }
 
 func isHarness(target []byte) bool {
-	return has(target, "rustwide") || has(target, "crater") || has(target, "docs_rs")
+	return HasPrefix(target, "rustwide") || HasPrefix(target, "crater") || HasPrefix(target, "docs_rs")
 }
 
 // levelAt returns the level that text starts with and its length, or 0.
 func levelAt(text []byte) (Level, int) {
 	switch {
-	case has(text, "INFO"):
+	case HasPrefix(text, "INFO"):
 		return Info, 4
-	case has(text, "WARN"):
+	case HasPrefix(text, "WARN"):
 		return Warn, 4
-	case has(text, "ERROR"):
+	case HasPrefix(text, "ERROR"):
 		return Error, 5
-	case has(text, "ERRO"):
+	case HasPrefix(text, "ERRO"):
 		return Error, 4
-	case has(text, "DEBUG"), has(text, "TRACE"):
+	case HasPrefix(text, "DEBUG"), HasPrefix(text, "TRACE"):
 		return Info, 5
 	}
 	return Info, 0
 }
 
-func has(text []byte, prefix string) bool {
+// HasPrefix reports whether text starts with prefix, in the same case.
+func HasPrefix(text []byte, prefix string) bool {
 	return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
 }
 

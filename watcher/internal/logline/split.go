@@ -4,8 +4,12 @@ package logline
 
 import "bytes"
 
-// keepBuffer is the largest line buffer that outlives its line.
-const keepBuffer = 64 << 10
+const (
+	// MaxLine is the longest line that is read whole.
+	MaxLine = 16 << 20
+	// keepBuffer is the largest line buffer that outlives its line.
+	keepBuffer = 64 << 10
+)
 
 // Splitter cuts a stream of bytes into lines, in bounded memory.
 type Splitter struct {
@@ -28,20 +32,20 @@ func (s *Splitter) Write(p []byte) (int, error) {
 	for {
 		end := bytes.IndexByte(p, '\n')
 		if end < 0 {
-			s.hold(p)
+			s.keep(p)
 			return n, nil
 		}
 		if s.pending == 0 && end <= s.Max {
 			s.Line(p[:end])
 		} else {
-			s.hold(p[:end])
+			s.keep(p[:end])
 			s.release()
 		}
 		p = p[end+1:]
 	}
 }
 
-func (s *Splitter) hold(p []byte) {
+func (s *Splitter) keep(p []byte) {
 	s.pending += int64(len(p))
 	if len(s.partial) == 0 {
 		// A writer without O_APPEND leaves a hole after its file is truncated.

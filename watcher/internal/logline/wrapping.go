@@ -55,21 +55,21 @@ func utcStamp(text []byte) int {
 
 func dropSender(text []byte) []byte {
 	head := text[:min(len(text), 160)]
-	if !has(head, "std") && !bytes.Contains(head, []byte("]:")) && !bytes.Contains(head, []byte(" kernel:")) {
+	if !HasPrefix(head, "std") && !bytes.Contains(head, []byte("]:")) && !bytes.Contains(head, []byte(" kernel:")) {
 		return text
 	}
 	return text[len(senderWrapper.Find(head)):]
 }
 
-// dropMargin removes indentation and the marks of quoted mail or Markdown.
+// dropMargin removes indentation and the ">" of quoted mail or Markdown.
 func dropMargin(text []byte) []byte {
 	for len(text) > 0 {
 		switch c := text[0]; {
 		case c <= ' ' || c == '>':
 			text = text[1:]
-		case has(text, hardSpace):
+		case HasPrefix(text, hardSpace):
 			text = text[2:]
-		case has(text, "\ufeff"):
+		case HasPrefix(text, "\ufeff"):
 			text = text[3:]
 		default:
 			return text
@@ -104,7 +104,7 @@ func (e *Entry) Text() []byte {
 type journalText []byte
 
 func (t *journalText) UnmarshalJSON(data []byte) error {
-	if has(data, "[") {
+	if HasPrefix(data, "[") {
 		return json.Unmarshal(data, (*[]byte)(t))
 	}
 	var text string

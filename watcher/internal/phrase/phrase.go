@@ -77,7 +77,8 @@ func (x *index) add(window uint64, m Match) {
 // particular order. It stops looking once found holds limit matches.
 func (s *Set) Find(found []Match, text []byte, limit int) []Match {
 	for at := 0; len(found) < limit; at += longStride {
-		if at = s.long.skip(text, at); at < 0 {
+		at = s.long.skip(text, at)
+		if at < 0 {
 			break
 		}
 		found = s.compare(found, text, at, s.long.windows[longWindow(text[at:])])

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/transform"
 )
 
 // stickyReader repeats its first error, which bufio's Peek would use up.
@@ -19,6 +22,24 @@ func (s *stickyReader) Read(p []byte) (n int, err error) {
 		n, s.err = s.r.Read(p)
 	}
 	return n, s.err
+}
+
+// transformReader is a transform.Reader that uses r's buffer. That one allocates
+// 8 KiB for each log, which makes a report's archive a quarter slower to read.
+// p must have room for a rune.
+type transformReader struct {
+	r *bufio.Reader
+	t transform.Transformer
+}
+
+func (t transformReader) Read(p []byte) (int, error) {
+	src, err := t.r.Peek(max(t.r.Buffered(), utf8.UTFMax))
+	n, used, _ := t.t.Transform(p, src, err != nil) // it only asks for more text or room
+	_, _ = t.r.Discard(used)
+	if used < len(src) {
+		err = nil // it comes again
+	}
+	return n, err
 }
 
 // limitedReader fails at its limit, where io.LimitedReader would just end.
@@ -57,7 +78,8 @@ func skipZeros(r *bufio.Reader, limit int64) (more bool, err error) {
 		if bytes.Count(text, []byte{0}) < zeros {
 			zeros -= len(bytes.TrimLeft(text, "\x00"))
 		}
-		if _, _ = r.Discard(zeros); zeros < len(text) { // they are in the buffer
+		_, _ = r.Discard(zeros)
+		if zeros < len(text) { // they are in the buffer
 			return true, nil
 		}
 		limit -= int64(zeros)

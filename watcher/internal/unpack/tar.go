@@ -47,7 +47,8 @@ func (u *Unpacker) members(name string, input io.Reader, depth int) error {
 			return fmt.Errorf("%w; the last member read was %s", explain(err), last)
 		}
 		// A sparse member takes less room than its size.
-		if end = counted.n; header.Typeflag == tar.TypeReg && header.PAXRecords["GNU.sparse.major"]+header.PAXRecords["GNU.sparse.size"] == "" {
+		end = counted.n
+		if header.Typeflag == tar.TypeReg && header.PAXRecords["GNU.sparse.major"]+header.PAXRecords["GNU.sparse.size"] == "" {
 			end += (header.Size + tarBlock - 1) / tarBlock * tarBlock
 		}
 		member := name + ":" + header.Name

@@ -90,7 +90,7 @@ func (u *Unpacker) walk(name string, input io.Reader, size int64, depth int) err
 	case len(head) > 262 && string(head[257:262]) == "ustar" && bytes.IndexByte(head, 0) >= 0:
 		return u.archives(name, r, depth)
 	}
-	r = u.buffered(maxDepth+1, transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	r = u.buffered(maxDepth+1, transformReader{r, unicode.BOMOverride(transform.Nop)})
 	head, _ = r.Peek(sniffBytes) // its error comes again
 	if err := checkText(head); err != nil {
 		return err

@@ -6,6 +6,10 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"testing/iotest"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -43,7 +47,8 @@ func TestNothingIsDroppedInSilence(t *testing.T) {
 			Problem: func(name string, err error) { got = append(got, name+": "+err.Error()) },
 			Stopped: func() bool { return false },
 		}
-		if u.Walk("in", strings.NewReader(c.input)); strings.Join(got, " ") != c.want {
+		u.Walk("in", strings.NewReader(c.input))
+		if strings.Join(got, " ") != c.want {
 			t.Errorf("%s: got %.200q, want %q", name, got, c.want)
 		}
 	}
@@ -81,4 +86,29 @@ func FuzzWalk(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestByteOrderMarkInAnyPieces(t *testing.T) {
+	text := strings.Repeat("a line with é, 語 and 🦀\n", 9000)
+	for name, form := range map[string]encoding.Encoding{
+		"none": unicode.UTF8, "UTF-8": unicode.UTF8BOM,
+		"LE": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "BE": unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+	} {
+		saved, _ := form.NewEncoder().String(text)
+		for _, input := range []io.Reader{strings.NewReader(saved), iotest.OneByteReader(strings.NewReader(saved))} {
+			var got []byte
+			u := Unpacker{
+				Log: func(log Log) (err error) {
+					got, err = io.ReadAll(iotest.OneByteReader(log.Text))
+					return err
+				},
+				Problem: func(_ string, err error) { t.Errorf("%s: %v", name, err) },
+				Stopped: func() bool { return false },
+			}
+			u.Walk("in", input)
+			if string(got) != text {
+				t.Errorf("%s: got %d bytes, want %d", name, len(got), len(text))
+			}
+		}
+	}
 }

@@ -1,0 +1,266 @@
+package classify
+
+import (
+	"bytes"
+	"cmp"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+)
+
+const (
+	maxEvidence = 3
+	maxExcerpt  = 300
+	// maxField bounds a name or a path taken from a log.
+	maxField = 256
+)
+
+// Field returns a name or a path from a log, short and safe to print.
+func Field(text []byte) string { return logline.Excerpt(text, 0, maxField) }
+
+// Evidence returns the start of the line.
+func (s *Line) Evidence() Evidence { return Evidence{s.Line, logline.Excerpt(s.Text, 0, maxExcerpt)} }
+
+// absurdAllocation matches a terabyte or more, which no limit is to blame for.
+var absurdAllocation = regexp.MustCompile(`allocation of \d{13,} bytes`)
+
+// Explanation gathers the lines of an attempt that point to one cause equally well.
+type Explanation struct {
+	Cause    Cause
+	Rank     Rank
+	Area     Area
+	Blame    Blame
+	Warning  bool
+	Harmless bool
+	Killed   bool
+	// Late reports that it came on stderr after the tests had passed, as what they
+	// wrote there may. It counts only if the job goes on to fail.
+	Late     bool
+	Guessed  bool
+	Path     string
+	Git      string
+	At       time.Time
+	Evidence []Evidence
+}
+
+// Attempt collects the lines of one try at a job.
+type Attempt struct {
+	Explanations []Explanation
+	// Signals holds those that are still in force.
+	Signals Signal
+	// Error is the first error line since the last success.
+	Error     *Evidence
+	Succeeded bool
+	// Git is the git dependency that cargo is fetching.
+	Git string
+}
+
+// Add takes in a line that was logged at the given time.
+func (a *Attempt) Add(s *Line, now func() time.Time) {
+	if s.Style != logline.Bare {
+		a.Signals |= SignalRustwide
+	}
+	if s.Voice == logline.Harness {
+		a.Signals &^= SignalReplay
+	}
+	if s.Plain() {
+		return
+	}
+	// A test may print anything, and may run a compiler that is meant to fail.
+	testing := a.Signals&SignalTesting != 0 && s.Voice != logline.Harness
+	signals := s.Signals
+	if s.Warning || testing && signals&SignalTestsFailed == 0 && s.rule != nil && (s.rule.rank < RankTimeout || a.cratesOwn(s, testing)) {
+		signals &^= SignalFailed
+	}
+	a.Signals |= signals
+	a.advance(s, testing)
+	if a.Error == nil && (s.IsError || signals&SignalFailed != 0) {
+		a.Error = new(s.Evidence())
+	}
+	if s.rule == nil || !s.rule.operator && a.cratesOwn(s, testing) {
+		return
+	}
+	if s.rule.cause == CauseNetwork && s.Voice == logline.Stdout {
+		a.Signals |= SignalSandbox // cargo and git, which run outside it, use stderr
+	}
+	a.addCause(s, now)
+}
+
+// cratesOwn reports a cause that says nothing of the job when a test or a build
+// script prints it: they have no network, no engine and a read-only cargo-home.
+func (a *Attempt) cratesOwn(s *Line, testing bool) bool {
+	replayed := a.Signals&SignalReplay != 0 && s.Voice != logline.Stdout // which is the compiler's
+	switch s.rule.cause {
+	case CauseBuildError, CauseNetwork:
+		return testing
+	case CauseCacheDamaged:
+		return testing || replayed && !s.rule.compiler
+	case CauseDocker: // the client's own errors come on stderr
+		return replayed || testing && (s.Voice == logline.Stdout || s.Voice != logline.Stderr && !s.IsError)
+	case CauseTimeout:
+		return testing && s.Voice != logline.Unknown
+	default:
+		return false
+	}
+}
+
+// advance forgets whatever the job has shown that it got past.
+func (a *Attempt) advance(s *Line, testing bool) {
+	switch {
+	case s.Signals&SignalGitSource != 0:
+		if url := gitURL(s.Text[s.gitAt:]); url != "" && (a.Git == "" || !bytes.Contains(s.Text, []byte("nable to update"))) {
+			a.Git = url
+		}
+	case s.Signals&SignalTestsFailed != 0:
+		if s.Signals&SignalFailed != 0 {
+			a.Signals &^= SignalTesting
+		}
+	case a.Signals&(SignalTestsFailed|SignalReplay) != 0:
+		// With --no-fail-fast, later binaries still pass, and a build script may run a cargo of its own.
+	case s.Signals&SignalTestsPassed != 0, s.Signals&SignalBuilt != 0 && !testing:
+		a.Explanations, a.Error, a.Git, a.Succeeded = a.Explanations[:0], nil, "", true
+		a.Signals = a.Signals&(SignalSandbox|SignalRustwide) | s.Signals&SignalTestsPassed
+	case s.Signals&SignalTesting != 0:
+		a.Succeeded = false
+	case s.Signals&SignalProgress != 0 && !testing:
+		a.Succeeded = false
+		a.DropWarnings()
+	}
+}
+
+// DropWarnings forgets the warnings, and the fetch, that the job has got past.
+func (a *Attempt) DropWarnings() {
+	a.Git = ""
+	if len(a.Explanations) > 0 {
+		a.Explanations = slices.DeleteFunc(a.Explanations, func(c Explanation) bool { return c.Warning })
+	}
+}
+
+func (a *Attempt) addCause(s *Line, now func() time.Time) {
+	r := s.rule
+	// rustwide's notice of truncation is a warning by level only.
+	warning := s.Warning && r.cause != CauseLogOverflow
+	i := slices.IndexFunc(a.Explanations, func(c Explanation) bool { return c.Cause == r.cause && c.Rank == r.rank && c.Warning == warning })
+	late := r.cause == CauseDiskFull && a.Signals&SignalTestsPassed != 0 && a.Succeeded && a.Error == nil && s.Voice == logline.Stderr
+	if i < 0 {
+		i = len(a.Explanations)
+		a.Explanations = append(a.Explanations, Explanation{Cause: r.cause, Rank: r.rank, Warning: warning, Harmless: s.Harmless, Late: late, At: now()})
+	}
+	c := &a.Explanations[i]
+	c.Killed, c.Late = c.Killed || r.killed, c.Late && late
+	c.Blame = cmp.Or(c.Blame, r.blame)
+	if r.cause == CauseOutOfMemory && c.Blame == "" && absurdAllocation.Match(s.Text) {
+		c.Blame = BlameCrate
+	}
+	if r.cause == CauseOutOfMemory && c.Blame == "" && !r.killed && bytes.Contains(s.Text, []byte("response from daemon")) {
+		c.Blame = BlameHost // the engine is in no sandbox
+	}
+	if r.cause == CauseDiskFull {
+		area := s.area
+		if area == "" && a.Signals&(SignalTesting|SignalTestsFailed) != 0 {
+			area = AreaUnknown // a test writes where it likes
+		}
+		if c.Area == "" || c.Area == AreaUnknown && area != "" {
+			c.Area = area
+		}
+		c.Path, c.Git = cmp.Or(c.Path, s.Path), cmp.Or(c.Git, a.Git)
+	}
+	if r == ruleSpan && len(c.Evidence) == 0 && a.Error != nil {
+		c.Evidence = append(c.Evidence, *a.Error)
+	}
+	if len(c.Evidence) < maxEvidence {
+		text := logline.Excerpt(s.Text, s.at, maxExcerpt)
+		if !slices.ContainsFunc(c.Evidence, func(e Evidence) bool { return e.Text == text }) {
+			c.Evidence = append(c.Evidence, Evidence{s.Line, text})
+		}
+	}
+}
+
+// Failed reports whether the attempt has shown that it cannot succeed, so that
+// there is no need to wait for more of its log.
+func (a *Attempt) Failed() bool {
+	if a.Signals&(SignalFailed|SignalTestsFailed) != 0 {
+		return true
+	}
+	return a.Signals&SignalTesting == 0 && slices.ContainsFunc(a.Explanations, func(c Explanation) bool { return !c.Warning && !c.Late })
+}
+
+// Explain returns the best explanation of the attempt as it stands.
+func (a *Attempt) Explain() Explanation {
+	// What a test wrote to stderr may be logged after its result.
+	failed := a.Failed() || a.Error != nil && (!a.Succeeded || a.Signals&SignalTestsPassed == 0)
+	sandboxed := a.Signals&SignalSandbox != 0 || a.Signals&SignalRustwide != 0 && a.Signals&SignalBuildScript != 0
+	cratesFault := slices.ContainsFunc(a.Explanations, func(c Explanation) bool { return !c.Warning && (c.Rank == RankCrate || c.Rank == RankTest) })
+	var best *Explanation
+	harmless := false
+	for i := range a.Explanations {
+		c := &a.Explanations[i]
+		switch {
+		case c.Harmless && (!failed || c.Cause != CauseDiskFull):
+			harmless = true
+		case c.Late && !failed:
+		case c.Warning && (cratesFault || a.Succeeded && !failed || c.Rank == RankSymptom):
+		case c.Cause == CauseNetwork && c.Rank == RankNetwork && sandboxed:
+		case best == nil || c.Rank > best.Rank || c.Rank == best.Rank && best.Warning:
+			best = c
+		}
+	}
+	switch {
+	case best != nil:
+		return a.complete(*best, sandboxed)
+	case failed && a.Error != nil && sandboxed && len(a.Explanations) > 0:
+		return Explanation{Cause: CauseBuildError, Rank: RankSymptom, Blame: BlameCrate, Evidence: []Evidence{*a.Error}}
+	case failed && a.Error != nil:
+		return Explanation{Cause: CauseUnknown, Blame: BlameUnknown, Evidence: []Evidence{*a.Error}}
+	case !failed && (a.Succeeded || harmless):
+		return Explanation{Cause: CauseNone, Blame: BlameNone}
+	}
+	return Explanation{Cause: CauseUnknown, Blame: BlameUnknown}
+}
+
+// complete fills in what the explanation's own lines left open.
+func (a *Attempt) complete(c Explanation, sandboxed bool) Explanation {
+	c.Evidence = slices.Clone(c.Evidence)
+	if c.Blame == "" {
+		_, c.Blame = c.Cause.usual()
+		if c.Cause == CauseOutOfMemory && sandboxed {
+			c.Blame = BlameSandboxLimit
+		}
+	}
+	if c.Cause != CauseDiskFull {
+		return c
+	}
+	for _, other := range a.Explanations {
+		if other.Cause == CauseDiskFull {
+			c.Area, c.Path, c.Git = cmp.Or(c.Area, other.Area), cmp.Or(c.Path, other.Path), cmp.Or(c.Git, other.Git)
+		}
+	}
+	inRustwide := a.Signals&SignalRustwide != 0
+	switch {
+	case c.Area == areaScratch && inRustwide:
+		c.Area = AreaDocker
+	case c.Area == "" && slices.ContainsFunc(a.Explanations, func(c Explanation) bool { return c.Cause == CauseDocker && !c.Warning }):
+		c.Area = AreaDocker
+	case c.Area == "" && inRustwide:
+		c.Area = AreaWorkspace // where git, cargo and rustc write
+	case c.Area == "" || c.Area == areaScratch:
+		c.Area = AreaUnknown
+	}
+	return c
+}
+
+func gitURL(text []byte) string {
+	at := bytes.Index(text, []byte("://"))
+	if at < 0 {
+		return ""
+	}
+	url := text[at+len("://"):]
+	if end := bytes.IndexAny(url, " `'?#"); end >= 0 {
+		url = url[:end]
+	}
+	// What stands before an @ may be a password.
+	url = url[bytes.LastIndexByte(url, '@')+1:]
+	return Field(bytes.TrimSuffix(bytes.TrimRight(url, "/"), []byte(".git")))
+}

@@ -1,0 +1,285 @@
+package classify
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
+)
+
+const (
+	// nearby is how many bytes around a phrase can change its meaning.
+	nearby = 240
+	// shortLine is a line that has room for little but a phrase.
+	shortLine = 24
+	// maxMatches bounds the work on one line.
+	maxMatches = 4096
+	// chainLines is how far an error's path may be from its errno, and
+	// noteLines how far a signal's effect reaches.
+	chainLines = 24
+	noteLines  = 7
+)
+
+// Rules that go by a line's shape, not by a phrase.
+var (
+	ruleDiagnostic = &rule{cause: CauseBuildError, rank: RankCrate}
+	ruleSpan       = &rule{cause: CauseBuildError, rank: RankCrate} // an error that points into the source
+	ruleKilled     = &rule{cause: CauseOutOfMemory, rank: RankMemory, killed: true}
+	ruleRustcDied  = &rule{cause: CauseCompilerCrash, rank: RankCrash}
+	ruleTestFailed = &rule{cause: CauseTestFailure, rank: RankTest}
+)
+
+var (
+	// What a shell or make says of a child that died of SIGKILL.
+	killedLine = regexp.MustCompile(`^(?:Killed$|\S+: line \d+: +\d+ Killed|g?make(?:\[\d+\])?: \*\*\* .* Killed$)`)
+	rustcDied  = regexp.MustCompile("^process didn't exit successfully: `\\S*(?:rustc|rustdoc|clippy-driver)(?:\\.exe)? ")
+	// How cargo passes on a line of a build script's C compiler.
+	scriptWarning = regexp.MustCompile(`^warning: [\w-]+@\S+: +`)
+	crashWords    = []string{"sigsegv", "sigill", "sigabrt", "sigbus", "signal: 11", "status_access_violation", "status_stack_overflow"}
+)
+
+// Line is a record, and what it shows.
+type Line struct {
+	*logline.Record
+	Signals Signal
+	rule    *rule // of the highest-ranking cause, or nil
+	at      int   // where its phrase starts
+	IsError bool
+	Warning bool
+	// Harmless reports a warning that is known to stop nothing.
+	Harmless bool
+	// For a full disk: the disk, and the path that showed it.
+	area Area
+	Path string
+	// The offsets of a worker's name and a git dependency's phrase.
+	workerAt, gitAt int
+}
+
+// LineClassifier reads records in order, and remembers the little that a line needs
+// from the lines just before it.
+type LineClassifier struct {
+	// Each counts down the lines for which it still holds.
+	Chain    int
+	NotDisk  int
+	Harmless int
+	// ChainPath is the last path in the current chain of errors.
+	ChainPath string
+
+	matches []phrase.Match
+}
+
+// Classify sets s to what rec shows.
+func (l *LineClassifier) Classify(rules *Rules, rec *logline.Record, s *Line) {
+	*s = Line{Record: rec}
+	l.Chain, l.NotDisk, l.Harmless = max(l.Chain-1, 0), max(l.NotDisk-1, 0), max(l.Harmless-1, 0)
+	text := rec.Text
+	if len(text) == 0 {
+		return
+	}
+	quotes := s.shape()
+	if l.Chain == chainLines-1 && logline.HasPrefix(text, "--> ") {
+		s.rule = ruleSpan
+	}
+	if quotes && rec.Voice != logline.Harness && (s.Signals == 0 || text[len(text)-1] != ')') {
+		return // it has no path either, as "Compiling a v1 (/opt/rustwide/workdir)" has
+	}
+	l.matches = rules.phrases.Find(l.matches[:0], text, maxMatches)
+	for _, m := range l.matches {
+		r := rules.byPhrase[m.Phrase]
+		if r == s.rule && s.Signals&r.signals == r.signals || quotes && (r.cause != "" || r.signals&SignalRustwide == 0) || !r.fits(text, m.At) {
+			continue
+		}
+		s.Signals |= r.signals
+		switch {
+		case r.signals&SignalWorker != 0:
+			s.workerAt = m.At
+		case r.signals&SignalGitSource != 0:
+			s.gitAt = m.At
+		case r.cause == "" || r.cause == CauseDiskFull && l.NotDisk > 0 && !rules.namesAgentsDisk(rec, m.At):
+		case s.rule == nil || r.rank > s.rule.rank || r.rank == s.rule.rank && r.operator:
+			s.rule, s.at = r, m.At
+		}
+	}
+	if l.Chain+l.Harmless > 0 || !s.Plain() || logline.HasPrefix(text, "Caused by") {
+		l.applyContext(rules, s)
+	}
+}
+
+// applyContext applies the earlier lines to s, and s to the lines after it.
+func (l *LineClassifier) applyContext(rules *Rules, s *Line) {
+	switch {
+	case s.Signals&SignalHarmless != 0:
+		l.Harmless, s.IsError = noteLines, false
+	case s.IsError && !logline.HasPrefix(s.Text, "Error code"):
+		l.Harmless = 0
+	}
+	if l.Harmless > 0 && (s.rule == nil || !s.rule.killed) { // in a stream, that is another job's
+		s.Warning, s.Harmless = true, true
+	}
+	if s.Signals&SignalNotDisk != 0 {
+		l.NotDisk = noteLines
+	}
+	if s.IsError || l.Chain == 0 {
+		l.ChainPath = ""
+	}
+	if s.IsError || logline.HasPrefix(s.Text, "Caused by") {
+		l.Chain = chainLines
+	}
+	if l.Chain == 0 || s.Voice == logline.Harness && s.Level == logline.Info || s.rule == ruleDiagnostic {
+		l.Chain, l.ChainPath = 0, ""
+	}
+	if s.rule != nil && s.rule.cause == CauseDiskFull {
+		s.area, s.Path = rules.locate(s, l.ChainPath)
+	} else if l.Chain > 0 {
+		if path := nearestPath(s.Text, len(s.Text)); path != nil {
+			l.ChainPath = Field(path)
+		}
+	}
+}
+
+// fits reports whether the words around a phrase leave it its meaning.
+func (r *rule) fits(text []byte, at int) bool {
+	if r.cause == "" {
+		return true
+	}
+	near := text[max(0, at-nearby):min(len(text), at+nearby)]
+	switch {
+	case r.with != nil && !phrase.ContainsAny(near, r.with), phrase.ContainsAny(near, r.without):
+		return false
+	case r.operator || r.rank <= RankTest:
+		return true
+	case r.everyday && (len(text) > shortLine && !phrase.ContainsAny(near, errorWords) || phrase.ContainsAny(near, guessWords)):
+		return false
+	case r.cause == CauseDiskFull && aboutOtherLimit(near):
+		return false
+	}
+	return !phrase.ContainsAny(text[max(0, at-60):at], quotingWords)
+}
+
+// aboutOtherLimit reports whether ENOSPC in text is not about a disk.
+func aboutOtherLimit(text []byte) bool {
+	if !phrase.ContainsAny(text, notDiskWords) {
+		return phrase.ContainsAny(text, notDiskPaths)
+	}
+	words := slices.DeleteFunc(bytes.Fields(text), func(word []byte) bool { return bytes.ContainsAny(word, "/`'") })
+	return phrase.ContainsAny(bytes.Join(words, []byte(" ")), notDiskWords) || phrase.ContainsAny(text, notDiskPaths)
+}
+
+// shape notes what the start of the line shows. It reports whether the line
+// only quotes or names things, so that no phrase in it is a failure.
+func (s *Line) shape() (quotes bool) {
+	text := s.Text
+	s.Warning = s.Level == logline.Warn
+	s.IsError = s.Level == logline.Error
+	switch text[0] {
+	case 'C', 'D':
+		if logline.HasPrefix(text, "Compiling ") || logline.HasPrefix(text, "Checking ") || logline.HasPrefix(text, "Documenting ") {
+			if namesVersion(text) {
+				s.Signals |= SignalProgress
+			}
+			return s.Signals != 0 && len(text) < nearby
+		}
+		if logline.HasPrefix(text, "Downloaded ") {
+			return namesVersion(text) && len(text) < nearby
+		}
+	case 'e', 'E', 'f', 'F':
+		switch {
+		case logline.HasPrefix(text, "error[E"):
+			s.IsError, s.rule = true, ruleDiagnostic
+		case logline.HasPrefix(text, "Finished ") && bytes.Contains(text, []byte(" in ")) &&
+			(bytes.Contains(text, []byte("target(s)")) || bytes.Contains(text, []byte("] "))):
+			s.Signals |= SignalBuilt
+		case phrase.HasPrefix(text, "error:"), phrase.HasPrefix(text, "fatal:"), logline.HasPrefix(text, "Error response"):
+			s.IsError = true
+		}
+	case 'w', 'W':
+		s.Warning = s.Warning || phrase.HasPrefix(text, "warning")
+		if logline.HasPrefix(text, "warning: use of deprecated ") {
+			return true
+		}
+		if head := text[:min(len(text), nearby)]; bytes.IndexByte(head, '@') > 0 {
+			text = text[len(scriptWarning.Find(head)):]
+		}
+	case 'c':
+		if logline.HasPrefix(text, "cargo:warning=") {
+			text = bytes.TrimLeft(text[len("cargo:warning="):], " ")
+		}
+	case 'r':
+		if logline.HasPrefix(text, "running ") && (bytes.HasSuffix(text, []byte(" tests")) || bytes.HasSuffix(text, []byte(" test"))) {
+			s.Signals |= SignalTesting
+		}
+		return logline.HasPrefix(text, "running `") && s.Voice == logline.Harness || logline.HasPrefix(text, "right: ")
+	case 't':
+		if logline.HasPrefix(text, "test ") && !logline.HasPrefix(text, "test result") {
+			if bytes.HasSuffix(text, []byte(" ... FAILED")) {
+				s.rule, s.Signals = ruleTestFailed, SignalTestsFailed
+				return true
+			}
+			return bytes.HasSuffix(text, []byte(" ... ok")) || bytes.Contains(text, []byte(" ... ignored"))
+		}
+	case 'p':
+		if logline.HasPrefix(text, "process didn't") && phrase.ContainsAny(text[max(0, len(text)-80):], crashWords) &&
+			rustcDied.Match(text[:min(len(text), nearby)]) {
+			s.rule, s.at = ruleRustcDied, len(text)
+		}
+	case 'h', 'l', '=', '/', '-', '#':
+		if logline.HasPrefix(text, "= help: message: ") { // of a procedural macro's panic
+			return false
+		}
+		if logline.HasPrefix(text, "help: ") || logline.HasPrefix(text, "hint: ") || logline.HasPrefix(text, "= help: ") || logline.HasPrefix(text, "left: ") || logline.HasPrefix(text, "//") || logline.HasPrefix(text, "--> ") ||
+			logline.HasPrefix(text, "# ") {
+			return len(text) < 2*nearby
+		}
+	}
+	if len(text) == 0 {
+		return false
+	}
+	if c := text[0]; c == 'K' || c == 'm' || c == 'g' || c == '/' || c == '.' || c == 'b' || c == 's' {
+		if bytes.Contains(text, []byte("Killed")) && killedLine.Match(text) {
+			s.rule = ruleKilled
+		}
+	}
+	return logline.IsQuotedSource(text)
+}
+
+// namesVersion reports whether a status line's third word is like "v1.2.3".
+func namesVersion(text []byte) bool {
+	for i, spaces := 0, 0; i < len(text)-2; i++ {
+		if text[i] == ' ' {
+			spaces++
+			if spaces == 2 {
+				return text[i+1] == 'v' && text[i+2]-'0' < 10
+			}
+		}
+	}
+	return false
+}
+
+// Plain reports whether the line shows nothing of how its job is doing.
+func (s *Line) Plain() bool { return s.Signals == 0 && s.rule == nil && !s.IsError }
+
+// Cause returns the highest-ranking cause that the line shows, or "" and 0.
+func (s *Line) Cause() (Cause, Rank) {
+	if s.rule == nil {
+		return "", 0
+	}
+	return s.rule.cause, s.rule.rank
+}
+
+// HasCause reports whether the line shows a cause.
+func (s *Line) HasCause() bool { return s.rule != nil }
+
+// DropCause makes the line show no cause.
+func (s *Line) DropCause() { s.rule = nil }
+
+// Slot returns the worker's folder that a path in the line leads through, or "".
+func (s *Line) Slot() rustwide.Slot {
+	if s.Signals&SignalWorker == 0 {
+		return ""
+	}
+	return rustwide.SlotAt(s.Text[s.workerAt:])
+}

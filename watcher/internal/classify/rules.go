@@ -1,0 +1,113 @@
+package classify
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
+)
+
+// rule gives some phrases a meaning: a cause, signals, or both. Phrases match
+// anywhere in a line, in either case.
+type rule struct {
+	phrases []string
+	cause   Cause
+	area    Area  // used when no path nearby names a disk
+	blame   Blame // in place of the usual one for the cause
+	rank    Rank  // in place of the usual one for the cause
+	signals Signal
+	// killed says that a process was killed, not refused memory.
+	killed bool
+	// compiler is set for rustc's own words, which can follow a failed build script's.
+	compiler bool
+	// everyday phrases also turn up in prose, so they count only in a line
+	// that reports an error and does not guess.
+	everyday bool
+	// with and without are lower-case words, of which one must, or none may,
+	// be near the phrase.
+	with, without []string
+	// operator is set for a rule from the configuration.
+	operator bool
+}
+
+// Signal is a set of things that a line shows about a job, other than a cause.
+type Signal uint16
+
+// The signals. Each needs a name in signalNames.
+const (
+	SignalFailed      Signal = 1 << iota // the job cannot succeed any more
+	SignalBuilt                          // cargo finished building
+	SignalTesting                        // a test binary started
+	SignalTestsPassed                    // and ended well
+	SignalTestsFailed
+	SignalProgress    // cargo went on to compile something
+	SignalSandbox     // a path that only exists in a sandbox
+	SignalRustwide    // a path in a rustwide workspace
+	SignalWorker      // a worker's name
+	SignalRepoCache   // a crate's repository in rustwide's cache
+	SignalGitSource   // a git dependency's URL
+	SignalBuildScript // a build script failed
+	SignalNotDisk     // ENOSPC nearby is about something other than a disk
+	SignalHarmless    // the next lines explain a warning that stops nothing
+	SignalReplay      // cargo is showing what a failed build script printed
+)
+
+// Rank orders the explanations of one attempt: a root cause outranks its symptoms.
+type Rank uint8
+
+// The ranks, the weakest first. Each needs a name in rankNames.
+const (
+	RankSymptom  Rank = iota + 1 // "could not compile", which anything can cause
+	RankNetwork                  // may be the noise of a crate that fails anyway
+	RankOverflow                 // hides the end of the log
+	RankCrate                    // a compiler's error in the code
+	RankTest
+	RankGuess // usually, but not always, a fault of the host
+	RankCrash
+	RankTimeout
+	RankCache
+	RankDocker
+	RankMemory
+	RankDisk
+)
+
+// Rules is the signature table, ready for matching. It is immutable.
+type Rules struct {
+	phrases   *phrase.Set
+	byPhrase  []*rule
+	workspace string // with a final slash, or empty
+}
+
+// NewRules adds an operator's signatures to the built-in ones. workspace is the
+// workspace's path on the host, or empty.
+func NewRules(workspace string, extra []Signature) (*Rules, error) {
+	var own []rule
+	for _, s := range extra {
+		if err := s.Validate(); err != nil {
+			return nil, fmt.Errorf("signature: %w", err)
+		}
+		r := rule{phrases: []string{strings.TrimSpace(s.Phrase)}, cause: s.Cause, area: s.Area, blame: s.Blame, operator: true}
+		// An operator who names a wording knows better than the symptoms after it.
+		usual, _ := s.Cause.usual()
+		r.rank = max(usual, RankGuess)
+		own = append(own, r)
+	}
+	rules := &Rules{}
+	if workspace != "" {
+		rules.workspace = filepath.Clean(workspace) + "/"
+	}
+	var phrases []string
+	for _, r := range slices.Concat(own, signatures, signalRules) {
+		if r.rank == 0 {
+			r.rank, _ = r.cause.usual()
+		}
+		for _, p := range r.phrases {
+			phrases, rules.byPhrase = append(phrases, p), append(rules.byPhrase, &r)
+		}
+	}
+	var err error
+	rules.phrases, err = phrase.NewSet(phrases)
+	return rules, err
+}

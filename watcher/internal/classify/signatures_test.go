@@ -1,0 +1,59 @@
+package classify
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
+)
+
+func TestBuiltInPhrasesNeedOnePass(t *testing.T) {
+	rules, err := NewRules("", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range rules.byPhrase {
+		for _, p := range r.phrases {
+			if len(p) < phrase.FastLength {
+				t.Errorf("%q is shorter than %d bytes", p, phrase.FastLength)
+			}
+		}
+		for _, word := range slices.Concat(r.with, r.without) {
+			if word != strings.ToLower(word) {
+				t.Errorf("%q can never match: write it in lower case", word)
+			}
+		}
+	}
+}
+
+func TestValidate(t *testing.T) {
+	for want, s := range map[string]Signature{
+		"give 6 to":    {Phrase: " a ", Cause: CauseDocker},
+		"line break":   {Phrase: "two\nlines", Cause: CauseDocker},
+		"cause is":     {Phrase: "some words", Cause: CauseNone},
+		"only disk":    {Phrase: "some words", Cause: CauseDocker, Area: AreaDocker},
+		`area is "ssd`: {Phrase: "some words", Cause: CauseDiskFull, Area: "ssd"},
+		"blame is":     {Phrase: "some words", Cause: CauseDocker, Blame: "me"},
+	} {
+		if err := s.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: got %v, want an error with %q", s, err, want)
+		}
+	}
+}
+
+func TestEverySignalAndRankHasAStoredName(t *testing.T) {
+	var r Restorer
+	want := Attempt{Signals: SignalReplay<<1 - 1}
+	for rank := range RankDisk + 1 {
+		want.Explanations = append(want.Explanations, Explanation{Cause: CauseDocker, Rank: rank})
+	}
+	for _, rule := range slices.Concat(signatures, signalRules) {
+		want.Signals |= rule.signals
+	}
+	if diff := cmp.Diff(want, r.Attempt(want.Save())); diff != "" || r.Damaged {
+		t.Errorf("damaged %v, diff:\n%s", r.Damaged, diff)
+	}
+}

@@ -1,0 +1,30 @@
+package parse
+
+// When crater cannot download a crate from the registry, it fails both jobs and
+// tells only the server why. On a full workspace most crates end that way. All
+// that the stream shows is a worker that takes its next crate with no task between.
+
+import (
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+)
+
+func (m *stream) noteDownload(p *Parser, s *classify.Line) {
+	if !p.live() || !logline.HasPrefix(s.Text, "fetching crate ") {
+		return
+	}
+	crate, _ := fetchStart(s.Text)
+	if w := m.byCrate(crate); w != nil && w.Job.Toolchain == "" {
+		w.Download = &classify.Explanation{
+			Cause: classify.CauseDiskFull, Rank: classify.RankGuess, Area: classify.AreaWorkspace, Guessed: true, At: p.now(),
+			Evidence: []classify.Evidence{s.Evidence()},
+		}
+	}
+}
+
+// guessDownloadFailed is for an assignment whose worker moves on.
+func (w *assignment) guessDownloadFailed() {
+	if now := &w.Job.Current; w.Download != nil && !now.Failed() {
+		*now = classify.Attempt{Explanations: []classify.Explanation{*w.Download}}
+	}
+}

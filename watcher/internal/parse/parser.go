@@ -1,0 +1,261 @@
+// Package parse finds the jobs in a job's log or an agent's stream, and gives each
+// line to the attempt that it belongs to.
+package parse
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+)
+
+const (
+	// A live failure is reported after quietTicks ticks with no more of it.
+	quietTicks = 4
+	// maxSent is how many reported jobs a log remembers: more than it has in flight.
+	maxSent = 64
+)
+
+// parserState is all that a parser knows. Save stores it, so a restart carries
+// on exactly where the last run stood.
+type parserState struct {
+	// Origin tells this log from all others, and makes a line number an ID.
+	Origin     string
+	Reader     logline.Reader
+	Classifier classify.LineClassifier
+	JobLog     jobLog
+	Stream     stream
+	// InStream reports that the last prefix was an agent's.
+	InStream bool
+	// Untrusted reports that this is a job's log. A failed job's ends with
+	// what the crate printed, with no prefix, which could pass for an agent's lines.
+	Untrusted bool
+	// Stamped is the time in the last prefix that had one.
+	Stamped time.Time
+	// Sent holds the IDs of the latest findings.
+	Sent []string
+}
+
+// Listener hears what a live log shows.
+type Listener interface {
+	Finding(Finding)
+	// SetWorkers gives every worker that is known now. The list is never nil.
+	SetWorkers([]Worker)
+	// Finish names a crate whose worker has moved on to another.
+	Finish(crate string)
+	// SetImage names the image of the latest sandbox.
+	SetImage(image string)
+	// Gap says that what was logged from then until now may be missing.
+	Gap(from time.Time, reason string)
+}
+
+// Parser turns the lines of one log into jobs. One goroutine owns it.
+type Parser struct {
+	parserState
+	rules  *classify.Rules
+	source string
+	// Exactly one is set: emit for a saved log, and listener for a live one.
+	emit     func(Job)
+	listener Listener
+
+	// logged is when the source says that the current line was written.
+	logged         time.Time
+	stamp          []byte
+	workersChanged bool
+	classifiedLine classify.Line
+	record         func(*logline.Record)
+}
+
+// New returns a Parser that passes every job of a saved log to emit.
+func New(rules *classify.Rules, source string, emit func(Job)) *Parser {
+	p := &Parser{rules: rules, source: plaintext.Line(source), emit: emit}
+	p.record = p.add
+	return p
+}
+
+// NewLive returns a Parser for a log that grows. The same origin and lines give
+// the same IDs. midway reports that the log's start is not read.
+func NewLive(rules *classify.Rules, listener Listener, source, origin string, midway bool) *Parser {
+	p := New(rules, source, nil)
+	p.listener, p.Origin, p.Reader.Live, p.Stream.Partial = listener, origin, true, midway
+	return p
+}
+
+func (p *Parser) live() bool { return p.listener != nil }
+
+// Line reads one line. at is when it was logged, or zero if the source does not know.
+func (p *Parser) Line(at time.Time, line []byte) {
+	p.logged = at
+	p.Reader.Line(line, p.record)
+	if p.workersChanged {
+		p.publish()
+	}
+}
+
+func (p *Parser) add(rec *logline.Record) {
+	switch {
+	case rec.Style == logline.Job && (rec.Exact || !p.InStream):
+		if p.InStream && p.live() && !p.Untrusted {
+			p.listener.Gap(p.now(), "the agent's stream has a line of a job's log, so its workers are no longer tracked")
+			p.listener.SetWorkers([]Worker{})
+		}
+		p.InStream, p.Untrusted = false, true
+	case rec.Style == logline.Agent:
+		if !bytes.Equal(rec.Stamp, p.stamp) {
+			p.stamp, p.Stamped = append(p.stamp[:0], rec.Stamp...), rec.Time()
+		}
+		// Other users of rustwide log in the same format, one build at a time.
+		if !p.InStream && (p.live() || logline.HasPrefix(rec.Target, "crater::runner")) {
+			p.enterStream()
+		}
+	}
+	s := &p.classifiedLine
+	p.Classifier.Classify(p.rules, rec, s)
+	if p.InStream {
+		p.Stream.add(p, s)
+	} else if !s.Plain() || rec.Voice < logline.Stdout || !p.JobLog.Prefixed {
+		p.JobLog.add(p, s)
+	}
+}
+
+// enterStream hands over what was read before the log showed itself to be an
+// agent's.
+func (p *Parser) enterStream() {
+	p.InStream = true
+	l := &p.JobLog
+	switch t := l.Job; {
+	case t.Crate != "":
+		l.end(p)
+	case t.Current.Failed() && (l.Prefixed || p.live()):
+		t.Line = p.Reader.Lines
+		p.Stream.Unattributed = append(p.Stream.Unattributed, &unattributedFailure{Job: t, Last: p.now(), Closed: true})
+	}
+	p.Stream.Partial = p.Stream.Partial || l.Prefixed
+	*l = jobLog{}
+}
+
+// now returns when the current line was logged.
+func (p *Parser) now() time.Time {
+	switch {
+	case !p.logged.IsZero():
+		return p.logged
+	case p.InStream && !p.Stamped.IsZero():
+		return p.Stamped
+	case p.live():
+		return time.Now()
+	}
+	return time.Time{}
+}
+
+// End reports whatever is still in flight.
+func (p *Parser) End() {
+	p.Reader.End(p.record)
+	p.JobLog.end(p)
+	p.Stream.end(p)
+	p.publish()
+}
+
+// Lost says that lines are missing here, so that nothing known still holds.
+func (p *Parser) Lost() {
+	beforeGap := p.Stream.lastSeen()
+	p.End()
+	p.Stream.Partial, p.Stream.BeforeGap, p.Classifier = true, beforeGap, classify.LineClassifier{}
+}
+
+// Interleaved reports whether the log is an agent's stream.
+func (p *Parser) Interleaved() bool { return p.InStream }
+
+// Pending reports whether a failure is waiting for ticks to pass.
+func (p *Parser) Pending() bool { return p.JobLog.Job.TicksLeft > 0 || p.Stream.pending() }
+
+// Tick lets a quarter of a second pass.
+func (p *Parser) Tick() {
+	p.JobLog.tick(p)
+	p.Stream.tick(p)
+}
+
+// Peek reports the failures that an unfinished last line shows, without
+// taking it in: the rest of it may still come.
+func (p *Parser) Peek(at time.Time, partial []byte) {
+	ahead := NewLive(p.rules, findingsOnly{p.listener}, p.source, p.Origin, true)
+	ahead.Restore(p.Save())
+	ahead.Line(at, partial)
+	for range quietTicks {
+		ahead.Tick()
+	}
+	p.Sent = ahead.Sent
+}
+
+// findingsOnly keeps a line that may yet change from naming a worker or an image.
+type findingsOnly struct{ Listener }
+
+func (findingsOnly) SetWorkers([]Worker)   {}
+func (findingsOnly) Finish(string)         {}
+func (findingsOnly) SetImage(string)       {}
+func (findingsOnly) Gap(time.Time, string) {}
+
+// DropFailures forgets every failure so far, and keeps who is at work.
+func (p *Parser) DropFailures() {
+	p.JobLog, p.Stream.Unattributed = jobLog{}, nil
+	for _, w := range p.Stream.Assignments {
+		w.Job.History, w.Job.TicksLeft, w.OwnsChain = classify.History{}, 0, false
+	}
+}
+
+// SawStart says that the log was read from its start after all.
+func (p *Parser) SawStart() { p.Stream.Partial = false }
+
+// Overflowed reports that jobs were judged early, to stay within MaxInFlight.
+func (p *Parser) Overflowed() bool { return p.Stream.overflowed }
+
+// report passes on a job, and returns its ID. A live log passes on only the
+// failures that probes can check, and each only once.
+func (p *Parser) report(t *jobState, candidates []string, replaces string) string {
+	c := t.Explain()
+	job := t.job(c)
+	job.Source, job.Candidates = p.source, candidates
+	if !p.live() {
+		p.emit(job)
+		return "reported"
+	}
+	if !classify.Probed(c.Cause) || !t.Current.Failed() {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %q %q", p.Origin, t.Line, t.Crate, t.Toolchain))
+	id := hex.EncodeToString(sum[:12])
+	if !slices.Contains(p.Sent, id) {
+		p.Sent = append(p.Sent[max(0, len(p.Sent)-maxSent+1):], id)
+		p.listener.Finding(Finding{Job: job, ID: id, Replaces: replaces, At: c.At, Killed: c.Killed, Guessed: c.Guessed})
+	}
+	return id
+}
+
+func (p *Parser) publish() {
+	if p.workersChanged && p.live() && !p.Untrusted {
+		p.listener.SetWorkers(p.Stream.workers())
+	}
+	p.workersChanged = false
+}
+
+func (p *Parser) finished(crate string) {
+	if p.live() && !p.Untrusted {
+		p.listener.Finish(crate)
+	}
+}
+
+// noteImage looks for the sandbox image in a line that the harness wrote.
+func (p *Parser) noteImage(text []byte) {
+	if !p.live() || p.Untrusted {
+		return
+	}
+	if image := sandboxImage(text); image != "" {
+		p.listener.SetImage(image)
+	}
+}

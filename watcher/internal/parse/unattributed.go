@@ -1,0 +1,185 @@
+package parse
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+)
+
+// An unattributed failure waits this long, by the log's clock or in lines, for
+// the agent to say whose it was.
+const (
+	attributeTime   = 10 * time.Second
+	attributeLines  = 2000
+	maxUnattributed = 32
+)
+
+// unattributedFailure is a failure in an agent's stream whose lines name no job.
+type unattributedFailure struct {
+	Job        jobState
+	Candidates []string
+	Last       time.Time
+	// Closed reports that the command that failed has probably ended, so that
+	// another failure is another job's.
+	Closed bool
+	// Explained reports that a job which the agent named failed in the same
+	// way at the same time, so this is not reported by itself.
+	Explained bool
+	// StdoutOnly reports that only standard output has shown it, as with a test.
+	StdoutOnly bool
+	// ID is set once the failure has been reported.
+	ID string
+}
+
+// addUnattributed takes in a line that belongs to no known job. Lines that show
+// success are of no use here: they are as likely another job's.
+func (m *stream) addUnattributed(p *Parser, s *classify.Line) {
+	var u *unattributedFailure
+	if n := len(m.Unattributed); n > 0 {
+		u = m.Unattributed[n-1]
+	}
+	_, rank := s.Cause()
+	fault := rank >= classify.RankGuess
+	if !fault && (u == nil || !s.IsError && s.Signals&classify.SignalFailed == 0) {
+		return
+	}
+	if fault && (u == nil || u.Explained || u.ID != "" || u.failed() && (u.Closed || u.differs(s))) {
+		if len(m.Unattributed) == maxUnattributed {
+			m.Unattributed[0].report(p)
+			m.Unattributed = slices.Delete(m.Unattributed, 0, 1)
+		}
+		u = &unattributedFailure{Job: jobState{Line: s.Line}, Candidates: m.candidates(), StdoutOnly: true}
+		m.Unattributed = append(m.Unattributed, u)
+	}
+	line := *s
+	line.Signals &= classify.SignalFailed | classify.SignalSandbox | classify.SignalRustwide
+	if !fault {
+		// Another job's compile error must not make a warning look fatal.
+		if !u.failed() && (u.Closed || rank >= classify.RankCrate && rank != classify.RankTest) {
+			return
+		}
+		if u.failed() && u.Job.Explain().Cause == classify.CauseDiskFull {
+			line.Signals &^= classify.SignalSandbox // it may begin the next failure
+		}
+		line.DropCause()
+	} else {
+		u.Last, u.Closed = p.now(), false
+	}
+	u.Job.Current.Add(&line, p.now)
+	u.Job.Current.Signals |= classify.SignalRustwide
+	u.StdoutOnly = u.StdoutOnly && s.Voice == logline.Stdout && !s.IsError && s.Signals&classify.SignalFailed == 0
+	if fault || u.Job.TicksLeft == 0 && u.ID == "" {
+		u.Job.TicksLeft = quietTicks
+	}
+}
+
+func (u *unattributedFailure) failed() bool { return !u.StdoutOnly && u.Job.Current.Failed() }
+
+// sandboxed reports that the file which the disk refused was a sandbox's.
+func (u *unattributedFailure) sandboxed() bool { return rustwide.InSandbox(u.Job.Explain().Path) }
+
+// differs reports whether a fault is neither this failure nor a likely symptom of it.
+func (u *unattributedFailure) differs(s *classify.Line) bool {
+	c := u.Job.Explain()
+	if rustwide.InSandbox(c.Path) && classify.OutsideSandbox(s.Path) || classify.OutsideSandbox(c.Path) && rustwide.InSandbox(s.Path) {
+		return true
+	}
+	own := c.Cause
+	cause, _ := s.Cause()
+	return own != cause && (own == classify.CauseOutOfMemory || cause == classify.CauseOutOfMemory) && own != classify.CauseCompilerCrash && cause != classify.CauseCompilerCrash
+}
+
+func (u *unattributedFailure) report(p *Parser) {
+	if u.failed() && !u.Explained && u.ID == "" {
+		u.ID = p.report(&u.Job, u.Candidates, "")
+	}
+}
+
+func (m *stream) candidates() []string {
+	crates := slices.Collect(maps.Values(m.BeforeGap))
+	for _, w := range m.Assignments {
+		if w.Job.Crate != "" {
+			crates = append(crates, w.Job.Crate)
+		}
+	}
+	slices.Sort(crates)
+	return slices.Compact(crates)
+}
+
+// expire reports the failures that were not attributed in time.
+func (m *stream) expire(p *Parser, line int) {
+	for len(m.Unattributed) > 0 {
+		u := m.Unattributed[0]
+		if line-u.Job.Line < attributeLines && p.now().Sub(u.Last) <= attributeTime {
+			return
+		}
+		// A chain that is still open may be about this failure.
+		for _, w := range m.Assignments {
+			if w.ChainStarted {
+				m.endChain(w)
+			}
+		}
+		if len(m.Unattributed) > 0 && m.Unattributed[0] == u {
+			u.report(p)
+			m.Unattributed = slices.Delete(m.Unattributed, 0, 1)
+		}
+	}
+}
+
+// beforeSandbox reports that the job was seen to begin, and has made no sandbox since.
+func (w *assignment) beforeSandbox() bool {
+	t := &w.Job
+	return w.Name != "" && t.Crate != "" && (t.Attempts > 0 || t.Toolchain == "") && t.Current.Signals&classify.SignalSandbox == 0
+}
+
+// attribute ties the recent failures to a job whose attempt has just failed. If the
+// job shows no cause of its own, it takes that of the oldest. Memory comes
+// last, as crater counts that as a result and seldom as a failed task.
+func (m *stream) attribute(w *assignment) {
+	t := &w.Job
+	mine := func(u *unattributedFailure) bool {
+		return u.Job.Line >= t.Line && (!w.beforeSandbox() || !u.sandboxed()) && (u.failed() || t.Current.Signals&classify.SignalFailed != 0 && !u.StdoutOnly)
+	}
+	own := t.Current.Explain()
+	if own.Rank == 0 {
+		i := slices.IndexFunc(m.Unattributed, func(u *unattributedFailure) bool {
+			return mine(u) && u.failed() && u.Job.Explain().Cause != classify.CauseOutOfMemory
+		})
+		if i < 0 {
+			i = slices.IndexFunc(m.Unattributed, func(u *unattributedFailure) bool { return mine(u) && u.failed() })
+		}
+		if i < 0 {
+			return
+		}
+		t.Current.Explanations = append(t.Current.Explanations, m.Unattributed[i].Job.Current.Explanations...)
+		t.Current.Signals |= m.Unattributed[i].Job.Current.Signals
+		own = t.Current.Explain()
+	}
+	taken := false
+	m.Unattributed = slices.DeleteFunc(m.Unattributed, func(u *unattributedFailure) bool {
+		c := u.Job.Explain()
+		// "sandbox container could not be created" leaves the reason to Docker.
+		reason := own.Cause == classify.CauseDocker && c.Cause == classify.CauseDiskFull && c.Area == classify.AreaDocker
+		if !mine(u) || c.Cause != own.Cause && !reason {
+			return false
+		}
+		if taken || w.Attributed {
+			u.Explained = true
+			return false
+		}
+		if reason {
+			t.Current.Explanations = append(t.Current.Explanations, u.Job.Current.Explanations...)
+		}
+		taken = true
+		if u.ID != "" && w.Replaces == "" {
+			w.Replaces = u.ID
+		}
+		return true
+	})
+	w.Attributed = w.Attributed || taken
+}

@@ -1,0 +1,119 @@
+package position
+
+// This file is the stored form of the jobs in progress. The fields of the same
+// names in parse, classify and logline say what each one means.
+
+import "time"
+
+// Parser is what is known of one log.
+type Parser struct {
+	Origin     string      `json:"origin"`
+	Reader     Reader      `json:"reader"`
+	Classifier Classifier  `json:"classifier,omitzero"`
+	JobLog     JobLog      `json:"job_log,omitzero"`
+	Stream     AgentStream `json:"stream,omitzero"`
+	InStream   bool        `json:"in_stream,omitempty"`
+	Untrusted  bool        `json:"untrusted,omitempty"`
+	Stamped    time.Time   `json:"stamped,omitzero"`
+	Sent       []string    `json:"sent,omitempty"`
+}
+
+// Reader is what is known of a log's lines.
+type Reader struct {
+	Lines     int  `json:"lines,omitempty"`
+	Prefixed  bool `json:"prefixed,omitempty"`
+	Continued bool `json:"continued,omitempty"`
+}
+
+// Classifier is what the last lines mean for the next.
+type Classifier struct {
+	Chain     int    `json:"chain,omitempty"`
+	NotDisk   int    `json:"not_disk,omitempty"`
+	Harmless  int    `json:"harmless,omitempty"`
+	ChainPath string `json:"chain_path,omitempty"`
+}
+
+// JobLog is a log in which one job follows another.
+type JobLog struct {
+	Job      Job  `json:"job,omitzero"`
+	Open     bool `json:"open,omitempty"`
+	Prefixed bool `json:"prefixed,omitempty"`
+	Cleanup  bool `json:"cleanup,omitempty"`
+}
+
+// AgentStream is a log in which jobs interleave.
+type AgentStream struct {
+	Assignments  []Assignment      `json:"assignments,omitempty"`
+	Unattributed []Unattributed    `json:"unattributed,omitempty"`
+	Partial      bool              `json:"partial,omitempty"`
+	BeforeGap    map[string]string `json:"before_gap,omitempty"`
+	InChain      bool              `json:"in_chain,omitempty"`
+}
+
+// Assignment is a worker and its crate.
+type Assignment struct {
+	Name         string       `json:"name,omitempty"`
+	Since        time.Time    `json:"since,omitzero"`
+	Job          Job          `json:"job"`
+	OwnsChain    bool         `json:"owns_chain,omitempty"`
+	ChainStarted bool         `json:"chain_started,omitempty"`
+	Attributed   bool         `json:"attributed,omitempty"`
+	Replaces     string       `json:"replaces,omitempty"`
+	Download     *Explanation `json:"download,omitempty"`
+}
+
+// Unattributed is a failure whose lines name no job.
+type Unattributed struct {
+	Job        Job       `json:"job"`
+	Candidates []string  `json:"candidates,omitempty"`
+	Last       time.Time `json:"last,omitzero"`
+	Closed     bool      `json:"closed,omitempty"`
+	Explained  bool      `json:"explained,omitempty"`
+	StdoutOnly bool      `json:"stdout_only,omitempty"`
+	ID         string    `json:"id,omitempty"`
+}
+
+// Job is a job in progress.
+type Job struct {
+	Crate      string       `json:"crate,omitempty"`
+	Toolchain  string       `json:"toolchain,omitempty"`
+	Experiment string       `json:"experiment,omitempty"`
+	Worker     string       `json:"worker,omitempty"`
+	Attempts   int          `json:"attempts,omitempty"`
+	Line       int          `json:"line,omitempty"`
+	Current    Attempt      `json:"current,omitzero"`
+	Earlier    *Explanation `json:"earlier,omitempty"`
+	TicksLeft  int          `json:"ticks_left,omitempty"`
+}
+
+// Attempt is one try at a job.
+type Attempt struct {
+	Explanations []Explanation `json:"explanations,omitempty"`
+	Signals      []string      `json:"signals,omitempty"`
+	Error        *Evidence     `json:"error,omitempty"`
+	Succeeded    bool          `json:"succeeded,omitempty"`
+	Git          string        `json:"git,omitempty"`
+}
+
+// Explanation is a possible cause of a failure.
+type Explanation struct {
+	Cause    string     `json:"cause"`
+	Rank     string     `json:"rank,omitempty"`
+	Area     string     `json:"area,omitempty"`
+	Blame    string     `json:"blame,omitempty"`
+	Warning  bool       `json:"warning,omitempty"`
+	Harmless bool       `json:"harmless,omitempty"`
+	Killed   bool       `json:"killed,omitempty"`
+	Late     bool       `json:"late,omitempty"`
+	Guessed  bool       `json:"guessed,omitempty"`
+	Path     string     `json:"path,omitempty"`
+	Git      string     `json:"git,omitempty"`
+	At       time.Time  `json:"at,omitzero"`
+	Evidence []Evidence `json:"evidence,omitempty"`
+}
+
+// Evidence is one line of a log.
+type Evidence struct {
+	Line int    `json:"line"`
+	Text string `json:"text"`
+}

@@ -1,0 +1,197 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"io"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
+)
+
+// fileLog reads a container's log from its json-file.
+type fileLog struct {
+	container
+	file *jsonlog.Reader
+	// had is set while the position has to be found by its time, and missing is then
+	// the gap to report unless a line shows that the file reaches back to it.
+	had     *streamTimes
+	missing error
+}
+
+// newFileLog goes to the receiver's position.
+func newFileLog(c container, file *jsonlog.Reader) *fileLog {
+	l := &fileLog{container: c, file: file}
+	c.r.do(c.r.reconnect)
+	pos, _ := c.r.current()
+	if pos.Entry != nil && pos.Entry.Length > 0 {
+		file.Resume(jsonlog.Cursor(*pos.Entry))
+	} else if pos.Streams != (streamTimes{}) {
+		l.had = new(streamTimes(pos.Streams))
+		if _, known := c.last(); known && pos.Entry == nil {
+			l.missing = jsonlog.ErrCut
+		}
+	}
+	return l
+}
+
+func (l *fileLog) close() { _ = l.file.Close() } // it was only read
+
+func (l *fileLog) lookBack(ctx context.Context) error {
+	whole, err := l.file.Back(lookBackLines)
+	if err != nil {
+		return err
+	}
+	l.beginLookBack(!whole)
+	l.r.do(func() {
+		// Until there is an entry to resume from, only the time keeps older files unread.
+		start := position.Stream{At: l.r.began.UnixNano()}
+		l.r.pos.Streams = streamTimes{start, start}
+		l.notePosition()
+	})
+	if err = l.catchUp(ctx); err == nil {
+		l.r.do(l.r.endLookBack)
+	}
+	return err
+}
+
+// notePosition runs within the receiver's do.
+func (l *fileLog) notePosition() {
+	r := l.r
+	r.pos.Entry = new(position.Entry(l.file.Cursor()))
+	r.out.Moved()
+	for stream := range r.lines {
+		r.pos.Midline[stream] = r.pos.Midline[stream] || r.lines[stream].Pending() > 0
+	}
+}
+
+func (l *fileLog) catchUp(ctx context.Context) error {
+	for ctx.Err() == nil {
+		entry, err := l.file.Next()
+		damaged := errors.Is(err, jsonlog.ErrTorn) || errors.Is(err, jsonlog.ErrCut)
+		switch {
+		case err == nil:
+			l.take(entry)
+		case errors.Is(err, io.EOF):
+			if l.had != nil {
+				l.found()
+				l.r.do(l.notePosition)
+			}
+			return nil
+		case !damaged:
+			return err
+		case l.had != nil:
+			l.missing = err
+		case errors.Is(err, jsonlog.ErrTorn):
+			l.gap(err.Error())
+			l.r.do(l.notePosition)
+		default:
+			// What is left may be old: a power cut takes a log's end, not its start.
+			l.gap(err.Error())
+			l.r.do(func() {
+				l.had, l.r.pos.Entry = new(streamTimes(l.r.pos.Streams)), nil
+			})
+		}
+	}
+	return ctx.Err()
+}
+
+func (l *fileLog) take(e jsonlog.Entry) {
+	if l.had != nil {
+		if e.At.UnixNano() > l.had.latest() {
+			l.found()
+		} else {
+			l.missing = nil
+			if l.had.skip(e) {
+				return
+			}
+		}
+	}
+	l.r.do(func() {
+		if l.write(e) {
+			l.notePosition()
+		}
+	})
+}
+
+// found ends the search by time.
+func (l *fileLog) found() {
+	if l.missing != nil {
+		l.gap(l.missing.Error())
+	}
+	l.had, l.missing = nil, nil
+}
+
+// end notes that the container has stopped, and so will finish no entry.
+func (l *fileLog) end() {
+	if pos, _ := l.r.current(); !pos.Ended && l.file.Unfinished() {
+		l.gap(jsonlog.ErrTorn.Error())
+	}
+	l.setEnded(true)
+}
+
+func (l *fileLog) follow(ctx context.Context) error {
+	written, unwatch := watchFolder(filepath.Dir(l.target.File))
+	defer unwatch()
+	if err := l.catchUp(ctx); err != nil {
+		return err
+	}
+	if !l.target.Running {
+		l.end()
+		return nil
+	}
+	l.caughtUp()
+
+	waiting, stop := context.WithCancel(ctx)
+	stopped := make(chan error, 1)
+	var wait sync.WaitGroup
+	wait.Go(func() { stopped <- l.api.AwaitStop(waiting, l.target.ID) })
+	defer wait.Wait()
+	defer stop()
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	for {
+		select {
+		case err := <-stopped:
+			// The open file still has the last lines of a container that was removed.
+			if err := l.catchUp(ctx); err != nil {
+				return err
+			}
+			if err == nil || engine.IsNotFound(err) {
+				l.end()
+			}
+			return err
+		case <-written:
+		case <-poll.C:
+		}
+		if err := l.catchUp(ctx); err != nil {
+			return err
+		}
+		pause.For(ctx, gatherTime)
+	}
+}
+
+// watchFolder returns a channel that delivers when a file in it has changed, or never
+// where inotify has run out. While nobody receives, the kernel merges the events.
+func watchFolder(path string) (changes <-chan struct{}, stop func()) {
+	changed, stopped := make(chan struct{}), make(chan struct{})
+	n := startNotifier(func(string) {
+		select {
+		case changed <- struct{}{}:
+		case <-stopped:
+		}
+	})
+	if n != nil {
+		_ = n.add(path) // polling does without
+	}
+	return changed, func() {
+		close(stopped)
+		n.close()
+	}
+}

@@ -1,0 +1,222 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+)
+
+const (
+	// maxFeedLine is the longest line kept from a container, the journal or a pipe.
+	maxFeedLine = 8 << 20
+	// lookBackLines is how many lines a first start reads to learn the workers.
+	lookBackLines = 20000
+	// A feed that has ended is tried again after retryFirst, and less and less
+	// often while it yields nothing.
+	retryFirst = 250 * time.Millisecond
+	retryMost  = 2 * time.Second
+)
+
+// errFeedOver says that a feed will never give another line.
+var errFeedOver = errors.New("standard input has ended")
+
+// feed is a source that pushes its lines: a container, the journal or a pipe.
+type feed interface {
+	// read passes text to r until the feed breaks off. It is then called again.
+	read(ctx context.Context, r *receiver) error
+}
+
+// receiver takes a feed's text. The feed's goroutine and the one that ticks
+// share it; a feed touches it only within do.
+type receiver struct {
+	mu     sync.Mutex
+	source string
+	out    Output
+	sink   Sink
+	origin string // of sink
+	pos    position.Feed
+	// started is false while a first start reads what was logged before it began.
+	started bool
+	began   time.Time
+	// logged is the time of the last text.
+	logged time.Time
+	// lines has one splitter for stdout and one for stderr.
+	lines [2]logline.Splitter
+	// catchingUp stops the clock while a feed looks for lines that are already
+	// logged: they may say whose a waiting failure is.
+	catchingUp bool
+	// received counts writes, by which the clock tells a quiet spell from a backlog.
+	received int
+	wake     chan struct{}
+}
+
+func followFeed(ctx context.Context, source string, stored *position.Source, out Output, f feed) {
+	r := &receiver{source: source, out: out, began: time.Now(), wake: make(chan struct{}, 1), started: stored != nil}
+	if r.started {
+		r.pos, r.origin = stored.Feed, stored.Parser.Origin
+		r.sink = out.Begin(source, r.origin, stored.Parser, true)
+	} else {
+		r.begin(strconv.FormatInt(r.began.UnixNano(), 36), false)
+	}
+	for i := range r.lines {
+		r.lines[i] = logline.Splitter{Max: maxFeedLine, Line: func(line []byte) { r.sink.Line(r.logged, line) }}
+	}
+	var clock sync.WaitGroup
+	clock.Go(func() { r.runTicker(ctx) })
+	for wait := retryFirst; ; wait = min(2*wait, retryMost) {
+		var before int
+		r.do(func() { before = r.received })
+		err := f.read(ctx, r)
+		if ctx.Err() != nil {
+			break
+		}
+		r.do(func() {
+			out.SetProblem(err)
+			if r.received != before {
+				wait = retryFirst
+			}
+		})
+		if errors.Is(err, errFeedOver) || !pause.For(ctx, wait) {
+			break
+		}
+	}
+	clock.Wait()
+	r.do(func() { out.Flush(r.save) })
+}
+
+// begin ends the log that is being read, and starts the one that origin names.
+func (r *receiver) begin(origin string, midway bool) {
+	if r.sink != nil {
+		r.sink.End()
+	}
+	r.origin, r.sink = origin, r.out.Begin(r.source, origin, nil, midway)
+}
+
+// do runs change with the receiver to itself.
+func (r *receiver) do(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+	if r.started && r.out.Full() {
+		r.out.Send(r.save)
+	}
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (r *receiver) current() (pos position.Feed, started bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.pos, r.started
+}
+
+// write takes in text that was logged at a time, and reports whether it ends a line.
+func (r *receiver) write(stream int, at time.Time, text []byte) bool {
+	if !at.Before(r.began) {
+		r.endLookBack()
+	}
+	lines := &r.lines[stream]
+	r.received++
+	r.logged = at
+	if r.pos.Midline[stream] && lines.Pending() == 0 {
+		_, _ = lines.Write([]byte(" "))
+	}
+	_, _ = lines.Write(text)
+	if lines.Cut > 0 {
+		lines.Cut = 0
+		r.out.Gap(at, "a line of more than "+strconv.Itoa(maxFeedLine>>20)+" MiB was cut")
+	}
+	if lines.Pending() > 0 {
+		return false
+	}
+	r.pos.At, r.pos.Midline[stream] = at, false
+	r.out.Moved()
+	return true
+}
+
+// reconnect drops unfinished lines, which the feed sends again or has lost.
+func (r *receiver) reconnect() {
+	for i := range r.lines {
+		r.lines[i].Reset()
+	}
+}
+
+// endLookBack ends a first start's read of what was logged before it.
+func (r *receiver) endLookBack() {
+	if r.started {
+		return
+	}
+	r.sink.CaughtUp()
+	r.started = true
+	r.out.Moved()
+}
+
+// gap reports that lines since the last one may be missing.
+func (r *receiver) gap(reason string) {
+	r.out.Gap(r.pos.At, reason)
+	r.sink.Lost()
+	r.reconnect()
+	r.pos.Midline = [2]bool{true, true}
+	r.out.Moved()
+}
+
+func (r *receiver) save() *position.Source {
+	if !r.started || r.source == Stdin {
+		return nil
+	}
+	s := &position.Source{Feed: r.pos}
+	s.Parser = r.sink.Save()
+	return s
+}
+
+// runTicker ticks the sink and sends updates, and sleeps while there is
+// nothing to do.
+func (r *receiver) runTicker(ctx context.Context) {
+	last, idleTicks := 0, 0
+	for busy := false; ; {
+		if !busy {
+			select {
+			case <-ctx.Done():
+				return
+			case <-r.wake:
+			}
+		}
+		if !pause.For(ctx, tickInterval) {
+			return
+		}
+		r.mu.Lock()
+		idleTicks++
+		if r.received != last {
+			last, idleTicks = r.received, 0
+		}
+		busy = r.tick(idleTicks)
+		r.mu.Unlock()
+	}
+}
+
+// tick reports whether another is needed. idleTicks counts the ticks without text.
+func (r *receiver) tick(idleTicks int) bool {
+	if !r.started {
+		r.out.SendProblem()
+		return false
+	}
+	if r.sink.Pending() && !r.catchingUp {
+		r.sink.Tick()
+		r.out.Moved()
+	}
+	partial := r.lines[0].Partial()
+	if len(partial) > 0 && idleTicks == peekTicks {
+		r.sink.Peek(r.logged, partial)
+	}
+	waiting := r.out.Send(r.save)
+	return waiting || r.sink.Pending() || len(partial) > 0 && idleTicks < peekTicks
+}

@@ -1,0 +1,143 @@
+package source
+
+import (
+	"context"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// rotatedName takes apart a name that has a number, a date or a word after the
+// log's own, or before or after its extension.
+var rotatedName = regexp.MustCompile(`^(.+?)(?:\.\d{1,4}|[-.]\d{8,}(?:-\d+)?|[-.]\d{4}-\d\d-\d\d(?:[-T_][\d.:-]+?)?|\.old|\.bak)(\.log)?$`)
+
+// liveName returns the log beside path that path is named as an older part of,
+// or nothing.
+func liveName(path string) string {
+	m := rotatedName.FindStringSubmatch(filepath.Base(path))
+	if m == nil {
+		return ""
+	}
+	live := filepath.Join(filepath.Dir(path), m[1]+strings.TrimPrefix(m[2], filepath.Ext(m[1])))
+	if now, err := statPath(live); err != nil || now.kind != unix.S_IFREG {
+		return ""
+	}
+	return live
+}
+
+func isRotated(path string) bool { return liveName(path) != "" }
+
+// truncated starts c's file again, after reading the rest of its copy, whose
+// name it returns.
+func (t *tailer) truncated(ctx context.Context, c *cursor) (copied string) {
+	c.size = c.Offset // the unfinished line is gone
+	if !c.Binary {
+		t.activate(c)
+		copied = t.drainSibling(ctx, c, c.at)
+		if copied == "" {
+			t.lost(c, c.at+" was truncated")
+			c.Written = 0 // one gap covers it all
+		}
+	}
+	if c.sink != nil && !c.sink.Interleaved() {
+		f := c.file
+		c.file = nil
+		t.endLog(c)
+		c.file = f
+	}
+	c.Offset, c.Check, c.Midline, c.Binary = 0, 0, false, false
+	c.Generation++
+	t.moved()
+	return copied
+}
+
+// lost reports a gap, unless c was one job's log among many, which come and go.
+func (t *tailer) lost(c *cursor, reason string) {
+	if c.sink.Interleaved() || c.Path == t.source {
+		t.out.Gap(c.read, reason)
+	}
+	c.sink.Lost()
+}
+
+// replaceRotated finishes the files whose name c has taken, and carries their stream on.
+func (t *tailer) replaceRotated(ctx context.Context, c *cursor) {
+	for _, old := range slices.Clone(t.active) {
+		if old == c || old.Path != c.at {
+			continue
+		}
+		if old.file != nil {
+			t.checkOpen(ctx, old)
+		} else if t.drainSibling(ctx, old, old.Path) == "" {
+			t.lost(old, old.Path+" was replaced")
+			old.Written = 0
+		}
+		if old.Offset > 0 {
+			c.Written, c.read = old.Written, old.read
+		}
+		switch sink := t.detach(old); {
+		case sink == nil:
+		case sink.Interleaved() && (old.Offset > 0 || c.sink == nil):
+			if c.sink != nil {
+				c.sink.End()
+			}
+			c.sink, c.Path = sink, c.at
+			t.activate(c)
+		default:
+			sink.End()
+		}
+	}
+}
+
+// eachSibling passes on the files beside path whose names start like its own.
+func eachSibling(ctx context.Context, path string, use func(name string)) {
+	stem := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+	_ = eachEntry(ctx, filepath.Dir(path), func(name string) { // a folder that cannot be read has none
+		if name != path && strings.HasPrefix(filepath.Base(name), stem) {
+			use(name)
+		}
+	})
+}
+
+// drainSibling looks beside path for c's text under a rotated name, reads the
+// rest of it, and returns that name or nothing.
+func (t *tailer) drainSibling(ctx context.Context, c *cursor, path string) (found string) {
+	eachSibling(ctx, path, func(name string) {
+		if found != "" {
+			return
+		}
+		f, now, err := openFile(name)
+		if err != nil {
+			return
+		}
+		defer f.Close()
+		if now.key == c.Key || c.Offset > 0 && c.Check != 0 && isRotated(name) && sum(f, c.Offset) == c.Check {
+			if t.readLines(ctx, c, f, now.size) == nil {
+				found, c.Written = name, now.written
+			}
+			c.size = c.Offset
+		}
+	})
+	return found
+}
+
+// checkSkipped reports a gap if a whole part of c's stream was written and
+// rotated away since it was last read. copied is a part that was read.
+func (t *tailer) checkSkipped(ctx context.Context, c *cursor, copied string) {
+	if c.Written == 0 || c.at != t.source && (c.sink == nil || !c.sink.Interleaved()) {
+		return
+	}
+	skipped := ""
+	eachSibling(ctx, c.at, func(name string) {
+		now, err := statPath(name)
+		if err == nil && name != copied && now.size > 0 && now.written > c.Written && t.known[now.key] == nil && liveName(name) == c.at {
+			skipped = name
+		}
+	})
+	if skipped != "" {
+		t.activate(c)
+		t.lost(c, skipped+" was rotated away before it was read")
+	}
+}

@@ -1,0 +1,217 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
+
+	"golang.org/x/sys/unix"
+)
+
+// settleTime is how long after a change its event has surely been handled.
+const settleTime = 2 * time.Second
+
+func isGlob(path string) bool { return strings.ContainsAny(path, "*?[") }
+
+func matches(pattern, path string) bool {
+	ok, _ := filepath.Match(pattern, path)
+	return ok || pattern == path
+}
+
+// covers reports whether path is the source or lies in it.
+func (t *tailer) covers(path string) bool {
+	for ; !matches(t.source, path); path = filepath.Dir(path) {
+		if path == "/" {
+			return false
+		}
+	}
+	return true
+}
+
+// relevant also takes in the folders above the source. It only reads t.source,
+// so any goroutine may call it.
+func (t *tailer) relevant(path string) bool {
+	for above := filepath.Dir(t.source); above != "/"; above = filepath.Dir(above) {
+		if matches(above, path) {
+			return true
+		}
+	}
+	return t.covers(path)
+}
+
+// changed looks at a path that an event named, and reports whether that calls
+// for a scan.
+func (t *tailer) changed(ctx context.Context, path string) (rescan bool) {
+	if t.skipping || !t.covers(path) || t.problem != nil && matches(t.source, path) {
+		return true
+	}
+	// A folder that was moved in holds files that changed long ago.
+	return !t.visit(ctx, path, true) && path == t.source
+}
+
+// scan looks at every file of the source.
+func (t *tailer) scan(ctx context.Context) {
+	began := time.Now()
+	t.scans++
+	t.problem, t.scanning = nil, true
+	t.watch.beginScan()
+	t.watchAbove()
+	roots := []string{t.source}
+	if _, err := os.Lstat(t.source); err != nil && isGlob(t.source) {
+		roots, _ = filepath.Glob(t.source)
+	}
+	t.reading = 0
+	for _, root := range roots {
+		if !t.visit(ctx, root, false) && root == t.source {
+			t.problem = fmt.Errorf("%s does not exist yet", root)
+		}
+	}
+	t.scanning = false
+	if ctx.Err() != nil {
+		return
+	}
+	for _, c := range t.known {
+		// A rename during the scan can hide a file from it, but not from two.
+		if c.file == nil && c.scan < t.scans-1 && t.problem == nil {
+			if c.sink != nil {
+				t.drainSibling(ctx, c, c.Path)
+			}
+			t.drop(c, c.Path+" is gone")
+		}
+	}
+	t.forget(began)
+	t.readBefore = t.forgotten
+	t.scanned, t.scanCost = time.Now(), time.Since(began)-t.reading
+	if t.skipping {
+		t.skipping = false
+		t.moved()
+	}
+}
+
+// watchAbove watches the folders in which the source may appear.
+func (t *tailer) watchAbove() {
+	for above := filepath.Dir(t.source); ; above = filepath.Dir(above) {
+		if _, err := os.Stat(above); err == nil {
+			t.watch.add(above)
+			return
+		}
+		dirs, _ := filepath.Glob(above)
+		for _, dir := range dirs {
+			t.watch.add(dir)
+		}
+	}
+}
+
+// visit reads what is new in a file or a folder, and reports whether it exists.
+// fresh says that no file there can have been read and forgotten.
+func (t *tailer) visit(ctx context.Context, path string, fresh bool) bool {
+	now, err := statPath(path)
+	if err != nil {
+		t.noteProblem(err)
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	switch now.kind {
+	case unix.S_IFREG:
+		t.visitFile(ctx, path, now, fresh)
+	case unix.S_IFDIR:
+		if link, err := os.Lstat(path); err == nil && link.Mode()&fs.ModeSymlink != 0 && !matches(t.source, path) {
+			break // it may lead in a circle
+		}
+		t.watch.add(path)
+		t.noteProblem(eachEntry(ctx, path, func(name string) { t.visit(ctx, name, fresh) }))
+	default:
+		if path == t.source {
+			t.problem = fmt.Errorf("%s is neither a file nor a folder: pipe it to the source - instead", path)
+		}
+	}
+	return true
+}
+
+func (t *tailer) visitFile(ctx context.Context, path string, now fileStat, fresh bool) {
+	c := t.known[now.key]
+	if c == nil {
+		if !fresh && now.changed <= t.readBefore && path != t.source || path != t.source && isRotated(path) {
+			return
+		}
+		// An unfinished scan visits no file twice, so it can forget as it goes.
+		if t.scanning && len(t.known) >= 2*maxKnown+t.unsettled {
+			t.forget(time.Now())
+		}
+		c = &cursor{File: position.File{Key: now.key}}
+		t.known[c.Key] = c
+		if t.skipping {
+			c.at, c.size, c.Written = path, now.size, now.written
+			c.skipToEnd()
+			c.release()
+			if path != t.source {
+				c.changed = now.changed
+			}
+		}
+	}
+	c.at, c.scan = path, t.scans
+	if now.size != c.size || now.changed != c.changed {
+		began := time.Now()
+		t.noteProblem(t.catchUp(ctx, c, now))
+		t.reading += time.Since(began)
+	}
+	if c.Binary && path == t.source {
+		t.noteProblem(fmt.Errorf("%s is not plain text: only diagnose reads packed and UTF-16 logs", path))
+	}
+}
+
+// forget drops the files that changed longest ago, down to maxKnown. All
+// changes up to the given time must have been read.
+func (t *tailer) forget(read time.Time) {
+	if len(t.known) <= maxKnown+maxKnown/8 {
+		t.unsettled = 0
+		return
+	}
+	settled := read.Add(-settleTime).UnixNano()
+	oldest := slices.SortedFunc(maps.Values(t.known), func(a, b *cursor) int { return cmp.Compare(a.changed, b.changed) })
+	for _, c := range oldest[:len(oldest)-maxKnown] {
+		if c.sink == nil && c.changed != 0 && c.changed < settled {
+			t.forgotten = max(t.forgotten, c.changed)
+			delete(t.known, c.Key)
+		}
+	}
+	t.unsettled = len(t.known) - maxKnown
+}
+
+// noteProblem keeps the first error that is not a file's going away.
+func (t *tailer) noteProblem(err error) {
+	if t.problem == nil && err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, context.Canceled) {
+		t.problem = err
+	}
+}
+
+// eachEntry lists a folder of any size in little memory.
+func eachEntry(ctx context.Context, dir string, use func(path string)) error {
+	f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	for ctx.Err() == nil {
+		entries, err := f.ReadDir(256)
+		for _, entry := range entries {
+			use(filepath.Join(dir, entry.Name()))
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}

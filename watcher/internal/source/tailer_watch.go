@@ -1,0 +1,85 @@
+package source
+
+import (
+	"errors"
+	"io/fs"
+	"sync"
+)
+
+const (
+	// maxWatches leaves inotify's limit to the host. Further folders are polled.
+	maxWatches = 4096
+	// maxChanges paths may wait for a Poll. More than that call for a scan.
+	maxChanges = 8192
+)
+
+// watch gathers inotify's events, or none where inotify has run out.
+type watch struct {
+	wake chan struct{}
+
+	// The tailer's goroutine owns these.
+	notifier *notifier // nil without inotify
+	watches  int
+	missed   bool // some folder is not watched
+
+	mu       sync.Mutex
+	changes  []string
+	queued   map[string]bool
+	overflow bool
+}
+
+func newWatch(relevant func(path string) bool) *watch {
+	w := &watch{wake: make(chan struct{}, 1), queued: map[string]bool{}}
+	w.notifier = startNotifier(func(path string) {
+		if path == "" || relevant(path) {
+			w.push(path)
+		}
+	})
+	return w
+}
+
+// push notes a changed path; "" stands for events that were lost.
+func (w *watch) push(path string) {
+	w.mu.Lock()
+	if path == "" || len(w.changes) >= maxChanges {
+		w.overflow = true
+	} else if !w.queued[path] {
+		w.queued[path] = true
+		w.changes = append(w.changes, path)
+	}
+	w.mu.Unlock()
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// take returns the changed paths in order, and whether there were more.
+func (w *watch) take() (changes []string, overflow bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	changes, overflow = w.changes, w.overflow
+	w.changes, w.overflow = nil, false
+	clear(w.queued)
+	return changes, overflow
+}
+
+// beginScan says that every folder is about to be added again.
+func (w *watch) beginScan() { w.watches, w.missed = 0, false }
+
+func (w *watch) add(dir string) {
+	if w.notifier == nil {
+		return
+	}
+	w.watches++
+	if w.watches > maxWatches {
+		w.missed = true
+	} else if err := w.notifier.add(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		w.missed = true
+	}
+}
+
+// complete reports whether every change causes an event.
+func (w *watch) complete() bool { return w.notifier != nil && !w.missed }
+
+func (w *watch) close() { w.notifier.close() }

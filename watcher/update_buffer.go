@@ -1,0 +1,132 @@
+package watcher
+
+import (
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/source"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+)
+
+const (
+	// positionInterval spaces out updates that only move the position. Lines
+	// read twice after a crash give the same IDs, so nothing depends on it.
+	positionInterval = 2 * time.Second
+	// maxBatch is how many findings or finished crates may wait for one update.
+	maxBatch = 256
+)
+
+// updateBuffer gathers what one source has shown since its last update. It is the
+// source's source.Output, and the parse.Listener of each of its logs.
+type updateBuffer struct {
+	Update
+	rules *classify.Rules
+	emit  func(Update)
+	// image is the last sandbox image seen.
+	image string
+	// moved reports that the position has changed since it was last sent.
+	moved       bool
+	sentAt      time.Time
+	sentProblem string
+}
+
+// resume returns what a stored position holds for the source, or nil.
+func (b *updateBuffer) resume(text Position) *position.Source {
+	if text == "" {
+		return nil
+	}
+	stored, err := position.Decode([]byte(text))
+	if err != nil {
+		b.Gap(time.Time{}, err.Error()+", so reading starts at the end")
+		return nil
+	}
+	b.SetImage(stored.Image)
+	return stored.Source
+}
+
+// sink is a parser as a source sees it.
+type sink struct {
+	*parse.Parser
+	buffer *updateBuffer
+}
+
+func (b *updateBuffer) Begin(log, origin string, state *position.Parser, midway bool) source.Sink {
+	p := parse.NewLive(b.rules, b, log, origin, midway)
+	if state != nil {
+		p.Restore(state)
+	}
+	return sink{p, b}
+}
+
+// CaughtUp keeps only who is at work of what was logged before the first start.
+func (s sink) CaughtUp() {
+	s.DropFailures()
+	u := &s.buffer.Update
+	u.Findings, u.Gaps, u.Finished = nil, nil, u.Finished[max(0, len(u.Finished)-maxBatch):]
+}
+
+func (b *updateBuffer) Finding(f Finding)           { b.Findings = append(b.Findings, f) }
+func (b *updateBuffer) SetWorkers(workers []Worker) { b.Workers = workers }
+func (b *updateBuffer) Finish(crate string)         { b.Finished = append(b.Finished, crate) }
+func (b *updateBuffer) Moved()                      { b.moved = true }
+
+func (b *updateBuffer) SetImage(image string) {
+	if image != b.image {
+		b.image, b.SandboxImage = image, image
+	}
+}
+
+func (b *updateBuffer) Gap(from time.Time, reason string) {
+	now := time.Now()
+	if from.IsZero() || from.After(now) {
+		from = now
+	}
+	b.Gaps = append(b.Gaps, Gap{From: from, To: now, Reason: plaintext.Line(reason)})
+}
+
+func (b *updateBuffer) SetProblem(err error) {
+	b.Problem = ""
+	if err != nil {
+		b.Problem = plaintext.Line(err.Error())
+	}
+}
+
+func (b *updateBuffer) Full() bool { return len(b.Findings)+len(b.Finished) >= maxBatch }
+
+func (b *updateBuffer) urgent() bool {
+	return len(b.Findings)+len(b.Finished)+len(b.Gaps) > 0 || b.Workers != nil || b.SandboxImage != "" || b.Problem != b.sentProblem
+}
+
+func (b *updateBuffer) Send(save func() *position.Source) (waiting bool) {
+	if !b.urgent() && (!b.moved || time.Since(b.sentAt) < positionInterval) {
+		return b.moved
+	}
+	if b.moved || len(b.Findings) > 0 {
+		if at := save(); at != nil {
+			text, _ := position.Encode(b.image, at) // on an error, the last position stands
+			b.Position = Position(text)
+		}
+	}
+	update, urgent := b.Update, b.urgent()
+	b.Update = Update{Source: b.Source, Problem: b.Problem}
+	b.moved, b.sentAt, b.sentProblem = false, time.Now(), b.Problem
+	if urgent || update.Position != "" {
+		b.emit(update)
+	}
+	return false
+}
+
+func (b *updateBuffer) Flush(save func() *position.Source) {
+	b.sentAt = time.Time{}
+	b.Send(save)
+}
+
+func (b *updateBuffer) SendProblem() {
+	if b.Problem != b.sentProblem {
+		b.sentProblem = b.Problem
+		b.emit(Update{Source: b.Source, Problem: b.Problem})
+	}
+}
