@@ -285,7 +285,7 @@ func (m meter) Read(p []byte) (int, error) {
 
 // readLog passes on the jobs of one log: at least one, even if none starts in it.
 func readLog(rules *classify.Rules, name string, text io.Reader, add func(result)) error {
-	jobs, shown := 0, plaintext.Line(name)
+	jobs := 0
 	emit := func(job Job) {
 		jobs++
 		if job.Crate == "" && job.Candidates == nil {
@@ -299,15 +299,15 @@ func readLog(rules *classify.Rules, name string, text io.Reader, add func(result
 	lines.Flush()
 	p.End()
 	if jobs == 0 {
-		emit(Job{Source: shown, Cause: CauseUnknown, Blame: BlameUnknown})
+		emit(Job{Source: plaintext.Line(name), Cause: CauseUnknown, Blame: BlameUnknown})
 	}
 	if lines.Cut > 0 {
 		reason := fmt.Sprintf("only the first %d MiB of a line are read, and it has %d longer", logline.MaxLine>>20, lines.Cut)
-		add(result{problem: &Problem{Source: shown, Reason: reason}})
+		add(result{problem: &Problem{Source: plaintext.Line(name), Reason: reason}})
 	}
 	if p.Overflowed() {
 		reason := fmt.Sprintf("more than %d jobs in flight: the oldest were judged early", parse.MaxInFlight)
-		add(result{problem: &Problem{Source: shown, Reason: reason}})
+		add(result{problem: &Problem{Source: plaintext.Line(name), Reason: reason}})
 	}
 	return err
 }
