@@ -1,187 +1,29 @@
-// Package agent is the daemon: its configuration, and the loop that joins
-// logs, probes, prunes and alerts.
 package agent
 
 import (
-	"fmt"
-	"os"
-	"strings"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 )
 
-// none turns off the Docker or containerd socket.
-const none = "none"
+// DefaultConfigPath is read when it exists and no other file is named.
+const DefaultConfigPath = config.DefaultPath
 
-const defaultStateDir = "/var/lib/crater-sidecar"
+type (
+	// Config holds every setting. Get one from LoadConfig; docs/configuration.md
+	// describes the keys.
+	Config = config.Config
+	// Overrides are settings that beat the file. Zero fields change nothing.
+	Overrides = config.Overrides
+	// FlagError is a bad value in Overrides, as opposed to one in the file.
+	FlagError = config.FlagError
+)
 
-// Config holds every setting. Get one from LoadConfig; docs/configuration.md
-// describes the keys.
-type Config struct {
-	StateDir   string              `toml:"state_dir" json:"state_dir"`
-	Logs       []string            `toml:"logs" json:"logs"`
-	Host       string              `toml:"host" json:"host"`
-	Listen     string              `toml:"listen" json:"listen"`
-	DryRun     bool                `toml:"dry_run" json:"dry_run"`
-	Workspace  workspaceConfig     `toml:"workspace" json:"workspace"`
-	Docker     dockerConfig        `toml:"docker" json:"docker"`
-	Hold       holdConfig          `toml:"hold" json:"hold"`
-	Stuck      stuckConfig         `toml:"stuck" json:"stuck"`
-	Ledger     ledgerConfig        `toml:"ledger" json:"ledger"`
-	Alerts     []alertConfig       `toml:"alert,omitempty" json:"alert,omitempty"`
-	Signatures []watcher.Signature `toml:"signature,omitempty" json:"signature,omitempty"`
-}
-
-type diskConfig struct {
-	High    plan.Mark `toml:"high" json:"high"`
-	Low     plan.Mark `toml:"low" json:"low"`
-	HoldAt  plan.Mark `toml:"hold_at" json:"hold_at"`
-	Reserve size      `toml:"reserve" json:"reserve"`
-	MinAge  duration  `toml:"min_age" json:"min_age"`
-}
-
-func (d diskConfig) marks() plan.Marks { return plan.Marks{High: d.High, Low: d.Low, Hold: d.HoldAt} }
-
-func (c Config) disk(area watcher.Area) diskConfig {
-	if area == watcher.AreaWorkspace {
-		return c.Workspace.diskConfig
-	}
-	return c.Docker.diskConfig
-}
-
-type workspaceConfig struct {
-	Path string `toml:"path" json:"path"`
-	diskConfig
-}
-
-type dockerConfig struct {
-	Host       string `toml:"host" json:"host"`
-	Containerd string `toml:"containerd" json:"containerd"`
-	Agent      string `toml:"agent" json:"agent"`
-	diskConfig
-	Images        docker.Policy `toml:"images" json:"images"`
-	Keep          []string      `toml:"keep" json:"keep"`
-	SandboxImages []string      `toml:"sandbox_images" json:"sandbox_images"`
-	TrimLogs      bool          `toml:"trim_logs" json:"trim_logs"`
-	LogLimit      size          `toml:"log_limit" json:"log_limit"`
-}
-
-type holdConfig struct {
-	Enabled bool     `toml:"enabled" json:"enabled"`
-	Limit   duration `toml:"limit" json:"limit"`
-}
-
-type stuckConfig struct {
-	Command []string `toml:"command" json:"command"`
-	After   duration `toml:"after" json:"after"`
-}
-
-type ledgerConfig struct {
-	MaxAge  duration `toml:"max_age" json:"max_age"`
-	MaxSize size     `toml:"max_size" json:"max_size"`
-}
-
-type alertConfig struct {
-	Name        string            `toml:"name,omitempty" json:"name,omitempty"`
-	URL         string            `toml:"url,omitempty" json:"url,omitempty"`
-	URLFile     string            `toml:"url_file,omitempty" json:"url_file,omitempty"`
-	Format      alert.Format      `toml:"format" json:"format"`
-	MinSeverity incident.Severity `toml:"min_severity" json:"min_severity"`
-	Secret      string            `toml:"secret,omitempty" json:"secret,omitempty"`
-	SecretFile  string            `toml:"secret_file,omitempty" json:"secret_file,omitempty"`
-	User        string            `toml:"user,omitempty" json:"user,omitempty"`
-	Channel     string            `toml:"channel,omitempty" json:"channel,omitempty"`
-	Topic       string            `toml:"topic,omitempty" json:"topic,omitempty"`
-}
-
-// defaultConfig is right for a host that rust-lang/simpleinfra sets up.
-func defaultConfig() Config {
-	host, _ := os.Hostname() // an unnamed host is still protected
-	minAge := duration{10 * time.Minute}
-	return Config{
-		StateDir: defaultStateDir,
-		Host:     host,
-		Workspace: workspaceConfig{
-			Path: "/var/lib/crater-agent-workspace",
-			diskConfig: diskConfig{
-				High: plan.Percent(75), Low: plan.Percent(65), HoldAt: plan.Percent(95),
-				Reserve: size{64 << 20}, MinAge: minAge,
-			},
-		},
-		Docker: dockerConfig{
-			Host:       "unix:///var/run/docker.sock",
-			Containerd: "/run/containerd/containerd.sock",
-			Agent:      "crater-agent",
-			diskConfig: diskConfig{
-				High: plan.Percent(80), Low: plan.Percent(70), HoldAt: plan.Percent(98),
-				Reserve: size{256 << 20}, MinAge: minAge,
-			},
-			Images:        docker.CraterImages,
-			Keep:          []string{},
-			SandboxImages: []string{"ghcr.io/rust-lang/crates-build-env/*", "rustops/crates-build-env*"},
-			TrimLogs:      true,
-			LogLimit:      size{256 << 20},
-		},
-		Hold:   holdConfig{Enabled: true, Limit: duration{90 * time.Second}},
-		Stuck:  stuckConfig{Command: []string{}, After: duration{30 * time.Minute}},
-		Ledger: ledgerConfig{MaxAge: duration{30 * 24 * time.Hour}, MaxSize: size{64 << 20}},
-	}
-}
-
-// Redacted returns c with every secret and webhook URL hidden.
-func (c Config) Redacted() Config {
-	const hidden = "(hidden)"
-	alerts := make([]alertConfig, len(c.Alerts))
-	for i, a := range c.Alerts {
-		if a.URL != "" {
-			a.URL = hidden
-		}
-		if a.Secret != "" {
-			a.Secret = hidden
-		}
-		alerts[i] = a
-	}
-	c.Alerts = alerts
-	// A command's arguments may carry a token.
-	if len(c.Stuck.Command) > 1 {
-		c.Stuck.Command = []string{c.Stuck.Command[0], hidden}
-	}
-	return c
-}
-
-type size struct{ bytes uint64 }
-
-func (s *size) UnmarshalText(text []byte) (err error) {
-	s.bytes, err = plan.ParseSize(string(text))
-	return err
-}
-
-func (s size) MarshalText() ([]byte, error) { return []byte(plan.FormatSize(s.bytes)), nil }
-
-type duration struct{ time.Duration }
-
-func (d *duration) UnmarshalText(text []byte) (err error) {
-	d.Duration, err = ParseDuration(string(text))
-	return err
-}
-
-func (d duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+// LoadConfig returns the defaults, changed by the file at path and then by
+// over. With an empty path it reads DefaultConfigPath, if there is one. An
+// error names the file, the line and the fix.
+func LoadConfig(path string, over Overrides) (Config, error) { return config.Load(path, over) }
 
 // ParseDuration reads a span of time as the configuration writes it: Go's
 // form, such as "1h30m", or days, such as "7d".
-func ParseDuration(text string) (time.Duration, error) {
-	s, scale := strings.ReplaceAll(text, " ", ""), 1
-	if days, ok := strings.CutSuffix(s, "d"); ok {
-		s, scale = days+"h", 24
-	}
-	d, err := time.ParseDuration(s)
-	if err != nil || d < 0 || d > plan.Never/time.Duration(scale) {
-		return 0, fmt.Errorf(`%q is not a span of time: write a number and a unit, like "90s", "10m" or "7d"`, text)
-	}
-	return d * time.Duration(scale), nil
-}
+func ParseDuration(text string) (time.Duration, error) { return config.ParseDuration(text) }

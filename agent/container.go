@@ -6,21 +6,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
-	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
-
-const agentEvery = time.Minute
-
-// watchAgent is a task that keeps the time of the agent's start, which proves
-// that older source folders are dead.
-func (h *host) watchAgent(ctx context.Context, cfg Config) {
-	for {
-		h.workspace.Log.SetAgentStart(agentStart(ctx, cfg))
-		if !pause.For(ctx, agentEvery) {
-			return
-		}
-	}
-}
 
 // agentStart is zero unless the agent's container mounts this very workspace.
 func agentStart(ctx context.Context, cfg Config) time.Time {

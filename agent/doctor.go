@@ -15,10 +15,10 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/verdict"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
@@ -57,26 +57,27 @@ func (d *doctor) add(name string, grade Grade, detail, fix string) {
 // Doctor checks a host, before or after the daemon is installed. It changes
 // nothing, and sends an alert to each receiver only when asked to.
 func Doctor(ctx context.Context, cfg Config, testAlert bool) ([]Check, error) {
-	h, err := lookAtHost(ctx, cfg)
-	if errors.Is(err, ledger.ErrNewer) {
+	checks, err := onHost(ctx, cfg, func(ctx context.Context, h *host) ([]Check, error) {
+		d := &doctor{host: h}
+		d.process()
+		d.workspaceFolder()
+		d.disks()
+		d.engines()
+		d.agentContainer(ctx)
+		d.sources(ctx)
+		d.stateFolder()
+		d.alertReceivers(ctx, testAlert)
+		d.stuckCommand()
+		d.daemon(ctx)
+		return d.checks, nil
+	})
+	switch {
+	case errors.Is(err, ledger.ErrNewer):
 		return []Check{{"state", GradeFault, err.Error(), "Install the newer version again, or move the ledger away."}}, nil
+	case errors.Is(err, errHung):
+		return []Check{{"mounts", GradeFault, err.Error(), "Mend or unmount it, and run doctor again."}}, nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer h.close()
-	d := &doctor{host: h}
-	d.process()
-	d.workspaceFolder()
-	d.disks()
-	d.engines()
-	d.agentContainer(ctx)
-	d.sources(ctx)
-	d.stateFolder()
-	d.alertReceivers(ctx, testAlert)
-	d.stuckCommand()
-	d.daemon(ctx)
-	return d.checks, nil
+	return checks, err
 }
 
 func (d *doctor) process() {
@@ -104,7 +105,7 @@ func (d *doctor) workspaceFolder() {
 	path := d.cfg.Workspace.Path
 	err := rustwide.Check(path)
 	if err == nil {
-		err = writable(filepath.Join(path, "cargo-home"))
+		err = writable(filepath.Join(path, rustwide.CargoHome))
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -115,9 +116,9 @@ func (d *doctor) workspaceFolder() {
 		d.add(name, GradeFault, err.Error(), "Run as root, and mount the workspace read-write.")
 	default:
 		d.ok(name, path)
-		for _, part := range []string{"cargo-home", "builds", "cache"} {
+		for _, part := range []string{rustwide.CargoHome, rustwide.Builds, rustwide.Cache} {
 			info, err := os.Lstat(filepath.Join(path, part))
-			if disk, _ := probes.ReadDisk(filepath.Join(path, part)); err == nil && (!info.IsDir() || disk.Device != d.workspacePlace().last().Value.Device) {
+			if disk, _ := probes.ReadDisk(filepath.Join(path, part)); err == nil && (!info.IsDir() || disk.Device != d.workspaceDir().last().Value.Device) {
 				d.add(name, GradeWarning, part+" is a link or another filesystem, so it is never pruned", "Make it a plain folder of the workspace.")
 			}
 		}
@@ -136,7 +137,7 @@ func (d *doctor) disks() {
 		if !f.usable {
 			continue
 		}
-		name, summary := f.resource.Name(), fmt.Sprintf("%s is %s", f.path, verdict.Fullness(f.disk))
+		name, summary := f.resource.Name(), fmt.Sprintf("%s is %s", f.path, incident.Fullness(f.disk))
 		switch {
 		case f.disk.Full():
 			d.add(name, GradeFault, summary, "Run `crater-sidecar prune`.")
@@ -168,13 +169,13 @@ func (d *doctor) engines() {
 		case !answer.OK():
 			d.add(name, GradeFault, fmt.Sprintf("%s is %s: %s", s.address, answer.State, answer.Error),
 				fmt.Sprintf(`Start or restart %s, or correct %s; "none" turns it off.`, name, keys[s.resource]))
-		case !s.place.last().OK():
-			d.add(name, GradeFault, fmt.Sprintf("its data folder %q cannot be measured: %s", s.place.path, s.place.last().Error),
+		case !s.data.last().OK():
+			d.add(name, GradeFault, fmt.Sprintf("its data folder %q cannot be measured: %s", s.data.path, s.data.last().Error),
 				"Run as root, on the engine's own host.")
-		case answer.Value.ContainerdStore && d.cfg.Docker.Containerd == none:
+		case answer.Value.ContainerdStore && d.cfg.Docker.Containerd == config.None:
 			d.add(name, GradeFault, "it keeps its images in containerd, whose disk is not watched", "Set docker.containerd to containerd's socket.")
 		default:
-			d.ok(name, fmt.Sprintf("version %s, data in %s", answer.Value.Version, s.place.path))
+			d.ok(name, fmt.Sprintf("version %s, data in %s", answer.Value.Version, s.data.path))
 		}
 	}
 }
@@ -207,7 +208,7 @@ func (d *doctor) sources(ctx context.Context) {
 		d.add(name, GradeWarning, "the configuration names none, so disks are protected and failed jobs are not recorded", "Set logs.")
 	}
 	for _, source := range d.cfg.Logs {
-		switch container, isDocker := containerOf(source); {
+		switch container, isDocker := config.ContainerOf(source); {
 		case source == "-" || (isDocker && container == d.cfg.Docker.Agent): // checked with the agent
 		case isDocker:
 			if agentDetails(ctx, d.cfg.Docker.Host, container).ID == "" {
@@ -273,7 +274,7 @@ func (d *doctor) stateFolder() {
 
 func (d *doctor) alertReceivers(ctx context.Context, test bool) {
 	const name = "alerts"
-	receivers, err := d.cfg.receivers()
+	receivers, err := config.Receivers(d.cfg)
 	switch {
 	case err != nil:
 		d.add(name, GradeFault, err.Error(), "Correct the receiver. The daemon does not start without it.")

@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -29,11 +32,16 @@ func (h *host) pruners(f filesystem) []prune.Pruner {
 		pruners = append(pruners, h.workspace)
 	}
 	if f.has(watcher.AreaDocker) && h.docker != nil {
-		if pruners = append(pruners, h.docker); h.dockerService().Answer.Last().OK() {
+		pruners = append(pruners, h.docker)
+		if h.dockerService().Answer.Last().OK() {
 			slices.Reverse(pruners)
 		}
 	}
 	return pruners
+}
+
+func (h *host) newPass(f filesystem, record func(Action)) *prune.Pass {
+	return &prune.Pass{Path: f.path, Levels: f.levels, DryRun: h.cfg.DryRun, Reserves: f.reserves(), Record: record}
 }
 
 // prune runs one pass over f. It reads nothing of h that changes.
@@ -63,3 +71,23 @@ func finish(pass *prune.Pass, before probes.Disk, err error) outcome {
 	}
 	return o
 }
+
+func summarise(f filesystem, o outcome, dryRun bool, trigger string, began, ended time.Time) PruneSummary {
+	return PruneSummary{
+		At: ended, Seconds: ended.Sub(began).Seconds(), Trigger: trigger,
+		Resource: f.resource, Path: f.path, DryRun: dryRun,
+		BeforePercent: incident.Percent(o.before.Used()), AfterPercent: incident.Percent(o.after.Used()),
+		LowPercent: incident.Percent(f.levels.Low), HighPercent: incident.Percent(f.levels.High),
+		FreedBytes: o.freedBytes, FreedInodes: o.freedInodes, Totals: o.totals, Kept: o.kept, Error: errorText(o.err),
+	}
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// removables lists every kind that a pass can remove.
+var removables = slices.Concat(workspace.Removables(), docker.Removables(), []prune.Removable{{Kind: incident.Reserve}})

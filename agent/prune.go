@@ -8,55 +8,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
-	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
-
-// PruneSummary is the outcome of one pass over one filesystem.
-type PruneSummary struct {
-	At       time.Time         `json:"at"`
-	Resource incident.Resource `json:"resource"`
-	Path     string            `json:"path"`
-	// Trigger is empty when the disk needed no prune.
-	Trigger string `json:"trigger,omitempty"`
-	DryRun  bool   `json:"dry_run,omitempty"`
-	// In a dry run, AfterPercent is what the disk would be.
-	BeforePercent float64          `json:"before_percent"`
-	AfterPercent  float64          `json:"after_percent"`
-	LowPercent    float64          `json:"low_percent"`
-	HighPercent   float64          `json:"high_percent"`
-	FreedBytes    uint64           `json:"freed_bytes"`
-	FreedInodes   uint64           `json:"freed_inodes"`
-	Seconds       float64          `json:"seconds"`
-	Totals        []incident.Total `json:"totals,omitempty"`
-	Kept          []incident.Kept  `json:"kept,omitempty"`
-	Error         string           `json:"error,omitempty"`
-}
-
-// Removed counts the things that went, or in a dry run would go.
-func (p PruneSummary) Removed() int {
-	n := 0
-	for _, t := range p.Totals {
-		n += t.Count
-	}
-	return n
-}
-
-func summarise(f filesystem, o outcome, dryRun bool, trigger string, began, ended time.Time) PruneSummary {
-	p := PruneSummary{
-		At: ended, Seconds: ended.Sub(began).Seconds(), Trigger: trigger,
-		Resource: f.resource, Path: f.path, DryRun: dryRun,
-		BeforePercent: percent(o.before.Used()), AfterPercent: percent(o.after.Used()),
-		LowPercent: percent(f.levels.Low), HighPercent: percent(f.levels.High),
-		FreedBytes: o.freedBytes, FreedInodes: o.freedInodes, Totals: o.totals, Kept: o.kept,
-	}
-	if o.err != nil {
-		p.Error = o.err.Error()
-	}
-	return p
-}
 
 // PruneOptions says how far a pass by hand goes.
 type PruneOptions struct {
@@ -71,18 +24,22 @@ type PruneOptions struct {
 // Prune brings each disk that is over its low mark down to it, safely beside a
 // running daemon. It does what it can: the summaries stand even with an error.
 func Prune(ctx context.Context, cfg Config, opts PruneOptions) ([]PruneSummary, error) {
-	h, err := lookAtHost(ctx, cfg)
-	if err != nil {
-		return nil, err
-	}
-	defer h.close()
+	return onHost(ctx, cfg, func(ctx context.Context, h *host) ([]PruneSummary, error) { return h.pruneAll(ctx, opts) })
+}
+
+func (h *host) pruneAll(ctx context.Context, opts PruneOptions) ([]PruneSummary, error) {
 	var errs []error
-	if !h.workspacePlace().usable {
-		errs = append(errs, fmt.Errorf("the workspace was not pruned: %w", rustwide.Check(cfg.Workspace.Path)))
+	if h.workspaceErr != nil {
+		errs = append(errs, fmt.Errorf("the workspace was not pruned: %w", h.workspaceErr))
+	}
+	for _, s := range h.services {
+		if err := s.data.hung(); err != nil {
+			errs = append(errs, fmt.Errorf("the %s was not pruned: %w", s.data.resource.Name(), err))
+		}
 	}
 	if h.docker != nil {
 		if answer := h.dockerService().Answer.Last(); answer.OK() {
-			h.workspace.Log.SetAgentStart(agentStart(ctx, cfg))
+			h.workspace.Log.SetAgentStart(agentStart(ctx, h.cfg))
 		} else {
 			errs = append(errs, fmt.Errorf("docker is %s, so its disk was not pruned (--docker-host none leaves it out): %s", answer.State, answer.Error))
 			h.docker.Close()
@@ -91,7 +48,7 @@ func Prune(ctx context.Context, cfg Config, opts PruneOptions) ([]PruneSummary, 
 	}
 
 	var summaries []PruneSummary
-	record := handRecord{cfg: cfg}
+	record := handRecord{cfg: h.cfg}
 	onAction := func(action Action) {
 		if !action.DryRun {
 			record.add(action)
@@ -118,7 +75,8 @@ func Prune(ctx context.Context, cfg Config, opts PruneOptions) ([]PruneSummary, 
 
 func (h *host) pruneByHand(ctx context.Context, f filesystem, all bool, record func(Action)) PruneSummary {
 	began := time.Now()
-	pass := &prune.Pass{Path: f.path, Levels: f.levels, All: all, DryRun: h.cfg.DryRun, Reserves: f.reserves(), Record: record}
+	pass := h.newPass(f, record)
+	pass.All = all
 	trigger := ""
 	if !pass.Done() {
 		trigger = "asked by hand"

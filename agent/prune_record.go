@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
@@ -36,7 +37,8 @@ func (r *handRecord) add(action Action) {
 	action.Incident = r.in.ID
 	r.in.ActionCount++
 	r.in.Totals = action.AddTo(r.in.Totals)
-	if r.actions = append(r.actions, action); len(r.actions) >= recordEvery {
+	r.actions = append(r.actions, action)
+	if len(r.actions) >= recordEvery {
 		r.flush()
 	}
 }
@@ -45,7 +47,7 @@ func (r *handRecord) add(action Action) {
 // what it can for the next try.
 func (r *handRecord) flush() {
 	if r.store == nil {
-		if r.store, _, r.err = ledger.Open(r.cfg.StateDir, r.cfg.ledgerLimits(), slog.New(slog.DiscardHandler)); r.err != nil {
+		if r.store, _, r.err = ledger.Open(r.cfg.StateDir, config.LedgerLimits(r.cfg), slog.New(slog.DiscardHandler)); r.err != nil {
 			r.actions = nil
 			return
 		}
@@ -62,7 +64,8 @@ func (r *handRecord) close(summaries []PruneSummary) error {
 	for _, s := range summaries {
 		r.in.FreedBytes, r.in.FreedInodes = r.in.FreedBytes+s.FreedBytes, r.in.FreedInodes+s.FreedInodes
 	}
-	if r.flush(); r.store == nil {
+	r.flush()
+	if r.store == nil {
 		return r.err
 	}
 	return cmp.Or(r.store.Close(), r.err)

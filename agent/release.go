@@ -12,18 +12,18 @@ import (
 // ReleaseReserves gives back every reserve, and returns what it removed. A
 // running daemon makes them again.
 func ReleaseReserves(ctx context.Context, cfg Config) ([]Action, error) {
-	h, err := lookAtHost(ctx, cfg)
-	if err != nil {
-		return nil, err
-	}
-	defer h.close()
+	return onHost(ctx, cfg, releaseReserves)
+}
+
+func releaseReserves(_ context.Context, h *host) ([]Action, error) {
 	var actions []Action
 	var errs []error
-	for _, p := range h.places {
-		if p.path == "" {
+	for _, dir := range h.dirs {
+		if err := dir.hung(); err != nil || dir.path == "" {
+			errs = append(errs, err)
 			continue
 		}
-		reserve := prune.ReserveIn(p.path)
+		reserve := prune.ReserveIn(dir.path)
 		size := reserve.Size()
 		if err := reserve.Remove(); err != nil {
 			errs = append(errs, err)

@@ -2,10 +2,9 @@ package agent
 
 import (
 	"errors"
-	"reflect"
-	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 )
 
 const keepingOld = "keeping the old configuration"
@@ -19,9 +18,9 @@ type settings struct {
 // reload applies a configuration in place, or returns it if it needs a fresh
 // daemon.
 func (d *daemon) reload(cfg Config) *settings {
-	receivers, err := cfg.receivers()
-	if err == nil && d.cfg.needsRestart(cfg) {
-		if d.ledger.Health().Error == "" || cfg.StateDir != d.cfg.StateDir {
+	receivers, err := config.Receivers(cfg)
+	if err == nil && config.NeedsRestart(d.cfg, cfg) {
+		if d.store.ledger.Health().Error == "" || cfg.StateDir != d.cfg.StateDir {
 			return &settings{cfg, receivers}
 		}
 		err = errors.New("this change would lose the records and alerts that wait in memory: reload once the ledger can be written, or restart")
@@ -32,31 +31,12 @@ func (d *daemon) reload(cfg Config) *settings {
 		return nil
 	}
 	d.cfg, d.receivers = cfg, receivers
-	d.alerts.SetReceivers(receivers)
-	d.alerts.Resume(d.book.AllOpen())
-	d.ledger.SetLimits(cfg.ledgerLimits())
-	d.book.SetHost(cfg.Host)
-	d.workspace.SetMinAge(cfg.Workspace.MinAge.Duration)
-	d.rations.Limit = cfg.Hold.Limit.Duration
-	if d.docker != nil {
-		d.docker.SetOptions(cfg.dockerOptions())
-	}
-	for _, g := range d.guards {
-		g.passes.retryAt, g.reserve.dueAt = time.Time{}, time.Time{}
-	}
+	d.store.alerts.SetReceivers(receivers)
+	d.store.alerts.Resume(d.Open())
+	d.store.ledger.SetLimits(config.LedgerLimits(cfg))
+	d.SetHost(cfg.Host)
+	d.configurePruners()
+	d.guards.Configure(guardSettings(cfg))
 	d.log.Info("reloaded the configuration")
 	return nil
-}
-
-// needsRestart reports a change that the running parts cannot take. They are
-// then built anew from the ledger, and learn the rest again as after a restart.
-func (c Config) needsRestart(next Config) bool {
-	fixed := func(c Config) Config {
-		return Config{
-			StateDir: c.StateDir, Logs: c.Logs, Listen: c.Listen, Signatures: c.Signatures, DryRun: c.DryRun,
-			Workspace: workspaceConfig{Path: c.Workspace.Path},
-			Docker:    dockerConfig{Host: c.Docker.Host, Containerd: c.Docker.Containerd, Agent: c.Docker.Agent},
-		}
-	}
-	return !reflect.DeepEqual(fixed(c), fixed(next))
 }

@@ -1,9 +1,14 @@
+// Package agent is the daemon, and the commands that look at its host. It wires
+// logs, probes, policy and stores together and runs their effects; the policy
+// itself is in internal/guard, internal/judge and internal/tracker.
 package agent
 
 import (
 	"cmp"
 	"context"
 	"log/slog"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 )
 
 // Supervisor hears of the daemon's life. systemd.Notifier is one.
@@ -39,24 +44,23 @@ func Run(ctx context.Context, cfg Config, opts RunOptions) error {
 	if opts.Supervisor == nil {
 		opts.Supervisor = unsupervised{}
 	}
-	receivers, err := cfg.receivers()
+	receivers, err := config.Receivers(cfg)
 	if err != nil {
 		return err
 	}
-	d, err := start(cfg, receivers, opts)
+	d, err := start(ctx, settings{cfg, receivers}, opts)
 	for err == nil {
 		var next *settings
-		if next, err = d.run(ctx); next == nil {
+		if next, err = d.loop(); next == nil {
 			break
 		}
 		old := d
-		if d, err = start(next.cfg, next.receivers, opts); err != nil {
+		if d, err = start(ctx, *next, opts); err != nil {
 			opts.Log.Error(keepingOld, "error", err)
-			d, err = start(old.cfg, old.receivers, opts)
+			d, err = start(ctx, settings{old.cfg, old.receivers}, opts)
 		}
-		if err == nil { // jobs that have waited must not wait a whole budget again
-			old.rations.Limit = d.rations.Limit
-			d.rations = old.rations
+		if err == nil {
+			d.guards.TakeBudgetOf(old.guards)
 		}
 	}
 	return err

@@ -15,15 +15,19 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // What the filters can be.
 var (
-	incidentCauses = []watcher.Cause{"disk-full", "disk-pressure", "out-of-memory", "docker", "cache-damaged", "blind", "by-hand"}
-	areas          = []watcher.Area{watcher.AreaWorkspace, watcher.AreaDocker, watcher.AreaUnknown}
-	verdicts       = []agent.Verdict{"confirmed", "unconfirmed", "refuted"}
-	severities     = []agent.Severity{"info", "warning", "critical"}
+	incidentCauses = []watcher.Cause{
+		watcher.CauseDiskFull, agent.CauseDiskPressure, watcher.CauseOutOfMemory, watcher.CauseDocker, watcher.CauseCacheDamaged,
+		agent.CauseBlind, agent.CauseByHand,
+	}
+	areas      = []watcher.Area{watcher.AreaWorkspace, watcher.AreaDocker, watcher.AreaUnknown}
+	verdicts   = []agent.Verdict{agent.VerdictConfirmed, agent.VerdictUnconfirmed, agent.VerdictRefuted}
+	severities = []agent.Severity{agent.SeverityInfo, agent.SeverityWarning, agent.SeverityCritical}
 )
 
 // incidentFlags are the filters as typed.
@@ -152,10 +156,10 @@ func printIncident(w io.Writer, in agent.Incident) {
 	section("Readings, worst and latest (UTC)", len(readings), func(i int) string {
 		r := readings[i]
 		line := fmt.Sprintf("%s %s: %s", clock(r.At), r.Resource.Name(), r.State)
-		if r.State == "ok" && r.TotalBytes > 0 {
+		if r.State == probes.StateOK && r.TotalBytes > 0 {
 			line = fmt.Sprintf("%s %s", clock(r.At), r.Resource.Name())
 		}
-		if r.TotalBytes > 0 && r.Resource != "sandbox-memory" {
+		if r.TotalBytes > 0 && r.Resource != agent.ResourceSandboxMemory {
 			line += fmt.Sprintf(", %.1f%% used, %s of %s free", r.UsedPercent, humanize.IBytes(r.FreeBytes), humanize.IBytes(r.TotalBytes))
 		}
 		return strings.TrimSuffix(line+", "+r.Detail, ", ")

@@ -72,14 +72,14 @@ type (
 	}
 )
 
-var actionVerbs = map[string][2]string{
-	"container-log": {"trimmed", "would trim"},
-	"reserve":       {"gave back", "would give back"},
-	"command":       {"started", "would start"},
+var actionVerbs = map[agent.Kind][2]string{
+	agent.KindContainerLog: {"trimmed", "would trim"},
+	agent.KindReserve:      {"gave back", "would give back"},
+	agent.KindCommand:      {"started", "would start"},
 }
 
 func actionLine(a agent.Action) string {
-	verbs, ok := actionVerbs[string(a.Kind)]
+	verbs, ok := actionVerbs[a.Kind]
 	if !ok {
 		verbs = [2]string{"removed", "would remove"}
 	}

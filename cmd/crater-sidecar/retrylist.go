@@ -71,8 +71,8 @@ does, or this host's ledger when no PATH is given.`,
 func warnOfGaps(cmd *cobra.Command, cfg agent.Config) {
 	spells := 0
 	// An error is reported by the reading of the jobs.
-	_ = agent.ReadIncidents(cmd.Context(), cfg, agent.IncidentFilter{Causes: []watcher.Cause{"blind"}}, func(in agent.Incident) error {
-		if in.Resource == "logs" {
+	_ = agent.ReadIncidents(cmd.Context(), cfg, agent.IncidentFilter{Causes: []watcher.Cause{agent.CauseBlind}}, func(in agent.Incident) error {
+		if in.Resource == agent.ResourceLogs {
 			spells++
 		}
 		return nil

@@ -84,7 +84,7 @@ func (s screen) status(st agent.Status) {
 	fmt.Fprint(s.w, "\n\n")
 	for _, d := range st.Disks {
 		s.rows(strings.TrimSuffix(string(d.Resource), "-disk"), "", s.disk(d)...)
-		if d.Resource == "workspace-disk" && st.WorkspaceProblem != "" {
+		if d.Resource == agent.ResourceWorkspaceDisk && st.WorkspaceProblem != "" {
 			s.rows("", s.bad("not pruned: "+st.WorkspaceProblem))
 		}
 	}
@@ -125,7 +125,7 @@ func (s screen) status(st agent.Status) {
 	}
 	s.rows("incidents", "none open", each(st.Incidents, func(in agent.Incident) string {
 		line := fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, english.Plural(in.JobCount, "job", ""))
-		if in.Severity == "info" {
+		if in.Severity == agent.SeverityInfo {
 			return plaintext.Line(line)
 		}
 		return s.bad(line)

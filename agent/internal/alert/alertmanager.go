@@ -49,12 +49,12 @@ type promAlert struct {
 func newPromAlert(in incident.Incident) promAlert {
 	return promAlert{
 		Labels: promLabels{
-			Name: "CraterSidecarIncident", Incident: in.ID, Host: plain(in.Host), Resource: in.Resource,
+			Name: "CraterSidecarIncident", Incident: in.ID, Host: oneLine(in.Host), Resource: in.Resource,
 			Cause: string(in.Cause), Area: string(in.Area), Severity: in.Severity,
 		},
 		// Alertmanager passes annotations on to chats as they are.
 		Annotations: promAnnotations{
-			Summary:     defuse(clip(plain(headline(in)), maxLine)),
+			Summary:     defuse(clip(oneLine(headline(in)), maxLine)),
 			Description: defuse(Text(in)),
 			Verdict:     in.Verdict,
 		},

@@ -68,19 +68,19 @@ func (d *Dispatcher) Address(e incident.Event) []Message {
 // one for a receiver that no longer exists is given up.
 func (d *Dispatcher) Enqueue(messages []Message) {
 	var dropped []Message
-	strays := map[string]int{}
+	withoutReceiver := map[string]int{}
 	d.mu.Lock()
 	for _, m := range messages {
 		if q := d.find(m.Receiver); q != nil {
 			dropped = append(dropped, q.push(m, time.Now())...)
 		} else {
 			dropped = append(dropped, m)
-			strays[m.Receiver]++
+			withoutReceiver[m.Receiver]++
 		}
 	}
 	d.mu.Unlock()
-	for name, n := range strays {
-		d.logStrays(name, n)
+	for name, n := range withoutReceiver {
+		d.logNoReceiver(name, n)
 	}
 	d.finish(dropped)
 }
@@ -123,7 +123,7 @@ func (d *Dispatcher) SetReceivers(receivers []Receiver) {
 			continue
 		}
 		if len(q.messages) > 0 {
-			d.logStrays(q.receiver.Name, len(q.messages))
+			d.logNoReceiver(q.receiver.Name, len(q.messages))
 		}
 		dropped = append(dropped, q.messages...)
 		q.removed, q.messages = true, nil
@@ -241,6 +241,6 @@ func (d *Dispatcher) finish(messages []Message) {
 	}
 }
 
-func (d *Dispatcher) logStrays(name string, n int) {
+func (d *Dispatcher) logNoReceiver(name string, n int) {
 	d.log.Warn("dropped the alerts of a receiver that is no longer configured", "receiver", name, "messages", n)
 }

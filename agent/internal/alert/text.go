@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -33,23 +34,15 @@ func lines(in incident.Incident) []string {
 		headline(in), judgement(in), jobsHit(in), quote(in), largest(in),
 		done(in), hold(in), kept(in), next(in), reference(in),
 	} {
-		if line = plain(line); line != "" {
+		if line = oneLine(line); line != "" {
 			out = append(out, clip(line, maxLine))
 		}
 	}
 	return out
 }
 
-// plain returns s as one line without control or invisible characters.
-func plain(s string) string {
-	s = strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || unicode.IsGraphic(r) {
-			return r
-		}
-		return -1
-	}, s)
-	return strings.Join(strings.Fields(s), " ")
-}
+// oneLine makes s safe to show, with single spaces between its words.
+func oneLine(s string) string { return strings.Join(strings.Fields(plaintext.Line(s)), " ") }
 
 func sentence(s string) string {
 	s = strings.TrimSpace(s)

@@ -22,7 +22,7 @@ func renderZulip(r Receiver, m Message, _ time.Time) (request, error) {
 	if err != nil {
 		return request{}, err
 	}
-	topic := []rune(cmp.Or(plain(r.Topic), plain(m.Event.Data.Host), "crater-sidecar"))
+	topic := []rune(cmp.Or(oneLine(r.Topic), oneLine(m.Event.Data.Host), "crater-sidecar"))
 	text := chatText(m.Event.Data, zulipEscape, zulipLimit-len(zulipOpen+zulipClose))
 	form := url.Values{
 		"type":    {"stream"}, // the older name for "channel", which every version accepts

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -159,21 +158,6 @@ func NewID(now time.Time) string {
 	return now.UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])
 }
 
-// Reading is one probe's reading, as evidence.
-type Reading struct {
-	Resource Resource     `json:"resource"`
-	At       time.Time    `json:"at"`
-	State    probes.State `json:"state"`
-	Path     string       `json:"path,omitempty"`
-	// UsedPercent is the greater of the shares of bytes and inodes in use.
-	UsedPercent float64 `json:"used_percent,omitempty"`
-	TotalBytes  uint64  `json:"total_bytes,omitempty"`
-	FreeBytes   uint64  `json:"free_bytes"`
-	TotalInodes uint64  `json:"total_inodes,omitempty"`
-	FreeInodes  uint64  `json:"free_inodes,omitempty"`
-	Detail      string  `json:"detail,omitempty"`
-}
-
 // Job is a job that an incident hit. Its Blame and Area are the log's, as
 // corrected by the probes.
 type Job struct {
@@ -197,6 +181,15 @@ type Usage struct {
 	Inodes uint64 `json:"inodes,omitempty"`
 	// Worker, like "worker-2-tc1", is set for what belongs to a job's sandbox.
 	Worker string `json:"worker,omitempty"`
+}
+
+// AddUsage returns all with u added to the thing of the same name, or appended.
+func AddUsage(all []Usage, u Usage) []Usage {
+	if i := slices.IndexFunc(all, func(have Usage) bool { return have.What == u.What }); i >= 0 {
+		all[i].Bytes += u.Bytes
+		return all
+	}
+	return append(all, u)
 }
 
 // EventType names a turn in an incident's life.

@@ -1,12 +1,9 @@
 package plan
 
 import (
-	"flag"
 	"strings"
 	"testing"
 	"time"
-
-	"pgregory.net/rapid"
 
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
@@ -129,78 +126,5 @@ func TestWorthwhile(t *testing.T) {
 func TestAnyRealRoomMattersOnAFullDisk(t *testing.T) {
 	if !Worthwhile(disk(100, 0), levels, 100<<20, 0) || Worthwhile(disk(100, 0), levels, 4096, 0) {
 		t.Error("want 100 MiB to matter, and one block not to")
-	}
-}
-
-func TestPressureHasSlackWhileHolding(t *testing.T) {
-	if PressureOn(disk(94, 0), levels, false) != Roomy || PressureOn(disk(94, 0), levels, true) != Tight ||
-		PressureOn(disk(92, 0), levels, true) != Roomy || PressureOn(disk(0, 100), levels, false) != Full {
-		t.Error("wrong pressure around the hold mark")
-	}
-}
-
-// A job that arrives at any moment, and needs a few free seconds to finish its
-// fetch, waits no longer than the limit in all.
-func TestNoJobWaitsPastTheLimit(t *testing.T) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		t.Fatal(err)
-	}
-	rapid.Check(t, func(t *rapid.T) {
-		const limit = 90
-		hold, now := Hold{Limit: limit * time.Second}, time.Unix(1e9, 0)
-		waited, work := 0, 0
-		for _, pressure := range rapid.SliceOfN(rapid.SampledFrom([]Pressure{Roomy, Tight, Full}), 1, 30).Draw(t, "pressures") {
-			for range rapid.IntRange(1, 200).Draw(t, "seconds") {
-				if work == 0 {
-					waited, work = 0, rapid.IntRange(1, 40).Draw(t, "work")
-				}
-				if now = now.Add(time.Second); hold.Step(now, pressure, hold.on, waited > 0) {
-					waited++
-				} else {
-					work--
-				}
-				if waited > limit {
-					t.Fatalf("a job waited %d s", waited)
-				}
-			}
-		}
-	})
-}
-
-// A job runs cargo several times, and is out of sight between them.
-func TestBudgetIsRenewedOnlyAfterARestWithNobodyWaiting(t *testing.T) {
-	hold, now := Hold{Limit: 90 * time.Second}, time.Unix(1e9, 0)
-	for second := range 125 {
-		now = now.Add(time.Second)
-		if on := hold.Step(now, Full, hold.on, second < 115); on != (second < 90) {
-			t.Fatalf("after %d s the hold is %t", second, on)
-		}
-	}
-}
-
-func TestWaitingForTheLockSpendsNoBudget(t *testing.T) {
-	hold, now := Hold{Limit: 5 * time.Second}, time.Unix(1e9, 0)
-	for range 60 {
-		if now = now.Add(time.Second); !hold.Step(now, Full, false, false) {
-			t.Fatal("it gave up without having held")
-		}
-	}
-}
-
-func TestFutileHoldReturnsOnlyForAFullDisk(t *testing.T) {
-	hold, now := Hold{Limit: 12 * time.Second}, time.Unix(1e9, 0)
-	run := func(pressure Pressure, seconds int) (held int) {
-		for range seconds {
-			if now = now.Add(time.Second); hold.Step(now, pressure, hold.on, false) {
-				held++
-			}
-		}
-		return held
-	}
-	if held := run(Tight, 100); held != 12 {
-		t.Errorf("a tight disk was held for %d s, want one budget", held)
-	}
-	if held := run(Full, 100); held < 50 {
-		t.Errorf("a full disk was held for only %d s", held)
 	}
 }

@@ -1,0 +1,67 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+)
+
+func (r *runner) Prune(e effect.Prune) {
+	f, g, began := r.disk(e.Disk), r.guards.Of(e.Disk), time.Now()
+	pass := r.newPass(f, r.postAction(func(action Action) []effect.Effect { return g.Removed(time.Now(), action, groupOf(action)) }))
+	r.tasks.start(func(ctx context.Context) {
+		if !pass.DryRun && (f.disk.Full() || pass.Reserves[0].Size() == 0) {
+			pass.Levels.Low = max(pass.Levels.Low-e.ReserveShare, 0)
+		}
+		o := r.prune(ctx, f, pass)
+		result := guard.PruneResult{After: o.after, Removed: len(o.totals) > 0}
+		if ctx.Err() == nil {
+			result.Problem = errorText(o.err)
+		}
+		r.tasks.post(func() {
+			r.recordPass(summarise(f, o, pass.DryRun, string(e.Trigger), began, time.Now()))
+			r.run(g.PruneDone(time.Now(), result))
+		})
+	})
+}
+
+// postAction returns a Pass.Record that has the loop hand each action to the policy.
+func (r *runner) postAction(handle func(Action) []effect.Effect) func(Action) {
+	return func(action Action) {
+		r.tasks.post(func() {
+			r.log.Debug("removed", "kind", action.Kind, "what", action.What, "why", action.Why, "bytes", action.Bytes, "error", action.Error)
+			r.run(handle(action))
+		})
+	}
+}
+
+// groupOf returns an action's heading among what filled its disk, if it has one.
+func groupOf(action Action) string {
+	if action.Kind == incident.ContainerLog {
+		return action.What
+	}
+	if i := slices.IndexFunc(removables, func(r prune.Removable) bool { return r.Kind == action.Kind }); i >= 0 {
+		return removables[i].Group
+	}
+	return ""
+}
+
+func (r *runner) recordPass(p PruneSummary) {
+	r.RecordPass(p.Resource, p.FreedBytes, p.FreedInodes, p.Kept)
+	r.counter.AddPrune(p)
+	for _, dir := range r.dirs {
+		dir.sampleAt = time.Time{}
+	}
+	switch {
+	case len(p.Totals) == 0:
+	case p.DryRun:
+		r.log.Info("planned a prune", "disk", p.Resource, "would_remove", p.Removed(), "would_leave_percent", p.AfterPercent)
+	default:
+		r.log.Info("pruned", "disk", p.Resource, "removed", p.Removed(), "freed_bytes", p.FreedBytes, "used_percent", p.AfterPercent)
+	}
+}

@@ -1,0 +1,23 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+)
+
+func (r *runner) Repair(e effect.Repair) {
+	g := r.guards.Of(e.Disk)
+	pass := r.newPass(r.disk(e.Disk), r.postAction(func(action Action) []effect.Effect { return g.Repaired(time.Now(), action) }))
+	ctx, cancel := context.WithCancel(r.tasks.ctx)
+	r.stopRepair = cancel
+	r.tasks.start(func(context.Context) {
+		defer cancel()
+		err := r.workspace.Repair(ctx, pass, e.Afresh)
+		stopped := ctx.Err() != nil
+		r.tasks.post(func() { r.run(g.RepairDone(time.Now(), stopped, errorText(err))) })
+	})
+}
+
+func (r *runner) StopRepair(effect.StopRepair) { r.stopRepair() }

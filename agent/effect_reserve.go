@@ -1,0 +1,28 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+)
+
+// ReleaseReserves runs in the loop: unlinking does not wait.
+func (r *runner) ReleaseReserves(e effect.ReleaseReserves) {
+	r.newPass(r.disk(e.Disk), func(action Action) {
+		r.RecordAction(effect.RecordAction{Resource: e.Disk, Cause: incident.DiskPressure, Action: action, Freed: true})
+	}).ReleaseReserves()
+}
+
+func (r *runner) MakeReserve(e effect.MakeReserve) {
+	f := r.disk(e.Disk)
+	r.tasks.start(func(context.Context) {
+		reserves := f.reserves()
+		err := reserves[0].Make(f.reserve)
+		for _, other := range reserves[1:] {
+			err = cmp.Or(err, other.Make(0))
+		}
+		r.tasks.post(func() { r.run(r.guards.Of(e.Disk).ReserveDone(errorText(err))) })
+	})
+}

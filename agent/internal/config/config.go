@@ -1,0 +1,146 @@
+// Package config reads and checks the settings. Users reach Config, and so all
+// its exported fields and methods, as agent.Config: what only the daemon needs
+// is therefore a function.
+package config
+
+import (
+	"os"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// None turns off the Docker or containerd socket.
+const None = "none"
+
+// DefaultStateDir holds the ledger unless state_dir says otherwise.
+const DefaultStateDir = "/var/lib/crater-sidecar"
+
+// Config holds every setting. Get one from agent.LoadConfig; docs/configuration.md
+// describes the keys.
+type Config struct {
+	StateDir   string              `toml:"state_dir" json:"state_dir"`
+	Logs       []string            `toml:"logs" json:"logs"`
+	Host       string              `toml:"host" json:"host"`
+	Listen     string              `toml:"listen" json:"listen"`
+	DryRun     bool                `toml:"dry_run" json:"dry_run"`
+	Workspace  workspaceConfig     `toml:"workspace" json:"workspace"`
+	Docker     dockerConfig        `toml:"docker" json:"docker"`
+	Hold       holdConfig          `toml:"hold" json:"hold"`
+	Stuck      stuckConfig         `toml:"stuck" json:"stuck"`
+	Ledger     ledgerConfig        `toml:"ledger" json:"ledger"`
+	Alerts     []alertConfig       `toml:"alert,omitempty" json:"alert,omitempty"`
+	Signatures []watcher.Signature `toml:"signature,omitempty" json:"signature,omitempty"`
+}
+
+type diskConfig struct {
+	High    plan.Mark `toml:"high" json:"high"`
+	Low     plan.Mark `toml:"low" json:"low"`
+	HoldAt  plan.Mark `toml:"hold_at" json:"hold_at"`
+	Reserve size      `toml:"reserve" json:"reserve"`
+	MinAge  duration  `toml:"min_age" json:"min_age"`
+}
+
+type workspaceConfig struct {
+	Path string `toml:"path" json:"path"`
+	diskConfig
+}
+
+type dockerConfig struct {
+	Host       string `toml:"host" json:"host"`
+	Containerd string `toml:"containerd" json:"containerd"`
+	Agent      string `toml:"agent" json:"agent"`
+	diskConfig
+	Images        docker.Policy `toml:"images" json:"images"`
+	Keep          []string      `toml:"keep" json:"keep"`
+	SandboxImages []string      `toml:"sandbox_images" json:"sandbox_images"`
+	TrimLogs      bool          `toml:"trim_logs" json:"trim_logs"`
+	LogLimit      size          `toml:"log_limit" json:"log_limit"`
+}
+
+type holdConfig struct {
+	Enabled bool     `toml:"enabled" json:"enabled"`
+	Limit   duration `toml:"limit" json:"limit"`
+}
+
+type stuckConfig struct {
+	Command []string `toml:"command" json:"command"`
+	After   duration `toml:"after" json:"after"`
+}
+
+type ledgerConfig struct {
+	MaxAge  duration `toml:"max_age" json:"max_age"`
+	MaxSize size     `toml:"max_size" json:"max_size"`
+}
+
+type alertConfig struct {
+	Name        string            `toml:"name,omitempty" json:"name,omitempty"`
+	URL         string            `toml:"url,omitempty" json:"url,omitempty"`
+	URLFile     string            `toml:"url_file,omitempty" json:"url_file,omitempty"`
+	Format      alert.Format      `toml:"format" json:"format"`
+	MinSeverity incident.Severity `toml:"min_severity" json:"min_severity"`
+	Secret      string            `toml:"secret,omitempty" json:"secret,omitempty"`
+	SecretFile  string            `toml:"secret_file,omitempty" json:"secret_file,omitempty"`
+	User        string            `toml:"user,omitempty" json:"user,omitempty"`
+	Channel     string            `toml:"channel,omitempty" json:"channel,omitempty"`
+	Topic       string            `toml:"topic,omitempty" json:"topic,omitempty"`
+}
+
+// defaultConfig is right for a host that rust-lang/simpleinfra sets up.
+func defaultConfig() Config {
+	host, _ := os.Hostname() // an unnamed host is still protected
+	minAge := duration{10 * time.Minute}
+	return Config{
+		StateDir: DefaultStateDir,
+		Host:     host,
+		Workspace: workspaceConfig{
+			Path: "/var/lib/crater-agent-workspace",
+			diskConfig: diskConfig{
+				High: plan.Percent(75), Low: plan.Percent(65), HoldAt: plan.Percent(95),
+				Reserve: size{64 << 20}, MinAge: minAge,
+			},
+		},
+		Docker: dockerConfig{
+			Host:       "unix:///var/run/docker.sock",
+			Containerd: "/run/containerd/containerd.sock",
+			Agent:      "crater-agent",
+			diskConfig: diskConfig{
+				High: plan.Percent(80), Low: plan.Percent(70), HoldAt: plan.Percent(98),
+				Reserve: size{256 << 20}, MinAge: minAge,
+			},
+			Images:        docker.CraterImages,
+			Keep:          []string{},
+			SandboxImages: []string{"ghcr.io/rust-lang/crates-build-env/*", "rustops/crates-build-env*"},
+			TrimLogs:      true,
+			LogLimit:      size{256 << 20},
+		},
+		Hold:   holdConfig{Enabled: true, Limit: duration{90 * time.Second}},
+		Stuck:  stuckConfig{Command: []string{}, After: duration{30 * time.Minute}},
+		Ledger: ledgerConfig{MaxAge: duration{30 * 24 * time.Hour}, MaxSize: size{64 << 20}},
+	}
+}
+
+// Redacted returns c with every secret and webhook URL hidden.
+func (c Config) Redacted() Config {
+	const hidden = "(hidden)"
+	alerts := make([]alertConfig, len(c.Alerts))
+	for i, a := range c.Alerts {
+		if a.URL != "" {
+			a.URL = hidden
+		}
+		if a.Secret != "" {
+			a.Secret = hidden
+		}
+		alerts[i] = a
+	}
+	c.Alerts = alerts
+	// A command's arguments may carry a token.
+	if len(c.Stuck.Command) > 1 {
+		c.Stuck.Command = []string{c.Stuck.Command[0], hidden}
+	}
+	return c
+}

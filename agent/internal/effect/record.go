@@ -1,0 +1,91 @@
+package effect
+
+import (
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// Recorder carries out the effects that change incidents. The tracker is one.
+type Recorder interface {
+	Report(Report)
+	Observe(Observe)
+	RecordProgress(RecordProgress)
+	RecordAction(RecordAction)
+	// NameJob reports whether the job is still at hand.
+	NameJob(NameJob) bool
+}
+
+// The effects that change incidents.
+type (
+	// Report says that a condition holds on a resource, and which job it hit, if
+	// any. An incident resolves once its conditions are no longer reported.
+	Report struct {
+		At        time.Time
+		Condition *condition.Condition
+		Resource  incident.Resource
+		Facts     condition.Facts
+		Job       *incident.Job
+	}
+	// Observe adds a reading to the incident of a resource and a cause, if one
+	// was open when the reading was taken.
+	Observe struct {
+		Resource incident.Resource
+		Cause    watcher.Cause
+		Reading  incident.Reading
+	}
+	// RecordProgress says how work on a disk stands, for its open incident.
+	RecordProgress struct {
+		At   time.Time
+		Disk incident.Resource
+		// Each of these keeps the incident open.
+		Unread, Pruning, Surveying bool
+		Stuck                      bool
+		// Holding is set while jobs wait for this disk, and HoldExpired when they
+		// should and the hold has reached its limit. Held is as in Hold.
+		Holding, HoldExpired bool
+		Held                 time.Duration
+	}
+	// RecordAction adds a step to the latest incident of a resource and a cause.
+	// Without a resource, the step belongs to no incident.
+	RecordAction struct {
+		Resource incident.Resource
+		Cause    watcher.Cause
+		Action   incident.Action
+		// Group is the action's heading among what filled the disk.
+		Group string
+		// Freed credits the action's size, for one that no pass measures.
+		Freed bool
+	}
+	// NameJob says whose failure the job recorded under ID was. If that job is no
+	// longer at hand, Otherwise runs.
+	NameJob struct {
+		ID        string
+		Job       watcher.Job
+		Otherwise []Effect
+	}
+)
+
+//revive:disable:exported Each of these implements Effect.
+
+func (e Report) RunOn(r Runner)         { r.Report(e) }
+func (e Observe) RunOn(r Runner)        { r.Observe(e) }
+func (e RecordProgress) RunOn(r Runner) { r.RecordProgress(e) }
+func (e RecordAction) RunOn(r Runner)   { r.RecordAction(e) }
+
+func (e NameJob) RunOn(r Runner) {
+	if !r.NameJob(e) {
+		Run(r, e.Otherwise)
+	}
+}
+
+//revive:enable:exported
+
+// Run carries out effects in order.
+func Run(r Runner, effects []Effect) {
+	for _, e := range effects {
+		e.RunOn(r)
+	}
+}

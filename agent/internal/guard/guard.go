@@ -1,0 +1,187 @@
+package guard
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// Reading is one filesystem at one moment. For one that could not be measured,
+// only Resource and Disk count.
+type Reading struct {
+	Resource incident.Resource
+	Path     string
+	Area     watcher.Area
+	Disk     probes.Reading[probes.Disk]
+	Levels   plan.Levels
+	// ToFull is the time to a full disk at the present rate.
+	ToFull       time.Duration
+	ReserveBytes uint64
+	// Workspace and Engine say whose data can be pruned there. With neither, the
+	// folder is no usable workspace, and Problem says why.
+	Workspace, Engine bool
+	Problem           string
+	// Writes holds the latest trial write of each engine there that answers.
+	Writes []incident.Reading
+}
+
+func (r Reading) prunable() bool { return r.Workspace || r.Engine }
+
+func (r Reading) reserveShare() float64 {
+	return float64(r.ReserveBytes) / float64(max(r.Disk.Value.TotalBytes, 1))
+}
+
+// task is work that a guard has asked for and not yet heard the end of. A disk
+// has one at a time, beside a survey and a repair.
+type task int
+
+const (
+	noTask task = iota
+	pruning
+	makingReserve
+)
+
+// Guard is the state of one filesystem's defence.
+type Guard struct {
+	settings *Settings
+	disk     incident.Resource
+	out      effect.Queue
+	reading  Reading // the last that succeeded
+
+	task      task
+	taskBegan time.Time
+	// episode is nil while all is well.
+	episode      *episode
+	episodeEnded time.Time
+	// jobFailed asks for a prune that the latest reading does not call for.
+	jobFailed bool
+	// overSince is when the disk last rose over its high mark, and stuckSince when
+	// pruning was found unable to cure that.
+	overSince, stuckSince time.Time
+	surveying             bool
+
+	passes  passHistory
+	reserve reserveState
+	repair  repairState
+}
+
+// episode is one spell of trouble, from its first report until Resolved. Its
+// exported fields outlive a restart.
+type episode struct {
+	Full       bool `json:"full"`
+	Stuck      bool `json:"stuck"`
+	CommandRan bool `json:"command_ran"`
+
+	pruned     bool
+	held       time.Duration
+	surveyedAt time.Time
+	// removed is what filled the disk and went before a survey could see it.
+	removed []incident.Usage
+}
+
+// Stuck reports that pruning cannot bring the disk under its high mark.
+func (g *Guard) Stuck() bool { return g.episode != nil && g.episode.Stuck }
+
+// Resolved says that the disk's trouble has been over for long enough.
+func (g *Guard) Resolved(now time.Time) { g.episode, g.episodeEnded = nil, now }
+
+// JobFailed says that a job failed on the disk while the probes saw it full. A
+// job that reports late, after the disk has recovered, starts nothing.
+func (g *Guard) JobFailed(now time.Time) []effect.Effect {
+	g.repair.due = true
+	if g.reading.Disk.OK() && (g.episode != nil || now.Sub(g.episodeEnded) >= condition.DiskFailedJob.Late) {
+		g.report(now, condition.DiskPressure, condition.Facts{})
+		g.jobFailed, g.episode.Full = true, true
+	}
+	return g.out.Take()
+}
+
+func (g *Guard) step(now time.Time, r Reading, hold holdState) []effect.Effect {
+	progress := effect.RecordProgress{At: now, Disk: g.disk, Held: hold.held}
+	switch {
+	case !r.Disk.OK():
+		progress.Unread = true // a disk that cannot be read must not pass for cured
+	case !r.prunable() && g.episode == nil && !r.Disk.Value.Full():
+		g.reading = r // the marks of a workspace do not apply to some other folder
+	default:
+		g.repair.due = g.repair.due || (r.Workspace && !g.reading.Workspace)
+		g.reading = r
+		pressed := pressureOn(r.Disk.Value, r.Levels, hold.on) != roomy
+		progress.Holding, progress.HoldExpired = pressed && hold.on, pressed && !hold.on && hold.exhausted
+		if progress.Holding && g.episode != nil {
+			g.episode.held += hold.held
+		}
+		g.defend(now, pressed)
+	}
+	if g.episode != nil {
+		progress.Pruning, progress.Surveying, progress.Stuck = g.task == pruning, g.surveying, g.episode.Stuck
+		g.out.Add(progress)
+	}
+	return g.out.Take()
+}
+
+// defend acts on the latest reading. pressed reports a disk too full for new jobs.
+func (g *Guard) defend(now time.Time, pressed bool) {
+	trigger := g.trigger(now)
+	g.reportDisk(now, trigger)
+	if g.episode != nil {
+		g.checkStuck(now)
+		g.checkSurvey(now)
+	}
+	switch {
+	case g.task != noTask:
+		g.releaseReserveIfFull()
+	case trigger == plan.NoTrigger:
+		g.keepReserve(now)
+	case g.reading.prunable() && g.pruneDue(now, pressed):
+		g.startPrune(now, trigger)
+	}
+	if g.reading.Workspace && g.task == noTask {
+		g.checkRepair(now)
+	}
+}
+
+// reportDisk says what is wrong with the disk, if anything is.
+func (g *Guard) reportDisk(now time.Time, trigger plan.Trigger) {
+	r, fullBecause := g.reading, ""
+	if r.Disk.Value.Full() {
+		fullBecause = "the probe found no room left"
+	}
+	for _, write := range r.Writes {
+		if write.State == probes.StateFull {
+			fullBecause = "a trial write failed: " + write.Detail
+		}
+	}
+	switch {
+	case fullBecause != "":
+		g.report(now, condition.DiskFull, condition.Facts{Reason: fullBecause})
+		g.repair.due, g.episode.Full = g.repair.due || !g.episode.Full, true
+	case trigger != plan.NoTrigger:
+		g.report(now, condition.DiskPressure, condition.Facts{Reason: string(trigger)})
+	}
+	if g.episode != nil {
+		for _, reading := range append([]incident.Reading{incident.DiskReading(g.disk, r.Path, r.Disk)}, r.Writes...) {
+			g.out.Add(effect.Observe{Resource: g.disk, Cause: incident.DiskPressure, Reading: reading})
+		}
+	}
+}
+
+// report says that a condition holds, which begins an episode if none is under way.
+func (g *Guard) report(now time.Time, c *condition.Condition, facts condition.Facts) {
+	if g.episode == nil {
+		g.episode = &episode{}
+	}
+	facts.Area, facts.DryRun = g.reading.Area, g.settings.DryRun
+	facts.Readings = []incident.Reading{incident.DiskReading(g.disk, g.reading.Path, g.reading.Disk)}
+	g.out.Add(effect.Report{At: now, Condition: c, Resource: g.disk, Facts: facts})
+}
+
+func (g *Guard) logDisk(level slog.Level, message, problem string) {
+	g.out.Log(level, message, slog.String("disk", string(g.disk)), slog.String("error", problem))
+}

@@ -1,0 +1,169 @@
+package guard
+
+import (
+	"flag"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/trackertest"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+const (
+	gib      = 1 << 30
+	tick     = 250 * time.Millisecond
+	resource = incident.WorkspaceDisk
+)
+
+var (
+	levels   = plan.Levels{Low: 0.65, High: 0.75, Hold: 0.95}
+	defaults = Settings{HoldEnabled: true, HoldLimit: 90 * time.Second, Command: "poweroff", CommandAfter: 30 * time.Minute}
+)
+
+func disk(percent float64) probes.Disk {
+	return probes.Disk{TotalBytes: 100 * gib, FreeBytes: uint64((100 - percent) * gib)}
+}
+
+func checkSeeded(t *testing.T, property func(*rapid.T)) {
+	t.Helper()
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
+	}
+	rapid.Check(t, property)
+}
+
+// fakeHost is one disk under guard, on a fake clock.
+type fakeHost struct {
+	*trackertest.Recorder
+	set     *Set
+	reading Reading
+	holding bool
+	// asked holds the effects so far, but those that change incidents.
+	asked []timedEffect
+	// running holds the effects whose result the guard waits for.
+	running []effect.Effect
+	// ends says which of them end at the next step. A pass ends with result.
+	ends   func(effect.Effect) bool
+	result PruneResult
+}
+
+type timedEffect struct {
+	at time.Time
+	effect.Effect
+}
+
+func newFakeHost(settings Settings, percent float64) *fakeHost {
+	h := &fakeHost{Recorder: trackertest.New(settings.DryRun), set: New(settings, nil), ends: func(effect.Effect) bool { return true }}
+	h.reading = Reading{Resource: resource, Path: "/ws", Area: watcher.AreaWorkspace, Levels: levels, ToFull: plan.Never, ReserveBytes: gib, Workspace: true}
+	h.fill(percent)
+	return h
+}
+
+func (h *fakeHost) guard() *Guard { return h.set.Of(resource) }
+
+// fill sets the disk, and has passes leave it so.
+func (h *fakeHost) fill(percent float64) {
+	h.reading.Disk = probes.Reading[probes.Disk]{State: probes.StateOK, Value: disk(percent)}
+	h.result.After = disk(percent)
+}
+
+// neverEnds has effects of the type E run on.
+func neverEnds[E effect.Effect](e effect.Effect) bool { return !is[E](e) }
+
+func is[E effect.Effect](e effect.Effect) bool {
+	_, ok := e.(E)
+	return ok
+}
+
+func (h *fakeHost) take(effects []effect.Effect) {
+	for _, e := range h.Record(effects...) {
+		h.asked = append(h.asked, timedEffect{h.Now, e})
+		switch e := e.(type) {
+		case effect.Hold:
+			h.holding = e.On
+		case effect.Prune, effect.MakeReserve, effect.Survey, effect.Repair:
+			h.running = append(h.running, e)
+		}
+	}
+}
+
+func (h *fakeHost) step() { h.stepAfter(tick) }
+
+func (h *fakeHost) stepAfter(wait time.Duration) {
+	h.Now = h.Now.Add(wait)
+	h.running = slices.DeleteFunc(h.running, func(e effect.Effect) bool {
+		if !h.ends(e) {
+			return false
+		}
+		switch g := h.guard(); e.(type) {
+		case effect.Prune:
+			h.take(g.PruneDone(h.Now, h.result))
+		case effect.MakeReserve:
+			h.take(g.ReserveDone(""))
+		case effect.Survey:
+			g.SurveyDone()
+		case effect.Repair:
+			h.take(g.RepairDone(h.Now, false, h.result.Problem))
+		}
+		return true
+	})
+	h.reading.Disk.At = h.Now
+	h.take(h.set.Step(h.Now, []Reading{h.reading}, HoldReading{On: h.holding}))
+	for _, disk := range h.Commit().ResolvedDisks {
+		h.set.Of(disk).Resolved(h.Now)
+	}
+}
+
+func (h *fakeHost) run(span time.Duration) {
+	for range span / tick {
+		h.step()
+	}
+}
+
+func (h *fakeHost) until(done func() bool) time.Duration { return h.Until(h.step, done) }
+
+// restart keeps only what a ledger would.
+func (h *fakeHost) restart() {
+	h.Restart()
+	h.set, h.running, h.holding = New(h.set.settings, h.set.Save()), nil, false
+}
+
+// all returns the effects of the type E so far, and when each was asked for.
+func all[E effect.Effect](h *fakeHost) (effects []E, times []time.Time) {
+	for _, a := range h.asked {
+		if e, ok := a.Effect.(E); ok {
+			effects, times = append(effects, e), append(times, a.at)
+		}
+	}
+	return effects, times
+}
+
+func count[E effect.Effect](h *fakeHost) int {
+	effects, _ := all[E](h)
+	return len(effects)
+}
+
+// next steps until an effect of the type E is asked for, and returns the time that took.
+func next[E effect.Effect](h *fakeHost) time.Duration {
+	from := len(h.asked)
+	return h.until(func() bool {
+		found := slices.ContainsFunc(h.asked[from:], func(a timedEffect) bool { return is[E](a.Effect) })
+		from = len(h.asked)
+		return found
+	})
+}
+
+// wantAbout allows for the few steps in which results are handed back.
+func wantAbout(t *testing.T, what string, got, want time.Duration) {
+	t.Helper()
+	if got < want || got > want+3*tick {
+		t.Errorf("%s after %s, want %s", what, got, want)
+	}
+}

@@ -1,0 +1,135 @@
+package guard
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+const (
+	// leastPruneTime allows for the wait for cargo's lock.
+	leastPruneTime = 10 * time.Second
+	// dryRunEvery spaces the passes of a dry run, which change nothing and so
+	// would otherwise never end.
+	dryRunEvery = 30 * time.Minute
+	// A disk that has grown by dryRunGrowth is planned again sooner.
+	dryRunGrowth = 0.05
+	// regrowth is the share by which a disk must grow to cut a back-off short.
+	regrowth = 0.005
+)
+
+// passHistory is what a filesystem's last passes say about the next.
+type passHistory struct {
+	// progressAt is when a pass last began, removed something or ended.
+	progressAt time.Time
+	took       time.Duration
+	// misses counts the passes in a row that left the disk over its high mark.
+	misses  int
+	retryAt time.Time
+	// leftAt is the share in use after the last pass. A dry run leaves the disk as
+	// it found it.
+	leftAt  float64
+	failure string // the last pass's error
+}
+
+// PruneResult is how a Prune ended.
+type PruneResult struct {
+	// After is zero if the disk could not be measured.
+	After probes.Disk
+	// Removed reports that something went, or in a dry run would have.
+	Removed bool
+	// Problem says why the pass could not finish.
+	Problem string
+}
+
+// trigger says why the disk needs a prune, if it does, and keeps track of how
+// long it has been over its mark.
+func (g *Guard) trigger(now time.Time) plan.Trigger {
+	r, deadline := g.reading, 1.0
+	if r.Workspace {
+		deadline = plan.CraterPurge
+	}
+	trigger := plan.Start(r.Disk.Value, r.Levels, deadline, r.ToFull, max(2*g.passes.took, leastPruneTime))
+	g.jobFailed = g.jobFailed && r.Disk.Value.Used() > r.Levels.Low
+	if trigger == plan.NoTrigger && g.jobFailed {
+		trigger = plan.JobFailed
+	}
+	if trigger != plan.OverMark {
+		g.overSince, g.passes.misses = time.Time{}, 0
+	} else if g.overSince.IsZero() {
+		g.overSince = now
+	}
+	return trigger
+}
+
+// readingIsStale reports a reading from before the last pass ended.
+func (g *Guard) readingIsStale() bool { return g.reading.Disk.At.Before(g.passes.progressAt) }
+
+// pruneDue reports that the back-off is over, or is cut short. A disk that is
+// near full is tried often, since each job that ends releases what it pinned.
+func (g *Guard) pruneDue(now time.Time, pressed bool) bool {
+	h := &g.passes
+	grown, rested := g.reading.Disk.Value.Used()-h.leftAt, now.Sub(h.progressAt)
+	switch {
+	case g.readingIsStale():
+		return false
+	case !now.Before(h.retryAt):
+		return true
+	case g.settings.DryRun:
+		return grown >= dryRunGrowth
+	}
+	return rested > h.took && (grown >= regrowth || (pressed && rested > plan.Retry(0)))
+}
+
+func (g *Guard) startPrune(now time.Time, trigger plan.Trigger) {
+	g.task, g.taskBegan, g.jobFailed, g.episode.pruned = pruning, now, false, true
+	g.passes.progressAt, g.passes.leftAt = now, g.reading.Disk.Value.Used()
+	if g.repair.running { // it is in the way, and is made up later
+		g.out.Add(effect.StopRepair{})
+	}
+	g.out.Add(effect.Prune{Disk: g.disk, Trigger: trigger, ReserveShare: g.reading.reserveShare()})
+}
+
+// Removed takes one action of the Prune that runs. group is its heading among
+// what filled the disk, if it has one.
+func (g *Guard) Removed(now time.Time, action incident.Action, group string) []effect.Effect {
+	if action.Error == "" {
+		g.passes.progressAt = now
+		if !action.DryRun && group != "" && g.episode != nil {
+			g.episode.removed = incident.AddUsage(g.episode.removed, incident.Usage{What: group, Bytes: action.Bytes})
+		}
+	}
+	return []effect.Effect{effect.RecordAction{Resource: g.disk, Cause: incident.DiskPressure, Action: action, Group: group}}
+}
+
+// PruneDone takes the end of a Prune, and sets the back-off before the next.
+func (g *Guard) PruneDone(now time.Time, result PruneResult) []effect.Effect {
+	h := &g.passes
+	g.task, g.reserve.dueAt = noTask, time.Time{}
+	h.progressAt, h.took, h.retryAt = now, now.Sub(g.taskBegan), now
+	if result.After.Used() >= g.reading.Levels.High || result.Problem != "" {
+		h.misses++
+	} else {
+		h.misses = 0
+	}
+	if g.settings.DryRun {
+		h.retryAt = now.Add(dryRunEvery)
+	} else {
+		h.leftAt = result.After.Used()
+		if h.misses > 0 || !result.Removed {
+			h.retryAt = now.Add(max(plan.Retry(h.misses), h.took))
+		}
+	}
+	if result.Problem != "" && result.Problem != h.failure {
+		g.logDisk(slog.LevelWarn, "a prune could not finish", result.Problem)
+	}
+	h.failure = result.Problem
+	if result.Removed && g.reading.Engine && g.episode != nil && g.episode.Full {
+		g.out.Add(effect.DiskRescued{})
+	}
+	return g.out.Take()
+}

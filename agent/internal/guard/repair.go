@@ -1,0 +1,63 @@
+package guard
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+)
+
+// A log can ask for a repair, and crates write the logs, so repairs are spaced.
+const (
+	repairEvery = 3 * time.Second
+	afreshEvery = 10 * time.Minute
+)
+
+// repairState schedules the search for truncated .crate files: when the
+// workspace appears, after a full disk, and when a job complains of its cache.
+type repairState struct {
+	due, afresh, running bool
+	notBefore, afreshAt  time.Time
+}
+
+// CacheAccused says that a job complained of cargo's cache.
+func (g *Guard) CacheAccused() { g.repair.due, g.repair.afresh = true, true }
+
+func (g *Guard) checkRepair(now time.Time) {
+	r := &g.repair
+	afresh := r.afresh && now.Sub(r.afreshAt) >= afreshEvery
+	if (!r.due && !afresh) || r.running || now.Before(r.notBefore) {
+		return
+	}
+	if afresh {
+		r.afresh, r.afreshAt = false, now
+	}
+	r.due, r.running, r.notBefore = false, true, now.Add(repairEvery)
+	g.out.Add(effect.Repair{Disk: g.disk, Afresh: afresh})
+}
+
+// Repaired takes one action of the Repair that runs.
+func (g *Guard) Repaired(now time.Time, action incident.Action) []effect.Effect {
+	if action.Kind != incident.CrateFile { // what an earlier pass left behind
+		return []effect.Effect{effect.RecordAction{Action: action}}
+	}
+	facts := condition.Facts{Reason: "a .crate file in cargo's cache was truncated", Problem: action.Error, DryRun: action.DryRun}
+	return []effect.Effect{
+		effect.Report{At: now, Condition: condition.CrateTruncated, Resource: incident.CargoCache, Facts: facts},
+		effect.RecordAction{Resource: incident.CargoCache, Cause: condition.CrateTruncated.Cause, Action: action, Freed: true},
+	}
+}
+
+// RepairDone takes the end of a Repair: whether it was stopped, or else why it
+// failed if it did.
+func (g *Guard) RepairDone(now time.Time, stopped bool, problem string) []effect.Effect {
+	r := &g.repair
+	r.running, r.due = false, r.due || stopped || problem != ""
+	if problem != "" && !stopped {
+		r.notBefore = now.Add(afreshEvery)
+		g.logDisk(slog.LevelWarn, "cargo's cache could not be checked for damage", problem)
+	}
+	return g.out.Take()
+}

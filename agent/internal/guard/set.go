@@ -1,0 +1,96 @@
+// Package guard decides how to defend each disk: when to prune it, hold new jobs,
+// keep or release its reserve, and call it stuck. It does no I/O and reads no
+// clock: the time, readings and results go in, and effects come out.
+package guard
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+)
+
+// Settings are the operator's choices, apart from the marks in each Reading.
+type Settings struct {
+	DryRun      bool
+	HoldEnabled bool
+	HoldLimit   time.Duration
+	// Command is the program to run once a disk has been stuck for CommandAfter.
+	Command      string
+	CommandAfter time.Duration
+}
+
+// HoldReading is how the hold on new jobs stands.
+type HoldReading struct {
+	// On reports that cargo's lock is in hand, and Draining that a job which an
+	// earlier hold delayed is still fetching.
+	On, Draining bool
+	// Problem says why the lock could not be taken.
+	Problem string
+}
+
+// holdState is what a guard knows of the hold at one step.
+type holdState struct {
+	on, exhausted bool
+	held          time.Duration // since the last step
+}
+
+// Set is the guards of a host's disks, and the hold that they share. One
+// goroutine uses it.
+type Set struct {
+	settings Settings
+	guards   map[incident.Resource]*Guard
+	budget   holdBudget
+	hold     HoldReading
+	lastStep time.Time
+}
+
+// Configure puts new settings to work, and ends every back-off.
+func (s *Set) Configure(settings Settings) {
+	s.settings, s.budget.limit = settings, settings.HoldLimit
+	for _, g := range s.guards {
+		g.passes.retryAt, g.reserve.dueAt = time.Time{}, time.Time{}
+	}
+}
+
+// TakeBudgetOf carries on another set's hold, so that jobs which have waited do
+// not wait a whole budget again.
+func (s *Set) TakeBudgetOf(old *Set) {
+	s.budget = old.budget
+	s.budget.limit = s.settings.HoldLimit
+}
+
+// Of returns the guard of a disk, which takes the results of its effects.
+func (s *Set) Of(disk incident.Resource) *Guard {
+	if s.guards[disk] == nil {
+		s.guards[disk] = &Guard{settings: &s.settings, disk: disk}
+	}
+	return s.guards[disk]
+}
+
+// Step acts on the latest reading of each filesystem.
+func (s *Set) Step(now time.Time, readings []Reading, hold HoldReading) []effect.Effect {
+	var out effect.Queue
+	state := holdState{on: hold.On, exhausted: s.budget.exhausted()}
+	if hold.On && s.hold.On {
+		state.held = now.Sub(s.lastStep)
+	}
+	if hold.Problem != "" && s.hold.Problem == "" {
+		out.Log(slog.LevelWarn, "new jobs cannot be held", slog.String("error", hold.Problem))
+	}
+	s.hold, s.lastStep = hold, now
+
+	worst, hasLock := roomy, false
+	for _, r := range readings {
+		out.Add(s.Of(r.Resource).step(now, r, state)...)
+		if r.Disk.OK() && r.prunable() {
+			worst, hasLock = max(worst, pressureOn(r.Disk.Value, r.Levels, hold.On)), hasLock || r.Workspace
+		}
+	}
+	if !s.settings.HoldEnabled || s.settings.DryRun || !hasLock {
+		worst = roomy
+	}
+	out.Add(effect.Hold{On: s.budget.step(now, worst, hold.On, hold.Draining), Held: state.held})
+	return out.Take()
+}

@@ -1,0 +1,107 @@
+package judge
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// writeEvery spaces trial writes while something is wrong.
+const writeEvery = 5 * time.Second
+
+// EngineReading is the latest of Docker's or containerd's probes. A reading that
+// has not been taken yet has a zero time.
+type EngineReading struct {
+	Answer, Write incident.Reading
+	// Disk is the filesystem of the engine's data.
+	Disk incident.Reading
+}
+
+type engineState struct {
+	resource incident.Resource
+	seen     bool // it has answered at least once
+	down     onset
+	unread   onset // of its disk
+
+	writing bool
+	wroteAt time.Time
+	// writeAgain asks for a trial write that starts after the present one.
+	writeAgain bool
+}
+
+func (j *Judge) engine(resource incident.Resource) *engineState {
+	return j.engines[slices.IndexFunc(j.engines, func(e *engineState) bool { return e.resource == resource })]
+}
+
+func (j *Judge) checkEngines(now time.Time, readings Readings) {
+	for _, r := range readings.Engines {
+		e := j.engine(r.Answer.Resource)
+		e.unread.update(now, !r.Disk.At.IsZero() && r.Disk.State != probes.StateOK)
+		if r.Answer.State == probes.StateOK {
+			j.engineAnswers(now, e, r)
+		} else if !r.Answer.At.IsZero() {
+			j.engineFails(now, e, r.Answer)
+		}
+	}
+}
+
+func (j *Judge) engineAnswers(now time.Time, e *engineState, r EngineReading) {
+	e.seen, e.down = true, onset{}
+	j.out.Add(effect.Observe{Resource: e.resource, Cause: watcher.CauseDocker, Reading: r.Answer})
+	if !e.unread.at.IsZero() {
+		j.report(now, condition.EngineDiskUnread, e.resource, condition.Facts{
+			Lasted: now.Sub(e.unread.at), Reason: r.Disk.Detail, Subject: fmt.Sprintf("the %s (%s)", r.Disk.Resource.Name(), r.Disk.Path),
+		})
+	} else if r.Write.State == probes.StateFull || r.Disk.Disk().Full() {
+		j.tryWrite(now, e) // the disk's incident stays open until one succeeds
+	}
+}
+
+func (j *Judge) engineFails(now time.Time, e *engineState, answer incident.Reading) {
+	if e.down.update(answer.At, true) && !e.seen {
+		j.out.Log(slog.LevelWarn, "waiting for the engine",
+			slog.String("engine", string(e.resource)), slog.String("state", string(answer.State)), slog.String("error", answer.Detail))
+	}
+	c := condition.EngineDown
+	if !e.seen {
+		c = condition.EngineNeverSeen
+	} else if answer.State == probes.StateHung {
+		c = condition.EngineHung
+	}
+	j.report(now, c, e.resource, condition.Facts{Lasted: answer.At.Sub(e.down.at), Reason: answer.Detail, Readings: []incident.Reading{answer}})
+}
+
+// tryWrite asks for a trial write, unless one runs or has just ended.
+func (j *Judge) tryWrite(now time.Time, e *engineState) {
+	if !j.dryRun && !e.writing && now.Sub(e.wroteAt) >= writeEvery {
+		e.writing = true
+		j.out.Add(effect.TryWrite{Engine: e.resource})
+	}
+}
+
+// DiskRescued has each engine try a write on the disk as it is now.
+func (j *Judge) DiskRescued(now time.Time) []effect.Effect {
+	for _, e := range j.engines {
+		e.writeAgain, e.wroteAt = e.writing, time.Time{}
+		j.tryWrite(now, e)
+	}
+	return j.out.Take()
+}
+
+// WriteDone takes the end of a TryWrite.
+func (j *Judge) WriteDone(now time.Time, engine incident.Resource) []effect.Effect {
+	e := j.engine(engine)
+	e.writing, e.wroteAt = false, now
+	if e.writeAgain {
+		e.writeAgain, e.wroteAt = false, time.Time{}
+		j.tryWrite(now, e)
+	}
+	return j.out.Take()
+}

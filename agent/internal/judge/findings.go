@@ -1,0 +1,119 @@
+package judge
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+const (
+	// probeDelay lets the probes catch up with a finding: a fresh reading, a trial
+	// write, the engine's word of a kill.
+	probeDelay = time.Second
+	// sameClock is how far back a log's time is believed. One further off is from
+	// a wrong clock or a replay, and is judged by the present.
+	sameClock = 24 * time.Hour
+	// maxPending bounds the findings that wait for the probes.
+	maxPending = 2048
+)
+
+type pendingUpdate struct {
+	source   string
+	position watcher.Position
+	findings []watcher.Finding
+	due      time.Time
+}
+
+// queue keeps an update's new findings until they are due, and asks the probes to look.
+func (j *Judge) queue(now time.Time, u watcher.Update) {
+	p := pendingUpdate{source: u.Source, position: u.Position, due: now}
+	for _, f := range u.Findings {
+		if age := now.Sub(f.At); age < -probeDelay || age > sameClock {
+			f.At = now
+		}
+		if !j.seen.add(f.ID) {
+			continue
+		}
+		p.findings, p.due = append(p.findings, f), now.Add(probeDelay)
+		if f.Cause == watcher.CauseDocker || (f.Cause == watcher.CauseDiskFull && f.Area != watcher.AreaWorkspace) {
+			for _, e := range j.engines {
+				j.tryWrite(now, e)
+			}
+		}
+	}
+	if n := len(j.pending); n > 0 && len(p.findings) == 0 && j.pending[n-1].source == p.source {
+		j.pending[n-1].position = cmp.Or(p.position, j.pending[n-1].position)
+	} else {
+		j.pending = append(j.pending, p)
+	}
+}
+
+// Overflowing reports so many waiting findings that the caller should Hurry and Step.
+func (j *Judge) Overflowing() bool {
+	waiting := 0
+	for _, p := range j.pending {
+		waiting += 1 + len(p.findings)
+	}
+	return waiting > maxPending
+}
+
+// Hurry makes every waiting finding due.
+func (j *Judge) Hurry() {
+	for i := range j.pending {
+		j.pending[i].due = time.Time{}
+	}
+}
+
+// FindingsDue reports whether a Step at this time rules on any finding.
+func (j *Judge) FindingsDue(now time.Time) bool {
+	return slices.ContainsFunc(j.pending, func(p pendingUpdate) bool { return len(p.findings) > 0 && !now.Before(p.due) })
+}
+
+func (j *Judge) checkFindings(now time.Time, r Readings) {
+	for len(j.pending) > 0 && !now.Before(j.pending[0].due) {
+		p := j.pending[0]
+		j.pending[0], j.pending = pendingUpdate{}, j.pending[1:]
+		for _, f := range p.findings {
+			if effects := j.record(now, f, r); f.Replaces == "" {
+				j.out.Add(effects...)
+			} else {
+				j.out.Add(effect.NameJob{ID: f.Replaces, Job: f.Job, Otherwise: effects})
+			}
+		}
+		if p.position != "" {
+			j.out.Add(effect.StorePosition{Source: p.source, Position: p.position})
+		}
+	}
+}
+
+// record returns the effects that add a finding's job to its incident.
+func (j *Judge) record(now time.Time, f watcher.Finding, readings Readings) []effect.Effect {
+	if f.Guessed && !fullAround(f.At, readings.disksOf(f.Area)) {
+		return nil
+	}
+	if f.Cause == watcher.CauseOutOfMemory {
+		f = j.nameVictim(f, readings.Kills)
+	}
+	r := j.rule(now, f, readings)
+	job := incident.Job{Job: f.Job, ID: f.ID, At: f.At, Verdict: r.Verdict, Victim: r.Victim, LimitBytes: r.LimitBytes}
+	job.Blame = r.Blame
+
+	var effects []effect.Effect
+	if i := slices.IndexFunc(readings.Disks, func(d DiskHistory) bool { return d.Resource == r.Resource }); i >= 0 {
+		job.Cause = watcher.CauseDiskFull
+		if areas := readings.Disks[i].Areas; !slices.Contains(areas, job.Area) {
+			job.Area = areas[0]
+		}
+		effects = append(effects, effect.DiskFailedJob{At: now, Disk: r.Resource})
+	}
+	if f.Cause == watcher.CauseCacheDamaged {
+		effects = append(effects, effect.CacheAccused{})
+	}
+	report := r.report(now)
+	report.Job, report.Facts.Area = &job, job.Area
+	return append(effects, report)
+}

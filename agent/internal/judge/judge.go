@@ -1,0 +1,98 @@
+// Package judge checks what the logs say against what the probes read, and says
+// when an engine, a log or the workspace cannot be used. It does no I/O and reads
+// no clock: the time, updates and readings go in, and effects come out.
+package judge
+
+import (
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+// Readings are the latest readings of the host.
+type Readings struct {
+	Engines []EngineReading
+	// WorkspaceProblem says why the workspace cannot be pruned.
+	WorkspaceProblem string
+	// Kills and Memory cover probes.History, oldest first.
+	Kills  []probes.Kill
+	Memory []probes.Reading[probes.Memory]
+	// Disks and EngineHistory do too. They cost more to gather, and are looked at
+	// only when FindingsDue says so.
+	Disks         []DiskHistory
+	EngineHistory []incident.Reading
+}
+
+// Source is a log that is followed.
+type Source struct {
+	Name string
+	// InDocker is set for a container's log.
+	InDocker bool
+}
+
+// Judge holds what is known of one host's logs and engines. One goroutine uses it.
+type Judge struct {
+	out    effect.Queue
+	dryRun bool
+
+	sources []*sourceState
+	// dockerFullAt is when an engine's disk was last seen full.
+	dockerFullAt time.Time
+	// pending holds updates in order until the probes can judge them. Their
+	// positions wait with them, so that none is stored ahead of its jobs.
+	pending []pendingUpdate
+	seen    recentIDs
+	// killsSeen is the time before which every kill has been reported.
+	killsSeen time.Time
+	engines   []*engineState
+	workspace workspaceState
+}
+
+// New returns a judge that has already seen the findings with the given IDs.
+func New(now time.Time, dryRun bool, sources []Source, engines []incident.Resource, seen []string) *Judge {
+	j := &Judge{dryRun: dryRun, killsSeen: now}
+	for _, s := range sources {
+		j.sources = append(j.sources, &sourceState{Source: s})
+	}
+	for _, resource := range engines {
+		j.engines = append(j.engines, &engineState{resource: resource})
+	}
+	for _, id := range seen {
+		j.seen.add(id)
+	}
+	return j
+}
+
+// checks are what every step looks at, in order.
+var checks = []func(*Judge, time.Time, Readings){
+	(*Judge).checkEngines, (*Judge).checkWorkspace, (*Judge).checkSources, (*Judge).checkFindings, (*Judge).checkKills,
+}
+
+// Step acts on the latest readings.
+func (j *Judge) Step(now time.Time, r Readings) []effect.Effect {
+	for _, check := range checks {
+		check(j, now, r)
+	}
+	return j.out.Take()
+}
+
+func (j *Judge) report(now time.Time, c *condition.Condition, resource incident.Resource, facts condition.Facts) {
+	j.out.Add(effect.Report{At: now, Condition: c, Resource: resource, Facts: facts})
+}
+
+// onset is when something went wrong, and zero while all is well.
+type onset struct{ at time.Time }
+
+// update notes whether it is wrong now, and reports whether that has just begun.
+func (o *onset) update(now time.Time, wrong bool) (began bool) {
+	began = wrong && o.at.IsZero()
+	if began {
+		o.at = now
+	} else if !wrong {
+		o.at = time.Time{}
+	}
+	return began
+}

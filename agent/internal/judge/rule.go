@@ -1,0 +1,73 @@
+package judge
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// engineWindow is how far back an engine's reading can explain a job's failure.
+const engineWindow = time.Minute
+
+// ruling is the probes' answer to one finding.
+type ruling struct {
+	Condition *condition.Condition
+	// Resource is what was at fault, or else what the log accused.
+	Resource incident.Resource
+	Verdict  incident.Verdict
+	Blame    watcher.Blame
+	Severity incident.Severity
+	// Reason says, in one clause, what in the readings decided it.
+	Reason   string
+	Readings []incident.Reading
+	// Victim and LimitBytes describe a kill for memory, where known.
+	Victim     string
+	LimitBytes uint64
+}
+
+func (r ruling) report(now time.Time) effect.Report {
+	return effect.Report{At: now, Condition: r.Condition, Resource: r.Resource, Facts: condition.Facts{
+		Verdict: r.Verdict, Blame: r.Blame, Severity: r.Severity, Reason: r.Reason, Readings: r.Readings,
+	}}
+}
+
+// rule checks a finding against the readings that bear on its cause.
+func (j *Judge) rule(now time.Time, f watcher.Finding, r Readings) ruling {
+	switch f.Cause {
+	case watcher.CauseDiskFull:
+		return ruleOnDisk(f, r.disksOf(f.Area))
+	case watcher.CauseOutOfMemory:
+		return ruleOnMemory(f, r.Kills, r.Memory)
+	case watcher.CauseDocker:
+		// An engine with no room fails in many words.
+		if full := ruleOnDisk(f, r.disksOf(watcher.AreaDocker)); full.Verdict == incident.Confirmed {
+			return full
+		}
+		return ruleOnEngine(slices.DeleteFunc(slices.Clone(r.EngineHistory), func(reading incident.Reading) bool {
+			// A containerd socket that was never there is a wrong address, not an outage.
+			return now.Sub(reading.At) > engineWindow || (reading.Resource != incident.DockerEngine && !j.engine(reading.Resource).seen)
+		}))
+	case watcher.CauseCacheDamaged:
+		// Only the look at the cache's files, which comes later, can confirm it.
+		return ruling{
+			Condition: condition.CacheAccused, Resource: incident.CargoCache, Verdict: incident.Unconfirmed,
+			Blame: watcher.BlameHost, Severity: incident.Warning, Reason: "no truncated file has been found in cargo's cache",
+		}
+	}
+	return ruling{
+		Condition: condition.CauseUnchecked, Resource: incident.Logs, Verdict: incident.Unconfirmed,
+		Blame: f.Blame, Reason: fmt.Sprintf("no probe checks the cause %q", f.Cause),
+	}
+}
+
+// disksOf returns the disks of an area, or all if the area is not known.
+func (r Readings) disksOf(area watcher.Area) []DiskHistory {
+	return slices.DeleteFunc(slices.Clone(r.Disks), func(d DiskHistory) bool {
+		return area != "" && area != watcher.AreaUnknown && !slices.Contains(d.Areas, area)
+	})
+}

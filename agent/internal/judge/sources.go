@@ -1,0 +1,112 @@
+package judge
+
+import (
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+const (
+	maxEarlier = 64
+	// sameSpell joins the moments in which Docker's disk was full into one gap.
+	sameSpell = 10 * time.Second
+)
+
+// SourceStatus is the health of one followed log.
+type SourceStatus struct {
+	Source  string `json:"source"`
+	Problem string `json:"problem,omitempty"`
+	// Gaps counts the spells in which lines may have been lost.
+	Gaps int `json:"gaps"`
+}
+
+type sourceState struct {
+	Source
+	problem string
+	unread  onset
+	workers []watcher.Worker
+	// earlier holds the latest jobs that are over, for findings judged late.
+	earlier []watcher.Worker
+	gaps    int
+}
+
+// Update takes the news from one source. Its findings are ruled on by a later Step.
+func (j *Judge) Update(now time.Time, u watcher.Update) []effect.Effect {
+	for _, s := range j.sources {
+		if s.Name == u.Source {
+			j.updateSource(now, s, u)
+		}
+	}
+	j.queue(now, u)
+	return j.out.Take()
+}
+
+func (j *Judge) updateSource(now time.Time, s *sourceState, u watcher.Update) {
+	if s.unread.update(now, u.Problem != "") {
+		j.out.Log(slog.LevelWarn, "a log cannot be read, so its failures are not seen", slog.String("source", s.Name), slog.String("problem", u.Problem))
+	} else if u.Problem == "" && s.problem != "" {
+		j.out.Log(slog.LevelInfo, "the log can be read again", slog.String("source", s.Name))
+	}
+	s.problem = u.Problem
+	if u.Workers != nil {
+		for _, w := range s.workers {
+			if slices.Contains(u.Finished, w.Crate) {
+				s.earlier = append(s.earlier[max(len(s.earlier)-maxEarlier, 0):], w)
+			}
+		}
+		s.workers = u.Workers
+	}
+	for _, gap := range u.Gaps {
+		s.gaps++
+		j.reportGap(now, s, gap)
+	}
+}
+
+func (j *Judge) reportGap(now time.Time, s *sourceState, gap watcher.Gap) {
+	gaps := condition.Gaps{From: gap.From, To: gap.To, Sources: []string{s.Name}, Reasons: []string{gap.Reason}}
+	j.report(now, condition.LinesLost, incident.Logs, condition.Facts{Gaps: gaps})
+}
+
+func (j *Judge) checkSources(now time.Time, r Readings) {
+	// An engine with no room drops its containers' lines, and does not tell a follower.
+	dockerFull := slices.ContainsFunc(r.Engines, func(e EngineReading) bool { return e.Disk.Disk().Full() })
+	for _, s := range j.sources {
+		if dockerFull && s.InDocker {
+			if now.Sub(j.dockerFullAt) >= sameSpell {
+				s.gaps++
+			}
+			j.reportGap(now, s, watcher.Gap{From: now, To: now, Reason: "Docker's disk was full"})
+		}
+		if s.problem != "" {
+			j.report(now, condition.LogUnread, incident.Logs, condition.Facts{Lasted: now.Sub(s.unread.at), Subject: s.Name, Reason: s.problem})
+		}
+	}
+	if dockerFull {
+		j.dockerFullAt = now
+	}
+}
+
+// Sources returns the health of each log.
+func (j *Judge) Sources() []SourceStatus {
+	all := []SourceStatus{}
+	for _, s := range j.sources {
+		all = append(all, SourceStatus{Source: s.Name, Problem: s.problem, Gaps: s.gaps})
+	}
+	return all
+}
+
+// Workers lists the current crates that readable logs show.
+func (j *Judge) Workers() []watcher.Worker {
+	workers := []watcher.Worker{}
+	for _, s := range j.sources {
+		if s.problem == "" {
+			workers = append(workers, s.workers...)
+		}
+	}
+	return workers
+}

@@ -1,0 +1,82 @@
+package status
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// Counts are sums since the daemon started. Their keys come from fixed sets.
+type Counts struct {
+	// Incidents are counted when first announced, and again if their cause changes.
+	Incidents    map[watcher.Cause]int                   `json:"incidents,omitempty"`
+	Jobs         map[watcher.Cause]map[watcher.Blame]int `json:"jobs,omitempty"`
+	Removed      []incident.Total                        `json:"removed,omitempty"`
+	Prunes       map[incident.Resource]int               `json:"prunes,omitempty"`
+	FailedPrunes map[incident.Resource]int               `json:"failed_prunes,omitempty"`
+	FreedBytes   map[incident.Resource]uint64            `json:"freed_bytes,omitempty"`
+	HeldSeconds  float64                                 `json:"held_seconds"`
+}
+
+// Counter keeps the Counts, and the last pass that is worth showing.
+type Counter struct {
+	counts    Counts
+	lastPrune *PruneSummary
+}
+
+func bump[K comparable, V int | uint64](m *map[K]V, key K, by V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] += by
+}
+
+// AddChanges counts what the tracker has recorded.
+func (c *Counter) AddChanges(changes tracker.Changes) {
+	for _, cause := range changes.Announced {
+		bump(&c.counts.Incidents, cause, 1)
+	}
+	for _, job := range changes.Jobs {
+		if c.counts.Jobs == nil {
+			c.counts.Jobs = map[watcher.Cause]map[watcher.Blame]int{}
+		}
+		byBlame := c.counts.Jobs[job.Cause]
+		bump(&byBlame, job.Blame, 1)
+		c.counts.Jobs[job.Cause] = byBlame
+	}
+	for _, action := range changes.Actions {
+		if !action.DryRun {
+			c.counts.Removed = action.AddTo(c.counts.Removed)
+		}
+	}
+}
+
+// AddPrune counts a pass.
+func (c *Counter) AddPrune(p PruneSummary) {
+	bump(&c.counts.Prunes, p.Resource, 1)
+	bump(&c.counts.FreedBytes, p.Resource, p.FreedBytes)
+	if p.Error != "" {
+		bump(&c.counts.FailedPrunes, p.Resource, 1)
+	}
+	if len(p.Totals) > 0 || p.Error != "" || c.lastPrune == nil {
+		c.lastPrune = &p
+	}
+}
+
+// AddHeld counts time for which new jobs waited.
+func (c *Counter) AddHeld(held time.Duration) { c.counts.HeldSeconds += held.Seconds() }
+
+// Snapshot shares no memory that will change.
+func (c *Counter) Snapshot() (Counts, *PruneSummary) {
+	s := c.counts
+	s.Incidents, s.Removed, s.Jobs = maps.Clone(s.Incidents), slices.Clone(s.Removed), maps.Clone(s.Jobs)
+	s.Prunes, s.FailedPrunes, s.FreedBytes = maps.Clone(s.Prunes), maps.Clone(s.FailedPrunes), maps.Clone(s.FreedBytes)
+	for cause, byBlame := range s.Jobs {
+		s.Jobs[cause] = maps.Clone(byBlame)
+	}
+	return s, c.lastPrune
+}

@@ -1,0 +1,141 @@
+package condition
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// The conditions of a disk.
+var (
+	DiskPressure = &Condition{Cause: incident.DiskPressure, Severity: incident.Info, Replace: WithWorstReading, Text: diskText}
+	// A disk that refuses writes is full whether or not a job says so: Docker's
+	// loses the very lines that would.
+	DiskFull = &Condition{Cause: watcher.CauseDiskFull, Severity: incident.Warning, Replace: WithWorstReading, Text: diskText}
+	// A job can report long after the disk has recovered.
+	DiskFailedJob = &Condition{Cause: watcher.CauseDiskFull, Severity: incident.Warning, Late: probes.History, Replace: WithWorstReading,
+		Text: func(r incident.Resource, f Facts) Text { return is(diskName(r, f), "full", "") }}
+	JobsHeld = &Condition{Cause: incident.DiskPressure, Severity: incident.Warning, Grace: 3 * time.Second, Text: says("", "")}
+
+	DiskStuck        = stuck(cannotPrune + ". Free space in the largest folders by hand, or replace the host.")
+	DiskStuckWaiting = stuck(cannotPrune + ": it is waiting, most likely for cargo's lock. Look for a stalled cargo on the host.")
+	DiskStuckFailing = stuck(cannotPrune + ": {problem}. Mend that, or free space by hand.")
+	DiskNotPruned    = stuck("Nothing is pruned there, since {problem}. Correct workspace.path, or free space by hand.")
+	CommandFailed    = stuck("stuck.command failed ({problem}), so a person must free space or replace the host.")
+	DiskStuckFull    = &Condition{Cause: watcher.CauseDiskFull, Severity: incident.Critical, Text: says("", "")}
+)
+
+// The conditions of Docker and containerd.
+var (
+	// A shorter failure is no outage.
+	EngineDown = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Grace: time.Second, Text: engineText}
+	// The probe has waited already.
+	EngineHung = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Text: engineText}
+	// An engine may start well after the daemon.
+	EngineNeverSeen = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Grace: 2 * time.Minute, Text: engineText}
+)
+
+// The conditions in which the daemon cannot see.
+var (
+	EngineDiskUnread = &Condition{Cause: incident.Blind, Severity: incident.Warning, Grace: 30 * time.Second,
+		Text: func(_ incident.Resource, f Facts) Text {
+			return is(f.Subject, "not watched", "Run `crater-sidecar doctor`.")
+		}}
+	WorkspaceLost = &Condition{Cause: incident.Blind, Severity: incident.Warning, Grace: 30 * time.Second, Text: workspaceText}
+	// A host that boots has no workspace yet.
+	WorkspaceNeverSeen = &Condition{Cause: incident.Blind, Severity: incident.Warning, Grace: 10 * time.Minute, Text: workspaceText}
+	// The grace outlasts an update of the agent, in which its container is gone.
+	LogUnread = &Condition{Cause: incident.Blind, Severity: incident.Warning, Grace: 5 * time.Minute,
+		Text: func(_ incident.Resource, f Facts) Text {
+			return Text{Summary: f.Subject + " cannot be read", Next: "Start the agent, or correct logs in the configuration. The probes still protect the disks."}
+		}}
+	LinesLost = &Condition{Cause: incident.Blind, Severity: incident.Info, Replace: UnlessMilder, Text: gapsText}
+)
+
+// The conditions that a failed job or a kill shows. The verdict sets their severity.
+var (
+	DiskAccused = accusation(watcher.CauseDiskFull, "a log says that a disk was full",
+		"Nothing was removed on the log's word. If this goes on, look for a quota or a disk that is not watched.")
+	JobKilled = accusation(watcher.CauseOutOfMemory, "a job was killed or refused memory",
+		"Nothing is pruned for memory. If this goes on, look for a person or a program that kills processes.")
+	HostOutOfMemory = accusation(watcher.CauseOutOfMemory, "the host ran out of memory",
+		"Look at what else runs on the host, or lower the agent's workers.")
+	SandboxOutOfMemory = accusation(watcher.CauseOutOfMemory, "a job passed its sandbox's memory limit",
+		"This is the crate's doing, and routine.")
+	DockerFailedJob     = accusation(watcher.CauseDocker, "docker failed a job", "If this goes on, read Docker's journal.")
+	ContainerdFailedJob = accusation(watcher.CauseDocker, "containerd failed a job", "If this goes on, read containerd's journal.")
+	CacheAccused        = accusation(watcher.CauseCacheDamaged, "a job found cargo's cache damaged",
+		"If this goes on, remove the entry that the log names while the agent is stopped.")
+	CauseUnchecked = accusation(watcher.CauseUnknown, "a job failed for a cause that no probe checks",
+		"Nothing was removed. Read the job's log.")
+
+	CrateTruncated = &Condition{Cause: watcher.CauseCacheDamaged, Severity: incident.Info, Replace: Always,
+		Text: func(_ incident.Resource, f Facts) Text {
+			text := is("cargo's cache", "damaged", "")
+			if f.Problem == "" && !f.DryRun {
+				text.Next = "The next job that needs it will download it again."
+			}
+			return text
+		}}
+)
+
+const cannotPrune = "Pruning cannot bring the disk under its high mark"
+
+func stuck(advice string) *Condition {
+	return &Condition{Cause: incident.DiskPressure, Severity: incident.Warning, Replace: Always, Text: says("", advice)}
+}
+
+func accusation(cause watcher.Cause, summary, next string) *Condition {
+	return &Condition{Cause: cause, Severity: incident.Info, Text: says(summary, next)}
+}
+
+// says gives fixed text. In next, {problem} stands for Facts.Problem.
+func says(summary, next string) func(incident.Resource, Facts) Text {
+	return func(_ incident.Resource, f Facts) Text {
+		return Text{Summary: summary, Next: strings.Replace(next, "{problem}", f.Problem, 1)}
+	}
+}
+
+// is words a state in both tenses.
+func is(subject, state, next string) Text {
+	return Text{Summary: subject + " is " + state, Past: subject + " was " + state, Next: next}
+}
+
+func diskName(r incident.Resource, f Facts) string {
+	return fmt.Sprintf("%s (%s, %s)", r.Name(), f.Readings[0].Path, humanize.IBytes(f.Readings[0].TotalBytes))
+}
+
+func diskText(r incident.Resource, f Facts) Text {
+	return is(diskName(r, f), incident.Fullness(f.Readings[0].Disk()), "")
+}
+
+func engineText(r incident.Resource, f Facts) Text {
+	reading, next := f.Readings[0], "Restart it if it does not come back."
+	switch reading.State {
+	case probes.StateMissing:
+		next = "Start it, or correct its address in the configuration."
+	case probes.StateDenied:
+		next = "Run crater-sidecar as root."
+	}
+	return is(fmt.Sprintf("%s (%s)", r.Name(), reading.Path), string(reading.State), next+" The workspace is still protected.")
+}
+
+func workspaceText(incident.Resource, Facts) Text {
+	return is("the workspace", "not protected", "Mount the workspace, or correct workspace.path.")
+}
+
+func gapsText(_ incident.Resource, f Facts) Text {
+	g := f.Gaps
+	return Text{
+		Summary: fmt.Sprintf("lines of %s from %s to %s UTC may be lost", strings.Join(g.Sources, ", "),
+			g.From.UTC().Format(time.DateTime), g.To.UTC().Format(time.DateTime)),
+		Reason: strings.Join(g.Reasons, "; "),
+		Next:   "Jobs that failed in that spell may not be recorded. The probes still protected the disks.",
+	}
+}

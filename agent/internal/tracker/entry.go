@@ -1,0 +1,151 @@
+package tracker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// entry is an incident that is open, or was lately.
+type entry struct {
+	incident.Incident
+	pastSummary  string
+	opened       time.Time // unlike OpenedAt, safe from a change of the clock
+	lastReported time.Time
+	lastNotified notification
+	// working puts off the first message while a prune or a survey may yet add to it.
+	working       bool
+	dirty         bool
+	commandFailed bool
+	gaps          condition.Gaps
+	// repeatable holds the hashes of the actions that failed or were only planned.
+	repeatable map[uint64]bool
+}
+
+// notification is what a message about an incident said.
+type notification struct {
+	Severity incident.Severity `json:"severity"`
+	Cause    watcher.Cause     `json:"cause"`
+	Verdict  incident.Verdict  `json:"verdict"`
+	Jobs     int               `json:"jobs,omitempty"`
+	// These stay set, so that each is worth a message only once.
+	Acted         bool `json:"acted,omitempty"`
+	Held          bool `json:"held,omitempty"`
+	Expired       bool `json:"expired,omitempty"`
+	Stuck         bool `json:"stuck,omitempty"`
+	Command       bool `json:"command,omitempty"`
+	CommandFailed bool `json:"command_failed,omitempty"`
+
+	at time.Time
+}
+
+// notification is what a message would say now.
+func (e *entry) notification(now time.Time) notification {
+	last := e.lastNotified
+	return notification{
+		Severity: e.Severity, Cause: e.Cause, Verdict: e.Verdict, Jobs: e.JobCount, at: now,
+		Acted: e.ActionCount > 0, Held: last.Held || e.Holding, Stuck: last.Stuck || e.Stuck, Expired: last.Expired || e.HoldExpired,
+		Command:       slices.ContainsFunc(e.Totals, func(t incident.Total) bool { return t.Kind == incident.Command }),
+		CommandFailed: last.CommandFailed || e.commandFailed,
+	}
+}
+
+// worthAMessage counts jobs by the power of ten, so a thousand make four messages.
+func (e *entry) worthAMessage() bool {
+	now, was := e.notification(e.lastNotified.at), e.lastNotified
+	if now.Jobs < max(10*was.Jobs, 1) {
+		now.Jobs = was.Jobs
+	}
+	return now != was
+}
+
+// set changes a field of e, and marks e to be stored if it differs.
+func set[T comparable](e *entry, field *T, value T) {
+	if *field != value {
+		*field, e.dirty = value, true
+	}
+}
+
+// apply brings the incident up to date with one occurrence of a condition.
+func (e *entry) apply(c *condition.Condition, f condition.Facts) {
+	if len(f.Gaps.Sources) > 0 {
+		e.gaps = e.gaps.Merge(f.Gaps)
+		f.Gaps = e.gaps
+	}
+	worst := false
+	for i, reading := range f.Readings {
+		worst = (e.addReading(reading) && i == 0) || worst
+	}
+	text, verdict := c.Text(e.Resource, f), cmp.Or(f.Verdict, incident.Confirmed)
+	convicts := verdict.Stronger(e.Verdict)
+	fills := c.Cause == watcher.CauseDiskFull && e.Cause == incident.DiskPressure
+	replace := convicts || fills || !e.Severity.AtLeast(c.Severity) || c.Replace == condition.Always ||
+		(c.Replace == condition.UnlessMilder && c.Severity.AtLeast(e.Severity))
+
+	if convicts {
+		set(e, &e.Verdict, verdict)
+		e.Blame, e.Area = cmp.Or(f.Blame, watcher.BlameHost), f.Area
+	}
+	if fills {
+		set(e, &e.Cause, c.Cause)
+	}
+	if replace {
+		set(e, &e.Reason, cmp.Or(text.Reason, f.Reason, e.Reason))
+		set(e, &e.Next, cmp.Or(text.Next, e.Next))
+	}
+	if c.Replace == condition.WithWorstReading {
+		replace = worst
+	}
+	if replace || text.Summary == e.Summary {
+		e.setSummary(text)
+	}
+	for _, severity := range []incident.Severity{c.Severity, f.Severity} {
+		if !e.Severity.AtLeast(severity) {
+			set(e, &e.Severity, severity)
+		}
+	}
+}
+
+func (e *entry) setSummary(text condition.Text) {
+	if text.Summary == "" {
+		return
+	}
+	e.pastSummary = text.Past
+	if e.State == incident.Resolved {
+		text.Summary = cmp.Or(text.Past, text.Summary)
+	}
+	set(e, &e.Summary, text.Summary)
+}
+
+// addReading keeps a resource's worst reading and its latest, and reports
+// whether this one is the worst so far. Only that is reason to store e again.
+func (e *entry) addReading(r incident.Reading) (worst bool) {
+	at := slices.IndexFunc(e.Readings, func(have incident.Reading) bool { return have.Resource == r.Resource })
+	if at < 0 || at+1 == len(e.Readings) {
+		e.Readings, e.dirty = append(e.Readings, r, r), true
+		return true
+	}
+	if !r.At.Before(e.Readings[at+1].At) {
+		e.Readings[at+1] = r
+	}
+	if old := e.Readings[at]; (old.State == probes.StateOK && r.State != probes.StateOK) || r.UsedPercent > old.UsedPercent {
+		e.Readings[at], e.dirty = r, true
+		return true
+	}
+	return false
+}
+
+// snapshot returns the incident as it stands, sharing no memory that will change.
+func (e *entry) snapshot() incident.Incident {
+	in := e.Incident
+	in.Readings = append([]incident.Reading{}, in.Readings...)
+	in.Jobs = append([]incident.Job{}, in.Jobs...)
+	in.Actions = append([]incident.Action{}, in.Actions...)
+	in.Totals, in.Largest = slices.Clone(in.Totals), slices.Clone(in.Largest)
+	return in
+}

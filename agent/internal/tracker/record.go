@@ -1,0 +1,175 @@
+package tracker
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+)
+
+const (
+	// maxListed is how many jobs and actions an entry keeps at hand. The ledger
+	// gets them all.
+	maxListed = 100
+	maxRecent = 512
+)
+
+var hashSeed = maphash.MakeSeed()
+
+// Report opens the incident of a condition, or keeps it open for another quiet spell.
+func (t *Tracker) Report(r effect.Report) {
+	c, k := r.Condition, keyOf(r.Resource, r.Condition.Cause)
+	e, inGrace := t.entries[k], r.Facts.Lasted < c.Grace
+	if e == nil || (e.State == incident.Resolved && (c.Late == 0 || r.At.Sub(e.ResolvedAt) >= c.Late)) {
+		if inGrace {
+			return
+		}
+		if e != nil {
+			t.store(r.At, e)
+		}
+		e = &entry{opened: r.At, Incident: incident.Incident{
+			ID: incident.NewID(r.At), Host: t.host, Resource: r.Resource, Cause: c.Cause,
+			State: incident.Open, OpenedAt: r.At, DryRun: r.Facts.DryRun,
+		}}
+		t.entries[k] = e
+	}
+	e.lastReported = r.At
+	if !inGrace {
+		e.apply(c, r.Facts)
+	}
+	if r.Job != nil {
+		t.addJob(e, *r.Job)
+	}
+}
+
+func (t *Tracker) addJob(e *entry, job incident.Job) {
+	if e.JobCount == 0 && e.Resource.IsDisk() { // a shared disk has two areas
+		e.Area = job.Area
+	}
+	job.Incident = e.ID
+	set(e, &e.JobCount, e.JobCount+1)
+	if len(e.Jobs) < maxListed {
+		e.Jobs = append(e.Jobs, job)
+	}
+	// A message quotes the first job, which should bear out its verdict.
+	if last := len(e.Jobs) - 1; job.Verdict.Stronger(e.Jobs[0].Verdict) {
+		e.Jobs[last], e.Jobs[0] = e.Jobs[0], job
+	}
+	t.keepRecent(job)
+	t.changes.Jobs = append(t.changes.Jobs, job)
+}
+
+func (t *Tracker) keepRecent(job incident.Job) {
+	t.recent = append(t.recent[max(len(t.recent)-maxRecent+1, 0):], job)
+}
+
+// NameJob fills in a recorded job, and reports whether it was still at hand.
+func (t *Tracker) NameJob(n effect.NameJob) bool {
+	byID := func(job incident.Job) bool { return job.ID == n.ID }
+	i := slices.IndexFunc(t.recent, byID)
+	if i < 0 {
+		return false
+	}
+	job, as := &t.recent[i], n.Job
+	job.Crate, job.Toolchain, job.Experiment, job.Attempts, job.Candidates = as.Crate, as.Toolchain, as.Experiment, as.Attempts, nil
+	job.Worker = cmp.Or(as.Worker, job.Worker)
+	t.changes.Named = append(t.changes.Named, *job)
+	for _, e := range t.entries {
+		if i := slices.IndexFunc(e.Jobs, byID); i >= 0 {
+			e.Jobs[i] = *job
+		}
+	}
+	return true
+}
+
+// Observe adds a reading to an open incident, and does not keep it open.
+func (t *Tracker) Observe(o effect.Observe) {
+	e := t.openEntry(o.Resource, o.Cause)
+	if e == nil || !o.Reading.At.After(e.OpenedAt) {
+		return
+	}
+	if e.addReading(o.Reading) && o.Reading.Resource.IsDisk() {
+		e.setSummary(condition.DiskPressure.Text(e.Resource, condition.Facts{Readings: []incident.Reading{o.Reading}}))
+	}
+}
+
+// RecordProgress brings a disk's open incident up to date.
+func (t *Tracker) RecordProgress(p effect.RecordProgress) {
+	e := t.openEntry(p.Disk, incident.DiskPressure)
+	if e == nil {
+		return
+	}
+	if p.Unread || p.Pruning || p.Surveying {
+		e.lastReported = p.At
+	}
+	e.working = (p.Pruning && e.FreedBytes == 0) || p.Surveying
+	if e.Stuck && !p.Stuck {
+		e.Next = ""
+	}
+	set(e, &e.Stuck, p.Stuck)
+	if p.Holding || e.Holding {
+		e.HeldSeconds += p.Held.Seconds()
+		held := time.Duration(e.HeldSeconds * float64(time.Second))
+		t.Report(effect.Report{At: p.At, Condition: condition.JobsHeld, Resource: p.Disk, Facts: condition.Facts{Lasted: held}})
+	}
+	if p.Holding != e.Holding {
+		e.Holding, e.HoldExpired, e.dirty = p.Holding, p.HoldExpired, true
+	}
+}
+
+// RecordAction records a step. One that is planned, or fails, on every pass is
+// recorded once for each incident.
+func (t *Tracker) RecordAction(r effect.RecordAction) {
+	action, e := r.Action, t.entries[keyOf(r.Resource, r.Cause)]
+	if e == nil {
+		t.changes.Actions = append(t.changes.Actions, action)
+		return
+	}
+	done := action.Error == "" && !action.DryRun
+	if !done {
+		hash := maphash.String(hashSeed, action.What)
+		if e.repeatable[hash] {
+			return
+		}
+		if e.repeatable == nil {
+			e.repeatable = map[uint64]bool{}
+		}
+		e.repeatable[hash] = true
+	}
+	action.Incident = e.ID
+	t.changes.Actions = append(t.changes.Actions, action)
+	set(e, &e.ActionCount, e.ActionCount+1)
+	if len(e.Actions) < maxListed {
+		e.Actions = append(e.Actions, action)
+	}
+	e.Totals = action.AddTo(e.Totals)
+	e.commandFailed = e.commandFailed || (action.Kind == incident.Command && action.Error != "")
+	if done && r.Freed {
+		e.FreedBytes, e.FreedInodes = e.FreedBytes+action.Bytes, e.FreedInodes+action.Inodes
+	}
+	// A log can grow well past what the survey saw before it is trimmed.
+	if i := slices.IndexFunc(e.Largest, func(u incident.Usage) bool { return u.What == r.Group }); done && i >= 0 && action.Bytes > e.Largest[i].Bytes {
+		e.Largest[i].Bytes = action.Bytes
+		slices.SortStableFunc(e.Largest, func(a, b incident.Usage) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	}
+}
+
+// RecordPass adds what a pass freed to the disk's incident, and what it kept.
+func (t *Tracker) RecordPass(disk incident.Resource, freedBytes, freedInodes uint64, kept []incident.Kept) {
+	if e := t.entries[keyOf(disk, incident.DiskPressure)]; e != nil {
+		set(e, &e.FreedBytes, e.FreedBytes+freedBytes)
+		set(e, &e.FreedInodes, e.FreedInodes+freedInodes)
+		e.Kept, e.dirty = kept, e.dirty || !slices.Equal(e.Kept, kept)
+	}
+}
+
+// RecordLargest says what fills a disk.
+func (t *Tracker) RecordLargest(disk incident.Resource, largest []incident.Usage) {
+	if e := t.entries[keyOf(disk, incident.DiskPressure)]; e != nil {
+		e.Largest, e.dirty = largest, true
+	}
+}

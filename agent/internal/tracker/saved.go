@@ -1,0 +1,62 @@
+package tracker
+
+import (
+	"encoding/json"
+	"maps"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+)
+
+// saved is what the ledger keeps for the tracker, beside the incidents.
+type saved struct {
+	Notified map[string]notification `json:"told"` // by incident
+	Flaps    map[string]flap         `json:"flaps"`
+	Past     map[string]string       `json:"past"` // by incident
+}
+
+func (t *Tracker) save() []byte {
+	s := saved{Notified: map[string]notification{}, Flaps: t.flaps, Past: map[string]string{}}
+	for _, e := range t.entries {
+		s.Notified[e.ID], s.Past[e.ID] = e.lastNotified, e.pastSummary
+	}
+	text, _ := json.Marshal(s) // plain data
+	return text
+}
+
+// New carries on with stored incidents, oldest first, and the last Changes.Saved.
+func New(now time.Time, host string, dryRun bool, stored []incident.Incident, lastSaved []byte) *Tracker {
+	var s saved
+	_ = json.Unmarshal(lastSaved, &s) // without it, open incidents are announced again
+	t := &Tracker{host: host, entries: map[key]*entry{}, flaps: map[string]flap{}}
+	maps.Copy(t.flaps, s.Flaps)
+	for _, in := range stored {
+		if in.Cause == incident.ByHand {
+			continue
+		}
+		if earlier := t.openEntry(in.Resource, in.Cause); earlier != nil {
+			t.resolve(now, earlier, "Its end was not recorded.")
+		}
+		e := &entry{Incident: in, opened: now, lastReported: now, lastNotified: s.Notified[in.ID], pastSummary: s.Past[in.ID]}
+		e.Holding = false
+		if in.State == incident.Resolved {
+			e.lastNotified = e.notification(now)
+		} else if e.pastSummary == "" && in.Resource.IsDisk() && len(in.Readings) > 0 { // 0.1.0 saved none
+			e.pastSummary = condition.DiskPressure.Text(in.Resource, condition.Facts{Readings: in.Readings}).Past
+		}
+		for _, job := range in.Jobs {
+			t.keepRecent(job)
+		}
+		t.entries[keyOf(in.Resource, in.Cause)] = e
+	}
+	// Start a new incident when dry_run changes, so that planned and real bytes are never summed.
+	for k, e := range t.entries {
+		if e.State == incident.Open && e.DryRun != dryRun && (e.ActionCount > 0 || e.Resource.IsDisk()) {
+			t.resolve(now, e, "dry_run has changed. If the fault is still there, a new incident takes it up.")
+			delete(t.entries, k)
+			delete(t.flaps, flapKey(e))
+		}
+	}
+	return t
+}

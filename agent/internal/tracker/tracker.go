@@ -1,0 +1,193 @@
+// Package tracker owns incidents. It groups conditions into them, resolves them,
+// and decides which of their changes are worth a message. It does no I/O and
+// reads no clock.
+package tracker
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+const (
+	// An incident's first message waits, so that it can say what was hit and what
+	// was done: leastFirstDelay always, and up to mostFirstDelay for work under way.
+	leastFirstDelay = 1500 * time.Millisecond
+	mostFirstDelay  = 4 * time.Second
+	// updateGap is the least time between two messages about one incident.
+	updateGap = 2 * time.Second
+	// An incident resolves after a quiet spell. The spell doubles each time a fault
+	// returns to the resource within relapse, so that a flapping disk stays one
+	// incident.
+	leastQuiet = 10 * time.Second
+	mostQuiet  = 15 * time.Minute
+	relapse    = 30 * time.Minute
+)
+
+// Tracker holds a host's incidents, one at a time for each resource and cause.
+// One goroutine uses it.
+type Tracker struct {
+	host    string
+	entries map[key]*entry
+	flaps   map[string]flap // by flapKey
+	// recent holds the latest jobs, which later lines may yet name.
+	recent  []incident.Job
+	changes Changes
+}
+
+type key struct {
+	resource incident.Resource
+	cause    watcher.Cause
+}
+
+// keyOf gives a disk one incident from pressure to full.
+func keyOf(resource incident.Resource, cause watcher.Cause) key {
+	if cause == incident.DiskPressure {
+		cause = watcher.CauseDiskFull
+	}
+	return key{resource, cause}
+}
+
+// flap counts how often a fault has come back.
+type flap struct {
+	Count    int       `json:"count"`
+	Resolved time.Time `json:"resolved"`
+}
+
+// flapKey keeps routine incidents from delaying the end of serious ones.
+func flapKey(e *entry) string {
+	if e.Severity == incident.Info {
+		return string(e.Resource) + "/routine"
+	}
+	return string(e.Resource)
+}
+
+// Changes is what must be stored and sent, together.
+type Changes struct {
+	Incidents []incident.Incident
+	Jobs      []incident.Job
+	// Named are jobs of earlier changes, whose crate is now known.
+	Named   []incident.Job
+	Actions []incident.Action
+	Events  []incident.Event
+	// Announced holds an incident's cause when it is first told, and when it changes.
+	Announced []watcher.Cause
+	// ResolvedDisks lists the disks whose incident has ended.
+	ResolvedDisks []incident.Resource
+	// Saved is for New after a restart. It is nil unless Incidents has changes.
+	Saved []byte
+}
+
+// SetHost names the host of later incidents.
+func (t *Tracker) SetHost(host string) { t.host = host }
+
+// Open returns the open incidents, oldest first.
+func (t *Tracker) Open() []incident.Incident {
+	open := []incident.Incident{}
+	for _, e := range t.sorted() {
+		if e.State == incident.Open {
+			open = append(open, e.snapshot())
+		}
+	}
+	return open
+}
+
+// DiskIncident returns the ID of a disk's open incident, or the empty string.
+func (t *Tracker) DiskIncident(disk incident.Resource) string {
+	if e := t.openEntry(disk, incident.DiskPressure); e != nil {
+		return e.ID
+	}
+	return ""
+}
+
+func (t *Tracker) openEntry(resource incident.Resource, cause watcher.Cause) *entry {
+	if e := t.entries[keyOf(resource, cause)]; e != nil && e.State == incident.Open {
+		return e
+	}
+	return nil
+}
+
+func (t *Tracker) sorted() []*entry {
+	return slices.SortedFunc(maps.Values(t.entries), func(a, b *entry) int { return strings.Compare(a.ID, b.ID) })
+}
+
+// Step resolves what has been quiet, and returns all changes since the last
+// step. With last set, the daemon is stopping, and no message is put off.
+func (t *Tracker) Step(now time.Time, last bool) Changes {
+	for _, e := range t.sorted() {
+		first := e.lastNotified.Severity == ""
+		switch age := now.Sub(e.opened); {
+		case e.State == incident.Resolved:
+			if !e.lastNotified.Severity.AtLeast(e.Severity) { // a late finding made it serious
+				t.notify(now, e, incident.EventResolved)
+			}
+		case first && (last || age >= mostFirstDelay || (age >= leastFirstDelay && !e.working)):
+			t.notify(now, e, incident.EventOpened)
+		case first:
+		case e.worthAMessage() && (last || now.Sub(e.lastNotified.at) >= updateGap):
+			t.notify(now, e, incident.EventUpdated)
+		case now.Sub(e.lastReported) >= min(leastQuiet<<min(t.relapses(e), 10), mostQuiet):
+			t.resolve(now, e, whatIsLeft(e))
+			if e.Resource.IsDisk() {
+				t.changes.ResolvedDisks = append(t.changes.ResolvedDisks, e.Resource)
+			}
+		}
+		t.store(now, e)
+	}
+	changes := t.changes
+	t.changes = Changes{}
+	if len(changes.Incidents) > 0 {
+		changes.Saved = t.save()
+	}
+	return changes
+}
+
+// relapses is how many times in a row this fault came back soon.
+func (t *Tracker) relapses(e *entry) int {
+	if f, ok := t.flaps[flapKey(e)]; ok && e.OpenedAt.Sub(f.Resolved) < relapse {
+		return f.Count + 1
+	}
+	return 0
+}
+
+func whatIsLeft(e *entry) string {
+	const fromReport = "`crater-sidecar retry-list` on the run's report finds them all."
+	switch {
+	case e.Resource == incident.Logs && e.Cause == incident.Blind:
+		return "It is over. Jobs that failed meanwhile may not be recorded; " + fromReport
+	case e.Cause == watcher.CauseDiskFull && e.Area == watcher.AreaDocker && e.Resource.IsDisk():
+		return "It is over. Docker drops its logs on a full disk, so this host's `retry-list` may lack failed crates; " + fromReport
+	case e.JobCount > 0 && e.Blame == watcher.BlameHost:
+		return "It is over. `crater-sidecar retry-list` names the crates that the host failed."
+	}
+	return "Nothing is left to do."
+}
+
+func (t *Tracker) resolve(now time.Time, e *entry, next string) {
+	t.flaps[flapKey(e)] = flap{Count: t.relapses(e), Resolved: now}
+	e.State, e.ResolvedAt, e.Holding, e.HoldExpired, e.Stuck = incident.Resolved, now, false, false, false
+	e.Summary, e.Next = cmp.Or(e.pastSummary, e.Summary), next
+	t.notify(now, e, incident.EventResolved)
+	t.store(now, e)
+}
+
+func (t *Tracker) notify(now time.Time, e *entry, kind incident.EventType) {
+	e.UpdatedAt, e.dirty = now, true
+	t.changes.Events = append(t.changes.Events, incident.Event{Type: kind, Timestamp: now, Data: e.snapshot(), Before: e.lastNotified.Severity})
+	if e.Cause != e.lastNotified.Cause {
+		t.changes.Announced = append(t.changes.Announced, e.Cause)
+	}
+	e.lastNotified = e.notification(now)
+}
+
+func (t *Tracker) store(now time.Time, e *entry) {
+	if e.dirty {
+		e.UpdatedAt, e.dirty = now, false
+		t.changes.Incidents = append(t.changes.Incidents, e.snapshot())
+	}
+}

@@ -1,0 +1,93 @@
+// Package trackertest lets tests of the policy see its incidents, on a fake clock.
+package trackertest
+
+import (
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+)
+
+// Recorder is a tracker, with what a ledger and a receiver would keep of it.
+type Recorder struct {
+	*tracker.Tracker
+	Now    time.Time
+	DryRun bool
+
+	Events  []incident.Event
+	Jobs    []incident.Job
+	Actions []incident.Action
+	// Stored holds each incident as it was last stored, oldest first.
+	Stored []incident.Incident
+	saved  []byte
+}
+
+// New returns an empty recorder.
+func New(dryRun bool) *Recorder {
+	r := &Recorder{Now: time.Unix(1e9, 0), DryRun: dryRun}
+	r.Restart()
+	return r
+}
+
+// Restart replaces the tracker with one made from what was stored.
+func (r *Recorder) Restart() { r.Tracker = tracker.New(r.Now, "host", r.DryRun, r.Stored, r.saved) }
+
+// Record runs the effects that change incidents, and returns the others.
+func (r *Recorder) Record(effects ...effect.Effect) (others []effect.Effect) {
+	for _, e := range effects {
+		switch e := e.(type) {
+		case effect.Report:
+			r.Report(e)
+		case effect.Observe:
+			r.Observe(e)
+		case effect.RecordProgress:
+			r.RecordProgress(e)
+		case effect.RecordAction:
+			r.RecordAction(e)
+		case effect.NameJob:
+			if !r.NameJob(e) {
+				others = append(others, r.Record(e.Otherwise...)...)
+			}
+		default:
+			others = append(others, e)
+		}
+	}
+	return others
+}
+
+// Commit steps the tracker, and keeps its changes.
+func (r *Recorder) Commit() tracker.Changes {
+	changes := r.Step(r.Now, false)
+	r.Events, r.Jobs, r.Actions = append(r.Events, changes.Events...), append(r.Jobs, changes.Jobs...), append(r.Actions, changes.Actions...)
+	for _, in := range changes.Incidents {
+		if i := slices.IndexFunc(r.Stored, func(old incident.Incident) bool { return old.ID == in.ID }); i >= 0 {
+			r.Stored[i] = in
+		} else {
+			r.Stored = append(r.Stored, in)
+		}
+	}
+	if changes.Saved != nil {
+		r.saved = changes.Saved
+	}
+	return changes
+}
+
+// Last returns the newest stored incident, or the zero one.
+func (r *Recorder) Last() incident.Incident {
+	if len(r.Stored) == 0 {
+		return incident.Incident{}
+	}
+	return r.Stored[len(r.Stored)-1]
+}
+
+// Until calls step until done holds, and returns the time that took on the fake
+// clock. It gives up after two hours.
+func (r *Recorder) Until(step func(), done func() bool) time.Duration {
+	start := r.Now
+	for !done() && r.Now.Sub(start) < 2*time.Hour {
+		step()
+	}
+	return r.Now.Sub(start)
+}

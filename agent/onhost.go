@@ -1,0 +1,108 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+var errHung = errors.New("does not answer")
+
+func hungError(path string) error { return fmt.Errorf("the filesystem of %s %w", path, errHung) }
+
+// hung returns errHung if the folder's last reading got no answer.
+func (w *watchedDir) hung() error {
+	if w.last().State == probes.StateHung {
+		return hungError(w.path)
+	}
+	return nil
+}
+
+// hungLimit is how long a command waits for a filesystem that has stopped answering.
+const hungLimit = 5 * time.Second
+
+// onHost runs a command on one reading of the host, with what the daemon has
+// stored about it. It returns errHung instead of waiting for a hung mount.
+func onHost[T any](ctx context.Context, cfg Config, command func(context.Context, *host) (T, error)) (result T, err error) {
+	h, err := unlessHung(ctx, []string{cfg.Workspace.Path, cfg.StateDir}, func(ctx context.Context) (*host, error) { return readHost(ctx, cfg) })
+	if err != nil {
+		return result, err
+	}
+	if err := h.workspaceDir().hung(); err != nil { // even Docker's pruner looks there
+		h.close()
+		return result, err
+	}
+	paths := []string{cfg.StateDir}
+	for _, dir := range h.dirs {
+		if dir.last().OK() {
+			paths = append(paths, dir.path)
+		}
+	}
+	return unlessHung(ctx, paths, func(ctx context.Context) (T, error) {
+		defer h.close()
+		return command(ctx, h)
+	})
+}
+
+func readHost(ctx context.Context, cfg Config) (*host, error) {
+	saved := func(string) []byte { return nil }
+	if reader, err := ledger.OpenReader(cfg.StateDir); err == nil {
+		defer reader.Close()
+		saved = func(key string) []byte {
+			value, _ := reader.Value(ctx, key) // knowing less only keeps more
+			return value
+		}
+	} else if errors.Is(err, ledger.ErrNewer) {
+		return nil, err
+	}
+	h, err := newHost(cfg, saved)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range h.services {
+		s.data.moveTo(s.Answer.Sample(ctx).Value.Root)
+	}
+	h.sampleDisks(ctx)
+	h.checkWorkspace(func(string) error { return nil }) // a command is safe beside the daemon
+	return h, nil
+}
+
+// unlessHung runs work, and cancels it and leaves it behind once the filesystem
+// of one of paths has not answered for hungLimit. A call that is stuck in the
+// kernel cannot be cancelled, and leaving it is as safe as being killed.
+func unlessHung[T any](ctx context.Context, paths []string, work func(context.Context) (T, error)) (result T, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWatching()
+	hung := make(chan string, len(paths))
+	for _, path := range paths {
+		go func() {
+			probe, answered := probes.NewDisk(path), time.Now()
+			for pause.For(watching, time.Second) {
+				if probe.Sample(watching).State != probes.StateHung {
+					answered = time.Now()
+				} else if time.Since(answered) >= hungLimit {
+					hung <- path
+					return
+				}
+			}
+		}()
+	}
+	finished := make(chan func() (T, error), 1)
+	go func() {
+		result, err := work(ctx)
+		finished <- func() (T, error) { return result, err }
+	}()
+	select {
+	case outcome := <-finished:
+		return outcome()
+	case path := <-hung:
+		return result, hungError(path)
+	}
+}

@@ -1,0 +1,125 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+const (
+	engineEvery     = 2 * time.Second
+	engineDownEvery = 500 * time.Millisecond
+	memoryEvery     = 3 * time.Second
+	agentEvery      = time.Minute
+)
+
+// startProbes starts the tasks that take readings. The loop finds them in the probes.
+func (d *daemon) startProbes() {
+	for _, s := range d.services {
+		d.tasks.every(func(ctx context.Context) time.Duration {
+			if r := s.Answer.Sample(ctx); r.State == probes.StateDown || r.State == probes.StateHung || r.State == probes.StateMissing {
+				return engineDownEvery
+			}
+			return engineEvery
+		})
+	}
+	if cfg := d.cfg; d.docker != nil {
+		d.tasks.start(d.docker.Watch)
+		// The agent's start proves that older source folders are dead.
+		d.tasks.every(func(ctx context.Context) time.Duration {
+			d.workspace.Log.SetAgentStart(agentStart(ctx, cfg))
+			return agentEvery
+		})
+	}
+	d.tasks.start(d.kills.Run)
+	d.tasks.every(func(ctx context.Context) time.Duration {
+		if time.Since(d.memory.Last().At) >= memoryEvery { // sharing the wake-up saves idle time
+			d.memory.Sample(ctx)
+		}
+		d.workspace.Observe()
+		return time.Second
+	})
+}
+
+// guardReadings has one reading for each filesystem, and one for each folder
+// that could not be measured.
+func (d *daemon) guardReadings() []guard.Reading {
+	var readings []guard.Reading
+	for _, f := range d.disks {
+		r := guard.Reading{
+			Resource: f.resource, Path: f.path, Area: f.area, Disk: f.last(), Levels: f.levels, ToFull: f.toFull, ReserveBytes: f.reserve,
+			Workspace: f.has(watcher.AreaWorkspace), Engine: f.has(watcher.AreaDocker), Problem: errorText(d.workspaceErr),
+		}
+		for _, s := range d.services {
+			if f.holds(s.data.resource) && s.Answer.Last().OK() {
+				r.Writes = append(r.Writes, incident.EngineReading(s.resource, s.address, s.Write.Last()))
+			}
+		}
+		readings = append(readings, r)
+	}
+	for _, dir := range d.dirs {
+		if last := dir.last(); !last.OK() && !last.At.IsZero() {
+			readings = append(readings, guard.Reading{Resource: dir.resource, Disk: last})
+		}
+	}
+	return readings
+}
+
+func (d *daemon) judgeReadings(now time.Time) judge.Readings {
+	since := now.Add(-probes.History)
+	r := judge.Readings{WorkspaceProblem: errorText(d.workspaceErr), Kills: d.kills.Since(since)}
+	for _, s := range d.services {
+		r.Engines = append(r.Engines, judge.EngineReading{
+			Answer: incident.EngineReading(s.resource, s.address, s.Answer.Last()),
+			Write:  incident.EngineReading(s.resource, s.address, s.Write.Last()),
+			Disk:   incident.DiskReading(s.data.resource, s.data.path, s.data.last()),
+		})
+	}
+	if d.judge.FindingsDue(now) {
+		d.memory.Sample(d.tasks.ctx)
+		r.Disks, r.EngineHistory = d.diskHistories(since), d.engineHistory(since)
+	}
+	if len(r.Kills) > 0 || d.judge.FindingsDue(now) {
+		r.Memory = d.memory.Since(since)
+	}
+	return r
+}
+
+func (d *daemon) diskHistories(since time.Time) []judge.DiskHistory {
+	var disks []judge.DiskHistory
+	for _, f := range d.disks {
+		disk := judge.DiskHistory{Resource: f.resource, Path: f.path, History: f.probe.Since(since), High: f.levels.High}
+		for _, dir := range f.members {
+			disk.Areas = append(disk.Areas, dir.area)
+		}
+		for _, s := range d.services {
+			for _, write := range s.Write.Since(since) {
+				if f.holds(s.data.resource) && write.State == probes.StateFull {
+					disk.WriteFailed = write.Error
+				}
+			}
+		}
+		disks = append(disks, disk)
+	}
+	return disks
+}
+
+func (d *daemon) engineHistory(since time.Time) []incident.Reading {
+	var readings []incident.Reading
+	for _, s := range d.services {
+		for _, r := range s.Answer.Since(since) {
+			readings = append(readings, incident.EngineReading(s.resource, s.address, r))
+		}
+		for _, r := range s.Write.Since(since) {
+			readings = append(readings, incident.EngineReading(s.resource, s.address, r))
+		}
+	}
+	slices.SortStableFunc(readings, func(a, b incident.Reading) int { return a.At.Compare(b.At) })
+	return readings
+}

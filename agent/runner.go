@@ -1,0 +1,55 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/status"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+)
+
+// runner carries out effects, and hands their results back to the policy. The
+// main loop owns it. Each effect that acts on the host has a file of its own.
+type runner struct {
+	*host
+	*tracker.Tracker
+	guards *guard.Set
+	judge  *judge.Judge
+
+	log     *slog.Logger
+	tasks   *tasks
+	store   *store
+	counter status.Counter
+	hold    *cargolock.Hold
+	// disks are the filesystems as the policy last saw them.
+	disks      []filesystem
+	stopRepair context.CancelFunc
+}
+
+func (r *runner) run(effects []effect.Effect) { effect.Run(r, effects) }
+
+// disk returns the filesystem that an effect names.
+func (r *runner) disk(resource incident.Resource) filesystem {
+	return r.disks[slices.IndexFunc(r.disks, func(f filesystem) bool { return f.resource == resource })]
+}
+
+func (r *runner) Log(e effect.Log) {
+	r.log.LogAttrs(context.Background(), e.Level, e.Message, e.Attrs...)
+}
+
+func (r *runner) StorePosition(e effect.StorePosition) { r.store.savePosition(e.Source, e.Position) }
+
+func (r *runner) DiskFailedJob(e effect.DiskFailedJob) { r.run(r.guards.Of(e.Disk).JobFailed(e.At)) }
+
+func (r *runner) CacheAccused(effect.CacheAccused) {
+	r.guards.Of(incident.WorkspaceDisk).CacheAccused()
+}
+
+func (r *runner) DiskRescued(effect.DiskRescued) { r.run(r.judge.DiskRescued(time.Now())) }

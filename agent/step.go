@@ -1,0 +1,80 @@
+package agent
+
+import (
+	"errors"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
+)
+
+// step takes the readings that are due, runs what the policy makes of them, and
+// stores the outcome. It returns the time to the next step, and fails only when
+// another daemon turns out to own a folder.
+func (d *daemon) step() (wait time.Duration, err error) {
+	for _, s := range d.services {
+		if answer := s.Answer.Last(); answer.OK() {
+			s.data.moveTo(answer.Value.Root)
+			d.store.save(rootKeyPrefix+s.address, []byte(s.data.path))
+		}
+	}
+	wait = d.sampleDisks(d.tasks.ctx)
+	if d.tasks.ctx.Err() != nil {
+		return wait, nil // a reading was cut short
+	}
+	now := time.Now()
+	if now.Sub(d.slowStepAt) >= time.Second {
+		d.slowStepAt = now
+		if err := d.checkFolders(); err != nil {
+			return wait, err
+		}
+		d.saveDocker()
+	}
+	d.disks = d.filesystems()
+	hold := guard.HoldReading{On: d.hold.On(), Draining: d.hold.Draining(), Problem: errorText(d.hold.Err())}
+	d.run(d.guards.Step(now, d.guardReadings(), hold))
+	d.run(d.judge.Step(now, d.judgeReadings(now)))
+	d.commit(now, false)
+	d.opts.Supervisor.Alive()
+	return wait, nil
+}
+
+// checkFolders keeps up with the workspace and the state folder coming and going.
+func (d *daemon) checkFolders() error {
+	d.checkWorkspace(d.locks.workspace.take)
+	if errors.Is(d.workspaceErr, errSecondDaemon) {
+		return d.workspaceErr
+	}
+	err := d.locks.lockState(d.cfg, d.log)
+	if err == nil {
+		d.server.ServeSocket(socketDir(d.cfg))
+	}
+	return err
+}
+
+func (d *daemon) saveDocker() {
+	if d.docker != nil {
+		d.store.save(dockerKey, d.docker.Remembered())
+	}
+}
+
+// judgeAll rules at once on every finding that waits. With last set, the daemon is stopping.
+func (d *daemon) judgeAll(last bool) {
+	now := time.Now()
+	d.judge.Hurry()
+	d.run(d.judge.Step(now, d.judgeReadings(now)))
+	d.saveDocker()
+	d.commit(now, last)
+}
+
+// commit stores and sends what has happened.
+func (d *daemon) commit(now time.Time, last bool) {
+	changes := d.Tracker.Step(now, last)
+	for _, disk := range changes.ResolvedDisks {
+		d.guards.Of(disk).Resolved(now)
+	}
+	if len(changes.Incidents) > 0 {
+		d.store.save(guardKey, d.guards.Save())
+	}
+	d.counter.AddChanges(changes)
+	d.store.commit(changes)
+}

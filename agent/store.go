@@ -1,0 +1,106 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// The keys of the values that the ledger keeps for the daemon.
+const (
+	trackerKey    = "book"
+	guardKey      = "guard"
+	dockerKey     = "docker"
+	rootKeyPrefix = "root/" // then an engine's address
+)
+
+// store takes the tracker's changes to the ledger, the receivers and the log.
+type store struct {
+	ledger *ledger.Ledger
+	alerts *alert.Dispatcher
+	log    *slog.Logger
+	// batch gathers what must be stored together with the next changes.
+	batch ledger.Batch
+	// values is what the ledger holds, by key.
+	values map[string][]byte
+}
+
+func openStore(s settings, log *slog.Logger) (*store, ledger.Stored, error) {
+	db, stored, err := ledger.Open(s.cfg.StateDir, config.LedgerLimits(s.cfg), log)
+	if err != nil {
+		return nil, stored, err
+	}
+	alerts := alert.NewDispatcher(s.receivers, func(m alert.Message) { db.Record(ledger.Batch{Delivered: []string{m.ID}}) }, log)
+	alerts.Enqueue(stored.Outbox)
+	return &store{ledger: db, alerts: alerts, log: log, values: stored.Values}, stored, nil
+}
+
+// run writes and delivers until stop is called, which waits for a last try.
+func (s *store) run() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { s.alerts.Run(ctx) })
+	running.Go(func() { s.ledger.Run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// save stores a value with the next changes, if it differs.
+func (s *store) save(key string, value []byte) {
+	if value == nil || bytes.Equal(s.values[key], value) {
+		return
+	}
+	if s.batch.Values == nil {
+		s.batch.Values = map[string][]byte{}
+	}
+	s.values[key], s.batch.Values[key] = value, value
+}
+
+func (s *store) savePosition(source string, position watcher.Position) {
+	if s.batch.Positions == nil {
+		s.batch.Positions = map[string]watcher.Position{}
+	}
+	s.batch.Positions[source] = position
+}
+
+// commit stores jobs, the log positions behind them and their alerts together.
+func (s *store) commit(changes tracker.Changes) {
+	s.save(trackerKey, changes.Saved)
+	b := s.batch
+	s.batch = ledger.Batch{}
+	b.Incidents, b.Jobs, b.Actions = changes.Incidents, slices.Concat(changes.Jobs, changes.Named), changes.Actions
+	for _, event := range changes.Events {
+		b.Outbox = append(b.Outbox, s.alerts.Address(event)...)
+		s.logEvent(event)
+	}
+	if len(b.Incidents)+len(b.Jobs)+len(b.Actions)+len(b.Positions)+len(b.Values) > 0 {
+		s.ledger.Record(b)
+		s.alerts.Enqueue(b.Outbox)
+	}
+}
+
+func (s *store) logEvent(event incident.Event) {
+	in, level := event.Data, slog.LevelInfo
+	switch {
+	case in.Severity == incident.Info && event.Type != incident.EventOpened:
+		level = slog.LevelDebug
+	case event.Type == incident.EventResolved:
+	case in.Severity == incident.Critical:
+		level = slog.LevelError
+	case in.Severity == incident.Warning || in.Cause == incident.Blind:
+		level = slog.LevelWarn
+	}
+	s.log.Log(context.Background(), level, string(event.Type), "summary", in.Summary, "id", in.ID,
+		"cause", in.Cause, "verdict", in.Verdict, "jobs", in.JobCount, "freed_bytes", in.FreedBytes)
+}
