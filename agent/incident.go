@@ -12,6 +12,14 @@ type (
 	Job = incident.Job
 	// Action is one removal, or one other step.
 	Action = incident.Action
+	// Total sums the actions of one kind that succeeded.
+	Total = incident.Total
+	// Kept is what a prune left alone, for one reason.
+	Kept = incident.Kept
+	// Usage is one thing that takes up a disk.
+	Usage = incident.Usage
+	// Reading is one probe's reading, as evidence.
+	Reading = incident.Reading
 	// Verdict is what the probes say of a finding.
 	Verdict = incident.Verdict
 	// Severity says who needs to hear of an incident.

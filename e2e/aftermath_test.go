@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -90,4 +92,19 @@ func TestSpaceInDeletedFilesIsNamed(t *testing.T) {
 	rigtest.Daemon(t, h.options(""))
 	in := awaitAlert(t, h.hook, "the stuck disk", func(in agent.Incident) bool { return in.Stuck })
 	wantText(t, in.Largest[0].What, "no file accounts for")
+}
+
+func TestAFileThatCannotBeDeletedIsNotFreed(t *testing.T) {
+	rigtest.Need(t, "chattr")
+	h := newHost(t)
+	file := filepath.Join(rigtest.Plant(t, h.ws.PlantTarget, rig.Plant{Name: "worker-0-tc1", Size: rig.KiB, Age: day}).Dir, "immutable")
+	rigtest.Check(t, rig.WriteFile(file, 20*rig.MiB))
+	rigtest.Check(t, exec.CommandContext(t.Context(), "chattr", "+i", file).Run()) // it goes with its disk
+	rigtest.Check(t, h.disk.FillTo(0.85))
+	in := awaitRecord(t, rigtest.Daemon(t, h.options("")), "what was kept", func(in agent.Incident) bool {
+		return slices.ContainsFunc(in.Kept, func(k agent.Kept) bool { return k.Bytes >= 20*rig.MiB })
+	})
+	if in.FreedBytes > rig.MiB || !slices.ContainsFunc(in.Actions, func(a agent.Action) bool { return a.Error != "" }) {
+		t.Errorf("got %+v", in)
+	}
 }

@@ -37,14 +37,28 @@ var mayImport = map[string][]string{
 	"agent/internal/cargolock": {"internal/pause"},
 	"agent/internal/plan":      {"probes"},
 	"agent/internal/incident":  {"probes", "watcher"},
-	"agent/internal/verdict":   {"probes", "watcher", "agent/internal/incident"},
-	"agent/internal/book":      {"probes", "watcher", "agent/internal/incident"},
 	"agent/internal/alert":     {"probes", "watcher", "agent/internal/incident"},
 	// The ledger stores the outbox, and so knows what a message is.
 	"agent/internal/ledger": {"watcher", "agent/internal/incident", "agent/internal/alert"},
 	"agent/internal/prune": {
 		"probes", "watcher", "internal/engine", "internal/jsonlog", "internal/pause",
 		"agent/internal/incident", "agent/internal/plan", "agent/internal/tree", "agent/internal/cargolock",
+	},
+
+	// Guard and judge cannot see the tracker, and so cannot read an incident back.
+	"agent/internal/tracker/condition": {"probes", "watcher", "agent/internal/incident"},
+	"agent/internal/effect":            {"watcher", "agent/internal/incident", "agent/internal/plan", "agent/internal/tracker/condition"},
+	"agent/internal/guard":             {"probes", "watcher", "agent/internal/incident", "agent/internal/plan", "agent/internal/tracker/condition", "agent/internal/effect"},
+	"agent/internal/judge":             {"probes", "watcher", "agent/internal/incident", "agent/internal/tracker/condition", "agent/internal/effect"},
+	"agent/internal/tracker":           {"probes", "watcher", "agent/internal/incident", "agent/internal/effect"},
+
+	"agent/internal/usage": {"probes", "watcher", "agent/internal/incident", "agent/internal/prune", "agent/internal/tree"},
+	"agent/internal/config": {
+		"watcher", "agent/internal/incident", "agent/internal/plan", "agent/internal/alert", "agent/internal/ledger",
+		"agent/internal/prune", "agent/internal/prune/docker",
+	},
+	"agent/internal/status": {
+		"probes", "watcher", "agent/internal/incident", "agent/internal/alert", "agent/internal/ledger", "agent/internal/judge", "agent/internal/tracker",
 	},
 	"agent":              {"probes", "watcher", "internal/engine", "internal/pause"},
 	"systemd":            {},
