@@ -106,6 +106,10 @@ func TestDockersFullDiskIsRescued(t *testing.T) {
 				return err
 			}
 			daemon := h.daemon(t)
+			// Without a position the next start would read the log's end again, and a trim spares that.
+			awaitStatus(t, daemon, "the log's position to be stored", func(s agent.Status) bool {
+				return s.At.Sub(s.StartedAt) > 2*time.Second && s.Ledger.Backlog == 0
+			})
 			daemon.Kill()
 			rigtest.Check(t, h.boot.Fill())
 			if create() == nil {

@@ -14,12 +14,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/source"
-
-	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/unpack"
 )
 

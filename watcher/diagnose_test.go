@@ -13,13 +13,13 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
-
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	utf16 "golang.org/x/text/encoding/unicode"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
 )
 
 func check(t testing.TB, err error) {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
-
 	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 )
 
 func testLog(t testing.TB, name string) string {

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
-
-	"github.com/google/go-cmp/cmp"
 )
 
 const (

@@ -3,12 +3,11 @@ package watcher
 import (
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/source"
-
-	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
 const (

@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
-
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 

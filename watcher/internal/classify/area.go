@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
-
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )

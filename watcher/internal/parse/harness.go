@@ -7,10 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
-
 	"github.com/distribution/reference"
 
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
 

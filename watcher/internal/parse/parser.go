@@ -10,9 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
-
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
 

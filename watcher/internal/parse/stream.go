@@ -10,7 +10,6 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
-
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
-
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
 

@@ -5,10 +5,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
-
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
 
 // containerLog is a way to read one container's log into a receiver.

@@ -11,11 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
-
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
 
 const (

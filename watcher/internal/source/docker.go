@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
-
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
 
 // requestTimeout bounds a request that should be answered at once.

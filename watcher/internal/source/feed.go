@@ -7,10 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
-
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
 
 const (

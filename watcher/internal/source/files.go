@@ -4,9 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
-
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
 
 const (

@@ -12,9 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
-
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/unpack"
 )
 

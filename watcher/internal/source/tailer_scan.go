@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
-
 	"golang.org/x/sys/unix"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
 
 // settleTime is how long after a change its event has surely been handled.

@@ -9,10 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
-
-	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
 
 // recorder is an Output, and the sink of every file.

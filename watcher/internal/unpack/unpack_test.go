@@ -8,10 +8,9 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-
-	"github.com/klauspost/compress/zstd"
 )
 
 func TestNothingIsDroppedInSilence(t *testing.T) {
