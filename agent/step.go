@@ -18,9 +18,6 @@ func (d *daemon) step() (wait time.Duration, err error) {
 		}
 	}
 	wait = d.sampleDisks(d.tasks.ctx)
-	if d.tasks.ctx.Err() != nil {
-		return wait, nil // a reading was cut short
-	}
 	now := time.Now()
 	if now.Sub(d.slowStepAt) >= time.Second {
 		d.slowStepAt = now
@@ -68,7 +65,7 @@ func (d *daemon) judgeAll(last bool) {
 
 // commit stores and sends what has happened.
 func (d *daemon) commit(now time.Time, last bool) {
-	changes := d.Tracker.Step(now, last)
+	changes := d.Step(now, last)
 	for _, disk := range changes.ResolvedDisks {
 		d.guards.Of(disk).Resolved(now)
 	}

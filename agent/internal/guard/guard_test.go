@@ -37,8 +37,8 @@ func TestAFillingDiskIsPrunedTenSecondsAheadOfCratersPurge(t *testing.T) {
 func TestFruitlessPassesBackOffToHalfAMinute(t *testing.T) {
 	h := newFakeHost(defaults, 80)
 	next[effect.Prune](h)
-	for _, ms := range []time.Duration{500, 1000, 2000, 4000, 8000, 16000, 30000, 30000} {
-		if got := next[effect.Prune](h); got != tick+ms*time.Millisecond {
+	for _, ms := range []int{500, 1000, 2000, 4000, 8000, 16000, 30000, 30000} {
+		if got := next[effect.Prune](h); got != tick+time.Duration(ms)*time.Millisecond {
 			t.Fatalf("the next pass came after %s, want %d ms after the last ended", got, ms)
 		}
 	}

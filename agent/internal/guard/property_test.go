@@ -66,7 +66,8 @@ func (v *invariants) step(wait time.Duration) {
 
 	open := h.Open()
 	v.require((h.guard().episode != nil) == (len(open) == 1) && len(open) <= 1, "an episode lasts just as long as its incident")
-	v.require(len(open) == 1 || !((over && r.prunable()) || r.Disk.Value.Full() || running(is[effect.Prune]) > 0), "trouble and passes have an open incident")
+	troubled := (over && r.prunable()) || r.Disk.Value.Full() || running(is[effect.Prune]) > 0
+	v.require(len(open) == 1 || !troubled, "trouble and passes have an open incident")
 }
 
 func (v *invariants) checkEffect(e effect.Effect) {

@@ -88,8 +88,8 @@ func TestAFlappingDiskDoesNotFlood(t *testing.T) {
 
 func TestTheQuietSpellDoublesWithEachRelapseForHalfAnHour(t *testing.T) {
 	r := newRecorder()
-	for _, want := range []time.Duration{10, 20, 40, 80, 160, 320, 640, 900, 900} {
-		if got := r.quietSpell(); got != want*time.Second {
+	for _, want := range []int{10, 20, 40, 80, 160, 320, 640, 900, 900} {
+		if got := r.quietSpell(); got != time.Duration(want)*time.Second {
 			t.Fatalf("it resolved after %s, want %d s", got, want)
 		}
 		r.run(30*60-2, nil)
