@@ -71,12 +71,10 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 }
 
 func (d *daemon) restorePolicy(now time.Time, stored ledger.Stored) {
-	d.Tracker = tracker.New(now, d.cfg.Host, d.cfg.DryRun, stored.Incidents, stored.Values[trackerKey])
-	d.store.alerts.Resume(d.Open())
-	if stored.Values[guardKey] == nil {
-		d.store.save(guardKey, guard.Migrate(stored.Incidents))
-	}
-	d.guards = guard.New(guardSettings(d.cfg), d.store.values[guardKey])
+	saved := loadPolicy(stored)
+	d.tracker = tracker.New(now, d.cfg.Host, d.cfg.DryRun, stored.Incidents, saved.Saved)
+	d.guards = guard.New(guardSettings(d.cfg), *saved.Guards)
+	d.store.alerts.Resume(d.tracker.Open())
 
 	var sources []judge.Source
 	for _, name := range d.cfg.Logs {

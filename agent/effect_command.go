@@ -19,7 +19,7 @@ const (
 
 // RunCommand never shows the arguments, which may hold a token.
 func (r *runner) RunCommand(e effect.RunCommand) {
-	command, id := r.cfg.Stuck.Command, r.DiskIncident(e.Disk)
+	command, id := r.cfg.Stuck.Command, r.tracker.DiskIncident(e.Disk)
 	r.log.Warn("running the command for a stuck disk", "program", command[0], "id", id)
 	env := append(os.Environ(), "CRATER_SIDECAR_INCIDENT="+id, "CRATER_SIDECAR_RESOURCE="+string(e.Disk), "CRATER_SIDECAR_HOST="+r.cfg.Host)
 	r.tasks.group.Go(func() { // even while the daemon stops: it is on record as run

@@ -14,17 +14,15 @@ import (
 func (r *runner) Prune(e effect.Prune) {
 	f, g, began := r.disk(e.Disk), r.guards.Of(e.Disk), time.Now()
 	pass := r.newPass(f, r.postAction(func(action Action) []effect.Effect { return g.Removed(time.Now(), action, groupOf(action)) }))
+	pass.ReserveShare = e.ReserveShare
 	r.tasks.start(func(ctx context.Context) {
-		if !pass.DryRun && (f.disk.Full() || pass.Reserves[0].Size() == 0) {
-			pass.Levels.Low = max(pass.Levels.Low-e.ReserveShare, 0)
-		}
-		o := r.prune(ctx, f, pass)
-		result := guard.PruneResult{After: o.after, Removed: len(o.totals) > 0}
+		o := pass.Run(ctx, r.pruners(f)...)
+		result := guard.PruneResult{After: o.After, Removed: len(pass.Totals) > 0}
 		if ctx.Err() == nil {
-			result.Problem = errorText(o.err)
+			result.Problem = errorText(o.Err)
 		}
 		r.tasks.post(func() {
-			r.recordPass(summarise(f, o, pass.DryRun, string(e.Trigger), began, time.Now()))
+			r.recordPass(summarise(f, pass, o, e.Trigger, began))
 			r.run(g.PruneDone(time.Now(), result))
 		})
 	})
@@ -52,7 +50,7 @@ func groupOf(action Action) string {
 }
 
 func (r *runner) recordPass(p PruneSummary) {
-	r.RecordPass(p.Resource, p.FreedBytes, p.FreedInodes, p.Kept)
+	r.tracker.RecordPass(p.Resource, p.FreedBytes, p.FreedInodes, p.Kept)
 	r.counter.AddPrune(p)
 	for _, dir := range r.dirs {
 		dir.sampleAt = time.Time{}

@@ -11,7 +11,7 @@ import (
 // ReleaseReserves runs in the loop: unlinking does not wait.
 func (r *runner) ReleaseReserves(e effect.ReleaseReserves) {
 	r.newPass(r.disk(e.Disk), func(action Action) {
-		r.RecordAction(effect.RecordAction{Resource: e.Disk, Cause: incident.DiskPressure, Action: action, Freed: true})
+		r.tracker.RecordAction(effect.RecordAction{Resource: e.Disk, Cause: incident.DiskPressure, Action: action, Freed: true})
 	}).ReleaseReserves()
 }
 

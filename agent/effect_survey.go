@@ -18,7 +18,7 @@ func (r *runner) Survey(e effect.Survey) {
 	r.tasks.start(func(ctx context.Context) {
 		survey.Run(ctx, func(largest []incident.Usage, done bool) {
 			r.tasks.post(func() {
-				r.RecordLargest(e.Disk, largest)
+				r.tracker.RecordLargest(e.Disk, largest)
 				if done {
 					r.guards.Of(e.Disk).SurveyDone()
 				}

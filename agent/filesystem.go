@@ -94,7 +94,7 @@ func (h *host) filesystems() []filesystem {
 			all = append(all, filesystem{watchedDir: *dir, members: []watchedDir{*dir}, disk: reading.Value, levels: levels, reserve: reserve})
 		} else if f := &all[i]; dir.usable {
 			f.members, f.reserve = append(f.members, *dir), max(f.reserve, reserve)
-			f.levels = plan.Levels{Low: min(f.levels.Low, levels.Low), High: min(f.levels.High, levels.High), Hold: min(f.levels.Hold, levels.Hold)}
+			f.levels = f.levels.Stricter(levels)
 		}
 	}
 	return all

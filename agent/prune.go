@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -77,14 +78,14 @@ func (h *host) pruneByHand(ctx context.Context, f filesystem, all bool, record f
 	began := time.Now()
 	pass := h.newPass(f, record)
 	pass.All = all
-	trigger := ""
+	trigger := plan.NoTrigger
 	if !pass.Done() {
-		trigger = "asked by hand"
+		trigger = plan.ByHand
 	}
-	o := h.prune(ctx, f, pass)
+	o := pass.Run(ctx, h.pruners(f)...)
 	// After a dry run's prune the damage is still there, and would be listed twice.
-	if f.has(watcher.AreaWorkspace) && o.err == nil && (!pass.DryRun || len(o.totals) == 0) {
-		o = finish(pass, o.before, h.workspace.Repair(ctx, pass, false))
+	if f.has(watcher.AreaWorkspace) && o.Err == nil && (!pass.DryRun || len(pass.Totals) == 0) {
+		o = pass.Outcome(o.Before, h.workspace.Repair(ctx, pass, false))
 	}
-	return summarise(f, o, pass.DryRun, trigger, began, time.Now())
+	return summarise(f, pass, o, trigger, began)
 }

@@ -32,9 +32,9 @@ func (d *daemon) reload(cfg Config) *settings {
 	}
 	d.cfg, d.receivers = cfg, receivers
 	d.store.alerts.SetReceivers(receivers)
-	d.store.alerts.Resume(d.Open())
+	d.store.alerts.Resume(d.tracker.Open())
 	d.store.ledger.SetLimits(config.LedgerLimits(cfg))
-	d.SetHost(cfg.Host)
+	d.tracker.SetHost(cfg.Host)
 	d.configurePruners()
 	d.guards.Configure(guardSettings(cfg))
 	d.log.Info("reloaded the configuration")

@@ -19,9 +19,9 @@ import (
 // main loop owns it. Each effect that acts on the host has a file of its own.
 type runner struct {
 	*host
-	*tracker.Tracker
-	guards *guard.Set
-	judge  *judge.Judge
+	tracker *tracker.Tracker
+	guards  *guard.Set
+	judge   *judge.Judge
 
 	log     *slog.Logger
 	tasks   *tasks
@@ -35,6 +35,8 @@ type runner struct {
 
 func (r *runner) run(effects []effect.Effect) { effect.Run(r, effects) }
 
+func (r *runner) Recorder() effect.Recorder { return r.tracker }
+
 // disk returns the filesystem that an effect names.
 func (r *runner) disk(resource incident.Resource) filesystem {
 	return r.disks[slices.IndexFunc(r.disks, func(f filesystem) bool { return f.resource == resource })]
@@ -46,10 +48,12 @@ func (r *runner) Log(e effect.Log) {
 
 func (r *runner) StorePosition(e effect.StorePosition) { r.store.savePosition(e.Source, e.Position) }
 
-func (r *runner) DiskFailedJob(e effect.DiskFailedJob) { r.run(r.guards.Of(e.Disk).JobFailed(e.At)) }
-
-func (r *runner) CacheAccused(effect.CacheAccused) {
-	r.guards.Of(incident.WorkspaceDisk).CacheAccused()
+func (r *runner) PruneAfterFailure(e effect.PruneAfterFailure) {
+	r.run(r.guards.Of(e.Disk).JobFailed(e.At))
 }
 
-func (r *runner) DiskRescued(effect.DiskRescued) { r.run(r.judge.DiskRescued(time.Now())) }
+func (r *runner) RepairAfresh(effect.RepairAfresh) {
+	r.guards.Of(incident.WorkspaceDisk).RepairAfresh()
+}
+
+func (r *runner) RetryWrites(effect.RetryWrites) { r.run(r.judge.RetryWrites(time.Now())) }

@@ -81,7 +81,7 @@ func (d *daemon) snapshot(now time.Time) Status {
 	s := Status{
 		Host: d.cfg.Host, Version: d.opts.Version, PID: os.Getpid(), At: now, StartedAt: d.started, DryRun: d.cfg.DryRun,
 		WorkspaceProblem: errorText(d.workspaceErr), Memory: d.memory.Last(), Engines: []EngineStatus{},
-		Workers: d.judge.Workers(), Sources: d.judge.Sources(), Incidents: d.Open(),
+		Workers: d.judge.Workers(), Sources: d.judge.Sources(), Incidents: d.tracker.Open(),
 		Hold:      HoldStatus{Enabled: d.cfg.Hold.Enabled, On: d.hold.On()},
 		Receivers: d.store.alerts.Health(), Ledger: d.store.ledger.Health(),
 	}

@@ -1,10 +1,12 @@
 package agent
 
 import (
+	"encoding/json"
 	"errors"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
+	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
 // step takes the readings that are due, runs what the policy makes of them, and
@@ -41,11 +43,13 @@ func (d *daemon) checkFolders() error {
 	if errors.Is(d.workspaceErr, errSecondDaemon) {
 		return d.workspaceErr
 	}
-	err := d.locks.lockState(d.cfg, d.log)
-	if err == nil {
-		d.server.ServeSocket(socketDir(d.cfg))
+	if d.workspaceDir().last().State != probes.StateHung { // the state folder may be on it
+		if err := d.locks.lockState(d.cfg, d.log); err != nil {
+			return err
+		}
 	}
-	return err
+	d.server.ServeSocket(socketDir(d.cfg))
+	return nil
 }
 
 func (d *daemon) saveDocker() {
@@ -65,12 +69,13 @@ func (d *daemon) judgeAll(last bool) {
 
 // commit stores and sends what has happened.
 func (d *daemon) commit(now time.Time, last bool) {
-	changes := d.Step(now, last)
+	changes := d.tracker.Step(now, last)
 	for _, disk := range changes.ResolvedDisks {
 		d.guards.Of(disk).Resolved(now)
 	}
 	if len(changes.Incidents) > 0 {
-		d.store.save(guardKey, d.guards.Save())
+		text, _ := json.Marshal(savedPolicy{d.tracker.Save(), new(d.guards.Save())}) // plain data
+		d.store.save(policyKey, text)
 	}
 	d.counter.AddChanges(changes)
 	d.store.commit(changes)

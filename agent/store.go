@@ -3,12 +3,14 @@ package agent
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"log/slog"
 	"slices"
 	"sync"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
@@ -17,11 +19,26 @@ import (
 
 // The keys of the values that the ledger keeps for the daemon.
 const (
-	trackerKey    = "book"
-	guardKey      = "guard"
+	policyKey     = "book"
 	dockerKey     = "docker"
 	rootKeyPrefix = "root/" // then an engine's address
 )
+
+// savedPolicy is the value of policyKey. Release 0.1.0 writes it without Guards,
+// so after a rollback they are migrated again, and are never stale.
+type savedPolicy struct {
+	tracker.Saved
+	Guards *guard.Saved `json:"guards"`
+}
+
+func loadPolicy(stored ledger.Stored) savedPolicy {
+	var saved savedPolicy
+	_ = json.Unmarshal(stored.Values[policyKey], &saved) // a new ledger has none
+	if saved.Guards == nil {
+		saved.Guards = new(guard.Migrate(stored.Incidents))
+	}
+	return saved
+}
 
 // store takes the tracker's changes to the ledger, the receivers and the log.
 type store struct {
@@ -76,7 +93,6 @@ func (s *store) savePosition(source string, position watcher.Position) {
 
 // commit stores jobs, the log positions behind them and their alerts together.
 func (s *store) commit(changes tracker.Changes) {
-	s.save(trackerKey, changes.Saved)
 	b := s.batch
 	s.batch = ledger.Batch{}
 	b.Incidents, b.Jobs, b.Actions = changes.Incidents, slices.Concat(changes.Jobs, changes.Named), changes.Actions

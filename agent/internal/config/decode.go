@@ -55,7 +55,7 @@ func (f *configFile) decode(text []byte, c *Config) error {
 		return fmt.Errorf("%s:%d: %s%s", f.path, line, f.keyAt(line), message)
 	}
 	if err != nil {
-		line := f.firstLineToFail(text, err)
+		line := f.firstLineToFail(text)
 		return fmt.Errorf("%s:%d: %s%s", f.path, line, f.keyAt(line), strings.TrimPrefix(err.Error(), "toml: "))
 	}
 	return nil
@@ -63,10 +63,11 @@ func (f *configFile) decode(text []byte, c *Config) error {
 
 // firstLineToFail places an error that the decoder gave no position, as it
 // does for a size or a mark that is not in quotes.
-func (f *configFile) firstLineToFail(text []byte, cause error) int {
+func (f *configFile) firstLineToFail(text []byte) int {
 	lines := bytes.SplitAfter(text, []byte("\n"))
 	for _, line := range slices.Sorted(maps.Values(f.lines)) {
-		if err := toml.Unmarshal(bytes.Join(lines[:line], nil), new(Config)); err != nil && err.Error() == cause.Error() {
+		err := toml.Unmarshal(bytes.Join(lines[:line], nil), new(Config))
+		if _, placed := errors.AsType[*toml.DecodeError](err); err != nil && !placed { // as for a list cut in two
 			return line
 		}
 	}

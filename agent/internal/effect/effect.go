@@ -17,7 +17,7 @@ type Effect interface{ RunOn(Runner) }
 // Runner carries out every effect. Its methods return at once: slow work goes
 // on beside the loop, and its result is handed to the policy that asked.
 type Runner interface {
-	Recorder
+	Recorder() Recorder
 	Prune(Prune)
 	ReleaseReserves(ReleaseReserves)
 	MakeReserve(MakeReserve)
@@ -29,15 +29,14 @@ type Runner interface {
 	TryWrite(TryWrite)
 	StorePosition(StorePosition)
 	Log(Log)
-	DiskFailedJob(DiskFailedJob)
-	CacheAccused(CacheAccused)
-	DiskRescued(DiskRescued)
+	PruneAfterFailure(PruneAfterFailure)
+	RepairAfresh(RepairAfresh)
+	RetryWrites(RetryWrites)
 }
 
 // The effects that act on the host.
 type (
-	// Prune makes one pass over a disk. The low mark must still hold once the
-	// reserve is made again, so without a reserve it goes ReserveShare lower.
+	// Prune makes one pass over a disk. ReserveShare is as in prune.Pass.
 	Prune struct {
 		Disk         incident.Resource
 		Trigger      plan.Trigger
@@ -83,35 +82,35 @@ type (
 	}
 )
 
-// The effects by which guard and judge tell each other something.
+// The effects by which guard and judge ask something of each other. The other may decline.
 type (
-	// DiskFailedJob says that a job failed on a disk that the probes saw full.
-	DiskFailedJob struct {
+	// PruneAfterFailure follows when a job failed on a disk that the probes saw full.
+	PruneAfterFailure struct {
 		At   time.Time
 		Disk incident.Resource
 	}
-	// CacheAccused says that a job complained of cargo's cache.
-	CacheAccused struct{}
-	// DiskRescued says that a prune freed space on an engine's full disk.
-	DiskRescued struct{}
+	// RepairAfresh follows when a job complained of cargo's cache.
+	RepairAfresh struct{}
+	// RetryWrites follows when a prune freed space on an engine's full disk.
+	RetryWrites struct{}
 )
 
 //revive:disable:exported Each of these implements Effect.
 
-func (e Prune) RunOn(r Runner)           { r.Prune(e) }
-func (e ReleaseReserves) RunOn(r Runner) { r.ReleaseReserves(e) }
-func (e MakeReserve) RunOn(r Runner)     { r.MakeReserve(e) }
-func (e Repair) RunOn(r Runner)          { r.Repair(e) }
-func (e StopRepair) RunOn(r Runner)      { r.StopRepair(e) }
-func (e Survey) RunOn(r Runner)          { r.Survey(e) }
-func (e Hold) RunOn(r Runner)            { r.Hold(e) }
-func (e RunCommand) RunOn(r Runner)      { r.RunCommand(e) }
-func (e TryWrite) RunOn(r Runner)        { r.TryWrite(e) }
-func (e StorePosition) RunOn(r Runner)   { r.StorePosition(e) }
-func (e Log) RunOn(r Runner)             { r.Log(e) }
-func (e DiskFailedJob) RunOn(r Runner)   { r.DiskFailedJob(e) }
-func (e CacheAccused) RunOn(r Runner)    { r.CacheAccused(e) }
-func (e DiskRescued) RunOn(r Runner)     { r.DiskRescued(e) }
+func (e Prune) RunOn(r Runner)             { r.Prune(e) }
+func (e ReleaseReserves) RunOn(r Runner)   { r.ReleaseReserves(e) }
+func (e MakeReserve) RunOn(r Runner)       { r.MakeReserve(e) }
+func (e Repair) RunOn(r Runner)            { r.Repair(e) }
+func (e StopRepair) RunOn(r Runner)        { r.StopRepair(e) }
+func (e Survey) RunOn(r Runner)            { r.Survey(e) }
+func (e Hold) RunOn(r Runner)              { r.Hold(e) }
+func (e RunCommand) RunOn(r Runner)        { r.RunCommand(e) }
+func (e TryWrite) RunOn(r Runner)          { r.TryWrite(e) }
+func (e StorePosition) RunOn(r Runner)     { r.StorePosition(e) }
+func (e Log) RunOn(r Runner)               { r.Log(e) }
+func (e PruneAfterFailure) RunOn(r Runner) { r.PruneAfterFailure(e) }
+func (e RepairAfresh) RunOn(r Runner)      { r.RepairAfresh(e) }
+func (e RetryWrites) RunOn(r Runner)       { r.RetryWrites(e) }
 
 //revive:enable:exported
 

@@ -70,13 +70,13 @@ type (
 
 //revive:disable:exported Each of these implements Effect.
 
-func (e Report) RunOn(r Runner)         { r.Report(e) }
-func (e Observe) RunOn(r Runner)        { r.Observe(e) }
-func (e RecordProgress) RunOn(r Runner) { r.RecordProgress(e) }
-func (e RecordAction) RunOn(r Runner)   { r.RecordAction(e) }
+func (e Report) RunOn(r Runner)         { r.Recorder().Report(e) }
+func (e Observe) RunOn(r Runner)        { r.Recorder().Observe(e) }
+func (e RecordProgress) RunOn(r Runner) { r.Recorder().RecordProgress(e) }
+func (e RecordAction) RunOn(r Runner)   { r.Recorder().RecordAction(e) }
 
 func (e NameJob) RunOn(r Runner) {
-	if !r.NameJob(e) {
+	if !r.Recorder().NameJob(e) {
 		Run(r, e.Otherwise)
 	}
 }

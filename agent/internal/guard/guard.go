@@ -47,7 +47,7 @@ const (
 	makingReserve
 )
 
-// Guard is the state of one filesystem's defence.
+// Guard is the state of one filesystem's protection.
 type Guard struct {
 	settings *Settings
 	disk     incident.Resource
@@ -110,14 +110,15 @@ func (g *Guard) step(now time.Time, r Reading, hold holdState) []effect.Effect {
 	case !r.prunable() && g.episode == nil && !r.Disk.Value.Full():
 		g.reading = r // the marks of a workspace do not apply to some other folder
 	default:
-		g.repair.due = g.repair.due || (r.Workspace && !g.reading.Workspace)
 		g.reading = r
 		pressed := pressureOn(r.Disk.Value, r.Levels, hold.on) != roomy
-		progress.Holding, progress.HoldExpired = pressed && hold.on, pressed && !hold.on && hold.exhausted
+		progress.Holding = pressed && hold.on
+		progress.HoldExpired = pressed && !hold.on && hold.exhausted
 		if progress.Holding && g.episode != nil {
 			g.episode.held += hold.held
+			g.report(now, condition.JobsHeld, condition.Facts{Lasted: g.episode.held})
 		}
-		g.defend(now, pressed)
+		g.reconcile(now, pressed)
 	}
 	if g.episode != nil {
 		progress.Pruning, progress.Surveying, progress.Stuck = g.task == pruning, g.surveying, g.episode.Stuck
@@ -126,8 +127,8 @@ func (g *Guard) step(now time.Time, r Reading, hold holdState) []effect.Effect {
 	return g.out.Take()
 }
 
-// defend acts on the latest reading. pressed reports a disk too full for new jobs.
-func (g *Guard) defend(now time.Time, pressed bool) {
+// reconcile acts on the latest reading. pressed reports a disk too full for new jobs.
+func (g *Guard) reconcile(now time.Time, pressed bool) {
 	trigger := g.trigger(now)
 	g.reportDisk(now, trigger)
 	if g.episode != nil {
@@ -161,7 +162,8 @@ func (g *Guard) reportDisk(now time.Time, trigger plan.Trigger) {
 	switch {
 	case fullBecause != "":
 		g.report(now, condition.DiskFull, condition.Facts{Reason: fullBecause})
-		g.repair.due, g.episode.Full = g.repair.due || !g.episode.Full, true
+		g.repair.due = g.repair.due || !g.episode.Full
+		g.episode.Full = true
 	case trigger != plan.NoTrigger:
 		g.report(now, condition.DiskPressure, condition.Facts{Reason: string(trigger)})
 	}

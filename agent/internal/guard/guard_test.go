@@ -208,7 +208,7 @@ func TestAFailedTrialWriteKeepsTheDiskFullUntilOneSucceeds(t *testing.T) {
 	h := newFakeHost(defaults, 80)
 	h.reading.Workspace, h.reading.Engine, h.result.Removed = false, true, true
 	h.reading.Writes = []incident.Reading{{Resource: incident.Containerd, State: probes.StateFull, Detail: "meta.db"}}
-	next[effect.DiskRescued](h)
+	next[effect.RetryWrites](h)
 	h.fill(50)
 	h.run(time.Minute)
 	if open := h.Open(); len(open) != 1 || open[0].Reason != "a trial write failed: meta.db" {
@@ -222,11 +222,12 @@ func TestAFailedJobAsksForOnePruneAboveTheLowMarkUnlessItIsLate(t *testing.T) {
 	h := newFakeHost(defaults, 70)
 	fail := func() int {
 		before := count[effect.Prune](h)
+		h.restart()
+		h.step()
 		h.take(h.guard().JobFailed(h.Now))
 		h.run(time.Minute)
 		return count[effect.Prune](h) - before
 	}
-	h.step()
 	for i, want := range []int{1, 0, 0, 0, 1} { // its incident resolves in the first minute
 		if got := fail(); got != want {
 			t.Errorf("the job of minute %d asked for %d passes, want %d", i, got, want)
@@ -255,7 +256,7 @@ func TestTheSurveyWaitsForThePassAndCountsWhatItRemoved(t *testing.T) {
 func TestLogsCannotAskForRepairsWithoutEnd(t *testing.T) {
 	h := newFakeHost(defaults, 50)
 	for range 25 * time.Minute / tick {
-		h.guard().CacheAccused()
+		h.guard().RepairAfresh()
 		h.step()
 	}
 	repairs, times := all[effect.Repair](h)
@@ -292,4 +293,16 @@ func TestARepairMakesWayForAPruneAndIsMadeUp(t *testing.T) {
 	h.take(h.guard().RepairDone(h.Now, true, "context canceled"))
 	h.fill(50)
 	wantAbout(t, "it was made up", next[effect.Repair](h), 3*time.Second-tick)
+}
+
+func TestAWorkspaceThatComesBackIsRepaired(t *testing.T) {
+	h := newFakeHost(defaults, 50)
+	h.run(time.Minute)
+	h.reading.Disk = probes.Reading[probes.Disk]{State: probes.StateMissing}
+	h.run(time.Minute)
+	h.fill(50)
+	h.run(time.Minute)
+	if n := count[effect.Repair](h); n != 2 {
+		t.Errorf("%d repairs", n)
+	}
 }

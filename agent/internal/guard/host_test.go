@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"encoding/json"
 	"flag"
 	"slices"
 	"testing"
@@ -60,7 +61,7 @@ type timedEffect struct {
 }
 
 func newFakeHost(settings Settings, percent float64) *fakeHost {
-	h := &fakeHost{Recorder: trackertest.New(settings.DryRun), set: New(settings, nil), ends: func(effect.Effect) bool { return true }}
+	h := &fakeHost{Recorder: trackertest.New(settings.DryRun), set: New(settings, Saved{}), ends: func(effect.Effect) bool { return true }}
 	h.reading = Reading{Resource: resource, Path: "/ws", Area: watcher.AreaWorkspace, Levels: levels, ToFull: plan.Never, ReserveBytes: gib, Workspace: true}
 	h.fill(percent)
 	return h
@@ -132,7 +133,10 @@ func (h *fakeHost) until(done func() bool) time.Duration { return h.Until(h.step
 // restart keeps only what a ledger would.
 func (h *fakeHost) restart() {
 	h.Restart()
-	h.set, h.running, h.holding = New(h.set.settings, h.set.Save()), nil, false
+	var saved Saved
+	text, _ := json.Marshal(h.set.Save())
+	_ = json.Unmarshal(text, &saved) // what is lost shows in the tests
+	h.set, h.running, h.holding = New(h.set.settings, saved), nil, false
 }
 
 // all returns the effects of the type E so far, and when each was asked for.

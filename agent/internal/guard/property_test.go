@@ -127,7 +127,7 @@ func TestGuardKeepsItsInvariants(t *testing.T) {
 				h.reading.Workspace, h.reading.Engine = rapid.IntRange(0, 4).Draw(t, "workspace") != 4, rapid.Bool().Draw(t, "engine")
 			case 5:
 				h.take(h.guard().JobFailed(h.Now))
-				h.guard().CacheAccused()
+				h.guard().RepairAfresh()
 			case 6:
 				h.reading.Disk = probes.Reading[probes.Disk]{State: probes.StateHung}
 			case 7:

@@ -86,7 +86,8 @@ func (g *Guard) pruneDue(now time.Time, pressed bool) bool {
 }
 
 func (g *Guard) startPrune(now time.Time, trigger plan.Trigger) {
-	g.task, g.taskBegan, g.jobFailed, g.episode.pruned = pruning, now, false, true
+	g.task, g.taskBegan = pruning, now
+	g.jobFailed, g.episode.pruned = false, true
 	g.passes.progressAt, g.passes.leftAt = now, g.reading.Disk.Value.Used()
 	if g.repair.running { // it is in the way, and is made up later
 		g.out.Add(effect.StopRepair{})
@@ -129,7 +130,7 @@ func (g *Guard) PruneDone(now time.Time, result PruneResult) []effect.Effect {
 	}
 	h.failure = result.Problem
 	if result.Removed && g.reading.Engine && g.episode != nil && g.episode.Full {
-		g.out.Add(effect.DiskRescued{})
+		g.out.Add(effect.RetryWrites{})
 	}
 	return g.out.Take()
 }

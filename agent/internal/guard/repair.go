@@ -22,8 +22,8 @@ type repairState struct {
 	notBefore, afreshAt  time.Time
 }
 
-// CacheAccused says that a job complained of cargo's cache.
-func (g *Guard) CacheAccused() { g.repair.due, g.repair.afresh = true, true }
+// RepairAfresh asks for a repair that reads every file, as a job complained of cargo's cache.
+func (g *Guard) RepairAfresh() { g.repair.due, g.repair.afresh = true, true }
 
 func (g *Guard) checkRepair(now time.Time) {
 	r := &g.repair

@@ -1,56 +1,59 @@
 package guard
 
 import (
-	"encoding/json"
-	"slices"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
-// saved is what the ledger keeps for the guards.
-type saved struct {
-	DryRun   bool                           `json:"dry_run"`
-	Episodes map[incident.Resource]*episode `json:"episodes"`
+// Saved is what the ledger keeps for the guards. Its JSON is a stored format.
+type Saved struct {
+	DryRun bool                             `json:"dry_run"`
+	Disks  map[incident.Resource]savedGuard `json:"disks"`
+}
+
+type savedGuard struct {
+	Episode *episode  `json:"episode,omitempty"`
+	Ended   time.Time `json:"ended,omitzero"`
 }
 
 // New carries on from the last Save. A change of dry_run ends every episode.
-func New(settings Settings, lastSaved []byte) *Set {
+func New(settings Settings, saved Saved) *Set {
 	s := &Set{guards: map[incident.Resource]*Guard{}}
 	s.Configure(settings)
-	var old saved
-	if json.Unmarshal(lastSaved, &old) == nil && old.DryRun == settings.DryRun {
-		for disk, e := range old.Episodes {
-			s.Of(disk).episode = e
+	for disk, old := range saved.Disks {
+		s.Of(disk).episodeEnded = old.Ended
+		if saved.DryRun == settings.DryRun {
+			s.Of(disk).episode = old.Episode
 		}
 	}
 	return s
 }
 
 // Save returns what must outlive a restart. Store it with the effects so far.
-func (s *Set) Save() []byte {
-	all := saved{DryRun: s.settings.DryRun, Episodes: map[incident.Resource]*episode{}}
+func (s *Set) Save() Saved {
+	saved := Saved{DryRun: s.settings.DryRun, Disks: map[incident.Resource]savedGuard{}}
 	for disk, g := range s.guards {
-		if g.episode != nil {
-			all.Episodes[disk] = g.episode
-		}
+		saved.Disks[disk] = savedGuard{Episode: g.episode, Ended: g.episodeEnded}
 	}
-	text, _ := json.Marshal(all) // plain data
-	return text
+	return saved
 }
 
-// Migrate returns what Save would have for a ledger of release 0.1.0, which
-// kept this state only in its open incidents.
-func Migrate(stored []incident.Incident) []byte {
-	s := New(Settings{}, nil)
+// Migrate returns what Save would have for a ledger of release 0.1.0, which kept
+// this state only in its incidents. They are oldest first.
+func Migrate(stored []incident.Incident) Saved {
+	saved := Saved{Disks: map[incident.Resource]savedGuard{}}
 	for _, in := range stored {
-		if in.State == incident.Open && in.Resource.IsDisk() {
-			s.settings.DryRun = in.DryRun
-			s.Of(in.Resource).episode = &episode{
-				Full: in.Cause == watcher.CauseDiskFull, Stuck: in.Stuck,
-				CommandRan: slices.ContainsFunc(in.Totals, func(t incident.Total) bool { return t.Kind == incident.Command }),
-			}
+		if !in.Resource.IsDisk() {
+			continue
 		}
+		old := savedGuard{Ended: in.ResolvedAt}
+		if in.State == incident.Open {
+			saved.DryRun = in.DryRun
+			old.Episode = &episode{Full: in.Cause == watcher.CauseDiskFull, Stuck: in.Stuck, CommandRan: incident.Did(in, incident.Command)}
+		}
+		saved.Disks[in.Resource] = old
 	}
-	return s.Save()
+	return saved
 }

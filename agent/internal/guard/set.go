@@ -1,4 +1,4 @@
-// Package guard decides how to defend each disk: when to prune it, hold new jobs,
+// Package guard decides how to protect each disk: when to prune it, hold new jobs,
 // keep or release its reserve, and call it stuck. It does no I/O and reads no
 // clock: the time, readings and results go in, and effects come out.
 package guard
@@ -44,6 +44,8 @@ type Set struct {
 	budget   holdBudget
 	hold     HoldReading
 	lastStep time.Time
+	// hadWorkspace reports that the last step found a usable one.
+	hadWorkspace bool
 }
 
 // Configure puts new settings to work, and ends every back-off.
@@ -81,14 +83,20 @@ func (s *Set) Step(now time.Time, readings []Reading, hold HoldReading) []effect
 	}
 	s.hold, s.lastStep = hold, now
 
-	worst, hasLock := roomy, false
+	worst, hasWorkspace := roomy, false
 	for _, r := range readings {
-		out.Add(s.Of(r.Resource).step(now, r, state)...)
+		g := s.Of(r.Resource)
 		if r.Disk.OK() && r.prunable() {
-			worst, hasLock = max(worst, pressureOn(r.Disk.Value, r.Levels, hold.On)), hasLock || r.Workspace
+			worst = max(worst, pressureOn(r.Disk.Value, r.Levels, hold.On))
 		}
+		if r.Disk.OK() && r.Workspace {
+			hasWorkspace = true
+			g.repair.due = g.repair.due || !s.hadWorkspace
+		}
+		out.Add(g.step(now, r, state)...)
 	}
-	if !s.settings.HoldEnabled || s.settings.DryRun || !hasLock {
+	s.hadWorkspace = hasWorkspace
+	if !s.settings.HoldEnabled || s.settings.DryRun || !hasWorkspace { // the hold is on cargo's lock
 		worst = roomy
 	}
 	out.Add(effect.Hold{On: s.budget.step(now, worst, hold.On, hold.Draining), Held: state.held})

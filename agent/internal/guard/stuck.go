@@ -23,7 +23,8 @@ func (g *Guard) checkStuck(now time.Time) {
 	stalled := g.task != noTask && min(now.Sub(g.taskBegan), now.Sub(g.passes.progressAt)) > stalledAfter
 	missed := g.passes.misses > 0 || !r.prunable() || stalled
 	if g.overSince.IsZero() || !missed || now.Sub(g.overSince) < stuckAfter {
-		e.Stuck, g.stuckSince = e.Stuck && !g.overSince.IsZero(), time.Time{}
+		e.Stuck = e.Stuck && !g.overSince.IsZero()
+		g.stuckSince = time.Time{}
 		return
 	}
 	if g.stuckSince.IsZero() {

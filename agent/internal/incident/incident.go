@@ -153,6 +153,11 @@ type Incident struct {
 	Kept    []Kept  `json:"kept,omitempty"`
 }
 
+// Did reports whether the incident has had an action of the given kind.
+func Did(in Incident, kind Kind) bool {
+	return slices.ContainsFunc(in.Totals, func(t Total) bool { return t.Kind == kind })
+}
+
 // NewID returns an ID that sorts by time and is unique across a fleet.
 func NewID(now time.Time) string {
 	return now.UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])

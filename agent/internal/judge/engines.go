@@ -86,8 +86,8 @@ func (j *Judge) tryWrite(now time.Time, e *engineState) {
 	}
 }
 
-// DiskRescued has each engine try a write on the disk as it is now.
-func (j *Judge) DiskRescued(now time.Time) []effect.Effect {
+// RetryWrites has each engine try a write on the disk as it is now.
+func (j *Judge) RetryWrites(now time.Time) []effect.Effect {
 	for _, e := range j.engines {
 		e.writeAgain, e.wroteAt = e.writing, time.Time{}
 		j.tryWrite(now, e)

@@ -108,10 +108,10 @@ func (j *Judge) record(now time.Time, f watcher.Finding, readings Readings) []ef
 		if areas := readings.Disks[i].Areas; !slices.Contains(areas, job.Area) {
 			job.Area = areas[0]
 		}
-		effects = append(effects, effect.DiskFailedJob{At: now, Disk: r.Resource})
+		effects = append(effects, effect.PruneAfterFailure{At: now, Disk: r.Resource})
 	}
 	if f.Cause == watcher.CauseCacheDamaged {
-		effects = append(effects, effect.CacheAccused{})
+		effects = append(effects, effect.RepairAfresh{})
 	}
 	report := r.report(now)
 	report.Job, report.Facts.Area = &job, job.Area

@@ -181,7 +181,7 @@ func TestTrialWritesAreFiveSecondsApartUnlessTheDiskWasRescued(t *testing.T) {
 	if got := h.until(func() bool { return count[effect.TryWrite](h) == 2 }); got != 5*time.Second {
 		t.Errorf("the second came after %s", got)
 	}
-	h.take(h.judge.DiskRescued(h.Now)) // the write under way is from before the rescue
+	h.take(h.judge.RetryWrites(h.Now)) // the write under way is from before the rescue
 	for _, want := range []int{3, 3} {
 		h.take(h.judge.WriteDone(h.Now, incident.DockerEngine))
 		if n := count[effect.TryWrite](h); n != want {
@@ -213,7 +213,7 @@ func TestAFindingWaitsASecondAndItsPositionWithIt(t *testing.T) {
 	h.dockerPercent = 100
 	h.step()
 	if len(h.Jobs) != 1 || h.Jobs[0].Verdict != incident.Confirmed || h.Jobs[0].Area != watcher.AreaDocker ||
-		count[effect.DiskFailedJob](h) != 1 || count[effect.StorePosition](h) != 1 {
+		count[effect.PruneAfterFailure](h) != 1 || count[effect.StorePosition](h) != 1 {
 		t.Errorf("got %+v and %+v", h.Jobs, h.asked)
 	}
 }
@@ -250,7 +250,7 @@ func TestOnlyAListedCauseIsJudgedAsAFullDisk(t *testing.T) {
 		h.fail("a", cause)
 		h.run(time.Second)
 		want := cause == watcher.CauseDiskFull || cause == watcher.CauseDocker
-		if job := h.Jobs[0]; (job.Cause == watcher.CauseDiskFull) != want || (job.Verdict == incident.Confirmed) != want || (count[effect.DiskFailedJob](h) > 0) != want {
+		if job := h.Jobs[0]; (job.Cause == watcher.CauseDiskFull) != want || (job.Verdict == incident.Confirmed) != want || (count[effect.PruneAfterFailure](h) > 0) != want {
 			t.Errorf("%s: got %+v", cause, job)
 		}
 	}

@@ -26,6 +26,11 @@ func (m Marks) On(d probes.Disk) Levels {
 	return Levels{Low: min(m.Low.Share(d), high), High: high, Hold: max(m.Hold.Share(d), high)}
 }
 
+// Stricter returns the levels of a disk to which both l and other apply.
+func (l Levels) Stricter(other Levels) Levels {
+	return Levels{Low: min(l.Low, other.Low), High: min(l.High, other.High), Hold: min(l.Hold, other.Hold)}
+}
+
 // Need is what must be freed to bring a disk down to a level.
 type Need struct {
 	Bytes  uint64
@@ -124,6 +129,7 @@ const (
 	OverMark  Trigger = "over the high mark"
 	Filling   Trigger = "filling faster than a prune could free it"
 	JobFailed Trigger = "a job failed on a disk that the probes saw full"
+	ByHand    Trigger = "asked by hand"
 )
 
 // CraterPurge is the share of the workspace's disk at which crater stops all

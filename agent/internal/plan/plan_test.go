@@ -128,3 +128,9 @@ func TestAnyRealRoomMattersOnAFullDisk(t *testing.T) {
 		t.Error("want 100 MiB to matter, and one block not to")
 	}
 }
+
+func TestASharedDiskGetsTheLowerOfEachMark(t *testing.T) {
+	if got, want := levels.Stricter(Levels{Low: 0.5, High: 0.8, Hold: 0.9}), (Levels{Low: 0.5, High: 0.75, Hold: 0.9}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}

@@ -40,6 +40,9 @@ type Pass struct {
 	DryRun bool
 	// Reserves are the reserve files on this filesystem.
 	Reserves []Reserve
+	// ReserveShare is how much lower a pass goes on a disk that has no reserve, so
+	// that the low mark still holds once one is made.
+	ReserveShare float64
 	// Record, if set, is called with each action.
 	Record func(incident.Action)
 

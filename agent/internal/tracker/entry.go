@@ -50,7 +50,7 @@ func (e *entry) notification(now time.Time) notification {
 	return notification{
 		Severity: e.Severity, Cause: e.Cause, Verdict: e.Verdict, Jobs: e.JobCount, at: now,
 		Acted: e.ActionCount > 0, Held: last.Held || e.Holding, Stuck: last.Stuck || e.Stuck, Expired: last.Expired || e.HoldExpired,
-		Command:       slices.ContainsFunc(e.Totals, func(t incident.Total) bool { return t.Kind == incident.Command }),
+		Command:       incident.Did(e.Incident, incident.Command),
 		CommandFailed: last.CommandFailed || e.commandFailed,
 	}
 }

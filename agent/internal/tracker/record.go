@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"hash/maphash"
 	"slices"
-	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
@@ -113,8 +112,6 @@ func (t *Tracker) RecordProgress(p effect.RecordProgress) {
 	set(e, &e.Stuck, p.Stuck)
 	if p.Holding || e.Holding {
 		e.HeldSeconds += p.Held.Seconds()
-		held := time.Duration(e.HeldSeconds * float64(time.Second))
-		t.Report(effect.Report{At: p.At, Condition: condition.JobsHeld, Resource: p.Disk, Facts: condition.Facts{Lasted: held}})
 	}
 	if p.Holding != e.Holding {
 		e.Holding, e.HoldExpired, e.dirty = p.Holding, p.HoldExpired, true
@@ -163,7 +160,8 @@ func (t *Tracker) RecordPass(disk incident.Resource, freedBytes, freedInodes uin
 	if e := t.entries[keyOf(disk, incident.DiskPressure)]; e != nil {
 		set(e, &e.FreedBytes, e.FreedBytes+freedBytes)
 		set(e, &e.FreedInodes, e.FreedInodes+freedInodes)
-		e.Kept, e.dirty = kept, e.dirty || !slices.Equal(e.Kept, kept)
+		e.dirty = e.dirty || !slices.Equal(e.Kept, kept)
+		e.Kept = kept
 	}
 }
 

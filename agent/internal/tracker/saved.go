@@ -1,34 +1,33 @@
 package tracker
 
 import (
-	"encoding/json"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 )
 
-// saved is what the ledger keeps for the tracker, beside the incidents.
-type saved struct {
+// Saved is what the ledger keeps for the tracker, beside the incidents. Its JSON
+// is a stored format. Without it, open incidents are announced again.
+type Saved struct {
 	Notified map[string]notification `json:"told"` // by incident
 	Flaps    map[string]flap         `json:"flaps"`
 	Past     map[string]string       `json:"past"` // by incident
 }
 
-func (t *Tracker) save() []byte {
-	s := saved{Notified: map[string]notification{}, Flaps: t.flaps, Past: map[string]string{}}
+// Save returns what New needs. Store it with every change of an incident.
+func (t *Tracker) Save() Saved {
+	s := Saved{Notified: map[string]notification{}, Flaps: t.flaps, Past: map[string]string{}}
 	for _, e := range t.entries {
 		s.Notified[e.ID], s.Past[e.ID] = e.lastNotified, e.pastSummary
 	}
-	text, _ := json.Marshal(s) // plain data
-	return text
+	return s
 }
 
-// New carries on with stored incidents, oldest first, and the last Changes.Saved.
-func New(now time.Time, host string, dryRun bool, stored []incident.Incident, lastSaved []byte) *Tracker {
-	var s saved
-	_ = json.Unmarshal(lastSaved, &s) // without it, open incidents are announced again
+// New carries on with stored incidents, oldest first, and the last Save.
+func New(now time.Time, host string, dryRun bool, stored []incident.Incident, s Saved) *Tracker {
 	t := &Tracker{host: host, entries: map[key]*entry{}, flaps: map[string]flap{}}
 	maps.Copy(t.flaps, s.Flaps)
 	for _, in := range stored {
@@ -42,8 +41,8 @@ func New(now time.Time, host string, dryRun bool, stored []incident.Incident, la
 		e.Holding = false
 		if in.State == incident.Resolved {
 			e.lastNotified = e.notification(now)
-		} else if e.pastSummary == "" && in.Resource.IsDisk() && len(in.Readings) > 0 { // 0.1.0 saved none
-			e.pastSummary = condition.DiskPressure.Text(in.Resource, condition.Facts{Readings: in.Readings}).Past
+		} else if s.Past == nil {
+			e.pastSummary = migratePast(in)
 		}
 		for _, job := range in.Jobs {
 			t.keepRecent(job)
@@ -59,4 +58,21 @@ func New(now time.Time, host string, dryRun bool, stored []incident.Incident, la
 		}
 	}
 	return t
+}
+
+// migratePast finds the past tense of a summary from release 0.1.0, which saved
+// none, by asking which condition would have said the same.
+func migratePast(in incident.Incident) string {
+	facts := condition.Facts{Readings: append(slices.Clip(in.Readings), incident.Reading{})}
+	for _, c := range []*condition.Condition{
+		condition.DiskPressure, condition.DiskFailedJob, condition.EngineDown, condition.WorkspaceLost, condition.CrateTruncated,
+	} {
+		if text := c.Text(in.Resource, facts); text.Summary == in.Summary {
+			return text.Past
+		}
+	}
+	if in.Resource.IsDisk() { // it may have named an earlier reading
+		return condition.DiskPressure.Text(in.Resource, facts).Past
+	}
+	return ""
 }

@@ -59,12 +59,17 @@ type flap struct {
 	Resolved time.Time `json:"resolved"`
 }
 
-// flapKey keeps routine incidents from delaying the end of serious ones.
+// flapKey keeps routine incidents from delaying the end of serious ones, and an
+// engine's blind spells from delaying the end of its outages. Keys are stored.
 func flapKey(e *entry) string {
-	if e.Severity == incident.Info {
-		return string(e.Resource) + "/routine"
+	key := string(e.Resource)
+	if e.Cause == incident.Blind && (e.Resource == incident.DockerEngine || e.Resource == incident.Containerd) {
+		key += "/blind"
 	}
-	return string(e.Resource)
+	if e.Severity == incident.Info {
+		key += "/routine"
+	}
+	return key
 }
 
 // Changes is what must be stored and sent, together.
@@ -79,8 +84,6 @@ type Changes struct {
 	Announced []watcher.Cause
 	// ResolvedDisks lists the disks whose incident has ended.
 	ResolvedDisks []incident.Resource
-	// Saved is for New after a restart. It is nil unless Incidents has changes.
-	Saved []byte
 }
 
 // SetHost names the host of later incidents.
@@ -141,9 +144,6 @@ func (t *Tracker) Step(now time.Time, last bool) Changes {
 	}
 	changes := t.changes
 	t.changes = Changes{}
-	if len(changes.Incidents) > 0 {
-		changes.Saved = t.save()
-	}
 	return changes
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/trackertest"
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -220,7 +221,7 @@ func TestALastingConditionIsNotStoredAtEveryStep(t *testing.T) {
 	r.full()
 	r.RecordPass(disk, 0, 0, nil)
 	r.RecordProgress(effect.RecordProgress{At: r.Now, Disk: disk})
-	if changes := r.Commit(); len(changes.Incidents) > 0 || changes.Saved != nil {
+	if changes := r.Commit(); len(changes.Incidents) > 0 {
 		t.Errorf("got %+v", changes)
 	}
 }
@@ -234,5 +235,38 @@ func TestAFailureThatRepeatsIsRecordedOnceAndFreesNothing(t *testing.T) {
 	})
 	if in := r.Last(); len(r.Actions) != 1 || in.ActionCount != 1 || in.FreedBytes > 0 || len(in.Totals) > 0 {
 		t.Errorf("got %+v", in)
+	}
+}
+
+func TestAnEnginesBlindSpellsDoNotDelayTheEndOfItsOutage(t *testing.T) {
+	r := newRecorder()
+	spell := func(c *condition.Condition) time.Duration {
+		facts := condition.Facts{Lasted: time.Hour, Readings: []incident.Reading{{State: probes.StateDown}}}
+		r.run(1, func() {
+			r.Report(effect.Report{At: r.Now, Condition: c, Resource: incident.DockerEngine, Facts: facts})
+		})
+		return r.Until(func() { r.run(1, nil) }, func() bool { return len(r.Open()) == 0 })
+	}
+	for range 7 {
+		spell(condition.EngineDiskUnread)
+	}
+	if got := spell(condition.EngineDown); got != 10*time.Second {
+		t.Errorf("it resolved after %s", got)
+	}
+}
+
+func TestAReleasedIncidentEndsInThePastTense(t *testing.T) {
+	r := newRecorder()
+	for want, in := range map[string]incident.Incident{
+		"docker (sock) was down":          {Resource: incident.DockerEngine, Summary: "docker (sock) is down", Readings: []incident.Reading{{Path: "sock", State: probes.StateDown}}},
+		"the workspace was not protected": {Resource: incident.Workspace, Summary: "the workspace is not protected"},
+		"docker failed a job":             {Resource: incident.DockerEngine, Summary: "docker failed a job"},
+	} {
+		in.State, in.Severity = incident.Open, incident.Warning
+		r.Tracker = tracker.New(r.Now, "host", false, []incident.Incident{in}, tracker.Saved{})
+		r.run(20, nil)
+		if got := r.Last().Summary; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }

@@ -164,9 +164,9 @@ func (r *run) removeOne(ctx context.Context, e *entry, pins pins) *removal {
 // moveOut makes e vanish at once, so that no job ever sees a part of it. The
 // outcome is in m.
 func (r *run) moveOut(ctx context.Context, dir *tree.Dir, e *entry, m *removal) {
-	m.trashed, m.err = r.trash.put(dir, e.name)
+	m.trashed, m.err = r.trash.put(dir, e)
 	if noRoom(m.err) && r.pass.ReleaseReserves() {
-		m.trashed, m.err = r.trash.put(dir, e.name)
+		m.trashed, m.err = r.trash.put(dir, e)
 	}
 	if noRoom(m.err) {
 		m.freed, m.err = deleteInPlace(ctx, dir, e, m.err)

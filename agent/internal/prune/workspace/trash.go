@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"path"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,6 +17,9 @@ import (
 // loosePrefix names entries moved to the top of the workspace, on a disk that
 // was too full to make the trash folder.
 const loosePrefix = prune.Folder + "-trash-"
+
+// maxOrigin keeps a name in the trash short, as a full disk may have no room for a long one.
+const maxOrigin = 48
 
 const trashFolder = prune.Folder + "/" + prune.TrashFolder
 
@@ -38,9 +42,10 @@ type removal struct {
 	action incident.Action
 	trashed
 	// last has it deleted after the others, whose hard links keep its files.
-	last  bool
-	freed tree.Size
-	err   error
+	last     bool
+	deleting sync.WaitGroup
+	freed    tree.Size
+	err      error
 }
 
 func (t *trash) close() {
@@ -49,52 +54,72 @@ func (t *trash) close() {
 	}
 }
 
-func (t *trash) put(from *tree.Dir, name string) (trashed, error) {
+// put moves e out of from. Its name in the trash says where it was, for the
+// record of a later pass that finds it there.
+func (t *trash) put(from *tree.Dir, e *entry) (trashed, error) {
 	if t.dir == nil {
 		if own, err := t.root.Make(prune.Folder); err == nil {
 			t.dir, _ = own.Make(prune.TrashFolder) // without it, entries go loose
 			own.Close()
 		}
 	}
-	item := trashed{t.dir, trashFolder, rand.Text()[:12]}
+	origin := strings.ReplaceAll(e.path(), "/", "+")
+	item := trashed{t.dir, trashFolder, rand.Text()[:8] + "-" + origin[max(len(origin)-maxOrigin, 0):]}
 	if t.dir == nil {
 		item = trashed{t.root, "", loosePrefix + item.name}
 	}
-	if err := from.Rename(name, item.in, item.name); err != nil {
+	if err := from.Rename(e.name, item.in, item.name); err != nil {
 		return trashed{}, err
 	}
 	return item, nil
 }
 
-// empty deletes what the removals put in the trash, records them, and returns
-// the bytes freed. What is left is for a later pass's finishLeftovers.
+// empty deletes what the removals put in the trash, records them in order as they
+// end, and returns the bytes freed. What is left is for a later finishLeftovers.
 func (t *trash) empty(ctx context.Context, removals []*removal) (freed uint64) {
-	for _, last := range []bool{false, true} {
-		var group errgroup.Group
-		group.SetLimit(4)
-		for _, m := range removals {
-			if m.in != nil && m.last == last {
-				group.Go(func() error {
-					m.freed, m.err = m.in.Remove(ctx, m.name)
-					return nil
-				})
-			}
-		}
-		_ = group.Wait() // each removal holds its own error
-	}
 	for _, m := range removals {
-		freed += m.freed.Bytes
-		if m.err == nil {
-			m.action.Bytes, m.action.Inodes = m.freed.Bytes, m.freed.Inodes
-			t.pass.RecordAction(m.action)
-			continue
+		if m.in != nil {
+			m.deleting.Add(1)
 		}
-		m.action.Error = m.err.Error()
-		t.pass.RecordAction(m.action)
-		t.recordPart(m.action.What, "part of a removal that did not finish", m.freed)
-		t.keepRest(ctx, m.trashed, m.err)
+	}
+	go func() {
+		for _, last := range []bool{false, true} {
+			var group errgroup.Group
+			group.SetLimit(4)
+			for _, m := range removals {
+				if m.in != nil && m.last == last {
+					group.Go(func() error {
+						defer m.deleting.Done()
+						m.freed, m.err = m.in.Remove(ctx, m.name)
+						return nil
+					})
+				}
+			}
+			_ = group.Wait() // each removal holds its own error
+		}
+	}()
+	for _, m := range removals {
+		m.deleting.Wait()
+		freed += m.freed.Bytes
+		t.record(ctx, m)
 	}
 	return freed
+}
+
+func (t *trash) record(ctx context.Context, m *removal) {
+	switch {
+	case m.err == nil:
+		m.action.Bytes, m.action.Inodes = m.freed.Bytes, m.freed.Inodes
+		t.pass.RecordAction(m.action)
+		return
+	case ctx.Err() != nil && m.in != nil:
+		m.action.Error = "the prune was stopped, and the next one deletes the rest"
+	default:
+		m.action.Error = m.err.Error()
+	}
+	t.pass.RecordAction(m.action)
+	t.recordPart(m.action.What, "part of a removal that did not finish", m.freed)
+	t.keepRest(ctx, m.trashed, m.err)
 }
 
 // recordPart records space that came back from something less than a whole entry.

@@ -2,6 +2,7 @@
 package trackertest
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -32,7 +33,11 @@ func New(dryRun bool) *Recorder {
 }
 
 // Restart replaces the tracker with one made from what was stored.
-func (r *Recorder) Restart() { r.Tracker = tracker.New(r.Now, "host", r.DryRun, r.Stored, r.saved) }
+func (r *Recorder) Restart() {
+	var saved tracker.Saved
+	_ = json.Unmarshal(r.saved, &saved) // at first there is none
+	r.Tracker = tracker.New(r.Now, "host", r.DryRun, r.Stored, saved)
+}
 
 // Record runs the effects that change incidents, and returns the others.
 func (r *Recorder) Record(effects ...effect.Effect) (others []effect.Effect) {
@@ -68,8 +73,8 @@ func (r *Recorder) Commit() tracker.Changes {
 			r.Stored = append(r.Stored, in)
 		}
 	}
-	if changes.Saved != nil {
-		r.saved = changes.Saved
+	if len(changes.Incidents) > 0 {
+		r.saved, _ = json.Marshal(r.Save()) // plain data
 	}
 	return changes
 }
