@@ -32,7 +32,7 @@ func (r *runner) Prune(e effect.Prune) {
 func (r *runner) postAction(handle func(Action) []effect.Effect) func(Action) {
 	return func(action Action) {
 		r.tasks.post(func() {
-			r.log.Debug("removed", "kind", action.Kind, "what", action.What, "why", action.Why, "bytes", action.Bytes, "error", action.Error)
+			r.log.Debug("removal", "kind", action.Kind, "what", action.What, "why", action.Why, "bytes", action.Bytes, "error", action.Error)
 			r.run(handle(action))
 		})
 	}

@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"sync"
 	"time"
+
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
@@ -29,7 +33,13 @@ const hungLimit = 5 * time.Second
 // onHost runs a command on one reading of the host, with what the daemon has
 // stored about it. It returns errHung instead of waiting for a hung mount.
 func onHost[T any](ctx context.Context, cfg Config, command func(context.Context, *host) (T, error)) (result T, err error) {
-	h, err := unlessHung(ctx, []string{cfg.Workspace.Path, cfg.StateDir}, func(ctx context.Context) (*host, error) { return readHost(ctx, cfg) })
+	paths, err := unlessHung(ctx, []string{cfg.Workspace.Path}, func(context.Context) ([]string, error) {
+		return append(mountsBelow(cfg.Workspace.Path), cfg.Workspace.Path, cfg.StateDir), nil
+	})
+	if err != nil {
+		return result, err
+	}
+	h, err := unlessHung(ctx, paths, func(ctx context.Context) (*host, error) { return readHost(ctx, cfg) })
 	if err != nil {
 		return result, err
 	}
@@ -37,16 +47,26 @@ func onHost[T any](ctx context.Context, cfg Config, command func(context.Context
 		h.close()
 		return result, err
 	}
-	paths := []string{cfg.StateDir}
-	for _, dir := range h.dirs {
-		if dir.last().OK() {
-			paths = append(paths, dir.path)
+	for _, s := range h.services {
+		if s.data.last().OK() {
+			paths = append(paths, s.data.path)
 		}
 	}
 	return unlessHung(ctx, paths, func(ctx context.Context) (T, error) {
 		defer h.close()
 		return command(ctx, h)
 	})
+}
+
+// mountsBelow lists the mount points inside a folder, as far as they can be told.
+func mountsBelow(dir string) (points []string) {
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+		mounts, _ := mountinfo.GetMounts(mountinfo.PrefixFilter(resolved))
+		for _, m := range mounts {
+			points = append(points, m.Mountpoint)
+		}
+	}
+	return points
 }
 
 func readHost(ctx context.Context, cfg Config) (*host, error) {
@@ -72,8 +92,8 @@ func readHost(ctx context.Context, cfg Config) (*host, error) {
 	return h, nil
 }
 
-// unlessHung runs work, and cancels it and leaves it behind once the filesystem
-// of one of paths has not answered for hungLimit. A call that is stuck in the
+// unlessHung runs work once all paths have answered, and cancels it and leaves it
+// behind once one has not for hungLimit. A call that is stuck in the
 // kernel cannot be cancelled, and leaving it is as safe as being killed.
 func unlessHung[T any](ctx context.Context, paths []string, work func(context.Context) (T, error)) (result T, err error) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -81,13 +101,16 @@ func unlessHung[T any](ctx context.Context, paths []string, work func(context.Co
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWatching()
 	hung := make(chan string, len(paths))
+	var unanswered sync.WaitGroup
 	for _, path := range paths {
+		unanswered.Add(1)
 		go func() {
-			probe, answered := probes.NewDisk(path), time.Now()
-			for pause.For(watching, time.Second) {
+			probe, answeredAt, answered := probes.NewDisk(path), time.Now(), sync.OnceFunc(unanswered.Done)
+			for again := true; again; again = pause.For(watching, time.Second) {
 				if probe.Sample(watching).State != probes.StateHung {
-					answered = time.Now()
-				} else if time.Since(answered) >= hungLimit {
+					answeredAt = time.Now()
+					answered()
+				} else if time.Since(answeredAt) >= hungLimit {
 					hung <- path
 					return
 				}
@@ -96,6 +119,7 @@ func unlessHung[T any](ctx context.Context, paths []string, work func(context.Co
 	}
 	finished := make(chan func() (T, error), 1)
 	go func() {
+		unanswered.Wait()
 		result, err := work(ctx)
 		finished <- func() (T, error) { return result, err }
 	}()

@@ -101,10 +101,14 @@ func TestAFileThatCannotBeDeletedIsNotFreed(t *testing.T) {
 	rigtest.Check(t, rig.WriteFile(file, 20*rig.MiB))
 	rigtest.Check(t, exec.CommandContext(t.Context(), "chattr", "+i", file).Run()) // it goes with its disk
 	rigtest.Check(t, h.disk.FillTo(0.85))
-	in := awaitRecord(t, rigtest.Daemon(t, h.options("")), "what was kept", func(in agent.Incident) bool {
+	daemon := rigtest.Daemon(t, h.options(""))
+	in := awaitRecord(t, daemon, "what was kept", func(in agent.Incident) bool {
 		return slices.ContainsFunc(in.Kept, func(k agent.Kept) bool { return k.Bytes >= 20*rig.MiB })
 	})
 	if in.FreedBytes > rig.MiB || !slices.ContainsFunc(in.Actions, func(a agent.Action) bool { return a.Error != "" }) {
 		t.Errorf("got %+v", in)
+	}
+	if kept := decode[agent.PruneSummary](t, []byte(run(t, daemon, "prune", "--json"))).Kept; len(kept) != 1 || kept[0].Count != 1 || kept[0].Bytes > 21*rig.MiB {
+		t.Errorf("a prune by hand kept %+v", kept)
 	}
 }

@@ -70,11 +70,19 @@ func failure(t *testing.T, s *rig.Sidecar, meanwhile func(), command string, arg
 }
 
 func TestCommandsGiveUpOnAHungMount(t *testing.T) {
-	h := newHost(t)
-	sidecar := rigtest.Sidecar(t, h.options(""))
-	hang(t, h.ws.Dir)
-	for _, command := range []string{"prune", "release", "doctor"} {
-		wantText(t, failure(t, sidecar, func() {}, command), h.ws.Dir+" does not answer")
+	for dir, commands := range map[string][]string{
+		".": {"prune", "release", "doctor"}, "cargo-home": {"prune", "doctor"}, "builds/worker-0-tc1/target": {"prune"},
+	} {
+		t.Run(dir, func(t *testing.T) {
+			h := newHost(t)
+			rigtest.Plant(t, h.ws.PlantTarget, rig.Plant{Name: "worker-0-tc1", Size: rig.MiB})
+			rigtest.Check(t, h.disk.FillTo(0.85))
+			sidecar := rigtest.Sidecar(t, h.options(""))
+			hang(t, h.ws.Path(dir))
+			for _, command := range commands {
+				wantText(t, failure(t, sidecar, func() {}, command), h.ws.Path(dir)+" does not answer")
+			}
+		})
 	}
 }
 

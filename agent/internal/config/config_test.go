@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -37,11 +38,11 @@ func TestBadConfigurationNamesFileLineAndFix(t *testing.T) {
 		"[docker]\nmin_age = \"10\"":                         `c.toml:2: docker.min_age: "10" is not a span of time`,
 		"[docker]\nimages = \"all\"":                         `c.toml:2: docker.images: "all" is not a policy: write "crater" or "unused"`,
 		"host =\u00a0\"a\"":                                  `the line holds U+00A0, so retype it`,
-		"logs = \"docker:x\"":                                `c.toml:1: logs: cannot decode TOML string`,
+		"logs = \"docker:x\"":                                `; write a list, like ["a", "b"]`,
 		"[hold]\nlimit = \"5m\"":                             `c.toml:2: hold.limit: must be from "1s" to "100s"`,
 		"[alert]\nurl = \"a/s3cret\"":                        `c.toml:2: alert.url: is not a web address`,
 		"[[alert]]\nurl = \"a/s3cret\"":                      `c.toml:2: alert.url: is not a web address`,
-		"[[alert]]\nurl = https://a/s3cret":                  `c.toml:2: `,
+		"[[alert]]\nurl = https://a/s3cret":                  `text goes in quotes`,
 		"[[alert]]\nurl = \"http://a\"\nformat = \"irc\"":    `c.toml:3: alert.format: `,
 		"[[signature]]\nphrase = \"out of luck\"":            `c.toml:1: signature: `,
 	} {
@@ -116,8 +117,7 @@ func documentedKeys(manual string) (keys []string) {
 func TestEveryKeyIsDocumented(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/configuration.md")
 	rigtest.Check(t, err)
-	want, got := keysOf(reflect.TypeFor[Config](), ""), documentedKeys(string(manual))
-	slices.Sort(want)
+	want, got := slices.Sorted(maps.Keys(keyTypes())), documentedKeys(string(manual))
 	slices.Sort(got)
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("keys (-in the code +in the manual):\n%s", diff)

@@ -45,18 +45,17 @@ func (f *configFile) decode(text []byte, c *Config) error {
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := bad.Position()
-		message := strings.TrimPrefix(bad.Error(), "toml: ")
+		message := strings.TrimPrefix(bad.Error(), "toml: ") + formOf(f.keyAt(line))
 		if lines := bytes.Split(text, []byte("\n")); line <= len(lines) {
 			if i := bytes.IndexAny(bytes.TrimSuffix(lines[max(line, 1)-1], []byte("\r")), pasted); i >= 0 {
 				r, _ := utf8.DecodeRune(lines[max(line, 1)-1][i:])
 				message += fmt.Sprintf("; the line holds %U, so retype it with plain spaces, quotes and line ends", r)
 			}
 		}
-		return fmt.Errorf("%s:%d: %s%s", f.path, line, f.keyAt(line), message)
+		return f.errorAt(line, message)
 	}
 	if err != nil {
-		line := f.firstLineToFail(text)
-		return fmt.Errorf("%s:%d: %s%s", f.path, line, f.keyAt(line), strings.TrimPrefix(err.Error(), "toml: "))
+		return f.errorAt(f.firstLineToFail(text), strings.TrimPrefix(err.Error(), "toml: "))
 	}
 	return nil
 }
@@ -74,7 +73,14 @@ func (f *configFile) firstLineToFail(text []byte) int {
 	return 1
 }
 
-// keyAt returns "key: " for the key on a line, or nothing.
+func (f *configFile) errorAt(line int, message string) error {
+	if key := f.keyAt(line); key != "" {
+		message = key + ": " + message
+	}
+	return fmt.Errorf("%s:%d: %s", f.path, line, message)
+}
+
+// keyAt returns the key on a line, or nothing.
 func (f *configFile) keyAt(line int) string {
 	best := ""
 	for key, at := range f.lines {
@@ -82,8 +88,5 @@ func (f *configFile) keyAt(line int) string {
 			best = key
 		}
 	}
-	if best == "" {
-		return ""
-	}
-	return listIndex.ReplaceAllString(best, "") + ": "
+	return listIndex.ReplaceAllString(best, "")
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -43,7 +44,7 @@ func keyLines(text []byte) map[string]int {
 
 // suggestKey names the key that was probably meant, or else the choices.
 func suggestKey(key string) string {
-	known := keysOf(reflect.TypeFor[Config](), "")
+	known := slices.Sorted(maps.Keys(keyTypes()))
 	dot := strings.LastIndex(key, ".") + 1
 	nearest := slices.MinFunc(known, func(a, b string) int {
 		return levenshtein.ComputeDistance(key, a) - levenshtein.ComputeDistance(key, b)
@@ -68,21 +69,37 @@ func suggestKey(key string) string {
 	return "remove it, or use one of: " + strings.Join(siblings, ", ")
 }
 
-func keysOf(t reflect.Type, prefix string) []string {
-	var keys []string
-	for _, field := range reflect.VisibleFields(t) {
-		name, _, _ := strings.Cut(field.Tag.Get("toml"), ",")
-		if name == "" {
-			continue
+// keyTypes gives the type of each key and table, by a name such as "alert.url".
+func keyTypes() map[string]reflect.Type {
+	types := map[string]reflect.Type{}
+	var add func(t reflect.Type, prefix string)
+	add = func(t reflect.Type, prefix string) {
+		if t.Kind() == reflect.Slice {
+			t = t.Elem()
 		}
-		keys = append(keys, prefix+name)
-		inner := field.Type
-		if inner.Kind() == reflect.Slice {
-			inner = inner.Elem()
+		if t.Kind() != reflect.Struct {
+			return
 		}
-		if inner.Kind() == reflect.Struct {
-			keys = append(keys, keysOf(inner, prefix+name+".")...)
+		for _, field := range reflect.VisibleFields(t) {
+			if name, _, _ := strings.Cut(field.Tag.Get("toml"), ","); name != "" {
+				types[prefix+name] = field.Type
+				add(field.Type, prefix+name+".")
+			}
 		}
 	}
-	return keys
+	add(reflect.TypeFor[Config](), "")
+	return types
+}
+
+// formOf says how to write the value of a key, unless its own errors do.
+func formOf(key string) string {
+	switch t := keyTypes()[key]; {
+	case t == nil, t.Kind() == reflect.String:
+		return "; text goes in quotes"
+	case t.Kind() == reflect.Bool:
+		return "; write true or false"
+	case t == reflect.TypeFor[[]string]():
+		return `; write a list, like ["a", "b"]`
+	}
+	return ""
 }

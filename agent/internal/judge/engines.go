@@ -43,7 +43,7 @@ func (j *Judge) engine(resource incident.Resource) *engineState {
 func (j *Judge) checkEngines(now time.Time, readings Readings) {
 	for _, r := range readings.Engines {
 		e := j.engine(r.Answer.Resource)
-		e.unread.update(now, !r.Disk.At.IsZero() && r.Disk.State != probes.StateOK)
+		j.checkEngineDisk(now, e, r)
 		if r.Answer.State == probes.StateOK {
 			j.engineAnswers(now, e, r)
 		} else if !r.Answer.At.IsZero() {
@@ -52,14 +52,23 @@ func (j *Judge) checkEngines(now time.Time, readings Readings) {
 	}
 }
 
+func (j *Judge) checkEngineDisk(now time.Time, e *engineState, r EngineReading) {
+	e.unread.update(now, !r.Disk.At.IsZero() && r.Disk.State != probes.StateOK)
+	if e.unread.at.IsZero() {
+		return
+	}
+	facts := condition.Facts{Reason: r.Disk.Detail, Subject: fmt.Sprintf("the %s (%s)", r.Disk.Resource.Name(), r.Disk.Path)}
+	// An outage may be the cause, and has its own incident. This one then only stays open.
+	if r.Answer.State == probes.StateOK {
+		facts.Lasted = now.Sub(e.unread.at)
+	}
+	j.report(now, condition.EngineDiskUnread, e.resource, facts)
+}
+
 func (j *Judge) engineAnswers(now time.Time, e *engineState, r EngineReading) {
 	e.seen, e.down = true, onset{}
 	j.out.Add(effect.Observe{Resource: e.resource, Cause: watcher.CauseDocker, Reading: r.Answer})
-	if !e.unread.at.IsZero() {
-		j.report(now, condition.EngineDiskUnread, e.resource, condition.Facts{
-			Lasted: now.Sub(e.unread.at), Reason: r.Disk.Detail, Subject: fmt.Sprintf("the %s (%s)", r.Disk.Resource.Name(), r.Disk.Path),
-		})
-	} else if r.Write.State == probes.StateFull || r.Disk.Disk().Full() {
+	if e.unread.at.IsZero() && (r.Write.State == probes.StateFull || r.Disk.Disk().Full()) {
 		j.tryWrite(now, e) // the disk's incident stays open until one succeeds
 	}
 }

@@ -158,13 +158,13 @@ func TestABlindSpellNeitherHidesAnOutageNorKeepsItOpen(t *testing.T) {
 	h.engineDisk = probes.StateHung
 	h.run(time.Minute)
 	h.answer = probes.StateDown
-	h.run(5 * time.Second)
+	h.run(time.Minute)
 	if got := h.openCauses(); !slices.Equal(got, []string{"docker blind", "docker docker"}) || h.Last().Summary != "docker (sock) is down" {
 		t.Errorf("during the outage: %+v", h.Stored)
 	}
 	h.answer = probes.StateOK
 	h.run(time.Minute)
-	if got := h.openCauses(); !slices.Equal(got, []string{"docker blind"}) {
+	if got := h.openCauses(); !slices.Equal(got, []string{"docker blind"}) || len(h.Stored) != 2 {
 		t.Errorf("after the outage: %v", got)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -53,6 +54,7 @@ type Pass struct {
 	bytes, inodes uint64 // the sums of all actions
 	failures      int
 	firstFailure  incident.Action
+	undeletable   []string
 }
 
 // Disk measures the filesystem. In a dry run it counts what would have gone
@@ -129,8 +131,12 @@ func (p *Pass) AddKeptBytes(kind incident.Kind, why string, bytes uint64) {
 	}
 }
 
-// KeepUndeletable records something that a deletion left behind with err.
+// KeepUndeletable records, once, something that a deletion left behind with err.
 func (p *Pass) KeepUndeletable(kind incident.Kind, what string, err error, bytes uint64) {
+	if slices.Contains(p.undeletable, what) {
+		return
+	}
+	p.undeletable = append(p.undeletable, what)
 	p.Keep(kind, what, "it cannot be deleted: "+cmp.Or(errors.Unwrap(err), err).Error(), bytes)
 }
 

@@ -55,6 +55,9 @@ func listenIn(dir string) (listener net.Listener, err error) {
 // file and so no mode: anybody can connect to it or take its name, and each end
 // therefore checks the other.
 func abstractName(dir string) string {
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = resolved
+	}
 	return fmt.Sprintf("@crater-sidecar/%x", sha256.Sum256([]byte(dir)))
 }
 
