@@ -1,6 +1,6 @@
 # Needs Go, make and git. Tests that lack root or a program skip and say why.
 
-VERSION ?= 0.1.0
+VERSION ?= 0.2.0
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
 GOLANGCI_LINT = bin/tools/golangci-lint-v2.15.0/golangci-lint
 

@@ -8,7 +8,7 @@ import (
 )
 
 // release is set by the linker; see the Makefile.
-var release = "0.1.0-dev"
+var release = "0.2.0-dev"
 
 func newVersion() *cobra.Command {
 	var asJSON bool
