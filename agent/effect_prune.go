@@ -2,22 +2,19 @@ package agent
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 )
 
 func (r *runner) Prune(e effect.Prune) {
 	f, g, began := r.disk(e.Disk), r.guards.Of(e.Disk), time.Now()
-	pass := r.newPass(f, r.postAction(func(action Action) []effect.Effect { return g.Removed(time.Now(), action, groupOf(action)) }))
-	pass.ReserveShare = e.ReserveShare
+	pass := r.newPass(f, r.postAction(func(action Action) []effect.Effect { return g.Removed(time.Now(), action) }))
+	pass.ReserveShare, pass.Limit, pass.FillRate = e.ReserveShare, e.Limit, e.FillRate
 	r.tasks.start(func(ctx context.Context) {
 		o := pass.Run(ctx, r.pruners(f)...)
-		result := guard.PruneResult{After: o.After, Removed: len(pass.Totals) > 0}
+		result := guard.PruneResult{After: o.After, Removed: len(pass.Totals) > 0, Waited: pass.Waited}
 		if ctx.Err() == nil {
 			result.Problem = errorText(o.Err)
 		}
@@ -36,17 +33,6 @@ func (r *runner) postAction(handle func(Action) []effect.Effect) func(Action) {
 			r.run(handle(action))
 		})
 	}
-}
-
-// groupOf returns an action's heading among what filled its disk, if it has one.
-func groupOf(action Action) string {
-	if action.Kind == incident.ContainerLog {
-		return action.What
-	}
-	if i := slices.IndexFunc(removables, func(r prune.Removable) bool { return r.Kind == action.Kind }); i >= 0 {
-		return removables[i].Group
-	}
-	return ""
 }
 
 func (r *runner) recordPass(p PruneSummary) {

@@ -11,7 +11,7 @@ import (
 
 func (r *runner) Survey(e effect.Survey) {
 	f := r.disk(e.Disk)
-	survey := usage.Survey{Path: f.path, Disk: f.disk, Reserves: f.reserves(), Workers: r.judge.Workers(), Removed: e.Removed}
+	survey := usage.Survey{Path: f.path, Disk: f.disk, Reserves: f.reserves(), Workers: r.judge.Workers()}
 	if f.has(watcher.AreaDocker) && r.docker != nil {
 		survey.Engine = r.docker.Explain
 	}

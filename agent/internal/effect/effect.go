@@ -36,11 +36,11 @@ type Runner interface {
 
 // The effects that act on the host.
 type (
-	// Prune makes one pass over a disk. ReserveShare is as in prune.Pass.
+	// Prune makes one pass over a disk. Its numbers are as in prune.Pass.
 	Prune struct {
-		Disk         incident.Resource
-		Trigger      plan.Trigger
-		ReserveShare float64
+		Disk                          incident.Resource
+		Trigger                       plan.Trigger
+		ReserveShare, Limit, FillRate float64
 	}
 	// ReleaseReserves gives back a disk's reserves.
 	ReleaseReserves struct{ Disk incident.Resource }
@@ -54,11 +54,8 @@ type (
 	}
 	// StopRepair cuts short the Repair that runs.
 	StopRepair struct{}
-	// Survey finds what fills a disk, and counts Removed among it.
-	Survey struct {
-		Disk    incident.Resource
-		Removed []incident.Usage
-	}
+	// Survey finds what fills a disk.
+	Survey struct{ Disk incident.Resource }
 	// Hold makes new jobs wait, or lets them go on. It must be renewed at each
 	// step. Held is how long they have waited since the last.
 	Hold struct {

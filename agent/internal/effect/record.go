@@ -54,8 +54,6 @@ type (
 		Resource incident.Resource
 		Cause    watcher.Cause
 		Action   incident.Action
-		// Group is the action's heading among what filled the disk.
-		Group string
 		// Freed credits the action's size, for one that no pass measures.
 		Freed bool
 	}

@@ -81,8 +81,6 @@ type episode struct {
 	pruned     bool
 	held       time.Duration
 	surveyedAt time.Time
-	// removed is what filled the disk and went before a survey could see it.
-	removed []incident.Usage
 }
 
 // Stuck reports that pruning cannot bring the disk under its high mark.

@@ -158,7 +158,7 @@ func TestAPassThatKeepsRemovingIsNotStuck(t *testing.T) {
 	h.ends = neverEnds[effect.Prune]
 	for range 10 {
 		h.run(59 * time.Second)
-		h.take(h.guard().Removed(h.Now, incident.Action{Kind: incident.Target}, ""))
+		h.take(h.guard().Removed(h.Now, incident.Action{Kind: incident.Target}))
 	}
 	if h.guard().Stuck() {
 		t.Error("it is stuck")
@@ -237,19 +237,6 @@ func TestAFailedJobAsksForOnePruneAboveTheLowMarkUnlessItIsLate(t *testing.T) {
 	h.run(time.Hour)
 	if n := fail(); n != 0 {
 		t.Errorf("%d passes under the low mark", n)
-	}
-}
-
-func TestTheSurveyWaitsForThePassAndCountsWhatItRemoved(t *testing.T) {
-	h := newFakeHost(defaults, 100)
-	h.step()
-	for _, action := range []incident.Action{{Bytes: 1}, {Bytes: 2}, {Bytes: 4, Error: "busy"}} {
-		h.take(h.guard().Removed(h.Now, action, "images"))
-	}
-	h.fill(60)
-	h.run(time.Minute)
-	if surveys, _ := all[effect.Survey](h); len(surveys) != 1 || !slices.Equal(surveys[0].Removed, []incident.Usage{{What: "images", Bytes: 3}}) {
-		t.Errorf("got %+v", surveys)
 	}
 }
 

@@ -42,6 +42,8 @@ type PruneResult struct {
 	After probes.Disk
 	// Removed reports that something went, or in a dry run would have.
 	Removed bool
+	// Waited is the part of the pass that went on waiting for cargo's lock.
+	Waited time.Duration
 	// Problem says why the pass could not finish.
 	Problem string
 }
@@ -95,16 +97,12 @@ func (g *Guard) startPrune(now time.Time, trigger plan.Trigger) {
 	g.out.Add(effect.Prune{Disk: g.disk, Trigger: trigger, ReserveShare: g.reading.reserveShare()})
 }
 
-// Removed takes one action of the Prune that runs. group is its heading among
-// what filled the disk, if it has one.
-func (g *Guard) Removed(now time.Time, action incident.Action, group string) []effect.Effect {
+// Removed takes one action of the Prune that runs.
+func (g *Guard) Removed(now time.Time, action incident.Action) []effect.Effect {
 	if action.Error == "" {
 		g.passes.progressAt = now
-		if !action.DryRun && group != "" && g.episode != nil {
-			g.episode.removed = incident.AddUsage(g.episode.removed, incident.Usage{What: group, Bytes: action.Bytes})
-		}
 	}
-	return []effect.Effect{effect.RecordAction{Resource: g.disk, Cause: incident.DiskPressure, Action: action, Group: group}}
+	return []effect.Effect{effect.RecordAction{Resource: g.disk, Cause: incident.DiskPressure, Action: action}}
 }
 
 // PruneDone takes the end of a Prune, and sets the back-off before the next.

@@ -12,19 +12,17 @@ import (
 func (g *Guard) checkSurvey(now time.Time) {
 	e, r := g.episode, g.reading
 	serious := e.Full || e.Stuck || e.held >= condition.JobsHeld.Grace
-	removed := e.removed
 	switch {
 	case g.surveying:
 		return
 	case !g.stuckSince.IsZero() && e.surveyedAt.Before(g.stuckSince):
-		removed = nil // only what is still there is to blame
 	case !e.surveyedAt.IsZero() || g.task != noTask || (r.prunable() && !e.pruned && r.Disk.Value.Used() > r.Levels.Low):
 		return
 	case !serious && !r.Engine: // the workspace holds millions of files
 		return
 	}
-	g.surveying, e.surveyedAt, e.removed = true, now, nil
-	g.out.Add(effect.Survey{Disk: g.disk, Removed: removed})
+	g.surveying, e.surveyedAt = true, now
+	g.out.Add(effect.Survey{Disk: g.disk})
 }
 
 // SurveyDone takes the end of a Survey.

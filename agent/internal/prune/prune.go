@@ -36,6 +36,9 @@ type Pass struct {
 	// Path is any folder on the filesystem.
 	Path   string
 	Levels plan.Levels
+	// Limit is the share in use that the disk must not reach, or 0 for none, and
+	// FillRate the share of it that was being filled each second as the pass began.
+	Limit, FillRate float64
 	// All asks for everything removable, whatever the marks.
 	All    bool
 	DryRun bool
@@ -50,6 +53,9 @@ type Pass struct {
 	// Totals and Kept are the outcome so far.
 	Totals []incident.Total
 	Kept   []incident.Kept
+
+	// Waited is the time spent on nothing but waiting for cargo's lock.
+	Waited time.Duration
 
 	bytes, inodes uint64 // the sums of all actions
 	failures      int

@@ -148,11 +148,6 @@ func (t *Tracker) RecordAction(r effect.RecordAction) {
 	if done && r.Freed {
 		e.FreedBytes, e.FreedInodes = e.FreedBytes+action.Bytes, e.FreedInodes+action.Inodes
 	}
-	// A log can grow well past what the survey saw before it is trimmed.
-	if i := slices.IndexFunc(e.Largest, func(u incident.Usage) bool { return u.What == r.Group }); done && i >= 0 && action.Bytes > e.Largest[i].Bytes {
-		e.Largest[i].Bytes = action.Bytes
-		slices.SortStableFunc(e.Largest, func(a, b incident.Usage) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	}
 }
 
 // RecordPass adds what a pass freed to the disk's incident, and what it kept.

@@ -37,8 +37,6 @@ type Survey struct {
 	Engine func(ctx context.Context, path string) []incident.Usage
 	// Workers names the crate of whatever is a job's.
 	Workers []watcher.Worker
-	// Removed is what filled the disk and has gone since.
-	Removed []incident.Usage
 }
 
 // Run calls show twice with the largest things: with the engine's quick answer,
@@ -55,14 +53,8 @@ func (s Survey) Run(ctx context.Context, show func(largest []incident.Usage, don
 			known[i].What += " (" + s.Workers[at].Crate + ")"
 		}
 	}
-	withRemoved := func(found []incident.Usage) []incident.Usage {
-		for _, u := range s.Removed {
-			found = incident.AddUsage(found, u)
-		}
-		return rank(found, s.Disk)
-	}
-	show(withRemoved(slices.Clone(known)), false)
-	show(withRemoved(append(known, s.otherFolders(ctx, known)...)), true)
+	show(rank(slices.Clone(known), s.Disk), false)
+	show(rank(append(known, s.otherFolders(ctx, known)...), s.Disk), true)
 }
 
 // weigher gives the share of a disk that something takes, in what it lacks.
