@@ -1,7 +1,9 @@
 package rustwide
 
 import (
+	"os"
 	"path"
+	"path/filepath"
 	"strings"
 )
 
@@ -41,3 +43,21 @@ func (s Slot) Dir() string { return path.Join(Builds, string(s)) }
 
 // SourceDir returns the slot's Source, below the workspace.
 func (s Slot) SourceDir() string { return path.Join(Builds, string(s), Source) }
+
+// ForeignSlot returns a slot of the workspace that holds a build and that crater
+// did not name, as on docs.rs. It is empty if there is none.
+func ForeignSlot(workspace string) Slot {
+	entries, _ := os.ReadDir(filepath.Join(workspace, Builds)) // what cannot be listed shows no layout
+	for _, entry := range entries {
+		slot := Slot(entry.Name())
+		if slot.Other() != "" {
+			continue
+		}
+		for _, folder := range []string{Source, Target} {
+			if _, err := os.Lstat(filepath.Join(workspace, slot.Dir(), folder)); err == nil {
+				return slot
+			}
+		}
+	}
+	return ""
+}
