@@ -6,12 +6,16 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// agentWorkspace is where the agent's container has the workspace.
+const agentWorkspace = "/workspace"
 
 // AgentOptions describes an Agent.
 type AgentOptions struct {
@@ -25,6 +29,9 @@ type AgentOptions struct {
 	Token string
 	// Flags are added to `docker run`.
 	Flags []string
+	// Tools mounts the host's Rust and git, so that a Worker can run them inside.
+	// It needs Workspace, and nsenter.
+	Tools bool
 }
 
 // Agent is a container shaped like crater's agent. What is written to it comes
@@ -38,6 +45,8 @@ type Agent struct {
 
 	mu sync.Mutex
 	id string
+	// These are set only with Tools.
+	pid, pidNamespace string
 }
 
 // StartAgent runs an agent container.
@@ -72,7 +81,16 @@ func (e *Engine) StartAgent(ctx context.Context, o AgentOptions) (*Agent, error)
 func (a *Agent) run(ctx context.Context, image string) error {
 	args := []string{"run", "--detach", "--name", a.Name, "--network", "none", "--stop-signal", "KILL", "-v", a.feed.Name() + ":/feed"}
 	if a.options.Workspace != "" {
-		args = append(args, "-v", a.options.Workspace+":/workspace")
+		args = append(args, "-v", a.options.Workspace+":"+agentWorkspace)
+	}
+	if a.options.Tools {
+		tools, err := hostToolchain()
+		if err := errors.Join(err, Need("nsenter")); err != nil {
+			return err
+		}
+		for _, mount := range tools.mounts() {
+			args = append(args, "-v", mount)
+		}
 	}
 	args = append(args, a.options.Flags...)
 	args = append(args, image, "sh", "-c", "exec cat <>/feed >&2", "crater", "agent", "https://crater.invalid", a.Token, "--threads", "8")
@@ -80,10 +98,36 @@ func (a *Agent) run(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
+	var pid, namespace string
+	if a.options.Tools {
+		if pid, err = a.engine.Docker(ctx, "inspect", "--format", "{{.State.Pid}}", id); err != nil {
+			return err
+		}
+		if namespace, err = pidNamespace(pid); err != nil {
+			return err
+		}
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.id = id
+	a.id, a.pid, a.pidNamespace = id, pid, namespace
 	return nil
+}
+
+func pidNamespace(pid string) (string, error) { return os.Readlink("/proc/" + pid + "/ns/pid") }
+
+// command prepares a process in the container's mount and PID namespaces, so it
+// sees /workspace and dies with the container. Unlike one from `docker exec`, it
+// keeps the caller's network, where an Upstream listens, and can be killed.
+func (a *Agent) command(ctx context.Context, dir string, line []string) *exec.Cmd {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	enter := []string{"--target", a.pid, "--mount", "--pid", "/bin/sh", "-c", `cd "$0" && exec "$@"`, dir}
+	cmd := groupCommand(ctx, "nsenter", append(enter, line...)...)
+	// Once the container has ended, its PID may be another process's.
+	if namespace, err := pidNamespace(a.pid); err != nil || namespace != a.pidNamespace {
+		cmd.Err = errors.New("the agent's container is not running")
+	}
+	return cmd
 }
 
 // Replace removes the container, with its log, and runs a new one from image,

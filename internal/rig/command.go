@@ -9,6 +9,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -29,6 +30,16 @@ var hostToolchain = sync.OnceValues(func() (toolchain, error) {
 	t := toolchain{sysroot: sysroot, cargo: filepath.Join(sysroot, "bin/cargo"), rustc: filepath.Join(sysroot, "bin/rustc")}
 	return t, Need(t.cargo, t.rustc)
 })
+
+// mounts give a container the host's compiler, linker and git.
+func (t toolchain) mounts() (mounts []string) {
+	for _, dir := range slices.Compact([]string{"/etc/alternatives", "/usr", t.sysroot}) {
+		if Exists(dir) {
+			mounts = append(mounts, dir+":"+dir+":ro")
+		}
+	}
+	return mounts
+}
 
 // NeedCargo returns ErrUnavailable unless a working Rust toolchain is installed.
 func NeedCargo() error {
@@ -52,6 +63,10 @@ type command struct {
 	cmd   *exec.Cmd
 	// shown is the command line in the log. It defaults to the real one.
 	shown []string
+	// shownEnv comes before it, as NAME="value" and a space for each variable.
+	shownEnv string
+	// captured says that rustwide keeps this command's stderr for its error.
+	captured bool
 	// quiet keeps the output from the log.
 	quiet bool
 	// paths turns the host's paths into those that crater's log would have.
@@ -77,7 +92,7 @@ func (j *job) run(c command) (string, *failure) {
 	for i, word := range c.shown {
 		quoted[i] = fmt.Sprintf("%q", word)
 	}
-	j.log.info(fromCmd, c.paths.Replace("running `Command { std: "+strings.Join(quoted, " ")+", kill_on_drop: false }`"))
+	j.log.info(fromCmd, c.paths.Replace("running `Command { std: "+c.shownEnv+strings.Join(quoted, " ")+", kill_on_drop: false }`"))
 
 	stdout, outErr := c.cmd.StdoutPipe()
 	stderr, errErr := c.cmd.StderrPipe()
@@ -87,22 +102,34 @@ func (j *job) run(c command) (string, *failure) {
 	if err := c.cmd.Start(); err != nil {
 		return "", fail(c.stage, err)
 	}
+	limit := j.Timeouts.start(c.cmd.Process.Pid)
 	var out string
 	var wg sync.WaitGroup
-	wg.Go(func() { out, _ = j.relay(c, "stdout", stdout) })
-	complaints, waited := j.relay(c, "stderr", stderr)
+	wg.Go(func() { out, _ = j.relay(c, "stdout", stdout, limit) })
+	complaints, waited := j.relay(c, "stderr", stderr, limit)
 	wg.Wait()
 	j.waited += waited
-	if c.cmd.Wait() == nil {
+	err := c.cmd.Wait()
+	expired := limit.stop()
+	if err == nil {
 		return out, nil
 	}
-	code := c.cmd.ProcessState.ExitCode()
-	return out, &failure{c.stage, code, []string{fmt.Sprintf("command failed: exit status: %d\n\n%s", code, complaints)}}
+	f := &failure{stage: c.stage, exitCode: c.cmd.ProcessState.ExitCode(), output: out + "\n" + complaints}
+	if expired != "" {
+		j.log.record("ERROR", fromCmd, "error running command: "+expired)
+		f.reason, f.chain = reasonTimeout, []string{expired}
+		return out, f
+	}
+	if j.LikeCrater && !c.captured {
+		complaints = ""
+	}
+	f.chain = []string{fmt.Sprintf("command failed: exit status: %d\n\n%s", f.exitCode, complaints)}
+	return out, f
 }
 
 // relay copies one of c's outputs to the log. It returns that output, and the
 // time from each of cargo's notes that it is blocked to its next line.
-func (j *job) relay(c command, name string, r io.Reader) (text string, waited time.Duration) {
+func (j *job) relay(c command, name string, r io.Reader, limit *commandTimer) (text string, waited time.Duration) {
 	var lines []string
 	var blocked time.Time
 	for reader := bufio.NewReader(r); ; {
@@ -114,6 +141,7 @@ func (j *job) relay(c command, name string, r io.Reader) (text string, waited ti
 		if line == "" && err != nil {
 			return strings.Join(lines, "\n"), waited
 		}
+		limit.sawOutput()
 		if strings.Contains(line, "Blocking waiting for file lock") {
 			blocked = time.Now()
 		}

@@ -38,6 +38,8 @@ const (
 	FailingTest
 	// MemoryHog makes rustc use over 512 MiB, which passes a Worker's MemoryLimit.
 	MemoryHog
+	// BadManifest has a Cargo.toml that cargo rejects.
+	BadManifest
 )
 
 // Package describes a Rust library for an Upstream to serve, as a dependency or
@@ -62,6 +64,13 @@ type Package struct {
 	Warnings int64
 	// Test is the body of its test, in Rust, such as a sleep or a write to /tmp.
 	Test string
+	// Build, if set, gives it a build script, which needs cc.
+	Build Build
+	// Yanked marks it so in the registry. A dependent with NoLock cannot resolve.
+	Yanked bool
+	// Download is how long the registry takes to send it. A cargo that fetches it
+	// keeps its lock meanwhile.
+	Download time.Duration
 }
 
 // Crate is a Package that an Upstream serves.
@@ -145,6 +154,9 @@ func (p Package) manifest() string {
 	// The empty workspace stops cargo from looking for one in the folders above.
 	s := fmt.Sprintf("[package]\nname = %q\nversion = %q\nedition = \"2021\"\n\n[lib]\ndoctest = false\n\n[workspace]\n\n[dependencies]\n",
 		p.Name, p.crate().Version)
+	if p.Flaw == BadManifest {
+		s += "nothing = \"not a version\"\n"
+	}
 	for _, d := range p.Deps {
 		if d.IsGit() {
 			s += fmt.Sprintf("%s = { git = %q, rev = %q }\n", d.Name, d.URL, d.Commit)
@@ -177,7 +189,7 @@ func (p Package) code() string {
 		b.WriteString("const _: u8 = [1u8; 512 << 20][0];\n")
 	case FailingTest:
 		test += "\nassert_eq!(count(), 0);"
-	case NoFlaw:
+	case NoFlaw, BadManifest:
 	}
 	fmt.Fprintf(&b, "#[test]\nfn works() {\nassert!(count() > 0);\n%s\n}\n", test)
 	return b.String()
@@ -192,6 +204,9 @@ func (p Package) files() []file {
 	files := []file{{"Cargo.toml", []byte(p.manifest())}, {"src/lib.rs", []byte(p.code())}}
 	if p.Lockfile != NoLock {
 		files = append(files, file{"Cargo.lock", []byte(p.lock())})
+	}
+	if p.Build != (Build{}) {
+		files = append(files, file{"build.rs", []byte(p.Build.script())})
 	}
 	n := max(p.Files, 1)
 	data := noise(p.crate().String(), p.Size)

@@ -31,14 +31,19 @@ type DiskOptions struct {
 	// Inodes is approximate on ext4, and on xfs rounds up to a whole percent of
 	// the disk (about 6,000 inodes). Zero gives one for every 4 KiB.
 	Inodes int64
+	// HostDefaults makes ext4 as a real host does: 5% is kept for root, and
+	// Inodes is ignored. Only the blocks that are written take room in the
+	// temporary folder, so Size can be a real disk's.
+	HostDefaults bool
 }
 
-// Disk is a small real filesystem with no blocks set aside for root.
+// Disk is a real filesystem, by default with no blocks set aside for root.
 type Disk struct {
 	// Dir is the mount point.
 	Dir string
 
-	scratch *Scratch
+	scratch   *Scratch
+	mountArgs []string
 }
 
 // NewDisk makes and mounts a filesystem. It needs root.
@@ -74,7 +79,13 @@ func (d *Disk) mount(o DiskOptions) error {
 	case Ext4:
 		// The image is thrown away, so flushing it to the host's disk only costs time.
 		options += ",nobarrier"
-		err = format(source, size, "mkfs.ext4", "-q", "-m0", "-b4096", "-N", strconv.FormatInt(inodes, 10))
+		args := []string{"-q", "-m0", "-b4096", "-N", strconv.FormatInt(inodes, 10)}
+		if o.HostDefaults {
+			// Zeroing the inode tables and a full-size journal would write gigabytes.
+			options += ",noinit_itable"
+			args = []string{"-q", "-J", "size=64", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard"}
+		}
+		err = format(source, size, "mkfs.ext4", args...)
 	case XFS:
 		const inodeSize = 512
 		percent := min(100, (inodes*inodeSize*100+size-1)/size)
@@ -85,7 +96,8 @@ func (d *Disk) mount(o DiskOptions) error {
 	if err != nil {
 		return err
 	}
-	if _, err := output(exec.Command("mount", "-t", string(fs), "-o", options, source, d.Dir)); err != nil {
+	d.mountArgs = []string{"-t", string(fs), "-o", options, source, d.Dir}
+	if _, err := output(exec.Command("mount", d.mountArgs...)); err != nil {
 		return fmt.Errorf("%w: cannot mount %s: %w", ErrUnavailable, fs, err)
 	}
 	return os.Mkdir(d.FillerDir(), 0o755)
@@ -102,6 +114,22 @@ func format(image string, size int64, mkfs string, args ...string) error {
 	return err
 }
 
+// DropCaches makes the kernel forget this disk's inodes and pages, and no
+// other's, by mounting it again. Nothing may be using it, and it cannot be a Tmpfs.
+func (d *Disk) DropCaches() error {
+	image, err := os.Open(d.scratch.Path("image"))
+	if err != nil {
+		return err
+	}
+	defer image.Close()
+	if _, err := output(exec.Command("umount", d.Dir)); err != nil {
+		return err
+	}
+	dropErr := errors.Join(image.Sync(), unix.Fadvise(int(image.Fd()), 0, 0, unix.FADV_DONTNEED))
+	_, err = output(exec.Command("mount", d.mountArgs...))
+	return errors.Join(dropErr, err)
+}
+
 // Close unmounts the disk, and whatever is mounted on it, and deletes it.
 func (d *Disk) Close() error { return d.scratch.Close() }
 
@@ -115,7 +143,13 @@ type Usage struct {
 	// Total is the bytes in use plus Free, as df counts them.
 	Total, Free        int64
 	Inodes, FreeInodes int64
+	// Reserved is the free bytes that are in neither Total nor Free: those kept
+	// for root, and the few that the filesystem keeps for itself.
+	Reserved int64
 }
+
+// CraterShare is the part in use by crater's formula, which counts Reserved as used.
+func (u Usage) CraterShare() float64 { return 1 - float64(u.Free)/float64(max(u.Total+u.Reserved, 1)) }
 
 // Used is the bytes in use.
 func (u Usage) Used() int64 { return u.Total - u.Free }
@@ -138,6 +172,7 @@ func UsageOf(path string) (Usage, error) {
 		Total:  int64(st.Blocks-st.Bfree+st.Bavail) * st.Bsize,
 		Free:   int64(st.Bavail) * st.Bsize,
 		Inodes: int64(st.Files), FreeInodes: int64(st.Ffree),
+		Reserved: int64(st.Bfree-st.Bavail) * st.Bsize,
 	}, nil
 }
 
@@ -226,8 +261,12 @@ func allocate(dir string, size int64) error {
 		return err
 	}
 	defer f.Close()
+	return fallocate(f, 0, size)
+}
+
+func fallocate(f *os.File, mode uint32, size int64) error {
 	for {
-		if err := unix.Fallocate(int(f.Fd()), 0, 0, size); !errors.Is(err, unix.EINTR) {
+		if err := unix.Fallocate(int(f.Fd()), mode, 0, size); !errors.Is(err, unix.EINTR) {
 			return os.NewSyscallError("fallocate", err)
 		}
 	}

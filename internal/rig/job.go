@@ -71,6 +71,7 @@ func (j *job) task(ctx context.Context, attempts int) Result {
 
 // build runs the sandboxed half of an attempt.
 func (j *job) build(ctx context.Context) *failure {
+	j.enter(StageSandbox)
 	if err := os.MkdirAll(j.target, 0o755); err != nil {
 		return fail(StageSandbox, err)
 	}
@@ -78,6 +79,7 @@ func (j *job) build(ctx context.Context) *failure {
 	if f.isError() {
 		return f
 	}
+	j.enter(StageCleanup)
 	if err := os.RemoveAll(j.source); err != nil {
 		return fail(StageCleanup, err)
 	}
@@ -86,20 +88,40 @@ func (j *job) build(ctx context.Context) *failure {
 
 func (j *job) finish(f *failure) Result {
 	if f.isError() {
+		if j.LikeCrater && f.overridden() != "" {
+			f.because("overridden task result to " + string(f.overridden()))
+		}
 		j.log.announce("ERROR", fromWorker, "task "+j.taskName()+" failed")
 		j.log.announce("ERROR", fromUtils, f.chain[0])
 		for _, cause := range f.chain {
 			j.log.announce("ERROR", fromUtils, "caused by: "+cause)
 		}
-		j.log.raw("\n\n" + f.String() + "\n")
+		if j.LikeCrater {
+			j.log.announce("ERROR", fromUtils, "disabled backtrace")
+		}
+		j.log.raw("\n\n" + j.describe(f) + "\n")
 	}
 	return j.result(f)
+}
+
+// describe words an error for the end of a job's log.
+func (j *job) describe(f *failure) string {
+	if j.LikeCrater {
+		return f.anyhow()
+	}
+	return f.String()
+}
+
+func (j *job) enter(stage Stage) {
+	if j.OnStage != nil {
+		j.OnStage(j.name, stage)
+	}
 }
 
 func (j *job) result(f *failure) Result {
 	r := Result{
 		Crate: j.crate, Worker: j.name, Toolchain: j.toolchain,
-		OOM: j.oom, Attempts: j.attempts, Waited: j.waited, Output: j.log.String(),
+		OOM: j.oom, Attempts: j.attempts, Waited: j.waited, Output: j.log.String(), Recorded: j.recorded(f),
 	}
 	if f != nil {
 		r.Failed, r.ExitCode = f.stage, f.exitCode

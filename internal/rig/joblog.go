@@ -13,6 +13,7 @@ const (
 	fromWorker   = "crater::runner::worker"
 	fromTest     = "crater::runner::test"
 	fromUtils    = "crater::utils"
+	fromUsage    = "crater::utils::disk_usage"
 	fromCmd      = "rustwide::cmd"
 	fromPrepare  = "rustwide::prepare"
 	fromGit      = "rustwide::crates::git"
@@ -68,6 +69,12 @@ type failure struct {
 	stage    Stage
 	exitCode int
 	chain    []string
+	// output is what the failed command printed, whether or not the chain has it.
+	output string
+	// reason is set where the kind of error gives crater one.
+	reason reason
+	// override is the result that crater puts in place of an error.
+	override Recorded
 }
 
 func fail(stage Stage, err error) *failure {
@@ -91,6 +98,14 @@ func (f *failure) prefixed(text string) *failure {
 		f.chain[0] = text + f.chain[0]
 	}
 	return f
+}
+
+// anyhow is String, except that a lone cause has no number.
+func (f *failure) anyhow() string {
+	if len(f.chain) != 2 {
+		return f.String()
+	}
+	return f.chain[0] + "\n\nCaused by:\n    " + strings.ReplaceAll(f.chain[1], "\n", "\n    ")
 }
 
 func (f *failure) String() string {

@@ -9,21 +9,54 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
 // agentPaths shows the workspace where the agent's container has it.
 func (j *job) agentPaths() *strings.Replacer {
-	return strings.NewReplacer(j.Workspace.Dir, "/workspace")
+	return strings.NewReplacer(j.Workspace.Dir, agentWorkspace)
+}
+
+// agentCommand prepares a process that crater's agent would start itself. Its
+// arguments have the host's paths.
+func (j *job) agentCommand(ctx context.Context, dir string, env []string, line ...string) *exec.Cmd {
+	if j.Agent == nil {
+		cmd := groupCommand(ctx, line[0], line[1:]...)
+		cmd.Dir, cmd.Env = dir, env
+		return cmd
+	}
+	paths := j.agentPaths()
+	inside := func(words []string) (replaced []string) {
+		for _, word := range words {
+			replaced = append(replaced, paths.Replace(word))
+		}
+		return replaced
+	}
+	cmd := j.Agent.command(ctx, paths.Replace(dir), inside(line))
+	cmd.Env = inside(env)
+	return cmd
 }
 
 func (j *job) git(ctx context.Context, stage Stage, dir string, args ...string) *failure {
-	cmd := groupCommand(ctx, "git", args...)
-	cmd.Dir = dir
-	cmd.Env = append(gitEnv(), "GIT_CONFIG_COUNT=1",
+	line := append([]string{"git"}, args...)
+	if j.LikeCrater && stage == StageDownload && args[0] != "rev-parse" {
+		line = slices.Insert(line, 1, "-c", "credential.helper=", "-c", "credential.helper="+j.Workspace.Path("cargo-home/bin/git-credential-null"))
+	}
+	env := append(gitEnv(), "GIT_CONFIG_COUNT=1",
 		"GIT_CONFIG_KEY_0=url."+j.Upstream.URL+"/.insteadOf", "GIT_CONFIG_VALUE_0=https://github.com/")
-	_, f := j.run(command{stage: stage, cmd: cmd, paths: j.agentPaths()})
+	_, f := j.run(command{stage: stage, cmd: j.agentCommand(ctx, dir, env, line...), shown: line, paths: j.agentPaths()})
+	return f
+}
+
+// readCommit asks for the commit of a repository that has been downloaded.
+func (j *job) readCommit(ctx context.Context) *failure {
+	f := j.git(ctx, StageDownload, j.Workspace.cached(j.crate), "rev-parse", "HEAD")
+	if f != nil {
+		f.chain = []string{"unable to capture sha for " + j.crate.String()}
+	}
 	return f
 }
 
@@ -79,10 +112,13 @@ func (u *Upstream) download(ctx context.Context, c Crate, path string) error {
 // prepare runs the half of an attempt that is outside the sandbox.
 func (j *job) prepare(ctx context.Context) *failure {
 	j.attempts++
+	j.enter(StageCopy)
 	_, verb := j.Mode.words()
 	j.log.info(fromTest, fmt.Sprintf("%s %s against %s for %s", verb, j.crate, j.toolchain, experiment))
 	if err := os.RemoveAll(j.source); err != nil {
-		return fail(StageCopy, err)
+		f := fail(StageCopy, err)
+		f.override = RecordedError
+		return f
 	}
 	if f := j.copySource(ctx); f != nil {
 		return f.because("uncategorized prepare error")
@@ -92,7 +128,7 @@ func (j *job) prepare(ctx context.Context) *failure {
 	}
 	j.log.info(fromPrepare, fmt.Sprintf("validating manifest of %s on toolchain %s", j.crate.title(), j.toolchainID()))
 	if f := j.hostCargo(ctx, StageMetadata, "metadata", "--manifest-path", "Cargo.toml", "--no-deps"); f != nil {
-		f.chain = []string{"invalid Cargo.toml syntax"}
+		f.chain, f.override = []string{"invalid Cargo.toml syntax"}, RecordedBadManifest
 		return f
 	}
 	if Exists(j.source + "/Cargo.lock") {
@@ -103,13 +139,25 @@ func (j *job) prepare(ctx context.Context) *failure {
 	return categorize(j.hostCargo(ctx, StageFetch, "fetch", "--manifest-path", "Cargo.toml"))
 }
 
-// categorize words a failed fetch as rustwide does, which blames the crate for
-// any git dependency that could not be loaded.
+// brokenCrates are the fetch errors that rustwide blames on the crate, even for a
+// git dependency that a full disk kept from loading. The first match decides.
+var brokenCrates = []struct {
+	cargoSays, message string
+	recorded           Recorded
+}{
+	{"failed to select a version for the requirement", "the crate depends on yanked dependencies", RecordedYanked},
+	{"failed to load source for dependency", "the crate depends on missing dependencies", RecordedMissingDeps},
+	{"no matching package named", "the crate depends on missing dependencies", RecordedMissingDeps},
+}
+
+// categorize words a failed fetch as rustwide does. It passes nil through.
 func categorize(f *failure) *failure {
-	if f != nil && strings.Contains(f.chain[0], "failed to load source for dependency") {
-		_, stderr, _ := strings.Cut(f.chain[0], "\n\n")
-		f.chain[0] = "the crate depends on missing dependencies: \n\n" + stderr
-		return f
+	for _, broken := range brokenCrates {
+		if f != nil && strings.Contains(f.chain[0], broken.cargoSays) {
+			_, stderr, _ := strings.Cut(f.chain[0], "\n\n")
+			f.chain[0], f.override = broken.message+": \n\n"+stderr, broken.recorded
+			return f
+		}
 	}
 	return f.because("uncategorized prepare error")
 }
@@ -180,14 +228,23 @@ func (w *Workspace) CargoEnv() []string {
 	tools, _ := hostToolchain() // without one there is no cargo to run
 	return append(gitEnv(), "HOME="+w.Path("rustup-home"), "CARGO_HOME="+w.CargoHome(), "RUSTUP_HOME="+w.Path("rustup-home"),
 		// Cargo takes a full disk for a network fault, and would sleep between retries.
-		"RUSTC="+tools.rustc, "CARGO_NET_RETRY=0")
+		"RUSTC="+tools.rustc, noCargoRetries)
 }
+
+const noCargoRetries = "CARGO_NET_RETRY=0"
 
 func (j *job) hostCargo(ctx context.Context, stage Stage, args ...string) *failure {
 	cargo := j.Workspace.Path("cargo-home/bin/cargo")
-	cmd := groupCommand(ctx, cargo, args...)
-	cmd.Dir, cmd.Env = j.source, j.Workspace.CargoEnv()
-	shown := append([]string{cargo, "+" + j.toolchainID()}, args...)
-	_, f := j.run(command{stage: stage, cmd: cmd, shown: shown, quiet: stage == StageMetadata, paths: j.agentPaths()})
+	c := command{
+		stage: stage, shown: append([]string{cargo, "+" + j.toolchainID()}, args...),
+		quiet: stage == StageMetadata, captured: stage != StageMetadata, paths: j.agentPaths(),
+	}
+	env := j.Workspace.CargoEnv()
+	if j.LikeCrater {
+		env = slices.DeleteFunc(env, func(v string) bool { return v == noCargoRetries })
+		c.shownEnv = fmt.Sprintf("CARGO_HOME=%q RUSTUP_HOME=%q ", j.Workspace.CargoHome(), j.Workspace.Path("rustup-home"))
+	}
+	c.cmd = j.agentCommand(ctx, j.source, env, append([]string{cargo}, args...)...)
+	_, f := j.run(c)
 	return f
 }

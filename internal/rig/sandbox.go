@@ -35,6 +35,7 @@ const (
 	boxTarget     = "/opt/rustwide/target"
 	boxCargoHome  = "/opt/rustwide/cargo-home"
 	boxRustupHome = "/opt/rustwide/rustup-home"
+	boxCargo      = boxCargoHome + "/bin/cargo"
 )
 
 // readOnlyScript runs a command with the folder $0 read-only.
@@ -71,17 +72,43 @@ type step struct {
 	args  []string
 }
 
+const asJSON = "--message-format=json"
+
+var (
+	buildStep = step{StageBuild, []string{"build", "--frozen", asJSON}}
+	testStep  = step{StageTest, []string{"test", "--frozen"}}
+)
+
+// steps are the fewest commands that do the mode's work.
 func (m Mode) steps() []step {
-	const asJSON = "--message-format=json"
-	build := step{StageBuild, []string{"build", "--frozen", asJSON}}
 	switch m {
 	case ModeCheck:
 		return []step{{StageBuild, []string{"check", "--frozen", "--all", asJSON}}}
 	case ModeTest:
-		return []step{build, {StageTest, []string{"test", "--frozen"}}}
+		return []step{buildStep, testStep}
 	default:
-		return []step{build}
+		return []step{buildStep}
 	}
+}
+
+// craterSteps are all of the commands that crater runs.
+func (m Mode) craterSteps() []step {
+	packages := step{StagePackages, []string{"metadata", "--no-deps", "--format-version=1"}}
+	buildTests := step{StageBuild, []string{"test", "--frozen", "--no-run", asJSON}}
+	switch m {
+	case ModeCheck:
+		return []step{packages, {StageBuild, []string{"check", "--frozen", "--all", "--all-targets", asJSON}}}
+	case ModeTest:
+		return []step{packages, buildStep, buildTests, testStep}
+	default:
+		return []step{packages, buildStep, buildTests}
+	}
+}
+
+// command is how the step is logged: crater reads the list of packages, and
+// only passes on the output of the others.
+func (s step) command() command {
+	return command{stage: s.stage, quiet: s.stage == StagePackages, captured: s.stage == StagePackages}
 }
 
 // buildEnv is crater's, but for debug information, which only costs time here.
@@ -100,7 +127,12 @@ func (j *job) inSandbox(ctx context.Context) *failure {
 }
 
 func (j *job) eachStep(run func(step) *failure) *failure {
-	for _, s := range j.Mode.steps() {
+	steps := j.Mode.steps()
+	if j.LikeCrater {
+		steps = j.Mode.craterSteps()
+	}
+	for _, s := range steps {
+		j.enter(s.stage)
 		if f := run(s); f != nil {
 			return f
 		}
@@ -117,15 +149,21 @@ func (j *job) onHost(ctx context.Context, s step) *failure {
 	}
 	cmd.Dir = j.source
 	cmd.Env = slices.Concat(j.Workspace.CargoEnv(), buildEnv, []string{"CARGO_TARGET_DIR=" + j.target})
-	paths := strings.NewReplacer(j.source, boxSource, j.target, boxTarget, j.Workspace.CargoHome(), boxCargoHome)
-	_, f := j.run(command{stage: s.stage, cmd: cmd, shown: line, paths: paths})
+	c := s.command()
+	c.cmd, c.shown = cmd, line
+	c.paths = strings.NewReplacer(j.source, boxSource, j.target, boxTarget, j.Workspace.CargoHome(), boxCargoHome)
+	_, f := j.run(c)
 	return f
 }
 
-func (j *job) docker(ctx context.Context, stage Stage, quiet bool, args ...string) (string, *failure) {
-	cmd := j.Engine.Command(ctx, args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	return j.run(command{stage: stage, cmd: cmd, quiet: quiet})
+func (j *job) docker(ctx context.Context, c command, args ...string) (string, *failure) {
+	c.cmd = j.Engine.Command(ctx, args...)
+	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	// Only rustup's proxy takes a toolchain, so the real cargo is not given it.
+	if at := slices.Index(c.cmd.Args, boxCargo); j.LikeCrater && at >= 0 {
+		c.shown = slices.Insert(slices.Clone(c.cmd.Args), at+1, "+"+j.toolchainID())
+	}
+	return j.run(c)
 }
 
 // create makes a container with rustwide's mounts, and the host's compiler and
@@ -135,11 +173,13 @@ func (j *job) create(ctx context.Context, flags, line []string) (string, *failur
 		j.source + ":" + boxSource + ":ro", j.target + ":" + boxTarget + ":rw",
 		j.Workspace.CargoHome() + ":" + boxCargoHome + ":ro", j.Workspace.Path("rustup-home") + ":" + boxRustupHome + ":ro",
 	}
-	for _, dir := range slices.Compact([]string{"/etc/alternatives", "/usr", j.tools.sysroot}) {
-		if Exists(dir) {
-			mounts = append(mounts, dir+":"+dir+":ro")
+	if j.LikeCrater {
+		mounts[0], mounts[1] = mounts[1], mounts[0]
+		for i := range mounts {
+			mounts[i] += ",Z"
 		}
 	}
+	mounts = append(mounts, j.tools.mounts()...)
 	args := []string{"create"}
 	for _, m := range mounts {
 		args = append(args, "-v", m)
@@ -149,7 +189,10 @@ func (j *job) create(ctx context.Context, flags, line []string) (string, *failur
 		network = "host"
 	}
 	args = append(args, "-m", strconv.FormatInt(j.MemoryLimit, 10), "--network", network)
-	id, f := j.docker(ctx, StageSandbox, false, slices.Concat(args, flags, []string{j.Image}, line)...)
+	id, f := j.docker(ctx, command{stage: StageSandbox, captured: true}, slices.Concat(args, flags, []string{j.Image}, line)...)
+	if f != nil && j.LikeCrater {
+		f.reason, f.chain = reasonDocker, []string{f.chain[0], f.chain[0]}
+	}
 	return id, f.prefixed("sandbox container could not be created: ")
 }
 
@@ -164,14 +207,18 @@ func (j *job) commandFlags() []string {
 	return append(flags, "-w", boxSource, "--user", "0:0")
 }
 
-func (s step) boxed() []string { return append([]string{boxCargoHome + "/bin/cargo"}, s.args...) }
+func (s step) boxed() []string { return append([]string{boxCargo}, s.args...) }
 
 func (j *job) inNewContainer(ctx context.Context, s step) *failure {
 	id, f := j.create(ctx, j.commandFlags(), s.boxed())
 	if f != nil {
+		if j.LikeCrater {
+			// Making the container is part of the command, and fails it.
+			f.stage = s.stage
+		}
 		return f
 	}
-	_, f = j.docker(ctx, s.stage, false, "start", "-a", id)
+	_, f = j.docker(ctx, s.command(), "start", "-a", id)
 	return j.remove(ctx, id, j.inspect(ctx, id, f))
 }
 
@@ -180,18 +227,27 @@ func (j *job) inOneContainer(ctx context.Context) *failure {
 	if f != nil {
 		return f
 	}
-	if _, f := j.docker(ctx, StageSandbox, true, "start", id); f != nil {
+	if _, f := j.docker(ctx, command{stage: StageSandbox, quiet: true}, "start", id); f != nil {
 		return j.remove(ctx, id, f)
 	}
+	if j.LikeCrater {
+		if f := j.inspect(ctx, id, nil); f != nil {
+			return j.remove(ctx, id, f)
+		}
+	}
 	return j.remove(ctx, id, j.eachStep(func(s step) *failure {
-		_, f := j.docker(ctx, s.stage, false, slices.Concat([]string{"exec"}, j.commandFlags(), []string{id}, s.boxed())...)
+		_, f := j.docker(ctx, s.command(), slices.Concat([]string{"exec"}, j.commandFlags(), []string{id}, s.boxed())...)
 		return j.inspect(ctx, id, f)
 	}))
 }
 
 // inspect looks for an OOM kill after a command that ended in f.
 func (j *job) inspect(ctx context.Context, id string, f *failure) *failure {
-	killed, inspectFailure := j.docker(ctx, StageSandbox, true, "inspect", "--format", "{{.State.OOMKilled}}", id)
+	c := command{stage: StageSandbox, quiet: true, captured: true}
+	if j.LikeCrater {
+		c.shown = []string{"docker", "inspect", id}
+	}
+	killed, inspectFailure := j.docker(ctx, c, "inspect", "--format", "{{.State.OOMKilled}}", id)
 	if f == nil {
 		return inspectFailure
 	}
@@ -204,7 +260,7 @@ func (j *job) inspect(ctx context.Context, id string, f *failure) *failure {
 func (j *job) remove(ctx context.Context, id string, f *failure) *failure {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
-	_, removeFailure := j.docker(ctx, StageSandbox, false, "rm", "-f", id)
+	_, removeFailure := j.docker(ctx, command{stage: StageSandbox}, "rm", "-f", id)
 	if removeFailure == nil {
 		return f
 	}

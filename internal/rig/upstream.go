@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Upstream stands in for GitHub and crates.io: git repositories and a sparse
@@ -28,7 +29,8 @@ type Upstream struct {
 	server  *httptest.Server
 
 	mu      sync.Mutex
-	index   map[string]string // a crate's name to its index file
+	index   map[string]string        // a crate's name to its index file
+	slow    map[string]time.Duration // name-version to the length of its download
 	traffic Traffic
 	seen    map[string]int64 // the most that one download of each thing took
 }
@@ -49,7 +51,7 @@ func NewUpstream() (*Upstream, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &Upstream{scratch: scratch, index: map[string]string{}, seen: map[string]int64{}}
+	u := &Upstream{scratch: scratch, index: map[string]string{}, slow: map[string]time.Duration{}, seen: map[string]int64{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /index/", u.serveIndex)
 	mux.HandleFunc("GET /crates/{name}/{version}/download", u.serveCrate)
@@ -111,8 +113,9 @@ func (u *Upstream) AddCrate(p Package) (Crate, error) {
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.index[c.Name] += fmt.Sprintf(`{"name":%q,"vers":%q,"deps":[%s],"cksum":%q,"features":{},"yanked":false}`+"\n",
-		c.Name, c.Version, strings.Join(deps, ","), c.checksum)
+	u.index[c.Name] += fmt.Sprintf(`{"name":%q,"vers":%q,"deps":[%s],"cksum":%q,"features":{},"yanked":%t}`+"\n",
+		c.Name, c.Version, strings.Join(deps, ","), c.checksum, p.Yanked)
+	u.slow[c.String()] = p.Download
 	return c, nil
 }
 
@@ -182,7 +185,36 @@ func (u *Upstream) serveIndex(w http.ResponseWriter, r *http.Request) {
 
 func (u *Upstream) serveCrate(w http.ResponseWriter, r *http.Request) {
 	name := path.Base(r.PathValue("name") + "-" + r.PathValue("version"))
+	u.mu.Lock()
+	takes := u.slow[name]
+	u.mu.Unlock()
+	if takes > 0 {
+		u.trickle(w, r, name, takes)
+		return
+	}
 	u.count(w, "crate "+name, func(w http.ResponseWriter) { http.ServeFile(w, r, u.scratch.Path("crates", name)) })
+}
+
+// trickle sends a crate in even pieces. Cargo gives up on a download of under 10
+// bytes a second, so one that takes minutes needs a Size of some KiB.
+func (u *Upstream) trickle(w http.ResponseWriter, r *http.Request, name string, takes time.Duration) {
+	archive, err := os.ReadFile(u.scratch.Path("crates", name))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	controller, start := http.NewResponseController(w), time.Now()
+	pieces := int(takes/(250*time.Millisecond)) + 1
+	u.count(w, "crate "+name, func(w http.ResponseWriter) {
+		for i := range pieces {
+			if Sleep(r.Context(), takes*time.Duration(i+1)/time.Duration(pieces)-time.Since(start)) != nil {
+				return
+			}
+			if _, err := w.Write(archive[len(archive)*i/pieces : len(archive)*(i+1)/pieces]); err != nil || controller.Flush() != nil {
+				return
+			}
+		}
+	})
 }
 
 func (u *Upstream) serveRefs(w http.ResponseWriter, r *http.Request) {

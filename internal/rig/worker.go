@@ -34,7 +34,8 @@ const (
 	StageMetadata Stage = "metadata"
 	StageLockfile Stage = "lockfile"
 	StageFetch    Stage = "fetch"
-	StageSandbox  Stage = "sandbox" // making the target, or making, reading or removing the container
+	StageSandbox  Stage = "sandbox"  // making the target, or making, reading or removing the container
+	StagePackages Stage = "packages" // `cargo metadata` in the sandbox, only with LikeCrater
 	StageBuild    Stage = "build"
 	StageTest     Stage = "test"
 	StageCleanup  Stage = "cleanup" // removing source
@@ -71,6 +72,20 @@ type WorkerOptions struct {
 	RetryPause time.Duration
 	// BetweenCrates, if set, is called where crater's worker waits for a purge.
 	BetweenCrates func()
+	// OnStage, if set, is called as a job enters StageCopy, StageSandbox,
+	// StageBuild, StageTest and StageCleanup. build is like worker-0-tc1.
+	OnStage func(build string, stage Stage)
+
+	// LikeCrater follows crater's runner more closely, at the cost of a sandboxed
+	// `cargo metadata` in each attempt and of cargo's own retries. Commands and
+	// error chains are logged as crater logs them, and an error has a command's
+	// stderr only where rustwide keeps it.
+	LikeCrater bool
+	// Timeouts limit each command. With the zero value there are none.
+	Timeouts Timeouts
+	// Agent, if set, is where cargo and git run when they are not in a sandbox.
+	// It must have Tools and this Workspace.
+	Agent *Agent
 }
 
 // Result is what really happened to a job.
@@ -88,6 +103,8 @@ type Result struct {
 	Attempts int
 	// Waited is about how long cargo was blocked on its file locks.
 	Waited time.Duration
+	// Recorded is the result that crater would send to its server.
+	Recorded Recorded
 	// Output is the job's log, as crater publishes it.
 	Output string
 }
@@ -142,6 +159,9 @@ var configuring sync.Mutex
 func NewWorker(ctx context.Context, o WorkerOptions) (*Worker, error) {
 	if o.Workspace == nil || o.Upstream == nil {
 		return nil, errors.New("a worker needs a workspace and an upstream")
+	}
+	if a := o.Agent; a != nil && (!a.options.Tools || a.options.Workspace != o.Workspace.Dir) {
+		return nil, errors.New("a worker's agent needs the tools and the same workspace")
 	}
 	tools, err := hostToolchain()
 	if o.Mode == ModeTest {
@@ -228,8 +248,11 @@ func (w *Worker) begin(ctx context.Context, c Crate) (*job, *failure) {
 		w.options.BetweenCrates()
 	}
 	f := j.downloadPatiently(ctx)
+	if f == nil && j.LikeCrater && c.IsGit() {
+		f = j.readCommit(ctx)
+	}
 	if f != nil {
-		j.log.raw("\n\nthis task or one of its parent failed: " + f.String() + "\n")
+		j.log.raw("\n\nthis task or one of its parent failed: " + j.describe(f) + "\n")
 	}
 	return j, f
 }

@@ -15,6 +15,8 @@ import (
 // plantedRegistry is cargo's folder name for crates.io.
 const plantedRegistry = "index.crates.io-1949cf8c6b5b557f"
 
+const cacheDirTag = "Signature: 8a477f597d28d172789f06886806bc55\n"
+
 // Workspace is a folder in rustwide's layout. It holds no resource of its own,
 // and goes with the Disk or folder it is in.
 type Workspace struct {
@@ -163,7 +165,7 @@ func (w *Workspace) PlantCached(p Plant) (Planted, error) {
 func (w *Workspace) PlantTarget(p Plant) (Planted, error) {
 	e := Planted{Dir: w.Path("builds", p.Name, "target")}
 	return e, errors.Join(
-		writeText(e.Dir+"/CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n"),
+		writeText(e.Dir+"/CACHEDIR.TAG", cacheDirTag),
 		writeText(e.Dir+"/debug/.cargo-lock", ""),
 		scatter(e.Dir+"/debug/deps", p.Size, p.Files),
 		Backdate(filepath.Dir(e.Dir), p.Age, e.Dir),

@@ -1,0 +1,41 @@
+package rig
+
+import (
+	"fmt"
+	"time"
+)
+
+// Build stands in for a long compilation: a build script that prints nothing and
+// takes Bytes of its target, evenly over Duration. It uses fallocate, so it costs
+// no CPU and writes no data, and it fails as a build does when the disk is full.
+type Build struct {
+	Bytes    int64
+	Duration time.Duration
+}
+
+const buildScript = `use std::{fs::File, io::Error, os::fd::AsRawFd, thread::sleep, time::{Duration, Instant}};
+
+extern "C" {
+    fn fallocate(fd: i32, mode: i32, offset: i64, len: i64) -> i32;
+}
+
+fn main() {
+    let (files, size, pause) = (%d, %d, Duration::from_micros(%d));
+    let dir = std::env::var("OUT_DIR").unwrap();
+    let mut due = Instant::now();
+    for i in 0..files {
+        let file = File::create(format!("{dir}/{i}.o")).unwrap();
+        if size > 0 && unsafe { fallocate(file.as_raw_fd(), 0, 0, size) } != 0 {
+            panic!("cannot write {dir}/{i}.o: {}", Error::last_os_error());
+        }
+        // Make up for a busy machine, but not for a pause of the container.
+        due = due.max(Instant::now() - Duration::from_secs(1)) + pause;
+        sleep(due.saturating_duration_since(Instant::now()));
+    }
+}
+`
+
+func (b Build) script() string {
+	files := max(int64(b.Duration/(100*time.Millisecond)), 1)
+	return fmt.Sprintf(buildScript, files, b.Bytes/files, b.Duration.Microseconds()/files)
+}
