@@ -1,5 +1,5 @@
 // Command crater-drill shows crater-sidecar at work, and measures it against
-// what operators have today, on a crater host in miniature.
+// what operators have today, on a crater host that it builds for itself.
 package main
 
 import (
@@ -30,7 +30,7 @@ func execute(args []string) int {
 	started := false
 	root := &cobra.Command{
 		Use:               "crater-drill",
-		Short:             "Run crater-sidecar on a crater host in miniature",
+		Short:             "Run crater-sidecar on a private crater host",
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},

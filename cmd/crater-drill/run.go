@@ -8,14 +8,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/drill"
+	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/fullsize"
 )
 
 func newRun(started *bool) *cobra.Command {
 	var (
-		o                   drill.Options
-		quick, asJSON       bool
-		chart               string
-		scenarios, policies []string
+		o                       drill.Options
+		quick, asJSON, fullSize bool
+		chart                   string
+		scenarios, policies     []string
 	)
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -23,10 +24,26 @@ func newRun(started *bool) *cobra.Command {
 		Long: `Runs the same seeded workload under each policy, on two small real disks with a
 private Docker engine and the real cargo. docs/drill.md gives the method.
 
+With --full-size the disks are sparse ones of a real host's size, there are eight
+workers, and no clock is scaled. That drill also needs cc and nsenter.
+` + fmt.Sprintf("  Scenarios: %v\n  Policies:  %v\n", fullsize.Scenarios(), fullsize.Policies()) + `
 It needs root, cargo, git, dockerd, containerd, runc, the docker client, a
 static busybox and mkfs.ext4. It never touches the host's own Docker.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if fullSize {
+				full := fullsize.Options{Quick: quick, Seeds: 1, FirstSeed: o.FirstSeed, Sidecar: o.Sidecar, Keep: o.Keep, Progress: cmd.ErrOrStderr()}
+				if cmd.Flags().Changed("seeds") {
+					full.Seeds = o.Seeds
+				}
+				if cmd.Flags().Changed("scenarios") {
+					full.Scenarios = convert[fullsize.Scenario](scenarios)
+				}
+				if cmd.Flags().Changed("policies") {
+					full.Policies = convert[fullsize.Policy](policies)
+				}
+				return runFullSize(cmd, full, asJSON, started)
+			}
 			if quick && !cmd.Flags().Changed("seeds") {
 				o.Seeds = 1
 			}
@@ -67,7 +84,8 @@ static busybox and mkfs.ext4. It never touches the host's own Docker.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&quick, "quick", false, "one seed, the scenario in which both disks fill, and no dry-run")
+	flags.BoolVar(&fullSize, "full-size", false, "use disks of 375 and 30 GiB, eight workers and real clocks; one seed by default")
+	flags.BoolVar(&quick, "quick", false, "one seed, the scenario in which both disks fill, and no dry-run; with --full-size, shorter and faster workloads")
 	flags.BoolVar(&asJSON, "json", false, "print JSON, one line for each scenario and policy")
 	flags.IntVar(&o.Seeds, "seeds", 5, "how many workloads to run")
 	flags.Uint64Var(&o.FirstSeed, "first-seed", 1, "the first workload's seed; the others count up")
@@ -76,6 +94,7 @@ static busybox and mkfs.ext4. It never touches the host's own Docker.`,
 	flags.StringVar(&chart, "svg", "", "draw the first scenario into `file`")
 	flags.StringVar(&o.Keep, "keep", "", "save each run's failed jobs, agent's stream, daemon's output and incidents in `folder`")
 	sidecarFlag(cmd, &o.Sidecar)
+	cmd.MarkFlagsMutuallyExclusive("full-size", "svg")
 	return cmd
 }
 

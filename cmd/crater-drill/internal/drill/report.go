@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/jedib0t/go-pretty/v6/table"
-	"github.com/jedib0t/go-pretty/v6/text"
+
+	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/markdown"
 )
 
 // Row sums the runs of one policy in one scenario.
@@ -113,21 +112,14 @@ func WriteJSON(w io.Writer, rows []Row) error {
 
 // WriteTable prints the rows as a Markdown table, then the sidecar's targets.
 func WriteTable(w io.Writer, rows []Row) error {
-	t := table.NewWriter()
-	t.SetStyle(table.Style{
-		Box:     table.BoxStyle{Left: "|", Right: "|", LeftSeparator: "|", RightSeparator: "|", MiddleSeparator: "|", MiddleVertical: "|", MiddleHorizontal: "-", PaddingLeft: " ", PaddingRight: " "},
-		Options: table.Options{DrawBorder: true, SeparateColumns: true, SeparateHeader: true},
-	})
-	t.AppendHeader(table.Row{"scenario", "policy", "jobs", "lost", "broken", "retried", "fetched again", "stalled", "good jobs/min", "purges"})
+	header := []any{"scenario", "policy", "jobs", "lost", "broken", "retried", "fetched again", "stalled", "good jobs/min", "purges"}
+	var cells [][]any
 	for _, r := range rows {
-		t.AppendRow(table.Row{
+		cells = append(cells, []any{
 			r.Scenario, r.Policy, r.Jobs, r.Lost, r.Broken, r.Retried, humanize.IBytes(uint64(r.RefetchedBytes)),
 			fmt.Sprintf("%.1f s", r.StalledSeconds), int(math.Round(r.JobsPerMinute)), r.Purges,
 		})
 	}
-	t.SetColumnConfigs([]table.ColumnConfig{{Name: "fetched again", Align: text.AlignRight}, {Name: "stalled", Align: text.AlignRight}})
-	// Markdown has no rule above or below a table.
-	lines := strings.Split(t.Render(), "\n")
-	_, err := fmt.Fprintf(w, "%s\n%s", strings.Join(lines[1:len(lines)-1], "\n"), verdicts(rows))
+	_, err := io.WriteString(w, markdown.Table(header, cells, "fetched again", "stalled")+verdicts(rows))
 	return err
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/markdown"
 )
 
 func total(rows []Row, counts func(Row) bool) (sum Row) {
@@ -34,9 +36,7 @@ func verdicts(rows []Row) string {
 		return ""
 	}
 	var b strings.Builder
-	target := func(met bool, claim string) {
-		fmt.Fprintf(&b, "- %s: %s\n", map[bool]string{true: "met", false: "NOT MET"}[met], claim)
-	}
+	target := func(met bool, claim string) { b.WriteString(markdown.Target(met, claim)) }
 	fmt.Fprintf(&b, "\nThe sidecar's targets, over its %d jobs:\n\n", all.Jobs)
 	target(all.Lost == 0, fmt.Sprintf("loses no job (%d)", all.Lost))
 	target(all.Broken == 0, fmt.Sprintf("breaks no job (%d)", all.Broken))

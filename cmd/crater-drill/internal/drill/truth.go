@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/evidence"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 )
 
@@ -24,26 +25,6 @@ const (
 // fullBelow is the free space under which a disk counts as full between samples.
 const fullBelow = rig.MiB
 
-// The workload's crates print none of these words, so they can be trusted here.
-var (
-	saysFull = []string{"no space left on device", "out of diskspace", "disk is full"}
-	// What a write cut short leaves behind, to fail jobs after space is back.
-	saysCutShort = []string{
-		"unexpected eof", "unexpected end of file", "failed to unpack", "failed to iterate over archive", "corrupt", "invalid gzip header",
-		"/work/work: no such file", // overlayfs had no room for its own folder
-	}
-	// What a sandboxed cargo says when a dependency was taken from under it.
-	saysEvicted = []string{"offline mode", "--frozen was specified", "read-only file system"}
-	// What the docker client says when the engine goes away.
-	saysEngineGone = []string{"cannot connect to the docker daemon", "error during connect", "error waiting for container", "docker.sock"}
-	saysVanished   = append([]string{"no such file or directory", "no such container", "no such image"}, saysEvicted...)
-)
-
-func mentions(log string, phrases []string) bool {
-	log = strings.ToLower(log)
-	return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(log, p) })
-}
-
 // deserved reports whether the job ended as its crate was written to.
 func (j job) deserved() bool {
 	switch j.flaw {
@@ -54,11 +35,6 @@ func (j job) deserved() bool {
 	default:
 		return j.OK()
 	}
-}
-
-// lastAttempt is the part of the log that decided the job.
-func (j job) lastAttempt() string {
-	return j.Output[max(strings.LastIndex(j.Output, "[INFO] checking "), 0):]
 }
 
 // retried reports that crater had to try something again.
@@ -74,17 +50,17 @@ func (r *Run) wasFull(s span) bool {
 }
 
 func (r *Run) outcomeOf(j job) outcome {
-	log := j.lastAttempt()
+	log := evidence.LastAttempt(j.Result)
 	switch {
 	case j.deserved():
 		return good
-	case mentions(log, saysFull):
+	case log.SaysFull():
 		return lost
-	case j.during.overlaps(r.outage) && mentions(log, saysEngineGone) && !mentions(log, saysEvicted):
+	case j.during.overlaps(r.outage) && log.SaysEngineGone() && !log.SaysEvicted():
 		return interrupted
-	case mentions(log, saysCutShort) && r.wasFull(span{0, j.during.to}):
+	case log.SaysCutShort() && r.wasFull(span{0, j.during.to}):
 		return lost
-	case r.wasFull(j.during) && (!r.policy.cleansUp() || !mentions(log, saysVanished)):
+	case r.wasFull(j.during) && (!r.policy.cleansUp() || !log.SaysVanished()):
 		return lost
 	default:
 		return broken

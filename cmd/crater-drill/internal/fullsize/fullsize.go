@@ -1,0 +1,124 @@
+// Package fullsize runs workloads under several clean-up policies on a crater
+// host of real size, with no clock scaled, and counts what each costs. The truth
+// comes from the workload, exit codes and its own readings of the disks. The
+// daemon is seen only through its binary.
+package fullsize
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+)
+
+// Options says what to run.
+type Options struct {
+	// Quick picks each scenario's short form.
+	Quick     bool
+	Seeds     int
+	FirstSeed uint64
+	// Scenarios and Policies default to all, or with Quick to those that fit its time.
+	Scenarios []Scenario
+	Policies  []Policy
+	// Sidecar is the daemon's binary.
+	Sidecar string
+	// Keep, if set, is a folder for each run's logs.
+	Keep string
+	// Progress gets a line for each run.
+	Progress io.Writer
+}
+
+// Validate says how to fix options that describe no drill.
+func (o Options) Validate() error {
+	if o.Seeds < 1 {
+		return errors.New("--seeds must be at least 1")
+	}
+	return errors.Join(known("scenario", o.Scenarios, Scenarios()), known("policy", o.Policies, Policies()))
+}
+
+func known[T ~string](kind string, names, all []T) error {
+	for _, name := range names {
+		if !slices.Contains(all, name) {
+			return fmt.Errorf("%q is not a %s of the full-size drill: choose from %v", name, kind, all)
+		}
+	}
+	return nil
+}
+
+// NeedsDaemon reports whether any run has the daemon.
+func (o Options) NeedsDaemon() bool {
+	return slices.ContainsFunc(o.trials(), func(t trial) bool { return t.policy == Sidecar })
+}
+
+// trial describes one run.
+type trial struct {
+	scenario Scenario
+	setup    setup
+	policy   Policy
+	seed     uint64
+}
+
+func (t trial) String() string { return fmt.Sprintf("%s-%s-seed%d", t.scenario, t.policy, t.seed) }
+
+func (o Options) trials() (trials []trial) {
+	for i := range o.Seeds {
+		for _, s := range scenarios {
+			setup := s.full
+			if o.Quick {
+				setup = s.quick
+			}
+			for _, policy := range o.policiesFor(s) {
+				trials = append(trials, trial{s.name, setup, policy, o.FirstSeed + uint64(i)})
+			}
+		}
+	}
+	return trials
+}
+
+func (o Options) policiesFor(s scenario) []Policy {
+	named := slices.Contains(o.Scenarios, s.name)
+	switch {
+	case !named && (len(o.Scenarios) > 0 || o.Quick && len(s.quickPolicies) == 0):
+		return nil
+	case len(o.Policies) > 0:
+		return slices.DeleteFunc(Policies(), func(p Policy) bool { return !slices.Contains(o.Policies, p) })
+	case o.Quick && !named:
+		return s.quickPolicies
+	}
+	return Policies()
+}
+
+// roomNeeded covers what one run really writes: inodes, folders and the agent's log.
+const roomNeeded = 8 * rig.GiB
+
+// Need reports what this machine lacks for a drill, as far as that is quick to see.
+func Need() error {
+	u, err := rig.UsageOf(os.TempDir())
+	if err == nil && u.Free < roomNeeded {
+		err = fmt.Errorf("%w: %s has %s free, and the sparse disks need %s",
+			rig.ErrUnavailable, os.TempDir(), humanize.IBytes(uint64(u.Free)), humanize.IBytes(roomNeeded))
+	}
+	return errors.Join(err, rig.NeedRoot(), rig.NeedCargo(), rig.Need("cc", "nsenter"))
+}
+
+// Do runs the drill, one run at a time, and returns a Row for each scenario and
+// policy. With an error it returns those of the runs that had finished.
+func Do(ctx context.Context, o Options) (rows []Row, err error) {
+	trials := o.trials()
+	for i, t := range trials {
+		row, err := o.run(ctx, t)
+		if err != nil {
+			return rows, fmt.Errorf("%s: %w", t, err)
+		}
+		fmt.Fprintf(o.Progress, "[%d/%d] %s: %d jobs, %d lost, %d broken, %d purges, %.0f s\n",
+			i+1, len(trials), t, row.Jobs, row.Lost, row.Broken, row.Purges, row.Seconds)
+		rows = merge(rows, row)
+	}
+	return rows, nil
+}

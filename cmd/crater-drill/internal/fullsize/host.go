@@ -1,0 +1,92 @@
+package fullsize
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+)
+
+const (
+	workspaceDiskSize = 375 * rig.GiB
+	bootDiskSize      = 30 * rig.GiB
+)
+
+// host is a crater host of real size, with the servers that it downloads from.
+type host struct {
+	work, boot   *rig.Disk
+	workspace    *rig.Workspace
+	upstream     *rig.Upstream
+	engine       *rig.Engine
+	agent        *rig.Agent
+	sandboxImage string
+	// fixedBytes is what no policy may remove from the workspace's disk, and
+	// oldTargetBytes what each planted target took.
+	fixedBytes, oldTargetBytes int64
+
+	closers []io.Closer
+}
+
+// build makes the host for t and publishes tasks. Call close even after an error.
+func (h *host) build(ctx context.Context, t trial, tasks []task) (err error) {
+	if h.upstream, err = rig.NewUpstream(); err != nil {
+		return err
+	}
+	h.closers = append(h.closers, h.upstream)
+	earlier, err := publish(ctx, h.upstream, tasks)
+	if err != nil {
+		return err
+	}
+	if h.work, err = h.addDisk(workspaceDiskSize); err != nil {
+		return err
+	}
+	if h.workspace, err = rig.NewWorkspace(h.work.Path("workspace")); err != nil {
+		return err
+	}
+	if err := h.fillWorkspace(ctx, t.setup.start, earlier); err != nil {
+		return err
+	}
+	if h.boot, err = h.addDisk(bootDiskSize); err != nil {
+		return err
+	}
+	if err := h.startAgent(ctx, t.policy); err != nil {
+		return err
+	}
+	return h.boot.FillTo(t.setup.start.bootShare)
+}
+
+func (h *host) addDisk(size int64) (*rig.Disk, error) {
+	d, err := rig.NewDisk(rig.DiskOptions{Size: size, HostDefaults: true})
+	if err == nil {
+		h.closers = append(h.closers, d)
+	}
+	return d, err
+}
+
+// startAgent starts the engine and the agent, which pins the sandbox image.
+func (h *host) startAgent(ctx context.Context, policy Policy) (err error) {
+	if h.engine, err = rig.NewEngine(ctx, rig.EngineOptions{Dir: h.boot.Dir}); err != nil {
+		return err
+	}
+	h.closers = append(h.closers, h.engine)
+	if h.agent, err = h.engine.StartAgent(ctx, rig.AgentOptions{Workspace: h.workspace.Dir, Tools: true, Flags: policy.agentFlags()}); err != nil {
+		return err
+	}
+	image, err := h.engine.Pull(ctx, rig.ImageOptions{Name: rig.SandboxImage, Created: time.Now().Add(-6 * time.Hour)})
+	if err != nil {
+		return err
+	}
+	h.sandboxImage = image.Pinned
+	_, err = io.WriteString(h.agent, rig.StreamLine(time.Now(), "INFO", "rustwide::cmd::sandbox", "pulled image "+image.Pinned))
+	return err
+}
+
+func (h *host) close() (err error) {
+	for _, c := range slices.Backward(h.closers) {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}

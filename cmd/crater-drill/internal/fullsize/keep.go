@@ -1,0 +1,44 @@
+package fullsize
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const timeOfDay = "15:04:05.000"
+
+// keep saves what is needed to explain a finished run's figures.
+func (r *run) keep(ctx context.Context, dir string) (err error) {
+	var disks, jobs, purges strings.Builder
+	disks.WriteString("time\tworkspace\tby crater's formula\tboot\n")
+	for _, s := range r.record.samples {
+		fmt.Fprintf(&disks, "%s\t%.4f\t%.4f\t%.4f\n", s.at.UTC().Format(timeOfDay), s.work.Share(), s.work.CraterShare(), s.boot.Share())
+	}
+	purges.WriteString("time\tby crater's formula\twithout idle data\n")
+	for _, p := range r.record.purges {
+		fmt.Fprintf(&purges, "%s\t%.4f\t%.4f\n", p.at.UTC().Format(timeOfDay), p.share, p.needed)
+	}
+	files := map[string]string{"stream.log": r.stream.transcript.String(), "notes.log": r.notes.String()}
+	jobs.WriteString("crate\tbuild\toutcome\trecorded\tattempts\twaited\n")
+	for _, j := range r.record.jobs {
+		outcome := r.record.outcomeOf(j)
+		fmt.Fprintf(&jobs, "%s\t%s\t%s\t%s\t%d\t%.1f\n", j.Crate, j.Worker, outcome, j.Recorded, j.Attempts, j.Waited.Seconds())
+		if outcome != good {
+			files[fmt.Sprintf("%s-%s-%s.log", outcome, j.Crate.Name, j.Worker)] = j.Output
+		}
+	}
+	files["disks.tsv"], files["jobs.tsv"], files["purges.tsv"] = disks.String(), jobs.String(), purges.String()
+	if r.sidecar != nil {
+		files["daemon.log"] = r.sidecar.Output()
+		files["incidents.jsonl"], err = r.sidecar.Run(ctx, "incidents", "--json")
+	}
+	err = errors.Join(err, os.MkdirAll(dir, 0o755))
+	for name, text := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+	}
+	return err
+}

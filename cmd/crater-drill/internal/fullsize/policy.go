@@ -1,0 +1,85 @@
+package fullsize
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+)
+
+// Policy says what cleans up. Each includes crater's watcher, which no host can turn off.
+type Policy string
+
+// The policies.
+const (
+	// Crater is the watcher alone.
+	Crater Policy = "crater"
+	// Rotate is the cheapest rival: Docker rotates the agent's log, and cron prunes.
+	Rotate Policy = "rotate"
+	// Sidecar is the daemon with its default settings.
+	Sidecar Policy = "sidecar"
+)
+
+// Policies lists them in the order of the report.
+func Policies() []Policy { return []Policy{Crater, Rotate, Sidecar} }
+
+const (
+	cronEvery = 10 * time.Minute
+	// cronFirst puts a prune early in every run, though most are shorter than cronEvery.
+	cronFirst = 10 * time.Second
+	// cronSpares keeps the prune from a container that is about to start.
+	cronSpares = 10 * time.Minute
+	// gcAge outlasts a job, so that cargo's gc does not take what one is using.
+	gcAge = "30 minutes"
+)
+
+// agentFlags are added to the agent's `docker run`.
+func (p Policy) agentFlags() []string {
+	if p == Rotate {
+		return []string{"--log-opt", "max-size=100m", "--log-opt", "max-file=3"}
+	}
+	return nil
+}
+
+// startPolicy starts what cleans up. Its loops end with ctx.
+func (r *run) startPolicy(ctx context.Context, binary string) error {
+	switch r.policy {
+	case Crater:
+	case Rotate:
+		r.every(ctx, cronFirst, cronEvery, func() { r.note("docker system prune", r.pruneDocker(ctx)) })
+		r.every(ctx, cronFirst, cronEvery, func() { r.note("cargo clean gc", r.pruneCargo(ctx)) })
+	case Sidecar:
+		if err := r.startSidecar(ctx, binary); err != nil {
+			return err
+		}
+	}
+	r.every(ctx, 0, rig.PurgeCheckEvery, func() { r.note("crater's purge", r.watcher.Check(ctx)) })
+	return nil
+}
+
+func (r *run) startSidecar(ctx context.Context, binary string) (err error) {
+	r.sidecar, err = rig.NewSidecar(rig.SidecarOptions{
+		Binary: binary, Workspace: r.workspace.Dir, Engine: r.engine, StateDir: r.boot.Path("var", "lib", "crater-sidecar"),
+	})
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, r.sidecar)
+	return r.sidecar.Start(ctx)
+}
+
+func (h *host) pruneDocker(ctx context.Context) error {
+	_, err := h.engine.Docker(ctx, "system", "prune", "--all", "--force", "--filter", "until="+cronSpares.String())
+	return err
+}
+
+func (h *host) pruneCargo(ctx context.Context) error {
+	cmd := exec.CommandContext(ctx, h.workspace.Path("cargo-home/bin/cargo"), "clean", "gc", "-Zgc", "--max-download-age", gcAge)
+	cmd.Dir, cmd.Env = h.workspace.Dir, append(h.workspace.CargoEnv(), "RUSTC_BOOTSTRAP=1")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	return nil
+}

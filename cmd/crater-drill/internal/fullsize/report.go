@@ -1,0 +1,123 @@
+package fullsize
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/markdown"
+)
+
+// Row sums the runs of one policy in one scenario.
+type Row struct {
+	Scenario Scenario `json:"scenario"`
+	Policy   Policy   `json:"policy"`
+	Seeds    int      `json:"seeds"`
+	// Jobs is the sum of Good, Lost and Broken.
+	Jobs   int `json:"jobs"`
+	Good   int `json:"good"`
+	Lost   int `json:"lost"`
+	Broken int `json:"broken"`
+	Purges int `json:"purges"`
+	// AvoidablePurges counts those that removing idle data would have prevented.
+	AvoidablePurges int `json:"avoidable_purges"`
+	// PeakPercent is the workspace's fullest reading, by crater's formula.
+	PeakPercent float64 `json:"peak_percent"`
+	// StalledSeconds is summed over the workers.
+	StalledSeconds float64 `json:"stalled_seconds"`
+	Seconds        float64 `json:"seconds"`
+	// JobsPerMinute counts good jobs only: a full disk fails jobs very quickly.
+	JobsPerMinute float64 `json:"jobs_per_minute"`
+}
+
+func hundredths(x float64) float64 { return math.Round(100*x) / 100 }
+
+func (r *record) row(t trial) Row {
+	row := Row{
+		Scenario: t.scenario, Policy: t.policy, Seeds: 1, Jobs: len(r.jobs), Purges: len(r.purges),
+		StalledSeconds: r.purgeWait.Seconds(), Seconds: r.took.Seconds(),
+	}
+	counts := map[outcome]*int{good: &row.Good, lost: &row.Lost, broken: &row.Broken}
+	for _, j := range r.jobs {
+		*counts[r.outcomeOf(j)]++
+		row.StalledSeconds += j.Waited.Seconds()
+	}
+	for _, p := range r.purges {
+		if p.avoidable() {
+			row.AvoidablePurges++
+		}
+	}
+	for _, s := range r.samples {
+		row.PeakPercent = max(row.PeakPercent, 100*s.work.CraterShare())
+	}
+	return row
+}
+
+func (r *Row) add(other Row) {
+	r.Seeds += other.Seeds
+	r.Jobs += other.Jobs
+	r.Good += other.Good
+	r.Lost += other.Lost
+	r.Broken += other.Broken
+	r.Purges += other.Purges
+	r.AvoidablePurges += other.AvoidablePurges
+	r.PeakPercent = hundredths(max(r.PeakPercent, other.PeakPercent))
+	r.StalledSeconds = hundredths(r.StalledSeconds + other.StalledSeconds)
+	r.Seconds = hundredths(r.Seconds + other.Seconds)
+	r.JobsPerMinute = hundredths(60 * float64(r.Good) / r.Seconds)
+}
+
+// merge adds row to the one of its scenario and policy.
+func merge(rows []Row, row Row) []Row {
+	at := slices.IndexFunc(rows, func(r Row) bool { return r.Scenario == row.Scenario && r.Policy == row.Policy })
+	if at < 0 {
+		at, rows = len(rows), append(rows, Row{Scenario: row.Scenario, Policy: row.Policy})
+	}
+	rows[at].add(row)
+	return rows
+}
+
+// WriteJSON prints one line for each row.
+func WriteJSON(w io.Writer, rows []Row) error {
+	encoder := json.NewEncoder(w)
+	for _, row := range rows {
+		if err := encoder.Encode(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// WriteTable prints the rows as a Markdown table, then the sidecar's targets.
+func WriteTable(w io.Writer, rows []Row) error {
+	header := []any{"scenario", "policy", "jobs", "lost", "broken", "purges", "avoidable", "peak", "stalled", "good jobs/min"}
+	var cells [][]any
+	for _, r := range rows {
+		cells = append(cells, []any{
+			r.Scenario, r.Policy, r.Jobs, r.Lost, r.Broken, r.Purges, r.AvoidablePurges,
+			fmt.Sprintf("%.1f%%", r.PeakPercent), fmt.Sprintf("%.0f s", r.StalledSeconds), fmt.Sprintf("%.1f", r.JobsPerMinute),
+		})
+	}
+	_, err := io.WriteString(w, markdown.Table(header, cells, "peak", "stalled", "good jobs/min")+verdicts(rows))
+	return err
+}
+
+// verdicts says which of its targets the sidecar met.
+func verdicts(rows []Row) string {
+	var all Row
+	for _, r := range rows {
+		if r.Policy == Sidecar {
+			all.add(r)
+		}
+	}
+	if all.Jobs == 0 {
+		return ""
+	}
+	return fmt.Sprintf("\nThe sidecar's targets, over its %d jobs:\n\n", all.Jobs) +
+		markdown.Target(all.Lost == 0, fmt.Sprintf("loses no job (%d)", all.Lost)) +
+		markdown.Target(all.Broken == 0, fmt.Sprintf("breaks no job (%d)", all.Broken)) +
+		markdown.Target(all.AvoidablePurges == 0,
+			fmt.Sprintf("crater never purges while idle data could have prevented it (%d of %d purges)", all.AvoidablePurges, all.Purges))
+}

@@ -1,0 +1,110 @@
+package fullsize
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+)
+
+const (
+	sampleEvery = 100 * time.Millisecond
+	// runLimit ends a run that hangs. The longest takes under ten minutes.
+	runLimit = 45 * time.Minute
+)
+
+// run is a trial in progress.
+type run struct {
+	trial
+	host
+	stream  stream
+	watcher rig.DiskWatcher
+	sidecar *rig.Sidecar
+	// background holds the policy's loops and the sampler.
+	background sync.WaitGroup
+	// notes has the failures that a real host would shrug off too.
+	notes rig.Buffer
+
+	mu sync.Mutex // guards the fields below
+	// live is each worker's build folder while a job uses it.
+	live [workers]string
+	// started counts the crates whose first job has reached its build, or failed.
+	started int
+	record  record
+}
+
+func (o Options) run(ctx context.Context, t trial) (row Row, err error) {
+	ctx, cancel := context.WithTimeout(ctx, runLimit)
+	defer cancel()
+	r, tasks := &run{trial: t}, design(t.setup.load, t.seed)
+	defer func() { err = errors.Join(err, r.close()) }()
+	if err := r.build(ctx, t, tasks); err != nil {
+		return Row{}, err
+	}
+	r.stream.agent = r.agent
+	r.watcher = rig.DiskWatcher{Workspace: r.workspace, Stream: &r.stream, OnPurge: r.recordPurge}
+
+	err = errors.Join(r.serve(ctx, tasks, o.Sidecar), r.stream.failure(), r.stopSidecar())
+	if o.Keep != "" {
+		err = errors.Join(err, r.keep(context.WithoutCancel(ctx), filepath.Join(o.Keep, t.String())))
+	}
+	return r.record.row(t), err
+}
+
+// serve takes the host through the tasks.
+func (r *run) serve(ctx context.Context, tasks []task, binary string) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer r.background.Wait()
+	defer stop()
+	if err := r.startPolicy(ctx, binary); err != nil {
+		return err
+	}
+	r.every(ctx, 0, sampleEvery, r.sample)
+	began := time.Now()
+	err := r.runWorkers(ctx, tasks)
+	r.locked(func() { r.record.took = time.Since(began) })
+	return err
+}
+
+func (r *run) stopSidecar() error {
+	if r.sidecar == nil {
+		return nil
+	}
+	if err := r.sidecar.Stop(); err != nil {
+		return fmt.Errorf("the daemon did not end cleanly: %w\n%s", err, r.sidecar.Output())
+	}
+	return nil
+}
+
+// every calls do after first, and again each time that pause has passed since it returned.
+func (r *run) every(ctx context.Context, first, pause time.Duration, do func()) {
+	r.background.Go(func() {
+		for wait := first; rig.Sleep(ctx, wait) == nil; wait = pause {
+			do()
+		}
+	})
+}
+
+func (r *run) locked(do func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	do()
+}
+
+func (r *run) note(what string, err error) {
+	if err != nil && !errors.Is(err, context.Canceled) {
+		fmt.Fprintf(&r.notes, "%s %s: %v\n", time.Now().UTC().Format(timeOfDay), what, err)
+	}
+}
+
+func (r *run) sample() {
+	work, workErr := r.work.Usage()
+	boot, bootErr := r.boot.Usage()
+	if workErr == nil && bootErr == nil {
+		r.locked(func() { r.record.samples = append(r.record.samples, sample{time.Now(), work, boot}) })
+	}
+}

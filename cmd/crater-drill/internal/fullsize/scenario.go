@@ -1,0 +1,110 @@
+package fullsize
+
+import (
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+)
+
+// Scenario names a state of the host and a workload for it.
+type Scenario string
+
+// The scenarios.
+const (
+	Steady       Scenario = "steady"
+	SteadyFast   Scenario = "steady-fast"
+	SlowDownload Scenario = "slow-download"
+	BusyLock     Scenario = "busy-lock"
+	HugeTargets  Scenario = "huge-targets"
+	ChattyLog    Scenario = "chatty-log"
+)
+
+// setup is one form of a scenario.
+type setup struct {
+	start start
+	load  load
+}
+
+type scenario struct {
+	name Scenario
+	// The quick form has fewer and shorter jobs. Clocks cannot be scaled, so it
+	// fills its disk faster in order to reach the same marks.
+	full, quick setup
+	// quickPolicies are those that a quick drill runs unless it is told which.
+	quickPolicies []Policy
+}
+
+// topRate is the fastest growth that the sidecar must keep up with: 1.2 GiB/s.
+const topRate = 1229 * rig.MiB
+
+// The workspace starts just under the daemon's high mark of 75%.
+var (
+	worked = start{
+		workspaceShare: 0.74, bootShare: 0.5,
+		targets: targets{count: 16, size: 15 * rig.GiB, files: 500},
+		cache:   cache{entries: 500, size: 16 * rig.MiB},
+	}
+	// beforeDownload leaves time for a download to begin before a prune does.
+	beforeDownload = start{workspaceShare: 0.72, bootShare: 0.5, targets: worked.targets, cache: worked.cache}
+	// crowdedBoot has nothing on the boot disk that may go, except the log to come.
+	crowdedBoot = start{workspaceShare: 0.1, bootShare: 0.97}
+)
+
+func withColdEntries(entries int) start {
+	return start{
+		workspaceShare: 0.745, bootShare: 0.5,
+		targets: targets{count: 16, size: 12 * rig.GiB, files: 500},
+		cache:   cache{entries: entries, size: 512 * rig.KiB},
+	}
+}
+
+func withHugeTargets(files int) start {
+	return start{workspaceShare: 0.74, bootShare: 0.5, targets: targets{count: 8, size: 30 * rig.GiB, files: files}, cache: worked.cache}
+}
+
+var scenarios = []scenario{
+	{
+		name:  Steady,
+		full:  setup{worked, load{crates: 24, build: 40 * time.Second, rate: 200 * rig.MiB, flawed: true}},
+		quick: setup{worked, load{crates: 12, build: 20 * time.Second, rate: 400 * rig.MiB, flawed: true}},
+	},
+	{
+		name:          SteadyFast,
+		full:          setup{worked, load{crates: 16, build: 60 * time.Second, rate: topRate, flawed: true}},
+		quick:         setup{worked, load{crates: 12, build: 10 * time.Second, rate: topRate, flawed: true}},
+		quickPolicies: []Policy{Rotate, Sidecar},
+	},
+	{
+		name: SlowDownload,
+		// Past 5 minutes, crater would time the download out under any policy.
+		full:          setup{beforeDownload, load{crates: 7, build: 180 * time.Second, rate: 800 * rig.MiB, slowDownload: 240 * time.Second}},
+		quick:         setup{beforeDownload, load{crates: 7, build: 28 * time.Second, rate: topRate, slowDownload: 32 * time.Second}},
+		quickPolicies: []Policy{Sidecar},
+	},
+	{
+		name:          BusyLock,
+		full:          setup{withColdEntries(20_000), load{crates: 80, build: 3 * time.Second, rate: 200 * rig.MiB, download: 2 * time.Second}},
+		quick:         setup{withColdEntries(10_000), load{crates: 18, build: 3 * time.Second, rate: topRate, download: 2 * time.Second}},
+		quickPolicies: []Policy{Sidecar},
+	},
+	{
+		name:          HugeTargets,
+		full:          setup{withHugeTargets(500_000), load{crates: 16, build: 40 * time.Second, rate: topRate}},
+		quick:         setup{withHugeTargets(50_000), load{crates: 8, build: 14 * time.Second, rate: topRate}},
+		quickPolicies: []Policy{Sidecar},
+	},
+	{
+		name:          ChattyLog,
+		full:          setup{crowdedBoot, load{crates: 32, build: 20 * time.Second, rate: 50 * rig.MiB, logRate: 32 * rig.MiB}},
+		quick:         setup{crowdedBoot, load{crates: 8, build: 12 * time.Second, rate: 50 * rig.MiB, logRate: 32 * rig.MiB}},
+		quickPolicies: []Policy{Sidecar},
+	},
+}
+
+// Scenarios lists the scenarios in the order of the report.
+func Scenarios() (names []Scenario) {
+	for _, s := range scenarios {
+		names = append(names, s.name)
+	}
+	return names
+}

@@ -1,0 +1,66 @@
+package fullsize
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+)
+
+// stream is the agent's log, as workers and crater's watcher write it.
+type stream struct {
+	agent *rig.Agent
+	// transcript has every record but the chatter.
+	transcript rig.Buffer
+
+	mu  sync.Mutex
+	err error // why the container stopped reading
+}
+
+// Write takes one record.
+func (s *stream) Write(record []byte) (int, error) {
+	s.send(record)
+	return s.transcript.Write(record)
+}
+
+func (s *stream) send(records []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		_, s.err = s.agent.Write(records)
+	}
+}
+
+// failure reports that the log lacks a part of the workload.
+func (s *stream) failure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return fmt.Errorf("the agent's container stopped reading its log: %w", s.err)
+	}
+	return nil
+}
+
+// startChatter writes rate bytes a second of harmless build output, for length
+// or until stop. It goes straight to the agent's log, to spare the CPU that
+// passing it through a sandbox would take.
+func (s *stream) startChatter(ctx context.Context, rate int64, length time.Duration) (stop func()) {
+	const blocksASecond = 20
+	text := "[stdout] " + strings.Repeat("note: this item is never used; ", 32)
+	ctx, cancel := context.WithTimeout(ctx, length)
+	var done sync.WaitGroup
+	done.Go(func() {
+		for due := time.Now(); ctx.Err() == nil; _ = rig.Sleep(ctx, time.Until(due)) {
+			line := rig.StreamLine(time.Now(), "INFO", "rustwide::cmd", text)
+			s.send([]byte(strings.Repeat(line, int(rate)/blocksASecond/len(line)+1)))
+			due = due.Add(time.Second / blocksASecond)
+		}
+	})
+	return func() {
+		cancel()
+		done.Wait()
+	}
+}

@@ -1,0 +1,70 @@
+package fullsize
+
+import (
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/evidence"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+)
+
+// record is what happened in a run.
+type record struct {
+	jobs    []job
+	samples []sample
+	purges  []purge
+	// purgeWait is the workers' time spent waiting for crater's purge.
+	purgeWait time.Duration
+	took      time.Duration
+}
+
+// job is one crate on one toolchain, as it really went.
+type job struct {
+	rig.Result
+	deserves rig.Recorded
+	// from and to cover the crate's two jobs.
+	from, to time.Time
+}
+
+type sample struct {
+	at         time.Time
+	work, boot rig.Usage
+}
+
+// outcome is what became of a job.
+type outcome string
+
+const (
+	// good is the result that the crate deserves, even if that is a failure.
+	good outcome = "good"
+	// lost is a failure by a full disk.
+	lost outcome = "lost"
+	// broken is a failure by a clean-up: any that nothing else explains.
+	broken outcome = "broken"
+)
+
+// fullBelow is the room under which a disk counts as full. It is above the 16 MiB
+// that ext4 keeps even from root.
+const fullBelow = 32 * rig.MiB
+
+// isFull goes by what root can write, since the agent and its sandboxes are root.
+func isFull(u rig.Usage) bool { return u.Free+u.Reserved < fullBelow }
+
+// wasFull reports whether either disk was seen full between two times.
+func (r *record) wasFull(from, to time.Time) bool {
+	return slices.ContainsFunc(r.samples, func(s sample) bool {
+		return !s.at.Before(from) && !s.at.After(to) && (isFull(s.work) || isFull(s.boot))
+	})
+}
+
+func (r *record) outcomeOf(j job) outcome {
+	log := evidence.LastAttempt(j.Result)
+	switch {
+	case j.Recorded == j.deserves:
+		return good
+	case log.SaysFull(), log.SaysCutShort() && r.wasFull(time.Time{}, j.to), r.wasFull(j.from, j.to) && !log.SaysVanished():
+		return lost
+	default:
+		return broken
+	}
+}

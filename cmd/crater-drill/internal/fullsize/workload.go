@@ -1,0 +1,143 @@
+package fullsize
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+)
+
+const (
+	workers = 8
+	// libraries is how many popular dependencies there are. They start in the cache.
+	libraries = 6
+	// Every gitEvery-th crate is a repository.
+	gitEvery = 3
+)
+
+// load describes a workload.
+type load struct {
+	// crates is how many pass. Each is two jobs.
+	crates int
+	// build is how long a job builds for, on average.
+	build time.Duration
+	// rate and logRate are the bytes a second that all workers together add to
+	// their targets and to the agent's log, while all of them build.
+	rate, logRate int64
+	// download, if set, gives each crate a dependency of its own that takes this
+	// long to fetch. Cargo's lock then sets the pace, and rate is the average.
+	download time.Duration
+	// slowDownload, if set, adds a crate whose dependency takes this long, and
+	// whose fetch begins once all others build. Those all take the same time.
+	slowDownload time.Duration
+	// flawed adds crates that do not compile, have a bad manifest, and need a
+	// yanked dependency.
+	flawed bool
+}
+
+// task is a crate to test.
+type task struct {
+	rig.Package
+	git bool
+	// library is the index of its popular dependency, and own another that no
+	// other crate has.
+	library int
+	own     *rig.Package
+	// deserves is what crater records for it on a healthy host.
+	deserves rig.Recorded
+	// logRate is the bytes a second that it adds to the agent's log as it builds.
+	logRate int64
+	// after is how many jobs must have reached their build, or failed, before a
+	// worker takes it.
+	after int
+
+	crate rig.Crate // set by publish
+}
+
+// design lists a load's crates in their order. A seed changes which crate gets
+// which size and dependency, but no total.
+func design(l load, seed uint64) []task {
+	dice := rand.New(rand.NewPCG(seed, 0))
+	var tasks []task
+	for i, rank := range dice.Perm(l.crates) {
+		tasks = append(tasks, l.passing(i, rank))
+	}
+	if l.flawed {
+		for _, t := range flawedTasks() {
+			tasks = slices.Insert(tasks, dice.IntN(len(tasks)+1), t)
+		}
+	}
+	if l.slowDownload > 0 {
+		tasks = append(tasks, task{
+			Package: rig.Package{Name: "waits-for-download"}, deserves: rig.RecordedPass, after: len(tasks),
+			own: &rig.Package{Name: "slow-sys", Size: rig.MiB, Download: l.slowDownload},
+		})
+	}
+	for i := range tasks {
+		tasks[i].library = dice.IntN(libraries)
+	}
+	return tasks
+}
+
+// passing is the i-th crate. By rank, it builds for half to one and a half times
+// the average.
+func (l load) passing(i, rank int) task {
+	length, builders := 0.5+(float64(rank)+0.5)/float64(l.crates), min(l.crates, workers)
+	if l.slowDownload > 0 {
+		length = 1
+	}
+	t := task{git: i%gitEvery == gitEvery-1, deserves: rig.RecordedPass, logRate: l.logRate / int64(builders)}
+	t.Package = rig.Package{Name: fmt.Sprint("crate", i), Size: 64 * rig.KiB, Lockfile: []rig.Lockfile{rig.FreshLock, rig.NoLock, rig.FreshLock, rig.StaleLock}[i%4]}
+	share := l.build.Seconds() / float64(builders)
+	if l.download > 0 {
+		t.own = &rig.Package{Name: fmt.Sprint("dep", i), Size: 64 * rig.KiB, Download: l.download}
+		share = l.download.Seconds() / 2 // two jobs for each download
+	}
+	t.Build = rig.Build{Bytes: int64(length * share * float64(l.rate)), Duration: time.Duration(length * float64(l.build))}
+	return t
+}
+
+func flawedTasks() []task {
+	return []task{
+		{Package: rig.Package{Name: "type-error", Flaw: rig.CompileError}, deserves: "build-fail:compiler-error(E0308)"},
+		{Package: rig.Package{Name: "bad-manifest", Flaw: rig.BadManifest}, deserves: rig.RecordedBadManifest},
+		{Package: rig.Package{Name: "needs-yanked", Lockfile: rig.NoLock}, deserves: rig.RecordedYanked, own: &rig.Package{Name: "yanked", Yanked: true}},
+	}
+}
+
+// publish serves the tasks, and returns a crate that needs every library.
+func publish(ctx context.Context, up *rig.Upstream, tasks []task) (rig.Crate, error) {
+	add := func(p rig.Package, git bool) (rig.Crate, error) {
+		if git {
+			return up.AddRepo(ctx, p)
+		}
+		return up.AddCrate(p)
+	}
+	var popular []rig.Crate
+	for i := range libraries {
+		c, err := add(rig.Package{Name: fmt.Sprint("lib", i), Size: 256 * rig.KiB, Files: 8}, i%gitEvery == 0)
+		if err != nil {
+			return rig.Crate{}, err
+		}
+		popular = append(popular, c)
+	}
+	for i := range tasks {
+		t := &tasks[i]
+		t.Deps = []rig.Crate{popular[t.library]}
+		if t.own != nil {
+			own, err := up.AddCrate(*t.own)
+			if err != nil {
+				return rig.Crate{}, err
+			}
+			t.Deps = append(t.Deps, own)
+		}
+		var err error
+		if t.crate, err = add(t.Package, t.git); err != nil {
+			return rig.Crate{}, err
+		}
+	}
+	return up.AddCrate(rig.Package{Name: "earlier", Deps: popular})
+}
