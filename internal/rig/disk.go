@@ -44,6 +44,8 @@ type Disk struct {
 
 	scratch   *Scratch
 	mountArgs []string
+	// keptByKernel is the part of Usage.Reserved that not even root can write.
+	keptByKernel int64
 }
 
 // NewDisk makes and mounts a filesystem. It needs root.
@@ -72,6 +74,7 @@ func (d *Disk) mount(o DiskOptions) error {
 	}
 	inodes := cmp.Or(o.Inodes, size/(4*KiB))
 	source, options := d.scratch.Path("image"), "loop"
+	var keptForRoot int64
 	var err error
 	switch fs {
 	case Tmpfs:
@@ -83,6 +86,7 @@ func (d *Disk) mount(o DiskOptions) error {
 		if o.HostDefaults {
 			// Zeroing the inode tables and a full-size journal would write gigabytes.
 			options += ",noinit_itable"
+			keptForRoot = size / 20
 			args = []string{"-q", "-J", "size=64", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard"}
 		}
 		err = format(source, size, "mkfs.ext4", args...)
@@ -100,7 +104,9 @@ func (d *Disk) mount(o DiskOptions) error {
 	if _, err := output(exec.Command("mount", d.mountArgs...)); err != nil {
 		return fmt.Errorf("%w: cannot mount %s: %w", ErrUnavailable, fs, err)
 	}
-	return os.Mkdir(d.FillerDir(), 0o755)
+	empty, err := d.Usage()
+	d.keptByKernel = empty.Reserved - keptForRoot
+	return errors.Join(err, os.Mkdir(d.FillerDir(), 0o755))
 }
 
 func format(image string, size int64, mkfs string, args ...string) error {
@@ -144,7 +150,7 @@ type Usage struct {
 	Total, Free        int64
 	Inodes, FreeInodes int64
 	// Reserved is the free bytes that are in neither Total nor Free: those kept
-	// for root, and the few that the filesystem keeps for itself.
+	// for root, and those that the filesystem keeps for itself.
 	Reserved int64
 }
 
@@ -178,6 +184,12 @@ func UsageOf(path string) (Usage, error) {
 
 // Usage measures the disk.
 func (d *Disk) Usage() (Usage, error) { return UsageOf(d.Dir) }
+
+// RootRoom is how much root could write when the disk read u. It leaves out what
+// ext4 keeps even from root, which differs between kernels.
+func (d *Disk) RootRoom(u Usage) int64 {
+	return max(u.Free+u.Reserved-d.keptByKernel, 0)
+}
 
 // FillerDir holds what the Fill methods write. It is at the top of the disk,
 // so keep a workspace in a folder beside it.
