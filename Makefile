@@ -4,7 +4,7 @@ VERSION ?= 0.2.0
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
 GOLANGCI_LINT = bin/tools/golangci-lint-v2.15.0/golangci-lint
 
-.PHONY: build demo test lint bench drill package clean
+.PHONY: build demo test lint bench drill drill-full-size package clean
 
 build:
 	$(GO_BUILD) -o bin/crater-sidecar ./cmd/crater-sidecar
@@ -25,6 +25,9 @@ bench:
 
 drill: build
 	go run ./cmd/crater-drill run --sidecar bin/crater-sidecar $(DRILL_FLAGS)
+
+drill-full-size: build
+	go run ./cmd/crater-drill run --full-size --sidecar bin/crater-sidecar $(DRILL_FLAGS)
 
 package:
 	VERSION=$(VERSION) systemd/package/build.sh dist

@@ -105,6 +105,7 @@ func (r *run) sample() {
 	work, workErr := r.work.Usage()
 	boot, bootErr := r.boot.Usage()
 	if workErr == nil && bootErr == nil {
-		r.locked(func() { r.record.samples = append(r.record.samples, sample{time.Now(), work, boot}) })
+		s := sample{time.Now(), work, boot, min(r.work.RootRoom(work), r.boot.RootRoom(boot))}
+		r.locked(func() { r.record.samples = append(r.record.samples, s) })
 	}
 }

@@ -29,6 +29,8 @@ type job struct {
 type sample struct {
 	at         time.Time
 	work, boot rig.Usage
+	// room is what root can write on the fuller disk. The agent and its sandboxes are root.
+	room int64
 }
 
 // outcome is what became of a job.
@@ -43,17 +45,13 @@ const (
 	broken outcome = "broken"
 )
 
-// fullBelow is the room under which a disk counts as full. It is above the 16 MiB
-// that ext4 keeps even from root.
-const fullBelow = 32 * rig.MiB
-
-// isFull goes by what root can write, since the agent and its sandboxes are root.
-func isFull(u rig.Usage) bool { return u.Free+u.Reserved < fullBelow }
+// fullBelow is the room under which a disk counts as full between samples.
+const fullBelow = 16 * rig.MiB
 
 // wasFull reports whether either disk was seen full between two times.
 func (r *record) wasFull(from, to time.Time) bool {
 	return slices.ContainsFunc(r.samples, func(s sample) bool {
-		return !s.at.Before(from) && !s.at.After(to) && (isFull(s.work) || isFull(s.boot))
+		return !s.at.Before(from) && !s.at.After(to) && s.room < fullBelow
 	})
 }
 
