@@ -273,12 +273,12 @@ func allocate(dir string, size int64) error {
 		return err
 	}
 	defer f.Close()
-	return fallocate(f, 0, size)
+	return fallocate(int(f.Fd()), 0, size)
 }
 
-func fallocate(f *os.File, mode uint32, size int64) error {
+func fallocate(fd int, mode uint32, size int64) error {
 	for {
-		if err := unix.Fallocate(int(f.Fd()), mode, 0, size); !errors.Is(err, unix.EINTR) {
+		if err := unix.Fallocate(fd, mode, 0, size); !errors.Is(err, unix.EINTR) {
 			return os.NewSyscallError("fallocate", err)
 		}
 	}

@@ -63,12 +63,13 @@ func (w *Workspace) AllocateRegistry(p Plant) (Planted, error) {
 }
 
 func allocateFile(path string, mode uint32, size int64) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
+	// os.OpenFile makes five more system calls, and this runs millions of times.
+	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_CLOEXEC, 0o644)
 	if err != nil {
-		return err
+		return &os.PathError{Op: "open", Path: path, Err: err}
 	}
 	if size > 0 {
-		err = fallocate(f, mode, size)
+		err = fallocate(fd, mode, size)
 	}
-	return errors.Join(err, f.Close())
+	return errors.Join(err, unix.Close(fd))
 }
