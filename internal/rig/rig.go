@@ -1,8 +1,9 @@
-// Package rig builds a crater host in miniature from real parts, for tests and
-// for the drill: small filesystems (Disk), a private dockerd and containerd
+// Package rig builds a crater host from real parts, for tests and for the
+// drills: small or sparse filesystems (Disk), a private dockerd and containerd
 // (Engine), rustwide's folders (Workspace), repositories and a registry on
-// loopback (Upstream), workers that run the real cargo (Worker), a webhook
-// receiver (Receiver) and the daemon's binary (Sidecar).
+// loopback (Upstream), workers that run the real cargo (Worker), crater's own
+// purge (DiskWatcher), a webhook receiver (Receiver) and the daemon's binary
+// (Sidecar).
 //
 // Nothing here touches the host's Docker, cargo home or systemd. Close undoes
 // what a constructor did and may be called twice; a constructor that fails
