@@ -139,7 +139,7 @@ func (d *doctor) disks() {
 		}
 		name, summary := f.resource.Name(), fmt.Sprintf("%s is %s", f.path, incident.Fullness(f.disk))
 		switch {
-		case f.disk.Full():
+		case f.disk.Writable().Full():
 			d.add(name, GradeFault, summary, "Run `crater-sidecar prune`.")
 		case f.disk.Used() >= f.levels.High:
 			d.add(name, GradeWarning, summary+", over its high mark", "See what would go with `crater-sidecar prune --dry-run`.")
@@ -147,10 +147,11 @@ func (d *doctor) disks() {
 			d.ok(name, summary)
 		}
 		marks := fmt.Sprintf("%s: low %.0f%%, high %.0f%%", name, 100*f.levels.Low, 100*f.levels.High)
-		switch {
-		case f.has(watcher.AreaWorkspace) && f.levels.High >= plan.CraterPurge:
-			d.add("marks", GradeFault, marks+"; at 80% crater's own purge fires first, stops every worker and deletes all caches",
-				`Set workspace.high below 80%, such as "75%".`)
+		switch purge := plan.PurgeLevel(f.disk); {
+		case f.has(watcher.AreaWorkspace) && f.levels.High >= purge:
+			d.add("marks", GradeFault,
+				fmt.Sprintf("%s; crater's own purge fires first, stops every worker and deletes all caches: its 80%% is %.1f%% on this disk", marks, 100*purge),
+				fmt.Sprintf(`Set workspace.high below %.1f%%, such as "%.0f%%".`, 100*purge, min(75, 100*purge*0.95)))
 		case f.levels.Low == 0:
 			d.add("marks", GradeWarning, marks+"; the low mark asks for more free space than the disk has", "Ask for less, or give the marks as shares.")
 		default:
@@ -259,7 +260,7 @@ func (d *doctor) stateFolder() {
 		d.add(name, GradeFault, err.Error()+", so nothing would be remembered", "Run as root, or correct state_dir.")
 		return
 	}
-	if disk, _ := probes.ReadDisk(dir); disk.Full() {
+	if disk, _ := probes.ReadDisk(dir); disk.Writable().Full() {
 		d.add(name, GradeWarning, dir+" is on a full disk, so records wait in memory", "Free space there. Pruning and alerting go on.")
 		return
 	}

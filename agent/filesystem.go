@@ -27,7 +27,7 @@ type watchedDir struct {
 	// Nothing is then written or removed there.
 	usable   bool
 	sampleAt time.Time
-	toFull   time.Duration
+	fillRate float64
 }
 
 func (w *watchedDir) moveTo(path string) {
@@ -55,7 +55,7 @@ func (h *host) sampleDisks(ctx context.Context) time.Duration {
 			dir.probe.Sample(ctx)
 			recent := dir.probe.Since(time.Now().Add(-trendSpan))
 			marks, _ := config.Marks(h.cfg, dir.area)
-			dir.toFull, dir.sampleAt = plan.TimeToFull(recent), time.Now().Add(plan.SampleEvery(recent, marks))
+			dir.fillRate, dir.sampleAt = plan.FillRate(recent), time.Now().Add(plan.SampleEvery(recent, marks))
 		}
 		wait = min(wait, time.Until(dir.sampleAt))
 	}

@@ -53,7 +53,7 @@ func (d *daemon) guardReadings() []guard.Reading {
 	var readings []guard.Reading
 	for _, f := range d.disks {
 		r := guard.Reading{
-			Resource: f.resource, Path: f.path, Area: f.area, Disk: f.last(), Levels: f.levels, ToFull: f.toFull, ReserveBytes: f.reserve,
+			Resource: f.resource, Path: f.path, Area: f.area, Disk: f.last(), Levels: f.levels, FillRate: f.fillRate, ReserveBytes: f.reserve,
 			Workspace: f.has(watcher.AreaWorkspace), Engine: f.has(watcher.AreaDocker), Problem: errorText(d.workspaceErr),
 		}
 		for _, s := range d.services {
@@ -76,9 +76,10 @@ func (d *daemon) judgeReadings(now time.Time) judge.Readings {
 	r := judge.Readings{WorkspaceProblem: errorText(d.workspaceErr), Kills: d.kills.Since(since)}
 	for _, s := range d.services {
 		r.Engines = append(r.Engines, judge.EngineReading{
-			Answer: incident.EngineReading(s.resource, s.address, s.Answer.Last()),
-			Write:  incident.EngineReading(s.resource, s.address, s.Write.Last()),
-			Disk:   incident.DiskReading(s.data.resource, s.data.path, s.data.last()),
+			Answer:    incident.EngineReading(s.resource, s.address, s.Answer.Last()),
+			Write:     incident.EngineReading(s.resource, s.address, s.Write.Last()),
+			Disk:      incident.DiskReading(s.data.resource, s.data.path, s.data.last()),
+			RootBytes: s.data.last().Value.RootBytes,
 		})
 	}
 	if d.judge.FindingsDue(now) {

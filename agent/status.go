@@ -14,6 +14,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 type (
@@ -116,12 +117,15 @@ func (d *daemon) diskStatus(now time.Time, dir *watchedDir) DiskStatus {
 		s.SameAs = f.resource
 	}
 	s.LowPercent, s.HighPercent, s.HoldPercent = percent(f.levels.Low), percent(f.levels.High), percent(f.levels.Hold)
+	if f.has(watcher.AreaWorkspace) {
+		s.PurgePercent = percent(plan.PurgeLevel(f.disk))
+	}
 	if f.usable {
 		s.ReserveBytes = f.reserves()[0].Size()
 	}
 	history := dir.probe.Since(now.Add(-probes.History))
 	s.Stuck, s.Trend = d.guards.Of(f.resource).Stuck(), status.Trend(history)
-	if toFull := min(dir.toFull, plan.Outlook(history)); toFull != plan.Never {
+	if toFull := min(plan.TimeToFull(history), plan.Outlook(history)); toFull != plan.Never {
 		s.SecondsToFull = math.Ceil(toFull.Seconds())
 	}
 	return s

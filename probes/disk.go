@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/shirou/gopsutil/v3/disk"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,6 +17,20 @@ type Disk struct {
 	FreeBytes   uint64 `json:"free_bytes"`
 	TotalInodes uint64 `json:"total_inodes"` // 0 where there is no limit
 	FreeInodes  uint64 `json:"free_inodes"`
+	// CapacityBytes is the size of all blocks, those kept for root included.
+	CapacityBytes uint64 `json:"capacity_bytes,omitempty"`
+	// RootBytes is what root can write beyond FreeBytes. It is 0 unless the
+	// measured folder belongs to root.
+	RootBytes uint64 `json:"root_bytes,omitempty"`
+}
+
+// Writable returns the disk as the measured folder's owner finds it, with
+// RootBytes counted as free.
+func (d Disk) Writable() Disk {
+	d.TotalBytes += d.RootBytes
+	d.FreeBytes += d.RootBytes
+	d.RootBytes = 0
+	return d
 }
 
 // BytesUsed is the share of bytes in use.
@@ -37,7 +50,7 @@ func share(total, free uint64) float64 {
 }
 
 // Full reports that ordinary writes fail now. Filesystems refuse them while a
-// few blocks or inodes still show as free.
+// few blocks or inodes still show as free. For root's writes, ask Writable.
 func (d Disk) Full() bool {
 	return (d.TotalBytes > 0 && d.FreeBytes <= min(d.TotalBytes/200, 16<<20)) ||
 		(d.TotalInodes > 0 && d.FreeInodes <= min(d.TotalInodes/200, 64))
@@ -56,15 +69,33 @@ func ReadDisk(path string) (Disk, error) {
 	if err := unix.Stat(path, &stat); err != nil {
 		return Disk{}, &fs.PathError{Op: "stat", Path: path, Err: err}
 	}
-	usage, err := disk.Usage(path)
-	if err != nil {
+	var counts unix.Statfs_t
+	if err := unix.Statfs(path, &counts); err != nil {
 		return Disk{}, &fs.PathError{Op: "statfs", Path: path, Err: err}
 	}
-	return Disk{
-		Device:      stat.Dev,
-		TotalBytes:  usage.Used + usage.Free,
-		FreeBytes:   usage.Free,
-		TotalInodes: usage.InodesTotal,
-		FreeInodes:  usage.InodesFree,
-	}, nil
+	blockSize := uint64(counts.Bsize)
+	d := Disk{
+		Device:        stat.Dev,
+		TotalBytes:    (counts.Blocks - counts.Bfree + counts.Bavail) * blockSize,
+		FreeBytes:     counts.Bavail * blockSize,
+		TotalInodes:   counts.Files,
+		FreeInodes:    counts.Ffree,
+		CapacityBytes: counts.Blocks * blockSize,
+	}
+	if stat.Uid == 0 {
+		d.RootBytes = rootBlocks(counts) * blockSize
+	}
+	return d, nil
+}
+
+// rootBlocks counts the free blocks that only root can write. On filesystems
+// other than ext4, what is free and not available is closed to root too.
+func rootBlocks(counts unix.Statfs_t) uint64 {
+	if counts.Type != unix.EXT4_SUPER_MAGIC {
+		return 0
+	}
+	// Ext4 keeps 2% of the device for itself, up to 4,096 blocks. Blocks leaves out
+	// the journal and the inode tables, so a larger share of it is taken.
+	internal := min(counts.Blocks/32, 4096)
+	return counts.Bfree - min(counts.Bavail+internal, counts.Bfree)
 }

@@ -177,8 +177,10 @@ func (s screen) disk(d agent.DiskStatus) []string {
 	if d.SecondsToFull > 0 {
 		outlook = "full in " + strings.TrimSpace(humanize.RelTime(time.Time{}, time.Time{}.Add(time.Duration(d.SecondsToFull)*time.Second), "", ""))
 	}
-	if d.Full() {
+	if d.Writable().Full() {
 		outlook = "full"
+	} else if d.Full() {
+		outlook = "root can still write " + humanize.IBytes(d.Writable().FreeBytes)
 	}
 	if d.Stuck {
 		outlook += ", " + s.bad("stuck")

@@ -20,8 +20,8 @@ type Reading struct {
 	Area     watcher.Area
 	Disk     probes.Reading[probes.Disk]
 	Levels   plan.Levels
-	// ToFull is the time to a full disk at the present rate.
-	ToFull       time.Duration
+	// FillRate is as in plan.FillRate.
+	FillRate     float64
 	ReserveBytes uint64
 	// Workspace and Engine say whose data can be pruned there. With neither, the
 	// folder is no usable workspace, and Problem says why.
@@ -32,6 +32,17 @@ type Reading struct {
 }
 
 func (r Reading) prunable() bool { return r.Workspace || r.Engine }
+
+// full reports that jobs can write no more.
+func (r Reading) full() bool { return r.Disk.Value.Writable().Full() }
+
+// limit is the share in use that the disk must not reach.
+func (r Reading) limit() float64 {
+	if r.Workspace {
+		return plan.PurgeLevel(r.Disk.Value)
+	}
+	return 1
+}
 
 func (r Reading) reserveShare() float64 {
 	return float64(r.ReserveBytes) / float64(max(r.Disk.Value.TotalBytes, 1))
@@ -105,7 +116,7 @@ func (g *Guard) step(now time.Time, r Reading, hold holdState) []effect.Effect {
 	switch {
 	case !r.Disk.OK():
 		progress.Unread = true // a disk that cannot be read must not pass for cured
-	case !r.prunable() && g.episode == nil && !r.Disk.Value.Full():
+	case !r.prunable() && g.episode == nil && !r.full():
 		g.reading = r // the marks of a workspace do not apply to some other folder
 	default:
 		g.reading = r
@@ -116,7 +127,7 @@ func (g *Guard) step(now time.Time, r Reading, hold holdState) []effect.Effect {
 			g.episode.held += hold.held
 			g.report(now, condition.JobsHeld, condition.Facts{Lasted: g.episode.held})
 		}
-		g.reconcile(now, pressed)
+		g.reconcile(now)
 	}
 	if g.episode != nil {
 		progress.Pruning, progress.Surveying, progress.Stuck = g.task == pruning, g.surveying, g.episode.Stuck
@@ -125,8 +136,9 @@ func (g *Guard) step(now time.Time, r Reading, hold holdState) []effect.Effect {
 	return g.out.Take()
 }
 
-// reconcile acts on the latest reading. pressed reports a disk too full for new jobs.
-func (g *Guard) reconcile(now time.Time, pressed bool) {
+// reconcile acts on the latest reading.
+func (g *Guard) reconcile(now time.Time) {
+	g.trackFillRate(now)
 	trigger := g.trigger(now)
 	g.reportDisk(now, trigger)
 	if g.episode != nil {
@@ -138,7 +150,7 @@ func (g *Guard) reconcile(now time.Time, pressed bool) {
 		g.releaseReserveIfFull()
 	case trigger == plan.NoTrigger:
 		g.keepReserve(now)
-	case g.reading.prunable() && g.pruneDue(now, pressed):
+	case g.reading.prunable() && g.pruneDue(now):
 		g.startPrune(now, trigger)
 	}
 	if g.reading.Workspace && g.task == noTask {
@@ -149,7 +161,7 @@ func (g *Guard) reconcile(now time.Time, pressed bool) {
 // reportDisk says what is wrong with the disk, if anything is.
 func (g *Guard) reportDisk(now time.Time, trigger plan.Trigger) {
 	r, fullBecause := g.reading, ""
-	if r.Disk.Value.Full() {
+	if r.full() {
 		fullBecause = "the probe found no room left"
 	}
 	for _, write := range r.Writes {
@@ -164,6 +176,9 @@ func (g *Guard) reportDisk(now time.Time, trigger plan.Trigger) {
 		g.episode.Full = true
 	case trigger != plan.NoTrigger:
 		g.report(now, condition.DiskPressure, condition.Facts{Reason: string(trigger)})
+		if r.Disk.Value.Full() {
+			g.report(now, condition.OnlyRootCanWrite, condition.Facts{Reason: "jobs can still write the blocks kept for root"})
+		}
 	}
 	if g.episode != nil {
 		for _, reading := range append([]incident.Reading{incident.DiskReading(g.disk, r.Path, r.Disk)}, r.Writes...) {

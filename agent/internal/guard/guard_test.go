@@ -24,18 +24,18 @@ func TestAHealthyDiskOnlyGetsItsReserveEachMinute(t *testing.T) {
 }
 
 func TestAFillingDiskIsPrunedTenSecondsAheadOfCratersPurge(t *testing.T) {
-	for toFull, prunes := range map[time.Duration]bool{29 * time.Second: true, 31 * time.Second: false} {
-		h := newFakeHost(defaults, 70) // a third of its room lies under 80%
-		h.reading.ToFull = toFull
+	for rate, prunes := range map[float64]bool{0.0101: true, 0.0099: false} {
+		h := newFakeHost(defaults, 70)
+		h.reading.FillRate = rate
 		h.step()
 		if got := count[effect.Prune](h) > 0; got != prunes {
-			t.Errorf("full in %s: pruned is %t", toFull, got)
+			t.Errorf("at %v a second: pruned is %t", rate, got)
 		}
 	}
 }
 
 func TestFruitlessPassesBackOffToHalfAMinute(t *testing.T) {
-	h := newFakeHost(defaults, 80)
+	h := newFakeHost(defaults, 77)
 	next[effect.Prune](h)
 	for _, ms := range []int{500, 1000, 2000, 4000, 8000, 16000, 30000, 30000} {
 		if got := next[effect.Prune](h); got != tick+time.Duration(ms)*time.Millisecond {
@@ -49,8 +49,8 @@ func TestTheBackOffIsCutShort(t *testing.T) {
 		percent float64
 		change  func(*fakeHost)
 	}{
-		"by growth":               {80, func(h *fakeHost) { h.fill(80.6) }},
-		"by a reload":             {80, func(h *fakeHost) { h.set.Configure(defaults) }},
+		"by growth":               {77, func(h *fakeHost) { h.fill(77.6) }},
+		"by a reload":             {77, func(h *fakeHost) { h.set.Configure(defaults) }},
 		"on a disk that is tight": {96, func(*fakeHost) {}},
 	} {
 		h := newFakeHost(defaults, c.percent)
@@ -60,15 +60,6 @@ func TestTheBackOffIsCutShort(t *testing.T) {
 		c.change(h)
 		wantAbout(t, name, next[effect.Prune](h), 0)
 	}
-}
-
-func TestASlowPassRestsAsLongAsItTook(t *testing.T) {
-	h := newFakeHost(defaults, 96)
-	h.ends = neverEnds[effect.Prune]
-	next[effect.Prune](h)
-	h.run(20 * time.Second)
-	h.ends = func(effect.Effect) bool { return true }
-	wantAbout(t, "the next pass came", next[effect.Prune](h), 20*time.Second)
 }
 
 func TestAReadingFromBeforeAPassEndedStartsNothing(t *testing.T) {

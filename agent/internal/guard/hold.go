@@ -22,6 +22,7 @@ const holdSlack = 0.02
 
 // pressureOn judges one disk. holding says whether jobs wait now.
 func pressureOn(d probes.Disk, levels plan.Levels, holding bool) pressure {
+	d = d.Writable()
 	mark := levels.Hold
 	if holding {
 		mark = max(mark-holdSlack, levels.High)

@@ -62,7 +62,7 @@ type timedEffect struct {
 
 func newFakeHost(settings Settings, percent float64) *fakeHost {
 	h := &fakeHost{Recorder: trackertest.New(settings.DryRun), set: New(settings, Saved{}), ends: func(effect.Effect) bool { return true }}
-	h.reading = Reading{Resource: resource, Path: "/ws", Area: watcher.AreaWorkspace, Levels: levels, ToFull: plan.Never, ReserveBytes: gib, Workspace: true}
+	h.reading = Reading{Resource: resource, Path: "/ws", Area: watcher.AreaWorkspace, Levels: levels, ReserveBytes: gib, Workspace: true}
 	h.fill(percent)
 	return h
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
@@ -116,7 +115,7 @@ func TestGuardKeepsItsInvariants(t *testing.T) {
 			case 0, 1:
 				h.fill(percents.Draw(t, "percent"))
 			case 2:
-				h.reading.ToFull = rapid.SampledFrom([]time.Duration{plan.Never, time.Minute, time.Second}).Draw(t, "to full")
+				h.reading.FillRate = rapid.SampledFrom([]float64{0, 0.005, 0.3}).Draw(t, "fill rate")
 				h.result = PruneResult{After: disk(percents.Draw(t, "after")), Removed: rapid.Bool().Draw(t, "removed")}
 				h.result.Problem = rapid.SampledFrom([]string{"", "", "failed"}).Draw(t, "problem")
 			case 3:

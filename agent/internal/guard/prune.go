@@ -20,13 +20,23 @@ const (
 	dryRunGrowth = 0.05
 	// regrowth is the share by which a disk must grow to cut a back-off short.
 	regrowth = 0.005
+	// longestUrgentRest bounds the rest between passes on a disk that is running out.
+	longestUrgentRest = time.Second
+	// restAtPurgeLevel is the least rest on a workspace that crater would purge at its
+	// next look, which is at most half a minute away.
+	restAtPurgeLevel = 2 * time.Second
 )
 
 // passHistory is what a filesystem's last passes say about the next.
 type passHistory struct {
 	// progressAt is when a pass last began, removed something or ended.
 	progressAt time.Time
-	took       time.Duration
+	removedAt  time.Time
+	// took leaves out the wait for cargo's lock, which costs the host nothing and
+	// says nothing of the next pass.
+	took time.Duration
+	// fillRate is how fast jobs write, as far as removals let that be seen.
+	fillRate float64
 	// misses counts the passes in a row that left the disk over its high mark.
 	misses  int
 	retryAt time.Time
@@ -35,6 +45,9 @@ type passHistory struct {
 	leftAt  float64
 	failure string // the last pass's error
 }
+
+// timeToAllow is how long the next pass may need.
+func (h *passHistory) timeToAllow() time.Duration { return max(2*h.took, leastPruneTime) }
 
 // PruneResult is how a Prune ended.
 type PruneResult struct {
@@ -51,11 +64,8 @@ type PruneResult struct {
 // trigger says why the disk needs a prune, if it does, and keeps track of how
 // long it has been over its mark.
 func (g *Guard) trigger(now time.Time) plan.Trigger {
-	r, deadline := g.reading, 1.0
-	if r.Workspace {
-		deadline = plan.CraterPurge
-	}
-	trigger := plan.Start(r.Disk.Value, r.Levels, deadline, r.ToFull, max(2*g.passes.took, leastPruneTime))
+	r := g.reading
+	trigger := plan.Start(r.Disk.Value, r.Levels, r.limit(), r.FillRate, g.passes.timeToAllow())
 	g.jobFailed = g.jobFailed && r.Disk.Value.Used() > r.Levels.Low
 	if trigger == plan.NoTrigger && g.jobFailed {
 		trigger = plan.JobFailed
@@ -71,20 +81,41 @@ func (g *Guard) trigger(now time.Time) plan.Trigger {
 // readingIsStale reports a reading from before the last pass ended.
 func (g *Guard) readingIsStale() bool { return g.reading.Disk.At.Before(g.passes.progressAt) }
 
+// trackFillRate keeps the rate from before a removal for as long as that removal
+// hides from the readings what jobs write.
+func (g *Guard) trackFillRate(now time.Time) {
+	if h := &g.passes; now.Sub(h.removedAt) > plan.TrendWindow || g.reading.FillRate > h.fillRate {
+		h.fillRate = g.reading.FillRate
+	}
+}
+
 // pruneDue reports that the back-off is over, or is cut short. A disk that is
-// near full is tried often, since each job that ends releases what it pinned.
-func (g *Guard) pruneDue(now time.Time, pressed bool) bool {
-	h := &g.passes
-	grown, rested := g.reading.Disk.Value.Used()-h.leftAt, now.Sub(h.progressAt)
+// running out is tried often, since each job that ends releases what it pinned.
+func (g *Guard) pruneDue(now time.Time) bool {
+	h, r := &g.passes, g.reading
+	used, rested := r.Disk.Value.Used(), now.Sub(h.progressAt)
 	switch {
 	case g.readingIsStale():
 		return false
 	case !now.Before(h.retryAt):
 		return true
 	case g.settings.DryRun:
-		return grown >= dryRunGrowth
+		return used-h.leftAt >= dryRunGrowth
+	case g.runningOut():
+		return rested > min(max(h.took, plan.Retry(0)), longestUrgentRest)
+	case rested <= h.took:
+		return false
 	}
-	return rested > h.took && (grown >= regrowth || (pressed && rested > plan.Retry(0)))
+	atPurgeLevel := r.limit() > r.Levels.High && r.Disk.Value.BytesUsed() >= r.limit()-regrowth
+	return used-h.leftAt >= regrowth || (atPurgeLevel && rested > restAtPurgeLevel)
+}
+
+// runningOut reports a disk that is near full, or that is rising and would be past
+// its limit before a pass could end.
+func (g *Guard) runningOut() bool {
+	r := g.reading
+	used, rise := r.Disk.Value.Used(), g.passes.fillRate*g.passes.timeToAllow().Seconds()
+	return r.full() || used >= max(r.Levels.Hold-holdSlack, r.Levels.High) || (rise >= regrowth && used+rise > r.limit())
 }
 
 func (g *Guard) startPrune(now time.Time, trigger plan.Trigger) {
@@ -94,13 +125,13 @@ func (g *Guard) startPrune(now time.Time, trigger plan.Trigger) {
 	if g.repair.running { // it is in the way, and is made up later
 		g.out.Add(effect.StopRepair{})
 	}
-	g.out.Add(effect.Prune{Disk: g.disk, Trigger: trigger, ReserveShare: g.reading.reserveShare()})
+	g.out.Add(effect.Prune{Disk: g.disk, Trigger: trigger, ReserveShare: g.reading.reserveShare(), Limit: g.reading.limit(), FillRate: g.passes.fillRate})
 }
 
 // Removed takes one action of the Prune that runs.
 func (g *Guard) Removed(now time.Time, action incident.Action) []effect.Effect {
 	if action.Error == "" {
-		g.passes.progressAt = now
+		g.passes.progressAt, g.passes.removedAt = now, now
 	}
 	return []effect.Effect{effect.RecordAction{Resource: g.disk, Cause: incident.DiskPressure, Action: action}}
 }
@@ -109,7 +140,7 @@ func (g *Guard) Removed(now time.Time, action incident.Action) []effect.Effect {
 func (g *Guard) PruneDone(now time.Time, result PruneResult) []effect.Effect {
 	h := &g.passes
 	g.task, g.reserve.dueAt = noTask, time.Time{}
-	h.progressAt, h.took, h.retryAt = now, now.Sub(g.taskBegan), now
+	h.progressAt, h.took, h.retryAt = now, max(now.Sub(g.taskBegan)-result.Waited, 0), now
 	if result.After.Used() >= g.reading.Levels.High || result.Problem != "" {
 		h.misses++
 	} else {

@@ -23,7 +23,7 @@ type reserveState struct {
 // releaseReserveIfFull does not wait for the task that runs, which may itself
 // be waiting for cargo's lock.
 func (g *Guard) releaseReserveIfFull() {
-	if g.reading.Disk.Value.Full() && !g.settings.DryRun && !g.reserve.released {
+	if g.reading.full() && !g.settings.DryRun && !g.reserve.released {
 		g.reserve.released = true
 		g.out.Add(effect.ReleaseReserves{Disk: g.disk})
 	}

@@ -46,7 +46,7 @@ func (g *Guard) checkStuck(now time.Time) {
 			g.report(now, condition.DiskStuck, condition.Facts{})
 		}
 	}
-	if r.Disk.Value.Full() {
+	if r.full() {
 		g.report(now, condition.DiskStuckFull, condition.Facts{})
 	}
 	if s := g.settings; s.Command != "" && r.prunable() && !e.CommandRan && now.Sub(g.stuckSince) >= s.CommandAfter {

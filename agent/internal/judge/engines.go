@@ -22,6 +22,15 @@ type EngineReading struct {
 	Answer, Write incident.Reading
 	// Disk is the filesystem of the engine's data.
 	Disk incident.Reading
+	// RootBytes is that filesystem's probes.Disk.RootBytes.
+	RootBytes uint64
+}
+
+// diskFull reports that the engine can write no more.
+func (r EngineReading) diskFull() bool {
+	d := r.Disk.Disk()
+	d.RootBytes = r.RootBytes
+	return d.Writable().Full()
 }
 
 type engineState struct {
@@ -68,7 +77,7 @@ func (j *Judge) checkEngineDisk(now time.Time, e *engineState, r EngineReading) 
 func (j *Judge) engineAnswers(now time.Time, e *engineState, r EngineReading) {
 	e.seen, e.down = true, onset{}
 	j.out.Add(effect.Observe{Resource: e.resource, Cause: watcher.CauseDocker, Reading: r.Answer})
-	if e.unread.at.IsZero() && (r.Write.State == probes.StateFull || r.Disk.Disk().Full()) {
+	if e.unread.at.IsZero() && (r.Write.State == probes.StateFull || r.diskFull()) {
 		j.tryWrite(now, e) // the disk's incident stays open until one succeeds
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -60,7 +62,7 @@ func fullAround(at time.Time, disks []DiskHistory) bool {
 	const moment = 2 * time.Second
 	return slices.ContainsFunc(disks, func(d DiskHistory) bool {
 		return slices.ContainsFunc(d.History, func(r probes.Reading[probes.Disk]) bool {
-			return r.OK() && r.At.Sub(at).Abs() <= moment && r.Value.Full()
+			return r.OK() && r.At.Sub(at).Abs() <= moment && r.Value.Writable().Full()
 		})
 	})
 }
@@ -75,16 +77,16 @@ func (d DiskHistory) rule(f watcher.Finding) ruling {
 			blind = true
 			continue
 		}
-		if !peak.OK() || fuller(reading.Value, peak.Value) {
+		if !peak.OK() || fuller(reading.Value.Writable(), peak.Value.Writable()) {
 			peak = reading
 		}
 		if last.OK() {
-			drop := last.Value.Used() - reading.Value.Used()
+			drop := last.Value.Writable().Used() - reading.Value.Writable().Used()
 			fall = max(fall, drop)
 			// It was rising fast enough to be full by the next reading, which
 			// found the space given back.
 			overshot = overshot || (drop >= swing && i >= 2 && d.History[i-2].OK() &&
-				2*last.Value.Used()-d.History[i-2].Value.Used() >= 1)
+				2*last.Value.Writable().Used()-d.History[i-2].Value.Writable().Used() >= 1)
 		}
 		last = reading
 	}
@@ -94,8 +96,12 @@ func (d DiskHistory) rule(f watcher.Finding) ruling {
 	}
 	r.Readings = []incident.Reading{incident.DiskReading(d.Resource, d.Path, peak), incident.DiskReading(d.Resource, d.Path, last)}
 	seen := fmt.Sprintf("the %s was at most %s", d.Resource.Name(), incident.Fullness(peak.Value))
+	writable := peak.Value.Writable()
+	if peak.Value.Full() && !writable.Full() {
+		seen += fmt.Sprintf(", with %s left for root", humanize.IBytes(writable.FreeBytes))
+	}
 	switch {
-	case peak.Value.Full() || peak.Value.Used() >= nearlyFull:
+	case writable.Full() || writable.Used() >= nearlyFull:
 		r.Verdict, r.Reason = incident.Confirmed, fmt.Sprintf("the probe saw the %s %s", d.Resource.Name(), incident.Fullness(peak.Value))
 	case d.WriteFailed != "":
 		r.Verdict, r.Reason = incident.Confirmed, "a trial write failed: "+d.WriteFailed

@@ -29,6 +29,11 @@ func TestFull(t *testing.T) {
 	noInodes, noWrite := diskAt(ws, 10), diskAt(ws, 10)
 	noInodes.History[0].Value.TotalInodes = 1000
 	noWrite.WriteFailed = "disk quota exceeded"
+	keptForRoot := func(bytes uint64) []DiskHistory {
+		d := diskAt(ws, 100)
+		d.History[0].Value.RootBytes = bytes
+		return []DiskHistory{d}
+	}
 	for name, c := range map[string]struct {
 		disks []DiskHistory
 		age   time.Duration // of the finding, before the first reading
@@ -40,6 +45,8 @@ func TestFull(t *testing.T) {
 		"out of inodes":              {[]DiskHistory{noInodes}, 0, incident.Confirmed},
 		"a trial write failed":       {[]DiskHistory{noWrite}, 0, incident.Confirmed},
 		"one of two disks":           {[]DiskHistory{diskAt(incident.DockerDisk, 10), diskAt(ws, 100)}, 0, incident.Confirmed},
+		"full for root too":          {keptForRoot(1 << 20), 0, incident.Confirmed},
+		"root can still write":       {keptForRoot(6 << 30), 0, incident.Unconfirmed},
 		"over the mark":              {[]DiskHistory{diskAt(ws, 80, 80)}, 0, incident.Unconfirmed},
 		"a swing":                    {[]DiskHistory{diskAt(ws, 30, 45, 30)}, 0, incident.Unconfirmed},
 		"a blind spell":              {[]DiskHistory{diskAt(ws, 30, -1, 30)}, 0, incident.Unconfirmed},

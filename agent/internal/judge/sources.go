@@ -74,7 +74,7 @@ func (j *Judge) reportGap(now time.Time, s *sourceState, gap watcher.Gap) {
 
 func (j *Judge) checkSources(now time.Time, r Readings) {
 	// An engine with no room drops its containers' lines, and does not tell a follower.
-	dockerFull := slices.ContainsFunc(r.Engines, func(e EngineReading) bool { return e.Disk.Disk().Full() })
+	dockerFull := slices.ContainsFunc(r.Engines, EngineReading.diskFull)
 	for _, s := range j.sources {
 		if dockerFull && s.InDocker {
 			if now.Sub(j.dockerFullAt) >= sameSpell {

@@ -13,7 +13,8 @@ type Marks struct {
 	Hold Mark // new jobs wait here
 }
 
-// Levels are marks resolved to shares of one disk, with Low ≤ High ≤ Hold.
+// Levels are marks resolved to shares of one disk, with Low ≤ High ≤ Hold. Hold
+// is a share of what jobs can write: see probes.Disk.Writable.
 type Levels struct {
 	Low  float64 `json:"low"`
 	High float64 `json:"high"`
@@ -23,7 +24,7 @@ type Levels struct {
 // On resolves the marks for d.
 func (m Marks) On(d probes.Disk) Levels {
 	high := m.High.Share(d)
-	return Levels{Low: min(m.Low.Share(d), high), High: high, Hold: max(m.Hold.Share(d), high)}
+	return Levels{Low: min(m.Low.Share(d), high), High: high, Hold: max(m.Hold.Share(d.Writable()), high)}
 }
 
 // Stricter returns the levels of a disk to which both l and other apply.
@@ -58,23 +59,31 @@ func minus(a, b uint64) uint64 { return a - min(a, b) }
 // Never is the time to full of a disk that is not filling.
 const Never = time.Duration(1<<63 - 1)
 
-// trendWindow is how far back the fill rate looks: long enough that one
+// TrendWindow is how far back the fill rate looks: long enough that one
 // burst is not a trend.
-const trendWindow = 5 * time.Second
+const TrendWindow = 5 * time.Second
 
-// TimeToFull extends the recent fill rate, in bytes or inodes, to a full disk.
-// history is oldest first.
+// TimeToFull extends FillRate to a full disk.
 func TimeToFull(history []probes.Reading[probes.Disk]) time.Duration {
-	if len(history) < 3 {
+	if len(history) == 0 {
 		return Never
+	}
+	return extend(history[len(history)-1].Value, FillRate(history))
+}
+
+// FillRate is the share of a disk, in bytes or inodes, that has lately been filled
+// each second. It is 0 for one that has not risen. history is oldest first.
+func FillRate(history []probes.Reading[probes.Disk]) float64 {
+	if len(history) < 3 {
+		return 0
 	}
 	last := len(history) - 1
 	first := last
-	for first > 0 && history[first-1].OK() && history[last].At.Sub(history[first-1].At) <= trendWindow {
+	for first > 0 && history[first-1].OK() && history[last].At.Sub(history[first-1].At) <= TrendWindow {
 		first--
 	}
 	if !history[last].OK() || last-first < 2 {
-		return Never
+		return 0
 	}
 	// One step is a single large file, not a rate: the slower of the window's
 	// two halves counts.
@@ -83,11 +92,10 @@ func TimeToFull(history []probes.Reading[probes.Disk]) time.Duration {
 		start++
 	}
 	if last-start < 2 {
-		return Never
+		return 0
 	}
 	middle := (start + last) / 2
-	rate := min(fillRate(history[start], history[middle]), fillRate(history[middle], history[last]))
-	return extend(history[last].Value, rate)
+	return max(min(rateBetween(history[start], history[middle]), rateBetween(history[middle], history[last])), 0)
 }
 
 // Outlook is the time to full over the whole history, by its slower half. It is
@@ -97,10 +105,10 @@ func Outlook(history []probes.Reading[probes.Disk]) time.Duration {
 		return Never
 	}
 	first, middle, last := history[0], history[len(history)/2], history[len(history)-1]
-	if !first.OK() || !middle.OK() || !last.OK() || last.At.Sub(first.At) < 2*trendWindow {
+	if !first.OK() || !middle.OK() || !last.OK() || last.At.Sub(first.At) < 2*TrendWindow {
 		return Never
 	}
-	return extend(last.Value, min(fillRate(first, middle), fillRate(middle, last)))
+	return extend(last.Value, min(rateBetween(first, middle), rateBetween(middle, last)))
 }
 
 func extend(d probes.Disk, rate float64) time.Duration {
@@ -111,8 +119,8 @@ func extend(d probes.Disk, rate float64) time.Duration {
 	return time.Duration(seconds * float64(time.Second))
 }
 
-// fillRate is in shares of the disk a second.
-func fillRate(from, to probes.Reading[probes.Disk]) float64 {
+// rateBetween is in shares of the disk a second.
+func rateBetween(from, to probes.Reading[probes.Disk]) float64 {
 	span := to.At.Sub(from.At).Seconds()
 	if span <= 0 {
 		return 0
@@ -132,20 +140,33 @@ const (
 	ByHand    Trigger = "asked by hand"
 )
 
-// CraterPurge is the share of the workspace's disk at which crater stops all
-// its workers and deletes every cache.
-const CraterPurge = 0.80
+// PurgeLevel is the share of the workspace's bytes in use, as df counts them, at
+// which crater stops all its workers and deletes every cache.
+func PurgeLevel(d probes.Disk) float64 { return craterLevel(d, 0.80) }
 
-// Start says whether a disk needs a prune, given how long one takes. deadline is
-// the share that it must not reach: 1, or for a workspace CraterPurge.
-func Start(d probes.Disk, levels Levels, deadline float64, toFull, pruneTakes time.Duration) Trigger {
-	if deadline <= levels.High { // the operator has given up on it
-		deadline = 1
+// CachePurgeLevel is the share at which crater deletes every cache as it enters
+// an experiment.
+func CachePurgeLevel(d probes.Disk) float64 { return craterLevel(d, 0.50) }
+
+// craterLevel converts a share by crater's formula, 1 − f_bavail/f_blocks, which
+// counts root's blocks as used.
+func craterLevel(d probes.Disk, share float64) float64 {
+	if d.TotalBytes == 0 || d.CapacityBytes <= d.TotalBytes {
+		return share
+	}
+	return max(1-(1-share)*float64(d.CapacityBytes)/float64(d.TotalBytes), 0)
+}
+
+// Start says whether a disk needs a prune, given its FillRate and how long a prune
+// takes. limit is the share that it must not reach: 1, or for a workspace PurgeLevel.
+func Start(d probes.Disk, levels Levels, limit, rate float64, pruneTakes time.Duration) Trigger {
+	if limit <= levels.High { // the operator has given up on it
+		limit = 1
 	}
 	switch used := d.Used(); {
 	case used >= levels.High:
 		return OverMark
-	case used > levels.Low && toFull.Seconds()*(deadline-used)/(1-used) < pruneTakes.Seconds():
+	case used > levels.Low && used+rate*pruneTakes.Seconds() > limit:
 		return Filling
 	}
 	return NoTrigger

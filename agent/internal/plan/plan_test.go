@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -41,19 +42,19 @@ func TestStartAndNeed(t *testing.T) {
 	for _, c := range []struct {
 		name    string
 		disk    probes.Disk
-		toFull  time.Duration
+		rate    float64
 		trigger Trigger
 		need    Need
 	}{
-		{"roomy", disk(50, 10), Never, NoTrigger, Need{}},
-		{"between the marks", disk(70, 10), Never, NoTrigger, Need{Bytes: 5 * gib}},
-		{"bytes over", disk(80, 10), Never, OverMark, Need{Bytes: 15 * gib}},
-		{"inodes over", disk(10, 90), Never, OverMark, Need{Inodes: 25_000}},
-		{"filling fast", disk(70, 10), 5 * time.Second, Filling, Need{Bytes: 5 * gib}},
-		{"filling fast with nothing to free", disk(60, 10), time.Second, NoTrigger, Need{}},
-		{"no inode limit", probes.Disk{TotalBytes: gib, FreeBytes: gib}, Never, NoTrigger, Need{}},
+		{"roomy", disk(50, 10), 0, NoTrigger, Need{}},
+		{"between the marks", disk(70, 10), 0, NoTrigger, Need{Bytes: 5 * gib}},
+		{"bytes over", disk(80, 10), 0, OverMark, Need{Bytes: 15 * gib}},
+		{"inodes over", disk(10, 90), 0, OverMark, Need{Inodes: 25_000}},
+		{"filling fast", disk(70, 10), 0.06, Filling, Need{Bytes: 5 * gib}},
+		{"filling fast with nothing to free", disk(60, 10), 0.4, NoTrigger, Need{}},
+		{"no inode limit", probes.Disk{TotalBytes: gib, FreeBytes: gib}, 0, NoTrigger, Need{}},
 	} {
-		if got := Start(c.disk, levels, 1, c.toFull, 10*time.Second); got != c.trigger {
+		if got := Start(c.disk, levels, 1, c.rate, 10*time.Second); got != c.trigger {
 			t.Errorf("%s: trigger %q, want %q", c.name, got, c.trigger)
 		}
 		if got := NeedFor(c.disk, levels.Low); got != c.need {
@@ -63,10 +64,24 @@ func TestStartAndNeed(t *testing.T) {
 }
 
 func TestAWorkspaceIsPrunedAheadOfCratersPurge(t *testing.T) {
-	for toFull, want := range map[time.Duration]Trigger{25 * time.Second: Filling, 35 * time.Second: NoTrigger} {
-		if got := Start(disk(70, 0), levels, CraterPurge, toFull, 10*time.Second); got != want {
-			t.Errorf("full in %s: %q, want %q", toFull, got, want)
+	for rate, want := range map[float64]Trigger{0.012: Filling, 0.008: NoTrigger} {
+		if got := Start(disk(70, 0), levels, PurgeLevel(disk(70, 0)), rate, 10*time.Second); got != want {
+			t.Errorf("at %v a second: %q, want %q", rate, got, want)
 		}
+	}
+}
+
+func TestCraterCountsRootsBlocksAsUsed(t *testing.T) {
+	d := probes.Disk{CapacityBytes: 100 * gib, TotalBytes: 95 * gib, FreeBytes: 20 * gib}
+	if got := PurgeLevel(d); math.Abs(got-d.Used()) > 1e-9 || math.Abs(got-0.789) > 0.001 {
+		t.Errorf("crater purges at %v, and with a fifth of all blocks available the disk is at %v", got, d.Used())
+	}
+}
+
+func TestAHoldMarkOfFreeSpaceCountsRootsBlocks(t *testing.T) {
+	d := probes.Disk{TotalBytes: 95 * gib, FreeBytes: 3 * gib, RootBytes: 5 * gib}
+	if got := (Marks{High: Percent(75), Hold: Mark{free: 8 * gib}}).On(d).Hold; math.Abs(got-d.Writable().Used()) > 1e-9 {
+		t.Errorf("the mark is %v, and with that much to write the disk is at %v", got, d.Writable().Used())
 	}
 }
 

@@ -37,15 +37,19 @@ func (m metricSink) disk(d DiskStatus) {
 		return
 	}
 	m.gauge("disk_size_bytes", "Bytes in use plus bytes free.", float64(d.TotalBytes), on)
-	m.gauge("disk_free_bytes", "Bytes that a job can still write.", float64(d.FreeBytes), on)
+	m.gauge("disk_free_bytes", "Bytes free, without the blocks kept for root.", float64(d.FreeBytes), on)
+	m.gauge("disk_writable_bytes", "Bytes that a job can still write.", float64(d.Writable().FreeBytes), on)
 	m.gauge("disk_inodes", "Inodes in all, or 0 where there is no limit.", float64(d.TotalInodes), on)
 	m.gauge("disk_free_inodes", "Inodes not in use.", float64(d.FreeInodes), on)
 	m.gauge("disk_used_ratio", "The greater of the shares of bytes and inodes in use.", d.Used(), on)
 	m.gauge("disk_reserve_bytes", "The size of the reserve file.", float64(d.ReserveBytes), on)
-	m.flag("disk_full", "Whether ordinary writes fail now.", d.Full(), on)
+	m.flag("disk_full", "Whether the writes of jobs fail now.", d.Writable().Full(), on)
 	m.flag("disk_stuck", "Whether pruning cannot bring the disk under its high mark.", d.Stuck, on)
 	for mark, at := range map[string]float64{"low": d.LowPercent, "high": d.HighPercent, "hold": d.HoldPercent} {
 		m.gauge("disk_mark_ratio", "The share in use at each mark.", at/100, prometheus.Labels{"resource": string(d.Resource), "mark": mark})
+	}
+	if d.PurgePercent > 0 {
+		m.gauge("disk_purge_ratio", "The share in use at which crater purges the workspace.", d.PurgePercent/100, on)
 	}
 	if d.SecondsToFull > 0 {
 		m.gauge("disk_time_to_full_seconds", "When the disk would be full at its present rate.", d.SecondsToFull, on)

@@ -25,11 +25,11 @@ import (
 // troubledStatus has every series, and the word "private" in all its free text.
 func troubledStatus() Status {
 	const text = "private"
-	disk := probes.Disk{TotalBytes: 1000, FreeBytes: 400, TotalInodes: 100, FreeInodes: 10}
+	disk := probes.Disk{TotalBytes: 1000, FreeBytes: 400, TotalInodes: 100, FreeInodes: 10, RootBytes: 50}
 	return Status{
 		Host: "crater-\xff", Version: "1.2.3", WorkspaceProblem: text,
 		Disks: []DiskStatus{
-			{Resource: incident.WorkspaceDisk, Path: text, State: probes.StateOK, Disk: disk, HighPercent: 75, SecondsToFull: 30, Stuck: true},
+			{Resource: incident.WorkspaceDisk, Path: text, State: probes.StateOK, Disk: disk, HighPercent: 75, PurgePercent: 78, SecondsToFull: 30, Stuck: true},
 			{Resource: incident.DockerDisk, State: probes.StateOK, Disk: disk, SameAs: incident.WorkspaceDisk},
 			{Resource: incident.ContainerdDisk, State: probes.StateHung, Error: text},
 		},
@@ -70,6 +70,8 @@ func TestMetricsGiveTheSnapshot(t *testing.T) {
 		`workspace_protected 0`,
 		`disk_used_ratio{resource="workspace-disk"} 0.9`,
 		`disk_mark_ratio{mark="high",resource="workspace-disk"} 0.75`,
+		`disk_writable_bytes{resource="workspace-disk"} 450`,
+		`disk_purge_ratio{resource="workspace-disk"} 0.78`,
 		`disk_stuck{resource="workspace-disk"} 1`,
 		`disk_full{resource="workspace-disk"} 0`,
 		`disk_up{resource="docker-disk"} 1`,

@@ -51,6 +51,8 @@ type DiskStatus struct {
 	LowPercent  float64 `json:"low_percent"`
 	HighPercent float64 `json:"high_percent"`
 	HoldPercent float64 `json:"hold_percent"`
+	// PurgePercent is the use at which crater purges, on the workspace's disk only.
+	PurgePercent float64 `json:"purge_percent,omitempty"`
 	// SecondsToFull is 0 for a disk that is not filling.
 	SecondsToFull float64 `json:"seconds_to_full,omitempty"`
 	// Trend holds the highest use of each six seconds, in percent, oldest first.

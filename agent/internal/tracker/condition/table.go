@@ -15,6 +15,8 @@ import (
 // The conditions of a disk.
 var (
 	DiskPressure = &Condition{Cause: incident.DiskPressure, Severity: incident.Info, Replace: WithWorstReading, Text: diskText}
+	// Df calls such a disk 100% full.
+	OnlyRootCanWrite = &Condition{Cause: incident.DiskPressure, Severity: incident.Info, Replace: UnlessMilder, Text: says("", "")}
 	// A disk that refuses writes is full whether or not a job says so: Docker's
 	// loses the very lines that would.
 	DiskFull = &Condition{Cause: watcher.CauseDiskFull, Severity: incident.Warning, Replace: WithWorstReading, Text: diskText}
