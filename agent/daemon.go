@@ -30,6 +30,8 @@ type daemon struct {
 	server    status.Server
 	// slowStepAt is when the work that one step a second does was last done.
 	slowStepAt time.Time
+	// allWaiting is allWorkersWait as of that step.
+	allWaiting bool
 }
 
 // start locks the workspace, opens everything and starts the tasks.

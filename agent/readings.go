@@ -71,6 +71,16 @@ func (d *daemon) guardReadings() []guard.Reading {
 	return readings
 }
 
+// allWorkersWait reports as many fetches behind the hold as the log shows workers.
+func (d *daemon) allWorkersWait() bool {
+	if !d.hold.On() {
+		return false
+	}
+	workers := len(d.judge.Workers())
+	queued, _ := d.workspace.Lock().Queued() // none, if that cannot be told
+	return workers > 0 && len(queued) >= workers
+}
+
 func (d *daemon) judgeReadings(now time.Time) judge.Readings {
 	since := now.Add(-probes.History)
 	r := judge.Readings{WorkspaceProblem: errorText(d.workspaceErr), Kills: d.kills.Since(since)}

@@ -27,9 +27,10 @@ func (d *daemon) step() (wait time.Duration, err error) {
 			return wait, err
 		}
 		d.saveDocker()
+		d.allWaiting = d.allWorkersWait()
 	}
 	d.disks = d.filesystems()
-	hold := guard.HoldReading{On: d.hold.On(), Draining: d.hold.Draining(), Problem: errorText(d.hold.Err())}
+	hold := guard.HoldReading{On: d.hold.On(), Draining: d.hold.Draining(), AllWaiting: d.allWaiting, Problem: errorText(d.hold.Err())}
 	d.run(d.guards.Step(now, d.guardReadings(), hold))
 	d.run(d.judge.Step(now, d.judgeReadings(now)))
 	d.commit(now, false)

@@ -77,9 +77,10 @@ type Guard struct {
 	overSince, stuckSince time.Time
 	surveying             bool
 
-	passes  passHistory
-	reserve reserveState
-	repair  repairState
+	allowance holdAllowance
+	passes    passHistory
+	reserve   reserveState
+	repair    repairState
 }
 
 // episode is one spell of trouble, from its first report until Resolved. Its
@@ -122,7 +123,7 @@ func (g *Guard) step(now time.Time, r Reading, hold holdState) []effect.Effect {
 		g.reading = r
 		pressed := pressureOn(r.Disk.Value, r.Levels, hold.on) != roomy
 		progress.Holding = pressed && hold.on
-		progress.HoldExpired = pressed && !hold.on && hold.exhausted
+		progress.HoldExpired = pressed && !hold.on && (hold.exhausted || g.allowance.futile)
 		if progress.Holding && g.episode != nil {
 			g.episode.held += hold.held
 			g.report(now, condition.JobsHeld, condition.Facts{Lasted: g.episode.held})

@@ -44,11 +44,10 @@ func pressureOn(d probes.Disk, levels plan.Levels, holding bool) pressure {
 type holdBudget struct {
 	limit time.Duration
 
-	on     bool
-	spent  time.Duration
-	last   time.Time // the previous step
-	ended  time.Time // when the last hold, and the fetches behind it, ended
-	futile bool      // a whole budget brought no relief
+	on    bool
+	spent time.Duration
+	last  time.Time // the previous step
+	ended time.Time // when the last hold, and the fetches behind it, ended
 }
 
 // exhausted reports that the budget is used up.
@@ -66,14 +65,6 @@ func (h *holdBudget) step(now time.Time, worst pressure, held, waiting bool) boo
 		h.spent = 0
 	}
 	h.last = now
-
-	exhausted := h.exhausted()
-	if worst == roomy {
-		h.futile = false
-	} else if exhausted && h.on {
-		h.futile = true
-	}
-	// Where waiting did not help, stall jobs again only if they would fail.
-	h.on = !exhausted && (worst == full || (worst == tight && !h.futile))
+	h.on = worst != roomy && !h.exhausted()
 	return h.on
 }

@@ -46,6 +46,8 @@ type fakeHost struct {
 	set     *Set
 	reading Reading
 	holding bool
+	// allWaiting is as in HoldReading.
+	allWaiting bool
 	// asked holds the effects so far, but those that change incidents.
 	asked []timedEffect
 	// running holds the effects whose result the guard waits for.
@@ -116,7 +118,7 @@ func (h *fakeHost) stepAfter(wait time.Duration) {
 		return true
 	})
 	h.reading.Disk.At = h.Now
-	h.take(h.set.Step(h.Now, []Reading{h.reading}, HoldReading{On: h.holding}))
+	h.take(h.set.Step(h.Now, []Reading{h.reading}, HoldReading{On: h.holding, AllWaiting: h.allWaiting}))
 	for _, disk := range h.Commit().ResolvedDisks {
 		h.set.Of(disk).Resolved(h.Now)
 	}

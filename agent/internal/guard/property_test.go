@@ -111,7 +111,9 @@ func TestGuardKeepsItsInvariants(t *testing.T) {
 		v := &invariants{t: t, h: h, overSince: h.Now, idleSince: h.Now, commands: map[string]bool{}}
 		percents := rapid.SampledFrom([]float64{80, 100, 96, 94, 75, 74, 70, 65, 30})
 		for range 150 {
-			switch rapid.IntRange(0, 9).Draw(t, "event") {
+			switch rapid.IntRange(0, 11).Draw(t, "event") {
+			case 8:
+				h.allWaiting = !h.allWaiting
 			case 0, 1:
 				h.fill(percents.Draw(t, "percent"))
 			case 2:

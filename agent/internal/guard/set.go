@@ -26,14 +26,20 @@ type HoldReading struct {
 	// On reports that cargo's lock is in hand, and Draining that a job which an
 	// earlier hold delayed is still fetching.
 	On, Draining bool
+	// AllWaiting reports that every worker is known to be queued behind the hold.
+	AllWaiting bool
 	// Problem says why the lock could not be taken.
 	Problem string
 }
 
 // holdState is what a guard knows of the hold at one step.
 type holdState struct {
-	on, exhausted bool
-	held          time.Duration // since the last step
+	on, allWaiting bool
+	// exhausted reports that the budget is used up, and justExpired that this has
+	// ended a hold since the last step.
+	exhausted, justExpired bool
+	// elapsed is the time since the last step, and held the part in which jobs waited.
+	elapsed, held time.Duration
 }
 
 // Set is the guards of a host's disks, and the hold that they share. One
@@ -61,6 +67,9 @@ func (s *Set) Configure(settings Settings) {
 func (s *Set) TakeBudgetOf(old *Set) {
 	s.budget = old.budget
 	s.budget.limit = s.settings.HoldLimit
+	for disk, g := range old.guards {
+		s.Of(disk).allowance = g.allowance
+	}
 }
 
 // Of returns the guard of a disk, which takes the results of its effects.
@@ -74,9 +83,10 @@ func (s *Set) Of(disk incident.Resource) *Guard {
 // Step acts on the latest reading of each filesystem.
 func (s *Set) Step(now time.Time, readings []Reading, hold HoldReading) []effect.Effect {
 	var out effect.Queue
-	state := holdState{on: hold.On, exhausted: s.budget.exhausted()}
+	state := holdState{on: hold.On, allWaiting: hold.On && hold.AllWaiting, exhausted: s.budget.exhausted(), elapsed: now.Sub(s.lastStep)}
+	state.justExpired = state.exhausted && s.hold.On
 	if hold.On && s.hold.On {
-		state.held = now.Sub(s.lastStep)
+		state.held = state.elapsed
 	}
 	if hold.Problem != "" && s.hold.Problem == "" {
 		out.Log(slog.LevelWarn, "new jobs cannot be held", slog.String("error", hold.Problem))
@@ -87,7 +97,7 @@ func (s *Set) Step(now time.Time, readings []Reading, hold HoldReading) []effect
 	for _, r := range readings {
 		g := s.Of(r.Resource)
 		if r.Disk.OK() && r.prunable() {
-			worst = max(worst, pressureOn(r.Disk.Value, r.Levels, hold.On))
+			worst = max(worst, g.wantsHold(now, r, state))
 		}
 		if r.Disk.OK() && r.Workspace {
 			hasWorkspace = true
