@@ -38,6 +38,7 @@ type daemon struct {
 func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err error) {
 	cfg, now := s.cfg, time.Now()
 	d := &daemon{runner: runner{log: opts.Log, tasks: newTasks(ctx)}, opts: opts, receivers: s.receivers, started: now, memory: probes.NewMemory()}
+	d.stopPrune = map[incident.Resource]context.CancelFunc{}
 	d.server.Ask, d.server.Log = d.ask, d.log
 	defer func() {
 		if err != nil {

@@ -12,11 +12,16 @@ func (r *runner) Prune(e effect.Prune) {
 	f, g, began := r.disk(e.Disk), r.guards.Of(e.Disk), time.Now()
 	pass := r.newPass(f, r.postAction(func(action Action) []effect.Effect { return g.Removed(time.Now(), action) }))
 	pass.ReserveShare, pass.Limit, pass.FillRate = e.ReserveShare, e.Limit, e.FillRate
-	r.tasks.start(func(ctx context.Context) {
+	ctx, cancel := context.WithCancel(r.tasks.ctx)
+	r.stopPrune[e.Disk] = cancel
+	r.tasks.start(func(context.Context) {
+		defer cancel()
 		o := pass.Run(ctx, r.pruners(f)...)
 		result := guard.PruneResult{After: o.After, Removed: len(pass.Totals) > 0, Waited: pass.Waited}
 		if ctx.Err() == nil {
 			result.Problem = errorText(o.Err)
+		} else {
+			o.Err = nil // being stopped is no failure
 		}
 		r.tasks.post(func() {
 			r.recordPass(summarise(f, pass, o, e.Trigger, began))
@@ -24,6 +29,8 @@ func (r *runner) Prune(e effect.Prune) {
 		})
 	})
 }
+
+func (r *runner) StopPrune(e effect.StopPrune) { r.stopPrune[e.Disk]() }
 
 // postAction returns a Pass.Record that has the loop hand each action to the policy.
 func (r *runner) postAction(handle func(Action) []effect.Effect) func(Action) {

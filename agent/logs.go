@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -53,9 +54,13 @@ func (d *daemon) follow(positions map[string]watcher.Position) {
 	})
 }
 
-// update hands the news from one source to the judge and the pruners.
+// update hands the news from one source to the policy and the pruners.
 func (d *daemon) update(u watcher.Update) {
 	d.run(d.judge.Update(time.Now(), u))
+	for _, turn := range u.Purges {
+		d.counter.AddPurge(turn)
+		d.run(d.guards.Of(incident.WorkspaceDisk).SawPurge(time.Now(), turn))
+	}
 	d.workspace.Log.Finished(u.Finished)
 	d.workspace.Log.SetWorkers(d.judge.Workers())
 	if u.SandboxImage != "" && d.docker != nil {

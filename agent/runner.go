@@ -30,6 +30,7 @@ type runner struct {
 	hold    *cargolock.Hold
 	// disks are the filesystems as the policy last saw them.
 	disks      []filesystem
+	stopPrune  map[incident.Resource]context.CancelFunc
 	stopRepair context.CancelFunc
 }
 

@@ -86,6 +86,7 @@ func (d *daemon) snapshot(now time.Time) Status {
 		Hold:      HoldStatus{Enabled: d.cfg.Hold.Enabled, On: d.hold.On()},
 		Receivers: d.store.alerts.Health(), Ledger: d.store.ledger.Health(),
 	}
+	s.CraterPurge = d.guards.Of(incident.WorkspaceDisk).Purge()
 	s.Counts, s.LastPrune = d.counter.Snapshot()
 	for _, dir := range d.dirs {
 		s.Disks = append(s.Disks, d.diskStatus(now, dir))

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const gib = 1 << 30
@@ -143,4 +145,34 @@ func TestATargetThatFallsIdleAfterAWaitForTheLockGoesAtOnce(t *testing.T) {
 	if took > 4*time.Second { // a second, and room for a busy machine
 		t.Error("that is too late")
 	}
+}
+
+func TestCratersPurgeIsCountedAndGivenWay(t *testing.T) {
+	h := newFullSizeHost(t)
+	first, endFirst := h.plantBusyTarget(t, "worker-0-tc1", gib)
+	second, endSecond := h.plantBusyTarget(t, "worker-1-tc1", gib)
+	h.fillTo(t, 1)
+	rigtest.Check(t, allocate(t, h.mount, 10*gib))
+	daemon := rigtest.Daemon(t, h.options(""))
+	say := func(level, text string) {
+		_, err := fmt.Fprintln(h.log, rig.StreamLine(time.Now(), level, "crater::runner::worker", text))
+		rigtest.Check(t, err)
+	}
+	awaitStatus(t, daemon, "the hold", func(s agent.Status) bool { return s.Hold.On })
+
+	say("WARN", "declaring interest in worker idle")
+	awaitStatus(t, daemon, "the hold to end", func(s agent.Status) bool { return s.CraterPurge == watcher.PurgeWaiting && !s.Hold.On })
+	endFirst()
+	timeToGo(t, first)
+
+	say("WARN", "purging all build dirs and caches")
+	awaitStatus(t, daemon, "the deletion", func(s agent.Status) bool { return s.CraterPurge == watcher.PurgeDeleting })
+	endSecond()
+	time.Sleep(3 * time.Second)
+	if !second.Present() {
+		t.Error("a target was pruned under the purge")
+	}
+	wantText(t, run(t, daemon, "status"), "1 by crater since the start")
+	say("INFO", "running task: check beta of crate next-1.0.0")
+	timeToGo(t, second)
 }

@@ -74,6 +74,14 @@ groups:
           summary: "New jobs on {{ $labels.instance }} wait for space over a quarter of the time."
           runbook: docs/runbook.md#craterjobsheld
 
+      - alert: CraterPurged
+        expr: increase(crater_sidecar_crater_purges_total[1h]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Crater on {{ $labels.instance }} stopped its workers and deleted every cache."
+          runbook: docs/runbook.md#craterpurged
+
       - alert: CraterEngineDown
         expr: crater_sidecar_engine_up == 0
         for: 5m

@@ -125,6 +125,21 @@ tests:
               summary: "New jobs on a wait for space over a quarter of the time."
               runbook: docs/runbook.md#craterjobsheld
 
+  - name: a purge, beside a host that had one long ago
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_crater_purges_total{instance="a"}', values: 0x10 1x20}
+      - {series: 'crater_sidecar_crater_purges_total{instance="b"}', values: 3x30}
+    alert_rule_test:
+      - {alertname: CraterPurged, eval_time: 5m, exp_alerts: []}
+      - alertname: CraterPurged
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: "Crater on a stopped its workers and deleted every cache."
+              runbook: docs/runbook.md#craterpurged
+
   - name: an engine that stays down, beside one that restarts
     interval: 1m
     input_series:

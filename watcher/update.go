@@ -1,6 +1,10 @@
 package watcher
 
-import "time"
+import (
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
+)
 
 // Position is where a source resumes. It is opaque text that later releases
 // can still read. One that is damaged, or from a later release, gives a Gap.
@@ -12,6 +16,25 @@ type Gap struct {
 	To     time.Time `json:"to"`
 	Reason string    `json:"reason"`
 }
+
+type (
+	// Purge is one turn of crater's own purge: its Stage, and the time At which it was logged.
+	Purge = parse.Purge
+	// PurgeStage is how far crater's own purge of the workspace has come.
+	PurgeStage = parse.PurgeStage
+)
+
+// The stages of a purge.
+const (
+	// PurgeWaiting lasts until every worker has finished its crate.
+	PurgeWaiting = parse.PurgeWaiting
+	// PurgeDeleting is the deletion of all caches and builds that follows.
+	PurgeDeleting = parse.PurgeDeleting
+	// PurgeCaches is the deletion of all caches as crater enters an experiment.
+	PurgeCaches = parse.PurgeCaches
+	// PurgeOver is not seen after a restart, or if the agent dies.
+	PurgeOver = parse.PurgeOver
+)
 
 // Update is what is new in one source. A consumer that stores Findings and
 // Position together neither misses nor repeats a job across a restart.
@@ -30,7 +53,9 @@ type Update struct {
 	// sandbox from, or empty when nothing changed. Like Workers and Finished,
 	// it comes only from an agent's stream, never from a job's log.
 	SandboxImage string
-	Gaps         []Gap
+	// Purges lists the turns of crater's purge, in order, from the agent's own lines.
+	Purges []Purge
+	Gaps   []Gap
 	// Problem says why the source cannot be read now, and is empty while it
 	// can. An update is sent whenever it changes.
 	Problem string

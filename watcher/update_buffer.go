@@ -14,7 +14,7 @@ const (
 	// positionInterval spaces out updates that only move the position. Lines
 	// read twice after a crash give the same IDs, so nothing depends on it.
 	positionInterval = 2 * time.Second
-	// maxBatch is how many findings or finished crates may wait for one update.
+	// maxBatch is how many findings, finished crates or purges may wait for one update.
 	maxBatch = 256
 )
 
@@ -60,16 +60,23 @@ func (b *updateBuffer) Begin(log, origin string, state *position.Parser, midway 
 	return sink{p, b}
 }
 
-// CaughtUp keeps only who is at work of what was logged before the first start.
+// CaughtUp drops what was logged before the first start, except who is at work and
+// a purge that waits for them.
 func (s sink) CaughtUp() {
 	s.DropFailures()
 	u := &s.buffer.Update
 	u.Findings, u.Gaps, u.Finished = nil, nil, u.Finished[max(0, len(u.Finished)-maxBatch):]
+	if n := len(u.Purges); n > 0 && u.Purges[n-1].Stage == PurgeWaiting {
+		u.Purges = u.Purges[n-1:]
+	} else {
+		u.Purges = nil
+	}
 }
 
 func (b *updateBuffer) Finding(f Finding)           { b.Findings = append(b.Findings, f) }
 func (b *updateBuffer) SetWorkers(workers []Worker) { b.Workers = workers }
 func (b *updateBuffer) Finish(crate string)         { b.Finished = append(b.Finished, crate) }
+func (b *updateBuffer) Purge(p Purge)               { b.Purges = append(b.Purges, p) }
 func (b *updateBuffer) Moved()                      { b.moved = true }
 
 func (b *updateBuffer) SetImage(image string) {
@@ -93,10 +100,10 @@ func (b *updateBuffer) SetProblem(err error) {
 	}
 }
 
-func (b *updateBuffer) Full() bool { return len(b.Findings)+len(b.Finished) >= maxBatch }
+func (b *updateBuffer) Full() bool { return len(b.Findings)+len(b.Finished)+len(b.Purges) >= maxBatch }
 
 func (b *updateBuffer) urgent() bool {
-	return len(b.Findings)+len(b.Finished)+len(b.Gaps) > 0 || b.Workers != nil || b.SandboxImage != "" || b.Problem != b.sentProblem
+	return len(b.Findings)+len(b.Finished)+len(b.Purges)+len(b.Gaps) > 0 || b.Workers != nil || b.SandboxImage != "" || b.Problem != b.sentProblem
 }
 
 func (b *updateBuffer) Send(save func() *position.Source) (waiting bool) {

@@ -16,6 +16,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 func newStatus(g *globals) *cobra.Command {
@@ -123,6 +124,7 @@ func (s screen) status(st agent.Status) {
 	default:
 		s.rows("hold", "disabled")
 	}
+	s.rows("purges", s.purges(st))
 	s.rows("incidents", "none open", each(st.Incidents, func(in agent.Incident) string {
 		line := fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, english.Plural(in.JobCount, "job", ""))
 		if in.Severity == agent.SeverityInfo {
@@ -147,6 +149,20 @@ func (s screen) status(st agent.Status) {
 	if st.Ledger.Error != "" {
 		s.rows("ledger", s.bad(unwritten(st)))
 	}
+}
+
+func (s screen) purges(st agent.Status) string {
+	line := "none by crater since the start"
+	if n := st.Counts.CraterPurges; n > 0 {
+		line = s.bad(fmt.Sprintf("%d by crater since the start", n))
+	}
+	switch st.CraterPurge {
+	case watcher.PurgeWaiting:
+		line += s.paint(text.FgYellow, "; one waits for the workers, so no job is held")
+	case watcher.PurgeDeleting, watcher.PurgeCaches:
+		line += s.paint(text.FgYellow, "; crater is deleting now, so the workspace is not pruned")
+	}
+	return line
 }
 
 func (s screen) prune(p agent.PruneSummary) string {

@@ -19,6 +19,7 @@ type Effect interface{ RunOn(Runner) }
 type Runner interface {
 	Recorder() Recorder
 	Prune(Prune)
+	StopPrune(StopPrune)
 	ReleaseReserves(ReleaseReserves)
 	MakeReserve(MakeReserve)
 	Repair(Repair)
@@ -42,6 +43,8 @@ type (
 		Trigger                       plan.Trigger
 		ReserveShare, Limit, FillRate float64
 	}
+	// StopPrune cuts short the Prune that runs on a disk.
+	StopPrune struct{ Disk incident.Resource }
 	// ReleaseReserves gives back a disk's reserves.
 	ReleaseReserves struct{ Disk incident.Resource }
 	// MakeReserve sets space aside on a disk.
@@ -95,6 +98,7 @@ type (
 //revive:disable:exported Each of these implements Effect.
 
 func (e Prune) RunOn(r Runner)             { r.Prune(e) }
+func (e StopPrune) RunOn(r Runner)         { r.StopPrune(e) }
 func (e ReleaseReserves) RunOn(r Runner)   { r.ReleaseReserves(e) }
 func (e MakeReserve) RunOn(r Runner)       { r.MakeReserve(e) }
 func (e Repair) RunOn(r Runner)            { r.Repair(e) }

@@ -78,6 +78,7 @@ type Guard struct {
 	surveying             bool
 
 	allowance holdAllowance
+	purge     purgeState
 	passes    passHistory
 	reserve   reserveState
 	repair    repairState
@@ -149,12 +150,13 @@ func (g *Guard) reconcile(now time.Time) {
 	switch {
 	case g.task != noTask:
 		g.releaseReserveIfFull()
+	case g.purge.deleting():
 	case trigger == plan.NoTrigger:
 		g.keepReserve(now)
 	case g.reading.prunable() && g.pruneDue(now):
 		g.startPrune(now, trigger)
 	}
-	if g.reading.Workspace && g.task == noTask {
+	if g.reading.Workspace && g.task == noTask && !g.purge.deleting() {
 		g.checkRepair(now)
 	}
 }

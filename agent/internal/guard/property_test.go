@@ -10,6 +10,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // invariants follows a fakeHost from outside, and fails at the first effect that
@@ -54,7 +55,7 @@ func (v *invariants) step(wait time.Duration) {
 	}
 	tasks := running(is[effect.Prune]) + running(is[effect.MakeReserve])
 	v.require(tasks <= 1 && running(is[effect.Survey]) <= 1 && running(is[effect.Repair]) <= 1, "one of each kind of work runs at a time")
-	if !over || !r.prunable() || tasks > 0 {
+	if !over || !r.prunable() || tasks > 0 || h.guard().purge.deleting() {
 		v.idleSince = h.Now
 	}
 	rest := max(30*time.Second, v.longest)
@@ -73,11 +74,16 @@ func (v *invariants) checkEffect(e effect.Effect) {
 	h := v.h
 	r, settings, used := h.reading, h.set.settings, h.reading.Disk.Value.Used()
 	acts := r.Disk.OK() && r.prunable()
+	deleting := h.guard().purge.deleting()
 	switch e := e.(type) {
+	case effect.StopPrune:
+		v.require(deleting && slices.ContainsFunc(h.running, is[effect.Prune]), "only a pass that runs under crater's purge is stopped")
 	case effect.Prune:
+		v.require(!deleting, "no pass starts under crater's purge")
 		v.passBegan = h.Now
 		v.require(acts && used > levels.Low, "only a reading above the low mark starts a prune")
 	case effect.Repair:
+		v.require(!deleting, "no repair starts under crater's purge")
 		v.require(acts && r.Workspace, "only a workspace is repaired")
 	case effect.StopRepair:
 		v.require(slices.ContainsFunc(h.running, is[effect.Repair]), "only a repair that runs is stopped")
@@ -91,6 +97,7 @@ func (v *invariants) checkEffect(e effect.Effect) {
 			v.held = 0
 		}
 		v.require(!e.On || (acts && r.Workspace && settings.HoldEnabled && !settings.DryRun && used >= levels.Hold-holdSlack), "jobs wait only for a tight disk")
+		v.require(!e.On || h.guard().Purge() == "", "no hold delays crater's purge")
 		v.require(v.held < settings.HoldLimit, "no hold outlasts its limit")
 	case effect.RunCommand:
 		id := h.DiskIncident(resource)
@@ -112,6 +119,9 @@ func TestGuardKeepsItsInvariants(t *testing.T) {
 		percents := rapid.SampledFrom([]float64{80, 100, 96, 94, 75, 74, 70, 65, 30})
 		for range 150 {
 			switch rapid.IntRange(0, 11).Draw(t, "event") {
+			case 9:
+				stages := []watcher.PurgeStage{watcher.PurgeWaiting, watcher.PurgeDeleting, watcher.PurgeCaches, watcher.PurgeOver}
+				h.sawPurge(rapid.SampledFrom(stages).Draw(t, "purge"))
 			case 8:
 				h.allWaiting = !h.allWaiting
 			case 0, 1:

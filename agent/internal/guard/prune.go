@@ -44,6 +44,8 @@ type passHistory struct {
 	// it found it.
 	leftAt  float64
 	failure string // the last pass's error
+	// stopped is set once the pass that runs has been told to stop.
+	stopped bool
 }
 
 // timeToAllow is how long the next pass may need.
@@ -141,6 +143,10 @@ func (g *Guard) PruneDone(now time.Time, result PruneResult) []effect.Effect {
 	h := &g.passes
 	g.task, g.reserve.dueAt = noTask, time.Time{}
 	h.progressAt, h.took, h.retryAt = now, max(now.Sub(g.taskBegan)-result.Waited, 0), now
+	if h.stopped { // it shows nothing of what a pass can do
+		h.stopped = false
+		return nil
+	}
 	if result.After.Used() >= g.reading.Levels.High || result.Problem != "" {
 		h.misses++
 	} else {

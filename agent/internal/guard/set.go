@@ -93,9 +93,11 @@ func (s *Set) Step(now time.Time, readings []Reading, hold HoldReading) []effect
 	}
 	s.hold, s.lastStep = hold, now
 
-	worst, hasWorkspace := roomy, false
+	worst, hasWorkspace, purging := roomy, false, false
 	for _, r := range readings {
 		g := s.Of(r.Resource)
+		g.followPurge(now, r)
+		purging = purging || g.purge.stage != ""
 		if r.Disk.OK() && r.prunable() {
 			worst = max(worst, g.wantsHold(now, r, state))
 		}
@@ -107,6 +109,9 @@ func (s *Set) Step(now time.Time, readings []Reading, hold HoldReading) []effect
 	}
 	s.hadWorkspace = hasWorkspace
 	if !s.settings.HoldEnabled || s.settings.DryRun || !hasWorkspace { // the hold is on cargo's lock
+		worst = roomy
+	}
+	if purging { // crater waits for every worker, and so for any that waits here
 		worst = roomy
 	}
 	out.Add(effect.Hold{On: s.budget.step(now, worst, hold.On, hold.Draining), Held: state.held})

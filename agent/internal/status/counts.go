@@ -20,6 +20,8 @@ type Counts struct {
 	FailedPrunes map[incident.Resource]int               `json:"failed_prunes,omitempty"`
 	FreedBytes   map[incident.Resource]uint64            `json:"freed_bytes,omitempty"`
 	HeldSeconds  float64                                 `json:"held_seconds"`
+	// CraterPurges counts the times that crater deleted all caches and builds for lack of space.
+	CraterPurges int `json:"crater_purges"`
 }
 
 // Counter keeps the Counts, and the last pass that is worth showing.
@@ -69,6 +71,14 @@ func (c *Counter) AddPrune(p PruneSummary) {
 
 // AddHeld counts time for which new jobs waited.
 func (c *Counter) AddHeld(held time.Duration) { c.counts.HeldSeconds += held.Seconds() }
+
+// AddPurge counts crater's purge as it starts to delete. The one with which it
+// enters an experiment is routine, and does not count.
+func (c *Counter) AddPurge(turn watcher.Purge) {
+	if turn.Stage == watcher.PurgeDeleting {
+		c.counts.CraterPurges++
+	}
+}
 
 // Snapshot shares no memory that will change.
 func (c *Counter) Snapshot() (Counts, *PruneSummary) {

@@ -27,6 +27,8 @@ func (m metricSink) daemon(s Status) {
 	m.flag("hold_active", "Whether new jobs wait now.", s.Hold.On, nil)
 	m.gauge("hold_waiting_jobs", "Fetches queued behind the hold.", float64(s.Hold.Waiting), nil)
 	m.counter("held_seconds_total", "Time for which new jobs were made to wait.", s.Counts.HeldSeconds, nil)
+	m.flag("crater_purge_active", "Whether crater waits to purge the workspace, or is purging it.", s.CraterPurge != "", nil)
+	m.counter("crater_purges_total", "Times that crater deleted all caches and builds for lack of space.", float64(s.Counts.CraterPurges), nil)
 }
 
 // disk gives a shared filesystem's readings once, so that it alerts once.

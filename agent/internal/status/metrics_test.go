@@ -27,7 +27,7 @@ func troubledStatus() Status {
 	const text = "private"
 	disk := probes.Disk{TotalBytes: 1000, FreeBytes: 400, TotalInodes: 100, FreeInodes: 10, RootBytes: 50}
 	return Status{
-		Host: "crater-\xff", Version: "1.2.3", WorkspaceProblem: text,
+		Host: "crater-\xff", Version: "1.2.3", WorkspaceProblem: text, CraterPurge: watcher.PurgeWaiting,
 		Disks: []DiskStatus{
 			{Resource: incident.WorkspaceDisk, Path: text, State: probes.StateOK, Disk: disk, HighPercent: 75, PurgePercent: 78, SecondsToFull: 30, Stuck: true},
 			{Resource: incident.DockerDisk, State: probes.StateOK, Disk: disk, SameAs: incident.WorkspaceDisk},
@@ -42,10 +42,11 @@ func troubledStatus() Status {
 		Receivers: []alert.Health{{Name: "zulip-1", Queued: 6, LastError: text}},
 		Ledger:    ledger.Health{Error: text, Backlog: 7},
 		Counts: Counts{
-			Incidents:  map[watcher.Cause]int{watcher.CauseDiskFull: 1},
-			Jobs:       map[watcher.Cause]map[watcher.Blame]int{watcher.CauseDiskFull: {watcher.BlameHost: 8, watcher.BlameNetwork: 1}},
-			Removed:    []incident.Total{{Kind: incident.Image, Count: 2, Bytes: 900}, {Kind: incident.Command, Count: 1}},
-			FreedBytes: map[incident.Resource]uint64{incident.WorkspaceDisk: 800},
+			CraterPurges: 2,
+			Incidents:    map[watcher.Cause]int{watcher.CauseDiskFull: 1},
+			Jobs:         map[watcher.Cause]map[watcher.Blame]int{watcher.CauseDiskFull: {watcher.BlameHost: 8, watcher.BlameNetwork: 1}},
+			Removed:      []incident.Total{{Kind: incident.Image, Count: 2, Bytes: 900}, {Kind: incident.Command, Count: 1}},
+			FreedBytes:   map[incident.Resource]uint64{incident.WorkspaceDisk: 800},
 		},
 	}
 }
@@ -77,6 +78,8 @@ func TestMetricsGiveTheSnapshot(t *testing.T) {
 		`disk_up{resource="docker-disk"} 1`,
 		`disk_up{resource="containerd-disk"} 0`,
 		`oom_kills_total 3`,
+		`crater_purge_active 1`,
+		`crater_purges_total 2`,
 		`engine_up{engine="docker"} 0`,
 		`log_sources_failing 1`,
 		`log_gaps_total 5`,

@@ -23,6 +23,8 @@ type Status struct {
 	DryRun    bool      `json:"dry_run"`
 	// WorkspaceProblem says why the workspace is not pruned.
 	WorkspaceProblem string `json:"workspace_problem,omitempty"`
+	// CraterPurge is the stage of crater's own purge, while the daemon makes way for one.
+	CraterPurge watcher.PurgeStage `json:"crater_purge,omitempty"`
 
 	Disks     []DiskStatus                  `json:"disks"`
 	Memory    probes.Reading[probes.Memory] `json:"memory"`

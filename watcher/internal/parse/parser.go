@@ -51,6 +51,8 @@ type Listener interface {
 	Finish(crate string)
 	// SetImage names the image of the latest sandbox.
 	SetImage(image string)
+	// Purge gives a turn of crater's own purge.
+	Purge(Purge)
 	// Gap says that what was logged from then until now may be missing.
 	Gap(from time.Time, reason string)
 }
@@ -68,6 +70,8 @@ type Parser struct {
 	logged         time.Time
 	stamp          []byte
 	workersChanged bool
+	// purge is not stored: whoever heard of it forgets it at a restart too.
+	purge          PurgeStage
 	classifiedLine classify.Line
 	record         func(*logline.Record)
 }
@@ -192,12 +196,13 @@ func (p *Parser) Peek(at time.Time, partial []byte) {
 	p.Sent = ahead.Sent
 }
 
-// findingsOnly keeps a line that may yet change from naming a worker or an image.
+// findingsOnly keeps a line that may yet change from naming a worker, an image or a purge.
 type findingsOnly struct{ Listener }
 
 func (findingsOnly) SetWorkers([]Worker)   {}
 func (findingsOnly) Finish(string)         {}
 func (findingsOnly) SetImage(string)       {}
+func (findingsOnly) Purge(Purge)           {}
 func (findingsOnly) Gap(time.Time, string) {}
 
 // DropFailures forgets every failure so far, and keeps who is at work.

@@ -141,6 +141,7 @@ func (m *stream) harness(p *Parser, s *classify.Line) bool {
 		m.noteDownload(p, s)
 		return false
 	}
+	p.notePurge(s.Record)
 	switch {
 	case logline.HasPrefix(text, rustwide.WorkerPrefix):
 		name, crate, ok := cut(text, " processing crate ")

@@ -1,0 +1,145 @@
+package guard
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+const (
+	// agreeWithin is how long before a line a reading may have shown the level that
+	// it speaks of, and agreeMargin by how much the reading may fall short.
+	agreeWithin = 30 * time.Second
+	agreeMargin = 0.01
+	// claimLife is how long a line waits for such a reading.
+	claimLife = 2 * time.Second
+	// longestWait is what crater gives one command. A wait that outlasts it is no
+	// longer believed, and nor is another for as long again.
+	longestWait = 15 * time.Minute
+	// A deletion is believed while the disk keeps falling: it must reach a new low
+	// every longestLull, and not rise by regrowth.
+	longestLull     = 10 * time.Second
+	longestDeletion = 10 * time.Minute
+	// deletionGap is less than the half minute that crater leaves between purges.
+	deletionGap = 15 * time.Second
+)
+
+// purgeState follows crater's own purge of the workspace.
+//
+// Crater first waits for its workers, which a hold would delay, and then deletes,
+// which fails at the first path that vanishes. A line of the log only ever makes the
+// guard do less, and does so only while the readings agree.
+type purgeState struct {
+	// stage is the one that is believed, or empty.
+	stage watcher.PurgeStage
+	until time.Time
+	// claim is a line that no reading has agreed with yet, heard at claimedAt.
+	claim     watcher.Purge
+	claimedAt time.Time
+	// These are when a reading last showed each of crater's levels.
+	atPurgeLevel, atCacheLevel time.Time
+	// lowest is the most free bytes and inodes since the deletion began, and fellAt
+	// when either last grew.
+	lowest probes.Disk
+	fellAt time.Time
+	// No wait or deletion is believed before these.
+	nextWait, nextDeletion time.Time
+}
+
+func (p *purgeState) deleting() bool {
+	return p.stage == watcher.PurgeDeleting || p.stage == watcher.PurgeCaches
+}
+
+// Purge returns the stage of crater's purge that the guard is making way for, if any.
+func (g *Guard) Purge() watcher.PurgeStage { return g.purge.stage }
+
+// SawPurge takes a turn of crater's purge from the agent's log.
+func (g *Guard) SawPurge(now time.Time, turn watcher.Purge) []effect.Effect {
+	g.purge.claim, g.purge.claimedAt = turn, now
+	if turn.Stage == watcher.PurgeOver {
+		g.purge.claim = watcher.Purge{}
+		g.purge.end(now)
+	}
+	g.checkPurgeClaim(now)
+	return g.out.Take()
+}
+
+func (p *purgeState) end(now time.Time) {
+	if p.deleting() {
+		p.nextDeletion = now.Add(deletionGap)
+	}
+	p.stage = ""
+}
+
+// followPurge holds the purge up against a reading.
+func (g *Guard) followPurge(now time.Time, r Reading) {
+	p, d := &g.purge, r.Disk.Value
+	if r.Disk.OK() && r.Workspace {
+		if d.BytesUsed() >= plan.PurgeLevel(d)-agreeMargin {
+			p.atPurgeLevel = now
+		}
+		if d.BytesUsed() >= plan.CachePurgeLevel(d)-agreeMargin {
+			p.atCacheLevel = now
+		}
+		if p.deleting() {
+			p.followDeletion(now, d.Writable())
+		}
+	}
+	if p.stage != "" && !now.Before(p.until) {
+		if p.stage == watcher.PurgeWaiting {
+			p.nextWait = now.Add(longestWait)
+		}
+		p.end(now)
+	}
+	g.checkPurgeClaim(now)
+}
+
+func (p *purgeState) followDeletion(now time.Time, d probes.Disk) {
+	if d.FreeBytes > p.lowest.FreeBytes || d.FreeInodes > p.lowest.FreeInodes {
+		p.lowest.FreeBytes, p.lowest.FreeInodes = max(p.lowest.FreeBytes, d.FreeBytes), max(p.lowest.FreeInodes, d.FreeInodes)
+		p.fellAt = now
+	}
+	rose := max(d.BytesUsed()-p.lowest.BytesUsed(), d.InodesUsed()-p.lowest.InodesUsed())
+	if rose >= regrowth || now.Sub(p.fellAt) >= longestLull {
+		p.end(now)
+	}
+}
+
+// checkPurgeClaim believes the latest line, if it is recent and a reading agrees.
+func (g *Guard) checkPurgeClaim(now time.Time) {
+	p, line := &g.purge, g.purge.claim
+	if line.Stage == "" || now.Sub(p.claimedAt) > claimLife || line.At.Sub(now) > agreeWithin || p.deleting() {
+		return
+	}
+	agrees := func(seen time.Time) bool { return line.At.Sub(seen) <= agreeWithin }
+	age := now.Sub(line.At)
+	mayDelete := age <= agreeWithin && !now.Before(p.nextDeletion)
+	switch {
+	case line.Stage == watcher.PurgeWaiting && p.stage == "" && age < longestWait && !now.Before(p.nextWait) && agrees(p.atPurgeLevel):
+		p.stage, p.until = line.Stage, line.At.Add(longestWait)
+		g.out.Log(slog.LevelWarn, "crater waits for its workers so as to purge the workspace, and no job is held meanwhile")
+	// Crater goes through with a purge even if a prune has since cured the disk.
+	case line.Stage == watcher.PurgeDeleting && mayDelete && (p.stage == watcher.PurgeWaiting || agrees(p.atPurgeLevel)),
+		line.Stage == watcher.PurgeCaches && mayDelete && agrees(p.atCacheLevel):
+		p.stage, p.until, p.lowest, p.fellAt = line.Stage, now.Add(longestDeletion), g.reading.Disk.Value.Writable(), now
+		g.out.Log(slog.LevelInfo, "crater is purging the workspace, and nothing is pruned there meanwhile")
+		g.stopRemoving()
+	default:
+		return
+	}
+	p.claim = watcher.Purge{}
+}
+
+func (g *Guard) stopRemoving() {
+	if g.task == pruning {
+		g.passes.stopped = true
+		g.out.Add(effect.StopPrune{Disk: g.disk})
+	}
+	if g.repair.running {
+		g.out.Add(effect.StopRepair{})
+	}
+}
