@@ -2,7 +2,12 @@ package probes
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -83,19 +88,35 @@ func ReadDisk(path string) (Disk, error) {
 		CapacityBytes: counts.Blocks * blockSize,
 	}
 	if stat.Uid == 0 {
-		d.RootBytes = rootBlocks(counts) * blockSize
+		d.RootBytes = rootBlocks(stat.Dev, counts) * blockSize
 	}
 	return d, nil
 }
 
 // rootBlocks counts the free blocks that only root can write. On filesystems
 // other than ext4, what is free and not available is closed to root too.
-func rootBlocks(counts unix.Statfs_t) uint64 {
+func rootBlocks(device uint64, counts unix.Statfs_t) uint64 {
 	if counts.Type != unix.EXT4_SUPER_MAGIC {
 		return 0
 	}
-	// Ext4 keeps 2% of the device for itself, up to 4,096 blocks. Blocks leaves out
-	// the journal and the inode tables, so a larger share of it is taken.
-	internal := min(counts.Blocks/32, 4096)
+	internal, err := ext4InternalBlocks(device)
+	if err != nil {
+		// It is 2% of the device, up to a limit that differs between kernels. Too high a
+		// guess only calls the disk full a little early.
+		internal = min(counts.Blocks/32, 1<<17)
+	}
 	return counts.Bfree - min(counts.Bavail+internal, counts.Bfree)
+}
+
+// ext4InternalBlocks counts the free blocks that ext4 keeps for itself, even from root.
+func ext4InternalBlocks(device uint64) (uint64, error) {
+	link, err := os.Readlink(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(device), unix.Minor(device)))
+	if err != nil {
+		return 0, err
+	}
+	text, err := os.ReadFile(filepath.Join("/sys/fs/ext4", filepath.Base(link), "reserved_clusters"))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64)
 }
