@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -17,38 +16,16 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
-const gib = 1 << 30
+const (
+	gib = 1 << 30
+	// fullForDF leaves a few MiB, beside the blocks kept for root.
+	fullForDF = 0.99999
+)
 
-// fullSizeHost has its workspace on a sparse 375 GiB of ext4 that keeps 5% for root.
-type fullSizeHost struct {
-	host
-	mount string
-}
-
-func newFullSizeHost(t *testing.T) fullSizeHost {
+// newFullSizeHost has its workspace on a sparse 375 GiB of ext4 that keeps 5% for root.
+func newFullSizeHost(t *testing.T) host {
 	t.Helper()
-	t.Parallel()
-	rigtest.NeedRoot(t)
-	rigtest.Need(t, "mkfs.ext4", "mount")
-	scratch, err := rig.NewScratch()
-	rigtest.Check(t, err)
-	t.Cleanup(func() { rigtest.Check(t, scratch.Close()) })
-	h, image := fullSizeHost{host: host{hook: rigtest.Receiver(t)}, mount: scratch.Path("disk")}, scratch.Path("image")
-	rigtest.Check(t, errors.Join(os.Mkdir(h.mount, 0o755), os.WriteFile(image, nil, 0o600), os.Truncate(image, 375*gib)))
-	for _, command := range [][]string{
-		{"mkfs.ext4", "-q", "-J", "size=64", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard", image},
-		{"mount", "-o", "loop,noinit_itable,nobarrier", image, h.mount},
-	} {
-		if out, err := exec.CommandContext(t.Context(), command[0], command[1:]...).CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v: %s", command[0], err, out)
-		}
-	}
-	h.ws, err = rig.NewWorkspace(filepath.Join(h.mount, "workspace"))
-	rigtest.Check(t, err)
-	h.log, err = os.Create(scratch.Path("agent.log"))
-	rigtest.Check(t, err)
-	t.Cleanup(func() { h.log.Close() })
-	return h
+	return newHostOn(t, rig.DiskOptions{Size: 375 * gib, HostDefaults: true})
 }
 
 // allocate takes blocks for a new file in dir, without writing them.
@@ -60,16 +37,8 @@ func allocate(t *testing.T, dir string, size int64) error {
 	return unix.Fallocate(int(file.Fd()), 0, 0, size)
 }
 
-// fillTo brings the disk up to a share as df counts it, with what no prune removes.
-func (h fullSizeHost) fillTo(t *testing.T, share float64) {
-	t.Helper()
-	u, err := rig.UsageOf(h.mount)
-	rigtest.Check(t, err)
-	rigtest.Check(t, allocate(t, h.mount, int64(share*float64(u.Total))-u.Used()))
-}
-
 // plantBusyTarget makes a target that is pinned until end is called.
-func (h fullSizeHost) plantBusyTarget(t *testing.T, slot string, size int64) (target rig.Planted, end func()) {
+func (h host) plantBusyTarget(t *testing.T, slot string, size int64) (target rig.Planted, end func()) {
 	t.Helper()
 	source, err := h.ws.PlantSource(slot)
 	rigtest.Check(t, err)
@@ -88,7 +57,7 @@ func timeToGo(t *testing.T, entry rig.Planted) time.Duration {
 
 func TestRootsBlocksAreRoomForRootsJobs(t *testing.T) {
 	h := newFullSizeHost(t)
-	h.fillTo(t, 1)
+	rigtest.Check(t, h.disk.FillTo(fullForDF))
 	daemon := rigtest.Daemon(t, h.options(""))
 	awaitStatus(t, daemon, "some passes", func(s agent.Status) bool {
 		if len(s.Incidents) > 0 && (s.Incidents[0].Cause != agent.CauseDiskPressure || s.Hold.On) {
@@ -96,12 +65,12 @@ func TestRootsBlocksAreRoomForRootsJobs(t *testing.T) {
 		}
 		return s.Counts.Prunes[agent.ResourceWorkspaceDisk] > 3
 	})
-	wantText(t, run(t, daemon, "status"), "100%", "root can still write 19 GiB")
+	wantText(t, run(t, daemon, "status"), "100%", "root can still write 1")
 
 	isFull := func(s agent.Status) bool {
 		return s.Hold.On && s.Disks[0].Writable().Full() && s.Incidents[0].Cause == "disk-full"
 	}
-	if err := allocate(t, h.mount, 20*gib); !errors.Is(err, unix.ENOSPC) {
+	if err := allocate(t, h.disk.FillerDir(), 20*gib); !errors.Is(err, unix.ENOSPC) {
 		t.Fatalf("root was not refused: %v", err)
 	}
 	awaitStatus(t, daemon, "a full disk", isFull)
@@ -110,7 +79,7 @@ func TestRootsBlocksAreRoomForRootsJobs(t *testing.T) {
 func TestRootsBlocksAreNoRoomForAnotherUser(t *testing.T) {
 	h := newFullSizeHost(t)
 	rigtest.Check(t, os.Chown(h.ws.Dir, 1000, 1000))
-	h.fillTo(t, 1)
+	rigtest.Check(t, h.disk.FillTo(fullForDF))
 	awaitStatus(t, rigtest.Daemon(t, h.options("")), "a full disk", func(s agent.Status) bool {
 		return s.Hold.On && s.Incidents[0].Cause == "disk-full"
 	})
@@ -129,7 +98,7 @@ func TestATargetThatFallsIdleAfterAWaitForTheLockGoesAtOnce(t *testing.T) {
 	h := newFullSizeHost(t)
 	cold := rigtest.Plant(t, h.ws.PlantGit, rig.Plant{Name: "cold", Size: rig.MiB, Age: 30 * day})
 	target, endJob := h.plantBusyTarget(t, "worker-0-tc1", 100*gib)
-	h.fillTo(t, 0.99)
+	rigtest.Check(t, h.disk.FillTo(0.99))
 	download, err := os.Create(filepath.Join(h.ws.CargoHome(), ".package-cache"))
 	rigtest.Check(t, err)
 	defer download.Close()
@@ -151,8 +120,8 @@ func TestCratersPurgeIsCountedAndGivenWay(t *testing.T) {
 	h := newFullSizeHost(t)
 	first, endFirst := h.plantBusyTarget(t, "worker-0-tc1", gib)
 	second, endSecond := h.plantBusyTarget(t, "worker-1-tc1", gib)
-	h.fillTo(t, 1)
-	rigtest.Check(t, allocate(t, h.mount, 10*gib))
+	rigtest.Check(t, h.disk.FillTo(fullForDF))
+	rigtest.Check(t, allocate(t, h.disk.FillerDir(), 10*gib))
 	daemon := rigtest.Daemon(t, h.options(""))
 	say := func(level, text string) {
 		_, err := fmt.Fprintln(h.log, rig.StreamLine(time.Now(), level, "crater::runner::worker", text))

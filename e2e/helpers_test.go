@@ -30,8 +30,13 @@ type host struct {
 
 func newHost(t *testing.T) host {
 	t.Helper()
+	return newHostOn(t, rig.DiskOptions{})
+}
+
+func newHostOn(t *testing.T, disk rig.DiskOptions) host {
+	t.Helper()
 	t.Parallel()
-	h := host{disk: rigtest.Disk(t, rig.DiskOptions{}), hook: rigtest.Receiver(t)}
+	h := host{disk: rigtest.Disk(t, disk), hook: rigtest.Receiver(t)}
 	h.ws = rigtest.Workspace(t, h.disk)
 	var err error
 	h.log, err = os.OpenFile(filepath.Join(t.TempDir(), "worker.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
