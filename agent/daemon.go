@@ -45,8 +45,8 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 			d.close()
 		}
 	}()
-	if probes.NewDisk(cfg.Workspace.Path).Sample(ctx).OK() {
-		if err := d.locks.workspace.take(cfg.Workspace.Path); errors.Is(err, errSecondDaemon) {
+	if path := config.WorkspacePath(cfg); path != "" && probes.NewDisk(path).Sample(ctx).OK() {
+		if err := d.locks.workspace.take(path); errors.Is(err, errSecondDaemon) {
 			return nil, err // each step reports any other error
 		}
 	}
@@ -60,7 +60,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 	if d.host, err = newHost(cfg, func(key string) []byte { return stored.Values[key] }); err != nil {
 		return nil, err
 	}
-	if d.kills, err = probes.NewKills(config.Address(cfg.Docker.Host), cfg.Workspace.Path); err != nil {
+	if d.kills, err = probes.NewKills(config.Address(cfg.Docker.Host), config.WorkspacePath(cfg)); err != nil {
 		return nil, err
 	}
 	if err = d.serveFleet(); err != nil {
@@ -123,7 +123,7 @@ func (d *daemon) loop() (next *settings, err error) {
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
 	d.log.Info("watching", "workspace", d.cfg.Workspace.Path, "logs", d.cfg.Logs, "receivers", len(d.cfg.Alerts), "dry_run", d.cfg.DryRun)
-	if !cargolock.SeesHost() {
+	if d.hasWorkspace() && !cargolock.SeesHost() {
 		d.log.Warn("this is not the host's PID namespace, so a prune cannot wait for the host's cargo and may break a job")
 	}
 

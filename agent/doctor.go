@@ -88,7 +88,7 @@ func (d *doctor) process() {
 	}
 	if cargolock.SeesHost() {
 		d.ok("pid namespace", "the host's")
-	} else {
+	} else if d.hasWorkspace() {
 		d.add("pid namespace", GradeFault, "not the host's, so a prune cannot wait for the host's cargo and may break a job",
 			"Run the daemon on the host, or give its container --pid=host.")
 	}
@@ -102,6 +102,15 @@ func (d *doctor) process() {
 
 func (d *doctor) workspaceFolder() {
 	const name = "workspace"
+	switch {
+	case d.hasWorkspace():
+	case d.docker == nil:
+		d.add(name, GradeWarning, "none, and nor is there a Docker, so nothing is pruned", "Set workspace.path or docker.host.")
+		return
+	default:
+		d.ok(name, "none, so only Docker is guarded")
+		return
+	}
 	path := d.cfg.Workspace.Path
 	err := rustwide.Check(path)
 	if err == nil {
@@ -116,6 +125,11 @@ func (d *doctor) workspaceFolder() {
 		d.add(name, GradeFault, err.Error(), "Run as root, and mount the workspace read-write.")
 	default:
 		d.ok(name, path)
+		if slot := rustwide.ForeignSlot(path); slot != "" {
+			d.add(name, GradeWarning, fmt.Sprintf(
+				"%q is not a build folder of crater's, so %s is left alone: such builds, as on docs.rs, use dependencies that their lockfiles do not list",
+				slot.Dir(), rustwide.CargoHome), "On a crater host, remove that folder. Elsewhere, clean "+rustwide.CargoHome+" between builds yourself.")
+		}
 		for _, part := range []string{rustwide.CargoHome, rustwide.Builds, rustwide.Cache} {
 			info, err := os.Lstat(filepath.Join(path, part))
 			if disk, _ := probes.ReadDisk(filepath.Join(path, part)); err == nil && (!info.IsDir() || disk.Device != d.workspaceDir().last().Value.Device) {

@@ -24,7 +24,8 @@ type host struct {
 	workspaceErr error
 	docker       *docker.Pruner // nil without an engine
 	services     []*service
-	// dirs starts with the workspace.
+	// dirs starts with the workspace. If that is "none", it has no path and no probe,
+	// and is never usable.
 	dirs []*watchedDir
 }
 
@@ -40,7 +41,7 @@ type service struct {
 func newHost(cfg Config, saved func(key string) []byte) (*host, error) {
 	h := &host{cfg: cfg, workspace: workspace.New(cfg.Workspace.Path, cfg.Workspace.MinAge.Duration)}
 	h.dirs = []*watchedDir{{resource: incident.WorkspaceDisk, area: watcher.AreaWorkspace}}
-	h.workspaceDir().moveTo(cfg.Workspace.Path)
+	h.workspaceDir().moveTo(config.WorkspacePath(cfg))
 
 	add := func(resource, disk incident.Resource, address string, connect func(string) (*probes.Service, error)) error {
 		if address == config.None {
@@ -72,6 +73,9 @@ func newHost(cfg Config, saved func(key string) []byte) (*host, error) {
 
 func (h *host) workspaceDir() *watchedDir { return h.dirs[0] }
 
+// hasWorkspace is false on a host where only Docker is guarded.
+func (h *host) hasWorkspace() bool { return h.cfg.Workspace.Path != config.None }
+
 // dockerService is for a host that has a Docker pruner.
 func (h *host) dockerService() *service { return h.services[0] }
 
@@ -89,6 +93,8 @@ func (h *host) close() {
 func (h *host) checkWorkspace(lock func(path string) error) {
 	dir := h.workspaceDir()
 	switch reading := dir.last(); {
+	case !h.hasWorkspace():
+		return
 	case reading.State == probes.StateMissing:
 		h.workspaceErr = fmt.Errorf("%s %w", dir.path, missingError{})
 	case !reading.OK():

@@ -21,7 +21,7 @@ const followerWait = time.Second
 func (d *daemon) follow(positions map[string]watcher.Position) {
 	opts := watcher.FollowOptions{
 		Sources: d.cfg.Logs, Positions: positions, DockerHost: config.Address(d.cfg.Docker.Host),
-		Workspace: d.cfg.Workspace.Path, Signatures: d.cfg.Signatures,
+		Workspace: config.WorkspacePath(d.cfg), Signatures: d.cfg.Signatures,
 	}
 	silent := slices.Clone(opts.Sources)
 	ready := sync.OnceFunc(func() {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -33,11 +34,13 @@ const hungLimit = 5 * time.Second
 // onHost runs a command on one reading of the host, with what the daemon has
 // stored about it. It returns errHung instead of waiting for a hung mount.
 func onHost[T any](ctx context.Context, cfg Config, command func(context.Context, *host) (T, error)) (result T, err error) {
-	paths, err := unlessHung(ctx, []string{cfg.Workspace.Path}, func(context.Context) ([]string, error) {
-		return append(mountsBelow(cfg.Workspace.Path), cfg.Workspace.Path, cfg.StateDir), nil
-	})
-	if err != nil {
-		return result, err
+	paths := []string{cfg.StateDir}
+	if workspace := config.WorkspacePath(cfg); workspace != "" {
+		mounts, err := unlessHung(ctx, []string{workspace}, func(context.Context) ([]string, error) { return mountsBelow(workspace), nil })
+		if err != nil {
+			return result, err
+		}
+		paths = append(mounts, workspace, cfg.StateDir)
 	}
 	h, err := unlessHung(ctx, paths, func(ctx context.Context) (*host, error) { return readHost(ctx, cfg) })
 	if err != nil {

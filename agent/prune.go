@@ -29,6 +29,9 @@ func Prune(ctx context.Context, cfg Config, opts PruneOptions) ([]PruneSummary, 
 }
 
 func (h *host) pruneAll(ctx context.Context, opts PruneOptions) ([]PruneSummary, error) {
+	if !h.hasWorkspace() && h.docker == nil {
+		return nil, errors.New(`there is nothing to prune: the workspace and Docker are both "none"`)
+	}
 	var errs []error
 	if h.workspaceErr != nil {
 		errs = append(errs, fmt.Errorf("the workspace was not pruned: %w", h.workspaceErr))

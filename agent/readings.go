@@ -38,11 +38,14 @@ func (d *daemon) startProbes() {
 		})
 	}
 	d.tasks.start(d.kills.Run)
+	hasWorkspace := d.hasWorkspace()
 	d.tasks.every(func(ctx context.Context) time.Duration {
 		if time.Since(d.memory.Last().At) >= memoryEvery { // sharing the wake-up saves idle time
 			d.memory.Sample(ctx)
 		}
-		d.workspace.Observe()
+		if hasWorkspace {
+			d.workspace.Observe()
+		}
 		return time.Second
 	})
 }

@@ -81,15 +81,17 @@ func (d *daemon) ask(ctx context.Context) (Status, error) {
 func (d *daemon) snapshot(now time.Time) Status {
 	s := Status{
 		Host: d.cfg.Host, Version: d.opts.Version, PID: os.Getpid(), At: now, StartedAt: d.started, DryRun: d.cfg.DryRun,
-		WorkspaceProblem: errorText(d.workspaceErr), Memory: d.memory.Last(), Engines: []EngineStatus{},
+		WorkspaceProblem: errorText(d.workspaceErr), Memory: d.memory.Last(), Disks: []DiskStatus{}, Engines: []EngineStatus{},
 		Workers: d.judge.Workers(), Sources: d.judge.Sources(), Incidents: d.tracker.Open(),
-		Hold:      HoldStatus{Enabled: d.cfg.Hold.Enabled, On: d.hold.On()},
+		Hold:      HoldStatus{Enabled: d.cfg.Hold.Enabled && d.hasWorkspace(), On: d.hold.On()},
 		Receivers: d.store.alerts.Health(), Ledger: d.store.ledger.Health(),
 	}
 	s.CraterPurge = d.guards.Of(incident.WorkspaceDisk).Purge()
 	s.Counts, s.LastPrune = d.counter.Snapshot()
 	for _, dir := range d.dirs {
-		s.Disks = append(s.Disks, d.diskStatus(now, dir))
+		if dir != d.workspaceDir() || d.hasWorkspace() {
+			s.Disks = append(s.Disks, d.diskStatus(now, dir))
+		}
 	}
 	for _, e := range d.services {
 		answer := e.Answer.Last()

@@ -31,7 +31,7 @@ on), which beats the configuration file.`,
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&g.path, "config", "", "configuration `file` (default "+agent.DefaultConfigPath+", if it exists)")
-	flags.StringVar(&g.over.Workspace, "workspace", "", "crater's workspace `folder`")
+	flags.StringVar(&g.over.Workspace, "workspace", "", "crater's workspace `folder`, or none")
 	flags.StringVar(&g.over.StateDir, "state-dir", "", "`folder` for the ledger and the status socket")
 	flags.StringVar(&g.over.DockerHost, "docker-host", "", "Docker's `address`, or none")
 	flags.StringVar(&g.over.Containerd, "containerd", "", "containerd's `socket`, or none")

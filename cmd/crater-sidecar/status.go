@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -83,6 +84,9 @@ func (s screen) status(st agent.Status) {
 		fmt.Fprint(s.w, s.paint(text.FgYellow, ", in a dry run: nothing is removed"))
 	}
 	fmt.Fprint(s.w, "\n\n")
+	if !slices.ContainsFunc(st.Disks, func(d agent.DiskStatus) bool { return d.Resource == agent.ResourceWorkspaceDisk }) {
+		s.rows("workspace", "none")
+	}
 	for _, d := range st.Disks {
 		s.rows(strings.TrimSuffix(string(d.Resource), "-disk"), "", s.disk(d)...)
 		if d.Resource == agent.ResourceWorkspaceDisk && st.WorkspaceProblem != "" {

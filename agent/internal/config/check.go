@@ -37,7 +37,7 @@ func (p *problems) addErr(key string, err error) {
 func (c Config) problems() problems {
 	var p problems
 	p.add(c.StateDir == "", "state_dir", "is empty: name a folder, or remove the key")
-	p.add(c.Workspace.Path == "", "workspace.path", "is empty: name crater's workspace, or remove the key")
+	p.add(c.Workspace.Path == "", "workspace.path", `is empty: name crater's workspace, write "none", or remove the key`)
 	p.marks("workspace", c.Workspace.diskConfig)
 	p.marks("docker", c.Docker.diskConfig)
 	for _, source := range c.Logs {

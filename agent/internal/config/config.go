@@ -14,7 +14,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
-// None turns off the Docker or containerd socket.
+// None turns off the workspace, or the Docker or containerd socket.
 const None = "none"
 
 // DefaultStateDir holds the ledger unless state_dir says otherwise.

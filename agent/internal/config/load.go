@@ -58,7 +58,11 @@ func Load(path string, over Overrides) (Config, error) {
 	if len(errs) > 0 {
 		return Config{}, errors.Join(errs...)
 	}
-	for _, p := range []*string{&cfg.Workspace.Path, &cfg.StateDir} {
+	paths := []*string{&cfg.StateDir}
+	if cfg.Workspace.Path != None {
+		paths = append(paths, &cfg.Workspace.Path)
+	}
+	for _, p := range paths {
 		if *p, err = filepath.Abs(*p); err != nil {
 			return Config{}, err
 		}

@@ -31,7 +31,7 @@ func LedgerLimits(c Config) ledger.Limits {
 func DockerOptions(c Config, workspaceUsable bool) docker.Options {
 	d := c.Docker
 	opts := docker.Options{
-		Workspace: c.Workspace.Path, Agent: d.Agent, Images: d.Images, Keep: d.Keep, SandboxImages: d.SandboxImages,
+		Workspace: WorkspacePath(c), Agent: d.Agent, Images: d.Images, Keep: d.Keep, SandboxImages: d.SandboxImages,
 		MinAge: d.MinAge.Duration, TrimLogs: d.TrimLogs, LogLimit: d.LogLimit.bytes, Containerd: Address(d.Containerd),
 		TailDir: filepath.Join(c.StateDir, "log-tails"),
 	}
@@ -48,6 +48,9 @@ func Address(setting string) string {
 	}
 	return setting
 }
+
+// WorkspacePath returns the workspace's folder, or the empty string for None.
+func WorkspacePath(c Config) string { return Address(c.Workspace.Path) }
 
 // ContainerOf returns the container that a log source names.
 func ContainerOf(source string) (name string, ok bool) { return strings.CutPrefix(source, "docker:") }

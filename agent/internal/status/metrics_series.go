@@ -2,6 +2,7 @@ package status
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -23,7 +24,9 @@ func (m metricSink) daemon(s Status) {
 	m.gauge("info", "The daemon's version, and its host's name in alerts.", 1, prometheus.Labels{"version": s.Version, "host": s.Host})
 	m.gauge("start_time_seconds", "When the counters started from zero.", float64(s.StartedAt.Unix()), nil)
 	m.flag("dry_run", "Whether removals are only planned.", s.DryRun, nil)
-	m.flag("workspace_protected", "Whether the workspace is there and can be pruned.", s.WorkspaceProblem == "", nil)
+	if slices.ContainsFunc(s.Disks, func(d DiskStatus) bool { return d.Resource == incident.WorkspaceDisk }) {
+		m.flag("workspace_protected", "Whether the workspace is there and can be pruned.", s.WorkspaceProblem == "", nil)
+	}
 	m.flag("hold_active", "Whether new jobs wait now.", s.Hold.On, nil)
 	m.gauge("hold_waiting_jobs", "Fetches queued behind the hold.", float64(s.Hold.Waiting), nil)
 	m.counter("held_seconds_total", "Time for which new jobs were made to wait.", s.Counts.HeldSeconds, nil)

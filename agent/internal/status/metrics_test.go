@@ -116,8 +116,8 @@ func TestMetricsGiveTheSnapshot(t *testing.T) {
 }
 
 func TestMetricsLeaveOutWhatWasNotMeasured(t *testing.T) {
-	page := scrapeStatus(t, Status{Disks: []DiskStatus{{Resource: incident.WorkspaceDisk, State: probes.StateOK}}})
-	for _, name := range []string{"memory_size_bytes", "oom_kills_total", "disk_time_to_full_seconds"} {
+	page := scrapeStatus(t, Status{Disks: []DiskStatus{{Resource: incident.DockerDisk, State: probes.StateOK}}})
+	for _, name := range []string{"memory_size_bytes", "oom_kills_total", "disk_time_to_full_seconds", "disk_purge_ratio", "workspace_protected"} {
 		if strings.Contains(page, "crater_sidecar_"+name) {
 			t.Errorf("served: %s", name)
 		}
