@@ -40,7 +40,7 @@ func onHost[T any](ctx context.Context, cfg Config, command func(context.Context
 		if err != nil {
 			return result, err
 		}
-		paths = append(mounts, workspace, cfg.StateDir)
+		paths = append(append(paths, workspace), mounts...)
 	}
 	h, err := unlessHung(ctx, paths, func(ctx context.Context) (*host, error) { return readHost(ctx, cfg) })
 	if err != nil {
