@@ -47,7 +47,8 @@ var (
 	// beforeDownload leaves time for a download to begin before a prune does.
 	beforeDownload = start{workspaceShare: 0.72, bootShare: 0.5, targets: worked.targets, cache: worked.cache}
 	// crowdedBoot has nothing on the boot disk that may go, except the log to come.
-	crowdedBoot = start{workspaceShare: 0.1, bootShare: 0.97}
+	// It is past the daemon's hold_at of 98%, though root can still write 2 GiB.
+	crowdedBoot = start{workspaceShare: 0.1, bootShare: 0.983}
 )
 
 func withColdEntries(entries int) start {

@@ -44,19 +44,19 @@ func (s *stream) failure() error {
 	return nil
 }
 
-// startChatter writes rate bytes a second of harmless build output, for length
-// or until stop. It goes straight to the agent's log, to spare the CPU that
-// passing it through a sandbox would take.
+// startChatter writes length's worth of harmless build output at rate bytes a
+// second, or less if stop comes first. It goes straight to the agent's log, to
+// spare the CPU that passing it through a sandbox would take.
 func (s *stream) startChatter(ctx context.Context, rate int64, length time.Duration) (stop func()) {
-	const blocksASecond = 20
+	const pause = 50 * time.Millisecond
 	text := "[stdout] " + strings.Repeat("note: this item is never used; ", 32)
-	ctx, cancel := context.WithTimeout(ctx, length)
+	ctx, cancel := context.WithCancel(ctx)
 	var done sync.WaitGroup
 	done.Go(func() {
-		for due := time.Now(); ctx.Err() == nil; _ = rig.Sleep(ctx, time.Until(due)) {
+		began := time.Now()
+		for due := time.Duration(0); due < length && ctx.Err() == nil && rig.Sleep(ctx, due-time.Since(began)) == nil; due += pause {
 			line := rig.StreamLine(time.Now(), "INFO", "rustwide::cmd", text)
-			s.send([]byte(strings.Repeat(line, int(rate)/blocksASecond/len(line)+1)))
-			due = due.Add(time.Second / blocksASecond)
+			s.send([]byte(strings.Repeat(line, int(float64(rate)*pause.Seconds())/len(line)+1)))
 		}
 	})
 	return func() {
