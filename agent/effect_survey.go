@@ -15,11 +15,17 @@ func (r *runner) Survey(e effect.Survey) {
 	if f.has(watcher.AreaDocker) && r.docker != nil {
 		survey.Engine = r.docker.Explain
 	}
+	if f.has(watcher.AreaWorkspace) {
+		survey.Workspace = r.workspaceDir().path
+		for _, t := range r.workspace.Targets() {
+			survey.Targets = append(survey.Targets, usage.Target{Slot: t.Slot, Bytes: t.Bytes, Inodes: t.Inodes, At: t.At})
+		}
+	}
 	r.tasks.start(func(ctx context.Context) {
-		survey.Run(ctx, func(largest []incident.Usage, done bool) {
+		survey.Run(ctx, func(found incident.Survey) {
 			r.tasks.post(func() {
-				r.tracker.RecordLargest(e.Disk, largest)
-				if done {
+				r.tracker.RecordLargest(e.Disk, found)
+				if !found.Interim {
 					r.guards.Of(e.Disk).SurveyDone()
 				}
 			})

@@ -60,7 +60,7 @@ func (a allowance) incident(in incident.Incident) incident.Incident {
 	}
 	in.Largest = slices.Clone(in.Largest[:min(len(in.Largest), a.details)])
 	for i := range in.Largest {
-		a.clip(&in.Largest[i].What, &in.Largest[i].Path)
+		a.clip(&in.Largest[i].What, &in.Largest[i].Path, &in.Largest[i].Worker)
 	}
 	in.Kept = slices.Clone(in.Kept[:min(len(in.Kept), a.details)])
 	for i := range in.Kept {

@@ -117,19 +117,47 @@ func quote(in incident.Incident) string {
 	return ""
 }
 
+// largest never leads with a thing that the unmeasured space could outweigh.
 func largest(in incident.Incident) string {
-	var parts []string
-	for _, u := range in.Largest[:min(len(in.Largest), maxNamed)] {
-		part := clip(cmp.Or(u.What, u.Path), 200) + ", " + humanize.IBytes(u.Bytes)
-		if u.Inodes > 1 {
-			part += " in " + count(int(u.Inodes), "file")
-		}
-		parts = append(parts, part)
-	}
-	if len(parts) == 0 {
+	if len(in.Largest) == 0 {
 		return ""
 	}
-	return "Largest: " + strings.Join(parts, "; ") + "."
+	// The warning comes first, since a line that is too long loses its end.
+	heading := "Largest: "
+	if in.LargestPartial {
+		heading = "Largest (a partial list): "
+	}
+	var parts []string
+	for i, u := range in.Largest {
+		switch {
+		case u.Unaccounted && in.LargestPartial && i == 0:
+			heading = "Largest: not known, as " + amount(u) + " is unaccounted for. A partial list: "
+		case u.Unaccounted && in.LargestPartial:
+			heading = "Largest (a partial list; " + amount(u) + " is unaccounted for): "
+		case len(parts) < maxNamed:
+			parts = append(parts, clip(cmp.Or(u.What, u.Path), 200)+", "+amount(u)+age(u, in.UpdatedAt))
+		}
+	}
+	return heading + cmp.Or(strings.Join(parts, "; "), "nothing large") + "."
+}
+
+func amount(u incident.Usage) string {
+	text := humanize.IBytes(u.Bytes)
+	if u.AtLeast {
+		text = "at least " + text
+	}
+	if u.Inodes > 1 {
+		text += " in " + count(int(u.Inodes), "file")
+	}
+	return text
+}
+
+// age says how old a size is, once that matters.
+func age(u incident.Usage, now time.Time) string {
+	if u.MeasuredAt.IsZero() || now.Sub(u.MeasuredAt) < time.Minute {
+		return ""
+	}
+	return " (measured " + span(now.Sub(u.MeasuredAt)) + " ago)"
 }
 
 var nouns = map[incident.Kind]string{

@@ -75,13 +75,15 @@ type Guard struct {
 	// overSince is when the disk last rose over its high mark, and stuckSince when
 	// pruning was found unable to cure that.
 	overSince, stuckSince time.Time
-	surveying             bool
+	// surveying is set during a survey that the incident waits for.
+	surveying bool
 
 	allowance holdAllowance
 	purge     purgeState
 	passes    passHistory
 	reserve   reserveState
 	repair    repairState
+	survey    surveyState
 }
 
 // episode is one spell of trouble, from its first report until Resolved. Its

@@ -1,29 +1,69 @@
 package guard
 
 import (
+	"math"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 )
 
-// checkSurvey asks what fills the disk: once in an episode, and again when the
-// disk is stuck. The first waits for a pass, so that it never delays a rescue.
+const (
+	// A survey is out of date once the share in use has moved by surveyDrift, or
+	// after surveyMaxAge.
+	surveyDrift  = 0.01
+	surveyMaxAge = 5 * time.Minute
+	// Before it is taken again, the disk rests surveyRestFactor times as long as
+	// it took, and at least surveyLeastRest.
+	surveyRestFactor = 10
+	surveyLeastRest  = 2 * time.Second
+)
+
+// surveyState is what a guard knows of its latest survey.
+type surveyState struct {
+	running bool
+	// lastRunning is the last step at which it had not ended.
+	began, lastRunning time.Time
+	used               float64 // the share, as it began
+	drifted            bool
+}
+
+func (s surveyState) dueAgain(now time.Time) bool {
+	rest := max(surveyRestFactor*s.lastRunning.Sub(s.began), surveyLeastRest)
+	return (s.drifted || now.Sub(s.began) >= surveyMaxAge) && now.Sub(s.lastRunning) >= rest
+}
+
+// checkSurvey asks what fills the disk: once in an episode, when the disk is
+// stuck, and whenever the answer is out of date. The first waits for a pass, so
+// that it never delays a rescue.
 func (g *Guard) checkSurvey(now time.Time) {
-	e, r := g.episode, g.reading
+	e, r, s := g.episode, g.reading, &g.survey
+	used := r.Disk.Value.Used()
+	s.drifted = s.drifted || math.Abs(used-s.used) >= surveyDrift
 	serious := e.Full || e.Stuck || e.held >= condition.JobsHeld.Grace
 	switch {
-	case g.surveying:
+	case s.running:
+		s.lastRunning = now
 		return
 	case !g.stuckSince.IsZero() && e.surveyedAt.Before(g.stuckSince):
-	case !e.surveyedAt.IsZero() || g.task != noTask || (r.prunable() && !e.pruned && r.Disk.Value.Used() > r.Levels.Low):
+		g.surveying, e.surveyedAt = true, now
+	case g.task != noTask:
+		return
+	case !e.surveyedAt.IsZero():
+		// Nothing waits for a repeat, or a busy disk's incident would never end.
+		if !s.dueAgain(now) {
+			return
+		}
+	case r.prunable() && !e.pruned && used > r.Levels.Low:
 		return
 	case !serious && !r.Engine: // the workspace holds millions of files
 		return
+	default:
+		g.surveying, e.surveyedAt = true, now
 	}
-	g.surveying, e.surveyedAt = true, now
+	*s = surveyState{running: true, began: now, lastRunning: now, used: used}
 	g.out.Add(effect.Survey{Disk: g.disk})
 }
 
 // SurveyDone takes the end of a Survey.
-func (g *Guard) SurveyDone() { g.surveying = false }
+func (g *Guard) SurveyDone() { g.surveying, g.survey.running = false, false }

@@ -151,6 +151,9 @@ type Incident struct {
 	// Largest says what fills the disk, and Kept what a prune had to leave.
 	Largest []Usage `json:"largest,omitempty"`
 	Kept    []Kept  `json:"kept,omitempty"`
+	// LargestPartial reports that Largest has sizes that are old or were cut
+	// short, and may lack something larger.
+	LargestPartial bool `json:"largest_partial,omitempty"`
 }
 
 // Did reports whether the incident has had an action of the given kind.
@@ -175,26 +178,6 @@ type Job struct {
 	// Victim and LimitBytes describe a kill for memory, where known.
 	Victim     string `json:"victim,omitempty"`
 	LimitBytes uint64 `json:"limit_bytes,omitempty"`
-}
-
-// Usage is one thing that takes up a disk.
-type Usage struct {
-	// What is a phrase such as "the agent's log", or else a folder's path.
-	What   string `json:"what"`
-	Path   string `json:"path,omitempty"`
-	Bytes  uint64 `json:"bytes"`
-	Inodes uint64 `json:"inodes,omitempty"`
-	// Worker, like "worker-2-tc1", is set for what belongs to a job's sandbox.
-	Worker string `json:"worker,omitempty"`
-}
-
-// AddUsage returns all with u added to the thing of the same name, or appended.
-func AddUsage(all []Usage, u Usage) []Usage {
-	if i := slices.IndexFunc(all, func(have Usage) bool { return have.What == u.What }); i >= 0 {
-		all[i].Bytes += u.Bytes
-		return all
-	}
-	return append(all, u)
 }
 
 // EventType names a turn in an incident's life.

@@ -25,6 +25,9 @@ type entry struct {
 	gaps          condition.Gaps
 	// repeatable holds the hashes of the actions that failed or were only planned.
 	repeatable map[uint64]bool
+	// survey is what Largest is taken from, and removals is largest first.
+	survey   *incident.Survey
+	removals []incident.Action
 }
 
 // notification is what a message about an incident said.
@@ -146,6 +149,7 @@ func (e *entry) snapshot() incident.Incident {
 	in.Readings = append([]incident.Reading{}, in.Readings...)
 	in.Jobs = append([]incident.Job{}, in.Jobs...)
 	in.Actions = append([]incident.Action{}, in.Actions...)
-	in.Totals, in.Largest = slices.Clone(in.Totals), slices.Clone(in.Largest)
+	in.Totals, in.Largest = slices.Clone(in.Totals), e.currentLargest()
+	in.LargestPartial = in.LargestPartial && len(in.Largest) > 0
 	return in
 }

@@ -148,6 +148,9 @@ func (t *Tracker) RecordAction(r effect.RecordAction) {
 	if done && r.Freed {
 		e.FreedBytes, e.FreedInodes = e.FreedBytes+action.Bytes, e.FreedInodes+action.Inodes
 	}
+	if done && e.Resource.IsDisk() {
+		e.subtractRemoval(action)
+	}
 }
 
 // RecordPass adds what a pass freed to the disk's incident, and what it kept.
@@ -157,12 +160,5 @@ func (t *Tracker) RecordPass(disk incident.Resource, freedBytes, freedInodes uin
 		set(e, &e.FreedInodes, e.FreedInodes+freedInodes)
 		e.dirty = e.dirty || !slices.Equal(e.Kept, kept)
 		e.Kept = kept
-	}
-}
-
-// RecordLargest says what fills a disk.
-func (t *Tracker) RecordLargest(disk incident.Resource, largest []incident.Usage) {
-	if e := t.entries[keyOf(disk, incident.DiskPressure)]; e != nil {
-		e.Largest, e.dirty = largest, true
 	}
 }

@@ -2,14 +2,11 @@
 package usage
 
 import (
-	"cmp"
 	"context"
-	"path/filepath"
+	"os"
 	"slices"
-	"strings"
+	"sync"
 	"time"
-
-	"github.com/moby/sys/mountinfo"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
@@ -20,11 +17,11 @@ import (
 )
 
 const (
-	timeLimit  = 20 * time.Second
-	maxLargest = 8
-	// leastShare is the least part of a disk that is worth naming.
-	leastShare = 0.005
-	journalDir = "/var/log/journal"
+	timeLimit = 20 * time.Second
+	// engineLimit leaves the rest of the time for the folders.
+	engineLimit = timeLimit / 2
+	// A target's known size is a lower bound once it is older than freshFor.
+	freshFor = 10 * time.Second
 )
 
 // Survey is one search of one filesystem.
@@ -34,91 +31,107 @@ type Survey struct {
 	Disk     probes.Disk
 	Reserves []prune.Reserve
 	// Engine, if set, says what Docker keeps there.
-	Engine func(ctx context.Context, path string) []incident.Usage
+	Engine func(ctx context.Context, path string) []incident.SurveyItem
+	// Workspace is set if one is there, and Targets holds what is known of its sizes.
+	Workspace string
+	Targets   []Target
 	// Workers names the crate of whatever is a job's.
 	Workers []watcher.Worker
 }
 
-// Run calls show twice with the largest things: with the engine's quick answer,
-// and then, with done set, with the folders too.
-func (s Survey) Run(ctx context.Context, show func(largest []incident.Usage, done bool)) {
+// Target is what a slot's target took when it was last measured.
+type Target struct {
+	Slot          rustwide.Slot
+	Bytes, Inodes uint64
+	At            time.Time
+}
+
+// Run calls show with interim answers, as it has them, and last with the final one.
+func (s Survey) Run(ctx context.Context, show func(incident.Survey)) {
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
-	var known []incident.Usage
-	if s.Engine != nil {
-		known = s.Engine(ctx, s.Path)
-	}
-	for i, u := range known {
-		if at := slices.IndexFunc(s.Workers, func(w watcher.Worker) bool { return w.Name == rustwide.Slot(u.Worker).Worker() }); at >= 0 {
-			known[i].What += " (" + s.Workers[at].Crate + ")"
-		}
-	}
-	show(rank(slices.Clone(known), s.Disk), false)
-	show(rank(append(known, s.otherFolders(ctx, known)...), s.Disk), true)
-}
+	r := &run{Survey: s, began: time.Now(), meter: tree.NewMeter()}
+	r.before = r.readDisk()
+	ws := r.openWorkspace()
+	defer ws.close()
 
-// weigher gives the share of a disk that something takes, in what it lacks.
-func weigher(disk probes.Disk) func(tree.Size) float64 {
-	return func(size tree.Size) float64 {
-		if disk.InodesUsed() > disk.BytesUsed() {
-			return float64(size.Inodes) / float64(disk.TotalInodes)
-		}
-		return float64(size.Bytes) / float64(disk.TotalBytes)
-	}
-}
-
-func rank(all []incident.Usage, disk probes.Disk) []incident.Usage {
-	weigh := func(u incident.Usage) float64 { return weigher(disk)(tree.Size{Bytes: u.Bytes, Inodes: u.Inodes}) }
-	slices.SortStableFunc(all, func(a, b incident.Usage) int {
-		return cmp.Or(cmp.Compare(weigh(b), weigh(a)), cmp.Compare(b.Bytes, a.Bytes))
-	})
-	return all[:min(len(all), maxLargest)]
-}
-
-// otherFolders names the largest places that known does not cover.
-func (s Survey) otherFolders(ctx context.Context, known []incident.Usage) []incident.Usage {
-	walk := tree.Survey{Weigh: weigher(s.Disk), Least: leastShare}
-	var explained uint64
-	for _, u := range known {
-		walk.Skip, explained = append(walk.Skip, u.Path), explained+u.Bytes
+	var measured findings
+	skip := ws.paths()
+	for _, item := range r.askEngine(ctx) {
+		measured.add(item)
+		skip = append(skip, item.Path)
 	}
 	for _, reserve := range s.Reserves {
-		walk.Skip, explained = append(walk.Skip, reserve.Path), explained+reserve.Size()
+		measured.total.Bytes += reserve.Size()
+		skip = append(skip, reserve.Path)
 	}
-	before, _ := probes.ReadDisk(s.Path) // without both readings, nothing counts as unexplained
-	folders, seen := tree.Largest(ctx, mountOf(s.Path), walk)
-	after, _ := probes.ReadDisk(s.Path)
-	var found []incident.Usage
-	used := min(before.TotalBytes-before.FreeBytes, after.TotalBytes-after.FreeBytes)
-	explained += seen.Bytes
-	if ctx.Err() == nil && used > explained+s.Disk.TotalBytes/5 {
-		found = append(found, incident.Usage{What: "space that no file accounts for, such as deleted files that are still open", Bytes: used - explained})
+	known := ws.knownTargets()
+	if tooLarge, _ := r.check(measured, known); !tooLarge && len(measured.items)+len(known.items) > 0 {
+		show(r.answer(true, measured, known))
 	}
-	for _, folder := range folders {
-		u := incident.Usage{What: folder.Path, Path: folder.Path, Bytes: folder.Bytes, Inodes: folder.Inodes}
-		if strings.HasPrefix(folder.Path+"/", journalDir+"/") {
-			u.What, u.Path = "the journal", journalDir
-		}
-		found = incident.AddUsage(found, u)
+
+	var inWorkspace findings
+	var walking sync.WaitGroup
+	walking.Go(func() { inWorkspace = ws.measure(ctx) })
+	elsewhere := r.otherFolders(ctx, skip)
+	walking.Wait()
+	measured.merge(inWorkspace)
+	measured.merge(elsewhere)
+
+	if tooLarge, tooSmall := r.check(measured, known); tooLarge || tooSmall {
+		known = ws.measureAgain(ctx, known, tooSmall)
 	}
-	return found
+	show(r.answer(false, measured, known))
 }
 
-// mountOf returns the top of the filesystem that holds path, looking past
-// bind mounts of its parts.
-func mountOf(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		path = resolved
+// run is a Survey under way.
+type run struct {
+	Survey
+	began  time.Time
+	before probes.Disk
+	meter  *tree.Meter
+}
+
+func (r *run) readDisk() probes.Disk {
+	if disk, err := probes.ReadDisk(r.Path); err == nil {
+		return disk
 	}
-	mounts, _ := mountinfo.GetMounts(mountinfo.ParentsFilter(path)) // without any, the folder itself will do
-	mounts = slices.DeleteFunc(mounts, func(m *mountinfo.Info) bool {
-		return !strings.HasPrefix(path+"/", strings.TrimSuffix(m.Mountpoint, "/")+"/")
-	})
-	slices.SortStableFunc(mounts, func(a, b *mountinfo.Info) int { return cmp.Compare(len(a.Mountpoint), len(b.Mountpoint)) })
-	for _, m := range mounts {
-		if own := mounts[len(mounts)-1]; m.Major == own.Major && m.Minor == own.Minor {
-			return m.Mountpoint
-		}
+	return r.Disk
+}
+
+func (r *run) weigh(t tree.Taken) float64 { return incident.Share(r.Disk, t.Bytes, t.Inodes) }
+
+// item describes something that this survey measured.
+func (r *run) item(what, path string, t tree.Taken, covers ...string) incident.SurveyItem {
+	return incident.SurveyItem{Covers: covers, Usage: incident.Usage{
+		What: what, Path: path, Bytes: t.Bytes, Inodes: t.Inodes, AtLeast: t.Partial, MeasuredAt: r.began,
+	}}
+}
+
+func (r *run) askEngine(ctx context.Context) []incident.SurveyItem {
+	if r.Engine == nil {
+		return nil
 	}
-	return path
+	ctx, cancel := context.WithTimeout(ctx, engineLimit)
+	defer cancel()
+	items := r.Engine(ctx, r.Path)
+	for i := range items {
+		items[i].MeasuredAt = r.began
+	}
+	return items
+}
+
+// withCrate adds to a worker's item the crate that the worker is on.
+func (r *run) withCrate(item incident.SurveyItem) incident.SurveyItem {
+	i := slices.IndexFunc(r.Workers, func(w watcher.Worker) bool { return w.Name == rustwide.Slot(item.Worker).Worker() })
+	if item.Worker != "" && i >= 0 && r.Workers[i].Crate != "" {
+		item.What += " (" + r.Workers[i].Crate + ")"
+	}
+	return item
+}
+
+// gone reports an item that was removed while the survey ran.
+func gone(item incident.SurveyItem) bool {
+	_, err := os.Lstat(item.Path)
+	return item.Path != "" && os.IsNotExist(err)
 }

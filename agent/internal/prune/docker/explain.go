@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
@@ -21,12 +22,12 @@ import (
 const worthNaming = 1 << 20
 
 // Explain says what the engine keeps on the filesystem that holds path, largest
-// first. It leaves out what it cannot measure before ctx ends. No byte is
+// first. What it cannot finish before ctx ends is a lower bound. No byte is
 // counted twice, though writable layers lie inside the Path of the images.
 //
 // It measures files itself where it can: the engine's own measuring holds on to
 // layers, and would delay a prune.
-func (p *Pruner) Explain(ctx context.Context, path string) []incident.Usage {
+func (p *Pruner) Explain(ctx context.Context, path string) []incident.SurveyItem {
 	opts := p.options()
 	l, err := p.locate(ctx, path)
 	if err != nil {
@@ -37,19 +38,20 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.Usage {
 		return nil
 	}
 	// The quick answers come first: a prune beside this is removing what they measure.
-	var all []incident.Usage
+	var all []incident.SurveyItem
 	var described []engine.Details
 	workspace := engine.WorkspaceAt(opts.Workspace)
 	// of names a part of a container, and says which slot it belongs to.
-	of := func(c engine.Details, part string, u incident.Usage) incident.Usage {
-		owner := "container " + c.Name
+	of := func(c engine.Details, part string, u incident.Usage) incident.SurveyItem {
+		owner, covers := "container "+c.Name, []string(nil)
 		if opts.isAgent(c.Listed) {
 			owner = "the agent"
 		} else if job, ok := workspace.Sandbox(c.Listed); ok {
-			owner, u.Worker = sandbox{c, job}.label(), string(job.Slot)
+			box := sandbox{c, job}
+			owner, u.Worker, covers = box.label(), string(job.Slot), []string{box.actionName()}
 		}
 		u.What = part + " of " + owner
-		return u
+		return incident.SurveyItem{Usage: u, Covers: append(covers, u.What)}
 	}
 	listed, _ := p.client.ListContainers(ctx) // the rest can be told without them
 	for _, entry := range listed {
@@ -60,35 +62,50 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.Usage {
 		described = append(described, c)
 		log := agentLogUsage(l, c)
 		if !opts.isAgent(c.Listed) {
-			log = of(c, "the log", log)
+			log = of(c, "the log", log.Usage)
 		}
 		all = append(all, log)
 	}
 	if l.layersHere {
-		all = append(all, p.imageUsage(ctx, l))
-		for _, c := range described {
-			all = append(all, of(c, "the writable layer", p.writableLayer(ctx, l, c)))
-		}
+		all = append(all, incident.SurveyItem{Usage: p.imageUsage(ctx, l), Covers: []string{string(incident.Image)}})
+	}
+	// The folders are measured side by side, so that a huge one leaves time for the rest.
+	var measuring errgroup.Group
+	measuring.SetLimit(tree.MeterTrees)
+	var volumes incident.Usage
+	measuring.Go(func() error {
+		volumes = l.usageOf(ctx, filepath.Join(l.Root, "volumes"))
+		volumes.What = "volumes"
+		return nil
+	})
+	layers := make([]incident.SurveyItem, len(described))
+	for i, c := range described {
+		measuring.Go(func() error {
+			layers[i] = of(c, "the writable layer", p.writableLayer(ctx, l, c))
+			return nil
+		})
+	}
+	if l.layersHere {
 		cache := incident.Usage{What: "build cache"}
 		records, _ := p.client.BuildCache(ctx, false) // left out where asking is slow
 		for _, record := range records {
 			cache.Bytes += record.Size
 		}
-		all = append(all, cache)
+		all = append(all, incident.SurveyItem{Usage: cache, Covers: []string{cache.What}})
 	}
-	volumes := l.usageOf(ctx, filepath.Join(l.Root, "volumes"))
-	volumes.What = "volumes"
-	return ranked(append(all, volumes)...)
+	_ = measuring.Wait() // none fails
+	return ranked(append(append(all, layers...), incident.SurveyItem{Usage: volumes})...)
 }
 
-func agentLogUsage(l layout, c engine.Details) incident.Usage {
-	return incident.Usage{What: "the agent's log", Path: filepath.Dir(c.LogPath), Bytes: l.logSize(c)}
+func agentLogUsage(l layout, c engine.Details) incident.SurveyItem {
+	u := incident.Usage{What: "the agent's log", Path: filepath.Dir(c.LogPath), Bytes: l.logSize(c)}
+	return incident.SurveyItem{Usage: u, Covers: []string{u.What}}
 }
 
-func ranked(all ...incident.Usage) []incident.Usage {
+func ranked(all ...incident.SurveyItem) []incident.SurveyItem {
 	const manyInodes = 1000
-	all = slices.DeleteFunc(all, func(u incident.Usage) bool { return u.Bytes < worthNaming && u.Inodes < manyInodes })
-	slices.SortStableFunc(all, func(a, b incident.Usage) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	all = slices.DeleteFunc(all, func(u incident.SurveyItem) bool { return u.Bytes < worthNaming && u.Inodes < manyInodes })
+	slices.SortStableFunc(all, func(a, b incident.SurveyItem) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	return all
 }
 
@@ -112,6 +129,7 @@ func (p *Pruner) imageUsage(ctx context.Context, l layout) incident.Usage {
 		shared = max(shared, img.Shared)
 	}
 	u.Bytes += shared
+	u.AtLeast = true
 	return u
 }
 
@@ -157,5 +175,5 @@ func (l layout) usageOf(ctx context.Context, dir string) incident.Usage {
 	if l.holds(dir) {
 		size, _ = parent.Measure(ctx, filepath.Base(dir)) // what could be read will do
 	}
-	return incident.Usage{Path: dir, Bytes: size.Bytes + size.Shared, Inodes: size.Inodes}
+	return incident.Usage{Path: dir, Bytes: size.Bytes + size.Shared, Inodes: size.Inodes, AtLeast: ctx.Err() != nil}
 }

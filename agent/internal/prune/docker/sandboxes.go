@@ -34,7 +34,7 @@ func (r *run) sandboxes(ctx context.Context) error {
 		if r.pass.Done() {
 			return nil
 		}
-		what := engine.ShortID(box.ID) + " (" + string(box.Slot) + ")"
+		what := box.actionName()
 		why, leaked := r.judgeSandbox(box, seen.agent)
 		if leaked {
 			// Earlier removals took time, in which it may have been started.
@@ -110,3 +110,6 @@ func sourceEnded(workspace, source string, by time.Time) string {
 	}
 	return ""
 }
+
+// actionName is what the record of its removal calls a sandbox.
+func (b sandbox) actionName() string { return engine.ShortID(b.ID) + " (" + string(b.Slot) + ")" }
