@@ -12,7 +12,7 @@ import (
 // A whole walk always misses a little, such as the filesystem's own records. The
 // gap is named from largeGap of the disk, or from smallGap if nothing is larger.
 const (
-	smallGap = 0.05
+	smallGap = 0.01
 	largeGap = 0.2
 )
 
@@ -64,7 +64,8 @@ func (r *run) matters(gap tree.Taken, items []incident.SurveyItem) bool {
 func (r *run) check(all, known findings) (tooLarge, tooSmall bool) {
 	all.merge(known)
 	gap, most := r.balance(all.total)
-	return all.total.Bytes > most, r.matters(gap, all.items)
+	excess := all.total.Bytes - min(most, all.total.Bytes) // a little is normal, as builds delete files too
+	return float64(excess) >= smallGap*float64(r.Disk.TotalBytes), r.matters(gap, all.items)
 }
 
 // answer names what was found, and the space that it leaves unexplained.

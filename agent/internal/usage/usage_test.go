@@ -148,6 +148,7 @@ func TestKnownSizesAreUsedWhileTheDiskBearsThemOut(t *testing.T) {
 		want    []string
 	}{
 		"not walked":    {99, 21, 0, false, []string{hog + " = 99", ok + " = 21"}},
+		"a little high": {101, 21, 0, true, []string{hog + " = 99", ok + " = 20"}},
 		"old":           {90, 20, time.Minute, true, []string{hog + " >= 90", ok + " >= 20", "space that was not measured = 10"}},
 		"leapt since":   {1, 20, 0, false, []string{hog + " = 100", ok + " = 20"}},
 		"emptied since": {100, 120, 0, false, []string{hog + " = 100", ok + " = 20"}},
