@@ -39,6 +39,9 @@ func (d *daemon) startProbes() {
 	}
 	d.tasks.start(d.kills.Run)
 	hasWorkspace := d.hasWorkspace()
+	if hasWorkspace {
+		d.tasks.every(d.workspace.MeasureTarget)
+	}
 	d.tasks.every(func(ctx context.Context) time.Duration {
 		if time.Since(d.memory.Last().At) >= memoryEvery { // sharing the wake-up saves idle time
 			d.memory.Sample(ctx)

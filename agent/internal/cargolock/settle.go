@@ -1,6 +1,7 @@
 package cargolock
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -76,28 +77,69 @@ func (l *Lock) trySettle() (release func(), err error) {
 	return func() { unlock(file) }, nil
 }
 
+// AwaitWriters is Settle for a dry run, which must not take the lock. It waits
+// until each process that may be writing to cargo-home now has exited or is queued
+// on the lock, and returns ErrBusy if one has not in time.
+func (l *Lock) AwaitWriters(ctx context.Context) error {
+	writers, err := l.writers()
+	for deadline := time.Now().Add(settleLimit); err == nil && len(writers) > 0; {
+		if time.Now().After(deadline) || !pause.For(ctx, 50*time.Millisecond) {
+			return fmt.Errorf("%w (process %d)", ErrBusy, writers[0])
+		}
+		var still []int
+		still, err = l.writers()
+		writers = slices.DeleteFunc(writers, func(pid int) bool { return !slices.Contains(still, pid) })
+	}
+	return err
+}
+
+// writers lists the cargos that are not queued, and whoever has the lock but a
+// daemon's hold.
+func (l *Lock) writers() ([]int, error) {
+	pids, err := l.cargos()
+	holders, queued, _ := l.lockers() // without a lock file there are none
+	own, _ := os.ReadFile("/proc/self/comm")
+	for _, pid := range holders {
+		if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)); !bytes.Equal(name, own) {
+			pids = append(pids, pid)
+		}
+	}
+	return slices.DeleteFunc(pids, func(pid int) bool { return slices.Contains(queued, pid) }), err
+}
+
 // Queued lists the processes that wait for the download lock.
 func (l *Lock) Queued() ([]int, error) {
+	_, queued, err := l.lockers()
+	return queued, err
+}
+
+// lockers lists the other processes that have the download lock, and that wait for it.
+func (l *Lock) lockers() (holders, queued []int, err error) {
 	info, err := os.Stat(filepath.Join(l.home, downloadLock))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	locks, err := os.ReadFile("/proc/locks")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// The device is not compared: on btrfs and overlayfs it differs from stat's.
 	inode := ":" + strconv.FormatUint(info.Sys().(*syscall.Stat_t).Ino, 10)
-	var pids []int
 	for line := range strings.Lines(string(locks)) {
 		// 7: -> FLOCK ADVISORY WRITE 4321 07:00:13 0 EOF
-		if f := strings.Fields(line); len(f) > 6 && f[1] == "->" && f[2] == "FLOCK" && strings.HasSuffix(f[6], inode) {
-			if pid, err := strconv.Atoi(f[5]); err == nil && pid != os.Getpid() {
-				pids = append(pids, pid)
-			}
+		f := strings.Fields(strings.Replace(line, "->", "", 1))
+		if len(f) <= 5 || f[1] != "FLOCK" || !strings.HasSuffix(f[5], inode) {
+			continue
+		}
+		switch pid, err := strconv.Atoi(f[4]); {
+		case err != nil || pid == os.Getpid():
+		case strings.Contains(line, "->"):
+			queued = append(queued, pid)
+		default:
+			holders = append(holders, pid)
 		}
 	}
-	return pids, nil
+	return holders, queued, nil
 }
 
 // cargos lists the processes that could be rewriting a job's lockfile.

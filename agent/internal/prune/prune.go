@@ -24,12 +24,7 @@ type Pruner interface {
 }
 
 // Removable is a kind of thing that a pruner removes.
-type Removable struct {
-	Kind incident.Kind
-	// Group is the heading under which removed things of this kind count among
-	// what filled a disk. It is empty for a kind that is not counted so.
-	Group string
-}
+type Removable struct{ Kind incident.Kind }
 
 // Pass is one prune of one filesystem. One goroutine uses it at a time.
 type Pass struct {
@@ -61,6 +56,9 @@ type Pass struct {
 	failures      int
 	firstFailure  incident.Action
 	undeletable   []string
+	// firstLook is when Hurried was first asked, and firstWritten what it found.
+	firstLook    time.Time
+	firstWritten float64
 }
 
 // Disk measures the filesystem. In a dry run it counts what would have gone

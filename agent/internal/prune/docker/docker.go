@@ -200,9 +200,9 @@ func (r *run) recent(t time.Time) bool { return r.now().Sub(t) < r.opts.MinAge }
 // Removables lists the kinds that the pruner removes or trims.
 func Removables() []prune.Removable {
 	return []prune.Removable{
-		{Kind: incident.Sandbox, Group: "leaked sandboxes"},
-		{Kind: incident.Image, Group: "images"},
-		{Kind: incident.BuildCache, Group: "build cache"},
-		{Kind: incident.ContainerLog}, // each log is named by itself
+		{Kind: incident.Sandbox},
+		{Kind: incident.Image},
+		{Kind: incident.BuildCache},
+		{Kind: incident.ContainerLog},
 	}
 }

@@ -7,12 +7,6 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 )
 
-// The groups of cargo's entries in a report.
-const (
-	gitGroup   = "git dependencies that no job needed"
-	crateGroup = "crates that no job needed"
-)
-
 // okFile is written last into a checkout or an unpacked source.
 const okFile = ".cargo-ok"
 

@@ -21,6 +21,51 @@ const (
 	keptMeasuring = 200 * time.Millisecond
 )
 
+// evictKinds scans and ranks the given kinds, and evicts their entries.
+func (r *run) evictKinds(ctx context.Context, kinds []kind) error {
+	if r.pass.Done() {
+		return nil
+	}
+	found := r.scan(kinds...)
+	readLastUse(r.path, found)
+	var entries []*entry
+	for _, k := range kinds {
+		t := k.traits()
+		own := found[t.Kind]
+		if t.lockFree != nil {
+			own = slices.DeleteFunc(own, func(e *entry) bool { return r.recorded[e.path()] })
+		}
+		if t.prepare != nil {
+			var err error
+			if own, err = t.prepare(ctx, r, own); err != nil {
+				return err
+			}
+		}
+		entries = append(entries, own...)
+	}
+	return r.evict(ctx, r.rank(ctx, entries))
+}
+
+// evictAhead evicts the kinds that pick chooses out of turn, from a fresh scan, so
+// that a target which has fallen idle since the pass began goes too.
+func (r *run) evictAhead(ctx context.Context, pick func(traits) bool) error {
+	if r.ahead {
+		return nil
+	}
+	r.ahead, r.hurried = true, r.pass.Hurried()
+	defer func() { r.ahead, r.hurried = false, false }()
+	return r.evictKinds(ctx, slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return !pick(k.traits()) }))
+}
+
+// hurryIfLate takes the slots' entries first if the disk will not wait for cheaper
+// ones. They hold the most, and listing them does not wait for cargo-home's scan.
+func (r *run) hurryIfLate(ctx context.Context) error {
+	if !r.pass.Hurried() {
+		return nil
+	}
+	return r.evictAhead(ctx, func(t traits) bool { return t.inSlot })
+}
+
 // evict removes entries in the queue's order, measuring the disk after each
 // batch, until the pass is done or nothing worth removing is left.
 func (r *run) evict(ctx context.Context, q *queue) error {
@@ -53,9 +98,14 @@ func (r *run) evict(ctx context.Context, q *queue) error {
 			for _, part := range r.take(ctx, e) {
 				batch, need = append(batch, part), need.Less(part.size.Bytes, part.size.Inodes)
 			}
+			if e.underrated && len(batch) > 0 {
+				break // it may be all that is needed
+			}
 		}
 		if len(batch) == 0 {
-			r.measureKept(ctx)
+			if !r.ahead {
+				r.measureKept(ctx)
+			}
 			break
 		}
 		if err := r.remove(ctx, batch); err != nil {
@@ -63,6 +113,9 @@ func (r *run) evict(ctx context.Context, q *queue) error {
 		}
 		if slices.ContainsFunc(batch, func(e *entry) bool { return e.kind.traits().linking }) {
 			q.remeasureLinked()
+		}
+		if err := r.hurryIfLate(ctx); err != nil {
+			return err
 		}
 	}
 	return ctx.Err()
@@ -117,7 +170,7 @@ func (q *queue) worthwhile(ctx context.Context) bool {
 		if e != nil && !e.taken {
 			bytes, inodes = bytes+e.size.Bytes, inodes+e.size.Inodes
 		}
-		return plan.Worthwhile(disk, q.pass.Levels, bytes, inodes)
+		return (e != nil && !e.taken && e.underrated) || plan.Worthwhile(disk, q.pass.Levels, bytes, inodes)
 	}
 	if slices.ContainsFunc(q.measured, enough) || slices.ContainsFunc(q.linked, enough) {
 		return true

@@ -27,10 +27,10 @@ type kind interface {
 	// scan lists the entries with no lock, given those of the kinds before it.
 	scan(r *run, earlier scanned) []*entry
 	// pinned says why a live job may need e, or nothing. It is asked for the
-	// ranking, and again under cargo's lock as the last step before e is moved.
+	// ranking, and again as the last step before e is moved.
 	pinned(r *run, e *entry, p pins) keepReason
 	// recheck says what has changed since the scan that keeps e, or nothing. It
-	// is asked under the lock, once e is known to be the same inode in dir.
+	// is asked just before pinned, once e is known to be the same inode in dir.
 	recheck(r *run, e *entry, dir *tree.Dir, now tree.Info) keepReason
 	// cost is that of getting a measured entry back, in bytes unpacked.
 	cost(r *run, e *entry) float64
@@ -55,6 +55,12 @@ type traits struct {
 	downloaded, neverWarm bool
 	// linked entries hold files that linking entries have hard links to.
 	linked, linking bool
+	// lockFree is set for a kind that cargo's lock does not guard, whose entries go
+	// even while a download keeps it. It is asked once the entry is in the trash,
+	// and says why a job that began just before the move needs it back.
+	lockFree func(*run, *entry, pins) keepReason
+	// inSlot entries are few, quick to list, and may be too large to measure.
+	inSlot bool
 	// prepare runs once all kinds are scanned, and returns the entries to rank.
 	prepare func(context.Context, *run, []*entry) ([]*entry, error)
 	// removed runs once an entry has left its place, in a dry run too.

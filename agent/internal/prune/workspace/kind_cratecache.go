@@ -21,8 +21,8 @@ import (
 // repository. Once its crate is finished, only another experiment wants it.
 type crateCache struct{}
 
-func (crateCache) traits() traits {
-	return traits{Removable: prune.Removable{Kind: incident.CrateCache, Group: crateGroup}, minCost: 0.01, neverWarm: true}
+func (k crateCache) traits() traits {
+	return traits{Removable: prune.Removable{Kind: incident.CrateCache}, minCost: 0.01, neverWarm: true, lockFree: k.pinned}
 }
 
 func (k crateCache) scan(r *run, _ scanned) []*entry {

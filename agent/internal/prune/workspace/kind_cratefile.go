@@ -17,7 +17,7 @@ type crateFile struct{}
 
 func (crateFile) traits() traits {
 	return traits{
-		Removable: prune.Removable{Kind: incident.CrateFile, Group: crateGroup}, minCost: fetchCost, downloaded: true,
+		Removable: prune.Removable{Kind: incident.CrateFile}, minCost: fetchCost, downloaded: true,
 		lastUse: "SELECT i.name, c.name, c.timestamp FROM registry_crate c JOIN registry_index i ON i.id = c.registry_id",
 		prepare: verifyBriefly,
 	}

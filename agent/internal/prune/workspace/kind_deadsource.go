@@ -20,8 +20,10 @@ type deadSource struct{}
 
 func (deadSource) traits() traits {
 	return traits{
-		Removable: prune.Removable{Kind: incident.DeadSource, Group: buildGroup}, minCost: 1,
-		prepare: removeDeadSources, removed: func(r *run, e *entry) { r.gone[e.slot()] = r.pass.DryRun },
+		Removable: prune.Removable{Kind: incident.DeadSource}, minCost: 1, inSlot: true,
+		// A worker that has come back has changed or replaced it, which every move is checked for.
+		lockFree: func(*run, *entry, pins) keepReason { return "" },
+		prepare:  removeDeadSources, removed: func(r *run, e *entry) { r.gone[e.slot()] = r.pass.DryRun },
 	}
 }
 

@@ -18,7 +18,7 @@ const scratchKind incident.Kind = "scratch"
 type scratch struct{}
 
 func (scratch) traits() traits {
-	return traits{Removable: prune.Removable{Kind: scratchKind, Group: "scratch folders"}, minCost: 1}
+	return traits{Removable: prune.Removable{Kind: scratchKind}, minCost: 1}
 }
 
 func (k scratch) scan(r *run, _ scanned) []*entry {
@@ -45,7 +45,7 @@ func TestANewKindTakesOneFileAndOneLine(t *testing.T) {
 		rigtest.Check(t, rig.WriteFile(ws.Path(rustwide.Builds, jobSlot, "scratch/file"), 4096))
 		return ws.Path(rustwide.Builds, jobSlot, "scratch"), jobListing(t, ws)
 	})
-	if !slices.Contains(Removables(), prune.Removable{Kind: scratchKind, Group: "scratch folders"}) {
+	if !slices.Contains(Removables(), prune.Removable{Kind: scratchKind}) {
 		t.Errorf("it is not among %+v", Removables())
 	}
 }

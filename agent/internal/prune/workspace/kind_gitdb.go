@@ -18,7 +18,7 @@ type gitDB struct{}
 
 func (gitDB) traits() traits {
 	return traits{
-		Removable: prune.Removable{Kind: incident.GitDB, Group: gitGroup}, minCost: fetchCost, downloaded: true, linked: true,
+		Removable: prune.Removable{Kind: incident.GitDB}, minCost: fetchCost, downloaded: true, linked: true,
 		lastUse: "SELECT 'db', name, timestamp FROM git_db", removed: removeCheckoutsFolder,
 	}
 }

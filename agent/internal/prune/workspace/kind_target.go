@@ -2,6 +2,9 @@ package workspace
 
 import (
 	"os"
+	"path"
+	"slices"
+	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
@@ -10,7 +13,6 @@ import (
 )
 
 const (
-	buildGroup = "idle build folders"
 	// A target keeps the output of every crate that its worker built, and only
 	// the common dependencies serve again: at most this share of the disk.
 	warmTargetShare = 0.005
@@ -19,9 +21,16 @@ const (
 // target is a slot's build output, which outlives its attempts.
 type target struct{}
 
-func (target) traits() traits {
+func (k target) traits() traits {
 	// The least cost keeps even a bloated target behind stale dependencies.
-	return traits{Removable: prune.Removable{Kind: incident.Target, Group: buildGroup}, minCost: 0.5}
+	return traits{
+		Removable: prune.Removable{Kind: incident.Target}, minCost: 0.5, inSlot: true, lockFree: k.pinned,
+		removed: func(r *run, e *entry) {
+			if !r.pass.DryRun {
+				r.targets.forget(e.slot())
+			}
+		},
+	}
 }
 
 func (k target) scan(r *run, _ scanned) []*entry {
@@ -48,3 +57,16 @@ func (target) recheck(*run, *entry, *tree.Dir, tree.Info) keepReason { return ""
 func (target) reason(*run, *entry) removalReason                     { return "its worker is not using it" }
 func (target) inPlace(*entry) (string, bool)                         { return "", false }
 func (target) demandKey(*entry) string                               { return "" }
+
+// isLiveTarget reports a name in the trash that was the target of a slot which is
+// in an attempt. A pass that was killed just after the move never saw the job begin.
+func (w *Workspace) isLiveTarget(trashName string) bool {
+	slots, _ := w.slots() // without builds/ no job runs
+	return slices.ContainsFunc(slots, func(slot rustwide.Slot) bool {
+		if !strings.HasSuffix(trashName, originSuffix(path.Join(slot.Dir(), rustwide.Target))) {
+			return false
+		}
+		_, err := os.Lstat(w.source(slot))
+		return !absent(err)
+	})
+}

@@ -114,7 +114,7 @@ func TestEveryKindHasItsOwnNameAndACost(t *testing.T) {
 	seen := map[incident.Kind]bool{"": true}
 	for _, k := range kinds {
 		traits := k.traits()
-		if seen[traits.Kind] || traits.Group == "" || traits.minCost <= 0 {
+		if seen[traits.Kind] || traits.minCost <= 0 {
 			t.Errorf("%T has the traits %+v", k, traits)
 		}
 		seen[traits.Kind] = true

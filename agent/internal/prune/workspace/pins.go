@@ -69,6 +69,10 @@ func (r *run) readPins() pins {
 	if err != nil {
 		p.unknown = "the build folders cannot be listed: " + err.Error()
 	}
+	if slot := rustwide.ForeignSlot(r.path); slot != "" {
+		// On docs.rs a job also uses the standard library's dependencies.
+		p.unknown = fmt.Sprintf("%s is not crater's, so its job may need more than its lockfile lists", slot.Dir())
+	}
 	var unlocked []rustwide.Slot
 	for _, slot := range slots {
 		source := r.source(slot)

@@ -3,11 +3,8 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
-
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 )
 
 // An entry's score is what its removal is expected to cost for each byte that
@@ -27,6 +24,9 @@ const (
 )
 
 func (q *queue) score(e *entry) float64 {
+	if q.hurried {
+		return q.slowness(e)
+	}
 	cost := e.kind.traits().minCost
 	if e.measured {
 		gain := float64(e.size.Bytes)
@@ -40,6 +40,21 @@ func (q *queue) score(e *entry) float64 {
 		return -idle.Seconds()
 	}
 	return cost * float64(e.uses) / idle.Seconds()
+}
+
+// slowness is the score of a pass that has no time: about how long each byte takes
+// to free. Deleting costs the same for a file of any size.
+func (q *queue) slowness(e *entry) float64 {
+	const filesPerEntry = 100 // the move and the checks before it
+	switch {
+	case !e.measured && e.kind.traits().inSlot:
+		return 0
+	case !e.measured:
+		return 1
+	case q.inodes:
+		return 1 / float64(e.size.Inodes+1)
+	}
+	return float64(e.size.Inodes+filesPerEntry) / float64(e.size.Bytes+1)
 }
 
 // lookahead bounds the entries measured to choose one.
@@ -74,7 +89,9 @@ func (r *run) rank(ctx context.Context, entries []*entry) *queue {
 		}
 		if why := e.kind.pinned(r, e, pins); why != "" {
 			r.keep(e, why)
-			r.kept = append(r.kept, keptEntry{e, why})
+			if !r.ahead {
+				r.kept = append(r.kept, keptEntry{e, why})
+			}
 			e.taken = true
 			continue
 		}
@@ -135,34 +152,4 @@ func (q *queue) remeasureLinked() {
 	}
 	slices.SortFunc(q.linked, compare)
 	q.waiting, q.linked = append(q.linked, q.waiting...), nil
-}
-
-// measure sets what removing e frees once its derived entries are gone. It
-// rules out an entry that cannot be removed whole.
-func (r *run) measure(ctx context.Context, e *entry) bool {
-	if e.measured {
-		return true
-	}
-	var tally tree.Tally
-	add := func(e *entry) (tree.Size, error) {
-		dir, err := r.root.Sub(e.dir)
-		if err != nil {
-			return tree.Size{}, err
-		}
-		defer dir.Close()
-		return tally.Add(ctx, dir, e.name)
-	}
-	if e.kind.traits().linked {
-		for _, d := range e.derived {
-			_, _ = add(d) // one that cannot be read only makes e look smaller
-		}
-	}
-	size, err := add(e)
-	if errors.Is(err, tree.ErrMount) {
-		r.pass.Keep(e.kind.traits().Kind, e.path(), "a filesystem is mounted inside it", 0)
-		e.taken = true
-		return false
-	}
-	e.size, e.measured = size, true
-	return true
 }

@@ -28,6 +28,8 @@ type entry struct {
 	score   float64
 	uses    float32
 	damaged bool
+	// underrated is set when size is only a lower bound, or may be out of date.
+	underrated bool
 	// wanted is set when a job was lately seen to list the entry.
 	wanted bool
 	// taken is set once the entry has been chosen or ruled out, and removed
@@ -44,6 +46,8 @@ func (e *entry) changedBy(now tree.Info) bool { return now.Changed.UnixNano() !=
 
 // slot is for an entry that lies directly in one.
 func (e *entry) slot() rustwide.Slot { return rustwide.Slot(path.Base(e.dir)) }
+
+func (e *entry) isLockFree() bool { return e.kind.traits().lockFree != nil }
 
 // inCargoHome reports whether lockfiles decide if the entry is needed.
 func (e *entry) inCargoHome() bool { return strings.HasPrefix(e.dir, rustwide.CargoHome+"/") }

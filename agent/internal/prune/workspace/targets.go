@@ -1,10 +1,31 @@
 package workspace
 
 import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"path/filepath"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+const (
+	// targetsEvery is the wait while no target needs measuring.
+	targetsEvery = 5 * time.Second
+	// After each walk comes a rest this many times as long, or for a target that
+	// was not known yet, just as long.
+	targetsRest = 9
+	// leastMove is the share of the disk by which its use must have moved for a
+	// target to be measured again.
+	leastMove = 0.0005
+	// A target that no job has touched is measured only on a disk this full.
+	nearPrune = 0.6
 )
 
 // TargetSize is what a slot's target took when it was last measured.
@@ -14,6 +35,127 @@ type TargetSize struct {
 	At time.Time
 }
 
+// targetSizes knows each target's size in advance, since a walk of one takes
+// seconds that a prune does not have.
+type targetSizes struct {
+	mu     sync.Mutex
+	bySlot map[rustwide.Slot]knownTarget
+	// began and moved are when MeasureTarget first ran, and how far the disk's use has
+	// moved since then, up or down. Only its goroutine uses them.
+	began       time.Time
+	used, moved float64
+}
+
+type knownTarget struct {
+	TargetSize
+	inode uint64
+	moved float64
+}
+
+// sizeOf is zero for an entry that is no known target.
+func (t *targetSizes) sizeOf(e *entry) tree.Size {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if known := t.bySlot[e.slot()]; e.name == rustwide.Target && known.inode == e.inode {
+		return known.Size
+	}
+	return tree.Size{}
+}
+
+// forget is for a target that has been removed. The next may get the same inode.
+func (t *targetSizes) forget(slot rustwide.Slot) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.bySlot, slot)
+}
+
 // Targets returns the sizes that are known without a walk. A target that has
 // not been measured yet is left out.
-func (w *Workspace) Targets() []TargetSize { return nil }
+func (w *Workspace) Targets() []TargetSize {
+	w.targets.mu.Lock()
+	known := slices.Collect(maps.Values(w.targets.bySlot))
+	w.targets.mu.Unlock()
+	var sizes []TargetSize
+	for _, k := range known {
+		if now, err := tree.Stat(w.target(k.Slot)); err == nil && now.Inode == k.inode {
+			sizes = append(sizes, k.TargetSize)
+		}
+	}
+	return sizes
+}
+
+func (w *Workspace) target(slot rustwide.Slot) string {
+	return filepath.Join(w.path, slot.Dir(), rustwide.Target)
+}
+
+// MeasureTarget walks the target whose size is most out of date, and returns how
+// long to wait before the next call. On a host where nothing is built it walks
+// nothing. One goroutine calls it.
+func (w *Workspace) MeasureTarget(ctx context.Context) (wait time.Duration) {
+	t := &w.targets
+	disk, err := probes.ReadDisk(w.path)
+	if err != nil {
+		return targetsEvery
+	}
+	if t.began.IsZero() {
+		t.began, t.used = time.Now(), disk.Used()
+	}
+	t.moved += math.Abs(disk.Used() - t.used)
+	t.used = disk.Used()
+
+	stalest, ok := w.stalestTarget()
+	if !ok {
+		return targetsEvery
+	}
+	root, err := tree.Open(w.path)
+	if err != nil {
+		return targetsEvery
+	}
+	defer root.Close()
+	began := time.Now()
+	var size tree.Size
+	if dir, err := root.Sub(stalest.Slot.Dir()); err == nil {
+		size, _ = dir.Measure(ctx, rustwide.Target) // what could be read is a lower bound
+		dir.Close()
+	}
+	if ctx.Err() != nil {
+		return targetsEvery
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.bySlot == nil || len(t.bySlot) >= maxSlots {
+		t.bySlot = map[rustwide.Slot]knownTarget{}
+	}
+	t.bySlot[stalest.Slot] = knownTarget{TargetSize{stalest.Slot, size, began}, stalest.inode, t.moved}
+	if stalest.At.IsZero() {
+		return time.Since(began)
+	}
+	return max(targetsRest*time.Since(began), time.Second)
+}
+
+// stalestTarget picks among the targets that may have changed. One that was never
+// measured has a zero time.
+func (w *Workspace) stalestTarget() (stalest knownTarget, ok bool) {
+	t := &w.targets
+	slots, _ := w.slots() // those that were listed will do
+	for _, slot := range slots[:min(len(slots), maxSlots-1)] {
+		now, err := tree.Stat(w.target(slot))
+		if err != nil || !now.Dir {
+			continue
+		}
+		t.mu.Lock()
+		known := t.bySlot[slot]
+		t.mu.Unlock()
+		if known.inode != now.Inode {
+			known = knownTarget{TargetSize: TargetSize{Slot: slot}, inode: now.Inode}
+		}
+		// The slot's own time moves as each attempt starts and ends.
+		folder, _ := tree.Stat(filepath.Dir(w.target(slot)))
+		_, inAttempt := w.statSource(slot)
+		built := (inAttempt || folder.Changed.After(cmp.Or(known.At, t.began))) && t.moved-known.moved >= leastMove
+		if (built || (known.At.IsZero() && t.used >= nearPrune)) && (!ok || known.At.Before(stalest.At)) {
+			stalest, ok = known, true
+		}
+	}
+	return stalest, ok
+}

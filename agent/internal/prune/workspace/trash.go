@@ -54,6 +54,17 @@ func (t *trash) close() {
 	}
 }
 
+// holds reports whether the name is what info described just before its move.
+func (t trashed) holds(info tree.Info) bool {
+	now, err := t.in.Stat(t.name)
+	return absent(err) || (err == nil && now.Inode == info.Inode && now.Modified.Equal(info.Modified))
+}
+
+// originSuffix ends the name in the trash of what was at path.
+func originSuffix(path string) string {
+	return "-" + strings.ReplaceAll(path[max(len(path)-maxOrigin, 0):], "/", "+")
+}
+
 // put moves e out of from. Its name in the trash says where it was, for the
 // record of a later pass that finds it there.
 func (t *trash) put(from *tree.Dir, e *entry) (trashed, error) {
@@ -63,8 +74,7 @@ func (t *trash) put(from *tree.Dir, e *entry) (trashed, error) {
 			own.Close()
 		}
 	}
-	origin := strings.ReplaceAll(e.path(), "/", "+")
-	item := trashed{t.dir, trashFolder, rand.Text()[:8] + "-" + origin[max(len(origin)-maxOrigin, 0):]}
+	item := trashed{t.dir, trashFolder, rand.Text()[:8] + originSuffix(e.path())}
 	if t.dir == nil {
 		item = trashed{t.root, "", loosePrefix + item.name}
 	}
@@ -137,8 +147,9 @@ func (t *trash) keepRest(ctx context.Context, item trashed, err error) {
 	}
 }
 
-// finishLeftovers deletes what an earlier pass left behind.
-func (t *trash) finishLeftovers(ctx context.Context) {
+// finishLeftovers deletes what an earlier pass left behind, unless inUse says that
+// a job may have it mounted.
+func (t *trash) finishLeftovers(ctx context.Context, inUse func(name string) bool) {
 	finish := func(dir *tree.Dir, folder, prefix string) {
 		remove := dir.Remove
 		if t.pass.DryRun {
@@ -146,7 +157,11 @@ func (t *trash) finishLeftovers(ctx context.Context) {
 		}
 		names, _ := dir.Names() // the next pass looks again
 		for _, name := range names {
-			if strings.HasPrefix(name, prefix) {
+			switch {
+			case !strings.HasPrefix(name, prefix):
+			case inUse(name):
+				t.pass.Keep(incident.Trash, path.Join(folder, name), string(inAttempt), 0)
+			default:
 				freed, err := remove(ctx, name)
 				t.recordPart(path.Join(folder, name), "left by a prune that was cut off", freed)
 				t.keepRest(ctx, trashed{dir, folder, name}, err)

@@ -26,6 +26,9 @@ type Workspace struct {
 	minAge    atomic.Int64
 	lockfiles lockfiles
 	demand    demand
+	targets   targetSizes
+	// beforeMove lets a test stall a pass between its last check and the rename.
+	beforeMove func(*entry)
 
 	// pruning allows one pass at a time, and guards verified.
 	pruning sync.Mutex
@@ -36,7 +39,7 @@ type Workspace struct {
 // New returns a pruner for the workspace at path, which need not exist yet.
 // A job's folder counts as abandoned only after minAge.
 func New(path string, minAge time.Duration) *Workspace {
-	w := &Workspace{path: path, lock: cargolock.New(filepath.Join(path, rustwide.CargoHome)), Log: &Evidence{}}
+	w := &Workspace{path: path, lock: cargolock.New(filepath.Join(path, rustwide.CargoHome)), Log: &Evidence{}, beforeMove: func(*entry) {}}
 	w.SetMinAge(minAge)
 	return w
 }
@@ -51,24 +54,11 @@ func (w *Workspace) Lock() *cargolock.Lock { return w.lock }
 // what is dead, and the least valuable of the rest, until the pass is done.
 func (w *Workspace) Prune(ctx context.Context, pass *prune.Pass) error {
 	return w.withRun(ctx, pass, func(r *run) error {
-		if pass.Done() {
-			return nil
+		r.evicting = true
+		if err := r.hurryIfLate(ctx); err != nil {
+			return err
 		}
-		found := r.scan(kinds...)
-		readLastUse(w.path, found)
-		var entries []*entry
-		for _, k := range kinds {
-			t := k.traits()
-			own := found[t.Kind]
-			if t.prepare != nil {
-				var err error
-				if own, err = t.prepare(ctx, r, own); err != nil {
-					return err
-				}
-			}
-			entries = append(entries, own...)
-		}
-		return r.evict(ctx, r.rank(ctx, entries))
+		return r.evictKinds(ctx, kinds)
 	})
 }
 
@@ -93,7 +83,14 @@ type run struct {
 	// skipped counts entries that were chosen and then not removed.
 	skipped int
 	// busy is set once a cargo on the host has kept us from its cache.
-	busy error
+	busy          error
+	awaitedCargos bool
+	// evicting is set for a prune, as opposed to a repair. ahead is set while it
+	// takes some kinds out of turn, and hurried while that is for lack of time.
+	evicting, ahead, hurried bool
+	// recorded holds the entries that a later scan must skip: their removal
+	// failed, or was only planned.
+	recorded map[string]bool
 }
 
 // withRun calls work with a new run, after emptying the trash.
@@ -114,16 +111,19 @@ func (w *Workspace) withRun(ctx context.Context, pass *prune.Pass, work func(*ru
 	}
 	r := &run{
 		Workspace: w, root: root, pass: pass, now: time.Now(), disk: disk.TotalBytes, urgent: disk.Full() || disk.Used() >= pass.Levels.Hold,
-		trash: &trash{root: root, pass: pass}, gone: map[rustwide.Slot]bool{}, unlisted: map[string]bool{},
+		trash: &trash{root: root, pass: pass}, gone: map[rustwide.Slot]bool{}, unlisted: map[string]bool{}, recorded: map[string]bool{},
 	}
 	defer r.trash.close()
-	r.trash.finishLeftovers(ctx)
+	r.trash.finishLeftovers(ctx, w.isLiveTarget)
 	return work(r)
 }
 
-// keep reports that e stays.
+// keep reports that e stays. An entry that is looked at out of turn is reported
+// in its turn.
 func (r *run) keep(e *entry, why keepReason) {
-	r.pass.Keep(e.kind.traits().Kind, e.path(), string(why), e.size.Bytes)
+	if !r.ahead {
+		r.pass.Keep(e.kind.traits().Kind, e.path(), string(why), e.size.Bytes)
+	}
 }
 
 func (r *run) pastMinAge(t time.Time) bool { return r.now.Sub(t) >= time.Duration(r.minAge.Load()) }
