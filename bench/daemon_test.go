@@ -58,23 +58,33 @@ func dockerdOf(b *testing.B, engine *rig.Engine) int {
 // engines and the agent's container. The peer is the dockerd that it watches.
 func BenchmarkIdle(b *testing.B) {
 	_, ws := bigWorkspace(b)
+	daemon, engine := daemonWithEngine(b, ws)
+	for b.Loop() {
+		reportIdle(b, daemon, engine)
+	}
+}
+
+func daemonWithEngine(b *testing.B, ws *rig.Workspace) (*rig.Sidecar, *rig.Engine) {
+	b.Helper()
 	engine := rigtest.Engine(b, rig.EngineOptions{Dir: rigtest.Disk(b, rig.DiskOptions{Size: 4 * rig.GiB}).Dir})
 	rigtest.Agent(b, engine, rig.AgentOptions{Workspace: ws.Dir})
-	daemon := rigtest.Daemon(b, rig.SidecarOptions{Workspace: ws.Dir, Engine: engine, Webhook: rigtest.Receiver(b).URL})
+	return rigtest.Daemon(b, rig.SidecarOptions{Workspace: ws.Dir, Engine: engine, Webhook: rigtest.Receiver(b).URL}), engine
+}
+
+func reportIdle(b *testing.B, daemon *rig.Sidecar, engine *rig.Engine) {
+	b.Helper()
+	const span = 200 * time.Second // longer than the probes' history
 	pids := map[string]int{"sidecar": daemon.PID(), "dockerd": dockerdOf(b, engine)}
-	for b.Loop() {
-		const span = 200 * time.Second // longer than the probes' history
-		time.Sleep(10 * time.Second)
-		before := map[string]footprint{}
-		for name, pid := range pids {
-			before[name] = footprintOf(b, pid)
-		}
-		time.Sleep(span)
-		for name, pid := range pids {
-			after := footprintOf(b, pid)
-			b.ReportMetric(after.residentMiB, name+"-MiB")
-			b.ReportMetric(100*(after.cpu-before[name].cpu).Seconds()/span.Seconds(), name+"-%core")
-		}
+	time.Sleep(10 * time.Second)
+	before := map[string]footprint{}
+	for name, pid := range pids {
+		before[name] = footprintOf(b, pid)
+	}
+	time.Sleep(span)
+	for name, pid := range pids {
+		after := footprintOf(b, pid)
+		b.ReportMetric(after.residentMiB, name+"-MiB")
+		b.ReportMetric(100*(after.cpu-before[name].cpu).Seconds()/span.Seconds(), name+"-%core")
 	}
 }
 
