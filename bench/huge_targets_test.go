@@ -17,7 +17,7 @@ import (
 )
 
 // BenchmarkHugeTargets has a workspace of real size at 73%, with eight idle targets
-// of 500,000 files. It measures the daemon at rest there, and its first pass: once
+// of 500,000 files and 10,000 cold dependencies. It measures the daemon at rest there, and its first pass: once
 // when it has walked the targets, and once just after a start, from a cold cache.
 // The peer is a du of one target, which is what measuring before acting would cost.
 func BenchmarkHugeTargets(b *testing.B) {
@@ -31,6 +31,10 @@ func BenchmarkHugeTargets(b *testing.B) {
 				_, err := ws.AllocateTarget(b.Context(), rig.Plant{Name: fmt.Sprintf("worker-%d-tc1", worker), Size: 30 * rig.GiB, Files: 500_000, Age: time.Hour})
 				return err
 			})
+		}
+		for i := range 10_000 {
+			_, err := ws.AllocateRegistry(rig.Plant{Name: fmt.Sprint("cold", i), Size: 512 * rig.KiB, Age: 3 * time.Hour})
+			rigtest.Check(b, err)
 		}
 		rigtest.Check(b, errors.Join(planting.Wait(), disk.FillTo(0.73), disk.DropCaches()))
 		b.ReportMetric(0, "ns/op")

@@ -78,7 +78,7 @@ func TestRootsBlocksAreRoomForRootsJobs(t *testing.T) {
 
 func TestRootsBlocksAreNoRoomForAnotherUser(t *testing.T) {
 	h := newFullSizeHost(t)
-	rigtest.Check(t, os.Chown(h.ws.Dir, 1000, 1000))
+	rigtest.Check(t, os.Chown(h.ws.CargoHome(), 1000, 1000))
 	rigtest.Check(t, h.disk.FillTo(fullForDF))
 	awaitStatus(t, rigtest.Daemon(t, h.options("")), "a full disk", func(s agent.Status) bool {
 		return s.Hold.On && s.Incidents[0].Cause == "disk-full"

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // Disk is the state of one filesystem. As in df, blocks kept for root count
@@ -25,7 +27,7 @@ type Disk struct {
 	// CapacityBytes is the size of all blocks, those kept for root included.
 	CapacityBytes uint64 `json:"capacity_bytes,omitempty"`
 	// RootBytes is what root can write beyond FreeBytes. It is 0 unless the
-	// measured folder belongs to root.
+	// measured folder, or in a workspace its cargo-home, belongs to root.
 	RootBytes uint64 `json:"root_bytes,omitempty"`
 }
 
@@ -87,7 +89,12 @@ func ReadDisk(path string) (Disk, error) {
 		FreeInodes:    counts.Ffree,
 		CapacityBytes: counts.Blocks * blockSize,
 	}
-	if stat.Uid == 0 {
+	// A workspace is often root's mount point, open to all. Its agent made cargo-home.
+	owner := stat
+	if unix.Stat(filepath.Join(path, rustwide.CargoHome), &owner) != nil {
+		owner = stat
+	}
+	if owner.Uid == 0 {
 		d.RootBytes = rootBlocks(stat.Dev, counts) * blockSize
 	}
 	return d, nil

@@ -36,10 +36,11 @@ func (r Reading) prunable() bool { return r.Workspace || r.Engine }
 // full reports that jobs can write no more.
 func (r Reading) full() bool { return r.Disk.Value.Writable().Full() }
 
-// limit is the share in use that the disk must not reach.
+// limit is the share in use that the disk must not reach: crater's purge, unless
+// the operator has set the high mark past it.
 func (r Reading) limit() float64 {
-	if r.Workspace {
-		return plan.PurgeLevel(r.Disk.Value)
+	if purge := plan.PurgeLevel(r.Disk.Value); r.Workspace && purge > r.Levels.High {
+		return purge
 	}
 	return 1
 }
@@ -152,7 +153,7 @@ func (g *Guard) reconcile(now time.Time) {
 	switch {
 	case g.task != noTask:
 		g.releaseReserveIfFull()
-	case g.purge.deleting():
+	case g.purge.deleting(), g.leavesItToCrater():
 	case trigger == plan.NoTrigger:
 		g.keepReserve(now)
 	case g.reading.prunable() && g.pruneDue(now):

@@ -55,7 +55,7 @@ func (v *invariants) step(wait time.Duration) {
 	}
 	tasks := running(is[effect.Prune]) + running(is[effect.MakeReserve])
 	v.require(tasks <= 1 && running(is[effect.Survey]) <= 1 && running(is[effect.Repair]) <= 1, "one of each kind of work runs at a time")
-	if !over || !r.prunable() || tasks > 0 || h.guard().purge.deleting() {
+	if !over || !r.prunable() || tasks > 0 || h.guard().purge.deleting() || h.guard().leavesItToCrater() {
 		v.idleSince = h.Now
 	}
 	rest := max(30*time.Second, v.longest)

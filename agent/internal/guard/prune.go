@@ -105,11 +105,10 @@ func (g *Guard) pruneDue(now time.Time) bool {
 		return used-h.leftAt >= dryRunGrowth
 	case g.runningOut():
 		return rested > min(max(h.took, plan.Retry(0)), longestUrgentRest)
-	case rested <= h.took:
-		return false
+	case r.limit() < 1 && r.Disk.Value.BytesUsed() >= r.limit()-regrowth && rested > restAtPurgeLevel:
+		return true
 	}
-	atPurgeLevel := r.limit() > r.Levels.High && r.Disk.Value.BytesUsed() >= r.limit()-regrowth
-	return used-h.leftAt >= regrowth || (atPurgeLevel && rested > restAtPurgeLevel)
+	return rested > h.took && used-h.leftAt >= regrowth
 }
 
 // runningOut reports a disk that is near full, or that is rising and would be past
@@ -144,7 +143,7 @@ func (g *Guard) PruneDone(now time.Time, result PruneResult) []effect.Effect {
 	g.task, g.reserve.dueAt = noTask, time.Time{}
 	h.progressAt, h.took, h.retryAt = now, max(now.Sub(g.taskBegan)-result.Waited, 0), now
 	if h.stopped { // it shows nothing of what a pass can do
-		h.stopped = false
+		h.stopped, g.repair.due = false, true // a repair empties the trash
 		return nil
 	}
 	if result.After.Used() >= g.reading.Levels.High || result.Problem != "" {

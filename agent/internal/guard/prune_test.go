@@ -107,3 +107,12 @@ func TestADiskIsFullOnlyWhenRootsBlocksAreGone(t *testing.T) {
 		t.Errorf("with nothing to write: %+v", in)
 	}
 }
+
+func TestALongPassEarnsNoLongRestAtCratersLevel(t *testing.T) {
+	h := newFakeHost(defaults, 81)
+	h.ends = neverEnds[effect.Prune]
+	next[effect.Prune](h)
+	h.run(40 * time.Second)
+	h.result.Removed, h.ends = true, func(effect.Effect) bool { return true }
+	wantAbout(t, "the next pass began", next[effect.Prune](h), restAtPurgeLevel)
+}

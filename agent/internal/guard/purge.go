@@ -26,6 +26,9 @@ const (
 	longestDeletion = 10 * time.Minute
 	// deletionGap is less than the half minute that crater leaves between purges.
 	deletionGap = 15 * time.Second
+	// While crater waits, a disk is pruned only if it would pass waitShare within waitAhead.
+	waitShare = 0.85
+	waitAhead = 30 * time.Second
 )
 
 // purgeState follows crater's own purge of the workspace.
@@ -46,12 +49,23 @@ type purgeState struct {
 	// when either last grew.
 	lowest probes.Disk
 	fellAt time.Time
+	// waited is set from a wait that was believed until the purge is over. A crate
+	// has no time limit, so the deletion can come long after the wait's own.
+	waited bool
 	// No wait or deletion is believed before these.
 	nextWait, nextDeletion time.Time
 }
 
 func (p *purgeState) deleting() bool {
 	return p.stage == watcher.PurgeDeleting || p.stage == watcher.PurgeCaches
+}
+
+// leavesItToCrater reports a disk that has room for crater's wait. The deletion
+// starts just as the last job releases its target, which a pass would then take
+// from under it.
+func (g *Guard) leavesItToCrater() bool {
+	expected := g.reading.Disk.Value.Writable().Used() + g.passes.fillRate*waitAhead.Seconds()
+	return g.purge.stage == watcher.PurgeWaiting && expected < waitShare
 }
 
 // Purge returns the stage of crater's purge that the guard is making way for, if any.
@@ -61,7 +75,7 @@ func (g *Guard) Purge() watcher.PurgeStage { return g.purge.stage }
 func (g *Guard) SawPurge(now time.Time, turn watcher.Purge) []effect.Effect {
 	g.purge.claim, g.purge.claimedAt = turn, now
 	if turn.Stage == watcher.PurgeOver {
-		g.purge.claim = watcher.Purge{}
+		g.purge.claim, g.purge.waited = watcher.Purge{}, false
 		g.purge.end(now)
 	}
 	g.checkPurgeClaim(now)
@@ -120,13 +134,14 @@ func (g *Guard) checkPurgeClaim(now time.Time) {
 	mayDelete := age <= agreeWithin && !now.Before(p.nextDeletion)
 	switch {
 	case line.Stage == watcher.PurgeWaiting && p.stage == "" && age < longestWait && !now.Before(p.nextWait) && agrees(p.atPurgeLevel):
-		p.stage, p.until = line.Stage, line.At.Add(longestWait)
+		p.stage, p.until, p.waited = line.Stage, line.At.Add(longestWait), true
 		g.out.Log(slog.LevelWarn, "crater waits for its workers so as to purge the workspace, and no job is held meanwhile")
 	// Crater goes through with a purge even if a prune has since cured the disk.
-	case line.Stage == watcher.PurgeDeleting && mayDelete && (p.stage == watcher.PurgeWaiting || agrees(p.atPurgeLevel)),
+	case line.Stage == watcher.PurgeDeleting && mayDelete && (p.waited || agrees(p.atPurgeLevel)),
 		line.Stage == watcher.PurgeCaches && mayDelete && agrees(p.atCacheLevel):
 		p.stage, p.until, p.lowest, p.fellAt = line.Stage, now.Add(longestDeletion), g.reading.Disk.Value.Writable(), now
 		g.out.Log(slog.LevelInfo, "crater is purging the workspace, and nothing is pruned there meanwhile")
+		p.waited = false
 		g.stopRemoving()
 	default:
 		return

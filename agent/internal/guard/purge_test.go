@@ -115,3 +115,27 @@ func TestADeletionIsBelievedOnlyWhileTheDiskFalls(t *testing.T) {
 		wantAbout(t, name+": the next line was believed", h.Until(repeat, func() bool { return h.guard().Purge() != "" }), deletionGap-tick)
 	}
 }
+
+func TestADiskWithRoomIsLeftToThePurgeThatWaits(t *testing.T) {
+	h := newFakeHost(defaults, 81)
+	h.run(time.Second)
+	h.sawPurge(watcher.PurgeWaiting)
+	before := count[effect.Prune](h)
+	if h.run(time.Minute); count[effect.Prune](h) > before {
+		t.Error("a pass began that the deletion could run into")
+	}
+	h.fill(86)
+	wantAbout(t, "a disk with little room was pruned", next[effect.Prune](h), 0)
+}
+
+func TestADeletionIsBelievedAfterAWaitOfAnyLength(t *testing.T) {
+	h := newFakeHost(defaults, 81)
+	h.step()
+	h.sawPurge(watcher.PurgeWaiting)
+	h.heldFor(time.Hour, steady(77))
+	h.ends = neverEnds[effect.Prune]
+	next[effect.Prune](h)
+	if h.sawPurge(watcher.PurgeDeleting); count[effect.StopPrune](h) != 1 {
+		t.Error("the pass went on under it")
+	}
+}

@@ -160,9 +160,6 @@ func craterLevel(d probes.Disk, share float64) float64 {
 // Start says whether a disk needs a prune, given its FillRate and how long a prune
 // takes. limit is the share that it must not reach: 1, or for a workspace PurgeLevel.
 func Start(d probes.Disk, levels Levels, limit, rate float64, pruneTakes time.Duration) Trigger {
-	if limit <= levels.High { // the operator has given up on it
-		limit = 1
-	}
 	switch used := d.Used(); {
 	case used >= levels.High:
 		return OverMark

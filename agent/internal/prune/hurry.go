@@ -43,3 +43,10 @@ func hurried(room, rate float64, needBytes uint64) bool {
 	}
 	return secondsLeft < hurryTime.Seconds() && float64(needBytes) > cheapRate*max(secondsLeft, leastTimeLeft.Seconds())
 }
+
+// NearLimit reports a disk that is within a point of crater's purge, or will be
+// within hurryTime. The purge deletes everything, so any loss is cheaper.
+func (p *Pass) NearLimit() bool {
+	d, err := p.Disk()
+	return err == nil && p.Limit > 0 && p.Limit < 1 && d.BytesUsed()+p.FillRate*hurryTime.Seconds() >= p.Limit-0.01
+}

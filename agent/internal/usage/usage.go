@@ -22,6 +22,8 @@ const (
 	engineLimit = timeLimit / 2
 	// A target's known size is a lower bound once it is older than freshFor.
 	freshFor = 10 * time.Second
+	// Old sizes are measured again if the targets have at most cheapWalk files in all.
+	cheapWalk = 200_000
 )
 
 // Survey is one search of one filesystem.
@@ -80,6 +82,8 @@ func (s Survey) Run(ctx context.Context, show func(incident.Survey)) {
 
 	if tooLarge, tooSmall := r.check(measured, known); tooLarge || tooSmall {
 		known = ws.measureAgain(ctx, known, tooSmall)
+	} else if known.total.Partial && known.total.Inodes <= cheapWalk {
+		known = ws.measureAgain(ctx, known, true)
 	}
 	show(r.answer(false, measured, known))
 }

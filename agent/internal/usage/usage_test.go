@@ -149,7 +149,8 @@ func TestKnownSizesAreUsedWhileTheDiskBearsThemOut(t *testing.T) {
 	}{
 		"not walked":    {99, 21, 0, false, []string{hog + " = 99", ok + " = 21"}},
 		"a little high": {101, 21, 0, true, []string{hog + " = 99", ok + " = 20"}},
-		"old":           {90, 20, time.Minute, true, []string{hog + " >= 90", ok + " >= 20", "space that was not measured = 10"}},
+		"old":           {90, 20, time.Minute, false, []string{hog + " = 100", ok + " = 20"}},
+		"old and huge":  {90, 20, time.Hour, true, []string{hog + " >= 90", ok + " >= 20", "space that was not measured = 10"}},
 		"leapt since":   {1, 20, 0, false, []string{hog + " = 100", ok + " = 20"}},
 		"emptied since": {100, 120, 0, false, []string{hog + " = 100", ok + " = 20"}},
 	} {
@@ -160,6 +161,9 @@ func TestKnownSizesAreUsedWhileTheDiskBearsThemOut(t *testing.T) {
 			h.Targets = []Target{
 				{Slot: "worker-1-tc1", Bytes: c.hog * rig.MiB, At: at}, {Slot: "worker-0-tc1", Bytes: c.ok * rig.MiB, At: at},
 				{Slot: "worker-7-tc1", Bytes: 200 * rig.MiB, At: at}, // removed since
+			}
+			if name == "old and huge" {
+				h.Targets[0].Inodes = cheapWalk + 1
 			}
 			want(t, h.survey(t.Context()), c.partial, c.want...)
 		})

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// lockBudget is how long entries may be moved each time cargo's lock is taken.
+	// lockBudget is how long entries may be moved on one reading of the pins.
 	lockBudget = 30 * time.Millisecond
 	// lockWait outlasts another process's hold. It is spent in turns of lockTurn,
 	// between which whatever needs no lock goes.
@@ -90,8 +90,8 @@ func (r *run) moveBatch(ctx context.Context, batch []*entry) (removals []*remova
 	}
 	deadline := time.Now().Add(lockBudget)
 	for i, e := range batch {
-		if locked && (i >= limit || (i > 0 && time.Now().After(deadline))) {
-			return removals, batch[i:], nil
+		if i >= limit || (i > len(rest) && time.Now().After(deadline)) {
+			return removals, append(rest, batch[i:]...), nil
 		}
 		if !locked && !e.isLockFree() {
 			rest = append(rest, e)

@@ -95,6 +95,10 @@ func (r *run) evict(ctx context.Context, q *queue) error {
 				r.keep(e, "it is warm, and removing all that is warm would free too little to matter")
 				continue
 			}
+			if r.recorded[e.path()] {
+				e.taken = true
+				continue
+			}
 			for _, part := range r.take(ctx, e) {
 				batch, need = append(batch, part), need.Less(part.size.Bytes, part.size.Inodes)
 			}
@@ -166,11 +170,13 @@ func (q *queue) worthwhile(ctx context.Context) bool {
 		return false
 	}
 	var bytes, inodes uint64
+	nearLimit := q.pass.NearLimit()
 	enough := func(e *entry) bool {
 		if e != nil && !e.taken {
 			bytes, inodes = bytes+e.size.Bytes, inodes+e.size.Inodes
 		}
-		return (e != nil && !e.taken && e.underrated) || plan.Worthwhile(disk, q.pass.Levels, bytes, inodes)
+		averts := nearLimit && bytes > plan.NeedFor(disk, q.pass.Limit).Bytes
+		return averts || (e != nil && !e.taken && e.underrated) || plan.Worthwhile(disk, q.pass.Levels, bytes, inodes)
 	}
 	if slices.ContainsFunc(q.measured, enough) || slices.ContainsFunc(q.linked, enough) {
 		return true

@@ -122,7 +122,7 @@ func TestPassThatIsCutOffDoesNotCountTheTrash(t *testing.T) {
 	if pass := measuredPass(endsWhenGone{ctx, cancel, target.Dir}, t, disk, w); !pass.failed(incident.Target) {
 		t.Errorf("the unfinished removal does not show: %+v", pass.actions)
 	}
-	if a := measuredPass(t.Context(), t, disk, w).actions; len(a) != 1 || a[0].Bytes < 20*rig.MiB || !strings.HasSuffix(a[0].What, "builds+worker-0-tc1+target") {
+	if a := measuredPass(t.Context(), t, disk, w).actions; len(a) != 1 || a[0].Bytes < 20*rig.MiB || !strings.Contains(a[0].What, "builds+worker-0-tc1+target") {
 		t.Errorf("the next pass did %+v", a)
 	}
 }

@@ -22,7 +22,7 @@ import (
 type crateCache struct{}
 
 func (k crateCache) traits() traits {
-	return traits{Removable: prune.Removable{Kind: incident.CrateCache}, minCost: 0.01, neverWarm: true, lockFree: k.pinned}
+	return traits{Removable: prune.Removable{Kind: incident.CrateCache}, minCost: 0.01, neverWarm: true, lockFree: k.takenUp}
 }
 
 func (k crateCache) scan(r *run, _ scanned) []*entry {
@@ -82,6 +82,14 @@ func (crateCache) pinned(r *run, e *entry, p pins) keepReason {
 		return ""
 	}
 	return "the log does not show that its crate is finished"
+}
+
+// takenUp reads the sources again, since the log may not show a new job yet.
+func (k crateCache) takenUp(r *run, e *entry, p pins) keepReason {
+	use := r.readCacheUse()
+	use.accounted = p.cache().accounted
+	p.cache = func() cacheUse { return use }
+	return k.pinned(r, e, p)
 }
 
 func (r *run) readCacheUse() cacheUse {

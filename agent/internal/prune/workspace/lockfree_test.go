@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -40,7 +42,7 @@ func TestWhatNeedsNoLockGoesWhileADownloadKeepsIt(t *testing.T) {
 			idle := []rig.Planted{dead, rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: "worker-1-tc1", Size: 4096})}
 			idle = append(idle, rig.Planted{Dir: rigtest.Plant(t, ws.PlantCached, rig.Plant{Name: "finished", Size: 4096}).Store})
 			w.Log.Finished([]string{"finished-1.0.0"})
-			w.Log.SetWorkers([]watcher.Worker{{Name: "worker-0", Crate: "current-1.0.0"}})
+			w.Log.SetWorkers([]watcher.Worker{{Name: "worker-0", Crate: "job-1.0.0"}})
 			busy, source := rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: jobSlot, Size: 4096}), plantSource(t, ws, jobSlot)
 			stop := occupy(t, source)
 
@@ -183,4 +185,35 @@ func TestCargoHomeIsLeftAloneBesideABuildThatIsNotCraters(t *testing.T) {
 	rigtest.Check(t, os.RemoveAll(source)) // an empty folder shows no layout
 	everything(t, w)
 	wantGone(t, std)
+}
+
+func TestACachedCrateIsPutBackForAJobThatTheLogDoesNotShowYet(t *testing.T) {
+	ws := rigtest.Workspace(t, nil)
+	w := New(ws.Dir, time.Hour)
+	cached := rigtest.Plant(t, ws.PlantCached, rig.Plant{Name: "job", Size: 4096})
+	w.Log.Finished([]string{"job-1.0.0"})
+	w.Log.SetWorkers([]watcher.Worker{{Name: "worker-0", Crate: "next-1.0.0"}})
+	download(t, ws)
+	w.beforeMove = func(*entry) { plantSource(t, ws, jobSlot) }
+	if pass := everything(t, w); !rig.Exists(cached.Store) || !pass.keptFor("a worker is on that crate") {
+		t.Errorf("the pass did %+v and kept %+v", pass.actions, pass.Kept)
+	}
+}
+
+func TestWhatAStoppedPassFoundIdleDoesNotWaitForTheSlotsNextJob(t *testing.T) {
+	ws := rigtest.Workspace(t, nil)
+	w := New(ws.Dir, time.Hour)
+	rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: jobSlot, Size: rig.MiB, Files: 100})
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	w.beforeMove = func(*entry) { stop() }
+	pass := newPass(w)
+	pass.All = true
+	if err := w.Prune(ctx, &pass.Pass); !errors.Is(err, context.Canceled) {
+		t.Fatalf("the pass ended with %v", err)
+	}
+	plantSource(t, ws, jobSlot)
+	if pass := everything(t, w); len(pass.actions) != 1 || pass.actions[0].Kind != incident.Trash {
+		t.Errorf("the next pass did %+v and kept %+v", pass.actions, pass.Kept)
+	}
 }

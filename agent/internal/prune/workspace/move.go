@@ -55,14 +55,8 @@ func (r *run) removeOne(ctx context.Context, e *entry, pins pins) *removal {
 		r.beforeMove(e)
 		r.moveOut(ctx, dir, e, m)
 	}
-	if t.lockFree != nil && m.in != nil {
-		if why := cmp.Or(changedSinceScan.when(!m.holds(now)), t.lockFree(r, e, pins)); why != "" {
-			// A sandbox that has it mounted notices neither move. If the job has made
-			// a new one meanwhile, this one waits in the trash for the job's end.
-			_ = m.in.Rename(m.name, dir, e.name)
-			r.keep(e, why)
-			return nil
-		}
+	if t.lockFree != nil && m.in != nil && r.putBackIfWanted(dir, e, m, now, pins) {
+		return nil
 	}
 	if absent(m.err) {
 		return nil
@@ -75,6 +69,24 @@ func (r *run) removeOne(ctx context.Context, e *entry, pins pins) *removal {
 		t.removed(r, e)
 	}
 	return m
+}
+
+// putBackIfWanted checks an entry again once it is in the trash, for a job that
+// began just before the move. A sandbox that has it mounted notices neither move.
+func (r *run) putBackIfWanted(dir *tree.Dir, e *entry, m *removal, checked tree.Info, pins pins) bool {
+	t := e.kind.traits()
+	why := cmp.Or(changedSinceScan.when(!m.holds(checked)), t.lockFree(r, e, pins))
+	if why == "" {
+		if t.inSlot {
+			m.markIdle()
+		}
+		return false
+	}
+	if err := m.in.Rename(m.name, dir, e.name); err != nil {
+		why += ", and it waits in the trash, since its place has been taken"
+	}
+	r.pass.Keep(t.Kind, e.path(), string(why), e.size.Bytes)
+	return true
 }
 
 // moveOut makes e vanish at once, so that no job ever sees a part of it. The

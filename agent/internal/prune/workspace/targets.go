@@ -20,7 +20,7 @@ const (
 	targetsEvery = 5 * time.Second
 	// After each walk comes a rest this many times as long, or for a target that
 	// was not known yet, just as long.
-	targetsRest = 9
+	targetsRest = 49
 	// leastMove is the share of the disk by which its use must have moved for a
 	// target to be measured again.
 	leastMove = 0.0005
@@ -50,6 +50,8 @@ type knownTarget struct {
 	TargetSize
 	inode uint64
 	moved float64
+	// inAttempt reports that a job was using it during the walk.
+	inAttempt bool
 }
 
 // sizeOf is zero for an entry that is no known target.
@@ -113,6 +115,7 @@ func (w *Workspace) MeasureTarget(ctx context.Context) (wait time.Duration) {
 	}
 	defer root.Close()
 	began := time.Now()
+	_, inAttempt := w.statSource(stalest.Slot)
 	var size tree.Size
 	if dir, err := root.Sub(stalest.Slot.Dir()); err == nil {
 		size, _ = dir.Measure(ctx, rustwide.Target) // what could be read is a lower bound
@@ -126,7 +129,7 @@ func (w *Workspace) MeasureTarget(ctx context.Context) (wait time.Duration) {
 	if t.bySlot == nil || len(t.bySlot) >= maxSlots {
 		t.bySlot = map[rustwide.Slot]knownTarget{}
 	}
-	t.bySlot[stalest.Slot] = knownTarget{TargetSize{stalest.Slot, size, began}, stalest.inode, t.moved}
+	t.bySlot[stalest.Slot] = knownTarget{TargetSize{stalest.Slot, size, began}, stalest.inode, t.moved, inAttempt}
 	if stalest.At.IsZero() {
 		return time.Since(began)
 	}
@@ -152,7 +155,7 @@ func (w *Workspace) stalestTarget() (stalest knownTarget, ok bool) {
 		// The slot's own time moves as each attempt starts and ends.
 		folder, _ := tree.Stat(filepath.Dir(w.target(slot)))
 		_, inAttempt := w.statSource(slot)
-		built := (inAttempt || folder.Changed.After(cmp.Or(known.At, t.began))) && t.moved-known.moved >= leastMove
+		built := (inAttempt || known.inAttempt || folder.Changed.After(cmp.Or(known.At, t.began))) && t.moved-known.moved >= leastMove
 		if (built || (known.At.IsZero() && t.used >= nearPrune)) && (!ok || known.At.Before(stalest.At)) {
 			stalest, ok = known, true
 		}

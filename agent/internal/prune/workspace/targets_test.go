@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
@@ -114,5 +116,49 @@ func TestALargeTargetIsNotWalkedBeforeItGoes(t *testing.T) {
 	}
 	if a := everything(t, w).actions; len(a) != 1 || a[0].Bytes < known+20*rig.MiB {
 		t.Errorf("the pass did %+v", a)
+	}
+}
+
+func fullSizeWorkspace(t *testing.T, targetSize int64, share float64) (*rig.Workspace, rig.Planted) {
+	t.Helper()
+	disk := rigtest.Disk(t, rig.DiskOptions{Size: 375 * rig.GiB, HostDefaults: true})
+	ws := rigtest.Workspace(t, disk)
+	target, err := ws.AllocateTarget(t.Context(), rig.Plant{Name: jobSlot, Size: targetSize, Files: 50, Age: time.Minute})
+	rigtest.Check(t, errors.Join(err, disk.FillTo(share)))
+	return ws, target
+}
+
+const purgeLevel = 0.789
+
+func TestAWarmTargetGoesIfThatAvertsCratersPurge(t *testing.T) {
+	for _, c := range []struct {
+		share, fillRate float64
+		goes            bool
+	}{{0.792, 0, true}, {0.782, 0, true}, {0.77, 0.001, true}, {0.77, 0, false}, {0.85, 0, false}} {
+		ws, target := fullSizeWorkspace(t, 4*rig.GiB, c.share)
+		w := New(ws.Dir, time.Hour)
+		pass := newPass(w)
+		pass.Limit, pass.FillRate = purgeLevel, c.fillRate
+		if pass.run(t, w); target.Present() == c.goes {
+			t.Errorf("%+v: the pass did %+v and kept %+v", c, pass.actions, pass.Kept)
+		}
+	}
+}
+
+func TestADryRunThatComesToHurryListsATargetOnce(t *testing.T) {
+	ws, _ := fullSizeWorkspace(t, 19*rig.GiB, 0.78)
+	for i := range 20 {
+		rigtest.Plant(t, ws.PlantRegistry, rig.Plant{Name: fmt.Sprint("dep", i), Size: 64 * rig.KiB, Age: 1000 * day})
+	}
+	w := New(ws.Dir, time.Hour)
+	pass, targets := newPass(w), 0
+	pass.DryRun, pass.Limit = true, purgeLevel
+	pass.Record = func(a incident.Action) {
+		if pass.FillRate = 0.003; a.Kind == incident.Target {
+			targets++
+		}
+	}
+	if pass.run(t, w); targets != 1 {
+		t.Errorf("it is listed %d times", targets)
 	}
 }

@@ -60,6 +60,14 @@ func (t trashed) holds(info tree.Info) bool {
 	return absent(err) || (err == nil && now.Inode == info.Inode && now.Modified.Equal(info.Modified))
 }
 
+// markIdle renames the item so that no later pass takes it for a job's, should this
+// one be stopped. If that fails, the later pass waits for the slot's job.
+func (t *trashed) markIdle() {
+	if name := t.name + ".idle"; t.in.Rename(t.name, t.in, name) == nil {
+		t.name = name
+	}
+}
+
 // originSuffix ends the name in the trash of what was at path.
 func originSuffix(path string) string {
 	return "-" + strings.ReplaceAll(path[max(len(path)-maxOrigin, 0):], "/", "+")

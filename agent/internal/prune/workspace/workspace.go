@@ -110,7 +110,7 @@ func (w *Workspace) withRun(ctx context.Context, pass *prune.Pass, work func(*ru
 		return err
 	}
 	r := &run{
-		Workspace: w, root: root, pass: pass, now: time.Now(), disk: disk.TotalBytes, urgent: disk.Full() || disk.Used() >= pass.Levels.Hold,
+		Workspace: w, root: root, pass: pass, now: time.Now(), disk: disk.TotalBytes, urgent: disk.Writable().Full() || disk.Writable().Used() >= pass.Levels.Hold,
 		trash: &trash{root: root, pass: pass}, gone: map[rustwide.Slot]bool{}, unlisted: map[string]bool{}, recorded: map[string]bool{},
 	}
 	defer r.trash.close()
