@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
@@ -32,6 +33,9 @@ type daemon struct {
 	slowStepAt time.Time
 	// allWaiting is allWorkersWait as of that step.
 	allWaiting bool
+	jobWatch
+	// stepNow asks the loop for a step ahead of its time.
+	stepNow bool
 }
 
 // start locks the workspace, opens everything and starts the tasks.
@@ -39,6 +43,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 	cfg, now := s.cfg, time.Now()
 	d := &daemon{runner: runner{log: opts.Log, tasks: newTasks(ctx)}, opts: opts, receivers: s.receivers, started: now, memory: probes.NewMemory()}
 	d.stopPrune = map[incident.Resource]context.CancelFunc{}
+	d.withheld = map[incident.Resource]*atomic.Bool{}
 	d.server.Ask, d.server.Log = d.ask, d.log
 	defer func() {
 		if err != nil {
@@ -69,6 +74,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 	d.hold = cargolock.NewHold(d.workspace.Lock())
 	d.restorePolicy(now, stored)
 	d.startProbes()
+	d.watchJobs(stored.Values[agentKey])
 	d.follow(stored.Positions)
 	return d, nil
 }
@@ -93,6 +99,7 @@ func (d *daemon) restorePolicy(now time.Time, stored ledger.Stored) {
 
 func guardSettings(cfg Config) guard.Settings {
 	s := guard.Settings{DryRun: cfg.DryRun, HoldEnabled: cfg.Hold.Enabled, HoldLimit: cfg.Hold.Limit.Duration, CommandAfter: cfg.Stuck.After.Duration}
+	s.ContainEnabled, s.FenceEnabled = cfg.Contain.Enabled, cfg.Fence.Enabled
 	if len(cfg.Stuck.Command) > 0 {
 		s.Command = cfg.Stuck.Command[0]
 	}
@@ -134,7 +141,9 @@ func (d *daemon) loop() (next *settings, err error) {
 			wait, err = d.step()
 			timer.Reset(wait)
 		case result := <-d.tasks.inbox:
-			result()
+			if result(); d.stepNow {
+				timer.Reset(0)
+			}
 		case cfg := <-d.opts.Reload:
 			next = d.reload(cfg)
 		}
@@ -144,6 +153,7 @@ func (d *daemon) loop() (next *settings, err error) {
 	}
 	d.hold.End()
 	d.tasks.finish()
+	d.run(d.guards.Stop())
 	d.judgeAll(true)
 	return next, err
 }

@@ -64,6 +64,8 @@ func Doctor(ctx context.Context, cfg Config, testAlert bool) ([]Check, error) {
 		d.disks()
 		d.engines()
 		d.agentContainer(ctx)
+		d.writes(ctx)
+		d.containAndFence(ctx)
 		d.sources(ctx)
 		d.stateFolder()
 		d.alertReceivers(ctx, testAlert)
@@ -160,7 +162,7 @@ func (d *doctor) disks() {
 		default:
 			d.ok(name, summary)
 		}
-		marks := fmt.Sprintf("%s: low %.0f%%, high %.0f%%", name, 100*f.levels.Low, 100*f.levels.High)
+		marks := fmt.Sprintf("%s: low %g%%, high %g%%", name, incident.Percent(f.levels.Low), incident.Percent(f.levels.High))
 		switch purge := plan.PurgeLevel(f.disk); {
 		case f.has(watcher.AreaWorkspace) && f.levels.High >= purge:
 			d.add("marks", GradeFault,

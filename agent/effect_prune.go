@@ -12,12 +12,16 @@ func (r *runner) Prune(e effect.Prune) {
 	f, g, began := r.disk(e.Disk), r.guards.Of(e.Disk), time.Now()
 	pass := r.newPass(f, r.postAction(func(action Action) []effect.Effect { return g.Removed(time.Now(), action) }))
 	pass.ReserveShare, pass.Limit, pass.FillRate = e.ReserveShare, e.Limit, e.FillRate
+	pass.Withheld = r.reservesWithheld(e.Disk).Load
 	ctx, cancel := context.WithCancel(r.tasks.ctx)
 	r.stopPrune[e.Disk] = cancel
 	r.tasks.start(func(context.Context) {
 		defer cancel()
 		o := pass.Run(ctx, r.pruners(f)...)
 		result := guard.PruneResult{After: o.After, Removed: len(pass.Totals) > 0, Waited: pass.Waited}
+		if pass.DryRun {
+			result.Planned = pass.Share(o.Before)
+		}
 		if ctx.Err() == nil {
 			result.Problem = errorText(o.Err)
 		} else {

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
@@ -25,4 +26,14 @@ func (r *runner) MakeReserve(e effect.MakeReserve) {
 		}
 		r.tasks.post(func() { r.run(r.guards.Of(e.Disk).ReserveDone(errorText(err))) })
 	})
+}
+
+func (r *runner) WithholdReserves(e effect.WithholdReserves) { r.reservesWithheld(e.Disk).Store(e.On) }
+
+// reservesWithheld is shared with the disk's passes.
+func (r *runner) reservesWithheld(disk incident.Resource) *atomic.Bool {
+	if r.withheld[disk] == nil {
+		r.withheld[disk] = new(atomic.Bool)
+	}
+	return r.withheld[disk]
 }

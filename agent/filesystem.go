@@ -28,6 +28,9 @@ type watchedDir struct {
 	usable   bool
 	sampleAt time.Time
 	fillRate float64
+	growth   plan.Growth
+	// writes is set while the folder is probed for taking writes.
+	writes *writeWatch
 }
 
 func (w *watchedDir) moveTo(path string) {
@@ -56,6 +59,7 @@ func (h *host) sampleDisks(ctx context.Context) time.Duration {
 			recent := dir.probe.Since(time.Now().Add(-trendSpan))
 			marks, _ := config.Marks(h.cfg, dir.area)
 			dir.fillRate, dir.sampleAt = plan.FillRate(recent), time.Now().Add(plan.SampleEvery(recent, marks))
+			dir.growth = plan.DiskGrowth(dir.probe.Since(time.Now().Add(-plan.GrowthWindow)))
 		}
 		wait = min(wait, time.Until(dir.sampleAt))
 	}

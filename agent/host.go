@@ -10,6 +10,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
@@ -23,6 +24,7 @@ type host struct {
 	// workspaceErr says why the workspace could not be used at the last check.
 	workspaceErr error
 	docker       *docker.Pruner // nil without an engine
+	client       *engine.Client // the same
 	services     []*service
 	// dirs starts with the workspace. If that is "none", it has no path and no probe,
 	// and is never usable.
@@ -64,6 +66,9 @@ func newHost(cfg Config, saved func(key string) []byte) (*host, error) {
 	if err == nil && cfg.Docker.Host != config.None {
 		h.docker, err = docker.New(cfg.Docker.Host, config.DockerOptions(cfg, false), saved(dockerKey))
 	}
+	if err == nil && cfg.Docker.Host != config.None {
+		h.client, err = engine.New(cfg.Docker.Host)
+	}
 	if err != nil {
 		h.close()
 		return nil, err
@@ -85,6 +90,9 @@ func (h *host) close() {
 	}
 	if h.docker != nil {
 		h.docker.Close()
+	}
+	if h.client != nil {
+		h.client.Close()
 	}
 }
 

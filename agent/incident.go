@@ -20,6 +20,16 @@ type (
 	Usage = incident.Usage
 	// Reading is one probe's reading, as evidence.
 	Reading = incident.Reading
+	// Containment is a job that was paused because it was filling a disk.
+	Containment = incident.Containment
+	// ContainState says what became of such a job.
+	ContainState = incident.ContainState
+	// Place is where a job writes.
+	Place = incident.Place
+	// Fence is the taking of a host out of service.
+	Fence = incident.Fence
+	// FenceStage says how far that has gone.
+	FenceStage = incident.FenceStage
 	// Verdict is what the probes say of a finding.
 	Verdict = incident.Verdict
 	// Severity says who needs to hear of an incident.
@@ -92,6 +102,34 @@ const (
 	KindReserve        = incident.Reserve
 	KindFolder         = incident.Folder
 	KindCommand        = incident.Command
+	KindPauseJob       = incident.PauseJob
+	KindResumeJob      = incident.ResumeJob
+	KindStopAgent      = incident.StopAgent
+)
+
+// The states of a containment.
+const (
+	ContainPaused     = incident.Paused
+	ContainResumed    = incident.Resumed
+	ContainTimedOut   = incident.TimedOut
+	ContainAbandoned  = incident.Abandoned
+	ContainWouldPause = incident.WouldPause
+)
+
+// The places in which a job writes.
+const (
+	PlaceTarget = incident.InTarget
+	PlaceLayer  = incident.InLayer
+	PlaceLog    = incident.InLog
+)
+
+// The stages of a fence.
+const (
+	FenceSuspended  = incident.Suspended
+	FenceStopping   = incident.Stopping
+	FenceFenced     = incident.Fenced
+	FenceLifted     = incident.Lifted
+	FenceWouldFence = incident.WouldFence
 )
 
 // Describe words an incident as an alert does, in text that is safe for a terminal.

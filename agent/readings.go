@@ -61,6 +61,7 @@ func (d *daemon) guardReadings() []guard.Reading {
 		r := guard.Reading{
 			Resource: f.resource, Path: f.path, Area: f.area, Disk: f.last(), Levels: f.levels, FillRate: f.fillRate, ReserveBytes: f.reserve,
 			Workspace: f.has(watcher.AreaWorkspace), Engine: f.has(watcher.AreaDocker), Problem: errorText(d.workspaceErr),
+			Write: f.lastWrite(), Growth: f.growth, Jobs: d.jobsOn(f.disk.Device), JobsAt: d.look.At,
 		}
 		for _, s := range d.services {
 			if f.holds(s.data.resource) && s.Answer.Last().OK() {
@@ -71,10 +72,20 @@ func (d *daemon) guardReadings() []guard.Reading {
 	}
 	for _, dir := range d.dirs {
 		if last := dir.last(); !last.OK() && !last.At.IsZero() {
-			readings = append(readings, guard.Reading{Resource: dir.resource, Disk: last})
+			readings = append(readings, guard.Reading{Resource: dir.resource, Path: dir.path, Area: dir.area, Disk: last, Write: dir.lastWrite()})
 		}
 	}
 	return readings
+}
+
+func (d *daemon) hostReading(hold guard.HoldReading) guard.HostReading {
+	r := guard.HostReading{Hold: hold, Looked: d.looked, Suspended: d.foundSuspended, Agent: guard.Agent{ID: d.look.Agent.ID, Started: d.look.Agent.Started}}
+	for _, s := range d.services {
+		r.Engines = append(r.Engines, guard.EngineReading{
+			Answer: incident.EngineReading(s.resource, s.address, s.Answer.Last()), Write: incident.EngineReading(s.resource, s.address, s.Write.Last()),
+		})
+	}
+	return r
 }
 
 // allWorkersWait reports as many fetches behind the hold as the log shows workers.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
@@ -11,6 +12,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/running"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
 )
@@ -32,6 +34,25 @@ type runner struct {
 	disks      []filesystem
 	stopPrune  map[incident.Resource]context.CancelFunc
 	stopRepair context.CancelFunc
+	withheld   map[incident.Resource]*atomic.Bool
+	// look is the agent and its jobs as the policy last saw them.
+	look running.Look
+	// afterCommit waits for the next commit. With sendAtOnce, that puts off no message.
+	afterCommit []func()
+	sendAtOnce  bool
+}
+
+// onceStored runs work beside the loop once the policy's state is in the ledger, or
+// limit has passed. Work is not cut short by a stop, and returns its result for the loop.
+func (r *runner) onceStored(limit time.Duration, work func(context.Context) func()) {
+	r.afterCommit = append(r.afterCommit, func() {
+		r.tasks.group.Go(func() {
+			ctx, cancel := context.WithTimeout(context.Background(), limit)
+			defer cancel()
+			_ = r.store.ledger.Flush(ctx) // no step depends on a write
+			r.tasks.post(work(context.Background()))
+		})
+	})
 }
 
 func (r *runner) run(effects []effect.Effect) { effect.Run(r, effects) }

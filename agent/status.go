@@ -28,6 +28,14 @@ type (
 	SourceStatus = judge.SourceStatus
 	// HoldStatus says whether new jobs wait.
 	HoldStatus = status.HoldStatus
+	// JobStatus is a job's sandbox, and the space that the job has taken.
+	JobStatus = status.JobStatus
+	// JobUse is the space that a job takes in one place.
+	JobUse = status.JobUse
+	// ContainStatus says which jobs are paused for filling a disk.
+	ContainStatus = status.ContainStatus
+	// FenceStatus says whether the host is out of service.
+	FenceStatus = status.FenceStatus
 	// Counts are sums since the daemon started.
 	Counts = status.Counts
 	// PruneSummary is the outcome of one pass over one filesystem.
@@ -87,6 +95,9 @@ func (d *daemon) snapshot(now time.Time) Status {
 		Receivers: d.store.alerts.Health(), Ledger: d.store.ledger.Health(),
 	}
 	s.CraterPurge = d.guards.Of(incident.WorkspaceDisk).Purge()
+	s.Jobs, s.Contain = d.jobStatuses(), ContainStatus{Enabled: d.cfg.Contain.Enabled && d.client != nil && d.hasWorkspace(), Jobs: d.guards.Paused()}
+	fence := d.guards.Fence()
+	s.Fence = FenceStatus{Enabled: d.cfg.Fence.Enabled && d.client != nil, AgentFound: d.look.Agent.ID != "", Stage: fence.Stage, Since: fence.At, Reason: fence.Reason}
 	s.Counts, s.LastPrune = d.counter.Snapshot()
 	for _, dir := range d.dirs {
 		if dir != d.workspaceDir() || d.hasWorkspace() {
@@ -95,7 +106,7 @@ func (d *daemon) snapshot(now time.Time) Status {
 	}
 	for _, e := range d.services {
 		answer := e.Answer.Last()
-		if write := e.Write.Last(); answer.OK() && write.State == probes.StateFull {
+		if write := e.Write.Last(); answer.OK() && (write.State == probes.StateFull || write.State == probes.StateBroken) {
 			answer.State, answer.Error = write.State, write.Error
 		}
 		s.Engines = append(s.Engines, EngineStatus{Resource: e.resource, Address: e.address, State: answer.State, Error: answer.Error, Engine: answer.Value})
@@ -107,9 +118,27 @@ func (d *daemon) snapshot(now time.Time) Status {
 	return s
 }
 
+func (d *daemon) jobStatuses() []JobStatus {
+	jobs := []JobStatus{}
+	for _, j := range d.look.Jobs {
+		if !j.Running {
+			continue
+		}
+		worker := d.workerOf(j)
+		job := JobStatus{Sandbox: j.ID, Worker: worker.Name, Crate: worker.Crate, Toolchain: worker.Toolchain, Paused: j.Paused}
+		places := map[incident.Place]*JobUse{incident.InTarget: &job.Target, incident.InLayer: &job.Layer, incident.InLog: &job.Log}
+		for _, use := range j.Uses {
+			*places[use.Place] = JobUse{Bytes: uint64(use.Taken.Bytes), Inodes: uint64(use.Taken.Inodes), BytesPerSecond: uint64(use.Rate.Bytes)}
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs
+}
+
 func (d *daemon) diskStatus(now time.Time, dir *watchedDir) DiskStatus {
 	last, percent := dir.last(), incident.Percent
 	s := DiskStatus{Resource: dir.resource, Path: dir.path, State: last.State, Error: last.Error, Disk: last.Value, UsedPercent: percent(last.Value.Used())}
+	s.Write, s.WriteError = dir.lastWrite().State, dir.lastWrite().Error
 	disks := d.filesystems()
 	i := slices.IndexFunc(disks, func(f filesystem) bool { return f.holds(dir.resource) })
 	if i < 0 {

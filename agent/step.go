@@ -19,6 +19,7 @@ func (d *daemon) step() (wait time.Duration, err error) {
 			d.store.save(rootKeyPrefix+s.address, []byte(s.data.path))
 		}
 	}
+	d.stepNow = false
 	wait = d.sampleDisks(d.tasks.ctx)
 	now := time.Now()
 	if now.Sub(d.slowStepAt) >= time.Second {
@@ -31,7 +32,9 @@ func (d *daemon) step() (wait time.Duration, err error) {
 	}
 	d.disks = d.filesystems()
 	hold := guard.HoldReading{On: d.hold.On(), Draining: d.hold.Draining(), AllWaiting: d.allWaiting, Problem: errorText(d.hold.Err())}
-	d.run(d.guards.Step(now, d.guardReadings(), hold))
+	d.run(d.guards.Step(now, d.guardReadings(), d.hostReading(hold)))
+	d.paceJobs(now)
+	d.watchWrites()
 	d.run(d.judge.Step(now, d.judgeReadings(now)))
 	d.commit(now, false)
 	d.opts.Supervisor.Alive()
@@ -70,14 +73,18 @@ func (d *daemon) judgeAll(last bool) {
 
 // commit stores and sends what has happened.
 func (d *daemon) commit(now time.Time, last bool) {
-	changes := d.tracker.Step(now, last)
+	changes := d.tracker.Step(now, last || d.sendAtOnce)
 	for _, disk := range changes.ResolvedDisks {
 		d.guards.Of(disk).Resolved(now)
 	}
-	if len(changes.Incidents) > 0 {
+	if len(changes.Incidents)+len(d.afterCommit) > 0 {
 		text, _ := json.Marshal(savedPolicy{d.tracker.Save(), new(d.guards.Save())}) // plain data
 		d.store.save(policyKey, text)
 	}
 	d.counter.AddChanges(changes)
 	d.store.commit(changes)
+	for _, start := range d.afterCommit {
+		start()
+	}
+	d.afterCommit, d.sendAtOnce = nil, false
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
@@ -14,12 +15,14 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // The keys of the values that the ledger keeps for the daemon.
 const (
 	policyKey     = "book"
+	agentKey      = "agent"
 	dockerKey     = "docker"
 	rootKeyPrefix = "root/" // then an engine's address
 )
@@ -119,4 +122,14 @@ func (s *store) logEvent(event incident.Event) {
 	}
 	s.log.Log(context.Background(), level, string(event.Type), "summary", in.Summary, "id", in.ID,
 		"cause", in.Cause, "verdict", in.Verdict, "jobs", in.JobCount, "freed_bytes", in.FreedBytes)
+}
+
+// awaitDelivery returns once every receiver has all its messages, or limit has passed.
+// It is safe beside the loop.
+func (s *store) awaitDelivery(ctx context.Context, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for waiting := true; waiting; {
+		waiting = slices.ContainsFunc(s.alerts.Health(), func(h alert.Health) bool { return h.Queued > 0 }) && pause.For(ctx, 10*time.Millisecond)
+	}
 }

@@ -52,7 +52,9 @@ var mayImport = map[string][]string{
 	"agent/internal/judge":             {"probes", "watcher", "agent/internal/incident", "agent/internal/tracker/condition", "agent/internal/effect"},
 	"agent/internal/tracker":           {"probes", "watcher", "agent/internal/incident", "agent/internal/effect"},
 
-	"agent/internal/usage": {"probes", "watcher", "agent/internal/incident", "agent/internal/prune", "agent/internal/tree"},
+	"agent/internal/process": {},
+	"agent/internal/running": {"internal/engine", "agent/internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/tree"},
+	"agent/internal/usage":   {"probes", "watcher", "agent/internal/incident", "agent/internal/prune", "agent/internal/tree"},
 	"agent/internal/config": {
 		"watcher", "agent/internal/incident", "agent/internal/plan", "agent/internal/alert", "agent/internal/ledger",
 		"agent/internal/prune", "agent/internal/prune/docker",

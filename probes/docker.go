@@ -104,6 +104,8 @@ func (d *dockerProbe) write(ctx context.Context) (struct{}, error) {
 	}
 	if engine.IsFull(err) {
 		err = stateError{StateFull, err}
+	} else if engine.IsOwnFault(err) {
+		err = stateError{StateBroken, err}
 	}
 	return struct{}{}, err
 }

@@ -25,7 +25,14 @@ const (
 	StateHung    State = "hung"    // no answer within the time limit
 	StateDenied  State = "denied"  // we lack the right
 	StateFull    State = "full"    // a write failed for lack of space
+	// StateReadOnly is a filesystem that refuses all writes, as ext4 does after an I/O error.
+	StateReadOnly State = "read-only"
+	// StateBroken is an I/O error, or an engine that answers that it cannot make a container.
+	StateBroken State = "broken"
 )
+
+// Unwritable reports a state of NewWritable's that is the filesystem's fault.
+func (s State) Unwritable() bool { return s == StateReadOnly || s == StateBroken || s == StateHung }
 
 // Reading is one measurement. Value is set only when the state is StateOK; the
 // zero Reading means that none was taken.

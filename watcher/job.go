@@ -34,6 +34,7 @@ const (
 	CauseOutOfMemory   = classify.CauseOutOfMemory
 	CauseDocker        = classify.CauseDocker
 	CauseCacheDamaged  = classify.CauseCacheDamaged
+	CauseHostFault     = classify.CauseHostFault
 	CauseNetwork       = classify.CauseNetwork
 	CauseTimeout       = classify.CauseTimeout
 	CauseLogOverflow   = classify.CauseLogOverflow

@@ -15,6 +15,7 @@ func newRun(started *bool) *cobra.Command {
 	var (
 		o                       drill.Options
 		quick, asJSON, fullSize bool
+		parallel                int
 		chart                   string
 		scenarios, policies     []string
 	)
@@ -32,7 +33,7 @@ static busybox and mkfs.ext4. It never touches the host's own Docker.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if fullSize {
-				full := fullsize.Options{Quick: quick, Seeds: 1, FirstSeed: o.FirstSeed, Sidecar: o.Sidecar, Keep: o.Keep, Progress: cmd.ErrOrStderr()}
+				full := fullsize.Options{Quick: quick, Seeds: 1, Parallel: parallel, FirstSeed: o.FirstSeed, Sidecar: o.Sidecar, Keep: o.Keep, Progress: cmd.ErrOrStderr()}
 				if cmd.Flags().Changed("seeds") {
 					full.Seeds = o.Seeds
 				}
@@ -88,6 +89,7 @@ static busybox and mkfs.ext4. It never touches the host's own Docker.`,
 	flags.BoolVar(&quick, "quick", false, "one seed, the scenario in which both disks fill, and no dry-run; with --full-size, shorter and faster workloads")
 	flags.BoolVar(&asJSON, "json", false, "print JSON, one line for each scenario and policy")
 	flags.IntVar(&o.Seeds, "seeds", 5, "how many workloads to run")
+	flags.IntVar(&parallel, "parallel", 2, "with --full-size, how many runs go on at once")
 	flags.Uint64Var(&o.FirstSeed, "first-seed", 1, "the first workload's seed; the others count up")
 	flags.StringSliceVar(&scenarios, "scenarios", convert[string](drill.Scenarios()), "scenarios to run")
 	flags.StringSliceVar(&policies, "policies", convert[string](drill.Policies()), "policies to compare")

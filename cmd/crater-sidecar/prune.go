@@ -76,6 +76,9 @@ var actionVerbs = map[agent.Kind][2]string{
 	agent.KindContainerLog: {"trimmed", "would trim"},
 	agent.KindReserve:      {"gave back", "would give back"},
 	agent.KindCommand:      {"started", "would start"},
+	agent.KindPauseJob:     {"paused", "would pause"},
+	agent.KindResumeJob:    {"resumed", "would resume"},
+	agent.KindStopAgent:    {"stopped", "would stop"},
 }
 
 func actionLine(a agent.Action) string {
@@ -89,6 +92,9 @@ func actionLine(a agent.Action) string {
 	verb, facts := verbs[0], humanize.IBytes(a.Bytes)
 	if a.DryRun {
 		verb = verbs[1]
+	}
+	if a.Kind.Controls() {
+		return plaintext.Line(fmt.Sprintf("%s %s: %s", verb, a.What, a.Why))
 	}
 	if !a.LastUsed.IsZero() {
 		facts += ", last used " + a.LastUsed.UTC().Format("2006-01-02 15:04 UTC")

@@ -21,7 +21,8 @@ func newRoot() *cobra.Command {
 		Short: "Keep a full disk on a crater host from failing every later job",
 		Long: `crater-sidecar runs beside a crater agent. It follows the agent's log, checks
 failures against live readings of the host, frees disk space that no running
-job needs, and alerts by webhook.
+job needs, and alerts by webhook. When that is not enough, it pauses the job that
+is filling a disk, or stops the agent of a host that can only fail jobs.
 
 Flags beat the environment (CRATER_SIDECAR_WORKSPACE for --workspace, and so
 on), which beats the configuration file.`,
@@ -36,7 +37,7 @@ on), which beats the configuration file.`,
 	flags.StringVar(&g.over.DockerHost, "docker-host", "", "Docker's `address`, or none")
 	flags.StringVar(&g.over.Containerd, "containerd", "", "containerd's `socket`, or none")
 	root.AddCommand(
-		newRun(g), newDiagnose(g), newRetryList(g), newPrune(g), newRelease(g),
+		newRun(g), newDiagnose(g), newRetryList(g), newPrune(g), newRelease(g), newUnfence(g),
 		newStatus(g), newIncidents(g), newDoctor(g), newConfig(g), newVersion(),
 	)
 	return root

@@ -89,6 +89,9 @@ func (s screen) status(st agent.Status) {
 	}
 	for _, d := range st.Disks {
 		s.rows(strings.TrimSuffix(string(d.Resource), "-disk"), "", s.disk(d)...)
+		if d.Write.Unwritable() || d.Write == probes.StateDenied {
+			s.rows("", s.bad(fmt.Sprintf("cannot be written (%s): %s", d.Write, d.WriteError)))
+		}
 		if d.Resource == agent.ResourceWorkspaceDisk && st.WorkspaceProblem != "" {
 			s.rows("", s.bad("not pruned: "+st.WorkspaceProblem))
 		}
@@ -120,6 +123,7 @@ func (s screen) status(st agent.Status) {
 		workers = append(workers, plaintext.Line(fmt.Sprintf("%s %s %s (%s)", w.Name, w.Crate, w.Toolchain, since(w.Since))))
 	}
 	s.rows("workers", "none seen", workers...)
+	s.rows("jobs", "", each(st.Jobs, jobUseLine)...)
 	switch {
 	case st.Hold.On:
 		s.rows("hold", s.paint(text.FgYellow, "ON: new jobs wait at their fetch, "+english.Plural(st.Hold.Waiting, "is", "are")+" queued"))
@@ -128,6 +132,8 @@ func (s screen) status(st agent.Status) {
 	default:
 		s.rows("hold", "disabled")
 	}
+	s.rows("contain", "", s.contain(st)...)
+	s.rows("fence", s.fence(st))
 	s.rows("purges", s.purges(st))
 	s.rows("incidents", "none open", each(st.Incidents, func(in agent.Incident) string {
 		line := fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, english.Plural(in.JobCount, "job", ""))
@@ -202,13 +208,17 @@ func (s screen) disk(d agent.DiskStatus) []string {
 	} else if d.Full() {
 		outlook = "root can still write " + humanize.IBytes(d.Writable().FreeBytes)
 	}
+	holdScale := ""
+	if d.RootBytes > 0 {
+		holdScale = fmt.Sprintf(" with root's blocks (now %.0f%%)", 100*d.Writable().Used())
+	}
 	if d.Stuck {
 		outlook += ", " + s.bad("stuck")
 	}
 	return []string{
 		fmt.Sprintf("%s  %s  %s", s.paint(colour, fmt.Sprintf("%.0f%%", d.UsedPercent)), sparkline(d.Trend), outlook),
 		fmt.Sprintf("%s: %s of %s free, inodes %.0f%% used", plaintext.Line(d.Path), humanize.IBytes(d.FreeBytes), humanize.IBytes(d.TotalBytes), 100*d.InodesUsed()),
-		fmt.Sprintf("marks: low %.0f%%, high %.0f%%, hold %.0f%%; reserve %s", d.LowPercent, d.HighPercent, d.HoldPercent, humanize.IBytes(d.ReserveBytes)),
+		fmt.Sprintf("marks: low %.0f%%, high %.0f%%, hold %.0f%%%s; reserve %s", d.LowPercent, d.HighPercent, d.HoldPercent, holdScale, humanize.IBytes(d.ReserveBytes)),
 	}
 }
 

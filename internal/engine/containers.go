@@ -20,7 +20,9 @@ type Mount struct {
 type Listed struct {
 	ID, Name, ImageID string
 	// Running is also true of a paused or restarting container.
-	Running bool
+	Running, Paused bool
+	// Created is in whole seconds, unless it comes from an inspection.
+	Created time.Time
 	Mounts  []Mount
 }
 
@@ -30,8 +32,8 @@ type Details struct {
 	// ImageName is the image as it was asked for.
 	ImageName string
 	// Started and Finished are zero until the first start and stop.
-	Created, Started, Finished time.Time
-	PID                        int
+	Started, Finished time.Time
+	PID               int
 	// MemoryLimit is in bytes, and 0 for none.
 	MemoryLimit uint64
 	// LogPath is empty unless the log is a json-file.
@@ -52,7 +54,7 @@ func (c *Client) ListContainers(ctx context.Context) ([]Listed, error) {
 	}
 	all := make([]Listed, len(reply))
 	for i, r := range reply {
-		all[i] = Listed{ID: r.ID, ImageID: r.ImageID, Mounts: bindMounts(r.Mounts)}
+		all[i] = Listed{ID: r.ID, ImageID: r.ImageID, Paused: r.State == container.StatePaused, Created: time.Unix(r.Created, 0), Mounts: bindMounts(r.Mounts)}
 		all[i].Running = r.State == container.StateRunning || r.State == container.StatePaused || r.State == container.StateRestarting
 		for _, name := range r.Names {
 			// Names with a second slash are the aliases of legacy links.
@@ -78,10 +80,10 @@ func (c *Client) InspectContainer(ctx context.Context, id string) (Details, erro
 	d := Details{
 		Listed: Listed{
 			ID: r.ID, Name: strings.TrimPrefix(r.Name, "/"), ImageID: r.Image,
-			Running: r.State.Running, Mounts: bindMounts(r.Mounts),
+			Running: r.State.Running, Paused: r.State.Paused, Created: replyTime(r.Created), Mounts: bindMounts(r.Mounts),
 		},
 		ImageName: r.Config.Image,
-		Created:   replyTime(r.Created), Started: replyTime(r.State.StartedAt), Finished: replyTime(r.State.FinishedAt),
+		Started:   replyTime(r.State.StartedAt), Finished: replyTime(r.State.FinishedAt),
 		PID:         r.State.Pid,
 		MemoryLimit: uint64(max(r.HostConfig.Memory, 0)),
 		LayerDir:    r.GraphDriver.Data["UpperDir"],

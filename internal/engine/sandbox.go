@@ -2,6 +2,7 @@ package engine
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -47,4 +48,12 @@ func (w Workspace) Sandbox(c Listed) (Sandbox, bool) {
 		}
 	}
 	return s, s.Slot != ""
+}
+
+// ServesAnother reports an agent that works in some other workspace. Its restart
+// says nothing of this one's sandboxes, and this one's faults fail none of its jobs.
+func (w Workspace) ServesAnother(agent Listed) bool {
+	return slices.ContainsFunc(agent.Mounts, func(m Mount) bool {
+		return m.Destination == rustwide.AgentMount && !slices.ContainsFunc(WorkspaceAt(m.Source), func(path string) bool { return slices.Contains(w, path) })
+	})
 }

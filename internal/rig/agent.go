@@ -130,6 +130,28 @@ func (a *Agent) command(ctx context.Context, dir string, line []string) *exec.Cm
 	return cmd
 }
 
+// ErrAgentEnded reports an agent whose container no longer runs.
+var ErrAgentEnded = errors.New("the agent has ended")
+
+// Await returns once the agent's process can run, as it cannot while it is stopped
+// by a signal. Workers live outside the container, and call it wherever crater's own
+// process would have to act. It needs Tools, and no --init.
+func (a *Agent) Await() error {
+	a.mu.Lock()
+	pid, namespace := a.pid, a.pidNamespace
+	a.mu.Unlock()
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		stat, err := os.ReadFile("/proc/" + pid + "/stat")
+		_, rest, _ := strings.Cut(string(stat), ") ")
+		if now, _ := pidNamespace(pid); err != nil || now != namespace || strings.HasPrefix(rest, "Z") {
+			return ErrAgentEnded
+		}
+		if !strings.HasPrefix(rest, "T") {
+			return nil
+		}
+	}
+}
+
 // Replace removes the container, with its log, and runs a new one from image,
 // as the host's update timer does. The ID changes.
 func (a *Agent) Replace(ctx context.Context, image string) error {

@@ -11,7 +11,15 @@ import (
 type Build struct {
 	Bytes    int64
 	Duration time.Duration
+	// InTmp takes the space in the sandbox's /tmp instead.
+	InTmp bool
+	// SecondOnly takes none on the first toolchain, as if the second had broken the
+	// crate. It needs a Docker sandbox.
+	SecondOnly bool
 }
+
+// secondToolchain is set in the sandbox of a SecondOnly crate's second job.
+const secondToolchain = "RIG_SECOND_TOOLCHAIN"
 
 const buildScript = `use std::{fs::File, io::Error, os::fd::AsRawFd, thread::sleep, time::{Duration, Instant}};
 
@@ -21,7 +29,10 @@ extern "C" {
 
 fn main() {
     let (files, size, pause) = (%d, %d, Duration::from_micros(%d));
-    let dir = std::env::var("OUT_DIR").unwrap();
+    let dir = if %t { "/tmp".into() } else { std::env::var("OUT_DIR").unwrap() };
+    if %t && std::env::var(%q).is_err() {
+        return;
+    }
     let mut due = Instant::now();
     for i in 0..files {
         let file = File::create(format!("{dir}/{i}.o")).unwrap();
@@ -37,5 +48,5 @@ fn main() {
 
 func (b Build) script() string {
 	files := max(int64(b.Duration/(100*time.Millisecond)), 1)
-	return fmt.Sprintf(buildScript, files, b.Bytes/files, b.Duration.Microseconds()/files)
+	return fmt.Sprintf(buildScript, files, b.Bytes/files, b.Duration.Microseconds()/files, b.InTmp, b.SecondOnly, secondToolchain)
 }

@@ -79,8 +79,9 @@ type Crate struct {
 	// URL and Commit are set for a git repository.
 	URL, Commit string
 
-	checksum string
-	deps     []Crate
+	checksum   string
+	deps       []Crate
+	secondOnly bool
 }
 
 // IsGit reports whether the crate is a repository.
@@ -130,7 +131,7 @@ func (c Crate) lockStanza(dependency bool) string {
 }
 
 func (p Package) crate() Crate {
-	return Crate{Name: p.Name, Version: cmp.Or(p.Version, "1.0.0"), deps: p.Deps}
+	return Crate{Name: p.Name, Version: cmp.Or(p.Version, "1.0.0"), deps: p.Deps, secondOnly: p.Build.SecondOnly}
 }
 
 func (p Package) lock() string {

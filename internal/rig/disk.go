@@ -244,6 +244,21 @@ func FillDir(dir string) error {
 	return nil
 }
 
+// Grow adds size bytes of filler, or all that root can still write. It works on a
+// disk of any size.
+func (d *Disk) Grow(size int64) error {
+	if err := allocate(d.FillerDir(), size); !errors.Is(err, unix.ENOSPC) {
+		return err
+	}
+	return nil
+}
+
+// Abort has an ext4 give up as it does after an I/O error: it refuses every write,
+// and statfs does not say so.
+func (d *Disk) Abort() error {
+	return os.NewSyscallError("remount", unix.Mount("", d.Dir, "", unix.MS_REMOUNT, "abort"))
+}
+
 // FillInodes adds empty files until no more can be made.
 func (d *Disk) FillInodes() error {
 	for {

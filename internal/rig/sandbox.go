@@ -204,6 +204,9 @@ func (j *job) commandFlags() []string {
 	}) {
 		flags = append(flags, "-e", v)
 	}
+	if j.crate.secondOnly && j.toolchain == toolchains[1] {
+		flags = append(flags, "-e", secondToolchain+"=1")
+	}
 	return append(flags, "-w", boxSource, "--user", "0:0")
 }
 

@@ -62,6 +62,11 @@ func (a allowance) incident(in incident.Incident) incident.Incident {
 	for i := range in.Largest {
 		a.clip(&in.Largest[i].What, &in.Largest[i].Path, &in.Largest[i].Worker)
 	}
+	in.Contained = slices.Clone(in.Contained[max(len(in.Contained)-a.details, 0):]) // the latest matter most
+	for i := range in.Contained {
+		c := &in.Contained[i]
+		a.clip(&c.Crate, &c.Toolchain, &c.Experiment, &c.Worker)
+	}
 	in.Kept = slices.Clone(in.Kept[:min(len(in.Kept), a.details)])
 	for i := range in.Kept {
 		a.clip(&in.Kept[i].What, &in.Kept[i].Why)

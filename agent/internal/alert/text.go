@@ -31,7 +31,7 @@ func Text(in incident.Incident) string { return strings.Join(lines(in), "\n") }
 func lines(in incident.Incident) []string {
 	var out []string
 	for _, line := range []string{
-		headline(in), judgement(in), jobsHit(in), quote(in), largest(in),
+		headline(in), fence(in), judgement(in), contained(in), jobsHit(in), quote(in), largest(in),
 		done(in), hold(in), kept(in), next(in), reference(in),
 	} {
 		if line = oneLine(line); line != "" {
@@ -188,6 +188,9 @@ func steps(in incident.Incident) string {
 	}
 	var all, removed []string
 	for _, t := range in.Totals {
+		if t.Kind.Controls() { // each has a line of its own
+			continue
+		}
 		if verb, ok := verbs[t.Kind]; ok {
 			all = append(all, verb[form]+" "+things(t.Count, t.Kind))
 		} else {
@@ -244,6 +247,7 @@ func firstFailure(in incident.Incident) string {
 
 func hold(in incident.Incident) string {
 	switch {
+	case in.Fence.Stage == incident.Stopping || in.Fence.Stage == incident.Fenced:
 	case in.Holding:
 		return "New jobs are on hold."
 	case in.HoldExpired:

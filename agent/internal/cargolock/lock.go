@@ -71,7 +71,7 @@ func (l *Lock) Acquire(ctx context.Context) (release func(), err error) {
 }
 
 func (l *Lock) wait(req *request) {
-	file, err := lockDownloads(filepath.Join(l.home, downloadLock))
+	file, err := lockDownloads(l.Path())
 	var timer *killTimer
 	if err == nil {
 		if timer, err = startKillTimer(); err != nil {
@@ -173,3 +173,6 @@ func unlock(file *os.File) {
 	_ = flock(file, unix.LOCK_UN) // Close releases it too
 	file.Close()
 }
+
+// Path returns the lock's file.
+func (l *Lock) Path() string { return filepath.Join(l.home, downloadLock) }

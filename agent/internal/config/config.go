@@ -31,6 +31,8 @@ type Config struct {
 	Workspace  workspaceConfig     `toml:"workspace" json:"workspace"`
 	Docker     dockerConfig        `toml:"docker" json:"docker"`
 	Hold       holdConfig          `toml:"hold" json:"hold"`
+	Contain    containConfig       `toml:"contain" json:"contain"`
+	Fence      fenceConfig         `toml:"fence" json:"fence"`
 	Stuck      stuckConfig         `toml:"stuck" json:"stuck"`
 	Ledger     ledgerConfig        `toml:"ledger" json:"ledger"`
 	Alerts     []alertConfig       `toml:"alert,omitempty" json:"alert,omitempty"`
@@ -65,6 +67,15 @@ type dockerConfig struct {
 type holdConfig struct {
 	Enabled bool     `toml:"enabled" json:"enabled"`
 	Limit   duration `toml:"limit" json:"limit"`
+}
+
+type containConfig struct {
+	Enabled bool `toml:"enabled" json:"enabled"`
+}
+
+type fenceConfig struct {
+	Enabled bool   `toml:"enabled" json:"enabled"`
+	Unit    string `toml:"unit" json:"unit"`
 }
 
 type stuckConfig struct {
@@ -118,9 +129,11 @@ func defaultConfig() Config {
 			TrimLogs:      true,
 			LogLimit:      size{256 << 20},
 		},
-		Hold:   holdConfig{Enabled: true, Limit: duration{90 * time.Second}},
-		Stuck:  stuckConfig{Command: []string{}, After: duration{30 * time.Minute}},
-		Ledger: ledgerConfig{MaxAge: duration{30 * 24 * time.Hour}, MaxSize: size{64 << 20}},
+		Hold:    holdConfig{Enabled: true, Limit: duration{90 * time.Second}},
+		Contain: containConfig{Enabled: true},
+		Fence:   fenceConfig{Enabled: true, Unit: "crater-agent"},
+		Stuck:   stuckConfig{Command: []string{}, After: duration{30 * time.Minute}},
+		Ledger:  ledgerConfig{MaxAge: duration{30 * 24 * time.Hour}, MaxSize: size{64 << 20}},
 	}
 }
 

@@ -26,6 +26,13 @@ type Runner interface {
 	StopRepair(StopRepair)
 	Survey(Survey)
 	Hold(Hold)
+	WithholdReserves(WithholdReserves)
+	PauseJob(PauseJob)
+	ResumeJob(ResumeJob)
+	RemoveJob(RemoveJob)
+	SuspendAgent(SuspendAgent)
+	ResumeAgent(ResumeAgent)
+	StopAgent(StopAgent)
 	RunCommand(RunCommand)
 	TryWrite(TryWrite)
 	StorePosition(StorePosition)
@@ -33,6 +40,12 @@ type Runner interface {
 	PruneAfterFailure(PruneAfterFailure)
 	RepairAfresh(RepairAfresh)
 	RetryWrites(RetryWrites)
+}
+
+// Sandbox names a job's container, and the disk whose guard asks.
+type Sandbox struct {
+	Disk    incident.Resource
+	Sandbox string
 }
 
 // The effects that act on the host.
@@ -65,6 +78,23 @@ type (
 		On   bool
 		Held time.Duration
 	}
+	// WithholdReserves says whether passes must leave a disk's reserves alone.
+	WithholdReserves struct {
+		Disk incident.Resource
+		On   bool
+	}
+	// PauseJob freezes the sandbox of a job that is filling a disk, once that is on record.
+	PauseJob Sandbox
+	// ResumeJob undoes PauseJob.
+	ResumeJob Sandbox
+	// RemoveJob removes a paused sandbox that crater no longer will.
+	RemoveJob Sandbox
+	// SuspendAgent keeps the agent from running, at once.
+	SuspendAgent struct{}
+	// ResumeAgent undoes SuspendAgent.
+	ResumeAgent struct{}
+	// StopAgent kills the agent, once the alerts and records so far have left.
+	StopAgent struct{}
 	// RunCommand runs the operator's command for a stuck disk.
 	RunCommand struct{ Disk incident.Resource }
 	// TryWrite has an engine make something and remove it.
@@ -105,6 +135,13 @@ func (e Repair) RunOn(r Runner)            { r.Repair(e) }
 func (e StopRepair) RunOn(r Runner)        { r.StopRepair(e) }
 func (e Survey) RunOn(r Runner)            { r.Survey(e) }
 func (e Hold) RunOn(r Runner)              { r.Hold(e) }
+func (e WithholdReserves) RunOn(r Runner)  { r.WithholdReserves(e) }
+func (e PauseJob) RunOn(r Runner)          { r.PauseJob(e) }
+func (e ResumeJob) RunOn(r Runner)         { r.ResumeJob(e) }
+func (e RemoveJob) RunOn(r Runner)         { r.RemoveJob(e) }
+func (e SuspendAgent) RunOn(r Runner)      { r.SuspendAgent(e) }
+func (e ResumeAgent) RunOn(r Runner)       { r.ResumeAgent(e) }
+func (e StopAgent) RunOn(r Runner)         { r.StopAgent(e) }
 func (e RunCommand) RunOn(r Runner)        { r.RunCommand(e) }
 func (e TryWrite) RunOn(r Runner)          { r.TryWrite(e) }
 func (e StorePosition) RunOn(r Runner)     { r.StorePosition(e) }

@@ -13,7 +13,7 @@ import (
 )
 
 // Reading is one filesystem at one moment. For one that could not be measured,
-// only Resource and Disk count.
+// only Resource, Path, Area, Disk and Write count.
 type Reading struct {
 	Resource incident.Resource
 	Path     string
@@ -29,6 +29,12 @@ type Reading struct {
 	Problem           string
 	// Writes holds the latest trial write of each engine there that answers.
 	Writes []incident.Reading
+	// Write says whether the filesystem takes writes.
+	Write  probes.Reading[struct{}]
+	Growth plan.Growth
+	// Jobs are as of JobsAt, which is zero where jobs cannot be seen.
+	Jobs   []Job
+	JobsAt time.Time
 }
 
 func (r Reading) prunable() bool { return r.Workspace || r.Engine }
@@ -61,6 +67,7 @@ const (
 
 // Guard is the state of one filesystem's protection.
 type Guard struct {
+	set      *Set
 	settings *Settings
 	disk     incident.Resource
 	out      effect.Queue
@@ -80,6 +87,8 @@ type Guard struct {
 	surveying bool
 
 	allowance holdAllowance
+	contain   containState
+	faults    faultState
 	purge     purgeState
 	passes    passHistory
 	reserve   reserveState
@@ -94,9 +103,10 @@ type episode struct {
 	Stuck      bool `json:"stuck"`
 	CommandRan bool `json:"command_ran"`
 
-	pruned     bool
-	held       time.Duration
-	surveyedAt time.Time
+	// pruned is set as its first pass begins, and passEnded as that ends.
+	pruned, passEnded bool
+	held              time.Duration
+	surveyedAt        time.Time
 }
 
 // Stuck reports that pruning cannot bring the disk under its high mark.
@@ -132,6 +142,7 @@ func (g *Guard) step(now time.Time, r Reading, hold holdState) []effect.Effect {
 			g.episode.held += hold.held
 			g.report(now, condition.JobsHeld, condition.Facts{Lasted: g.episode.held})
 		}
+		g.checkJobs(now)
 		g.reconcile(now)
 	}
 	if g.episode != nil {
@@ -150,7 +161,9 @@ func (g *Guard) reconcile(now time.Time) {
 		g.checkStuck(now)
 		g.checkSurvey(now)
 	}
+	g.guardReserve(now)
 	switch {
+	case g.awaitsJobs(now):
 	case g.task != noTask:
 		g.releaseReserveIfFull()
 	case g.purge.deleting(), g.leavesItToCrater():
@@ -193,14 +206,19 @@ func (g *Guard) reportDisk(now time.Time, trigger plan.Trigger) {
 	}
 }
 
-// report says that a condition holds, which begins an episode if none is under way.
+// report says that a condition holds.
 func (g *Guard) report(now time.Time, c *condition.Condition, facts condition.Facts) {
+	g.out.Add(g.newReport(now, c, facts))
+}
+
+// newReport begins an episode if none is under way.
+func (g *Guard) newReport(now time.Time, c *condition.Condition, facts condition.Facts) effect.Report {
 	if g.episode == nil {
 		g.episode = &episode{}
 	}
 	facts.Area, facts.DryRun = g.reading.Area, g.settings.DryRun
 	facts.Readings = []incident.Reading{incident.DiskReading(g.disk, g.reading.Path, g.reading.Disk)}
-	g.out.Add(effect.Report{At: now, Condition: c, Resource: g.disk, Facts: facts})
+	return effect.Report{At: now, Condition: c, Resource: g.disk, Facts: facts}
 }
 
 func (g *Guard) logDisk(level slog.Level, message, problem string) {

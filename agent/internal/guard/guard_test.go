@@ -66,7 +66,7 @@ func TestAReadingFromBeforeAPassEndedStartsNothing(t *testing.T) {
 	h := newFakeHost(defaults, 80)
 	h.step()
 	h.take(h.guard().PruneDone(h.Now.Add(tick), PruneResult{After: disk(65), Removed: true}))
-	h.take(h.set.Step(h.Now.Add(tick), []Reading{h.reading}, HoldReading{}))
+	h.take(h.set.Step(h.Now.Add(tick), []Reading{h.reading}, HostReading{}))
 	if n := count[effect.Prune](h); n != 1 {
 		t.Errorf("%d passes", n)
 	}

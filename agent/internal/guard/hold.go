@@ -68,3 +68,12 @@ func (h *holdBudget) step(now time.Time, worst pressure, held, waiting bool) boo
 	h.on = worst != roomy && !h.exhausted()
 	return h.on
 }
+
+// longestHold is under the time after which cargolock kills its own process.
+const longestHold = 108 * time.Second
+
+// prolong keeps jobs waiting past the limit, for as long as that is safe.
+func (h *holdBudget) prolong() bool {
+	h.on = h.spent < longestHold
+	return h.on
+}

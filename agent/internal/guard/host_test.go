@@ -45,6 +45,7 @@ type fakeHost struct {
 	*trackertest.Recorder
 	set     *Set
 	reading Reading
+	host    HostReading
 	holding bool
 	// allWaiting is as in HoldReading.
 	allWaiting bool
@@ -118,10 +119,16 @@ func (h *fakeHost) stepAfter(wait time.Duration) {
 		return true
 	})
 	h.reading.Disk.At = h.Now
-	h.take(h.set.Step(h.Now, []Reading{h.reading}, HoldReading{On: h.holding, AllWaiting: h.allWaiting}))
+	h.take(h.set.Step(h.Now, []Reading{h.reading}, h.hostReading()))
 	for _, disk := range h.Commit().ResolvedDisks {
 		h.set.Of(disk).Resolved(h.Now)
 	}
+}
+
+func (h *fakeHost) hostReading() HostReading {
+	r := h.host
+	r.Hold = HoldReading{On: h.holding, AllWaiting: h.allWaiting}
+	return r
 }
 
 func (h *fakeHost) run(span time.Duration) {

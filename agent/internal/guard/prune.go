@@ -30,8 +30,10 @@ const (
 // passHistory is what a filesystem's last passes say about the next.
 type passHistory struct {
 	// progressAt is when a pass last began, removed something or ended.
-	progressAt time.Time
-	removedAt  time.Time
+	progressAt         time.Time
+	removedAt, endedAt time.Time
+	// planned is the share of the disk that the last pass of a dry run would have freed.
+	planned float64
 	// took leaves out the wait for cargo's lock, which costs the host nothing and
 	// says nothing of the next pass.
 	took time.Duration
@@ -57,6 +59,8 @@ type PruneResult struct {
 	After probes.Disk
 	// Removed reports that something went, or in a dry run would have.
 	Removed bool
+	// Planned is the share of the disk that a dry run would have freed.
+	Planned float64
 	// Waited is the part of the pass that went on waiting for cargo's lock.
 	Waited time.Duration
 	// Problem says why the pass could not finish.
@@ -103,7 +107,7 @@ func (g *Guard) pruneDue(now time.Time) bool {
 		return true
 	case g.settings.DryRun:
 		return used-h.leftAt >= dryRunGrowth
-	case g.runningOut():
+	case g.runningOut(), now.Sub(g.contain.freedAt) < roomDueWithin:
 		return rested > min(max(h.took, plan.Retry(0)), longestUrgentRest)
 	case r.limit() < 1 && r.Disk.Value.BytesUsed() >= r.limit()-regrowth && rested > restAtPurgeLevel:
 		return true
@@ -146,13 +150,17 @@ func (g *Guard) PruneDone(now time.Time, result PruneResult) []effect.Effect {
 		h.stopped, g.repair.due = false, true // a repair empties the trash
 		return nil
 	}
+	h.endedAt = now
+	if g.episode != nil {
+		g.episode.passEnded = true
+	}
 	if result.After.Used() >= g.reading.Levels.High || result.Problem != "" {
 		h.misses++
 	} else {
 		h.misses = 0
 	}
 	if g.settings.DryRun {
-		h.retryAt = now.Add(dryRunEvery)
+		h.retryAt, h.planned = now.Add(dryRunEvery), result.Planned
 	} else {
 		h.leftAt = result.After.Used()
 		if h.misses > 0 || !result.Removed {

@@ -11,19 +11,27 @@ import (
 type Saved struct {
 	DryRun bool                             `json:"dry_run"`
 	Disks  map[incident.Resource]savedGuard `json:"disks"`
+	Fence  *fenceState                      `json:"fence,omitempty"`
 }
 
 type savedGuard struct {
-	Episode *episode  `json:"episode,omitempty"`
-	Ended   time.Time `json:"ended,omitzero"`
+	Episode *episode       `json:"episode,omitempty"`
+	Ended   time.Time      `json:"ended,omitzero"`
+	Paused  []*containment `json:"paused,omitempty"`
 }
 
 // New carries on from the last Save. A change of dry_run ends every episode.
 func New(settings Settings, saved Saved) *Set {
-	s := &Set{guards: map[incident.Resource]*Guard{}}
+	s := &Set{guards: map[incident.Resource]*Guard{}, engines: map[incident.Resource]engineState{}}
 	s.Configure(settings)
+	if saved.Fence != nil {
+		s.fence = *saved.Fence
+	}
 	for disk, old := range saved.Disks {
 		s.Of(disk).episodeEnded = old.Ended
+		if !saved.DryRun || settings.DryRun { // a real pause must be seen through
+			s.Of(disk).contain.jobs = old.Paused
+		}
 		if saved.DryRun == settings.DryRun {
 			s.Of(disk).episode = old.Episode
 		}
@@ -35,7 +43,10 @@ func New(settings Settings, saved Saved) *Set {
 func (s *Set) Save() Saved {
 	saved := Saved{DryRun: s.settings.DryRun, Disks: map[incident.Resource]savedGuard{}}
 	for disk, g := range s.guards {
-		saved.Disks[disk] = savedGuard{Episode: g.episode, Ended: g.episodeEnded}
+		saved.Disks[disk] = savedGuard{Episode: g.episode, Ended: g.episodeEnded, Paused: g.contain.jobs}
+	}
+	if s.fence.stopped() {
+		saved.Fence = &s.fence
 	}
 	return saved
 }
@@ -45,7 +56,7 @@ func (s *Set) Save() Saved {
 func Migrate(stored []incident.Incident) Saved {
 	saved := Saved{Disks: map[incident.Resource]savedGuard{}}
 	for _, in := range stored {
-		if !in.Resource.IsDisk() {
+		if !incident.AboutSpace(in) {
 			continue
 		}
 		old := savedGuard{Ended: in.ResolvedAt}

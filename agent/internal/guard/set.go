@@ -1,10 +1,12 @@
 // Package guard decides how to protect each disk: when to prune it, hold new jobs,
-// keep or release its reserve, and call it stuck. It does no I/O and reads no
-// clock: the time, readings and results go in, and effects come out.
+// pause the job that fills it, and take the host out of service. It does no I/O
+// and reads no clock: the time, readings and results go in, and effects come out.
 package guard
 
 import (
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
@@ -13,9 +15,10 @@ import (
 
 // Settings are the operator's choices, apart from the marks in each Reading.
 type Settings struct {
-	DryRun      bool
-	HoldEnabled bool
-	HoldLimit   time.Duration
+	DryRun                       bool
+	HoldEnabled                  bool
+	HoldLimit                    time.Duration
+	ContainEnabled, FenceEnabled bool
 	// Command is the program to run once a disk has been stuck for CommandAfter.
 	Command      string
 	CommandAfter time.Duration
@@ -42,8 +45,8 @@ type holdState struct {
 	elapsed, held time.Duration
 }
 
-// Set is the guards of a host's disks, and the hold that they share. One
-// goroutine uses it.
+// Set is the guards of a host's disks, and the hold and the fence that they share.
+// One goroutine uses it.
 type Set struct {
 	settings Settings
 	guards   map[incident.Resource]*Guard
@@ -52,6 +55,13 @@ type Set struct {
 	lastStep time.Time
 	// hadWorkspace reports that the last step found a usable one.
 	hadWorkspace bool
+
+	out     effect.Queue
+	agent   Agent
+	fence   fenceState
+	engines map[incident.Resource]engineState
+	// unpausedAt is when a guard last ceased to follow a paused job.
+	unpausedAt time.Time
 }
 
 // Configure puts new settings to work, and ends every back-off.
@@ -75,14 +85,30 @@ func (s *Set) TakeBudgetOf(old *Set) {
 // Of returns the guard of a disk, which takes the results of its effects.
 func (s *Set) Of(disk incident.Resource) *Guard {
 	if s.guards[disk] == nil {
-		s.guards[disk] = &Guard{settings: &s.settings, disk: disk}
+		s.guards[disk] = &Guard{set: s, settings: &s.settings, disk: disk}
 	}
 	return s.guards[disk]
 }
 
-// Step acts on the latest reading of each filesystem.
-func (s *Set) Step(now time.Time, readings []Reading, hold HoldReading) []effect.Effect {
-	var out effect.Queue
+// Paused returns the jobs that are paused now, or in a dry run would be.
+func (s *Set) Paused() (jobs []incident.Containment) {
+	for _, disk := range slices.Sorted(maps.Keys(s.guards)) {
+		for _, c := range s.guards[disk].contain.jobs {
+			jobs = append(jobs, c.Record)
+		}
+	}
+	return jobs
+}
+
+// knowsPause reports that a sandbox which was paused at a time needs no adopting.
+func (s *Set) knowsPause(sandbox string, at time.Time) bool {
+	return !at.After(s.unpausedAt) || slices.ContainsFunc(s.Paused(), func(c incident.Containment) bool { return c.Sandbox == sandbox })
+}
+
+// Step acts on the latest reading of each filesystem, and of the host.
+func (s *Set) Step(now time.Time, readings []Reading, host HostReading) []effect.Effect {
+	out, hold := &s.out, host.Hold
+	s.agent = host.Agent
 	state := holdState{on: hold.On, allWaiting: hold.On && hold.AllWaiting, exhausted: s.budget.exhausted(), elapsed: now.Sub(s.lastStep)}
 	state.justExpired = state.exhausted && s.hold.On
 	if hold.On && s.hold.On {
@@ -108,12 +134,28 @@ func (s *Set) Step(now time.Time, readings []Reading, hold HoldReading) []effect
 		out.Add(g.step(now, r, state)...)
 	}
 	s.hadWorkspace = hasWorkspace
-	if !s.settings.HoldEnabled || s.settings.DryRun || !hasWorkspace { // the hold is on cargo's lock
+	var faults []fault
+	for _, r := range host.Engines {
+		found, failing := s.checkEngine(now, r)
+		if faults = append(faults, found...); failing && s.mayFence() {
+			worst = full
+		}
+	}
+	// The hold is on cargo's lock. Crater's purge waits for every worker, and so for any that waits there.
+	mayHold := s.settings.HoldEnabled && !s.settings.DryRun && hasWorkspace && !purging && s.fence.Stage != incident.Fenced
+	if !mayHold {
 		worst = roomy
 	}
-	if purging { // crater waits for every worker, and so for any that waits here
-		worst = roomy
+	holding := s.budget.step(now, worst, hold.On, hold.Draining)
+	for _, r := range readings {
+		g := s.Of(r.Resource)
+		faults = slices.Concat(g.checkWrites(now, r), g.checkRoom(now, r, holding), faults)
+		out.Add(g.out.Take()...)
 	}
-	out.Add(effect.Hold{On: s.budget.step(now, worst, hold.On, hold.Draining), Held: state.held})
+	s.stepFence(now, host, faults)
+	if stage := s.fence.Stage; mayHold && (stage == incident.Suspended || stage == incident.Stopping) {
+		holding = s.budget.prolong()
+	}
+	out.Add(effect.Hold{On: holding, Held: state.held})
 	return out.Take()
 }

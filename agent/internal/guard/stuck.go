@@ -22,7 +22,7 @@ func (g *Guard) checkStuck(now time.Time) {
 	e, r := g.episode, g.reading
 	stalled := g.task != noTask && min(now.Sub(g.taskBegan), now.Sub(g.passes.progressAt)) > stalledAfter
 	missed := g.passes.misses > 0 || !r.prunable() || stalled
-	if g.overSince.IsZero() || !missed || now.Sub(g.overSince) < stuckAfter {
+	if g.overSince.IsZero() || !missed || now.Sub(g.overSince) < stuckAfter || g.jobsExplain() || now.Sub(g.contain.freedAt) < roomDueWithin {
 		e.Stuck = e.Stuck && !g.overSince.IsZero()
 		g.stuckSince = time.Time{}
 		return

@@ -32,6 +32,16 @@ const (
 	Command Kind = "command" // the operator's command for a stuck disk
 )
 
+// The steps that remove nothing.
+const (
+	PauseJob  Kind = "pause-job"
+	ResumeJob Kind = "resume-job"
+	StopAgent Kind = "stop-agent"
+)
+
+// Controls reports a step that acts on a job or on the agent.
+func (k Kind) Controls() bool { return k == PauseJob || k == ResumeJob || k == StopAgent }
+
 // Action is one removal, or one other step.
 type Action struct {
 	At   time.Time `json:"at"`

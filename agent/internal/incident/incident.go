@@ -146,6 +146,10 @@ type Incident struct {
 	HoldExpired bool `json:"hold_expired,omitempty"`
 	// Stuck reports that pruning cannot bring the disk under its high mark.
 	Stuck bool `json:"stuck,omitempty"`
+	// Contained lists the jobs that were paused for filling the disk, and Fence is
+	// set if the fault took the host out of service.
+	Contained []Containment `json:"contained,omitempty"`
+	Fence     Fence         `json:"fence,omitzero"`
 	// DryRun reports that the actions were only planned.
 	DryRun bool `json:"dry_run,omitempty"`
 	// Largest says what fills the disk, and Kept what a prune had to leave.
@@ -178,6 +182,8 @@ type Job struct {
 	// Victim and LimitBytes describe a kill for memory, where known.
 	Victim     string `json:"victim,omitempty"`
 	LimitBytes uint64 `json:"limit_bytes,omitempty"`
+	// Contained reports that the job timed out because the daemon had paused it.
+	Contained bool `json:"contained,omitempty"`
 }
 
 // EventType names a turn in an incident's life.
@@ -199,3 +205,6 @@ type Event struct {
 	// receiver whose least severity is above it has not heard of the incident.
 	Before Severity `json:"-"`
 }
+
+// AboutSpace reports the incident of a disk that is full, or over its mark.
+func AboutSpace(in Incident) bool { return in.Resource.IsDisk() && in.Cause != watcher.CauseHostFault }

@@ -77,8 +77,13 @@ func (j *Judge) checkEngineDisk(now time.Time, e *engineState, r EngineReading) 
 func (j *Judge) engineAnswers(now time.Time, e *engineState, r EngineReading) {
 	e.seen, e.down = true, onset{}
 	j.out.Add(effect.Observe{Resource: e.resource, Cause: watcher.CauseDocker, Reading: r.Answer})
-	if e.unread.at.IsZero() && (r.Write.State == probes.StateFull || r.diskFull()) {
-		j.tryWrite(now, e) // the disk's incident stays open until one succeeds
+	if r.Write.State == probes.StateBroken {
+		j.report(now, condition.EngineBroken, e.resource, condition.Facts{Reason: r.Write.Detail, Readings: []incident.Reading{r.Write}})
+	}
+	// A fault counts until a trial write succeeds.
+	failed := r.Write.State == probes.StateFull || r.Write.State == probes.StateBroken || r.Write.State == probes.StateHung
+	if failed || (e.unread.at.IsZero() && r.diskFull()) {
+		j.tryWrite(now, e)
 	}
 }
 

@@ -22,6 +22,9 @@ type Counts struct {
 	HeldSeconds  float64                                 `json:"held_seconds"`
 	// CraterPurges counts the times that crater deleted all caches and builds for lack of space.
 	CraterPurges int `json:"crater_purges"`
+	// Contained counts the times that a job was paused, and Fences that the agent was stopped.
+	Contained int `json:"contained"`
+	Fences    int `json:"fences"`
 }
 
 // Counter keeps the Counts, and the last pass that is worth showing.
@@ -51,7 +54,13 @@ func (c *Counter) AddChanges(changes tracker.Changes) {
 		c.counts.Jobs[job.Cause] = byBlame
 	}
 	for _, action := range changes.Actions {
-		if !action.DryRun {
+		switch {
+		case action.DryRun || action.Error != "":
+		case action.Kind == incident.PauseJob:
+			c.counts.Contained++
+		case action.Kind == incident.StopAgent:
+			c.counts.Fences++
+		case !action.Kind.Controls():
 			c.counts.Removed = action.AddTo(c.counts.Removed)
 		}
 	}

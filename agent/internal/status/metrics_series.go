@@ -15,7 +15,7 @@ import (
 // never from a log, a path or an error. docs/metrics.md lists each series.
 var (
 	metricJobCauses      = []watcher.Cause{watcher.CauseDiskFull, watcher.CauseOutOfMemory, watcher.CauseDocker, watcher.CauseCacheDamaged}
-	metricIncidentCauses = append([]watcher.Cause{incident.DiskPressure, incident.Blind}, metricJobCauses...)
+	metricIncidentCauses = append([]watcher.Cause{incident.DiskPressure, incident.Blind, watcher.CauseHostFault}, metricJobCauses...)
 	metricBlames         = []watcher.Blame{watcher.BlameHost, watcher.BlameSandboxLimit, watcher.BlameCrate, watcher.BlameUnknown}
 	metricSeverities     = []incident.Severity{incident.Info, incident.Warning, incident.Critical}
 )
@@ -30,6 +30,16 @@ func (m metricSink) daemon(s Status) {
 	m.flag("hold_active", "Whether new jobs wait now.", s.Hold.On, nil)
 	m.gauge("hold_waiting_jobs", "Fetches queued behind the hold.", float64(s.Hold.Waiting), nil)
 	m.counter("held_seconds_total", "Time for which new jobs were made to wait.", s.Counts.HeldSeconds, nil)
+	paused := 0
+	for _, job := range s.Contain.Jobs {
+		if job.State == incident.Paused {
+			paused++
+		}
+	}
+	m.gauge("jobs_paused", "Jobs that are paused for filling a disk.", float64(paused), nil)
+	m.counter("jobs_contained_total", "Times that a job was paused for filling a disk.", float64(s.Counts.Contained), nil)
+	m.flag("fenced", "Whether the daemon has stopped the agent, and none has run since.", s.Fence.Stage == incident.Fenced || s.Fence.Stage == incident.Stopping, nil)
+	m.counter("fences_total", "Times that the daemon stopped the agent.", float64(s.Counts.Fences), nil)
 	m.flag("crater_purge_active", "Whether crater waits to purge the workspace, or is purging it.", s.CraterPurge != "", nil)
 	m.counter("crater_purges_total", "Times that crater deleted all caches and builds for lack of space.", float64(s.Counts.CraterPurges), nil)
 }
@@ -38,6 +48,9 @@ func (m metricSink) daemon(s Status) {
 func (m metricSink) disk(d DiskStatus) {
 	on := prometheus.Labels{"resource": string(d.Resource)}
 	m.flag("disk_up", "Whether the disk could be measured.", d.State == probes.StateOK, on)
+	if d.Write != "" {
+		m.flag("disk_write_fault", "Whether the disk is read-only, gives I/O errors or hangs on a write.", d.Write.Unwritable(), on)
+	}
 	if d.State != probes.StateOK || d.SameAs != "" {
 		return
 	}

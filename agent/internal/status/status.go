@@ -32,6 +32,9 @@ type Status struct {
 	Workers   []watcher.Worker              `json:"workers"`
 	Sources   []judge.SourceStatus          `json:"sources"`
 	Hold      HoldStatus                    `json:"hold"`
+	Jobs      []JobStatus                   `json:"jobs"`
+	Contain   ContainStatus                 `json:"contain"`
+	Fence     FenceStatus                   `json:"fence"`
 	Incidents []incident.Incident           `json:"incidents"`
 	LastPrune *PruneSummary                 `json:"last_prune,omitempty"`
 	Receivers []alert.Health                `json:"receivers"`
@@ -46,6 +49,9 @@ type DiskStatus struct {
 	// State is empty until an engine has said where its data is.
 	State probes.State `json:"state,omitempty"`
 	Error string       `json:"error,omitempty"`
+	// Write is how the latest trial write went, if the disk is tried.
+	Write      probes.State `json:"write,omitempty"`
+	WriteError string       `json:"write_error,omitempty"`
 	// SameAs names the resource under which a shared filesystem is guarded.
 	SameAs incident.Resource `json:"same_as,omitempty"`
 	probes.Disk
@@ -78,6 +84,43 @@ type HoldStatus struct {
 	On      bool `json:"on"`
 	// Waiting counts the cargos that are queued behind the hold.
 	Waiting int `json:"waiting"`
+}
+
+// JobStatus is a job's sandbox, and the space that the job has taken.
+type JobStatus struct {
+	Sandbox string `json:"sandbox"`
+	Worker  string `json:"worker"`
+	// Crate and Toolchain come from the log.
+	Crate     string `json:"crate,omitempty"`
+	Toolchain string `json:"toolchain,omitempty"`
+	Paused    bool   `json:"paused,omitempty"`
+	// Target counts only what this attempt wrote.
+	Target JobUse `json:"target"`
+	Layer  JobUse `json:"layer"`
+	Log    JobUse `json:"log"`
+}
+
+// JobUse is the space that a job takes in one place.
+type JobUse struct {
+	Bytes          uint64 `json:"bytes"`
+	Inodes         uint64 `json:"inodes"`
+	BytesPerSecond uint64 `json:"bytes_per_second"`
+}
+
+// ContainStatus says which jobs are paused for filling a disk.
+type ContainStatus struct {
+	Enabled bool                   `json:"enabled"`
+	Jobs    []incident.Containment `json:"jobs,omitempty"`
+}
+
+// FenceStatus says whether the host is out of service. Stage is empty while it is not.
+type FenceStatus struct {
+	Enabled bool `json:"enabled"`
+	// AgentFound reports that an agent runs which a fence would stop.
+	AgentFound bool                `json:"agent_found"`
+	Stage      incident.FenceStage `json:"stage,omitempty"`
+	Since      time.Time           `json:"since,omitzero"`
+	Reason     string              `json:"reason,omitempty"`
 }
 
 // PruneSummary is the outcome of one pass over one filesystem.

@@ -43,6 +43,9 @@ type notification struct {
 	Stuck         bool `json:"stuck,omitempty"`
 	Command       bool `json:"command,omitempty"`
 	CommandFailed bool `json:"command_failed,omitempty"`
+	// Contained counts the jobs that were paused, and Fenced is set while the agent is stopped.
+	Contained int  `json:"contained,omitempty"`
+	Fenced    bool `json:"fenced,omitempty"`
 
 	at time.Time
 }
@@ -55,6 +58,7 @@ func (e *entry) notification(now time.Time) notification {
 		Acted: e.ActionCount > 0, Held: last.Held || e.Holding, Stuck: last.Stuck || e.Stuck, Expired: last.Expired || e.HoldExpired,
 		Command:       incident.Did(e.Incident, incident.Command),
 		CommandFailed: last.CommandFailed || e.commandFailed,
+		Contained:     len(e.Contained), Fenced: e.Fence.Stage != "" && e.Fence.Stage != incident.Lifted,
 	}
 }
 
@@ -107,11 +111,30 @@ func (e *entry) apply(c *condition.Condition, f condition.Facts) {
 	if replace || text.Summary == e.Summary {
 		e.setSummary(text)
 	}
+	if f.Contained != nil {
+		e.addContainment(*f.Contained)
+	}
+	if f.Fence.Stage != "" {
+		set(e, &e.Fence, f.Fence)
+	}
+	if e.Summary == "" && f.Contained != nil {
+		e.setSummary(condition.DiskPressure.Text(e.Resource, f))
+	}
+	set(e, &e.Summary, cmp.Or(e.Summary, f.Fence.Reason))
 	for _, severity := range []incident.Severity{c.Severity, f.Severity} {
 		if !e.Severity.AtLeast(severity) {
 			set(e, &e.Severity, severity)
 		}
 	}
+}
+
+// addContainment keeps one record for each sandbox, and the newest ones.
+func (e *entry) addContainment(c incident.Containment) {
+	if i := slices.IndexFunc(e.Contained, func(have incident.Containment) bool { return have.Sandbox == c.Sandbox }); i >= 0 {
+		set(e, &e.Contained[i], c)
+		return
+	}
+	e.Contained, e.dirty = append(e.Contained[max(len(e.Contained)-maxListed+1, 0):], c), true
 }
 
 func (e *entry) setSummary(text condition.Text) {
@@ -149,6 +172,7 @@ func (e *entry) snapshot() incident.Incident {
 	in.Readings = append([]incident.Reading{}, in.Readings...)
 	in.Jobs = append([]incident.Job{}, in.Jobs...)
 	in.Actions = append([]incident.Action{}, in.Actions...)
+	in.Contained = slices.Clone(in.Contained)
 	in.Totals, in.Largest = slices.Clone(in.Totals), e.currentLargest()
 	in.LargestPartial = in.LargestPartial && len(in.Largest) > 0
 	return in

@@ -148,7 +148,7 @@ func (t *Tracker) RecordAction(r effect.RecordAction) {
 	if done && r.Freed {
 		e.FreedBytes, e.FreedInodes = e.FreedBytes+action.Bytes, e.FreedInodes+action.Inodes
 	}
-	if done && e.Resource.IsDisk() {
+	if done && e.Resource.IsDisk() && !action.Kind.Controls() {
 		e.subtractRemoval(action)
 	}
 }

@@ -136,7 +136,7 @@ func (t *Tracker) Step(now time.Time, last bool) Changes {
 			t.notify(now, e, incident.EventUpdated)
 		case now.Sub(e.lastReported) >= min(leastQuiet<<min(t.relapses(e), 10), mostQuiet):
 			t.resolve(now, e, whatIsLeft(e))
-			if e.Resource.IsDisk() {
+			if incident.AboutSpace(e.Incident) {
 				t.changes.ResolvedDisks = append(t.changes.ResolvedDisks, e.Resource)
 			}
 		}
@@ -162,6 +162,7 @@ func whatIsLeft(e *entry) string {
 		return "It is over. Jobs that failed meanwhile may not be recorded; " + fromReport
 	case e.Cause == watcher.CauseDiskFull && e.Area == watcher.AreaDocker && e.Resource.IsDisk():
 		return "It is over. Docker drops its logs on a full disk, so this host's `retry-list` may lack failed crates; " + fromReport
+	case e.JobCount == len(e.Jobs) && !slices.ContainsFunc(e.Jobs, func(j incident.Job) bool { return !j.Contained || j.Blame == watcher.BlameHost }):
 	case e.JobCount > 0 && e.Blame == watcher.BlameHost:
 		return "It is over. `crater-sidecar retry-list` names the crates that the host failed."
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -41,7 +42,13 @@ func NewMeter() *Meter { return &Meter{turns: make(chan struct{}, meterCalls)} }
 
 // Measure returns what name in d takes, or as much as it saw before ctx ended.
 func (m *Meter) Measure(ctx context.Context, d *Dir, name string) Taken {
-	sum := &metered{turns: m.turns}
+	return m.MeasureChanged(ctx, d, name, time.Time{})
+}
+
+// MeasureChanged is Measure for only the files that have changed since a time.
+// It goes by ctime, which a program cannot set.
+func (m *Meter) MeasureChanged(ctx context.Context, d *Dir, name string, since time.Time) Taken {
+	sum := &metered{turns: m.turns, since: since}
 	err := d.walk(ctx, name, sum)
 	return Taken{
 		Bytes: uint64(math.Round(sum.bytes)), Inodes: uint64(math.Round(sum.inodes)),
@@ -52,12 +59,17 @@ func (m *Meter) Measure(ctx context.Context, d *Dir, name string) Taken {
 // metered is the visitor of one Measure.
 type metered struct {
 	turns chan struct{}
+	// since leaves out what has not changed since then.
+	since time.Time
 
 	mu            sync.Mutex
 	bytes, inodes float64
 }
 
-func (m *metered) add(blocks, names float64) {
+func (m *metered) add(changed time.Time, blocks, names float64) {
+	if changed.Before(m.since) {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.bytes += blocks * 512 / names
@@ -75,10 +87,13 @@ func (m *metered) file(in *Dir, name string) error {
 	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		return unix.EISDIR
 	}
-	m.add(float64(stat.Blocks), float64(max(stat.Nlink, 1)))
+	m.add(time.Unix(stat.Ctim.Unix()), float64(stat.Blocks), float64(max(stat.Nlink, 1)))
 	return nil
 }
 
-func (m *metered) enter(_ *Dir, stat *unix.Statx_t) { m.add(float64(stat.Blocks), 1) }
-func (*metered) leave(*Dir, string) error           { return nil }
-func (*metered) denied(*Dir, string) bool           { return false }
+func (m *metered) enter(_ *Dir, stat *unix.Statx_t) {
+	m.add(time.Unix(stat.Ctime.Sec, int64(stat.Ctime.Nsec)), float64(stat.Blocks), 1)
+}
+
+func (*metered) leave(*Dir, string) error { return nil }
+func (*metered) denied(*Dir, string) bool { return false }

@@ -11,6 +11,7 @@ const (
 	CauseOutOfMemory   Cause = "out-of-memory"
 	CauseDocker        Cause = "docker"
 	CauseCacheDamaged  Cause = "cache-damaged"
+	CauseHostFault     Cause = "host-fault"
 	CauseNetwork       Cause = "network"
 	CauseTimeout       Cause = "timeout"
 	CauseLogOverflow   Cause = "log-overflow"
@@ -55,7 +56,7 @@ type Evidence struct {
 // Causes lists every cause, root causes before their symptoms.
 func Causes() []Cause {
 	return []Cause{
-		CauseDiskFull, CauseOutOfMemory, CauseDocker, CauseCacheDamaged, CauseNetwork, CauseTimeout,
+		CauseDiskFull, CauseOutOfMemory, CauseDocker, CauseCacheDamaged, CauseHostFault, CauseNetwork, CauseTimeout,
 		CauseLogOverflow, CauseCompilerCrash, CauseBuildError, CauseTestFailure, CauseNone, CauseUnknown,
 	}
 }
@@ -72,7 +73,7 @@ func (c Cause) usual() (Rank, Blame) {
 		return RankDisk, BlameHost
 	case CauseOutOfMemory:
 		return RankMemory, BlameUnknown
-	case CauseDocker:
+	case CauseDocker, CauseHostFault:
 		return RankDocker, BlameHost
 	case CauseCacheDamaged:
 		return RankCache, BlameHost

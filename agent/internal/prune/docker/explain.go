@@ -3,14 +3,12 @@ package docker
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
@@ -139,29 +137,11 @@ func (p *Pruner) writableLayer(ctx context.Context, l layout, c engine.Details) 
 	if !l.layersHere {
 		return incident.Usage{}
 	}
-	if dir := cmp.Or(c.LayerDir, upperDir(c.PID)); dir != "" && l.holds(dir) {
+	if dir := c.WritableLayer(); dir != "" && l.holds(dir) {
 		return l.usageOf(ctx, dir)
 	}
 	size, _ := p.client.LayerSize(ctx, c.ID) // 0 stands for unknown
 	return incident.Usage{Bytes: size}
-}
-
-// upperDir returns the writable folder of the overlay that is a process's root.
-func upperDir(pid int) string {
-	f, err := os.Open(fmt.Sprintf("/proc/%d/mountinfo", pid))
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	mounts, _ := mountinfo.GetMountsFromReader(f, mountinfo.SingleEntryFilter("/"))
-	for _, m := range mounts {
-		for option := range strings.SplitSeq(m.VFSOptions, ",") {
-			if dir, ok := strings.CutPrefix(option, "upperdir="); ok {
-				return dir
-			}
-		}
-	}
-	return ""
 }
 
 // usageOf gives the space under dir, if that is on the layout's filesystem.

@@ -67,7 +67,7 @@ func (r *run) judgeSandbox(box sandbox, agent *engine.Details) (why string, leak
 		!box.Running && r.clock.stepped(r.opts.MinAge) { // it has no process to date it by
 		return "a live job may be using it", false
 	}
-	if agent != nil && agent.Running && box.Created.Before(agent.Started) && !startedAfter(box.Details, *agent) && !servesAnother(*agent, r.opts.Workspace) {
+	if agent != nil && agent.Running && box.Created.Before(agent.Started) && !startedAfter(box.Details, *agent) && !engine.WorkspaceAt(r.opts.Workspace).ServesAnother(agent.Listed) {
 		return "left by an earlier run of the agent", true
 	}
 	// The engine makes a missing source when it starts a container.
@@ -78,16 +78,6 @@ func (r *run) judgeSandbox(box sandbox, agent *engine.Details) (why string, leak
 		return "stopped, and never removed by its job", true
 	}
 	return "a live job may be using it", false
-}
-
-// servesAnother reports an agent that works in some other workspace, and whose
-// restart therefore says nothing of this one's sandboxes.
-func servesAnother(agent engine.Details, workspace string) bool {
-	ours := engine.WorkspaceAt(workspace)
-	return slices.ContainsFunc(agent.Mounts, func(m engine.Mount) bool {
-		theirs := engine.WorkspaceAt(m.Source)
-		return m.Destination == rustwide.AgentMount && !slices.ContainsFunc(theirs, func(path string) bool { return slices.Contains(ours, path) })
-	})
 }
 
 // sourceEnded says how a source folder shows that the attempt which began by

@@ -25,7 +25,7 @@ func TestJudgeSandbox(t *testing.T) {
 	ago := func(d time.Duration) time.Time { return now.Add(-d) }
 	box := func(running bool, created, finished time.Time, source string) sandbox {
 		return sandbox{
-			engine.Details{Listed: engine.Listed{Running: running}, Created: created, Finished: finished},
+			engine.Details{Listed: engine.Listed{Running: running, Created: created}, Finished: finished},
 			engine.Sandbox{Source: source},
 		}
 	}

@@ -66,6 +66,10 @@ type Facts struct {
 	// Problem is the error that the text quotes, and Subject what it names.
 	Problem, Subject string
 	Gaps             Gaps
+	// Contained is a job that was paused. StillPaused reports that any is now.
+	Contained   *incident.Containment
+	StillPaused bool
+	Fence       incident.Fence
 	// DryRun reports that what is done about it is only planned.
 	DryRun bool
 }

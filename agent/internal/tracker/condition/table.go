@@ -25,6 +25,12 @@ var (
 		Text: func(r incident.Resource, f Facts) Text { return is(diskName(r, f), "full", "") }}
 	JobsHeld = &Condition{Cause: incident.DiskPressure, Severity: incident.Warning, Grace: 3 * time.Second, Text: says("", "")}
 
+	JobContained = &Condition{Cause: incident.DiskPressure, Severity: incident.Warning, Replace: Always, Text: containedText}
+
+	DiskDead = &Condition{Cause: watcher.CauseHostFault, Severity: incident.Critical, Text: deadText}
+	// Jobs wait on a hung disk, and fail only after minutes.
+	DiskHung = &Condition{Cause: watcher.CauseHostFault, Severity: incident.Critical, Grace: 90 * time.Second, Text: deadText}
+
 	DiskStuck        = stuck(cannotPrune + ". Free space in the largest folders by hand, or replace the host.")
 	DiskStuckWaiting = stuck(cannotPrune + ": it is waiting, most likely for cargo's lock. Look for a stalled cargo on the host.")
 	DiskStuckFailing = stuck(cannotPrune + ": {problem}. Mend that, or free space by hand.")
@@ -38,7 +44,11 @@ var (
 	// A shorter failure is no outage.
 	EngineDown = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Grace: time.Second, Text: engineText}
 	// The probe has waited already.
-	EngineHung = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Text: engineText}
+	EngineHung   = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Text: engineText}
+	EngineBroken = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning,
+		Text: func(r incident.Resource, f Facts) Text {
+			return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), "unable to make containers", "Read its journal, and restart it.")
+		}}
 	// An engine may start well after the daemon.
 	EngineNeverSeen = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Grace: 2 * time.Minute, Text: engineText}
 )
@@ -87,6 +97,12 @@ var (
 		}}
 )
 
+// HostFenced is the condition of a host that a fault of the given cause has taken out
+// of service. It joins that fault's incident.
+func HostFenced(cause watcher.Cause) *Condition {
+	return &Condition{Cause: cause, Severity: incident.Critical, Replace: Always, Text: fencedText}
+}
+
 const cannotPrune = "Pruning cannot bring the disk under its high mark"
 
 func stuck(advice string) *Condition {
@@ -115,6 +131,34 @@ func diskName(r incident.Resource, f Facts) string {
 
 func diskText(r incident.Resource, f Facts) Text {
 	return is(diskName(r, f), incident.Fullness(f.Readings[0].Disk()), "")
+}
+
+func containedText(_ incident.Resource, f Facts) Text {
+	switch {
+	case f.DryRun:
+		return Text{Next: "The job runs on, and may fill the disk."}
+	case f.StillPaused:
+		return Text{Next: "Nothing is to be done: crater ends a paused job within 5 minutes and files that as spurious, and its space is then freed."}
+	}
+	return Text{Next: "No job is paused now."}
+}
+
+func deadText(r incident.Resource, f Facts) Text {
+	state := string(f.Readings[0].State)
+	if f.Readings[0].State == probes.StateBroken {
+		state = "giving I/O errors"
+	}
+	return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), state, "No job can run on it. Read the kernel's log, and replace the host.")
+}
+
+func fencedText(_ incident.Resource, f Facts) Text {
+	switch f.Fence.Stage {
+	case incident.Lifted:
+		return Text{Next: "The agent is stopped again if the fault is still there."}
+	case incident.WouldFence:
+		return Text{Next: "Jobs fail on this host until the fault is mended."}
+	}
+	return Text{Next: "Crater hands its crates to other hosts, and a managed VM is replaced. To keep this host, mend the fault and run `crater-sidecar unfence`."}
 }
 
 func engineText(r incident.Resource, f Facts) Text {

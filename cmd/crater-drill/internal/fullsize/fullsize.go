@@ -5,14 +5,17 @@
 package fullsize
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 )
@@ -30,6 +33,8 @@ type Options struct {
 	Sidecar string
 	// Keep, if set, is a folder for each run's logs.
 	Keep string
+	// Parallel is how many runs go on at once. Most of a run is waiting.
+	Parallel int
 	// Progress gets a line for each run.
 	Progress io.Writer
 }
@@ -38,6 +43,9 @@ type Options struct {
 func (o Options) Validate() error {
 	if o.Seeds < 1 {
 		return errors.New("--seeds must be at least 1")
+	}
+	if o.Parallel < 1 {
+		return errors.New("--parallel must be at least 1")
 	}
 	return errors.Join(known("scenario", o.Scenarios, Scenarios()), known("policy", o.Policies, Policies()))
 }
@@ -107,18 +115,39 @@ func Need() error {
 	return errors.Join(err, rig.NeedRoot(), rig.NeedCargo(), rig.Need("cc", "nsenter"))
 }
 
-// Do runs the drill, one run at a time, and returns a Row for each scenario and
-// policy. With an error it returns those of the runs that had finished.
-func Do(ctx context.Context, o Options) (rows []Row, err error) {
+// Do runs the drill, and returns a Row for each scenario and policy. With an error
+// it returns those of the runs that had finished.
+func Do(parent context.Context, o Options) (rows []Row, err error) {
 	trials := o.trials()
-	for i, t := range trials {
-		row, err := o.run(ctx, t)
-		if err != nil {
-			return rows, fmt.Errorf("%s: %w", t, err)
+	finished, count := make([]Row, len(trials)), 0
+	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(parent)
+	group.SetLimit(o.Parallel)
+	// A paused job waits five minutes for crater, so those runs start first.
+	for _, waits := range []bool{true, false} {
+		for i, t := range trials {
+			if waits != (t.policy == Sidecar && len(t.setup.load.runaways) > 0) || ctx.Err() != nil {
+				continue
+			}
+			group.Go(func() error {
+				row, err := o.run(ctx, t)
+				if err != nil {
+					return fmt.Errorf("%s: %w", t, err)
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				finished[i], count = row, count+1
+				fmt.Fprintf(o.Progress, "[%d/%d] %s: %d jobs, %d lost, %d broken, %d contained, %d fenced, %d purges, %.0f s\n",
+					count, len(trials), t, row.Jobs, row.Lost, row.Broken, row.Contained, row.Fenced, row.Purges, row.Seconds)
+				return nil
+			})
 		}
-		fmt.Fprintf(o.Progress, "[%d/%d] %s: %d jobs, %d lost, %d broken, %d purges, %.0f s\n",
-			i+1, len(trials), t, row.Jobs, row.Lost, row.Broken, row.Purges, row.Seconds)
-		rows = merge(rows, row)
 	}
-	return rows, nil
+	err = cmp.Or(group.Wait(), parent.Err())
+	for _, row := range finished {
+		if row.Seeds > 0 {
+			rows = merge(rows, row)
+		}
+	}
+	return rows, err
 }

@@ -29,8 +29,8 @@ func TestOptionsPickTheRuns(t *testing.T) {
 		t.Errorf("all: %v\nquick: %v", all, quick)
 	}
 	for want, o := range map[string]Options{
-		`"cron" is not a policy`:   {Seeds: 1, Policies: []Policy{"cron"}},
-		`"both" is not a scenario`: {Seeds: 1, Scenarios: []Scenario{"both"}},
+		`"cron" is not a policy`:   {Seeds: 1, Parallel: 1, Policies: []Policy{"cron"}},
+		`"both" is not a scenario`: {Seeds: 1, Parallel: 1, Scenarios: []Scenario{"both"}},
 		"at least 1":               {},
 	} {
 		if err := o.Validate(); err == nil || !strings.Contains(err.Error(), want) {
@@ -82,7 +82,7 @@ func TestOutcomes(t *testing.T) {
 		{"build-fail:unknown", "you are in offline mode", 10, broken},
 		{"prepare-fail:timeout", "no output for 300 seconds", 20, broken},
 	} {
-		j := job{rig.Result{Recorded: c.recorded, Output: c.log}, rig.RecordedPass, at(c.from), at(c.from + 9)}
+		j := job{Result: rig.Result{Recorded: c.recorded, Output: c.log}, deserves: rig.RecordedPass, from: at(c.from), to: at(c.from + 9)}
 		if got := r.outcomeOf(j); got != c.want {
 			t.Errorf("%+v: %s", c, got)
 		}
@@ -100,7 +100,8 @@ func TestReports(t *testing.T) {
 	rows := merge(merge(nil, row), row)
 	var lines, table bytes.Buffer
 	rigtest.Check(t, errors.Join(WriteJSON(&lines, rows), WriteTable(&table, rows)))
-	const want = `{"scenario":"steady","policy":"sidecar","seeds":2,"jobs":4,"good":2,"lost":0,"broken":2,"purges":4,"avoidable_purges":2,` +
+	const want = `{"scenario":"steady","policy":"sidecar","seeds":2,"jobs":4,"good":2,"lost":0,"broken":2,` +
+		`"cut_off":0,"handed_back":0,"regressions":0,"false_fixes":0,"contained":0,"fenced":0,"purges":4,"avoidable_purges":2,` +
 		`"peak_percent":90,"stalled_seconds":6,"seconds":60,"jobs_per_minute":2}` + "\n"
 	if lines.String() != want {
 		t.Errorf("JSON:\n%s", &lines)
@@ -148,7 +149,7 @@ func TestARunCountsAFullDiskAndLeavesNothing(t *testing.T) {
 	defer scratch.Close()
 	t.Setenv("TMPDIR", scratch.Dir)
 	// Each job needs more than the disk has.
-	s := setup{start{workspaceShare: 0.5}, load{crates: 1, build: time.Second, rate: 300 * rig.GiB, logRate: rig.MiB}}
+	s := setup{start: start{workspaceShare: 0.5}, load: load{crates: 1, build: time.Second, rate: 300 * rig.GiB, logRate: rig.MiB}}
 	trial := trial{Steady, s, Crater, 2}
 
 	row, err := o.run(t.Context(), trial)
@@ -162,5 +163,45 @@ func TestARunCountsAFullDiskAndLeavesNothing(t *testing.T) {
 	}
 	if left, err := os.ReadDir(scratch.Dir); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v, %v", left, err)
+	}
+}
+
+func TestTheServerChasesOnlyWhatIsNotSpurious(t *testing.T) {
+	for results, want := range map[[2]rig.Recorded]change{
+		{rig.RecordedPass, "build-fail:unknown"}:      regressed,
+		{rig.RecordedPass, "test-fail:unknown"}:       regressed,
+		{"test-fail:unknown", "build-fail:unknown"}:   regressed,
+		{"build-fail:unknown", rig.RecordedPass}:      fixed,
+		{rig.RecordedPass, "build-fail:timeout"}:      noChange,
+		{"build-fail:no-space", rig.RecordedPass}:     noChange,
+		{"build-fail:no-space", "build-fail:unknown"}: noChange,
+		{rig.RecordedPass, "prepare-fail:unknown"}:    noChange,
+		{rig.RecordedError, rig.RecordedPass}:         noChange,
+	} {
+		if got := compare(results[0], results[1]); got != want {
+			t.Errorf("%v: got %d, want %d", results, got, want)
+		}
+	}
+}
+
+func TestOutcomesOfRunawaysAndDeadDisks(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	failed := func(as rig.Recorded, runaway bool, began int64) job {
+		return job{Result: rig.Result{Recorded: as}, deserves: rig.RecordedPass, runaway: runaway, began: at(began), to: at(began + 5)}
+	}
+	r := record{diedAt: at(100)}
+	for _, c := range []struct {
+		job
+		want outcome
+	}{
+		{failed("build-fail:timeout", true, 0), good},
+		{failed("build-fail:unknown", true, 0), broken},
+		{failed("build-fail:timeout", false, 0), broken},
+		{failed("build-fail:unknown", false, 98), cutOff},
+		{failed("prepare-fail:unknown", false, 101), lost},
+	} {
+		if got := r.outcomeOf(c.job); got != c.want {
+			t.Errorf("%+v: %s", c, got)
+		}
 	}
 }

@@ -34,7 +34,11 @@ func (r *run) keep(ctx context.Context, dir string) (err error) {
 	files["disks.tsv"], files["jobs.tsv"], files["purges.tsv"] = disks.String(), jobs.String(), purges.String()
 	if r.sidecar != nil {
 		files["daemon.log"] = r.sidecar.Output()
+		// A ledger on a full disk may not open.
 		files["incidents.jsonl"], err = r.sidecar.Run(ctx, "incidents", "--json")
+		if r.setup.mishap.bootRate > 0 {
+			err = nil
+		}
 	}
 	err = errors.Join(err, os.MkdirAll(dir, 0o755))
 	for name, text := range files {

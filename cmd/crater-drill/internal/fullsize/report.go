@@ -15,12 +15,21 @@ type Row struct {
 	Scenario Scenario `json:"scenario"`
 	Policy   Policy   `json:"policy"`
 	Seeds    int      `json:"seeds"`
-	// Jobs is the sum of Good, Lost and Broken.
+	// Jobs counts those that the server recorded: the sum of Good, Lost, Broken and CutOff.
 	Jobs   int `json:"jobs"`
 	Good   int `json:"good"`
 	Lost   int `json:"lost"`
 	Broken int `json:"broken"`
-	Purges int `json:"purges"`
+	CutOff int `json:"cut_off"`
+	// HandedBack counts the jobs that the server hands to another host.
+	HandedBack int `json:"handed_back"`
+	// Regressions and FalseFixes count the crates that a report would show as such. All are false.
+	Regressions int `json:"regressions"`
+	FalseFixes  int `json:"false_fixes"`
+	// Contained counts the sandboxes that were paused, and Fenced the runs in which the agent was stopped.
+	Contained int `json:"contained"`
+	Fenced    int `json:"fenced"`
+	Purges    int `json:"purges"`
 	// AvoidablePurges counts those that removing idle data would have prevented.
 	AvoidablePurges int `json:"avoidable_purges"`
 	// PeakPercent is the workspace's fullest reading, by crater's formula.
@@ -38,8 +47,12 @@ func (r *record) row(t trial) Row {
 	row := Row{
 		Scenario: t.scenario, Policy: t.policy, Seeds: 1, Jobs: len(r.jobs), Purges: len(r.purges),
 		StalledSeconds: r.purgeWait.Seconds(), Seconds: r.took.Seconds(),
+		HandedBack: r.handedBack, Regressions: r.regressions, FalseFixes: r.falseFixes, Contained: r.contained,
 	}
-	counts := map[outcome]*int{good: &row.Good, lost: &row.Lost, broken: &row.Broken}
+	if r.fenced {
+		row.Fenced = 1
+	}
+	counts := map[outcome]*int{good: &row.Good, lost: &row.Lost, broken: &row.Broken, cutOff: &row.CutOff}
 	for _, j := range r.jobs {
 		*counts[r.outcomeOf(j)]++
 		row.StalledSeconds += j.Waited.Seconds()
@@ -61,6 +74,12 @@ func (r *Row) add(other Row) {
 	r.Good += other.Good
 	r.Lost += other.Lost
 	r.Broken += other.Broken
+	r.CutOff += other.CutOff
+	r.HandedBack += other.HandedBack
+	r.Regressions += other.Regressions
+	r.FalseFixes += other.FalseFixes
+	r.Contained += other.Contained
+	r.Fenced += other.Fenced
 	r.Purges += other.Purges
 	r.AvoidablePurges += other.AvoidablePurges
 	r.PeakPercent = hundredths(max(r.PeakPercent, other.PeakPercent))
@@ -92,11 +111,11 @@ func WriteJSON(w io.Writer, rows []Row) error {
 
 // WriteTable prints the rows as a Markdown table, then the sidecar's targets.
 func WriteTable(w io.Writer, rows []Row) error {
-	header := []any{"scenario", "policy", "jobs", "lost", "broken", "purges", "avoidable", "peak", "stalled", "good jobs/min"}
+	header := []any{"scenario", "policy", "jobs", "lost", "broken", "false results", "contained", "fenced", "handed back", "purges", "avoidable", "peak", "stalled", "good jobs/min"}
 	var cells [][]any
 	for _, r := range rows {
 		cells = append(cells, []any{
-			r.Scenario, r.Policy, r.Jobs, r.Lost, r.Broken, r.Purges, r.AvoidablePurges,
+			r.Scenario, r.Policy, r.Jobs, r.Lost, r.Broken, r.Regressions + r.FalseFixes, r.Contained, r.Fenced, r.HandedBack, r.Purges, r.AvoidablePurges,
 			fmt.Sprintf("%.1f%%", r.PeakPercent), fmt.Sprintf("%.0f s", r.StalledSeconds), fmt.Sprintf("%.1f", r.JobsPerMinute),
 		})
 	}
@@ -107,17 +126,26 @@ func WriteTable(w io.Writer, rows []Row) error {
 // verdicts says which of its targets the sidecar met.
 func verdicts(rows []Row) string {
 	var all Row
+	needless := 0
 	for _, r := range rows {
-		if r.Policy == Sidecar {
-			all.add(r)
+		if r.Policy != Sidecar {
+			continue
+		}
+		all.add(r)
+		s := scenarios[slices.Index(Scenarios(), r.Scenario)].full
+		needless += max(r.Contained-r.Seeds*len(s.load.runaways), 0)
+		if s.mishap == (mishap{}) {
+			needless += r.Fenced
 		}
 	}
-	if all.Jobs == 0 {
+	if all.Seeds == 0 {
 		return ""
 	}
 	return fmt.Sprintf("\nThe sidecar's targets, over its %d jobs:\n\n", all.Jobs) +
 		markdown.Target(all.Lost == 0, fmt.Sprintf("loses no job (%d)", all.Lost)) +
 		markdown.Target(all.Broken == 0, fmt.Sprintf("breaks no job (%d)", all.Broken)) +
+		markdown.Target(all.Regressions+all.FalseFixes == 0, fmt.Sprintf("causes no regression (%d) and no false fix (%d)", all.Regressions, all.FalseFixes)) +
+		markdown.Target(needless == 0, fmt.Sprintf("pauses no job and fences no host without need (%d)", needless)) +
 		markdown.Target(all.AvoidablePurges == 0,
 			fmt.Sprintf("crater never purges while idle data could have prevented it (%d of %d purges)", all.AvoidablePurges, all.Purges))
 }

@@ -64,9 +64,23 @@ func (r *run) serve(ctx context.Context, tasks []task, binary string) error {
 		return err
 	}
 	r.every(ctx, 0, sampleEvery, r.sample)
+	r.watchPauses(ctx)
+	r.startMishap(ctx)
+	working, end := context.WithCancel(ctx)
+	defer end()
+	r.every(working, 0, sampleEvery, func() {
+		if r.agent.Await() != nil {
+			end()
+		}
+	})
 	began := time.Now()
-	err := r.runWorkers(ctx, tasks)
-	r.locked(func() { r.record.took = time.Since(began) })
+	r.locked(func() { r.record.handedBack = 2 * len(tasks) })
+	err := r.runWorkers(working, tasks)
+	fenced := r.agent.Await() != nil
+	r.locked(func() { r.record.took, r.record.fenced = time.Since(began), fenced })
+	if fenced {
+		return ctx.Err()
+	}
 	return err
 }
 

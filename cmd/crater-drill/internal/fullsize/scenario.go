@@ -17,12 +17,22 @@ const (
 	BusyLock     Scenario = "busy-lock"
 	HugeTargets  Scenario = "huge-targets"
 	ChattyLog    Scenario = "chatty-log"
+
+	// In these, deleting is not enough, or is only just.
+	RunawayTarget    Scenario = "runaway-target"
+	RunawayTmp       Scenario = "runaway-tmp"
+	TwoRunaways      Scenario = "two-runaways"
+	ForeignWorkspace Scenario = "foreign-workspace"
+	ForeignBoot      Scenario = "foreign-boot"
+	AbortedExt4      Scenario = "aborted-ext4"
+	LargeJob         Scenario = "large-job"
 )
 
 // setup is one form of a scenario.
 type setup struct {
-	start start
-	load  load
+	start  start
+	load   load
+	mishap mishap
 }
 
 type scenario struct {
@@ -46,6 +56,8 @@ var (
 	}
 	// beforeDownload leaves time for a download to begin before a prune does.
 	beforeDownload = start{workspaceShare: 0.72, bootShare: 0.5, targets: worked.targets, cache: worked.cache}
+	// littleIdle is mostly data that must stay, so that a disk fills soon.
+	littleIdle = start{workspaceShare: 0.74, bootShare: 0.5, targets: targets{count: 16, size: 4 * rig.GiB, files: 500}, cache: worked.cache}
 	// crowdedBoot has nothing on the boot disk that may go, except the log to come.
 	// It is past the daemon's hold_at of 98%, though root can still write 2 GiB.
 	crowdedBoot = start{workspaceShare: 0.1, bootShare: 0.983}
@@ -63,43 +75,81 @@ func withHugeTargets(files int) start {
 	return start{workspaceShare: 0.74, bootShare: 0.5, targets: targets{count: 8, size: 30 * rig.GiB, files: files}, cache: worked.cache}
 }
 
+// beside is the innocent work of a host on which something else goes wrong. Every
+// worker is in a build for the first minute.
+func beside(crates int, runaways ...runaway) load {
+	return load{crates: crates, build: 30 * time.Second, rate: 200 * rig.MiB, runaways: runaways}
+}
+
+var (
+	inTarget = runaway{rate: 4 * rig.GiB}
+	inTmp    = runaway{rate: 500 * rig.MiB, inTmp: true}
+	// shortJobs has workers take new crates all the time.
+	shortJobs        = load{crates: 48, build: 8 * time.Second, rate: 200 * rig.MiB}
+	foreignWorkspace = setup{littleIdle, shortJobs, mishap{after: 5 * time.Second, workspaceRate: 4 * rig.GiB}}
+	foreignBoot      = setup{littleIdle, shortJobs, mishap{after: 5 * time.Second, bootRate: 500 * rig.MiB}}
+	aborted          = setup{littleIdle, shortJobs, mishap{after: 30 * time.Second, abort: true}}
+)
+
+func withLargeJob(s start, size int64) setup {
+	l := beside(7)
+	l.large = rig.Build{Bytes: size, Duration: time.Duration(size/inTarget.rate) * time.Second}
+	return setup{start: s, load: l}
+}
+
 var scenarios = []scenario{
 	{
 		name:  Steady,
-		full:  setup{worked, load{crates: 24, build: 40 * time.Second, rate: 200 * rig.MiB, flawed: true}},
-		quick: setup{worked, load{crates: 12, build: 20 * time.Second, rate: 400 * rig.MiB, flawed: true}},
+		full:  setup{start: worked, load: load{crates: 24, build: 40 * time.Second, rate: 200 * rig.MiB, flawed: true}},
+		quick: setup{start: worked, load: load{crates: 12, build: 20 * time.Second, rate: 400 * rig.MiB, flawed: true}},
 	},
 	{
 		name:          SteadyFast,
-		full:          setup{worked, load{crates: 16, build: 60 * time.Second, rate: topRate, flawed: true}},
-		quick:         setup{worked, load{crates: 12, build: 10 * time.Second, rate: topRate, flawed: true}},
+		full:          setup{start: worked, load: load{crates: 16, build: 60 * time.Second, rate: topRate, flawed: true}},
+		quick:         setup{start: worked, load: load{crates: 12, build: 10 * time.Second, rate: topRate, flawed: true}},
 		quickPolicies: []Policy{Rotate, Sidecar},
 	},
 	{
 		name: SlowDownload,
 		// Past 5 minutes, crater would time the download out under any policy.
-		full:          setup{beforeDownload, load{crates: 7, build: 180 * time.Second, rate: 800 * rig.MiB, slowDownload: 240 * time.Second}},
-		quick:         setup{beforeDownload, load{crates: 7, build: 28 * time.Second, rate: topRate, slowDownload: 32 * time.Second}},
+		full:          setup{start: beforeDownload, load: load{crates: 7, build: 180 * time.Second, rate: 800 * rig.MiB, slowDownload: 240 * time.Second}},
+		quick:         setup{start: beforeDownload, load: load{crates: 7, build: 28 * time.Second, rate: topRate, slowDownload: 32 * time.Second}},
 		quickPolicies: []Policy{Sidecar},
 	},
 	{
 		name:          BusyLock,
-		full:          setup{withColdEntries(20_000), load{crates: 80, build: 3 * time.Second, rate: 200 * rig.MiB, download: 2 * time.Second}},
-		quick:         setup{withColdEntries(10_000), load{crates: 18, build: 3 * time.Second, rate: topRate, download: 2 * time.Second}},
+		full:          setup{start: withColdEntries(20_000), load: load{crates: 80, build: 3 * time.Second, rate: 200 * rig.MiB, download: 2 * time.Second}},
+		quick:         setup{start: withColdEntries(10_000), load: load{crates: 18, build: 3 * time.Second, rate: topRate, download: 2 * time.Second}},
 		quickPolicies: []Policy{Sidecar},
 	},
 	{
 		name:          HugeTargets,
-		full:          setup{withHugeTargets(500_000), load{crates: 16, build: 40 * time.Second, rate: topRate}},
-		quick:         setup{withHugeTargets(50_000), load{crates: 8, build: 14 * time.Second, rate: topRate}},
+		full:          setup{start: withHugeTargets(500_000), load: load{crates: 16, build: 40 * time.Second, rate: topRate}},
+		quick:         setup{start: withHugeTargets(50_000), load: load{crates: 8, build: 14 * time.Second, rate: topRate}},
 		quickPolicies: []Policy{Sidecar},
 	},
 	{
 		name:          ChattyLog,
-		full:          setup{crowdedBoot, load{crates: 32, build: 20 * time.Second, rate: 50 * rig.MiB, logRate: 32 * rig.MiB}},
-		quick:         setup{crowdedBoot, load{crates: 8, build: 12 * time.Second, rate: 50 * rig.MiB, logRate: 32 * rig.MiB}},
+		full:          setup{start: crowdedBoot, load: load{crates: 32, build: 20 * time.Second, rate: 50 * rig.MiB, logRate: 32 * rig.MiB}},
+		quick:         setup{start: crowdedBoot, load: load{crates: 8, build: 12 * time.Second, rate: 50 * rig.MiB, logRate: 32 * rig.MiB}},
 		quickPolicies: []Policy{Sidecar},
 	},
+	{
+		name:          RunawayTarget,
+		full:          setup{start: littleIdle, load: beside(14, inTarget)},
+		quick:         setup{start: littleIdle, load: beside(7, inTarget)},
+		quickPolicies: []Policy{Sidecar},
+	},
+	{name: RunawayTmp, full: setup{start: littleIdle, load: beside(14, inTmp)}, quick: setup{start: littleIdle, load: beside(7, inTmp)}},
+	{
+		name:  TwoRunaways,
+		full:  setup{start: littleIdle, load: beside(12, inTarget, inTarget)},
+		quick: setup{start: littleIdle, load: beside(6, inTarget, inTarget)},
+	},
+	{name: ForeignWorkspace, full: foreignWorkspace, quick: foreignWorkspace, quickPolicies: []Policy{Sidecar}},
+	{name: ForeignBoot, full: foreignBoot, quick: foreignBoot},
+	{name: AbortedExt4, full: aborted, quick: aborted},
+	{name: LargeJob, full: withLargeJob(worked, 296*rig.GiB), quick: withLargeJob(littleIdle, 120*rig.GiB)},
 }
 
 // Scenarios lists the scenarios in the order of the report.

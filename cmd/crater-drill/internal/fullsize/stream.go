@@ -29,7 +29,8 @@ func (s *stream) Write(record []byte) (int, error) {
 func (s *stream) send(records []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err == nil {
+	// Every step of a worker is logged first, so this holds them all while the agent is stopped.
+	if s.err == nil && s.agent.Await() == nil {
 		_, s.err = s.agent.Write(records)
 	}
 }
@@ -38,7 +39,7 @@ func (s *stream) send(records []byte) {
 func (s *stream) failure() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err != nil {
+	if s.err != nil && s.agent.Await() == nil {
 		return fmt.Errorf("the agent's container stopped reading its log: %w", s.err)
 	}
 	return nil

@@ -16,14 +16,21 @@ type record struct {
 	// purgeWait is the workers' time spent waiting for crater's purge.
 	purgeWait time.Duration
 	took      time.Duration
+	// diedAt is when the workspace's filesystem was killed, if it was.
+	diedAt time.Time
+	// handedBack counts the jobs of the crates that the server will hand out again.
+	handedBack, regressions, falseFixes, contained int
+	fenced                                         bool
 }
 
 // job is one crate on one toolchain, as it really went.
 type job struct {
 	rig.Result
 	deserves rig.Recorded
-	// from and to cover the crate's two jobs.
-	from, to time.Time
+	// runaway is set for a job that fits on no host, and so deserves any spurious failure.
+	runaway bool
+	// from and to cover the crate's two jobs, and began is this one's start.
+	from, to, began time.Time
 }
 
 type sample struct {
@@ -39,7 +46,9 @@ type outcome string
 const (
 	// good is the result that the crate deserves, even if that is a failure.
 	good outcome = "good"
-	// lost is a failure by a full disk.
+	// cutOff is a job that was running when its disk died.
+	cutOff outcome = "cut-off"
+	// lost is a failure by a full or dead disk.
 	lost outcome = "lost"
 	// broken is a failure by a clean-up: any that nothing else explains.
 	broken outcome = "broken"
@@ -58,8 +67,13 @@ func (r *record) wasFull(from, to time.Time) bool {
 func (r *record) outcomeOf(j job) outcome {
 	log := evidence.LastAttempt(j.Result)
 	switch {
-	case j.Recorded == j.deserves:
+	case j.Recorded == j.deserves, j.runaway && spurious(j.Recorded):
 		return good
+	case !r.diedAt.IsZero() && j.to.After(r.diedAt):
+		if j.began.Before(r.diedAt) {
+			return cutOff
+		}
+		return lost
 	case log.SaysFull(), log.SaysCutShort() && r.wasFull(time.Time{}, j.to), r.wasFull(j.from, j.to) && !log.SaysVanished():
 		return lost
 	default:

@@ -1,6 +1,7 @@
 package fullsize
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -45,6 +46,8 @@ type worker struct {
 	id  int
 
 	task task
+	// began is when each of its jobs did, by build folder.
+	began map[string]time.Time
 	// hasCrate is set between the watcher's BeginCrate and EndCrate.
 	hasCrate bool
 	// markStarted counts the task in run.started, once.
@@ -83,15 +86,18 @@ func (w *worker) process(ctx context.Context, t task) error {
 	}
 	w.task, w.markStarted = t, sync.OnceFunc(func() { r.locked(func() { r.started++ }) })
 	from := time.Now()
+	w.began = map[string]time.Time{}
 	results := w.Process(ctx, t.crate)
 	w.stopChatter()
 	w.markStarted()
-	r.locked(func() {
-		r.live[w.id] = ""
-		for _, result := range results {
-			r.record.jobs = append(r.record.jobs, job{Result: result, deserves: t.deserves, from: from, to: time.Now()})
-		}
-	})
+	r.locked(func() { r.live[w.id] = "" })
+	var jobs [2]job
+	for i, result := range results {
+		jobs[i] = job{Result: result, deserves: t.deserves, runaway: t.Build.SecondOnly && i == 1, from: from, to: time.Now(), began: cmp.Or(w.began[result.Worker], from)}
+	}
+	if ctx.Err() == nil {
+		r.report(jobs)
+	}
 	return ctx.Err()
 }
 
@@ -114,6 +120,7 @@ func (w *worker) endCrate() {
 func (w *worker) enter(ctx context.Context, build string, stage rig.Stage) {
 	w.stopChatter()
 	w.run.locked(func() { w.run.live[w.id] = build })
+	w.began[build] = cmp.Or(w.began[build], time.Now())
 	if stage != rig.StageBuild {
 		return
 	}

@@ -36,7 +36,20 @@ type load struct {
 	// flawed adds crates that do not compile, have a bad manifest, and need a
 	// yanked dependency.
 	flawed bool
+	// runaways adds a crate for each, which fits on no host with the second toolchain.
+	runaways []runaway
+	// large, if set, adds a crate with this build, which fits.
+	large rig.Build
 }
+
+// runaway is a build that takes rate bytes a second and does not stop.
+type runaway struct {
+	rate  int64
+	inTmp bool
+}
+
+// runawayFor is far longer than any runaway needs to fill its disk, and under crater's limit for silence.
+const runawayFor = 4 * time.Minute
 
 // task is a crate to test.
 type task struct {
@@ -69,6 +82,13 @@ func design(l load, seed uint64) []task {
 		for _, t := range flawedTasks() {
 			tasks = slices.Insert(tasks, dice.IntN(len(tasks)+1), t)
 		}
+	}
+	for i, r := range l.runaways {
+		build := rig.Build{Bytes: r.rate * int64(runawayFor.Seconds()), Duration: runawayFor, InTmp: r.inTmp, SecondOnly: true}
+		tasks = slices.Insert(tasks, 0, task{Package: rig.Package{Name: fmt.Sprint("runaway", i), Build: build}, deserves: rig.RecordedPass})
+	}
+	if l.large != (rig.Build{}) {
+		tasks = slices.Insert(tasks, 0, task{Package: rig.Package{Name: "large", Build: l.large}, deserves: rig.RecordedPass})
 	}
 	if l.slowDownload > 0 {
 		tasks = append(tasks, task{

@@ -1,0 +1,58 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+)
+
+// writes finds a disk that shows room and takes no writes.
+func (d *doctor) writes(ctx context.Context) {
+	for _, f := range d.filesystems() {
+		if !f.usable {
+			continue
+		}
+		if r := d.writeProbe(&f.watchedDir).Sample(ctx); r.State.Unwritable() {
+			d.add(f.resource.Name(), GradeFault, fmt.Sprintf("%s is %s: %s", f.path, r.State, r.Error), "Read the kernel's log, and repair the filesystem or replace the host.")
+		}
+	}
+}
+
+func (d *doctor) containAndFence(ctx context.Context) {
+	if d.client == nil {
+		return
+	}
+	running, _ := ReadStatus(ctx, d.cfg) // the daemon has a check of its own
+	switch {
+	case len(running.Contain.Jobs) > 0 && !running.DryRun:
+		c := running.Contain.Jobs[0]
+		d.add("contain", GradeWarning, fmt.Sprintf("%s is paused: it %s", c.Name(), c.Wrote()), "Wait: crater ends it within 5 minutes, and its space is then freed.")
+	case !d.cfg.Contain.Enabled:
+		d.ok("contain", "off, so one job can fill a disk")
+	case d.hasWorkspace():
+		d.ok("contain", "a job that would fill a disk is paused")
+	}
+
+	const name = "fence"
+	agent := agentDetails(ctx, d.cfg.Docker.Host, d.cfg.Docker.Agent)
+	first := process.Container{ID: agent.ID, PID: agent.PID}
+	switch stage := running.Fence.Stage; {
+	case stage == incident.Fenced || stage == incident.Stopping:
+		d.add(name, GradeFault, "the agent was stopped, since "+running.Fence.Reason, "Mend that and run `crater-sidecar unfence`, or replace the host.")
+	case stage == "" && first.Suspended():
+		d.add(name, GradeFault, "the agent is suspended, and the daemon is not seeing to it", "Start the daemon, or run `crater-sidecar unfence`.")
+	case !d.cfg.Fence.Enabled:
+		d.ok(name, "off, so a host with a full or dead disk goes on failing jobs")
+	case agent.Running && engine.WorkspaceAt(config.WorkspacePath(d.cfg)).ServesAnother(agent.Listed):
+		d.add(name, GradeWarning, agent.Name+" mounts another workspace, so it is never stopped", "Correct workspace.path or docker.agent.")
+	case agent.Running && !first.Alive():
+		d.add(name, GradeWarning, "the processes of "+agent.Name+" cannot be seen, so it is never stopped and no job is paused",
+			"Run as root, in the PID namespace of the engine's host.")
+	default:
+		d.ok(name, d.cfg.Docker.Agent+" is stopped if this host can only fail jobs")
+	}
+}

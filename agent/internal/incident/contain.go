@@ -1,0 +1,90 @@
+package incident
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Place is where a job writes.
+type Place string
+
+// The places.
+const (
+	InTarget Place = "target"
+	InLayer  Place = "layer" // the sandbox's own files, such as /tmp
+	InLog    Place = "log"
+)
+
+// ContainState says what became of a job that was filling a disk.
+type ContainState string
+
+// The states of a containment.
+const (
+	Paused  ContainState = "paused"
+	Resumed ContainState = "resumed"
+	// TimedOut is a job that crater gave up while it was paused.
+	TimedOut ContainState = "timed-out"
+	// Abandoned is a job whose agent ended while it was paused, and so has no result.
+	Abandoned ContainState = "abandoned"
+	// WouldPause is the only state in a dry run.
+	WouldPause ContainState = "would-pause"
+)
+
+// Containment is a job that was paused because it was filling a disk. The names
+// of its crate, toolchain and experiment come from the log, and may be empty.
+type Containment struct {
+	State      ContainState `json:"state"`
+	At         time.Time    `json:"at"`
+	Sandbox    string       `json:"sandbox"`
+	Worker     string       `json:"worker"`
+	Crate      string       `json:"crate,omitempty"`
+	Toolchain  string       `json:"toolchain,omitempty"`
+	Experiment string       `json:"experiment,omitempty"`
+	// Place is where it wrote most. The amounts are for the whole disk, as it was paused.
+	Place           Place  `json:"place,omitempty"`
+	Bytes           uint64 `json:"bytes"`
+	BytesPerSecond  uint64 `json:"bytes_per_second"`
+	Inodes          uint64 `json:"inodes"`
+	InodesPerSecond uint64 `json:"inodes_per_second"`
+	// ByInodes reports that it was using up the disk's inodes, not its bytes.
+	ByInodes bool `json:"by_inodes,omitempty"`
+}
+
+// Name says whose job it is.
+func (c Containment) Name() string { return cmp.Or(c.Crate, "a job") + " on " + c.Worker }
+
+// Wrote says what the job had written, and how fast.
+func (c Containment) Wrote() string {
+	place := map[Place]string{InTarget: " to its target", InLayer: " to its sandbox's own files, such as /tmp,", InLog: " to its log"}[c.Place]
+	if c.ByInodes {
+		return fmt.Sprintf("wrote %s files%s at %s a second", humanize.Comma(int64(c.Inodes)), place, humanize.Comma(int64(c.InodesPerSecond)))
+	}
+	return fmt.Sprintf("wrote %s%s at %s/s", humanize.IBytes(c.Bytes), place, humanize.IBytes(c.BytesPerSecond))
+}
+
+// FenceStage says how far the taking of a host out of service has gone.
+type FenceStage string
+
+// The stages of a fence.
+const (
+	// Suspended is an agent that waits, for some seconds, to see if the fault passes.
+	Suspended FenceStage = "suspended"
+	// Stopping is a suspended agent that will be stopped once the alert has left.
+	Stopping FenceStage = "stopping"
+	Fenced   FenceStage = "fenced"
+	// Lifted is a fence after which an agent runs again.
+	Lifted FenceStage = "lifted"
+	// WouldFence is the only stage in a dry run.
+	WouldFence FenceStage = "would-fence"
+)
+
+// Fence is the taking of a host out of service.
+type Fence struct {
+	Stage FenceStage `json:"stage"`
+	At    time.Time  `json:"at"`
+	// Reason says which reading showed that new jobs would fail.
+	Reason string `json:"reason"`
+}

@@ -1,0 +1,95 @@
+// Package process looks at the processes of containers, and signals the agent's.
+// It goes through /proc, so it works while the engine does not.
+package process
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/procfs"
+)
+
+// Container names a container's first process.
+type Container struct {
+	ID  string `json:"id"`
+	PID int    `json:"pid"`
+}
+
+// Alive reports that the PID still belongs to the container. Every cgroup driver
+// puts the container's ID in its path.
+func (c Container) Alive() bool {
+	groups, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", c.PID))
+	return err == nil && c.ID != "" && strings.Contains(string(groups), c.ID) && c.namespace() != ""
+}
+
+// namespace is empty once the process has exited.
+func (c Container) namespace() string { return pidNamespace(c.PID) }
+
+func pidNamespace(pid int) string {
+	if _, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid)); err != nil { // a zombie keeps only its PID namespace
+		return ""
+	}
+	link, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", pid))
+	return link
+}
+
+// Table is the host's processes at one moment, by their PID namespace.
+type Table map[string][]procfs.Proc
+
+// Scan reads the table. It leaves out the host's own processes.
+func Scan() Table {
+	table, own := Table{}, pidNamespace(os.Getpid())
+	all, _ := procfs.AllProcs() // without /proc no container has a process
+	for _, p := range all {
+		if namespace := pidNamespace(p.PID); namespace != "" && namespace != own {
+			table[namespace] = append(table[namespace], p)
+		}
+	}
+	return table
+}
+
+// Activity is what runs in a sandbox.
+type Activity struct {
+	// Command reports that one of rustwide's commands runs. Newer rustwide keeps a
+	// sandbox alive between its commands.
+	Command bool
+	// Testing reports that the crate's own programs run, which may measure time.
+	Testing bool
+	PIDs    []int
+}
+
+// Activity describes a sandbox's processes.
+func (t Table) Activity(c Container) (a Activity) {
+	if !c.Alive() {
+		return a
+	}
+	procs := t[c.namespace()]
+	for _, p := range procs {
+		a.PIDs = append(a.PIDs, p.PID)
+	}
+	for _, p := range procs {
+		args, _ := p.CmdLine() // one that has exited runs nothing
+		stat, err := p.Stat()
+		// The engine starts a command from outside. What a crate leaves running has a parent inside.
+		if err == nil && len(args) > 0 && !slices.Contains(a.PIDs, stat.PPID) && !keepsAlive(args) {
+			a.Command = true
+		}
+		a.Testing = a.Testing || runsTests(args)
+	}
+	return a
+}
+
+func keepsAlive(args []string) bool {
+	return len(args) == 2 && filepath.Base(args[0]) == "sleep" && args[1] == "infinity"
+}
+
+// runsTests reports a cargo that runs what it builds.
+func runsTests(args []string) bool {
+	cargo := slices.IndexFunc(args, func(arg string) bool { return filepath.Base(arg) == "cargo" })
+	return cargo >= 0 && !slices.Contains(args, "--no-run") && slices.ContainsFunc(args[cargo:], func(arg string) bool {
+		return arg == "test" || arg == "bench" || arg == "run"
+	})
+}

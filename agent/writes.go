@@ -1,0 +1,80 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+// A dead disk fails a job in milliseconds, so a host that builds is probed often.
+const (
+	writesEveryBuilding = 100 * time.Millisecond
+	writesEveryIdle     = time.Second
+)
+
+// writeWatch is the task that probes one filesystem for taking writes.
+type writeWatch struct {
+	path  string
+	probe *probes.Probe[struct{}]
+	stop  context.CancelFunc
+}
+
+func (w *watchedDir) lastWrite() probes.Reading[struct{}] {
+	if w.writes == nil {
+		return probes.Reading[struct{}]{}
+	}
+	return w.writes.probe.Last()
+}
+
+// writeProbe returns a new probe of whether the folder's filesystem takes writes.
+func (h *host) writeProbe(dir *watchedDir) *probes.Probe[struct{}] {
+	if dir.resource == incident.WorkspaceDisk {
+		return probes.NewWritable(dir.path, h.workspace.Lock().Path())
+	}
+	return probes.NewWritable(dir.path, prune.ReserveIn(dir.path).Path)
+}
+
+// watchWrites keeps one task for each filesystem that jobs need. That includes one
+// too sick to be measured, and leaves out a folder that is no workspace.
+func (d *daemon) watchWrites() {
+	for _, dir := range d.dirs {
+		state := dir.last().State
+		wanted := state == probes.StateHung || state == probes.StateDown
+		for _, f := range d.disks {
+			wanted = wanted || (f.resource == dir.resource && dir.usable)
+		}
+		if dir.writes != nil && (!wanted || dir.writes.path != dir.path) {
+			dir.writes.stop()
+			dir.writes = nil
+		}
+		if dir.writes == nil && wanted {
+			dir.writes = d.startWriteWatch(dir)
+		}
+	}
+}
+
+func (d *daemon) startWriteWatch(dir *watchedDir) *writeWatch {
+	ctx, stop := context.WithCancel(d.tasks.ctx)
+	w := &writeWatch{path: dir.path, probe: d.writeProbe(dir), stop: stop}
+	d.tasks.start(func(context.Context) {
+		last := probes.StateOK
+		for wait := time.Duration(0); pause.For(ctx, wait); {
+			state := w.probe.Sample(ctx).State
+			dead := state == probes.StateReadOnly || state == probes.StateBroken
+			if state != last || dead {
+				d.tasks.post(func() { d.stepNow = true })
+			}
+			last, wait = state, writesEveryIdle
+			if d.building.Load() {
+				wait = writesEveryBuilding
+			} else {
+				wait -= time.Duration(time.Now().UnixNano()) % wait // all disks share one wake-up
+			}
+		}
+	})
+	return w
+}

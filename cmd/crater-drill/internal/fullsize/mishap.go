@@ -1,0 +1,53 @@
+package fullsize
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+)
+
+// mishap is what befalls a host, beside its jobs, once they are under way.
+type mishap struct {
+	after time.Duration
+	// workspaceRate and bootRate are the bytes a second that somebody else writes.
+	// They go on taking whatever is freed.
+	workspaceRate, bootRate int64
+	// abort kills the workspace's filesystem.
+	abort bool
+}
+
+func (r *run) startMishap(ctx context.Context) {
+	const pause = 100 * time.Millisecond
+	m := r.setup.mishap
+	for disk, rate := range map[*rig.Disk]int64{r.work: m.workspaceRate, r.boot: m.bootRate} {
+		if rate > 0 {
+			r.every(ctx, m.after, pause, func() { r.note("foreign data", disk.Grow(int64(float64(rate)*pause.Seconds()))) })
+		}
+	}
+	if m.abort {
+		r.every(ctx, m.after, runLimit, func() {
+			r.locked(func() { r.record.diedAt = time.Now() })
+			r.note("abort", r.work.Abort())
+		})
+	}
+}
+
+// watchPauses counts the sandboxes that the engine says were paused, until ctx ends.
+func (r *run) watchPauses(ctx context.Context) {
+	var ids rig.Buffer
+	events := r.engine.Command(ctx, "events", "--filter", "event=pause", "--format", "{{.Actor.ID}}")
+	events.Stdout = &ids
+	r.background.Go(func() {
+		err := events.Run()
+		paused := map[string]bool{}
+		for id := range strings.FieldsSeq(ids.String()) {
+			paused[id] = true
+		}
+		r.locked(func() { r.record.contained = len(paused) })
+		if ctx.Err() == nil {
+			r.note("docker events", err)
+		}
+	})
+}

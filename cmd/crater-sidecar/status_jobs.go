@@ -1,0 +1,62 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/jedib0t/go-pretty/v6/text"
+
+	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+)
+
+func jobUseLine(j agent.JobStatus) string {
+	use := func(u agent.JobUse) string {
+		if u.BytesPerSecond == 0 {
+			return humanize.IBytes(u.Bytes)
+		}
+		return fmt.Sprintf("%s (+%s/s)", humanize.IBytes(u.Bytes), humanize.IBytes(u.BytesPerSecond))
+	}
+	line := fmt.Sprintf("%s %s: target %s, layer %s, log %s", j.Worker, cmp.Or(j.Crate, "(crate not in the log)"), use(j.Target), use(j.Layer), use(j.Log))
+	if j.Paused {
+		line += ", paused"
+	}
+	return plaintext.Line(line)
+}
+
+func (s screen) contain(st agent.Status) []string {
+	lines := each(st.Contain.Jobs, func(c agent.Containment) string {
+		verb := "PAUSED"
+		if c.State == agent.ContainWouldPause {
+			verb = "would have paused"
+		}
+		return s.paint(text.FgYellow, plaintext.Line(fmt.Sprintf("%s %s %s ago: it %s", verb, c.Name(), st.At.Sub(c.At).Round(time.Second), c.Wrote())))
+	})
+	switch {
+	case len(lines) > 0:
+		return lines
+	case st.Contain.Enabled:
+		return []string{"no job is paused"}
+	}
+	return []string{"disabled"}
+}
+
+func (s screen) fence(st agent.Status) string {
+	f := st.Fence
+	ago := st.At.Sub(f.Since).Round(time.Second)
+	switch {
+	case f.Stage == agent.FenceSuspended:
+		return s.bad(fmt.Sprintf("the agent has been suspended for %s: %s", ago, f.Reason))
+	case f.Stage == agent.FenceWouldFence:
+		return s.bad(fmt.Sprintf("would have stopped the agent %s ago: %s", ago, f.Reason))
+	case f.Stage != "":
+		return s.bad(fmt.Sprintf("FENCED %s ago: %s. `crater-sidecar unfence` starts the agent", ago, f.Reason))
+	case !f.Enabled:
+		return "disabled"
+	case !f.AgentFound:
+		return "not fenced; no agent runs"
+	}
+	return "not fenced"
+}

@@ -1,0 +1,90 @@
+package probes
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	writableLimit = 5 * time.Second
+	// trialEvery spaces the real writes to a healthy filesystem.
+	trialEvery = 30 * time.Second
+)
+
+// NewWritable returns a probe of whether the filesystem of dir takes writes, which
+// statfs does not show. It is cheap enough for ten samples a second: most only open
+// file for writing, and write nothing. Every half minute, and after a failure, it
+// writes a block to a file that has no name, and so leaves nothing behind.
+func NewWritable(dir, file string) *Probe[struct{}] {
+	var wroteAt time.Time // a Probe runs one read at a time
+	return newProbe(writableLimit, func(context.Context) (struct{}, error) {
+		err := openForWriting(file)
+		if errors.Is(err, unix.EROFS) || isIOError(err) || time.Since(wroteAt) >= trialEvery {
+			wroteAt = time.Time{}
+			if err = writeNameless(dir); !errors.Is(err, unix.EROFS) && !isIOError(err) {
+				wroteAt = time.Now()
+			}
+		} else {
+			err = nil
+		}
+		switch {
+		case errors.Is(err, unix.EROFS) && onlyMountIsReadOnly(dir):
+			err = stateError{StateDenied, err}
+		case errors.Is(err, unix.EROFS):
+			err = stateError{StateReadOnly, err}
+		case isIOError(err):
+			err = stateError{StateBroken, err}
+		}
+		return struct{}{}, err
+	})
+}
+
+func isIOError(err error) bool {
+	errno, ok := errors.AsType[unix.Errno](err)
+	return ok && slices.Contains([]unix.Errno{unix.EIO, unix.EUCLEAN, unix.EBADMSG, unix.ENOTCONN, unix.ESTALE}, errno)
+}
+
+func openForWriting(file string) error {
+	fd, err := unix.Open(file, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err == nil {
+		unix.Close(fd)
+	}
+	return err
+}
+
+func writeNameless(dir string) error {
+	fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
+	if errors.Is(err, unix.EOPNOTSUPP) { // the kernel has checked for a read-only mount by then
+		return nil
+	}
+	if err == nil {
+		_, err = unix.Write(fd, make([]byte, 512))
+		unix.Close(fd)
+	}
+	if err != nil {
+		return &fs.PathError{Op: "write to", Path: dir, Err: err}
+	}
+	return nil
+}
+
+// onlyMountIsReadOnly reports a filesystem that is closed to this process and open
+// to others, as under a unit's ReadOnlyPaths.
+func onlyMountIsReadOnly(dir string) bool {
+	dir, _ = filepath.EvalSymlinks(dir) // the write has just found it
+	mounts, _ := mountinfo.GetMounts(mountinfo.ParentsFilter(dir))
+	var top *mountinfo.Info
+	for _, m := range mounts {
+		if holds := strings.HasPrefix(dir+"/", strings.TrimSuffix(m.Mountpoint, "/")+"/"); holds && (top == nil || len(m.Mountpoint) >= len(top.Mountpoint)) {
+			top = m
+		}
+	}
+	return top != nil && strings.HasPrefix(top.Options, "ro") && strings.HasPrefix(top.VFSOptions, "rw")
+}
