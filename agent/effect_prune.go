@@ -6,11 +6,17 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 )
 
 func (r *runner) Prune(e effect.Prune) {
 	f, g, began := r.disk(e.Disk), r.guards.Of(e.Disk), time.Now()
-	pass := r.newPass(f, r.postAction(func(action Action) []effect.Effect { return g.Removed(time.Now(), action) }))
+	pass := r.newPass(f, r.postAction(func(action Action) []effect.Effect {
+		if !action.DryRun && action.Error == "" {
+			r.counter.AddFreed(e.Disk, action.Bytes)
+		}
+		return g.Removed(time.Now(), action)
+	}))
 	pass.ReserveShare, pass.Limit, pass.FillRate = e.ReserveShare, e.Limit, e.FillRate
 	pass.Withheld = r.reservesWithheld(e.Disk).Load
 	ctx, cancel := context.WithCancel(r.tasks.ctx)
@@ -28,7 +34,7 @@ func (r *runner) Prune(e effect.Prune) {
 			o.Err = nil // being stopped is no failure
 		}
 		r.tasks.post(func() {
-			r.recordPass(summarise(f, pass, o, e.Trigger, began))
+			r.recordPass(summarise(f, pass, o, e.Trigger, began), pass)
 			r.run(g.PruneDone(time.Now(), result))
 		})
 	})
@@ -46,8 +52,12 @@ func (r *runner) postAction(handle func(Action) []effect.Effect) func(Action) {
 	}
 }
 
-func (r *runner) recordPass(p PruneSummary) {
-	r.tracker.RecordPass(p.Resource, p.FreedBytes, p.FreedInodes, p.Kept)
+// recordPass credits what the pass freed beyond the sizes of its actions.
+func (r *runner) recordPass(p PruneSummary, pass *prune.Pass) {
+	bytes, inodes := pass.Sum()
+	bytes, inodes = p.FreedBytes-min(bytes, p.FreedBytes), p.FreedInodes-min(inodes, p.FreedInodes)
+	r.tracker.RecordPass(p.Resource, bytes, inodes, p.Kept)
+	r.counter.AddFreed(p.Resource, bytes)
 	r.counter.AddPrune(p)
 	for _, dir := range r.dirs {
 		dir.sampleAt = time.Time{}

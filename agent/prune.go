@@ -80,7 +80,7 @@ func (h *host) pruneAll(ctx context.Context, opts PruneOptions) ([]PruneSummary,
 func (h *host) pruneByHand(ctx context.Context, f filesystem, all bool, record func(Action)) PruneSummary {
 	began := time.Now()
 	pass := h.newPass(f, record)
-	pass.All = all
+	pass.All, pass.Limit = all, plan.Limit(f.disk, f.levels, f.has(watcher.AreaWorkspace))
 	trigger := plan.NoTrigger
 	if !pass.Done() {
 		trigger = plan.ByHand

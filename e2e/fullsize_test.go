@@ -145,3 +145,13 @@ func TestCratersPurgeIsCountedAndGivenWay(t *testing.T) {
 	say("INFO", "running task: check beta of crate next-1.0.0")
 	timeToGo(t, second)
 }
+
+func TestAPruneByHandKeepsCratersPurgeOff(t *testing.T) {
+	h := newFullSizeHost(t)
+	target, endJob := h.plantBusyTarget(t, "worker-0-tc1", 8*gib)
+	endJob()
+	rigtest.Check(t, h.disk.FillTo(0.80))
+	if out, _ := rigtest.Sidecar(t, h.options("")).Command(t.Context(), "prune").Output(); target.Present() {
+		t.Errorf("the target stays:\n%s", out)
+	}
+}

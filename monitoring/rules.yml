@@ -39,6 +39,15 @@ groups:
           summary: "The {{ $labels.resource }} of {{ $labels.instance }} is full, and stays so."
           runbook: docs/runbook.md#craterdiskfull
 
+      - alert: CraterHostFenced
+        expr: crater_sidecar_fenced == 1
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The agent on {{ $labels.instance }} was stopped, and nothing has replaced the host."
+          runbook: docs/runbook.md#craterhostfenced
+
       - alert: CraterDiskStuck
         expr: crater_sidecar_disk_stuck == 1 unless crater_sidecar_disk_full == 1
         for: 15m

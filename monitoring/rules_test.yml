@@ -125,6 +125,21 @@ tests:
               summary: "New jobs on a wait for space over a quarter of the time."
               runbook: docs/runbook.md#craterjobsheld
 
+  - name: a fenced host that stays, beside one that is brought back
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_fenced{instance="a"}', values: 1x20}
+      - {series: 'crater_sidecar_fenced{instance="b"}', values: 1x5 0x15}
+    alert_rule_test:
+      - {alertname: CraterHostFenced, eval_time: 5m, exp_alerts: []}
+      - alertname: CraterHostFenced
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations:
+              summary: "The agent on a was stopped, and nothing has replaced the host."
+              runbook: docs/runbook.md#craterhostfenced
+
   - name: a purge, beside a host that had one long ago
     interval: 1m
     input_series:

@@ -54,7 +54,7 @@ type (
 		Resource incident.Resource
 		Cause    watcher.Cause
 		Action   incident.Action
-		// Freed credits the action's size, for one that no pass measures.
+		// Freed credits the action's size at once. A pass may run on for minutes.
 		Freed bool
 	}
 	// NameJob says whose failure the job recorded under ID was. If that job is no

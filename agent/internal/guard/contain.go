@@ -40,6 +40,12 @@ type containment struct {
 	busy                 bool
 	settledAt, notBefore time.Time
 	runningSince         time.Time
+	// seen is the disk at an earlier step. It counts once a later look shows the job
+	// still paused, since the room may be what the job's own end has freed.
+	seen struct {
+		at         time.Time
+		room, used float64
+	}
 }
 
 // containState is the jobs that one disk has paused.
@@ -80,7 +86,7 @@ func (g *Guard) checkJobs(now time.Time) {
 }
 
 func (g *Guard) newContainment(now time.Time, f filler) *containment {
-	c := &containment{LeastUsed: 1, ResumeAt: min(g.room(), 2*roomKept) + max(roomKept, f.rate*reaction), Record: incident.Containment{
+	c := &containment{LeastUsed: g.usedWithout(f.Taken), ResumeAt: min(g.room(), 2*roomKept) + max(roomKept, f.rate*reaction), Record: incident.Containment{
 		State: incident.Paused, At: now, Sandbox: f.Sandbox, Place: f.Place, ByInodes: f.by.inodes,
 		Worker: f.Worker.Name, Crate: f.Worker.Crate, Toolchain: f.Worker.Toolchain, Experiment: f.Worker.Experiment,
 		Bytes: uint64(f.Taken.Bytes), Inodes: uint64(f.Taken.Inodes),
@@ -155,8 +161,12 @@ func (g *Guard) followPaused(now time.Time, c *containment) {
 			taken = taken.Plus(j.Taken)
 		}
 	}
-	if job.Running {
-		c.LeastUsed = min(c.LeastUsed, g.usedWithout(taken))
+	roomy := false
+	if job.Paused && r.JobsAt.After(c.seen.at) {
+		if !c.seen.at.IsZero() {
+			c.LeastUsed, roomy = min(c.LeastUsed, c.seen.used), min(c.seen.room, g.room()) >= c.ResumeAt
+		}
+		c.seen.at, c.seen.room, c.seen.used = now, g.room(), g.usedWithout(taken)
 	}
 	switch {
 	case c.Record.State == incident.WouldPause:
@@ -168,7 +178,7 @@ func (g *Guard) followPaused(now time.Time, c *containment) {
 		if !c.Confirmed {
 			g.confirm(now, c)
 		}
-		g.releaseIfDue(now, c, job)
+		g.releaseIfDue(now, c, job, roomy)
 	case !c.Confirmed:
 		g.forget(now, c)
 	case !job.Running:
@@ -181,7 +191,7 @@ func (g *Guard) followPaused(now time.Time, c *containment) {
 }
 
 // releaseIfDue lets a paused job go on, or removes one that crater no longer will.
-func (g *Guard) releaseIfDue(now time.Time, c *containment, job Job) {
+func (g *Guard) releaseIfDue(now time.Time, c *containment, job Job, roomy bool) {
 	switch {
 	case now.Before(c.notBefore):
 	case !g.settings.DryRun && (g.set.agentHasLeft(job) || now.Sub(c.Record.At) >= longestPause):
@@ -190,7 +200,7 @@ func (g *Guard) releaseIfDue(now time.Time, c *containment, job Job) {
 	// A test that measures time would fail, and that is filed as a regression.
 	case job.Testing:
 	// So is a command that rustwide cannot start in a paused sandbox.
-	case !job.Command, !g.settings.ContainEnabled, g.room() >= c.ResumeAt:
+	case !job.Command, !g.settings.ContainEnabled, roomy:
 		c.busy = true
 		g.out.Add(effect.ResumeJob{Disk: g.disk, Sandbox: job.Sandbox})
 	}

@@ -95,7 +95,8 @@ func (g *Guard) checkRoom(now time.Time, r Reading, holding bool) []fault {
 		return nil
 	}
 	spent := g.room() < lastRoom
-	noRoom := spent && (r.full() || (!holding && g.purge.stage == "")) // no crate is taken while crater waits
+	// A reserve that is given back is no cure. No crate is taken while crater waits to purge.
+	noRoom := spent && (r.full() || !s.full.since.IsZero() || (!holding && g.purge.stage == ""))
 	for _, m := range g.measures() {
 		noRoom = noRoom || m.room < min(m.share(r.Growth.Rate)*fullAhead, roomKept)
 	}

@@ -42,14 +42,7 @@ func (r Reading) prunable() bool { return r.Workspace || r.Engine }
 // full reports that jobs can write no more.
 func (r Reading) full() bool { return r.Disk.Value.Writable().Full() }
 
-// limit is the share in use that the disk must not reach: crater's purge, unless
-// the operator has set the high mark past it.
-func (r Reading) limit() float64 {
-	if purge := plan.PurgeLevel(r.Disk.Value); r.Workspace && purge > r.Levels.High {
-		return purge
-	}
-	return 1
-}
+func (r Reading) limit() float64 { return plan.Limit(r.Disk.Value, r.Levels, r.Workspace) }
 
 func (r Reading) reserveShare() float64 {
 	return float64(r.ReserveBytes) / float64(max(r.Disk.Value.TotalBytes, 1))

@@ -138,7 +138,7 @@ func (g *Guard) Removed(now time.Time, action incident.Action) []effect.Effect {
 	if action.Error == "" {
 		g.passes.progressAt, g.passes.removedAt = now, now
 	}
-	return []effect.Effect{effect.RecordAction{Resource: g.disk, Cause: incident.DiskPressure, Action: action}}
+	return []effect.Effect{effect.RecordAction{Resource: g.disk, Cause: incident.DiskPressure, Action: action, Freed: true}}
 }
 
 // PruneDone takes the end of a Prune, and sets the back-off before the next.

@@ -116,3 +116,20 @@ func TestALongPassEarnsNoLongRestAtCratersLevel(t *testing.T) {
 	h.result.Removed, h.ends = true, func(effect.Effect) bool { return true }
 	wantAbout(t, "the next pass began", next[effect.Prune](h), restAtPurgeLevel)
 }
+
+func TestWhatAPassHasFreedCountsBeforeItEnds(t *testing.T) {
+	h := newFakeHost(defaults, 80)
+	h.ends = neverEnds[effect.Prune]
+	next[effect.Prune](h)
+	h.take(h.guard().Removed(h.Now, incident.Action{Kind: incident.Target, Bytes: gib}))
+	if h.step(); h.Last().FreedBytes != gib {
+		t.Errorf("freed %d", h.Last().FreedBytes)
+	}
+}
+
+func TestAPassThatWaitsOnATightDiskIsSoonStuck(t *testing.T) {
+	h := newFakeHost(defaults, 97)
+	h.ends = neverEnds[effect.Prune]
+	h.step()
+	wantAbout(t, "it was stuck", h.until(h.guard().Stuck), stuckAfter)
+}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -141,6 +142,9 @@ func (g *Guard) checkPurgeClaim(now time.Time) {
 		line.Stage == watcher.PurgeCaches && mayDelete && agrees(p.atCacheLevel):
 		p.stage, p.until, p.lowest, p.fellAt = line.Stage, now.Add(longestDeletion), g.reading.Disk.Value.Writable(), now
 		g.out.Log(slog.LevelInfo, "crater is purging the workspace, and nothing is pruned there meanwhile")
+		if line.Stage == watcher.PurgeDeleting && g.episode != nil {
+			g.report(now, condition.CraterPurged, condition.Facts{})
+		}
 		p.waited = false
 		g.stopRemoving()
 	default:

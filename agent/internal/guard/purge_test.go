@@ -1,10 +1,12 @@
 package guard
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -137,5 +139,20 @@ func TestADeletionIsBelievedAfterAWaitOfAnyLength(t *testing.T) {
 	next[effect.Prune](h)
 	if h.sawPurge(watcher.PurgeDeleting); count[effect.StopPrune](h) != 1 {
 		t.Error("the pass went on under it")
+	}
+}
+
+func TestADiskThatIsLeftToCraterIsNotStuckAndItsIncidentTellsOfThePurge(t *testing.T) {
+	h := newFakeHost(defaults, 81)
+	h.run(3 * time.Second)
+	h.RecordPass(resource, 0, 0, []incident.Kept{{Kind: incident.Target, Count: 8}})
+	h.sawPurge(watcher.PurgeWaiting)
+	if h.run(time.Minute); h.Last().Stuck || h.Last().Next != "" {
+		t.Errorf("while crater waits: %+v", h.Last())
+	}
+	h.sawPurge(watcher.PurgeDeleting)
+	h.fill(10)
+	if h.run(time.Minute); !strings.Contains(h.Last().Reason, "crater purged") || len(h.Last().Kept) > 0 {
+		t.Errorf("afterwards: %+v", h.Last())
 	}
 }

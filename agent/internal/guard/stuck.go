@@ -12,7 +12,8 @@ import (
 const (
 	// stuckAfter gives running jobs a chance to end and release what they pin.
 	stuckAfter = 10 * time.Second
-	// stalledAfter is how long a task may remove nothing before it counts as a miss.
+	// stalledAfter is how long a task may remove nothing before it counts as a miss,
+	// on a disk that is under its hold mark.
 	stalledAfter = time.Minute
 )
 
@@ -20,9 +21,15 @@ const (
 // the operator's command.
 func (g *Guard) checkStuck(now time.Time) {
 	e, r := g.episode, g.reading
-	stalled := g.task != noTask && min(now.Sub(g.taskBegan), now.Sub(g.passes.progressAt)) > stalledAfter
+	patience := stalledAfter
+	if pressureOn(r.Disk.Value, r.Levels, false) != roomy {
+		patience = stuckAfter
+	}
+	stalled := g.task != noTask && min(now.Sub(g.taskBegan), now.Sub(g.passes.progressAt)) > patience
+	// A disk that is left to crater's purge, or to a job's end, has not been tried.
+	untried := g.purge.deleting() || g.leavesItToCrater() || g.jobsExplain() || now.Sub(g.contain.freedAt) < roomDueWithin
 	missed := g.passes.misses > 0 || !r.prunable() || stalled
-	if g.overSince.IsZero() || !missed || now.Sub(g.overSince) < stuckAfter || g.jobsExplain() || now.Sub(g.contain.freedAt) < roomDueWithin {
+	if g.overSince.IsZero() || !missed || now.Sub(g.overSince) < stuckAfter || untried {
 		e.Stuck = e.Stuck && !g.overSince.IsZero()
 		g.stuckSince = time.Time{}
 		return

@@ -12,7 +12,7 @@ const (
 	// A survey is out of date once the share in use has moved by surveyDrift, or
 	// after surveyMaxAge.
 	surveyDrift  = 0.01
-	surveyMaxAge = 5 * time.Minute
+	surveyMaxAge = time.Minute
 	// Before it is taken again, the disk rests surveyRestFactor times as long as
 	// it took, and at least surveyLeastRest.
 	surveyRestFactor = 10

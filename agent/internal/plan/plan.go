@@ -144,6 +144,15 @@ const (
 // which crater stops all its workers and deletes every cache.
 func PurgeLevel(d probes.Disk) float64 { return craterLevel(d, 0.80) }
 
+// Limit is the share in use that a disk must not reach. For a workspace that is
+// crater's purge, unless the operator has set the high mark past it.
+func Limit(d probes.Disk, levels Levels, workspace bool) float64 {
+	if purge := PurgeLevel(d); workspace && purge > levels.High {
+		return purge
+	}
+	return 1
+}
+
 // CachePurgeLevel is the share at which crater deletes every cache as it enters
 // an experiment.
 func CachePurgeLevel(d probes.Disk) float64 { return craterLevel(d, 0.50) }
@@ -158,7 +167,7 @@ func craterLevel(d probes.Disk, share float64) float64 {
 }
 
 // Start says whether a disk needs a prune, given its FillRate and how long a prune
-// takes. limit is the share that it must not reach: 1, or for a workspace PurgeLevel.
+// takes. limit is its Limit.
 func Start(d probes.Disk, levels Levels, limit, rate float64, pruneTakes time.Duration) Trigger {
 	switch used := d.Used(); {
 	case used >= levels.High:

@@ -66,10 +66,14 @@ func (c *Counter) AddChanges(changes tracker.Changes) {
 	}
 }
 
-// AddPrune counts a pass.
+// AddFreed counts bytes that a pass has freed.
+func (c *Counter) AddFreed(disk incident.Resource, bytes uint64) {
+	bump(&c.counts.FreedBytes, disk, bytes)
+}
+
+// AddPrune counts a pass, apart from what it freed.
 func (c *Counter) AddPrune(p PruneSummary) {
 	bump(&c.counts.Prunes, p.Resource, 1)
-	bump(&c.counts.FreedBytes, p.Resource, p.FreedBytes)
 	if p.Error != "" {
 		bump(&c.counts.FailedPrunes, p.Resource, 1)
 	}

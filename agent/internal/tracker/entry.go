@@ -20,6 +20,7 @@ type entry struct {
 	lastNotified notification
 	// working puts off the first message while a prune or a survey may yet add to it.
 	working       bool
+	passEnded     bool
 	dirty         bool
 	commandFailed bool
 	gaps          condition.Gaps
@@ -110,6 +111,9 @@ func (e *entry) apply(c *condition.Condition, f condition.Facts) {
 	}
 	if replace || text.Summary == e.Summary {
 		e.setSummary(text)
+	}
+	if c == condition.CraterPurged {
+		e.Kept = nil
 	}
 	if f.Contained != nil {
 		e.addContainment(*f.Contained)

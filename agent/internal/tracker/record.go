@@ -105,7 +105,7 @@ func (t *Tracker) RecordProgress(p effect.RecordProgress) {
 	if p.Unread || p.Pruning || p.Surveying {
 		e.lastReported = p.At
 	}
-	e.working = (p.Pruning && e.FreedBytes == 0) || p.Surveying
+	e.working = (p.Pruning && (e.FreedBytes == 0 || !e.passEnded)) || p.Surveying
 	if e.Stuck && !p.Stuck {
 		e.Next = ""
 	}
@@ -153,12 +153,12 @@ func (t *Tracker) RecordAction(r effect.RecordAction) {
 	}
 }
 
-// RecordPass adds what a pass freed to the disk's incident, and what it kept.
+// RecordPass adds to the disk's incident what a pass freed beyond its actions, and what it kept.
 func (t *Tracker) RecordPass(disk incident.Resource, freedBytes, freedInodes uint64, kept []incident.Kept) {
 	if e := t.entries[keyOf(disk, incident.DiskPressure)]; e != nil {
 		set(e, &e.FreedBytes, e.FreedBytes+freedBytes)
 		set(e, &e.FreedInodes, e.FreedInodes+freedInodes)
 		e.dirty = e.dirty || !slices.Equal(e.Kept, kept)
-		e.Kept = kept
+		e.Kept, e.passEnded = kept, true
 	}
 }

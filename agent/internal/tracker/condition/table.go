@@ -25,6 +25,10 @@ var (
 		Text: func(r incident.Resource, f Facts) Text { return is(diskName(r, f), "full", "") }}
 	JobsHeld = &Condition{Cause: incident.DiskPressure, Severity: incident.Warning, Grace: 3 * time.Second, Text: says("", "")}
 
+	CraterPurged = &Condition{Cause: incident.DiskPressure, Severity: incident.Info, Replace: Always,
+		Text: func(incident.Resource, Facts) Text {
+			return Text{Reason: "crater purged the workspace, and deleted every cache and build"}
+		}}
 	JobContained = &Condition{Cause: incident.DiskPressure, Severity: incident.Warning, Replace: Always, Text: containedText}
 
 	DiskDead = &Condition{Cause: watcher.CauseHostFault, Severity: incident.Critical, Text: deadText}
