@@ -8,10 +8,11 @@ import (
 )
 
 const (
-	// alertLimit is how long a fence waits for the ledger, and then for the receivers.
-	alertLimit = 2500 * time.Millisecond
-	// killLimit is how long the engine gets to stop the agent itself.
-	killLimit = 2 * time.Second
+	// A fence waits this long for the ledger, the receivers and the engine in turn. Their
+	// sum is under stopLimit, so a daemon that is stopping sees it through.
+	ledgerLimit = 500 * time.Millisecond
+	alertLimit  = 3 * time.Second
+	killLimit   = time.Second
 )
 
 func (r *runner) SuspendAgent(effect.SuspendAgent) {
@@ -31,7 +32,7 @@ func (r *runner) ResumeAgent(effect.ResumeAgent) {
 func (r *runner) StopAgent(effect.StopAgent) {
 	agent := r.look.Agent
 	r.sendAtOnce = true
-	r.onceStored(alertLimit, func(ctx context.Context) func() {
+	r.onceStored(ledgerLimit, func(ctx context.Context) func() {
 		r.store.awaitDelivery(ctx, alertLimit)
 		if agent.Alive() {
 			ctx, cancel := context.WithTimeout(ctx, killLimit)

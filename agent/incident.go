@@ -102,6 +102,7 @@ const (
 	KindReserve        = incident.Reserve
 	KindFolder         = incident.Folder
 	KindCommand        = incident.Command
+	KindSandboxFiles   = incident.SandboxFiles
 	KindPauseJob       = incident.PauseJob
 	KindResumeJob      = incident.ResumeJob
 	KindStopAgent      = incident.StopAgent

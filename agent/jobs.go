@@ -20,10 +20,10 @@ const busyFor = time.Minute
 // jobWatch brings the running jobs and the agent to the policy.
 type jobWatch struct {
 	meter *running.Meter // nil without an engine
-	// looked is set by the first look, and foundSuspended if the agent was so then.
-	looked, foundSuspended bool
-	sawJobAt               time.Time
-	wasFull                bool
+	// looked is set by the first look. foundSuspended is about the first agent found.
+	looked, foundAgent, foundSuspended bool
+	sandboxAt, sawJobAt                time.Time
+	wasFull                            bool
 	// building is read beside the loop.
 	building atomic.Bool
 }
@@ -50,8 +50,13 @@ func (d *daemon) takeLook(look running.Look) {
 		text, _ := json.Marshal(look.Agent) // plain data
 		d.store.save(agentKey, text)
 	}
-	if !d.looked {
-		d.looked, d.foundSuspended = true, look.Agent.Suspended()
+	if d.looked = true; !d.foundAgent && look.Agent.ID != "" {
+		d.foundAgent, d.foundSuspended = true, look.Agent.Suspended()
+	}
+	for _, job := range look.Jobs {
+		if job.Running && job.Created.After(d.sandboxAt) {
+			d.sandboxAt = job.Created
+		}
 	}
 	if len(look.Jobs) > 0 {
 		d.sawJobAt = look.At
@@ -70,7 +75,12 @@ func (d *daemon) paceJobs(now time.Time) {
 		paces[f.disk.Device] = plan.PaceFor(f.disk, f.growth)
 		full = full || f.disk.Writable().Full()
 	}
-	if len(d.guards.Paused()) > 0 || d.guards.Fence().Stage != "" {
+	var paused []string
+	for _, c := range d.guards.Paused() {
+		paused = append(paused, c.Sandbox)
+	}
+	d.meter.Follow(paused)
+	if len(paused) > 0 || d.guards.Fence().Stage != "" {
 		least = plan.Near
 	}
 	d.meter.SetPaces(paces, least)

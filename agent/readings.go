@@ -79,10 +79,13 @@ func (d *daemon) guardReadings() []guard.Reading {
 }
 
 func (d *daemon) hostReading(hold guard.HoldReading) guard.HostReading {
-	r := guard.HostReading{Hold: hold, Looked: d.looked, Suspended: d.foundSuspended, Agent: guard.Agent{ID: d.look.Agent.ID, Started: d.look.Agent.Started}}
+	r := guard.HostReading{Hold: hold, Looked: d.looked, Suspended: d.foundSuspended, ListedAt: d.look.At, SandboxAt: d.sandboxAt}
+	agent := d.look.Agent
+	r.Agent = guard.Agent{ID: agent.ID, Started: agent.Started}
 	for _, s := range d.services {
 		r.Engines = append(r.Engines, guard.EngineReading{
 			Answer: incident.EngineReading(s.resource, s.address, s.Answer.Last()), Write: incident.EngineReading(s.resource, s.address, s.Write.Last()),
+			Needed: s.resource == incident.DockerEngine || agent.RunsOn(s.address),
 		})
 	}
 	return r

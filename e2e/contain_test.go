@@ -129,3 +129,21 @@ func TestASandboxBetweenCommandsIsNotPaused(t *testing.T) {
 		return slices.ContainsFunc(s.Jobs, func(j agent.JobStatus) bool { return j.Target.Bytes > 27*gib })
 	})
 }
+
+func TestAJobThatFillsADiskInOneCallLosesItsFilesAndNotTheHost(t *testing.T) {
+	for _, file := range []string{"/opt/rustwide/target/big", "/tmp/big"} {
+		t.Run(file, func(t *testing.T) {
+			h := newAgentHost(t)
+			daemon := h.startDaemon(t, h.options(""))
+			id := h.startSandbox(t, "sh", "-c", fmt.Sprintf("exec 3>%s; /usr/bin/fallocate -l 1T %[1]s; sleep 600", file))
+			awaitStatus(t, daemon, "the room to come back", func(s agent.Status) bool {
+				return len(s.Contain.Jobs) == 1 && s.Contain.Jobs[0].Emptied && s.Disks[0].UsedPercent+s.Disks[1].UsedPercent < 10 && s.Fence.Stage == ""
+			})
+			rigtest.Check(t, daemon.Restart(t.Context()))
+			time.Sleep(4 * time.Second) // time enough to resume it
+			if h.state(t, id) != "paused" || h.state(t, h.agent.Name) != "running" || h.suspended(t) {
+				t.Errorf("the job is %s, and the agent %s", h.state(t, id), h.state(t, h.agent.Name))
+			}
+		})
+	}
+}

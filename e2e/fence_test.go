@@ -136,3 +136,12 @@ func TestUnfenceRestartsTheUnitOfAnAgentThatIsGone(t *testing.T) {
 		t.Errorf("got %q", args)
 	}
 }
+
+func TestNewJobsWaitWhileTheAgentsContainerdIsDown(t *testing.T) {
+	h := newAgentHost(t)
+	daemon := h.startDaemon(t, h.options(""))
+	h.engine.StopContainerd()
+	awaitStatus(t, daemon, "the hold", func(s agent.Status) bool { return s.Hold.On })
+	rigtest.Check(t, h.engine.StartContainerd(t.Context()))
+	awaitStatus(t, daemon, "its end", func(s agent.Status) bool { return !s.Hold.On && s.Counts.Fences == 0 })
+}

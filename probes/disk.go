@@ -90,9 +90,10 @@ func ReadDisk(path string) (Disk, error) {
 		CapacityBytes: counts.Blocks * blockSize,
 	}
 	// A workspace is often root's mount point, open to all. Its agent made cargo-home.
-	owner := stat
-	if unix.Stat(filepath.Join(path, rustwide.CargoHome), &owner) != nil {
-		owner = stat
+	// That may be a mount of its own, which must not be waited for.
+	var owner unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, filepath.Join(path, rustwide.CargoHome), unix.AT_STATX_DONT_SYNC, unix.STATX_UID, &owner) != nil {
+		owner.Uid = stat.Uid
 	}
 	if owner.Uid == 0 {
 		d.RootBytes = rootBlocks(stat.Dev, counts) * blockSize

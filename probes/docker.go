@@ -2,6 +2,7 @@ package probes
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -104,7 +105,7 @@ func (d *dockerProbe) write(ctx context.Context) (struct{}, error) {
 	}
 	if engine.IsFull(err) {
 		err = stateError{StateFull, err}
-	} else if engine.IsOwnFault(err) {
+	} else if _, failed := errors.AsType[engine.CreateError](err); failed {
 		err = stateError{StateBroken, err}
 	}
 	return struct{}{}, err

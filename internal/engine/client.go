@@ -109,7 +109,3 @@ func IsFull(err error) bool {
 	text := strings.ToLower(err.Error())
 	return strings.Contains(text, "no space left on device") || strings.Contains(text, "disk quota exceeded")
 }
-
-// IsOwnFault reports whether the engine answered that it had failed, as opposed
-// to refusing a request or giving no answer.
-func IsOwnFault(err error) bool { return cerrdefs.IsInternal(err) || cerrdefs.IsUnavailable(err) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 )
 
@@ -11,6 +12,10 @@ const (
 	probeName  = "crater-sidecar-probe"
 	probeLabel = "crater-sidecar.probe"
 )
+
+// CreateError is the engine's answer that it failed to make a container, as opposed to
+// a refusal of the request, or no answer.
+type CreateError struct{ error }
 
 // TryWrite creates a container and removes it. The container has no image and
 // never starts, yet takes the same writes as a sandbox. One left by an earlier
@@ -22,6 +27,9 @@ func (c *Client) TryWrite(ctx context.Context) error {
 		created, err := c.api.ContainerCreate(ctx, config, &container.HostConfig{NetworkMode: "none"}, nil, nil, probeName)
 		if err == nil {
 			return c.removeProbe(ctx, created.ID)
+		}
+		if cerrdefs.IsInternal(err) || cerrdefs.IsUnavailable(err) {
+			return CreateError{err}
 		}
 		if !IsConflict(err) || try == tries {
 			return err

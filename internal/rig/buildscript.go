@@ -13,13 +13,13 @@ type Build struct {
 	Duration time.Duration
 	// InTmp takes the space in the sandbox's /tmp instead.
 	InTmp bool
-	// SecondOnly takes none on the first toolchain, as if the second had broken the
-	// crate. It needs a Docker sandbox.
-	SecondOnly bool
+	// Only is 1 or 2 for a build that takes space on that toolchain alone. It needs a
+	// Docker sandbox.
+	Only int
 }
 
-// secondToolchain is set in the sandbox of a SecondOnly crate's second job.
-const secondToolchain = "RIG_SECOND_TOOLCHAIN"
+// chosenToolchain is set in the sandbox of the job that Build.Only names.
+const chosenToolchain = "RIG_CHOSEN_TOOLCHAIN"
 
 const buildScript = `use std::{fs::File, io::Error, os::fd::AsRawFd, thread::sleep, time::{Duration, Instant}};
 
@@ -48,5 +48,5 @@ fn main() {
 
 func (b Build) script() string {
 	files := max(int64(b.Duration/(100*time.Millisecond)), 1)
-	return fmt.Sprintf(buildScript, files, b.Bytes/files, b.Duration.Microseconds()/files, b.InTmp, b.SecondOnly, secondToolchain)
+	return fmt.Sprintf(buildScript, files, b.Bytes/files, b.Duration.Microseconds()/files, b.InTmp, b.Only > 0, chosenToolchain)
 }

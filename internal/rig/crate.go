@@ -79,9 +79,9 @@ type Crate struct {
 	// URL and Commit are set for a git repository.
 	URL, Commit string
 
-	checksum   string
-	deps       []Crate
-	secondOnly bool
+	checksum string
+	deps     []Crate
+	only     int // as in Build
 }
 
 // IsGit reports whether the crate is a repository.
@@ -131,7 +131,7 @@ func (c Crate) lockStanza(dependency bool) string {
 }
 
 func (p Package) crate() Crate {
-	return Crate{Name: p.Name, Version: cmp.Or(p.Version, "1.0.0"), deps: p.Deps, secondOnly: p.Build.SecondOnly}
+	return Crate{Name: p.Name, Version: cmp.Or(p.Version, "1.0.0"), deps: p.Deps, only: p.Build.Only}
 }
 
 func (p Package) lock() string {

@@ -204,8 +204,8 @@ func (j *job) commandFlags() []string {
 	}) {
 		flags = append(flags, "-e", v)
 	}
-	if j.crate.secondOnly && j.toolchain == toolchains[1] {
-		flags = append(flags, "-e", secondToolchain+"=1")
+	if j.crate.only > 0 && j.toolchain == toolchains[j.crate.only-1] {
+		flags = append(flags, "-e", chosenToolchain+"=1")
 	}
 	return append(flags, "-w", boxSource, "--user", "0:0")
 }

@@ -161,13 +161,14 @@ func age(u incident.Usage, now time.Time) string {
 }
 
 var nouns = map[incident.Kind]string{
-	incident.GitDB:      "git database",
-	incident.CrateCache: "cached crate",
-	incident.Target:     "target folder",
-	incident.DeadSource: "dead source folder",
-	incident.Trash:      "leftover",
-	incident.BuildCache: "build cache record",
-	incident.Command:    "operator command",
+	incident.GitDB:        "git database",
+	incident.CrateCache:   "cached crate",
+	incident.Target:       "target folder",
+	incident.DeadSource:   "dead source folder",
+	incident.Trash:        "leftover",
+	incident.BuildCache:   "build cache record",
+	incident.Command:      "operator command",
+	incident.SandboxFiles: "paused job's file set",
 }
 
 func things(n int, kind incident.Kind) string {

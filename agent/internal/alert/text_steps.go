@@ -23,6 +23,9 @@ func contained(in incident.Incident) string {
 		if words, ok := containWords[c.State]; ok {
 			parts = append(parts, sentence(fmt.Sprintf(words, c.Name(), c.Wrote())))
 		}
+		if c.Emptied && c.State == incident.Paused {
+			parts = append(parts, "Its files are deleted, as the other jobs need the room: do not unpause it.")
+		}
 	}
 	return strings.Join(parts, " ")
 }

@@ -29,6 +29,7 @@ type Runner interface {
 	WithholdReserves(WithholdReserves)
 	PauseJob(PauseJob)
 	ResumeJob(ResumeJob)
+	EmptyJob(EmptyJob)
 	RemoveJob(RemoveJob)
 	SuspendAgent(SuspendAgent)
 	ResumeAgent(ResumeAgent)
@@ -87,6 +88,9 @@ type (
 	PauseJob Sandbox
 	// ResumeJob undoes PauseJob.
 	ResumeJob Sandbox
+	// EmptyJob frees what a paused job has written on the disk, once it is on record
+	// that the job must not go on.
+	EmptyJob Sandbox
 	// RemoveJob removes a paused sandbox that crater no longer will.
 	RemoveJob Sandbox
 	// SuspendAgent keeps the agent from running, at once.
@@ -138,6 +142,7 @@ func (e Hold) RunOn(r Runner)              { r.Hold(e) }
 func (e WithholdReserves) RunOn(r Runner)  { r.WithholdReserves(e) }
 func (e PauseJob) RunOn(r Runner)          { r.PauseJob(e) }
 func (e ResumeJob) RunOn(r Runner)         { r.ResumeJob(e) }
+func (e EmptyJob) RunOn(r Runner)          { r.EmptyJob(e) }
 func (e RemoveJob) RunOn(r Runner)         { r.RemoveJob(e) }
 func (e SuspendAgent) RunOn(r Runner)      { r.SuspendAgent(e) }
 func (e ResumeAgent) RunOn(r Runner)       { r.ResumeAgent(e) }

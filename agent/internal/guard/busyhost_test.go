@@ -100,6 +100,9 @@ func (h *busyHost) obey(e effect.Effect) {
 	case effect.ResumeJob:
 		h.job(e.Sandbox).Paused = false
 		h.take(h.guard().JobResumed(h.Now, e.Sandbox, ""))
+	case effect.EmptyJob:
+		h.job(e.Sandbox).taken = 0
+		h.take(h.guard().JobEmptied(h.Now, e.Sandbox, 0))
 	case effect.RemoveJob:
 		h.remove(e.Sandbox)
 		h.take(h.guard().JobRemoved(h.Now, e.Sandbox, ""))

@@ -18,6 +18,8 @@ const (
 	controlRetry = time.Second
 	// longestPause is well past crater's limit for a command.
 	longestPause = 20 * time.Minute
+	// latestResume leaves a job that goes on some of crater's five minutes of silence.
+	latestResume = 4 * time.Minute
 	// removalTakes is how long a sandbox may show as running while crater removes it.
 	removalTakes = 3 * time.Second
 	// roomDueWithin is how long rustwide may take to release the target of a job that has ended.
@@ -52,9 +54,11 @@ type containment struct {
 type containState struct {
 	jobs      []*containment
 	notBefore time.Time
-	// freedAt is when a job that had filled the disk last ended.
-	freedAt time.Time
-	filler  *filler
+	// freedAt is when a job that had filled the disk last gave up its space, and
+	// endedAt when a paused one last ended.
+	freedAt, endedAt time.Time
+	filler           *filler
+	cramped          spell
 }
 
 func (g *Guard) containmentOf(sandbox string) *containment {
@@ -71,6 +75,7 @@ func (g *Guard) checkJobs(now time.Time) {
 	if r.JobsAt.IsZero() {
 		return
 	}
+	s.cramped.update(now, g.room() < leastKept)
 	g.adoptPaused(now)
 	for _, c := range slices.Clone(s.jobs) {
 		g.followPaused(now, c)
@@ -80,7 +85,7 @@ func (g *Guard) checkJobs(now time.Time) {
 		return
 	}
 	s.filler = &f
-	if g.settings.ContainEnabled && f.spare < 0 && f.Command && !now.Before(s.notBefore) && !g.set.fence.stopped() {
+	if g.settings.ContainEnabled && f.spare < 0 && f.Command && !g.squeezed(f) && !now.Before(s.notBefore) && !g.set.fence.stopped() {
 		g.pause(now, f)
 	}
 }
@@ -135,11 +140,13 @@ func (g *Guard) JobPaused(now time.Time, sandbox string, paused bool, problem st
 		g.confirm(now, c)
 		return g.out.Take()
 	}
-	g.forget(now, c)
-	if problem != "" {
-		g.contain.notBefore = now.Add(controlRetry)
-		g.recordControl(now, incident.PauseJob, c, "it would fill the disk", problem)
+	if problem == "" {
+		g.forget(now, c)
+		return nil
 	}
+	// An engine that did not answer in time may have paused it. The next look tells.
+	g.contain.notBefore = now.Add(controlRetry)
+	g.recordControl(now, incident.PauseJob, c, "it would fill the disk", problem)
 	return g.out.Take()
 }
 
@@ -197,10 +204,12 @@ func (g *Guard) releaseIfDue(now time.Time, c *containment, job Job, roomy bool)
 	case !g.settings.DryRun && (g.set.agentHasLeft(job) || now.Sub(c.Record.At) >= longestPause):
 		c.busy = true
 		g.out.Add(effect.RemoveJob{Disk: g.disk, Sandbox: job.Sandbox})
+	case g.mustEmpty(now, c, job):
+		g.empty(now, c)
 	// A test that measures time would fail, and that is filed as a regression.
-	case job.Testing:
+	case job.Testing, c.Record.Emptied:
 	// So is a command that rustwide cannot start in a paused sandbox.
-	case !job.Command, !g.settings.ContainEnabled, roomy:
+	case !job.Command, !g.settings.ContainEnabled, roomy && now.Sub(c.Record.At) < latestResume:
 		c.busy = true
 		g.out.Add(effect.ResumeJob{Disk: g.disk, Sandbox: job.Sandbox})
 	}
@@ -255,7 +264,7 @@ func (g *Guard) timedOut(now time.Time, c *containment) {
 func (g *Guard) end(now time.Time, c *containment, state incident.ContainState) {
 	c.Record.State = state
 	if state != incident.Resumed {
-		g.contain.freedAt = now
+		g.contain.freedAt, g.contain.endedAt = now, now
 	}
 	g.forget(now, c)
 	g.reportContainment(now, c)

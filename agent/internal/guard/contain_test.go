@@ -32,7 +32,7 @@ func TestRunawaysArePausedInTimeAndNoOtherJobIs(t *testing.T) {
 	checkSeeded(t, func(t *rapid.T) {
 		h := newBusyHost(protecting, rapid.Float64Range(10, 74).Draw(t, "percent"))
 		for i := range rapid.IntRange(0, 6).Draw(t, "innocent") {
-			h.start(fmt.Sprint("innocent", i), rapid.Float64Range(0, 0.01).Draw(t, "rate"), 0.5)
+			h.start(fmt.Sprint("innocent", i), rapid.Float64Range(0, 0.04).Draw(t, "rate"), 3)
 		}
 		for i := range rapid.IntRange(1, 2).Draw(t, "runaways") {
 			h.start(fmt.Sprint("runaway", i), rapid.Float64Range(0.5, 4).Draw(t, "rate"), endless)
@@ -43,7 +43,7 @@ func TestRunawaysArePausedInTimeAndNoOtherJobIs(t *testing.T) {
 				t.Errorf("%s: paused is %t", j.Sandbox, j.Paused)
 			}
 		}
-		if h.leastRoom < 2 || count[effect.SuspendAgent](h.fakeHost) > 0 {
+		if h.leastRoom < 0.5 || count[effect.SuspendAgent](h.fakeHost) > 0 {
 			t.Errorf("the room fell to %.1f%%, and the agent was suspended %d times", h.leastRoom, count[effect.SuspendAgent](h.fakeHost))
 		}
 	})
@@ -73,6 +73,7 @@ func TestJobsThatAreLeftAlone(t *testing.T) {
 	}{
 		"a large job that fits":        {protecting, 30, 0, 1, 62},
 		"beside somebody else's data":  {protecting, 50, 1, 0.2, 30},
+		"slower than somebody else's":  {protecting, 95, 0.1, 0.07, 2},
 		"a small job on a tight disk":  {protecting, 97, 0, 0.05, 0.9},
 		"a slow job with time to end":  {protecting, 90, 0, 0.02, 6},
 		"with containment turned off ": {off, 50, 0, 1, endless},
@@ -235,5 +236,51 @@ func TestTheRoomThatAJobsEndFreesIsNoReasonToResumeIt(t *testing.T) {
 	h.remove(j.Sandbox)
 	if h.step(); count[effect.ResumeJob](h.fakeHost) > 0 || len(h.Jobs) != 1 || h.Jobs[0].Blame != watcher.BlameHost {
 		t.Errorf("got %+v", h.Jobs)
+	}
+}
+
+func TestAPausedJobsSpaceGoesBeforeAnotherJobOrTheHostDoes(t *testing.T) {
+	for name, crowd := range map[string]func(*busyHost){
+		"a later job":     func(h *busyHost) { h.start("innocent", 0.1, 9) },
+		"somebody's data": func(h *busyHost) { h.other += 100 - h.used() },
+	} {
+		h, j := withPausedRunaway(t, 60)
+		crowd(h)
+		h.run(3 * time.Minute)
+		h.restart()
+		if h.run(time.Minute); !j.Paused || j.taken > 0 || count[effect.PauseJob](h.fakeHost) != 1 || h.fenced() || h.suspended || !h.Last().Contained[0].Emptied {
+			t.Errorf("%s: paused: %t, %+v, %+v", name, j.Paused, h.Last().Contained, h.set.Fence())
+		}
+	}
+}
+
+func TestAJobThatFillsTheDiskAtOnceAndRunsOnCostsNoHost(t *testing.T) {
+	h := newBusyHost(protecting, 30)
+	h.step()
+	j := h.start("allocates", 1000, endless)
+	if h.run(time.Minute); !j.Paused || h.fenced() || h.suspended || h.used() > 30 {
+		t.Errorf("paused: %t, at %.0f%%, %+v", j.Paused, h.used(), h.set.Fence())
+	}
+}
+
+func TestAPauseThatFailedAndTookEffectIsFollowed(t *testing.T) {
+	h := newBusyHost(protecting, 94)
+	j := h.start("runaway", 0.5, endless)
+	h.deaf = true
+	h.until(func() bool { return count[effect.PauseJob](h.fakeHost) > 0 })
+	j.Paused, j.size, h.deaf = true, j.taken, false
+	h.take(h.guard().JobPaused(h.Now, j.Sandbox, false, "no answer"))
+	h.other = 20
+	if h.run(5 * time.Second); j.Paused {
+		t.Error("it is forgotten")
+	}
+}
+
+func TestAJobIsNotResumedJustBeforeItsTimeOut(t *testing.T) {
+	h, j := withPausedRunaway(t, 70)
+	h.run(latestResume)
+	h.other = 10
+	if h.run(time.Minute); !j.Paused {
+		t.Error("it was resumed")
 	}
 }

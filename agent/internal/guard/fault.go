@@ -86,17 +86,17 @@ func (g *Guard) checkWrites(now time.Time, r Reading) (faults []fault) {
 	}}
 }
 
-// checkRoom finds a disk that is full or about to be. holding says whether new jobs
-// will wait from now on.
-func (g *Guard) checkRoom(now time.Time, r Reading, holding bool) []fault {
+// checkRoom finds a disk that is full or about to be. waiting says whether new jobs
+// will wait from now on, for the hold or for crater's purge.
+func (g *Guard) checkRoom(now time.Time, r Reading, waiting bool) []fault {
 	s := &g.faults
 	if !r.Disk.OK() || !r.prunable() {
 		s.full.update(now, false)
 		return nil
 	}
 	spent := g.room() < lastRoom
-	// A reserve that is given back is no cure. No crate is taken while crater waits to purge.
-	noRoom := spent && (r.full() || !s.full.since.IsZero() || (!holding && g.purge.stage == ""))
+	// A reserve that is given back is no cure.
+	noRoom := spent && (r.full() || !s.full.since.IsZero() || !waiting)
 	for _, m := range g.measures() {
 		noRoom = noRoom || m.room < min(m.share(r.Growth.Rate)*fullAhead, roomKept)
 	}
@@ -111,7 +111,7 @@ func (g *Guard) checkRoom(now time.Time, r Reading, holding bool) []fault {
 	}
 	// Only the agent can release the target of a job that has ended. And crater would
 	// hand that crate to host after host, if each were fenced for it.
-	if f := g.contain.filler; s.excusedAt.IsZero() && ((f != nil && !f.Command) || now.Sub(g.contain.freedAt) < roomDueWithin) {
+	if f := g.contain.filler; s.excusedAt.IsZero() && ((f != nil && !f.Command) || now.Sub(g.contain.endedAt) < roomDueWithin) {
 		s.excusedAt, g.contain.freedAt = now, now
 	}
 	if now.Sub(s.excusedAt) < roomDueWithin {
@@ -127,38 +127,41 @@ func (g *Guard) checkRoom(now time.Time, r Reading, holding bool) []fault {
 	}
 	return []fault{{
 		resource: g.disk, cause: watcher.CauseDiskFull, reason: fmt.Sprintf("the %s is full, and pruning cannot free it", g.disk.Name()),
-		urgent: true, final: spent && pruned && lasted >= wait,
+		urgent: true, final: spent && pruned && !g.holdsPausedSpace() && lasted >= wait,
 	}}
 }
 
 func (g *Guard) wouldHavePaused() bool { return g.settings.DryRun && len(g.contain.jobs) > 0 }
 
 // EngineReading is the latest of Docker's or containerd's probes.
-type EngineReading struct{ Answer, Write incident.Reading }
+type EngineReading struct {
+	Answer, Write incident.Reading
+	// Needed reports that the agent runs on this engine.
+	Needed bool
+}
 
 // engineState times the faults of one engine.
-type engineState struct {
-	seen          bool
-	failing, hung spell
-}
+type engineState struct{ failing, hung spell }
 
 // checkEngine finds an engine that cannot make containers. failing is set while
 // every new job would fail on it.
-func (s *Set) checkEngine(now time.Time, r EngineReading) (faults []fault, failing bool) {
+func (s *Set) checkEngine(now time.Time, r EngineReading, host HostReading) (faults []fault, failing bool) {
 	resource := r.Answer.Resource
 	e := s.engines[resource]
-	// An engine that never answered may be a wrong address, unless the agent was found through it.
-	e.seen = e.seen || r.Answer.State == probes.StateOK || (resource == incident.DockerEngine && s.agent.ID != "")
 	state, reason := r.Answer.State, fmt.Sprintf("%s is %s", resource, r.Answer.State)
 	failing = state == probes.StateDown || state == probes.StateMissing
+	// Whatever a probe says, an engine that does its work is at worst slow.
+	workedAt := host.SandboxAt
 	if state == probes.StateOK {
 		state, reason = r.Write.State, fmt.Sprintf("%s cannot make a container", resource)
 		failing = state == probes.StateBroken || state == probes.StateFull
+	} else if state == probes.StateHung && resource == incident.DockerEngine {
+		workedAt = host.ListedAt
 	}
-	failing = failing && e.seen
-	failedFor, hungFor := e.failing.update(now, failing), e.hung.update(now, e.seen && state == probes.StateHung)
+	failing = failing && r.Needed
+	failedFor, hungFor := e.failing.update(now, failing), e.hung.update(now, r.Needed && state == probes.StateHung)
 	s.engines[resource] = e
-	if failedFor >= engineFailsFor || hungFor >= engineHungFor {
+	if idle := now.Sub(workedAt); min(failedFor, idle) >= engineFailsFor || min(hungFor, idle) >= engineHungFor {
 		faults = []fault{{resource: resource, cause: watcher.CauseDocker, reason: reason, final: true}}
 	}
 	return faults, failing

@@ -31,10 +31,14 @@ func (a Agent) same(other Agent) bool { return a.ID == other.ID && a.Started.Equ
 // HostReading is what is known of the host, apart from its disks.
 type HostReading struct {
 	Hold HoldReading
-	// Looked is set once Agent has been looked for, and Suspended if it was so then.
+	// Looked is set once Agent has been looked for, and Suspended if the first that
+	// was found was so.
 	Looked, Suspended bool
 	Agent             Agent
-	Engines           []EngineReading
+	// ListedAt is when Docker last listed its containers, and SandboxAt when it made
+	// the newest sandbox that has been seen to run.
+	ListedAt, SandboxAt time.Time
+	Engines             []EngineReading
 }
 
 // fenceState is how far the host has been taken out of service.
@@ -48,8 +52,6 @@ type fenceState struct {
 	Resource incident.Resource `json:"resource"`
 	Cause    watcher.Cause     `json:"cause"`
 
-	// looked is set once the first look at the agent has been acted on.
-	looked    bool
 	stopping  bool // a StopAgent runs
 	notBefore time.Time
 }
@@ -75,10 +77,10 @@ func (s *Set) stepFence(now time.Time, host HostReading, faults []fault) {
 	if !host.Looked {
 		return
 	}
-	if !f.looked && host.Suspended && !(f.stopped() && f.Agent.same(s.agent)) {
+	if !s.sawAgent && host.Suspended && (!f.stopped() || !f.Agent.same(s.agent)) {
 		*f = fenceState{Fence: incident.Fence{Stage: incident.Suspended, At: now, Reason: "the daemon found it so"}, Agent: s.agent, notBefore: now.Add(probesReadyIn)}
 	}
-	f.looked = true
+	s.sawAgent = s.sawAgent || s.agent.ID != ""
 	i := slices.IndexFunc(faults, func(f fault) bool { return f.final })
 	if i < 0 {
 		i = slices.IndexFunc(faults, func(f fault) bool { return f.urgent })
@@ -95,10 +97,10 @@ func (s *Set) stepFence(now time.Time, host HostReading, faults []fault) {
 		if !now.Before(f.notBefore) {
 			s.out.Add(effect.ResumeAgent{})
 			s.out.Log(slog.LevelInfo, "the agent goes on", slog.Duration("suspended_for", now.Sub(f.At).Round(time.Millisecond)))
-			*f = fenceState{looked: true}
+			*f = fenceState{}
 		}
 	case worst == nil:
-		*f = fenceState{looked: true}
+		*f = fenceState{}
 	case s.settings.DryRun:
 		if worst.final || f.Stage == incident.WouldFence {
 			s.planFence(now, *worst)
@@ -131,7 +133,7 @@ func (s *Set) advanceFence(now time.Time, cause fault) {
 }
 
 func (s *Set) enter(now time.Time, stage incident.FenceStage, cause fault) {
-	s.fence = fenceState{Fence: incident.Fence{Stage: stage, At: now, Reason: cause.reason}, Agent: s.agent, Resource: cause.resource, Cause: cause.cause, looked: true}
+	s.fence = fenceState{Fence: incident.Fence{Stage: stage, At: now, Reason: cause.reason}, Agent: s.agent, Resource: cause.resource, Cause: cause.cause}
 	s.out.Log(slog.LevelWarn, "new jobs would fail", slog.String("agent", string(stage)), slog.String("fault", cause.reason))
 }
 
@@ -141,11 +143,12 @@ func (s *Set) followStop(now time.Time) {
 	f := &s.fence
 	switch {
 	case f.stopping:
-	case s.agent.ID != "" && !f.Agent.same(s.agent):
+	case s.agent.ID != "" && (!f.Agent.same(s.agent) || (f.Stage == incident.Stopping && (!s.settings.FenceEnabled || s.settings.DryRun))):
+		s.out.Add(effect.ResumeAgent{})
 		f.Stage = incident.Lifted
 		s.reportFence(now)
 		s.out.Log(slog.LevelInfo, "an agent runs again, so the fence is lifted")
-		*f = fenceState{looked: true}
+		*f = fenceState{}
 		return
 	case f.Stage == incident.Stopping && !now.Before(f.notBefore):
 		f.stopping = true

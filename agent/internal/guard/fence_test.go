@@ -14,6 +14,7 @@ import (
 func (h *busyHost) setEngine(answer, write probes.State) {
 	h.host.Engines = []EngineReading{{
 		Answer: incident.Reading{Resource: incident.DockerEngine, State: answer}, Write: incident.Reading{Resource: incident.DockerEngine, State: write},
+		Needed: true,
 	}}
 }
 
@@ -208,5 +209,53 @@ func TestAReserveThatIsGivenBackDoesNotEndASuspension(t *testing.T) {
 	h.other = 99.2
 	if h.run(5 * time.Second); !h.fenced() || count[effect.ResumeAgent](h.fakeHost) > 0 {
 		t.Errorf("got %+v", h.set.Fence())
+	}
+}
+
+func TestAPurgeLineCausesNoFence(t *testing.T) {
+	h := newBusyHost(protecting, 80)
+	boot := Reading{Resource: incident.DockerDisk, Levels: levels, Engine: true, Disk: probes.Reading[probes.Disk]{State: probes.StateOK, Value: disk(99.3)}}
+	h.others = []Reading{boot}
+	h.run(time.Second)
+	h.sawPurge(watcher.PurgeWaiting)
+	if h.run(time.Minute); h.acted() > 0 {
+		t.Errorf("got %+v", h.set.Fence())
+	}
+}
+
+func TestAnEngineThatDoesItsWorkIsNotFenced(t *testing.T) {
+	for _, c := range [][2]probes.State{{probes.StateHung, ""}, {probes.StateOK, probes.StateHung}, {probes.StateOK, probes.StateBroken}} {
+		h := newBusyHost(protecting, 30)
+		h.setEngine(c[0], c[1])
+		for range 30 {
+			h.host.ListedAt, h.host.SandboxAt = h.Now, h.Now
+			h.run(time.Minute)
+		}
+		if h.acted() > 0 {
+			t.Errorf("%v: %+v", c, h.set.Fence())
+		}
+	}
+}
+
+func TestTurningTheFenceOffCallsOffAStop(t *testing.T) {
+	h := newBusyHost(protecting, 100)
+	h.step()
+	h.deaf = true
+	h.until(func() bool { return h.set.Fence().Stage == incident.Stopping })
+	h.set.settings.FenceEnabled = false
+	h.restart()
+	if h.run(time.Minute); h.suspended || h.fenced() {
+		t.Errorf("suspended: %t, %+v", h.suspended, h.set.Fence())
+	}
+}
+
+func TestASuspendedAgentThatIsFoundLateIsResumed(t *testing.T) {
+	h := newBusyHost(protecting, 30)
+	agent := h.host.Agent
+	h.host.Agent, h.suspended = Agent{}, true
+	h.run(time.Minute)
+	h.host.Agent, h.host.Suspended = agent, true
+	if h.run(5 * time.Second); h.suspended {
+		t.Error("it is suspended")
 	}
 }

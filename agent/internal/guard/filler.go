@@ -25,8 +25,8 @@ const (
 	roomKept    = 0.05
 	othersAhead = 60
 	leastKept   = 0.02
-	// A job's output goes to the agent's log too, so a job answers for growth that
-	// nobody else owns up to echo times its own.
+	// A job's output goes to the agent's log too, so for that it answers for growth
+	// that nobody owns up to echo times its own.
 	echo = 1.5
 )
 
@@ -113,7 +113,10 @@ func (g *Guard) fillerBy(now time.Time, m measure) (f filler, ok bool) {
 	}
 	unexplained := max(rateOf(g.reading.Growth)-explained, 0)
 	written, leads := m.share(f.Taken)+f.rate*reaction, 3*f.rate >= writing+unexplained
-	if f.rate == 0 || echo*f.rate < unexplained || written < smallJob || (!leads && written < largeJob) {
+	if f.Place == incident.InLog {
+		unexplained /= echo
+	}
+	if f.rate == 0 || f.rate < unexplained || written < smallJob || (!leads && written < largeJob) {
 		return f, false
 	}
 	keep := leastKept
@@ -126,6 +129,15 @@ func (g *Guard) fillerBy(now time.Time, m measure) (f filler, ok bool) {
 	// A job is no danger to more room than it has taken so far.
 	f.spare = m.room - writing*reaction - min(keep, written, f.rate*farOff)
 	return f, true
+}
+
+// squeezed reports a job that is short of room only because a much faster one lies
+// paused on it. That one's space goes first, if this one leaves the time for that.
+func (g *Guard) squeezed(f filler) bool {
+	return f.rate*roomDueWithin.Seconds() < leastKept && slices.ContainsFunc(g.contain.jobs, func(c *containment) bool {
+		was := plan.Space{Bytes: float64(c.Record.BytesPerSecond), Inodes: float64(c.Record.InodesPerSecond)}
+		return f.by.share(was) > 3*f.rate && g.holdsPausedSpace()
+	})
 }
 
 // pruneMayHelp reports a pass that is removing things, or has not had its first try.

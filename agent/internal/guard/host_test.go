@@ -45,6 +45,8 @@ type fakeHost struct {
 	*trackertest.Recorder
 	set     *Set
 	reading Reading
+	// others are further disks, whose passes never end.
+	others  []Reading
 	host    HostReading
 	holding bool
 	// allWaiting is as in HoldReading.
@@ -92,7 +94,11 @@ func (h *fakeHost) take(effects []effect.Effect) {
 		switch e := e.(type) {
 		case effect.Hold:
 			h.holding = e.On
-		case effect.Prune, effect.MakeReserve, effect.Survey, effect.Repair:
+		case effect.Prune:
+			if e.Disk == resource {
+				h.running = append(h.running, e)
+			}
+		case effect.MakeReserve, effect.Survey, effect.Repair:
 			h.running = append(h.running, e)
 		}
 	}
@@ -119,7 +125,7 @@ func (h *fakeHost) stepAfter(wait time.Duration) {
 		return true
 	})
 	h.reading.Disk.At = h.Now
-	h.take(h.set.Step(h.Now, []Reading{h.reading}, h.hostReading()))
+	h.take(h.set.Step(h.Now, append([]Reading{h.reading}, h.others...), h.hostReading()))
 	for _, disk := range h.Commit().ResolvedDisks {
 		h.set.Of(disk).Resolved(h.Now)
 	}

@@ -56,10 +56,11 @@ type Set struct {
 	// hadWorkspace reports that the last step found a usable one.
 	hadWorkspace bool
 
-	out     effect.Queue
-	agent   Agent
-	fence   fenceState
-	engines map[incident.Resource]engineState
+	out      effect.Queue
+	agent    Agent
+	sawAgent bool
+	fence    fenceState
+	engines  map[incident.Resource]engineState
 	// unpausedAt is when a guard last ceased to follow a paused job.
 	unpausedAt time.Time
 }
@@ -136,7 +137,7 @@ func (s *Set) Step(now time.Time, readings []Reading, host HostReading) []effect
 	s.hadWorkspace = hasWorkspace
 	var faults []fault
 	for _, r := range host.Engines {
-		found, failing := s.checkEngine(now, r)
+		found, failing := s.checkEngine(now, r, host)
 		if faults = append(faults, found...); failing && s.mayFence() {
 			worst = full
 		}
@@ -149,7 +150,7 @@ func (s *Set) Step(now time.Time, readings []Reading, host HostReading) []effect
 	holding := s.budget.step(now, worst, hold.On, hold.Draining)
 	for _, r := range readings {
 		g := s.Of(r.Resource)
-		faults = slices.Concat(g.checkWrites(now, r), g.checkRoom(now, r, holding), faults)
+		faults = slices.Concat(g.checkWrites(now, r), g.checkRoom(now, r, holding || purging), faults)
 		out.Add(g.out.Take()...)
 	}
 	s.stepFence(now, host, faults)

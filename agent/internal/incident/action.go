@@ -23,6 +23,7 @@ const (
 	Image        Kind = "image"
 	BuildCache   Kind = "build-cache"
 	ContainerLog Kind = "container-log"
+	SandboxFiles Kind = "sandbox-files" // what a job that is paused for good has written
 )
 
 // The kinds on any disk.

@@ -49,6 +49,8 @@ type Containment struct {
 	BytesPerSecond  uint64 `json:"bytes_per_second"`
 	Inodes          uint64 `json:"inodes"`
 	InodesPerSecond uint64 `json:"inodes_per_second"`
+	// Emptied reports that its files were deleted for the other jobs' sake, so that it cannot go on.
+	Emptied bool `json:"emptied,omitempty"`
 	// ByInodes reports that it was using up the disk's inodes, not its bytes.
 	ByInodes bool `json:"by_inodes,omitempty"`
 }

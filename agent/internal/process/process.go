@@ -25,6 +25,18 @@ func (c Container) Alive() bool {
 	return err == nil && c.ID != "" && strings.Contains(string(groups), c.ID) && c.namespace() != ""
 }
 
+// Containerd returns the socket that the container's shim reports to, or nothing.
+func (c Container) Containerd() string {
+	first, _ := procfs.NewProc(c.PID) // each read below fails in turn
+	stat, _ := first.Stat()
+	shim, _ := procfs.NewProc(stat.PPID)
+	args, _ := shim.CmdLine()
+	if i := slices.Index(args, "-address"); i >= 0 && i+1 < len(args) {
+		return args[i+1]
+	}
+	return ""
+}
+
 // namespace is empty once the process has exited.
 func (c Container) namespace() string { return pidNamespace(c.PID) }
 

@@ -40,15 +40,20 @@ func (g *gauge) measure(ctx context.Context, walks *tree.Meter, pids []int) (spa
 		parent.Close()
 		space = plan.Space{Bytes: float64(taken.Bytes), Inodes: float64(taken.Inodes)}
 	}
-	if g.place == incident.InLog {
-		return space
-	}
-	for _, f := range process.Unlinked(pids) {
-		if f.InLayer == (g.place == incident.InLayer) && (f.InLayer || f.Device == g.device) {
-			space = space.Plus(plan.Space{Bytes: float64(f.Bytes), Inodes: 1})
-		}
+	for _, f := range (Use{Place: g.place, Device: g.device}).Unlinked(pids) {
+		space = space.Plus(plan.Space{Bytes: float64(f.Bytes), Inodes: 1})
 	}
 	return space
+}
+
+// Unlinked returns the open files with no name that a job's processes have in this place.
+func (u Use) Unlinked(pids []int) []process.OpenFile {
+	if u.Place == incident.InLog {
+		return nil
+	}
+	return slices.DeleteFunc(process.Unlinked(pids), func(f process.OpenFile) bool {
+		return f.InLayer != (u.Place == incident.InLayer) || (!f.InLayer && f.Device != u.Device)
+	})
 }
 
 func (g *gauge) add(began time.Time, space plan.Space) {

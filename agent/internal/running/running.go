@@ -7,6 +7,7 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -40,6 +41,7 @@ type Job struct {
 // Use is what a job has written in one place.
 type Use struct {
 	Place  incident.Place
+	Path   string
 	Device uint64
 	plan.Growth
 }
@@ -48,6 +50,14 @@ type Use struct {
 type Agent struct {
 	process.Container
 	Started time.Time `json:"started"`
+	// Containerd is the socket of the containerd that runs it, if that shows.
+	Containerd string `json:"containerd,omitempty"`
+}
+
+// RunsOn reports that the agent's containerd is the one at address.
+func (a Agent) RunsOn(address string) bool {
+	// /var/run is a link to /run.
+	return a.Containerd != "" && strings.TrimPrefix(a.Containerd, "/var") == strings.TrimPrefix(strings.TrimPrefix(address, "unix://"), "/var")
 }
 
 // Look is what ran at one moment.
@@ -72,13 +82,15 @@ type Meter struct {
 	look  Look
 	boxes map[string]*sandbox
 
-	mu    sync.Mutex
-	paces map[uint64]plan.Pace // by device
-	pace  plan.Pace            // the fastest of them
+	mu       sync.Mutex
+	paces    map[uint64]plan.Pace // by device
+	pace     plan.Pace            // the fastest of them
+	followed []string
 }
 
 type sandbox struct {
 	process.Container
+	paused bool
 	gauges []*gauge
 }
 
@@ -105,6 +117,13 @@ func (m *Meter) SetPaces(paces map[uint64]plan.Pace, least plan.Pace) {
 	if faster {
 		m.Hurry()
 	}
+}
+
+// Follow names the sandboxes that may have been paused.
+func (m *Meter) Follow(sandboxes []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.followed = sandboxes
 }
 
 // Hurry asks for a look at once.
@@ -157,8 +176,8 @@ func (m *Meter) findAgent(ctx context.Context, workspace engine.Workspace, liste
 		return
 	}
 	details, _ := m.client.InspectContainer(ctx, listed[i].ID) // the next look tries again
-	if agent := (Agent{process.Container{ID: details.ID, PID: details.PID}, details.Started}); agent.Alive() {
-		m.look.Agent = agent
+	if first := (process.Container{ID: details.ID, PID: details.PID}); first.Alive() {
+		m.look.Agent = Agent{first, details.Started, first.Containerd()}
 	}
 }
 
@@ -172,18 +191,29 @@ func (m *Meter) findJobs(ctx context.Context, workspace engine.Workspace, listed
 			newest[box.Slot] = c
 		}
 	}
+	m.mu.Lock()
+	followed := m.followed
+	m.mu.Unlock()
 	table, boxes := sync.OnceValue(process.Scan), map[string]*sandbox{}
 	for slot, c := range newest {
 		box := m.boxes[c.ID]
-		if box == nil || (c.Running && box.PID == 0) {
+		isNew := box == nil || (c.Running && box.PID == 0)
+		// On a full disk Docker cannot update its list, and only an inspection shows a pause.
+		if isNew || c.Paused || box.paused || slices.Contains(followed, c.ID) {
 			details, err := m.client.InspectContainer(ctx, c.ID)
-			if err != nil {
+			switch {
+			case err != nil && (isNew || engine.IsNotFound(err)):
 				continue
+			case err != nil:
+			case isNew:
+				box = m.newSandbox(slot, details)
+				fallthrough
+			default:
+				c.Running, box.paused = details.Running, details.Paused
 			}
-			box = m.newSandbox(slot, details)
 		}
 		boxes[c.ID] = box
-		job := Job{Container: box.Container, Slot: slot, Created: c.Created, Running: c.Running, Paused: c.Paused}
+		job := Job{Container: box.Container, Slot: slot, Created: c.Created, Running: c.Running, Paused: box.paused}
 		if c.Running {
 			job.Activity = table().Activity(box.Container)
 		}
@@ -248,7 +278,7 @@ func (m *Meter) measure(ctx context.Context, jobs []Job) {
 	defer m.mu.Unlock()
 	for i := range jobs {
 		for _, g := range m.boxes[jobs[i].ID].gauges {
-			jobs[i].Uses = append(jobs[i].Uses, Use{g.place, g.device, plan.GrowthOf(g.samples)})
+			jobs[i].Uses = append(jobs[i].Uses, Use{g.place, g.path, g.device, plan.GrowthOf(g.samples)})
 		}
 	}
 }

@@ -29,7 +29,7 @@ func troubledStatus() Status {
 	return Status{
 		Host: "crater-\xff", Version: "1.2.3", WorkspaceProblem: text, CraterPurge: watcher.PurgeWaiting,
 		Disks: []DiskStatus{
-			{Resource: incident.WorkspaceDisk, Path: text, State: probes.StateOK, Disk: disk, HighPercent: 75, PurgePercent: 78, SecondsToFull: 30, Stuck: true},
+			{Resource: incident.WorkspaceDisk, Path: text, State: probes.StateOK, Disk: disk, HighPercent: 75, PurgePercent: 78, SecondsToFull: 30, Stuck: true, Write: probes.StateOK},
 			{Resource: incident.DockerDisk, State: probes.StateOK, Disk: disk, SameAs: incident.WorkspaceDisk},
 			{Resource: incident.ContainerdDisk, State: probes.StateHung, Error: text},
 		},

@@ -45,7 +45,21 @@ func (k target) scan(r *run, _ scanned) []*entry {
 
 func (target) pinned(r *run, e *entry, _ pins) keepReason {
 	_, err := os.Lstat(r.source(e.slot()))
-	return inAttempt.when(!absent(err) && !r.gone[e.slot()])
+	return inAttempt.when(!absent(err) && !r.gone[e.slot()] && !r.isForfeit(e.slot()))
+}
+
+// Forfeit releases the target of the attempt that is in a slot now, which must never
+// run again. The slot's next attempt has a new source, and pins its target as usual.
+func (w *Workspace) Forfeit(slot rustwide.Slot) {
+	if source, err := tree.Stat(w.source(slot)); err == nil {
+		w.forfeit.Store(slot, source)
+	}
+}
+
+func (w *Workspace) isForfeit(slot rustwide.Slot) bool {
+	then, ok := w.forfeit.Load(slot)
+	now, err := tree.Stat(w.source(slot))
+	return ok && err == nil && then == now
 }
 
 func (target) cost(r *run, e *entry) float64 {

@@ -27,6 +27,8 @@ type Workspace struct {
 	lockfiles lockfiles
 	demand    demand
 	targets   targetSizes
+	// forfeit holds, by slot, the tree.Info of a source whose job will not run again.
+	forfeit sync.Map
 	// beforeMove lets a test stall a pass between its last check and the rename.
 	beforeMove func(*entry)
 

@@ -27,6 +27,9 @@ func (r *run) recordPurge(u rig.Usage) {
 	var live [workers]string
 	r.locked(func() { live = r.live })
 	needed := r.fixedBytes
+	if r.setup.mishap.workspaceRate > 0 {
+		needed = u.Total // somebody else takes whatever is freed
+	}
 	for _, build := range live {
 		if build != "" {
 			needed += r.targetBytes(build)

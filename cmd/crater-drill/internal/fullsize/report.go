@@ -142,7 +142,7 @@ func verdicts(rows []Row) string {
 		return ""
 	}
 	return fmt.Sprintf("\nThe sidecar's targets, over its %d jobs:\n\n", all.Jobs) +
-		markdown.Target(all.Lost == 0, fmt.Sprintf("loses no job (%d)", all.Lost)) +
+		markdown.Target(all.Lost == 0, fmt.Sprintf("loses no job (%d), beside those that ran as a disk died (%d)", all.Lost, all.CutOff)) +
 		markdown.Target(all.Broken == 0, fmt.Sprintf("breaks no job (%d)", all.Broken)) +
 		markdown.Target(all.Regressions+all.FalseFixes == 0, fmt.Sprintf("causes no regression (%d) and no false fix (%d)", all.Regressions, all.FalseFixes)) +
 		markdown.Target(needless == 0, fmt.Sprintf("pauses no job and fences no host without need (%d)", needless)) +

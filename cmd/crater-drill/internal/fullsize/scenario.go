@@ -136,7 +136,7 @@ var scenarios = []scenario{
 	},
 	{
 		name:          RunawayTarget,
-		full:          setup{start: littleIdle, load: beside(14, inTarget)},
+		full:          setup{start: littleIdle, load: load{crates: 7, build: time.Minute, rate: topRate, runaways: []runaway{inTarget}}},
 		quick:         setup{start: littleIdle, load: beside(7, inTarget)},
 		quickPolicies: []Policy{Sidecar},
 	},

@@ -93,7 +93,7 @@ func (w *worker) process(ctx context.Context, t task) error {
 	r.locked(func() { r.live[w.id] = "" })
 	var jobs [2]job
 	for i, result := range results {
-		jobs[i] = job{Result: result, deserves: t.deserves, runaway: t.Build.SecondOnly && i == 1, from: from, to: time.Now(), began: cmp.Or(w.began[result.Worker], from)}
+		jobs[i] = job{Result: result, deserves: t.deserves, runaway: t.Build.Only == i+1, from: from, to: time.Now(), began: cmp.Or(w.began[result.Worker], from)}
 	}
 	if ctx.Err() == nil {
 		r.report(jobs)

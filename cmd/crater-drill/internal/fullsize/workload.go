@@ -36,7 +36,8 @@ type load struct {
 	// flawed adds crates that do not compile, have a bad manifest, and need a
 	// yanked dependency.
 	flawed bool
-	// runaways adds a crate for each, which fits on no host with the second toolchain.
+	// runaways adds a crate for each, which fits on no host with one toolchain. They take
+	// turns, the second first, so a wrong result shows as a regression or a fix.
 	runaways []runaway
 	// large, if set, adds a crate with this build, which fits.
 	large rig.Build
@@ -84,7 +85,7 @@ func design(l load, seed uint64) []task {
 		}
 	}
 	for i, r := range l.runaways {
-		build := rig.Build{Bytes: r.rate * int64(runawayFor.Seconds()), Duration: runawayFor, InTmp: r.inTmp, SecondOnly: true}
+		build := rig.Build{Bytes: r.rate * int64(runawayFor.Seconds()), Duration: runawayFor, InTmp: r.inTmp, Only: 2 - i%2}
 		tasks = slices.Insert(tasks, 0, task{Package: rig.Package{Name: fmt.Sprint("runaway", i), Build: build}, deserves: rig.RecordedPass})
 	}
 	if l.large != (rig.Build{}) {
