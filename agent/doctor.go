@@ -63,9 +63,12 @@ func Doctor(ctx context.Context, cfg Config, testAlert bool) ([]Check, error) {
 		d.workspaceFolder()
 		d.disks()
 		d.engines()
-		d.agentContainer(ctx)
-		d.writes(ctx)
-		d.containAndFence(ctx)
+		running, _ := ReadStatus(ctx, cfg) // the daemon has a check of its own
+		if running.Fence.Stage != incident.Fenced {
+			d.agentContainer(ctx)
+		}
+		d.writes(ctx, running)
+		d.containAndFence(ctx, running)
 		d.sources(ctx)
 		d.stateFolder()
 		d.alertReceivers(ctx, testAlert)

@@ -11,22 +11,31 @@ import (
 )
 
 // writes finds a disk that shows room and takes no writes.
-func (d *doctor) writes(ctx context.Context) {
+func (d *doctor) writes(ctx context.Context, running Status) {
 	for _, f := range d.filesystems() {
 		if !f.usable {
 			continue
 		}
-		if r := d.writeProbe(&f.watchedDir).Sample(ctx); r.State.Unwritable() {
+		r := d.writeProbe(&f.watchedDir, true).Sample(ctx)
+		for _, seen := range running.Disks { // only the daemon makes real writes
+			if seen.Resource == f.resource && seen.Write.Unwritable() {
+				r.State, r.Error = seen.Write, seen.WriteError
+			}
+		}
+		if r.State.Unwritable() {
 			d.add(f.resource.Name(), GradeFault, fmt.Sprintf("%s is %s: %s", f.path, r.State, r.Error), "Read the kernel's log, and repair the filesystem or replace the host.")
 		}
 	}
 }
 
-func (d *doctor) containAndFence(ctx context.Context) {
+func (d *doctor) containAndFence(ctx context.Context, running Status) {
 	if d.client == nil {
 		return
 	}
-	running, _ := ReadStatus(ctx, d.cfg) // the daemon has a check of its own
+	will := "will be"
+	if d.cfg.DryRun || running.DryRun {
+		will = "is only reported, in this dry run, and not"
+	}
 	switch {
 	case len(running.Contain.Jobs) > 0 && !running.DryRun:
 		c := running.Contain.Jobs[0]
@@ -34,7 +43,7 @@ func (d *doctor) containAndFence(ctx context.Context) {
 	case !d.cfg.Contain.Enabled:
 		d.ok("contain", "off, so one job can fill a disk")
 	case d.hasWorkspace():
-		d.ok("contain", "a job that would fill a disk is paused")
+		d.ok("contain", "a job that would fill a disk "+will+" paused")
 	}
 
 	const name = "fence"
@@ -53,6 +62,6 @@ func (d *doctor) containAndFence(ctx context.Context) {
 		d.add(name, GradeWarning, "the processes of "+agent.Name+" cannot be seen, so it is never stopped and no job is paused",
 			"Run as root, in the PID namespace of the engine's host.")
 	default:
-		d.ok(name, d.cfg.Docker.Agent+" is stopped if this host can only fail jobs")
+		d.ok(name, "an agent that can only fail jobs "+will+" stopped")
 	}
 }

@@ -103,7 +103,7 @@ func (d *daemon) allWorkersWait() bool {
 
 func (d *daemon) judgeReadings(now time.Time) judge.Readings {
 	since := now.Add(-probes.History)
-	r := judge.Readings{WorkspaceProblem: errorText(d.workspaceErr), Kills: d.kills.Since(since)}
+	r := judge.Readings{WorkspaceProblem: errorText(d.workspaceErr), Fenced: d.guards.Fence().Stage == incident.Fenced, Kills: d.kills.Since(since)}
 	for _, s := range d.services {
 		r.Engines = append(r.Engines, judge.EngineReading{
 			Answer:    incident.EngineReading(s.resource, s.address, s.Answer.Last()),

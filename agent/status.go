@@ -128,6 +128,9 @@ func (d *daemon) jobStatuses() []JobStatus {
 		job := JobStatus{Sandbox: j.ID, Worker: worker.Name, Crate: worker.Crate, Toolchain: worker.Toolchain, Paused: j.Paused}
 		places := map[incident.Place]*JobUse{incident.InTarget: &job.Target, incident.InLayer: &job.Layer, incident.InLog: &job.Log}
 		for _, use := range j.Uses {
+			if j.Paused {
+				use.Rate = plan.Space{}
+			}
 			*places[use.Place] = JobUse{Bytes: uint64(use.Taken.Bytes), Inodes: uint64(use.Taken.Inodes), BytesPerSecond: uint64(use.Rate.Bytes)}
 		}
 		jobs = append(jobs, job)

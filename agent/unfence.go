@@ -45,7 +45,7 @@ func (h *host) checkFit(ctx context.Context) error {
 		if guard.NoRoom(f.disk) {
 			return fmt.Errorf("the %s (%s) is %s", f.resource.Name(), f.path, incident.Fullness(f.disk))
 		}
-		if r := h.writeProbe(&f.watchedDir).Sample(ctx); r.State.Unwritable() {
+		if r := h.writeProbe(&f.watchedDir, true).Sample(ctx); r.State.Unwritable() {
 			return fmt.Errorf("the %s is %s: %s", f.resource.Name(), r.State, r.Error)
 		}
 	}
@@ -76,5 +76,5 @@ func (h *host) startAgent(ctx context.Context) (done string, err error) {
 		return "", fmt.Errorf("the container %s is gone, and `systemctl restart %s` failed (%w: %s): correct fence.unit, or reboot the host",
 			name, unit, err, plaintext.Line(strings.TrimSpace(string(out))))
 	}
-	return "Restarted the unit " + unit + ".", nil
+	return "Restarted the unit " + unit + ". `crater-sidecar status` shows the fence lifted once the agent runs.", nil
 }

@@ -31,11 +31,11 @@ func (w *watchedDir) lastWrite() probes.Reading[struct{}] {
 }
 
 // writeProbe returns a new probe of whether the folder's filesystem takes writes.
-func (h *host) writeProbe(dir *watchedDir) *probes.Probe[struct{}] {
+func (h *host) writeProbe(dir *watchedDir, openOnly bool) *probes.Probe[struct{}] {
 	if dir.resource == incident.WorkspaceDisk {
-		return probes.NewWritable(dir.path, h.workspace.Lock().Path())
+		return probes.NewWritable(dir.path, h.workspace.Lock().Path(), openOnly)
 	}
-	return probes.NewWritable(dir.path, prune.ReserveIn(dir.path).Path)
+	return probes.NewWritable(dir.path, prune.ReserveIn(dir.path).Path, openOnly)
 }
 
 // watchWrites keeps one task for each filesystem that jobs need. That includes one
@@ -59,7 +59,7 @@ func (d *daemon) watchWrites() {
 
 func (d *daemon) startWriteWatch(dir *watchedDir) *writeWatch {
 	ctx, stop := context.WithCancel(d.tasks.ctx)
-	w := &writeWatch{path: dir.path, probe: d.writeProbe(dir), stop: stop}
+	w := &writeWatch{path: dir.path, probe: d.writeProbe(dir, false), stop: stop}
 	d.tasks.start(func(context.Context) {
 		last := probes.StateOK
 		for wait := time.Duration(0); pause.For(ctx, wait); {

@@ -23,33 +23,37 @@ const (
 // statfs does not show. It is cheap enough for ten samples a second: most only open
 // file for writing, and write nothing. Every half minute, and after a failure, it
 // writes a block to a file that has no name, and so leaves nothing behind.
-func NewWritable(dir, file string) *Probe[struct{}] {
+//
+// That write keeps the process from exiting while the filesystem is frozen. With
+// openOnly it is left out.
+func NewWritable(dir, file string, openOnly bool) *Probe[struct{}] {
 	var wroteAt time.Time // a Probe runs one read at a time
 	return newProbe(writableLimit, func(context.Context) (struct{}, error) {
 		err := openForWriting(file)
-		if errors.Is(err, unix.EROFS) || isIOError(err) || time.Since(wroteAt) >= trialEvery {
+		if !isDead(err) {
+			err = nil
+		}
+		if !openOnly && (err != nil || time.Since(wroteAt) >= trialEvery) {
 			wroteAt = time.Time{}
-			if err = writeNameless(dir); !errors.Is(err, unix.EROFS) && !isIOError(err) {
+			if err = writeNameless(dir); !isDead(err) {
 				wroteAt = time.Now()
 			}
-		} else {
-			err = nil
 		}
 		switch {
 		case errors.Is(err, unix.EROFS) && onlyMountIsReadOnly(dir):
 			err = stateError{StateDenied, err}
 		case errors.Is(err, unix.EROFS):
 			err = stateError{StateReadOnly, err}
-		case isIOError(err):
+		case isDead(err):
 			err = stateError{StateBroken, err}
 		}
 		return struct{}{}, err
 	})
 }
 
-func isIOError(err error) bool {
+func isDead(err error) bool {
 	errno, ok := errors.AsType[unix.Errno](err)
-	return ok && slices.Contains([]unix.Errno{unix.EIO, unix.EUCLEAN, unix.EBADMSG, unix.ENOTCONN, unix.ESTALE}, errno)
+	return ok && slices.Contains([]unix.Errno{unix.EROFS, unix.EIO, unix.EUCLEAN, unix.EBADMSG, unix.ENOTCONN, unix.ESTALE}, errno)
 }
 
 func openForWriting(file string) error {

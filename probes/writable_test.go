@@ -29,7 +29,7 @@ func TestWritableTellsADeadDiskFromOtherRefusals(t *testing.T) {
 			dir := disk.Path("dir")
 			rigtest.Check(t, os.Mkdir(dir, 0o755))
 			rigtest.Check(t, os.WriteFile(filepath.Join(dir, "lock"), nil, 0o644))
-			probe := NewWritable(dir, filepath.Join(dir, "lock"))
+			probe := NewWritable(dir, filepath.Join(dir, "lock"), false)
 			if r := probe.Sample(t.Context()); !r.OK() {
 				t.Fatalf("at first: %+v", r)
 			}
@@ -37,7 +37,9 @@ func TestWritableTellsADeadDiskFromOtherRefusals(t *testing.T) {
 				t.Errorf("it left %v", entries)
 			}
 			rigtest.Check(t, c.harm(disk))
-			for _, r := range []Reading[struct{}]{probe.Sample(t.Context()), probe.Sample(t.Context()), NewWritable(dir, "missing").Sample(t.Context())} {
+			for _, r := range []Reading[struct{}]{probe.Sample(t.Context()), probe.Sample(t.Context()),
+				NewWritable(dir, "missing", false).Sample(t.Context()), NewWritable(dir, filepath.Join(dir, "lock"), true).Sample(t.Context()),
+			} {
 				if r.State.Unwritable() != c.dead {
 					t.Errorf("got %+v", r)
 				}

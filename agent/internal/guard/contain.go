@@ -35,7 +35,7 @@ type containment struct {
 	Confirmed bool `json:"confirmed"`
 	// ResumeAt is the room at which the job may go on.
 	ResumeAt float64 `json:"resume_at"`
-	// LeastUsed is the least that the disk has held since, without the paused jobs.
+	// LeastUsed is what the disk held without any job, once a pass had had its chance.
 	LeastUsed float64 `json:"least_used"`
 
 	// busy is set while an effect runs. No look from before settledAt shows its outcome.
@@ -91,7 +91,7 @@ func (g *Guard) checkJobs(now time.Time) {
 }
 
 func (g *Guard) newContainment(now time.Time, f filler) *containment {
-	c := &containment{LeastUsed: g.usedWithout(f.Taken), ResumeAt: min(g.room(), 2*roomKept) + max(roomKept, f.rate*reaction), Record: incident.Containment{
+	c := &containment{LeastUsed: g.usedWithoutJobs(), ResumeAt: g.room() + max(roomKept, f.rate*reaction), Record: incident.Containment{
 		State: incident.Paused, At: now, Sandbox: f.Sandbox, Place: f.Place, ByInodes: f.by.inodes,
 		Worker: f.Worker.Name, Crate: f.Worker.Crate, Toolchain: f.Worker.Toolchain, Experiment: f.Worker.Experiment,
 		Bytes: uint64(f.Taken.Bytes), Inodes: uint64(f.Taken.Inodes),
@@ -120,7 +120,7 @@ func (g *Guard) adoptPaused(now time.Time) {
 	for _, job := range r.Jobs {
 		if job.Paused && g.settings.ContainEnabled && !g.settings.DryRun && !g.set.knowsPause(job.Sandbox, r.JobsAt) &&
 			r.Disk.Value.Used() >= r.Levels.High && g.shareOf(job.Taken) >= largeJob {
-			g.newContainment(now, filler{Job: job})
+			g.newContainment(now, filler{Job: job}).ResumeAt = min(g.room(), 2*roomKept) + roomKept
 		}
 	}
 }
@@ -159,21 +159,16 @@ func (g *Guard) followPaused(now time.Time, c *containment) {
 		return
 	}
 	var job Job
-	var taken plan.Space
-	for _, j := range r.Jobs {
-		if j.Sandbox == c.Record.Sandbox {
-			job = j
-		}
-		if g.containmentOf(j.Sandbox) != nil {
-			taken = taken.Plus(j.Taken)
-		}
+	if i := slices.IndexFunc(r.Jobs, func(j Job) bool { return j.Sandbox == c.Record.Sandbox }); i >= 0 {
+		job = r.Jobs[i]
 	}
 	roomy := false
 	if job.Paused && r.JobsAt.After(c.seen.at) {
-		if !c.seen.at.IsZero() {
-			c.LeastUsed, roomy = min(c.LeastUsed, c.seen.used), min(c.seen.room, g.room()) >= c.ResumeAt
+		roomy = min(c.seen.room, g.room()) >= c.ResumeAt
+		if !c.seen.at.IsZero() && now.Sub(c.Record.At) < roomDueWithin && !c.Record.Emptied {
+			c.LeastUsed = min(c.LeastUsed, c.seen.used)
 		}
-		c.seen.at, c.seen.room, c.seen.used = now, g.room(), g.usedWithout(taken)
+		c.seen.at, c.seen.room, c.seen.used = now, g.room(), g.usedWithoutJobs()
 	}
 	switch {
 	case c.Record.State == incident.WouldPause:
@@ -235,7 +230,7 @@ func (g *Guard) JobRemoved(now time.Time, sandbox, problem string) []effect.Effe
 	default:
 		g.end(now, c, incident.Abandoned)
 	}
-	g.recordControl(now, incident.Sandbox, c, "it was paused, and crater has given it up", problem)
+	g.recordControl(now, incident.Sandbox, c, "it was paused, and no agent waits for it", problem)
 	return g.out.Take()
 }
 

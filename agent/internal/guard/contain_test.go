@@ -284,3 +284,24 @@ func TestAJobIsNotResumedJustBeforeItsTimeOut(t *testing.T) {
 		t.Error("it was resumed")
 	}
 }
+
+func TestAJobThatIsPausedEarlyIsNotResumedIntoTheSameRoom(t *testing.T) {
+	h := newBusyHost(protecting, 10)
+	h.start("runaway0", 6, endless)
+	h.start("runaway1", 6, endless)
+	if h.run(time.Minute); count[effect.ResumeJob](h.fakeHost) > 0 {
+		t.Errorf("got %+v", h.Last().Actions)
+	}
+}
+
+func TestATestThatASickHostPausedIsRetriedThoughTheHostHasRecovered(t *testing.T) {
+	h, j := withPausedRunaway(t, 85)
+	j.Testing = true
+	h.run(time.Minute)
+	h.other = 10
+	h.run(time.Minute)
+	h.remove(j.Sandbox)
+	if h.step(); len(h.Jobs) != 1 || h.Jobs[0].Blame != watcher.BlameHost {
+		t.Errorf("got %+v", h.Jobs)
+	}
+}

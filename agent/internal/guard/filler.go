@@ -178,3 +178,11 @@ func (g *Guard) usedWithout(s plan.Space) float64 {
 	d.FreeInodes += uint64(s.Inodes)
 	return d.Used()
 }
+
+func (g *Guard) usedWithoutJobs() float64 {
+	var taken plan.Space
+	for _, job := range g.reading.Jobs {
+		taken = taken.Plus(job.Taken)
+	}
+	return g.usedWithout(taken)
+}

@@ -17,6 +17,8 @@ type Readings struct {
 	Engines []EngineReading
 	// WorkspaceProblem says why the workspace cannot be pruned.
 	WorkspaceProblem string
+	// Fenced reports that the daemon has stopped the agent, whose log has therefore ended.
+	Fenced bool
 	// Kills and Memory cover probes.History, oldest first.
 	Kills  []probes.Kill
 	Memory []probes.Reading[probes.Memory]

@@ -82,7 +82,7 @@ func (j *Judge) checkSources(now time.Time, r Readings) {
 			}
 			j.reportGap(now, s, watcher.Gap{From: now, To: now, Reason: "Docker's disk was full"})
 		}
-		if s.problem != "" {
+		if s.problem != "" && !r.Fenced {
 			j.report(now, condition.LogUnread, incident.Logs, condition.Facts{Lasted: now.Sub(s.unread.at), Subject: s.Name, Reason: s.problem})
 		}
 	}

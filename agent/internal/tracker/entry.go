@@ -121,7 +121,7 @@ func (e *entry) apply(c *condition.Condition, f condition.Facts) {
 	if f.Fence.Stage != "" {
 		set(e, &e.Fence, f.Fence)
 	}
-	if e.Summary == "" && f.Contained != nil {
+	if text.Summary == "" && (worst || e.Summary == "") && len(f.Readings) > 0 && incident.AboutSpace(e.Incident) {
 		e.setSummary(condition.DiskPressure.Text(e.Resource, f))
 	}
 	set(e, &e.Summary, cmp.Or(e.Summary, f.Fence.Reason))
