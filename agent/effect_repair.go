@@ -16,7 +16,12 @@ func (r *runner) Repair(e effect.Repair) {
 		defer cancel()
 		err := r.workspace.Repair(ctx, pass, e.Afresh)
 		stopped := ctx.Err() != nil
-		r.tasks.post(func() { r.run(g.RepairDone(time.Now(), stopped, errorText(err))) })
+		r.tasks.post(func() {
+			r.run(g.RepairDone(time.Now(), stopped, errorText(err)))
+			if r.workspace.DamageLeft() {
+				g.DamageStays(time.Now())
+			}
+		})
 	})
 }
 

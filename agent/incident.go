@@ -82,6 +82,7 @@ const (
 	ResourceContainerd     = incident.Containerd
 	ResourceCargoCache     = incident.CargoCache
 	ResourceWorkspace      = incident.Workspace
+	ResourceHost           = incident.Host
 	ResourceLogs           = incident.Logs
 )
 
@@ -135,3 +136,7 @@ const (
 
 // Describe words an incident as an alert does, in text that is safe for a terminal.
 func Describe(in Incident) string { return alert.Text(in) }
+
+// Toll says how many jobs an incident hit, or that they could not be counted. It is empty
+// if it is known to have hit none.
+func Toll(in Incident) string { return alert.Toll(in) }

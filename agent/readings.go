@@ -109,8 +109,19 @@ func (d *daemon) judgeReadings(now time.Time) judge.Readings {
 			Answer:    incident.EngineReading(s.resource, s.address, s.Answer.Last()),
 			Write:     incident.EngineReading(s.resource, s.address, s.Write.Last()),
 			Disk:      incident.DiskReading(s.data.resource, s.data.path, s.data.last()),
-			RootBytes: s.data.last().Value.RootBytes,
+			RootBytes: s.data.last().Value.RootBytes, Filesystem: s.data.resource,
 		})
+		if i := slices.IndexFunc(d.disks, func(f filesystem) bool { return f.holds(s.data.resource) }); i >= 0 {
+			r.Engines[len(r.Engines)-1].Filesystem = d.disks[i].resource
+		}
+	}
+	for _, dir := range d.dirs {
+		if write := dir.lastWrite(); write.State == probes.StateReadOnly || write.State == probes.StateBroken {
+			r.Dead = append(r.Dead, incident.EngineReading(dir.resource, dir.path, write))
+		}
+	}
+	if d.judge.NeedsExits(now) {
+		r.Exits = d.kills.Exits()
 	}
 	if d.judge.FindingsDue(now) {
 		d.memory.Sample(d.tasks.ctx)

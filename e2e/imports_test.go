@@ -64,7 +64,8 @@ var mayImport = map[string][]string{
 	},
 	"agent":              {"probes", "watcher", "internal/engine", "internal/pause"},
 	"systemd":            {},
-	"cmd/crater-sidecar": {"agent", "probes", "watcher", "systemd"},
+	"cmd/crater-sidecar": {"agent", "probes", "watcher", "systemd", "internal/triage"},
+	"internal/triage":    {"watcher"},
 
 	// The drill knows the daemon only as a binary, so it cannot share its mistakes.
 	"internal/rig":     {},

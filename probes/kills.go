@@ -44,6 +44,9 @@ type sandbox struct {
 	// cgroup is zero unless it runs.
 	cgroup cgroup
 	counts cgroupCounts
+	// exit is zero until a command has ended, and execs is set if that was by `docker exec`.
+	exit  Exit
+	execs bool
 }
 
 // NewKills returns a collector for the sandboxes of the workspace at the given
@@ -73,7 +76,7 @@ func (k *Kills) Run(ctx context.Context) {
 		defer k.client.Close()
 		wg.Go(func() {
 			k.client.FollowEvents(ctx, func(e engine.Event) { k.handle(ctx, e) },
-				engine.ContainerCreated, engine.ContainerStarted, engine.ContainerOOM, engine.ContainerRemoved)
+				engine.ContainerCreated, engine.ContainerStarted, engine.ContainerOOM, engine.ContainerDied, engine.ExecDied, engine.ContainerRemoved)
 		})
 	}
 	defer wg.Wait()
@@ -100,7 +103,8 @@ func (k *Kills) Since(t time.Time) []Kill {
 	defer k.mu.Unlock()
 	k.poll()
 	k.dropOld()
-	return slices.DeleteFunc(mergeReports(k.reports, k.sandboxes), func(kill Kill) bool { return kill.At.Before(t) })
+	oldest := time.Now().Add(-History)
+	return slices.DeleteFunc(mergeReports(k.reports, k.sandboxes), func(kill Kill) bool { return kill.At.Before(t) || kill.At.Before(oldest) })
 }
 
 func (k *Kills) handle(ctx context.Context, e engine.Event) {
@@ -111,6 +115,8 @@ func (k *Kills) handle(ctx context.Context, e engine.Event) {
 		k.track(ctx, e.ID, true)
 	case engine.ContainerOOM:
 		k.addOOMEvent(e)
+	case engine.ContainerDied, engine.ExecDied:
+		k.addExit(e)
 	case engine.ContainerRemoved:
 		k.mu.Lock()
 		defer k.mu.Unlock()
@@ -217,8 +223,10 @@ func (k *Kills) add(s killReport) {
 	k.reports = append(k.reports[max(0, len(k.reports)+1-maxReports):], s)
 }
 
+// dropOld keeps a report until those merged with it are too old to be returned. Left
+// alone, they would pass for another kill.
 func (k *Kills) dropOld() {
-	oldest := time.Now().Add(-History)
+	oldest := time.Now().Add(-History - lateReport)
 	k.reports = slices.DeleteFunc(k.reports, func(s killReport) bool { return s.at.Before(oldest) })
 	maps.DeleteFunc(k.sandboxes, func(_ string, box *sandbox) bool { return !box.gone.IsZero() && box.gone.Before(oldest) })
 }

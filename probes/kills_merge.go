@@ -55,10 +55,16 @@ type killReport struct {
 	container string
 	victim    string
 	limit     uint64
+	// dockerTold is set once Docker's report has been merged into this one.
+	dockerTold bool
 }
 
-// sameKill is how far apart two sources may date one kill.
-const sameKill = 2 * cgroupPoll
+const (
+	// sameKill is how far apart two sources may date one kill.
+	sameKill = 2 * cgroupPoll
+	// lateReport is how long after the kernel an engine that is short of memory may tell of it.
+	lateReport = 30 * time.Second
+)
 
 // mergeReports returns one Kill for each kill, oldest first.
 func mergeReports(reports []killReport, sandboxes map[string]*sandbox) []Kill {
@@ -67,8 +73,12 @@ func mergeReports(reports []killReport, sandboxes map[string]*sandbox) []Kill {
 	var merged []killReport
 	for _, s := range ranked {
 		i := slices.IndexFunc(merged, func(m killReport) bool {
-			return m.source != s.source && m.container == s.container && m.at.Sub(s.at).Abs() <= sameKill
+			late := m.source == fromKernel && s.source == fromDocker && !m.dockerTold && s.at.After(m.at) && s.at.Sub(m.at) <= lateReport
+			return m.source != s.source && m.container == s.container && (late || m.at.Sub(s.at).Abs() <= sameKill)
 		})
+		if i >= 0 && s.source == fromDocker {
+			merged[i].dockerTold = true
+		}
 		switch {
 		case i < 0:
 			merged = append(merged, s)

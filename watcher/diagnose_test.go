@@ -141,7 +141,7 @@ func TestWholeLogsHoweverSaved(t *testing.T) {
 		for form, save := range savedForms {
 			t.Run(name+"/"+form, func(t *testing.T) {
 				got, problems := diagnosePaths(t, save(testLog(t, name)), "-")
-				if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Job{}, "Source", "Evidence", "Path")); diff != "" || problems != nil {
+				if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Job{}, "Mode", "FailedDependency", "Source", "Evidence", "Path")); diff != "" || problems != nil {
 					t.Errorf("problems %v, jobs (-want +got):\n%s", problems, diff)
 				}
 			})

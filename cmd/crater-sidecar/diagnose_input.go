@@ -24,6 +24,11 @@ import (
 // on standard error what it could not read, goes on, and fails at the end if
 // jobs may be missing.
 func readLogs(cmd *cobra.Command, cfg agent.Config, paths []string, out *bufio.Writer, use func(watcher.Job) error) error {
+	return readLogsNoting(cmd, cfg, paths, out, use, func(watcher.Problem) {})
+}
+
+// readLogsNoting is readLogs, and passes each problem to note, in turn with the jobs.
+func readLogsNoting(cmd *cobra.Command, cfg agent.Config, paths []string, out *bufio.Writer, use func(watcher.Job) error, note func(watcher.Problem)) error {
 	// The heap is mostly buffers, which cost the collector nothing to mark, so
 	// running it early is cheap and keeps the peak low.
 	defer debug.SetGCPercent(debug.SetGCPercent(40))
@@ -36,6 +41,7 @@ func readLogs(cmd *cobra.Command, cfg agent.Config, paths []string, out *bufio.W
 		Progress: func(bytes int) { bar.read.Add(int64(bytes)) },
 		Problem: func(p watcher.Problem) {
 			bar.clear()
+			note(p)
 			if p.Incomplete {
 				incomplete++
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -138,7 +139,11 @@ func newIncidentTable() table.Writer {
 }
 
 func incidentRow(in agent.Incident) table.Row {
-	return table.Row{in.ID, in.State, in.Severity, in.Cause, in.Verdict, in.JobCount, humanize.IBytes(in.FreedBytes), plaintext.Line(in.Summary)}
+	jobs := strconv.Itoa(in.JobCount)
+	if in.Uncounted {
+		jobs = strings.TrimPrefix(jobs+"+uncounted", "0+")
+	}
+	return table.Row{in.ID, in.State, in.Severity, in.Cause, in.Verdict, jobs, humanize.IBytes(in.FreedBytes), plaintext.Line(in.Summary)}
 }
 
 func printIncident(w io.Writer, in agent.Incident) {

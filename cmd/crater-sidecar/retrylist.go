@@ -39,22 +39,16 @@ does, or this host's ledger when no PATH is given.`,
 			} else {
 				warnOfBacklog(cmd, cfg)
 				warnOfGaps(cmd, cfg)
-				// Blame is as the probes corrected it.
-				var jobs []watcher.Job // gathered first, so that a slow pipe does not keep the ledger open
-				err = agent.ReadJobs(cmd.Context(), cfg, time.Time{}, func(j agent.Job) error {
-					if j.Evidence = nil; list.wants(j.Job) {
-						jobs = append(jobs, j.Job)
-					}
-					return nil
-				})
-				for i := 0; i < len(jobs) && err == nil; i++ {
-					err = list.add(jobs[i])
-				}
+				err = list.addLedger(cmd, cfg)
 			}
 			flushErr := list.out.Flush()
 			if list.unnamed > 0 {
 				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %s left out: the log names no crate that a list can hold. "+
 					"diagnose or incidents shows them, with any candidates.\n", english.Plural(list.unnamed, "failed job", ""))
+			}
+			if list.guesses > 0 {
+				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: the last %s only possibly hit: a fault kept the log from showing how they ended.\n",
+					english.Plural(list.guesses, "crate was", "crates were"))
 			}
 			if err == nil {
 				return flushErr
@@ -90,6 +84,26 @@ type retryList struct {
 	also    []watcher.Cause
 	listed  map[string]struct{}
 	unnamed int
+	// guessing is set while the crates that were only possibly hit are added, which guesses counts.
+	guessing bool
+	guesses  int
+}
+
+// addLedger goes by blame as the probes corrected it.
+func (l *retryList) addLedger(cmd *cobra.Command, cfg agent.Config) error {
+	byGuess := map[bool][]watcher.Job{} // gathered first, so that a slow pipe does not keep the ledger open
+	err := agent.ReadJobs(cmd.Context(), cfg, time.Time{}, func(j agent.Job) error {
+		if j.Evidence = nil; l.wants(j.Job) {
+			byGuess[j.PossiblyHit] = append(byGuess[j.PossiblyHit], j.Job)
+		}
+		return nil
+	})
+	for _, l.guessing = range []bool{false, true} {
+		for i := 0; i < len(byGuess[l.guessing]) && err == nil; i++ {
+			err = l.add(byGuess[l.guessing][i])
+		}
+	}
+	return err
 }
 
 func (l *retryList) wants(job watcher.Job) bool {
@@ -109,11 +123,15 @@ func (l *retryList) add(job watcher.Job) error {
 		return nil
 	}
 	l.listed[name] = struct{}{}
+	if l.guessing {
+		l.guesses++
+	}
 	if l.asJSON {
 		return printJSON(l.out, struct {
-			Crate string        `json:"crate"`
-			Cause watcher.Cause `json:"cause"`
-		}{name, job.Cause})
+			Crate       string        `json:"crate"`
+			Cause       watcher.Cause `json:"cause"`
+			PossiblyHit bool          `json:"possibly_hit,omitempty"`
+		}{name, job.Cause, l.guessing})
 	}
 	_, err := fmt.Fprintln(l.out, name)
 	return err

@@ -37,7 +37,7 @@ on), which beats the configuration file.`,
 	flags.StringVar(&g.over.DockerHost, "docker-host", "", "Docker's `address`, or none")
 	flags.StringVar(&g.over.Containerd, "containerd", "", "containerd's `socket`, or none")
 	root.AddCommand(
-		newRun(g), newDiagnose(g), newRetryList(g), newPrune(g), newRelease(g), newUnfence(g),
+		newRun(g), newDiagnose(g), newRetryList(g), newTriage(g), newPrune(g), newRelease(g), newUnfence(g),
 		newStatus(g), newIncidents(g), newDoctor(g), newConfig(g), newVersion(),
 	)
 	return root

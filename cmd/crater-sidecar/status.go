@@ -136,7 +136,7 @@ func (s screen) status(st agent.Status) {
 	s.rows("fence", s.fence(st))
 	s.rows("purges", s.purges(st))
 	s.rows("incidents", "none open", each(st.Incidents, func(in agent.Incident) string {
-		line := fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, english.Plural(in.JobCount, "job", ""))
+		line := strings.TrimSuffix(fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, agent.Toll(in)), ", ")
 		if in.Severity == agent.SeverityInfo {
 			return plaintext.Line(line)
 		}

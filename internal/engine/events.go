@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,6 +21,7 @@ const (
 	ContainerStarted EventKind = "container start"
 	ContainerOOM     EventKind = "container oom"
 	ContainerDied    EventKind = "container die"
+	ExecDied         EventKind = "container exec_die"
 	ContainerRemoved EventKind = "container destroy"
 	ImagePulled      EventKind = "image pull"
 	ImageTagged      EventKind = "image tag"
@@ -36,6 +38,8 @@ type Event struct {
 	At   time.Time
 	// ID is a container's ID, or an image's ID or name.
 	ID string
+	// ExitCode is set for ContainerDied and ExecDied.
+	ExitCode int
 }
 
 const reconnectPause = 500 * time.Millisecond
@@ -88,7 +92,8 @@ func (c *Client) streamEvents(ctx context.Context, handle func(Event), kinds []E
 			return err
 		case m := <-messages:
 			if kind := EventKind(string(m.Type) + " " + string(m.Action)); slices.Contains(kinds, kind) {
-				handle(Event{Kind: kind, At: time.Unix(0, m.TimeNano), ID: m.Actor.ID})
+				code, _ := strconv.Atoi(m.Actor.Attributes["exitCode"]) // other events have none
+				handle(Event{Kind: kind, At: time.Unix(0, m.TimeNano), ID: m.Actor.ID, ExitCode: code})
 			}
 		}
 	}

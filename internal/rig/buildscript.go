@@ -11,7 +11,7 @@ import (
 type Build struct {
 	Bytes    int64
 	Duration time.Duration
-	// InTmp takes the space in the sandbox's /tmp instead.
+	// InTmp takes the space in the sandbox's /tmp instead, and fails only at its end.
 	InTmp bool
 	// Only is 1 or 2 for a build that takes space on that toolchain alone. It needs a
 	// Docker sandbox.
@@ -29,15 +29,18 @@ extern "C" {
 
 fn main() {
     let (files, size, pause) = (%d, %d, Duration::from_micros(%d));
-    let dir = if %t { "/tmp".into() } else { std::env::var("OUT_DIR").unwrap() };
+    let in_tmp = %t;
+    let dir = if in_tmp { "/tmp".into() } else { std::env::var("OUT_DIR").unwrap() };
     if %t && std::env::var(%q).is_err() {
         return;
     }
     let mut due = Instant::now();
     for i in 0..files {
-        let file = File::create(format!("{dir}/{i}.o")).unwrap();
-        if size > 0 && unsafe { fallocate(file.as_raw_fd(), 0, 0, size) } != 0 {
-            panic!("cannot write {dir}/{i}.o: {}", Error::last_os_error());
+        let taken = File::create(format!("{dir}/{i}.o")).and_then(|file| {
+            if size > 0 && unsafe { fallocate(file.as_raw_fd(), 0, 0, size) } != 0 { Err(Error::last_os_error()) } else { Ok(()) }
+        });
+        if let (Err(error), true) = (taken, !in_tmp || i + 1 == files) {
+            panic!("cannot write {dir}/{i}.o: {error}");
         }
         // Make up for a busy machine, but not for a pause of the container.
         due = due.max(Instant::now() - Duration::from_secs(1)) + pause;

@@ -78,3 +78,16 @@ func CachedRepo(text []byte) string {
 	repo, _ := url.PathUnescape(string(name)) // empty on an error
 	return repo
 }
+
+// InTarget reports whether path is in a slot's Target.
+func InTarget(path string) bool { return FolderOf(path) == Builds+"/*/"+Target }
+
+// InToolHome reports whether path is in CargoHome or RustupHome.
+func InToolHome(path string) bool {
+	return strings.Contains(path, CargoHome+"/") || strings.Contains(path, RustupHome+"/")
+}
+
+// InClone reports whether path is in a repository that cargo or rustwide keeps.
+func InClone(path string) bool {
+	return strings.Contains(path, CargoHome+"/git/") || strings.Contains(path, CargoHome+"/registry/index/") || strings.Contains(path, GitRepos+"/")
+}

@@ -70,17 +70,32 @@ func count(n int, noun string) string {
 func span(d time.Duration) string { return max(d.Round(time.Second), time.Second).String() }
 
 func headline(in incident.Incident) string {
-	state, failed := "", ""
+	state := ""
 	if in.State == incident.Resolved {
 		state = "resolved"
 		if !in.OpenedAt.IsZero() && !in.ResolvedAt.IsZero() {
 			state += " after " + span(in.ResolvedAt.Sub(in.OpenedAt))
 		}
 	}
-	if n := max(in.JobCount, len(in.Jobs)); n > 0 {
+	return sentence(joinSet(": ", in.Host, state, strings.TrimSuffix(cmp.Or(in.Summary, string(in.Cause)), "."), Toll(in)))
+}
+
+// Toll says how many jobs an incident hit, or that they could not be counted. It is
+// empty if it is known to have hit none.
+func Toll(in incident.Incident) string {
+	var failed, possibly, more string
+	if n := max(in.JobCount, len(in.Jobs)) - in.PossiblyHit; n > 0 {
 		failed = count(n, "job") + " failed"
 	}
-	return sentence(joinSet(": ", in.Host, state, strings.TrimSuffix(cmp.Or(in.Summary, string(in.Cause)), "."), failed))
+	if in.PossiblyHit > 0 {
+		possibly = count(in.PossiblyHit, "job") + " possibly hit"
+	}
+	if in.Uncounted && in.Cause != incident.Blind {
+		if more = "failed jobs could not be counted"; failed+possibly != "" {
+			more = "more could not be counted"
+		}
+	}
+	return joinSet(", ", failed, possibly, more)
 }
 
 func judgement(in incident.Incident) string {

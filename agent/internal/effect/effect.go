@@ -36,6 +36,7 @@ type Runner interface {
 	StopAgent(StopAgent)
 	RunCommand(RunCommand)
 	TryWrite(TryWrite)
+	ListTaken(ListTaken)
 	StorePosition(StorePosition)
 	Log(Log)
 	PruneAfterFailure(PruneAfterFailure)
@@ -63,7 +64,7 @@ type (
 	ReleaseReserves struct{ Disk incident.Resource }
 	// MakeReserve sets space aside on a disk.
 	MakeReserve struct{ Disk incident.Resource }
-	// Repair removes truncated .crate files from the workspace on a disk. Afresh
+	// Repair removes damaged entries from the workspace on a disk. Afresh
 	// also looks at those that were found whole before.
 	Repair struct {
 		Disk   incident.Resource
@@ -103,6 +104,8 @@ type (
 	RunCommand struct{ Disk incident.Resource }
 	// TryWrite has an engine make something and remove it.
 	TryWrite struct{ Engine incident.Resource }
+	// ListTaken finds the crates that the agent downloaded between two times.
+	ListTaken struct{ From, To time.Time }
 	// StorePosition stores where a log resumes, with the jobs recorded so far.
 	StorePosition struct {
 		Source   string
@@ -149,6 +152,7 @@ func (e ResumeAgent) RunOn(r Runner)       { r.ResumeAgent(e) }
 func (e StopAgent) RunOn(r Runner)         { r.StopAgent(e) }
 func (e RunCommand) RunOn(r Runner)        { r.RunCommand(e) }
 func (e TryWrite) RunOn(r Runner)          { r.TryWrite(e) }
+func (e ListTaken) RunOn(r Runner)         { r.ListTaken(e) }
 func (e StorePosition) RunOn(r Runner)     { r.StorePosition(e) }
 func (e Log) RunOn(r Runner)               { r.Log(e) }
 func (e PruneAfterFailure) RunOn(r Runner) { r.PruneAfterFailure(e) }

@@ -14,6 +14,7 @@ type Recorder interface {
 	Observe(Observe)
 	RecordProgress(RecordProgress)
 	RecordAction(RecordAction)
+	RecordBlind(RecordBlind)
 	// NameJob reports whether the job is still at hand.
 	NameJob(NameJob) bool
 }
@@ -57,6 +58,8 @@ type (
 		// Freed credits the action's size at once. A pass may run on for minutes.
 		Freed bool
 	}
+	// RecordBlind says that failed jobs may go unseen now, which every open incident then admits.
+	RecordBlind struct{}
 	// NameJob says whose failure the job recorded under ID was. If that job is no
 	// longer at hand, Otherwise runs.
 	NameJob struct {
@@ -72,6 +75,7 @@ func (e Report) RunOn(r Runner)         { r.Recorder().Report(e) }
 func (e Observe) RunOn(r Runner)        { r.Recorder().Observe(e) }
 func (e RecordProgress) RunOn(r Runner) { r.Recorder().RecordProgress(e) }
 func (e RecordAction) RunOn(r Runner)   { r.Recorder().RecordAction(e) }
+func (e RecordBlind) RunOn(r Runner)    { r.Recorder().RecordBlind(e) }
 
 func (e NameJob) RunOn(r Runner) {
 	if !r.Recorder().NameJob(e) {

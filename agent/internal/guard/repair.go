@@ -12,10 +12,12 @@ import (
 // A log can ask for a repair, and crates write the logs, so repairs are spaced.
 const (
 	repairEvery = 3 * time.Second
+	// damageEvery is the wait for a job to let go of a damaged entry.
+	damageEvery = 5 * time.Second
 	afreshEvery = 10 * time.Minute
 )
 
-// repairState schedules the search for truncated .crate files: when the
+// repairState schedules the search for damaged entries: when the
 // workspace appears, after a full disk, and when a job complains of its cache.
 type repairState struct {
 	due, afresh, running bool
@@ -40,10 +42,13 @@ func (g *Guard) checkRepair(now time.Time) {
 
 // Repaired takes one action of the Repair that runs.
 func (g *Guard) Repaired(now time.Time, action incident.Action) []effect.Effect {
-	if action.Kind != incident.CrateFile { // what an earlier pass left behind
+	if action.Kind == incident.Trash || action.Kind == incident.Reserve { // what an earlier pass left behind
 		return []effect.Effect{effect.RecordAction{Action: action}}
 	}
 	facts := condition.Facts{Reason: "a .crate file in cargo's cache was truncated", Problem: action.Error, DryRun: action.DryRun}
+	if action.Kind != incident.CrateFile {
+		facts.Reason = action.What + " had damaged files"
+	}
 	return []effect.Effect{
 		effect.Report{At: now, Condition: condition.CrateTruncated, Resource: incident.CargoCache, Facts: facts},
 		effect.RecordAction{Resource: incident.CargoCache, Cause: condition.CrateTruncated.Cause, Action: action, Freed: true},
@@ -60,4 +65,11 @@ func (g *Guard) RepairDone(now time.Time, stopped bool, problem string) []effect
 		g.logDisk(slog.LevelWarn, "cargo's cache could not be checked for damage", problem)
 	}
 	return g.out.Take()
+}
+
+// DamageStays says that the Repair which has ended had to leave a damaged entry.
+func (g *Guard) DamageStays(now time.Time) {
+	if r := &g.repair; !r.due {
+		r.due, r.notBefore = true, now.Add(damageEvery)
+	}
 }

@@ -91,6 +91,7 @@ const (
 	CargoCache     Resource = "cargo-cache"
 	Workspace      Resource = "workspace" // the folder, as opposed to its disk
 	Logs           Resource = "logs"
+	Host           Resource = "host" // a log accused it of a fault that no probe has seen
 )
 
 // IsDisk reports one of the disks that are watched.
@@ -131,6 +132,10 @@ type Incident struct {
 	JobCount    int      `json:"job_count"`
 	Actions     []Action `json:"actions"`
 	ActionCount int      `json:"action_count"`
+	// PossiblyHit is how many of JobCount only may have failed. Uncounted reports that the
+	// log could not be read for some of the time, so that JobCount may be too low.
+	PossiblyHit int  `json:"possibly_hit,omitempty"`
+	Uncounted   bool `json:"uncounted,omitempty"`
 	// Totals sums all actions by kind.
 	Totals []Total `json:"totals,omitempty"`
 	// FreedBytes and FreedInodes are the rise in free space over each pass, or
@@ -182,6 +187,8 @@ type Job struct {
 	// Victim and LimitBytes describe a kill for memory, where known.
 	Victim     string `json:"victim,omitempty"`
 	LimitBytes uint64 `json:"limit_bytes,omitempty"`
+	// PossiblyHit reports a job that ran during a fault which kept the log from showing its end.
+	PossiblyHit bool `json:"possibly_hit,omitempty"`
 	// Contained reports that the job timed out because the daemon had paused it.
 	Contained bool `json:"contained,omitempty"`
 }

@@ -22,6 +22,8 @@ type EngineReading struct {
 	Answer, Write incident.Reading
 	// Disk is the filesystem of the engine's data.
 	Disk incident.Reading
+	// Filesystem is the resource under which that is guarded.
+	Filesystem incident.Resource
 	// RootBytes is that filesystem's probes.Disk.RootBytes.
 	RootBytes uint64
 }

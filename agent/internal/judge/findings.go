@@ -78,11 +78,7 @@ func (j *Judge) checkFindings(now time.Time, r Readings) {
 		p := j.pending[0]
 		j.pending[0], j.pending = pendingUpdate{}, j.pending[1:]
 		for _, f := range p.findings {
-			if effects := j.record(now, f, r); f.Replaces == "" {
-				j.out.Add(effects...)
-			} else {
-				j.out.Add(effect.NameJob{ID: f.Replaces, Job: f.Job, Otherwise: effects})
-			}
+			j.out.Add(j.record(now, f, r)...)
 		}
 		if p.position != "" {
 			j.out.Add(effect.StorePosition{Source: p.source, Position: p.position})
@@ -92,7 +88,16 @@ func (j *Judge) checkFindings(now time.Time, r Readings) {
 
 // record returns the effects that add a finding's job to its incident.
 func (j *Judge) record(now time.Time, f watcher.Finding, readings Readings) []effect.Effect {
-	if f.Guessed && !fullAround(f.At, readings.disksOf(f.Area)) {
+	stands := true
+	switch {
+	case f.Sandbox != "":
+		f, stands = j.nameByExit(now, f, readings.Exits)
+	case f.Guessed && len(readings.Dead) > 0:
+		f.Cause, f.Area = watcher.CauseHostFault, ""
+	case f.Guessed:
+		stands = fullAround(f.At, readings.disksOf(f.Area))
+	}
+	if !stands {
 		return nil
 	}
 	if f.Cause == watcher.CauseOutOfMemory {
@@ -101,6 +106,11 @@ func (j *Judge) record(now time.Time, f watcher.Finding, readings Readings) []ef
 	r := j.rule(now, f, readings)
 	job := incident.Job{Job: f.Job, ID: f.ID, At: f.At, Verdict: r.Verdict, Victim: r.Victim, LimitBytes: r.LimitBytes}
 	job.Blame = r.Blame
+	if r.KillID != "" && f.Replaces == "" { // the kill itself is the job, and the log only adds its words
+		job.ID, f.Replaces = r.KillID, r.KillID
+		j.seen.add(r.KillID)
+	}
+	j.unseen.counted.add(f.Crate)
 
 	var effects []effect.Effect
 	if i := slices.IndexFunc(readings.Disks, func(d DiskHistory) bool { return d.Resource == r.Resource }); i >= 0 {
@@ -115,5 +125,9 @@ func (j *Judge) record(now time.Time, f watcher.Finding, readings Readings) []ef
 	}
 	report := r.report(now)
 	report.Job, report.Facts.Area = &job, job.Area
-	return append(effects, report)
+	effects = append(effects, report)
+	if f.Replaces != "" {
+		return []effect.Effect{effect.NameJob{ID: f.Replaces, Job: f.Job, Otherwise: effects}}
+	}
+	return effects
 }

@@ -19,8 +19,11 @@ type Readings struct {
 	WorkspaceProblem string
 	// Fenced reports that the daemon has stopped the agent, whose log has therefore ended.
 	Fenced bool
-	// Kills and Memory cover probes.History, oldest first.
+	// Dead holds the latest reading of each disk that takes no writes.
+	Dead []incident.Reading
+	// Kills, Exits and Memory cover probes.History, oldest first.
 	Kills  []probes.Kill
+	Exits  []probes.Exit
 	Memory []probes.Reading[probes.Memory]
 	// Disks and EngineHistory do too. They cost more to gather, and are looked at
 	// only when FindingsDue says so.
@@ -49,6 +52,9 @@ type Judge struct {
 	seen    recentIDs
 	// killsSeen is the time before which every kill has been reported.
 	killsSeen time.Time
+	// suspectAt is when a guess at a sandbox last proved right.
+	suspectAt time.Time
+	unseen    unseenState
 	engines   []*engineState
 	workspace workspaceState
 }
@@ -70,7 +76,8 @@ func New(now time.Time, dryRun bool, sources []Source, engines []incident.Resour
 
 // checks are what every step looks at, in order.
 var checks = []func(*Judge, time.Time, Readings){
-	(*Judge).checkEngines, (*Judge).checkWorkspace, (*Judge).checkSources, (*Judge).checkFindings, (*Judge).checkKills,
+	(*Judge).checkEngines, (*Judge).checkWorkspace, (*Judge).checkSources, (*Judge).checkKills, (*Judge).checkFindings,
+	(*Judge).checkUnseen,
 }
 
 // Step acts on the latest readings.

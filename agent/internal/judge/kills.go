@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
@@ -25,8 +26,22 @@ func (j *Judge) checkKills(now time.Time, r Readings) {
 		if host.worst.OK() {
 			ruling.Readings = append(ruling.Readings, memoryReading(host.worst))
 		}
-		j.out.Add(ruling.report(now))
+		report := ruling.report(now)
+		if id := hostKillID(k, ruling); id != "" && j.seen.add(id) {
+			job := incident.Job{Job: j.jobIn(k.Worker, k.At), ID: id, At: k.At, Verdict: ruling.Verdict, Victim: k.Victim}
+			job.Cause, job.Blame, report.Job = watcher.CauseOutOfMemory, ruling.Blame, &job
+		}
+		j.out.Add(report)
 	}
+}
+
+// hostKillID is that of the job which the host's lack of memory has failed, whether or not it
+// printed a line. It is empty for any other kill. A sandbox's kills are one job's.
+func hostKillID(k probes.Kill, r ruling) string {
+	if k.Worker == "" || r.Blame != watcher.BlameHost {
+		return ""
+	}
+	return "killed-" + k.Container
 }
 
 // nameVictim picks a finding's job among its candidates. A bare line of the
@@ -36,16 +51,8 @@ func (j *Judge) nameVictim(f watcher.Finding, kills []probes.Kill) watcher.Findi
 	if f.Crate != "" || !ok {
 		return f
 	}
-	var job watcher.Worker
-	for _, s := range j.sources {
-		for _, w := range slices.Concat(s.earlier, s.workers) {
-			if rustwide.Slot(kill.Worker).Worker() == w.Name && !w.Since.After(kill.At) && !w.Since.Before(job.Since) {
-				job = w
-			}
-		}
-	}
-	if slices.Contains(f.Candidates, job.Crate) {
-		f.Crate, f.Worker, f.Experiment, f.Candidates = job.Crate, kill.Worker, job.Experiment, nil
+	if job := j.jobIn(kill.Worker, kill.At); slices.Contains(f.Candidates, job.Crate) {
+		return named(f, job)
 	}
 	return f
 }

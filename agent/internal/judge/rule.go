@@ -28,6 +28,8 @@ type ruling struct {
 	// Victim and LimitBytes describe a kill for memory, where known.
 	Victim     string
 	LimitBytes uint64
+	// KillID is the hostKillID of the kill that explains the finding.
+	KillID string
 }
 
 func (r ruling) report(now time.Time) effect.Report {
@@ -52,11 +54,19 @@ func (j *Judge) rule(now time.Time, f watcher.Finding, r Readings) ruling {
 			// A containerd socket that was never there is a wrong address, not an outage.
 			return now.Sub(reading.At) > engineWindow || (reading.Resource != incident.DockerEngine && !j.engine(reading.Resource).seen)
 		}))
+	case watcher.CauseHostFault:
+		if len(r.Dead) > 0 {
+			return ruleOnDeadDisk(r.Dead[0])
+		}
+		return ruling{
+			Condition: condition.HostAccused, Resource: incident.Host, Verdict: incident.Unconfirmed,
+			Blame: watcher.BlameHost, Severity: incident.Warning, Reason: "the disks take writes now, and no probe counts threads or descriptors",
+		}
 	case watcher.CauseCacheDamaged:
 		// Only the look at the cache's files, which comes later, can confirm it.
 		return ruling{
 			Condition: condition.CacheAccused, Resource: incident.CargoCache, Verdict: incident.Unconfirmed,
-			Blame: watcher.BlameHost, Severity: incident.Warning, Reason: "no truncated file has been found in cargo's cache",
+			Blame: watcher.BlameHost, Severity: incident.Warning, Reason: "no damaged file has been found in the workspace",
 		}
 	}
 	return ruling{
@@ -70,4 +80,11 @@ func (r Readings) disksOf(area watcher.Area) []DiskHistory {
 	return slices.DeleteFunc(slices.Clone(r.Disks), func(d DiskHistory) bool {
 		return area != "" && area != watcher.AreaUnknown && !slices.Contains(d.Areas, area)
 	})
+}
+
+func ruleOnDeadDisk(disk incident.Reading) ruling {
+	return ruling{
+		Condition: condition.DiskDead, Resource: disk.Resource, Verdict: incident.Confirmed,
+		Blame: watcher.BlameHost, Reason: disk.Detail, Readings: []incident.Reading{disk},
+	}
 }

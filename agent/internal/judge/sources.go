@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxEarlier = 64
+	maxEarlier = 256
 	// sameSpell joins the moments in which Docker's disk was full into one gap.
 	sameSpell = 10 * time.Second
 )
@@ -55,7 +55,7 @@ func (j *Judge) updateSource(now time.Time, s *sourceState, u watcher.Update) {
 	s.problem = u.Problem
 	if u.Workers != nil {
 		for _, w := range s.workers {
-			if slices.Contains(u.Finished, w.Crate) {
+			if !slices.Contains(u.Workers, w) {
 				s.earlier = append(s.earlier[max(len(s.earlier)-maxEarlier, 0):], w)
 			}
 		}
@@ -70,6 +70,7 @@ func (j *Judge) updateSource(now time.Time, s *sourceState, u watcher.Update) {
 func (j *Judge) reportGap(now time.Time, s *sourceState, gap watcher.Gap) {
 	gaps := condition.Gaps{From: gap.From, To: gap.To, Sources: []string{s.Name}, Reasons: []string{gap.Reason}}
 	j.report(now, condition.LinesLost, incident.Logs, condition.Facts{Gaps: gaps})
+	j.out.Add(effect.RecordBlind{})
 }
 
 func (j *Judge) checkSources(now time.Time, r Readings) {
@@ -88,6 +89,9 @@ func (j *Judge) checkSources(now time.Time, r Readings) {
 	}
 	if dockerFull {
 		j.dockerFullAt = now
+	}
+	if len(j.sources) == 0 || slices.ContainsFunc(j.sources, func(s *sourceState) bool { return s.problem != "" && !r.Fenced }) {
+		j.out.Add(effect.RecordBlind{})
 	}
 }
 

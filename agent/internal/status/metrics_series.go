@@ -14,8 +14,8 @@ import (
 // Every label's values come from a set of constants or from the configuration,
 // never from a log, a path or an error. docs/metrics.md lists each series.
 var (
-	metricJobCauses      = []watcher.Cause{watcher.CauseDiskFull, watcher.CauseOutOfMemory, watcher.CauseDocker, watcher.CauseCacheDamaged}
-	metricIncidentCauses = append([]watcher.Cause{incident.DiskPressure, incident.Blind, watcher.CauseHostFault}, metricJobCauses...)
+	metricJobCauses      = []watcher.Cause{watcher.CauseDiskFull, watcher.CauseOutOfMemory, watcher.CauseDocker, watcher.CauseCacheDamaged, watcher.CauseHostFault}
+	metricIncidentCauses = append([]watcher.Cause{incident.DiskPressure, incident.Blind}, metricJobCauses...)
 	metricBlames         = []watcher.Blame{watcher.BlameHost, watcher.BlameSandboxLimit, watcher.BlameCrate, watcher.BlameUnknown}
 	metricSeverities     = []incident.Severity{incident.Info, incident.Warning, incident.Critical}
 )

@@ -1,7 +1,6 @@
 package tracker
 
 import (
-	"cmp"
 	"hash/maphash"
 	"slices"
 
@@ -51,6 +50,9 @@ func (t *Tracker) addJob(e *entry, job incident.Job) {
 	}
 	job.Incident = e.ID
 	set(e, &e.JobCount, e.JobCount+1)
+	if job.PossiblyHit {
+		e.PossiblyHit++
+	}
 	if len(e.Jobs) < maxListed {
 		e.Jobs = append(e.Jobs, job)
 	}
@@ -74,8 +76,17 @@ func (t *Tracker) NameJob(n effect.NameJob) bool {
 		return false
 	}
 	job, as := &t.recent[i], n.Job
-	job.Crate, job.Toolchain, job.Experiment, job.Attempts, job.Candidates = as.Crate, as.Toolchain, as.Experiment, as.Attempts, nil
-	job.Worker = cmp.Or(as.Worker, job.Worker)
+	if as.Crate != "" {
+		job.Crate, job.Toolchain, job.Experiment, job.Attempts, job.Candidates = as.Crate, as.Toolchain, as.Experiment, as.Attempts, nil
+	} else if job.Crate == "" {
+		job.Candidates = as.Candidates
+	}
+	if len(job.Evidence) == 0 {
+		job.Source, job.Evidence = as.Source, as.Evidence
+	}
+	if len(as.Worker) > len(job.Worker) { // a slot says more than its worker
+		job.Worker = as.Worker
+	}
 	t.changes.Named = append(t.changes.Named, *job)
 	for _, e := range t.entries {
 		if i := slices.IndexFunc(e.Jobs, byID); i >= 0 {
@@ -83,6 +94,15 @@ func (t *Tracker) NameJob(n effect.NameJob) bool {
 		}
 	}
 	return true
+}
+
+// RecordBlind marks the open incidents that could have failed a job.
+func (t *Tracker) RecordBlind(effect.RecordBlind) {
+	for _, e := range t.entries {
+		if e.State == incident.Open && e.Cause != incident.DiskPressure && e.Resource != incident.SandboxMemory {
+			set(e, &e.Uncounted, true)
+		}
+	}
 }
 
 // Observe adds a reading to an open incident, and does not keep it open.

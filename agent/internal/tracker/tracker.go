@@ -162,6 +162,8 @@ func whatIsLeft(e *entry) string {
 		return "It is over. Jobs that failed meanwhile may not be recorded; " + fromReport
 	case e.Cause == watcher.CauseDiskFull && e.Area == watcher.AreaDocker && e.Resource.IsDisk():
 		return "It is over. Docker drops its logs on a full disk, so this host's `retry-list` may lack failed crates; " + fromReport
+	case e.Uncounted:
+		return "It is over. Failed jobs could not all be counted; " + fromReport
 	case e.JobCount == len(e.Jobs) && !slices.ContainsFunc(e.Jobs, func(j incident.Job) bool { return !j.Contained || j.Blame == watcher.BlameHost }):
 	case e.JobCount > 0 && e.Blame == watcher.BlameHost:
 		return "It is over. `crater-sidecar retry-list` names the crates that the host failed."

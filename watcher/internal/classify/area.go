@@ -21,7 +21,7 @@ var (
 	// After these, a path of the sandbox's is in one of the engine's layers.
 	layerWords  = []string{"response from daemon", "register layer", "extract layer", "oci runtime"}
 	engineWords = slices.Concat(layerWords, []string{
-		"processing tar file", "applylayer", "containerd", "sandbox container could not", "sandbox image", "docker: ", "failed to copy: write",
+		"processing tar file", "applylayer", "containerd", "sandbox container could not", "sandbox image", "docker: ", "failed to copy: write", "failed to solve",
 	})
 )
 

@@ -13,6 +13,8 @@ import (
 const (
 	maxEvidence = 3
 	maxExcerpt  = 300
+	// shortExcerpt shows which command a line runs.
+	shortExcerpt = 60
 	// maxField bounds a name or a path taken from a log.
 	maxField = 256
 )
@@ -54,7 +56,9 @@ type Attempt struct {
 	Error     *Evidence
 	Succeeded bool
 	// Git is the git dependency that cargo is fetching.
-	Git string
+	Git      string
+	Command  Command
+	Packages Packages
 }
 
 // Add takes in a line that was logged at the given time.
@@ -65,9 +69,13 @@ func (a *Attempt) Add(s *Line, now func() time.Time) {
 	if s.Voice == logline.Harness {
 		a.Signals &^= SignalReplay
 	}
+	if a.Listening() {
+		a.listen(s)
+	}
 	if s.Plain() {
 		return
 	}
+	a.Packages.add(s)
 	// A test may print anything, and may run a compiler that is meant to fail.
 	testing := a.Signals&SignalTesting != 0 && s.Voice != logline.Harness
 	signals := s.Signals
@@ -75,8 +83,12 @@ func (a *Attempt) Add(s *Line, now func() time.Time) {
 		signals &^= SignalFailed
 	}
 	a.Signals |= signals
+	if s.Signals&SignalWaiting != 0 {
+		a.Signals &^= SignalDownloading
+	}
 	a.advance(s, testing)
-	if a.Error == nil && (s.IsError || signals&SignalFailed != 0) {
+	// A tool's own error says more than the harness's word that it failed.
+	if a.Error == nil && (s.IsError || signals&SignalFailed != 0) || s.IsError && s.Style == logline.Bare && a.Error != nil && !isRefusal(a.Error.Text) && isRefusal(string(s.Text)) {
 		a.Error = new(s.Evidence())
 	}
 	if s.rule == nil || !s.rule.operator && a.cratesOwn(s, testing) {
@@ -92,7 +104,15 @@ func (a *Attempt) Add(s *Line, now func() time.Time) {
 // script prints it: they have no network, no engine and a read-only cargo-home.
 func (a *Attempt) cratesOwn(s *Line, testing bool) bool {
 	replayed := a.Signals&SignalReplay != 0 && s.Voice != logline.Stdout // which is the compiler's
+	if s.onHostOnly && !a.Command.Step.onHost() || s.rule.testsOwn && testing {
+		return true
+	}
+	if s.rule.anyones && (testing || replayed || s.own || a.Signals&SignalTestsFailed != 0 && s.Voice != logline.Harness) {
+		return true
+	}
 	switch s.rule.cause {
+	case CauseHostFault: // whatever ails the docker client is Docker's
+		return a.Listening() && s.Voice == logline.Stderr
 	case CauseBuildError, CauseNetwork:
 		return testing
 	case CauseCacheDamaged:
@@ -140,6 +160,9 @@ func (a *Attempt) DropWarnings() {
 
 func (a *Attempt) addCause(s *Line, now func() time.Time) {
 	r := s.rule
+	if a.Signals&SignalRegistry != 0 && r.cause == CauseBuildError && bytes.Contains(s.Text, []byte("object not found")) {
+		r = ruleBadIndex // in a git dependency, the same words are a commit that the crate has wrong
+	}
 	// rustwide's notice of truncation is a warning by level only.
 	warning := s.Warning && r.cause != CauseLogOverflow
 	i := slices.IndexFunc(a.Explanations, func(c Explanation) bool { return c.Cause == r.cause && c.Rank == r.rank && c.Warning == warning })
@@ -151,6 +174,9 @@ func (a *Attempt) addCause(s *Line, now func() time.Time) {
 	c := &a.Explanations[i]
 	c.Killed, c.Late = c.Killed || r.killed, c.Late && late
 	c.Blame = cmp.Or(c.Blame, r.blame)
+	if r.cause == CauseTimeout && len(c.Evidence) == 0 {
+		c.Blame = cmp.Or(c.Blame, a.timeoutBlame())
+	}
 	if r.cause == CauseOutOfMemory && c.Blame == "" && absurdAllocation.Match(s.Text) {
 		c.Blame = BlameCrate
 	}
@@ -214,7 +240,7 @@ func (a *Attempt) Explain() Explanation {
 		return Explanation{Cause: CauseBuildError, Rank: RankSymptom, Blame: BlameCrate, Evidence: []Evidence{*a.Error}}
 	case failed && a.Error != nil:
 		return Explanation{Cause: CauseUnknown, Blame: BlameUnknown, Evidence: []Evidence{*a.Error}}
-	case !failed && (a.Succeeded || harmless):
+	case !failed && (a.Succeeded || harmless && a.Command.Step == ""):
 		return Explanation{Cause: CauseNone, Blame: BlameNone}
 	}
 	return Explanation{Cause: CauseUnknown, Blame: BlameUnknown}
@@ -223,6 +249,9 @@ func (a *Attempt) Explain() Explanation {
 // complete fills in what the explanation's own lines left open.
 func (a *Attempt) complete(c Explanation, sandboxed bool) Explanation {
 	c.Evidence = slices.Clone(c.Evidence)
+	if c.Cause == CauseTimeout && c.Blame == "" && a.Command.Step == "" && slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return e.Rank == RankLabel }) {
+		c.Blame = BlameHost // rustwide labels only the steps on the host
+	}
 	if c.Blame == "" {
 		_, c.Blame = c.Cause.usual()
 		if c.Cause == CauseOutOfMemory && sandboxed {

@@ -56,7 +56,7 @@ type Evidence struct {
 // Causes lists every cause, root causes before their symptoms.
 func Causes() []Cause {
 	return []Cause{
-		CauseDiskFull, CauseOutOfMemory, CauseDocker, CauseCacheDamaged, CauseHostFault, CauseNetwork, CauseTimeout,
+		CauseDiskFull, CauseOutOfMemory, CauseDocker, CauseHostFault, CauseCacheDamaged, CauseNetwork, CauseTimeout,
 		CauseLogOverflow, CauseCompilerCrash, CauseBuildError, CauseTestFailure, CauseNone, CauseUnknown,
 	}
 }
@@ -73,8 +73,10 @@ func (c Cause) usual() (Rank, Blame) {
 		return RankDisk, BlameHost
 	case CauseOutOfMemory:
 		return RankMemory, BlameUnknown
-	case CauseDocker, CauseHostFault:
+	case CauseDocker:
 		return RankDocker, BlameHost
+	case CauseHostFault:
+		return RankFault, BlameHost
 	case CauseCacheDamaged:
 		return RankCache, BlameHost
 	case CauseNetwork:
@@ -97,5 +99,5 @@ func (c Cause) usual() (Rank, Blame) {
 
 // Probed reports whether the probes can confirm or refute c.
 func Probed(c Cause) bool {
-	return c == CauseDiskFull || c == CauseOutOfMemory || c == CauseDocker || c == CauseCacheDamaged
+	return c == CauseDiskFull || c == CauseOutOfMemory || c == CauseDocker || c == CauseCacheDamaged || c == CauseHostFault
 }

@@ -1,6 +1,9 @@
 package classify
 
-import "cmp"
+import (
+	"cmp"
+	"time"
+)
 
 // History is what a job's attempts have shown so far.
 type History struct {
@@ -10,7 +13,8 @@ type History struct {
 }
 
 // Retry closes the current attempt.
-func (h *History) Retry() {
+func (h *History) Retry(now func() time.Time) {
+	h.Current.Close(now)
 	if c := h.Current.Explain(); c.Rank > 0 && (h.Earlier == nil || c.Rank > h.Earlier.Rank) {
 		h.Earlier = &c
 	}

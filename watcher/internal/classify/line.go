@@ -21,6 +21,8 @@ const (
 	// noteLines how far a signal's effect reaches.
 	chainLines = 24
 	noteLines  = 7
+	// panicLines is how far a panic's message may be from its place.
+	panicLines = 3
 )
 
 // Rules that go by a line's shape, not by a phrase.
@@ -29,6 +31,8 @@ var (
 	ruleSpan       = &rule{cause: CauseBuildError, rank: RankCrate} // an error that points into the source
 	ruleKilled     = &rule{cause: CauseOutOfMemory, rank: RankMemory, killed: true}
 	ruleRustcDied  = &rule{cause: CauseCompilerCrash, rank: RankCrash}
+	ruleZeroed     = &rule{cause: CauseCacheDamaged, rank: RankCache, compiler: true} // a file of NULs in cargo-home
+	ruleBadIndex   = &rule{cause: CauseCacheDamaged, rank: RankCache}                 // an object that a registry's index lacks
 	ruleTestFailed = &rule{cause: CauseTestFailure, rank: RankTest}
 )
 
@@ -38,7 +42,9 @@ var (
 	rustcDied  = regexp.MustCompile("^process didn't exit successfully: `\\S*(?:rustc|rustdoc|clippy-driver)(?:\\.exe)? ")
 	// How cargo passes on a line of a build script's C compiler.
 	scriptWarning = regexp.MustCompile(`^warning: [\w-]+@\S+: +`)
-	crashWords    = []string{"sigsegv", "sigill", "sigabrt", "sigbus", "signal: 11", "status_access_violation", "status_stack_overflow"}
+	// The headings of a build's page on docs.rs, which a copy joins to the text below them.
+	pageHeadings = []string{"# error kind", "# pre-build errors", "# build log", "# build error", "# rustc version", "# docs.rs version"}
+	crashWords   = []string{"sigsegv", "sigill", "sigabrt", "sigbus", "signal: 11", "status_access_violation", "status_stack_overflow"}
 )
 
 // Line is a record, and what it shows.
@@ -51,6 +57,9 @@ type Line struct {
 	Warning bool
 	// Harmless reports a warning that is known to stop nothing.
 	Harmless bool
+	// own reports words of the crate's own code, and onHostOnly a cause that holds only
+	// outside a sandbox.
+	own, onHostOnly bool
 	// For a full disk: the disk, and the path that showed it.
 	area Area
 	Path string
@@ -65,6 +74,8 @@ type LineClassifier struct {
 	Chain    int
 	NotDisk  int
 	Harmless int
+	// OwnPanic follows a panic of the crate's code, and CachedSpan an error that points into cargo-home.
+	OwnPanic, CachedSpan int
 	// ChainPath is the last path in the current chain of errors.
 	ChainPath string
 
@@ -75,13 +86,19 @@ type LineClassifier struct {
 func (l *LineClassifier) Classify(rules *Rules, rec *logline.Record, s *Line) {
 	*s = Line{Record: rec}
 	l.Chain, l.NotDisk, l.Harmless = max(l.Chain-1, 0), max(l.NotDisk-1, 0), max(l.Harmless-1, 0)
+	l.OwnPanic, l.CachedSpan = max(l.OwnPanic-1, 0), max(l.CachedSpan-1, 0)
 	text := rec.Text
 	if len(text) == 0 {
 		return
 	}
 	quotes := s.shape()
 	if l.Chain == chainLines-1 && logline.HasPrefix(text, "--> ") {
-		s.rule = ruleSpan
+		if s.rule = ruleSpan; rustwide.InToolHome(string(text)) {
+			l.CachedSpan = noteLines
+		}
+	}
+	if l.CachedSpan > 0 && bytes.Contains(text, []byte(zeroed)) {
+		s.rule = ruleZeroed
 	}
 	if quotes && rec.Voice != logline.Harness && (s.Signals == 0 || text[len(text)-1] != ')') {
 		return // it has no path either, as "Compiling a v1 (/opt/rustwide/workdir)" has
@@ -100,9 +117,15 @@ func (l *LineClassifier) Classify(rules *Rules, rec *logline.Record, s *Line) {
 			s.gitAt = m.At
 		case r.cause == "" || r.cause == CauseDiskFull && l.NotDisk > 0 && !rules.namesAgentsDisk(rec, m.At):
 		case s.rule == nil || r.rank > s.rule.rank || r.rank == s.rule.rank && r.operator:
-			s.rule, s.at = r, m.At
+			if fits, onHostOnly := l.placed(rules, r, s, m.At); fits {
+				s.rule, s.at, s.onHostOnly = r, m.At, onHostOnly
+			}
 		}
 	}
+	if s.Signals&SignalPanic != 0 {
+		l.noteSpeaker(s)
+	}
+	s.own = s.own || l.OwnPanic > 0
 	if l.Chain+l.Harmless > 0 || !s.Plain() || logline.HasPrefix(text, "Caused by") {
 		l.applyContext(rules, s)
 	}
@@ -201,11 +224,12 @@ func (s *Line) shape() (quotes bool) {
 			return true
 		}
 		if head := text[:min(len(text), nearby)]; bytes.IndexByte(head, '@') > 0 {
-			text = text[len(scriptWarning.Find(head)):]
+			n := len(scriptWarning.Find(head))
+			text, s.own = text[n:], n > 0
 		}
 	case 'c':
 		if logline.HasPrefix(text, "cargo:warning=") {
-			text = bytes.TrimLeft(text[len("cargo:warning="):], " ")
+			text, s.own = bytes.TrimLeft(text[len("cargo:warning="):], " "), true
 		}
 	case 'r':
 		if logline.HasPrefix(text, "running ") && (bytes.HasSuffix(text, []byte(" tests")) || bytes.HasSuffix(text, []byte(" test"))) {
@@ -227,6 +251,10 @@ func (s *Line) shape() (quotes bool) {
 		}
 	case 'h', 'l', '=', '/', '-', '#':
 		if logline.HasPrefix(text, "= help: message: ") { // of a procedural macro's panic
+			s.own = true
+			return false
+		}
+		if text[0] == '#' && slices.ContainsFunc(pageHeadings, func(heading string) bool { return phrase.HasPrefix(text, heading) }) {
 			return false
 		}
 		if logline.HasPrefix(text, "help: ") || logline.HasPrefix(text, "hint: ") || logline.HasPrefix(text, "= help: ") || logline.HasPrefix(text, "left: ") || logline.HasPrefix(text, "//") || logline.HasPrefix(text, "--> ") ||

@@ -22,6 +22,13 @@ type rule struct {
 	killed bool
 	// compiler is set for rustc's own words, which can follow a failed build script's.
 	compiler bool
+	// anyones is set for words that mean nothing of the host when a test or a build
+	// script prints them.
+	anyones bool
+	// testsOwn is that for a test alone.
+	testsOwn bool
+	// place is where the path that the phrase is about must be.
+	place place
 	// everyday phrases also turn up in prose, so they count only in a line
 	// that reports an error and does not guess.
 	everyday bool
@@ -33,7 +40,7 @@ type rule struct {
 }
 
 // Signal is a set of things that a line shows about a job, other than a cause.
-type Signal uint16
+type Signal uint32
 
 // The signals. Each needs a name in signalNames.
 const (
@@ -51,6 +58,13 @@ const (
 	SignalBuildScript // a build script failed
 	SignalNotDisk     // ENOSPC nearby is about something other than a disk
 	SignalHarmless    // the next lines explain a warning that stops nothing
+	SignalDownloading // cargo's last word was that it uses the network
+	SignalWaiting     // or that it waits for its lock
+	SignalFetchFailed // cargo could not get a dependency
+	SignalRegistry    // cargo could not update a registry's index
+	SignalExit        // the harness gave a command's exit code
+	SignalCargoExit   // and it was cargo's
+	SignalPanic       // a thread panicked
 	SignalReplay      // cargo is showing what a failed build script printed
 )
 
@@ -60,6 +74,7 @@ type Rank uint8
 // The ranks, the weakest first. Each needs a name in rankNames.
 const (
 	RankSymptom  Rank = iota + 1 // "could not compile", which anything can cause
+	RankLabel                    // rustwide's word for any failure of a step
 	RankNetwork                  // may be the noise of a crate that fails anyway
 	RankOverflow                 // hides the end of the log
 	RankCrate                    // a compiler's error in the code
@@ -68,6 +83,7 @@ const (
 	RankCrash
 	RankTimeout
 	RankCache
+	RankFault
 	RankDocker
 	RankMemory
 	RankDisk

@@ -46,6 +46,7 @@ var signatures = []rule{
 	{cause: CauseDiskFull, rank: RankGuess, without: otherErrno, phrases: []string{
 		"error: unable to write file ", "unable to write new index file", "unable to write new_index file",
 		"unable to write loose object file", "unable to write sha1 file", "cannot extend packfile", "failed to write new configuration file",
+		"could not create leading directories",
 		"IO failure on output stream", "final close failed", "You are running out of disk space",
 	}},
 	{cause: CauseDiskFull, rank: RankGuess, phrases: []string{"couldn't write '"}, with: []string{".lock'"}, without: otherErrno}, // git's refs
@@ -66,8 +67,11 @@ var signatures = []rule{
 	}},
 	// Memory: an allocation was refused.
 	{cause: CauseOutOfMemory, phrases: []string{"memory allocation of "}, with: []string{"bytes failed"}},
-	{cause: CauseOutOfMemory, without: []string{"static tls"}, phrases: []string{
+	// A test gets ENOMEM from many limits, and the engine from a kernel that is out of cgroups.
+	{cause: CauseOutOfMemory, testsOwn: true, without: []string{"static tls", "/sys/fs/cgroup"}, phrases: []string{
 		"cannot allocate memory", "(os error 12)", "kind: OutOfMemory", "Os { code: 12,", "[Errno 12] ",
+	}},
+	{cause: CauseOutOfMemory, phrases: []string{
 		"LLVM ERROR: out of memory", "out of memory allocating", "virtual memory exhausted", ": memory exhausted",
 		"instance of 'std::bad_alloc'", "of type std::bad_alloc", "what():  std::bad_alloc", "Out of memory, malloc failed", "Out of memory, realloc failed",
 		"JavaScript heap out of memory", "java.lang.OutOfMemoryError", "runtime: out of memory", "allocator memory exhausted",
@@ -92,6 +96,17 @@ var signatures = []rule{
 	}},
 	{cause: CauseDocker, rank: RankGuess, phrases: []string{"command `\"docker\" \"create\"", "command `\"docker\" \"pull\"", "command `\"docker\" \"inspect\""}},
 
+	// A failing disk, or a host with no threads or descriptors left.
+	{cause: CauseHostFault, anyones: true, phrases: []string{
+		"Input/output error", "Structure needs cleaning", "Bad message (os error 74)", "Stale file handle", "Stale NFS file handle",
+		"Transport endpoint is not connected", "Too many open files", "No file descriptors available", "disk I/O error",
+		"unable to create thread", "cannot create thread", "can't start new thread", "pthread_create failed", "error: cannot fork", "fork: retry: ", "fork: Cannot allocate",
+	}},
+	{cause: CauseHostFault, anyones: true, phrases: []string{"Resource temporarily unavailable"},
+		with: []string{"spawn", "fork", "thread", "exec", "clone", "os error 11", "system_error", "what():", "could not"}, without: []string{" lock", "flock", "socket"}},
+	{cause: CauseHostFault, anyones: true, place: writable, phrases: []string{"Read-only file system", "ReadOnlyFilesystem"}},
+	{cause: CauseHostFault, anyones: true, place: hostsOwn, rank: RankGuess, phrases: []string{"Permission denied"}, without: []string{"publickey", "/../"}},
+
 	// Something in cargo-home, rustup-home or a target is missing or broken.
 	{cause: CauseCacheDamaged, phrases: []string{
 		"attempting to make an HTTP request, but --frozen", "attempting to update a git repository, but --frozen",
@@ -115,6 +130,23 @@ var signatures = []rule{
 	}},
 	{cause: CauseCacheDamaged, rank: RankNetwork, phrases: []string{"failed to read `", "unable to read "}, with: []string{rustwide.RegistrySources + "/", rustwide.GitDBs + "/"}},
 
+	{cause: CauseCacheDamaged, anyones: true, compiler: true, place: inOutput, without: []string{"couldn't read"}, phrases: []string{
+		"No such file or directory", "memory map must have a non-zero length", "file format not recognized", "file not recognized", "file is too short", "file too short",
+		"file truncated", "unknown file type", "malformed archive", "invalid archive", "archive is truncated", "truncated or malformed",
+		"goes past the end of the file", "invalid ELF header", "Exec format error", "file is empty", "file is too small", "file too small",
+	}},
+	{cause: CauseCacheDamaged, anyones: true, place: inCache, phrases: []string{`found: ` + "`" + `\u{0}`, `character ` + "`" + `\u{0}`, `string: ` + "`" + `\u{0}`}},
+	{cause: CauseCacheDamaged, anyones: true, place: inGitCache, phrases: []string{
+		"class=Zlib (", "class=Index (", "class=Config (", "class=Repository (", "class=Object (", "corrupted loose", "corrupted packed", "corrupt loose", "invalid pack file",
+		"bad signature", "failed to inflate", "object hash mismatch", "failed to read pack", "bad config line", "is too small to", "is far too short",
+	}},
+	{cause: CauseCacheDamaged, anyones: true, phrases: []string{"corrupted loose reference", "corrupted packed references", "invalid gzip header"}},
+	{cause: CauseCacheDamaged, anyones: true, phrases: []string{
+		"'rustc' is not installed", "'cargo' is not installed", "'rustdoc' is not installed", "the 'rustc' binary, normally", "the 'cargo' binary, normally",
+		"shared libraries: librustc_driver", "shared libraries: libLLVM", "`rustc -vV` (never executed)",
+	}},
+	{cause: CauseCacheDamaged, anyones: true, phrases: []string{"error: toolchain '"}, with: []string{"is not installed"}},
+
 	// The network. In a sandbox there is none, and these say nothing.
 	{cause: CauseNetwork, phrases: []string{
 		"spurious network error", "network failure seems to have happened", "Could not resolve host", "Couldn't resolve host", "Could not resolve proxy",
@@ -127,7 +159,9 @@ var signatures = []rule{
 		"error sending request for url", "could not download file from", "failed to download from `", "failed to download any data for",
 		"The requested URL returned error: 5", "The requested URL returned error: 429", "unexpected http status code: 5", "HTTP status server error",
 		"failed to get 200 response from", "failed to get successful HTTP response", "502 Bad Gateway", "503 Service Unavailable", "504 Gateway Time",
+		"error: failed to download `", "download of config.json failed",
 	}},
+	{cause: CauseNetwork, phrases: []string{"Status code "}, with: []string{"indicates failure"}},
 
 	// The harness's limits.
 	{cause: CauseTimeout, signals: SignalFailed, with: []string{" seconds", "secs"}, phrases: []string{
@@ -146,6 +180,10 @@ var signatures = []rule{
 		"internal compiler error", "the compiler unexpectedly panicked", "rustc interrupted by SIG", "query stack during panic",
 	}},
 	{cause: CauseCompilerCrash, phrases: []string{"thread 'rustc'", "thread 'rustdoc'"}, with: []string{"overflowed its stack"}},
+	{cause: CauseCompilerCrash, anyones: true, phrases: []string{"has overflowed its stack"},
+		with: []string{"'<unknown>'", "'<unnamed>'", "'opt ", "'lto ", "'thin ", "'codegen", "'coordinator'", "'rustc", "'llvm"}},
+	{cause: CauseCompilerCrash, phrases: []string{"rustc unexpectedly overflowed its stack", "increase rustc's stack size"}},
+	{cause: CauseCompilerCrash, anyones: true, phrases: []string{": Assertion `", "UNREACHABLE executed"}, with: []string{"llvm", "rustc: "}},
 	// A procedural macro panics on the compiler's thread too.
 	{cause: CauseCompilerCrash, rank: RankOverflow, phrases: []string{"thread 'rustc'", "thread 'rustdoc'"}, with: []string{"panicked"}},
 	{cause: CauseCompilerCrash, rank: RankCrate, phrases: []string{"LLVM ERROR:", "PLEASE submit a bug report to", "terminated with signal 11"}},
@@ -159,12 +197,16 @@ var signatures = []rule{
 	{cause: CauseBuildError, rank: RankCrate, signals: SignalFailed, phrases: []string{
 		"failed to select a version for", "no matching package named", "failed to parse manifest at", "failed to parse lock file",
 		"needs to be updated but --", "cannot update the lock file", "cyclic package dependency", "is not supported by the following package",
-		"cannot be built because it requires rustc", "invalid Cargo.toml syntax", "missing Cargo.toml", "can't fetch private git repositories",
-		"the crate depends on yanked", "the crate depends on missing", "the crate has a broken lockfile",
+		"cannot be built because it requires rustc",
 		"proc macro panicked", "proc-macro derive panicked", "custom attribute panicked", "requires the Cargo feature called",
 		"no matching package found", "no targets specified in the manifest", "believes it's in a workspace when", "requires the features: ",
 		"class=Reference (4); code=NotFound", "failed to authenticate when downloading", "could not read Username for", "Repository not found",
 	}},
+	{cause: CauseBuildError, rank: RankLabel, signals: SignalFailed, phrases: []string{
+		"invalid Cargo.toml syntax", "missing Cargo.toml", "can't fetch private git repositories",
+		"the crate depends on yanked", "the crate depends on missing", "the crate has a broken lockfile",
+	}},
+	{cause: CauseTestFailure, rank: RankSymptom, phrases: []string{"assertion failed", "assertion `left"}},
 	{cause: CauseBuildError, signals: SignalFailed | SignalBuildScript | SignalReplay, phrases: []string{"failed to run custom build command"}},
 	{cause: CauseBuildError, signals: SignalFailed, phrases: []string{
 		"could not compile `", "could not document `", "error: aborting due to", "error: linking with `", "error: build failed",
@@ -178,6 +220,14 @@ var signalRules = []rule{
 		"command failed: exit", "this task or one of its parent failed", "Process completed with exit code",
 		"Build completed unsuccessfully", "error running command: ", "overridden task result to",
 	}},
+	{signals: SignalExit, phrases: []string{"command failed: exit"}},
+	{signals: SignalCargoExit, phrases: []string{"exit status: 101", "exit code: 101"}},
+	{signals: SignalPanic, phrases: []string{" panicked at "}},
+	{signals: SignalDownloading, phrases: []string{"Updating git ", "Updating crates.io index", "Downloading crates", "spurious network error"}},
+	{signals: SignalWaiting, phrases: []string{"Blocking waiting for file lock"}},
+	{signals: SignalFetchFailed, phrases: []string{"failed to get `", "failed to download", "failed to fetch", "failed to load source", "failed to query replaced"}},
+	{signals: SignalRegistry, phrases: []string{"to update registry `", "crates.io-index`"}},
+	{signals: SignalNotDisk, phrases: devFullPhrases()},
 	{signals: SignalTestsPassed, phrases: []string{"test result: ok."}},
 	{signals: SignalSandbox | SignalRustwide, phrases: rustwide.SandboxRoots},
 	{signals: SignalRustwide, phrases: []string{"/" + rustwide.CargoHome + "/", "/" + rustwide.RustupHome + "/"}},
@@ -188,7 +238,16 @@ var signalRules = []rule{
 		"failed to save last-use data", "failed to auto-clean cache data", "failed to write cache", "Failed to write cache to disk",
 		"docker rm failed", "failed to delete container",
 	}},
-	{signals: SignalNotDisk, phrases: []string{"inotify_add_watch", "inotify watch", "max_user_watches", "file watch limit", "MaxFilesWatch", "> /dev/full", "\"/dev/full\""}},
+	{signals: SignalNotDisk, phrases: []string{"inotify_add_watch", "inotify watch", "max_user_watches", "file watch limit", "MaxFilesWatch"}},
+}
+
+// devFullPhrases pads "/dev/full" to phrase.FastLength with all that may stand around it.
+func devFullPhrases() []string {
+	phrases := []string{`"/dev/full"`, "'/dev/full'", "`/dev/full`", "(/dev/full)", "f=/dev/full", "/dev/full: ", "/dev/full, "}
+	for _, before := range "abcdefghijklmnopqrstuvwxyz>:12" {
+		phrases = append(phrases, string(before)+" /dev/full", string(before)+">/dev/full")
+	}
+	return append(phrases, " >/dev/full")
 }
 
 // What else the kernel says ENOSPC about. The words do not count in a path or

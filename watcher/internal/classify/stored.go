@@ -14,9 +14,12 @@ var (
 		"tests-failed": SignalTestsFailed, "progress": SignalProgress, "sandbox": SignalSandbox, "rustwide": SignalRustwide,
 		"worker": SignalWorker, "repo-cache": SignalRepoCache, "git-source": SignalGitSource, "build-script": SignalBuildScript,
 		"not-disk": SignalNotDisk, "harmless": SignalHarmless, "replay": SignalReplay,
+		"downloading": SignalDownloading, "waiting": SignalWaiting, "fetch-failed": SignalFetchFailed, "registry": SignalRegistry,
+		"exit": SignalExit, "cargo-exit": SignalCargoExit, "panic": SignalPanic,
 	}
 	rankNames = []string{
-		RankSymptom: "symptom", RankNetwork: "network", RankOverflow: "overflow", RankCrate: "crate", RankTest: "test", RankGuess: "guess",
+		RankSymptom: "symptom", RankLabel: "label", RankFault: "fault",
+		RankNetwork: "network", RankOverflow: "overflow", RankCrate: "crate", RankTest: "test", RankGuess: "guess",
 		RankCrash: "crash", RankTimeout: "timeout", RankCache: "cache", RankDocker: "docker", RankMemory: "memory", RankDisk: "disk",
 	}
 )
@@ -24,6 +27,8 @@ var (
 // Save returns a copy in the stored form.
 func (a *Attempt) Save() position.Attempt {
 	s := position.Attempt{Succeeded: a.Succeeded, Git: a.Git}
+	c := a.Command
+	s.Command = position.Command{Step: string(c.Step), Ended: c.Ended, CargoSpoke: c.CargoSpoke, ClientSaid: c.ClientSaid, Said: position.Evidence(c.Said)}
 	for _, e := range a.Explanations {
 		s.Explanations = append(s.Explanations, *e.Save())
 	}
@@ -63,6 +68,9 @@ type Restorer struct {
 // Attempt restores an attempt.
 func (r *Restorer) Attempt(s position.Attempt) Attempt {
 	a := Attempt{Succeeded: s.Succeeded, Git: s.Git}
+	c := s.Command
+	a.Command = Command{Step: Step(c.Step), Ended: c.Ended, CargoSpoke: c.CargoSpoke, ClientSaid: c.ClientSaid, Said: Evidence(c.Said)}
+	r.Damaged = r.Damaged || !slices.Contains(steps, a.Command.Step)
 	for _, e := range s.Explanations {
 		a.Explanations = append(a.Explanations, *r.Explanation(&e))
 	}

@@ -26,6 +26,7 @@ type Reader struct {
 	Continued bool
 
 	agentMargin int // one more than the least indentation of an Agent prefix
+	flattened   bool
 	record      Record
 	joined      []byte
 }
@@ -91,7 +92,9 @@ func (r *Reader) text(line []byte, exact bool, emit func(*Record)) {
 	head := !r.Prefixed && r.Lines <= headLines
 	line = r.parse(line, exact)
 	rec := &r.record
-	if r.Live && rec.Style == Agent || !head && len(line) < flatLength {
+	// In a log that has its newlines, a prefix within a tool's line is only quoted.
+	quoted := r.Prefixed && !r.flattened && rec.Voice >= Stdout
+	if r.Live && rec.Style == Agent || quoted || !head && len(line) < flatLength {
 		r.emit(emit)
 		return
 	}
@@ -110,6 +113,7 @@ func (r *Reader) text(line []byte, exact bool, emit func(*Record)) {
 }
 
 func (r *Reader) flat(line []byte, emit func(*Record), next func([]byte) int) {
+	r.flattened = true
 	for len(line) > 0 {
 		end := next(line)
 		if end < 0 {

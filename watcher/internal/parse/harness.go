@@ -15,6 +15,14 @@ import (
 
 var attemptVerbs = []string{"testing ", "building ", "checking unstable ", "checking ", "linting ", "documenting ", "fixing "}
 
+// modes are crater's names for the experiments that use each of attemptVerbs.
+var modes = []string{"build-and-test", "build-only", "unstable-features", "check-only", "clippy", "rustdoc", "fix"}
+
+// modeOf is for a line that attemptStart has read.
+func modeOf(text []byte) string {
+	return modes[slices.IndexFunc(attemptVerbs, func(verb string) bool { return logline.HasPrefix(text, verb) })]
+}
+
 func cut(text []byte, sep string) (before, after []byte, found bool) {
 	return bytes.Cut(text, []byte(sep))
 }
@@ -69,25 +77,6 @@ func sameCrate(a, b string) bool {
 	return a == b || strings.Count(a, "/") == 1 && strings.HasPrefix(b, a+"/") || strings.Count(b, "/") == 1 && strings.HasPrefix(a, b+"/")
 }
 
-// dockerCommand returns the verb of a "running `docker …`" line, in any of
-// the forms that it has had, and the text after the verb.
-func dockerCommand(text []byte) (verb, rest []byte) {
-	text = bytes.TrimPrefix(text[len("running `"):], []byte("Command { std: "))
-	// Variables come first, as NAME="value".
-	for len(text) > 0 && text[0] != '"' {
-		_, after, ok := cut(text, `" `)
-		if !ok {
-			return nil, nil
-		}
-		text = after
-	}
-	program, rest := quotedWord(text)
-	if string(program) != "docker" && !bytes.HasSuffix(program, []byte("/docker")) {
-		return nil, nil
-	}
-	return quotedWord(rest)
-}
-
 // quotedWord returns the next word that Rust's Debug format quoted, with its
 // escapes left in, or nil.
 func quotedWord(text []byte) (word, rest []byte) {
@@ -116,7 +105,7 @@ func sandboxImage(text []byte) string {
 	if name, ok := bytes.CutPrefix(text, []byte("pulled image ")); ok {
 		image = name
 	} else if logline.HasPrefix(text, "running `") {
-		verb, rest := dockerCommand(text)
+		verb, rest := commandOf(text).dockerVerb()
 		if v := string(verb); v != "create" && v != "pull" && v != "run" {
 			return ""
 		}

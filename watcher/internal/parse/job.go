@@ -23,6 +23,10 @@ type Job struct {
 	// repository that cargo was fetching then, like "github.com/org/repo".
 	Path          string `json:"path,omitempty"`
 	GitDependency string `json:"git_dependency,omitempty"`
+	// Mode is the experiment's, in crater's words, like "check-only". FailedDependency is the
+	// package that cargo could not build, if it is not the crate's own. A Finding has neither.
+	Mode             string `json:"mode,omitempty"`
+	FailedDependency string `json:"failed_dependency,omitempty"`
 	// Candidates lists the crates in flight when an interleaved stream does
 	// not show whose failure this is. Crate is then empty.
 	Candidates []string `json:"candidates,omitempty"`
@@ -46,6 +50,10 @@ type Finding struct {
 	// Guessed reports that the log gives no reason for the failure. Cause is only
 	// the likely one, and means nothing unless a probe saw it at that time.
 	Guessed bool
+	// Sandbox is the ID of the container whose command ended just after the failure,
+	// where the log does not show whose that is or whether it failed. The engine does.
+	// With Guessed, the finding means nothing unless that command failed.
+	Sandbox string
 }
 
 // Worker is what the agent's stream shows of one worker.

@@ -1,6 +1,8 @@
 package parse
 
 import (
+	"cmp"
+
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
@@ -16,6 +18,8 @@ type jobLog struct {
 	// Cleanup reports that the running command removes a container, and so
 	// cannot fail the job.
 	Cleanup bool
+	// Created is the step that the latest sandbox runs when it is started.
+	Created classify.Step
 }
 
 func (l *jobLog) add(p *Parser, s *classify.Line) {
@@ -49,19 +53,7 @@ func (l *jobLog) add(p *Parser, s *classify.Line) {
 func (l *jobLog) harness(p *Parser, s *classify.Line) {
 	t := &l.Job
 	if logline.HasPrefix(s.Text, "running `") {
-		verb, _ := dockerCommand(s.Text)
-		l.Cleanup = string(verb) == "rm"
-		t.Current.Signals &^= classify.SignalTesting
-		switch string(verb) {
-		case "rm", "inspect":
-		case "create", "run", "start", "exec":
-			t.Current.Signals |= classify.SignalSandbox
-			if string(verb) != "exec" { // also used to read a failed job's memory counters
-				t.Current.DropWarnings()
-			}
-		default:
-			t.Current.DropWarnings()
-		}
+		l.command(s)
 		return
 	}
 	if crate, ok := fetchStart(s.Text); ok {
@@ -69,6 +61,13 @@ func (l *jobLog) harness(p *Parser, s *classify.Line) {
 			l.begin(p)
 			t.Crate = crate
 		}
+		if logline.HasPrefix(s.Text, "fetching crate ") {
+			t.Current.Begin(classify.StepDownload, s)
+		}
+		return
+	}
+	if logline.HasPrefix(s.Text, "extracting crate ") {
+		t.Current.Begin(classify.StepCheckout, s)
 		return
 	}
 	crate, toolchain, experiment, ok := attemptStart(s.Text)
@@ -76,7 +75,7 @@ func (l *jobLog) harness(p *Parser, s *classify.Line) {
 	case !ok:
 		return
 	case t.Crate == "" && l.Prefixed, t.Attempts > 0 && crate == t.Crate && toolchain == t.Toolchain && experiment == t.Experiment:
-		t.retry()
+		t.retry(p)
 	case t.Attempts == 0 && (sameCrate(crate, t.Crate) || !t.Current.Failed()) && t.Crate != "":
 		t.Current = classify.Attempt{} // the fetch worked in the end
 	default:
@@ -84,7 +83,51 @@ func (l *jobLog) harness(p *Parser, s *classify.Line) {
 	}
 	t.Crate, t.Toolchain, t.Experiment = crate, toolchain, experiment
 	t.Attempts++
+	t.Mode = modeOf(s.Text)
 	l.Cleanup = false
+}
+
+// command follows the attempt from step to step.
+func (l *jobLog) command(s *classify.Line) {
+	a, c := &l.Job.Current, commandOf(s.Text)
+	verb, _ := c.dockerVerb()
+	l.Cleanup = string(verb) == "rm"
+	a.Signals &^= classify.SignalTesting
+	var step classify.Step
+	switch string(verb) {
+	case "inspect":
+		if a.Command.Step == classify.StepStart { // rustwide looks only at a sandbox that has started
+			a.Command = classify.Command{Step: classify.StepQuiet}
+		}
+		a.Command.Ended = true
+		return
+	case "rm":
+		a.Command.Ended = true
+		return
+	case "create":
+		step, l.Created = classify.StepCreate, c.sandboxStep()
+	case "start":
+		if step = classify.StepStart; c.has("-a") {
+			step = cmp.Or(l.Created, classify.StepQuiet)
+		}
+	case "run", "exec":
+		if step = c.sandboxStep(); step == "" { // as to read a failed job's memory counters
+			a.Signals |= classify.SignalSandbox
+			a.Command.Ended = true
+			return
+		}
+	default:
+		step = c.hostStep()
+	}
+	if verb != nil && step != "" {
+		a.Signals |= classify.SignalSandbox
+	}
+	if string(verb) != "exec" {
+		a.DropWarnings()
+	}
+	if step != "" && !a.Failed() {
+		a.Begin(step, s)
+	}
 }
 
 // begin makes way for a new job. Text above the first job is a title, unless
@@ -98,7 +141,8 @@ func (l *jobLog) begin(p *Parser) {
 
 func (l *jobLog) end(p *Parser) {
 	if l.Open {
-		p.report(&l.Job, nil, "")
+		l.Job.Current.Close(p.now)
+		p.report(&l.Job, doubt{}, "")
 	}
 	*l = jobLog{}
 }
@@ -113,9 +157,12 @@ func (l *jobLog) tick(p *Parser) {
 	if t.TicksLeft > 0 || !t.Current.Failed() {
 		return
 	}
+	if t.Current.Signals&classify.SignalExit != 0 { // the error chain ends a job's log
+		t.Current.Close(p.now)
+	}
 	if t.Crate == "" && classify.Probed(t.Explain().Cause) {
 		l.end(p) // no line will say where a nameless job ends
 		return
 	}
-	p.report(t, nil, "")
+	p.report(t, doubt{}, "")
 }

@@ -11,6 +11,8 @@ type jobState struct {
 	Experiment string
 	Worker     string
 	Attempts   int
+	// Mode is not stored, since a finding has none.
+	Mode string
 	// Line is where the job began, which tells it from every other in its log.
 	Line int
 	classify.History
@@ -18,8 +20,8 @@ type jobState struct {
 	TicksLeft int
 }
 
-func (t *jobState) retry() {
-	t.Retry()
+func (t *jobState) retry(p *Parser) {
+	t.Retry(p.now)
 	t.TicksLeft = 0
 }
 
@@ -27,5 +29,13 @@ func (t *jobState) job(c classify.Explanation) Job {
 	return Job{
 		Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Worker: t.Worker, Attempts: t.Attempts,
 		Cause: c.Cause, Area: c.Area, Blame: c.Blame, Evidence: c.Evidence, Path: c.Path, GitDependency: c.Git,
+	}
+}
+
+// addOutline adds what only a saved log tells.
+func (t *jobState) addOutline(job *Job) {
+	job.Mode = t.Mode
+	if name := t.Current.Packages.FailedDependency(); name != "" && job.Cause != classify.CauseNone && name != job.RetryName() {
+		job.FailedDependency = name
 	}
 }

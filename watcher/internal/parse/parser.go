@@ -123,7 +123,7 @@ func (p *Parser) add(rec *logline.Record) {
 	p.Classifier.Classify(p.rules, rec, s)
 	if p.InStream {
 		p.Stream.add(p, s)
-	} else if !s.Plain() || rec.Voice < logline.Stdout || !p.JobLog.Prefixed {
+	} else if !s.Plain() || rec.Voice < logline.Stdout || !p.JobLog.Prefixed || p.JobLog.Job.Current.Listening() {
 		p.JobLog.add(p, s)
 	}
 }
@@ -207,7 +207,7 @@ func (findingsOnly) Gap(time.Time, string) {}
 
 // DropFailures forgets every failure so far, and keeps who is at work.
 func (p *Parser) DropFailures() {
-	p.JobLog, p.Stream.Unattributed = jobLog{}, nil
+	p.JobLog, p.Stream.Unattributed, p.Stream.Shared = jobLog{}, nil, nil
 	for _, w := range p.Stream.Assignments {
 		w.Job.History, w.Job.TicksLeft, w.OwnsChain = classify.History{}, 0, false
 	}
@@ -219,13 +219,20 @@ func (p *Parser) SawStart() { p.Stream.Partial = false }
 // Overflowed reports that jobs were judged early, to stay within MaxInFlight.
 func (p *Parser) Overflowed() bool { return p.Stream.overflowed }
 
+// doubt is what is known of a failure that names no job.
+type doubt struct {
+	candidates []string
+	sandbox    string
+}
+
 // report passes on a job, and returns its ID. A live log passes on only the
 // failures that probes can check, and each only once.
-func (p *Parser) report(t *jobState, candidates []string, replaces string) string {
+func (p *Parser) report(t *jobState, d doubt, replaces string) string {
 	c := t.Explain()
 	job := t.job(c)
-	job.Source, job.Candidates = p.source, candidates
+	job.Source, job.Candidates = p.source, d.candidates
 	if !p.live() {
+		t.addOutline(&job)
 		p.emit(job)
 		return "reported"
 	}
@@ -236,7 +243,7 @@ func (p *Parser) report(t *jobState, candidates []string, replaces string) strin
 	id := hex.EncodeToString(sum[:12])
 	if !slices.Contains(p.Sent, id) {
 		p.Sent = append(p.Sent[max(0, len(p.Sent)-maxSent+1):], id)
-		p.listener.Finding(Finding{Job: job, ID: id, Replaces: replaces, At: c.At, Killed: c.Killed, Guessed: c.Guessed})
+		p.listener.Finding(Finding{Job: job, ID: id, Replaces: replaces, At: c.At, Killed: c.Killed, Guessed: c.Guessed, Sandbox: d.sandbox})
 	}
 	return id
 }

@@ -33,6 +33,8 @@ type stream struct {
 	BeforeGap map[string]string
 	// InChain reports that the last prefix was of a failed task's error chain.
 	InChain bool
+	sandboxes
+	endings
 
 	overflowed bool
 }
@@ -49,6 +51,8 @@ type assignment struct {
 	ChainStarted bool
 	// Attributed reports that this attempt has taken an unattributed failure for its own.
 	Attributed bool
+	// Settled reports that its sandbox has shown which failure is its own.
+	Settled bool
 	// Replaces is the ID of a failure that was reported before it was tied to this job.
 	Replaces string
 	// Download is what to suspect if no task follows the crate's download.
@@ -79,6 +83,7 @@ func (m *stream) add(p *Parser, s *classify.Line) {
 	if owner := m.owner(p, s); owner != nil {
 		owner.add(p, s)
 	} else {
+		m.noteOutput(p.now(), s)
 		m.addUnattributed(p, s)
 	}
 }
@@ -139,6 +144,9 @@ func (m *stream) harness(p *Parser, s *classify.Line) bool {
 	if !logline.HasPrefix(s.Target, "crater") {
 		p.noteImage(text)
 		m.noteDownload(p, s)
+		if logline.HasPrefix(text, "running `") {
+			m.dockerCommand(p, s)
+		}
 		return false
 	}
 	p.notePurge(s.Record)
@@ -170,14 +178,15 @@ func (m *stream) harness(p *Parser, s *classify.Line) bool {
 		crate, toolchain, experiment, ok := attemptStart(text)
 		if ok {
 			w := m.job(p, crate, toolchain, s.Line)
-			w.Attributed = false
+			w.Attributed, w.Settled = false, false
 			t := &w.Job
 			if t.Attempts > 0 {
-				t.retry()
+				t.retry(p)
 			} else {
 				t.Current, t.TicksLeft = classify.Attempt{}, 0
 			}
 			t.Attempts++
+			t.Mode, t.Current.Command.Step = modeOf(text), classify.StepFetch // the steps on the host show no worker
 			p.workersChanged = p.workersChanged || t.Experiment != experiment
 			t.Experiment = experiment
 		}
@@ -190,6 +199,7 @@ func (m *stream) harness(p *Parser, s *classify.Line) bool {
 func (m *stream) assign(p *Parser, name, crate string, line int) {
 	delete(m.BeforeGap, name)
 	if old := m.byName(name); old != nil {
+		m.leaveSandbox(old)
 		old.guessDownloadFailed()
 		m.close(p, old)
 		if was := old.Job.Crate; was != "" && was != crate && m.byCrate(was) == nil {
@@ -218,6 +228,7 @@ func (m *stream) job(p *Parser, crate, toolchain string, line int) *assignment {
 	if w == nil {
 		w = m.open(p, "", crate, line)
 	}
+	m.leaveSandbox(w)
 	w.Download = nil
 	if w.Name == "" {
 		w.Since = p.now()
@@ -319,10 +330,15 @@ func (m *stream) reportJob(p *Parser, w *assignment) {
 		if t.Crate == "" {
 			return
 		}
-	} else if c := t.Explain(); classify.Probed(c.Cause) && !c.Guessed {
-		m.attribute(w)
+	} else {
+		if c := t.Explain(); classify.Probed(c.Cause) && !c.Guessed {
+			m.attribute(w)
+		}
+		if w.ChainStarted {
+			t.Current.Close(p.now)
+		}
 	}
-	p.report(t, nil, w.Replaces)
+	p.report(t, doubt{}, w.Replaces)
 }
 
 // end reports everything in flight, and forgets it.
@@ -333,7 +349,7 @@ func (m *stream) end(p *Parser) {
 	for _, u := range m.Unattributed {
 		u.report(p)
 	}
-	m.Unattributed, m.BeforeGap, m.InChain = nil, nil, false
+	m.Unattributed, m.BeforeGap, m.InChain, m.sandboxes, m.endings = nil, nil, false, sandboxes{}, endings{}
 }
 
 func (m *stream) tick(p *Parser) {

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -31,8 +32,14 @@ type unattributedFailure struct {
 	Explained bool
 	// StdoutOnly reports that only standard output has shown it, as with a test.
 	StdoutOnly bool
-	// ID is set once the failure has been reported.
-	ID string
+	// Package is the one that cargo said it could not build.
+	Package string
+	// Sandbox is the container whose command ended in it. Contested reports that another
+	// ended at about that time, and Unknowable that the other failed too.
+	Sandbox               string
+	Contested, Unknowable bool
+	// ID is set once the failure has been reported, and Replaces to the ID of an earlier report.
+	ID, Replaces string
 }
 
 // addUnattributed takes in a line that belongs to no known job. Lines that show
@@ -47,13 +54,9 @@ func (m *stream) addUnattributed(p *Parser, s *classify.Line) {
 	if !fault && (u == nil || !s.IsError && s.Signals&classify.SignalFailed == 0) {
 		return
 	}
-	if fault && (u == nil || u.Explained || u.ID != "" || u.failed() && (u.Closed || u.differs(s))) {
-		if len(m.Unattributed) == maxUnattributed {
-			m.Unattributed[0].report(p)
-			m.Unattributed = slices.Delete(m.Unattributed, 0, 1)
-		}
+	if fault && (u == nil || u.Explained || u.ID != "" || u.Sandbox != "" || u.failed() && (u.Closed || u.differs(s))) {
 		u = &unattributedFailure{Job: jobState{Line: s.Line}, Candidates: m.candidates(), StdoutOnly: true}
-		m.Unattributed = append(m.Unattributed, u)
+		m.keep(p, u)
 	}
 	line := *s
 	line.Signals &= classify.SignalFailed | classify.SignalSandbox | classify.SignalRustwide
@@ -75,6 +78,27 @@ func (m *stream) addUnattributed(p *Parser, s *classify.Line) {
 	if fault || u.Job.TicksLeft == 0 && u.ID == "" {
 		u.Job.TicksLeft = quietTicks
 	}
+	if !u.Closed {
+		u.Package = cmp.Or(u.Package, u.Job.Current.Packages.Failed)
+	}
+	u.Job.Current.Packages = classify.Packages{}
+	if fault {
+		m.noteFault(p.now(), u, s)
+	}
+}
+
+func (m *stream) keep(p *Parser, u *unattributedFailure) {
+	if len(m.Unattributed) == maxUnattributed {
+		m.Unattributed[0].report(p)
+		m.Unattributed = slices.Delete(m.Unattributed, 0, 1)
+	}
+	m.Unattributed = append(m.Unattributed, u)
+}
+
+// maySandbox is false for a failure with a path that only the agent writes.
+func (u *unattributedFailure) maySandbox() bool {
+	c := u.Job.Explain()
+	return c.Area != classify.AreaWorkspace || !classify.OutsideSandbox(c.Path)
 }
 
 func (u *unattributedFailure) failed() bool { return !u.StdoutOnly && u.Job.Current.Failed() }
@@ -95,7 +119,11 @@ func (u *unattributedFailure) differs(s *classify.Line) bool {
 
 func (u *unattributedFailure) report(p *Parser) {
 	if u.failed() && !u.Explained && u.ID == "" {
-		u.ID = p.report(&u.Job, u.Candidates, "")
+		d := doubt{candidates: u.Candidates}
+		if !u.Unknowable {
+			d.sandbox = u.Sandbox
+		}
+		u.ID = p.report(&u.Job, d, u.Replaces)
 	}
 }
 
@@ -141,11 +169,18 @@ func (w *assignment) beforeSandbox() bool {
 // last, as crater counts that as a result and seldom as a failed task.
 func (m *stream) attribute(w *assignment) {
 	t := &w.Job
+	if w.Settled {
+		return
+	}
+	othersBuild := slices.ContainsFunc(m.Assignments, func(other *assignment) bool {
+		return other != w && other.Job.Current.Signals&classify.SignalSandbox != 0
+	})
 	mine := func(u *unattributedFailure) bool {
-		return u.Job.Line >= t.Line && (!w.beforeSandbox() || !u.sandboxed()) && (u.failed() || t.Current.Signals&classify.SignalFailed != 0 && !u.StdoutOnly)
+		anothers := u.Sandbox != "" || w.beforeSandbox() && (u.sandboxed() || othersBuild && u.maySandbox())
+		return u.Job.Line >= t.Line && !anothers && (u.failed() || t.Current.Signals&classify.SignalFailed != 0 && !u.StdoutOnly)
 	}
 	own := t.Current.Explain()
-	if own.Rank == 0 {
+	if own.Rank == 0 || own.Rank == classify.RankLabel {
 		i := slices.IndexFunc(m.Unattributed, func(u *unattributedFailure) bool {
 			return mine(u) && u.failed() && u.Job.Explain().Cause != classify.CauseOutOfMemory
 		})

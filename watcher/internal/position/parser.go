@@ -27,18 +27,21 @@ type Reader struct {
 
 // Classifier is what the last lines mean for the next.
 type Classifier struct {
-	Chain     int    `json:"chain,omitempty"`
-	NotDisk   int    `json:"not_disk,omitempty"`
-	Harmless  int    `json:"harmless,omitempty"`
-	ChainPath string `json:"chain_path,omitempty"`
+	Chain      int    `json:"chain,omitempty"`
+	NotDisk    int    `json:"not_disk,omitempty"`
+	Harmless   int    `json:"harmless,omitempty"`
+	OwnPanic   int    `json:"own_panic,omitempty"`
+	CachedSpan int    `json:"cached_span,omitempty"`
+	ChainPath  string `json:"chain_path,omitempty"`
 }
 
 // JobLog is a log in which one job follows another.
 type JobLog struct {
-	Job      Job  `json:"job,omitzero"`
-	Open     bool `json:"open,omitempty"`
-	Prefixed bool `json:"prefixed,omitempty"`
-	Cleanup  bool `json:"cleanup,omitempty"`
+	Job      Job    `json:"job,omitzero"`
+	Open     bool   `json:"open,omitempty"`
+	Prefixed bool   `json:"prefixed,omitempty"`
+	Cleanup  bool   `json:"cleanup,omitempty"`
+	Created  string `json:"created,omitempty"`
 }
 
 // AgentStream is a log in which jobs interleave.
@@ -48,6 +51,30 @@ type AgentStream struct {
 	Partial      bool              `json:"partial,omitempty"`
 	BeforeGap    map[string]string `json:"before_gap,omitempty"`
 	InChain      bool              `json:"in_chain,omitempty"`
+	Boxes        []Sandbox         `json:"sandboxes,omitempty"`
+	Creating     []Creation        `json:"creating,omitempty"`
+	Started      int               `json:"started,omitempty"`
+	Finished     []time.Time       `json:"finished,omitempty"`
+	Tests        int               `json:"tests,omitempty"`
+	OwnErrorAt   time.Time         `json:"own_error_at,omitzero"`
+	Shared       *Unattributed     `json:"shared,omitempty"`
+	Victims      int               `json:"victims,omitempty"`
+}
+
+// Sandbox is a container that has been started.
+type Sandbox struct {
+	ID      string   `json:"id"`
+	Workers []string `json:"workers"`
+	Step    string   `json:"step,omitempty"`
+	Line    int      `json:"line,omitempty"`
+	Unsure  bool     `json:"unsure,omitempty"`
+	Removed bool     `json:"removed,omitempty"`
+}
+
+// Creation is a container that has been asked for.
+type Creation struct {
+	Worker string `json:"worker"`
+	Step   string `json:"step,omitempty"`
 }
 
 // Assignment is a worker and its crate.
@@ -58,6 +85,7 @@ type Assignment struct {
 	OwnsChain    bool         `json:"owns_chain,omitempty"`
 	ChainStarted bool         `json:"chain_started,omitempty"`
 	Attributed   bool         `json:"attributed,omitempty"`
+	Settled      bool         `json:"settled,omitempty"`
 	Replaces     string       `json:"replaces,omitempty"`
 	Download     *Explanation `json:"download,omitempty"`
 }
@@ -70,7 +98,12 @@ type Unattributed struct {
 	Closed     bool      `json:"closed,omitempty"`
 	Explained  bool      `json:"explained,omitempty"`
 	StdoutOnly bool      `json:"stdout_only,omitempty"`
+	Package    string    `json:"package,omitempty"`
+	Sandbox    string    `json:"sandbox,omitempty"`
+	Contested  bool      `json:"contested,omitempty"`
+	Unknowable bool      `json:"unknowable,omitempty"`
 	ID         string    `json:"id,omitempty"`
+	Replaces   string    `json:"replaces,omitempty"`
 }
 
 // Job is a job in progress.
@@ -93,6 +126,16 @@ type Attempt struct {
 	Error        *Evidence     `json:"error,omitempty"`
 	Succeeded    bool          `json:"succeeded,omitempty"`
 	Git          string        `json:"git,omitempty"`
+	Command      Command       `json:"command,omitzero"`
+}
+
+// Command is an attempt's latest command.
+type Command struct {
+	Step       string   `json:"step,omitempty"`
+	Ended      bool     `json:"ended,omitempty"`
+	CargoSpoke bool     `json:"cargo_spoke,omitempty"`
+	ClientSaid bool     `json:"client_said,omitempty"`
+	Said       Evidence `json:"said,omitzero"`
 }
 
 // Explanation is a possible cause of a failure.

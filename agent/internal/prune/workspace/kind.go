@@ -61,6 +61,8 @@ type traits struct {
 	lockFree func(*run, *entry, pins) keepReason
 	// inSlot entries are few, quick to list, and may be too large to measure.
 	inSlot bool
+	// damage is set for a kind that a repair looks into. It is asked again before the move.
+	damage damageProof
 	// prepare runs once all kinds are scanned, and returns the entries to rank.
 	prepare func(context.Context, *run, []*entry) ([]*entry, error)
 	// removed runs once an entry has left its place, in a dry run too.

@@ -22,7 +22,7 @@ import (
 type crateCache struct{}
 
 func (k crateCache) traits() traits {
-	return traits{Removable: prune.Removable{Kind: incident.CrateCache}, minCost: 0.01, neverWarm: true, lockFree: k.takenUp}
+	return traits{Removable: prune.Removable{Kind: incident.CrateCache}, minCost: 0.01, neverWarm: true, lockFree: k.takenUp, damage: truncatedDownload}
 }
 
 func (k crateCache) scan(r *run, _ scanned) []*entry {
@@ -61,6 +61,9 @@ type cacheUse struct {
 // pinned rests on the log, since an entry is written before any source exists
 // and under no lock.
 func (crateCache) pinned(r *run, e *entry, p pins) keepReason {
+	if e.poisoned {
+		return "" // no job can use it, and none is writing it
+	}
 	key := cacheKey(e.name)
 	r.Log.mu.Lock()
 	workers := r.Log.workers

@@ -12,7 +12,7 @@ type gitCheckout struct{}
 
 func (gitCheckout) traits() traits {
 	return traits{
-		Removable: prune.Removable{Kind: incident.GitCheckout}, minCost: 1, linking: true,
+		Removable: prune.Removable{Kind: incident.GitCheckout}, minCost: 1, linking: true, damage: zeroedSource,
 		lastUse: "SELECT d.name, c.name, c.timestamp FROM git_checkout c JOIN git_db d ON d.id = c.git_id",
 	}
 }

@@ -19,7 +19,7 @@ type gitDB struct{}
 func (gitDB) traits() traits {
 	return traits{
 		Removable: prune.Removable{Kind: incident.GitDB}, minCost: fetchCost, downloaded: true, linked: true,
-		lastUse: "SELECT 'db', name, timestamp FROM git_db", removed: removeCheckoutsFolder,
+		lastUse: "SELECT 'db', name, timestamp FROM git_db", removed: removeCheckoutsFolder, damage: corruptRepository,
 	}
 }
 

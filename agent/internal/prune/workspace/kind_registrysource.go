@@ -12,7 +12,7 @@ type registrySource struct{}
 
 func (registrySource) traits() traits {
 	return traits{
-		Removable: prune.Removable{Kind: incident.RegistrySource}, minCost: 1,
+		Removable: prune.Removable{Kind: incident.RegistrySource}, minCost: 1, damage: zeroedSource,
 		lastUse: "SELECT i.name, s.name, s.timestamp FROM registry_src s JOIN registry_index i ON i.id = s.registry_id",
 	}
 }

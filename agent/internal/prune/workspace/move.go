@@ -41,6 +41,10 @@ func (r *run) removeOne(ctx context.Context, e *entry, pins pins) *removal {
 	if err == nil && now.Inode == e.inode {
 		why = e.kind.recheck(r, e, dir, now)
 	}
+	if why == "" && e.poisoned {
+		m.action.Why = string(t.damage(ctx, r, e, true))
+		why = changedSinceScan.when(m.action.Why == "")
+	}
 	if why == "" {
 		why = e.kind.pinned(r, e, pins)
 	}

@@ -22,9 +22,9 @@ const (
 	maxUnpacked = 512 << 20
 )
 
-// Repair finishes any clean-up that was cut off, and removes the .crate files
-// that would fail every later job, however much room the disk has. Unless
-// afresh is set, it skips files that an earlier call found whole.
+// Repair finishes any clean-up that was cut off, and removes what would fail every
+// later job, however much room the disk has. Afresh is for when a job has failed on
+// damage: it looks deeper, and at what an earlier call found whole.
 func (w *Workspace) Repair(ctx context.Context, pass *prune.Pass, afresh bool) error {
 	return w.withRun(ctx, pass, func(r *run) error {
 		if afresh {
@@ -33,7 +33,11 @@ func (w *Workspace) Repair(ctx context.Context, pass *prune.Pass, afresh bool) e
 		// File times come from a clock that lags by a tick.
 		started := time.Now().Add(-time.Second)
 		truncated := r.markTruncated(ctx, r.scan(registrySource{}, crateFile{})[incident.CrateFile])
-		err := r.removeAll(ctx, truncated)
+		poisoned := r.findPoisoned(ctx, afresh)
+		err := r.removeAll(ctx, append(truncated, poisoned...))
+		if ctx.Err() == nil {
+			r.noteLeft(poisoned)
+		}
 		if err == nil && ctx.Err() == nil && !pass.DryRun && r.skipped == 0 {
 			w.verified = started
 		}
@@ -60,7 +64,6 @@ func (r *run) markTruncated(ctx context.Context, files []*entry) []*entry {
 		}
 	}
 	slices.SortFunc(suspects, func(a, b *entry) int { return cmp.Compare(b.changed, a.changed) })
-	v := verifier{buffer: bufio.NewReaderSize(nil, 32<<10)}
 	for _, e := range suspects {
 		if ctx.Err() != nil {
 			break
@@ -70,7 +73,7 @@ func (r *run) markTruncated(ctx context.Context, files []*entry) []*entry {
 			continue
 		}
 		if file, err := dir.OpenFile(e.name); err == nil {
-			e.damaged = v.truncated(file)
+			e.damaged = r.verifier.truncated(file)
 			if e.damaged {
 				truncated = append(truncated, e)
 			}
@@ -83,7 +86,7 @@ func (r *run) markTruncated(ctx context.Context, files []*entry) []*entry {
 
 // verifier keeps its buffers from one file to the next.
 type verifier struct {
-	buffer *bufio.Reader
+	buffer bufio.Reader
 	gzip   gzip.Reader
 }
 
@@ -94,7 +97,7 @@ func (v *verifier) truncated(r io.Reader) bool {
 	if magic, _ := v.buffer.Peek(2); len(magic) == 0 || string(magic) != "\x1f\x8b"[:len(magic)] {
 		return false
 	}
-	err := v.gzip.Reset(v.buffer)
+	err := v.gzip.Reset(&v.buffer)
 	if err == nil {
 		v.gzip.Multistream(false)
 		if _, err = io.Copy(io.Discard, io.LimitReader(&v.gzip, maxUnpacked)); err == nil {

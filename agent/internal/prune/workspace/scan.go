@@ -27,7 +27,9 @@ type entry struct {
 	size    tree.Size
 	score   float64
 	uses    float32
-	damaged bool
+	// damaged is set for what was cut off as it was written, and poisoned once the
+	// kind's damageProof has found something.
+	damaged, poisoned bool
 	// underrated is set when size is only a lower bound, or may be out of date.
 	underrated bool
 	// wanted is set when a job was lately seen to list the entry.

@@ -32,10 +32,13 @@ type Workspace struct {
 	// beforeMove lets a test stall a pass between its last check and the rename.
 	beforeMove func(*entry)
 
-	// pruning allows one pass at a time, and guards verified.
+	// pruning allows one pass at a time, and guards verified and suspects.
 	pruning sync.Mutex
 	// verified is the time before which every .crate file is known to be whole.
 	verified time.Time
+	// suspects holds the paths of the damaged entries that the last repair had to leave.
+	suspects   map[string]bool
+	damageLeft atomic.Bool
 }
 
 // New returns a pruner for the workspace at path, which need not exist yet.
@@ -72,8 +75,9 @@ type run struct {
 	now  time.Time
 	disk uint64 // the filesystem's size in bytes
 	// urgent is set on a disk so full that new jobs fail.
-	urgent bool
-	trash  *trash
+	urgent   bool
+	trash    *trash
+	verifier verifier
 	// gone holds the slots whose dead source a dry run would have removed.
 	gone map[rustwide.Slot]bool
 	// abandoned holds, by slot, the sources without a usable lockfile that no

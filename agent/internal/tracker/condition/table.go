@@ -88,6 +88,8 @@ var (
 	ContainerdFailedJob = accusation(watcher.CauseDocker, "containerd failed a job", "If this goes on, read containerd's journal.")
 	CacheAccused        = accusation(watcher.CauseCacheDamaged, "a job found cargo's cache damaged",
 		"If this goes on, remove the entry that the log names while the agent is stopped.")
+	HostAccused = accusation(watcher.CauseHostFault, "a job met an I/O error, or a host with no threads or descriptors left",
+		"Read the kernel's log. If this goes on, replace the host.")
 	CauseUnchecked = accusation(watcher.CauseUnknown, "a job failed for a cause that no probe checks",
 		"Nothing was removed. Read the job's log.")
 

@@ -51,6 +51,8 @@ func (r *Recorder) Record(effects ...effect.Effect) (others []effect.Effect) {
 			r.RecordProgress(e)
 		case effect.RecordAction:
 			r.RecordAction(e)
+		case effect.RecordBlind:
+			r.RecordBlind(e)
 		case effect.NameJob:
 			if !r.NameJob(e) {
 				others = append(others, r.Record(e.Otherwise...)...)

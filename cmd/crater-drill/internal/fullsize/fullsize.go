@@ -61,7 +61,7 @@ func known[T ~string](kind string, names, all []T) error {
 
 // NeedsDaemon reports whether any run has the daemon.
 func (o Options) NeedsDaemon() bool {
-	return slices.ContainsFunc(o.trials(), func(t trial) bool { return t.policy == Sidecar })
+	return slices.ContainsFunc(o.trials(), func(t trial) bool { return t.policy == Sidecar || t.policy == DryRun })
 }
 
 // trial describes one run.
@@ -99,7 +99,10 @@ func (o Options) policiesFor(s scenario) []Policy {
 	case o.Quick && !named:
 		return s.quickPolicies
 	}
-	return Policies()
+	if s.name == FlappingDisk {
+		return []Policy{DryRun}
+	}
+	return []Policy{Crater, Rotate, Sidecar}
 }
 
 // roomNeeded covers what one run really writes: inodes, folders and the agent's log.

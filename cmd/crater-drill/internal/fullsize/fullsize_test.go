@@ -25,7 +25,7 @@ func TestOptionsPickTheRuns(t *testing.T) {
 		}
 	}
 	all, quick := Options{Seeds: 1}.trials(), Options{Seeds: 1, Quick: true}.trials()
-	if len(all) != len(scenarios)*len(Policies()) || len(quick) == 0 || len(quick) >= len(all) {
+	if len(all) != 3*(len(scenarios)-1)+1 || len(quick) == 0 || len(quick) >= len(all) {
 		t.Errorf("all: %v\nquick: %v", all, quick)
 	}
 	for want, o := range map[string]Options{

@@ -14,6 +14,8 @@ type mishap struct {
 	// workspaceRate and bootRate are the bytes a second that somebody else writes.
 	// They go on taking whatever is freed.
 	workspaceRate, bootRate int64
+	// every, if set, is how often the workspace is filled, each time for fullFor.
+	every, fullFor time.Duration
 	// abort kills the workspace's filesystem.
 	abort bool
 }
@@ -22,9 +24,17 @@ func (r *run) startMishap(ctx context.Context) {
 	const pause = 100 * time.Millisecond
 	m := r.setup.mishap
 	for disk, rate := range map[*rig.Disk]int64{r.work: m.workspaceRate, r.boot: m.bootRate} {
-		if rate > 0 {
-			r.every(ctx, m.after, pause, func() { r.note("foreign data", disk.Grow(int64(float64(rate)*pause.Seconds()))) })
+		if rate == 0 {
+			continue
 		}
+		began := time.Now().Add(m.after)
+		r.every(ctx, m.after, pause, func() {
+			if m.every > 0 && time.Since(began)%m.every >= m.fullFor {
+				r.note("foreign data", disk.Unfill())
+			} else {
+				r.note("foreign data", disk.Grow(int64(float64(rate)*pause.Seconds())))
+			}
+		})
 	}
 	if m.abort {
 		r.every(ctx, m.after, runLimit, func() {

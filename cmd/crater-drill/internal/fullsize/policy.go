@@ -20,10 +20,12 @@ const (
 	Rotate Policy = "rotate"
 	// Sidecar is the daemon with its default settings.
 	Sidecar Policy = "sidecar"
+	// DryRun is the daemon that changes nothing, and so has failed jobs to name.
+	DryRun Policy = "dry-run"
 )
 
 // Policies lists them in the order of the report.
-func Policies() []Policy { return []Policy{Crater, Rotate, Sidecar} }
+func Policies() []Policy { return []Policy{Crater, Rotate, Sidecar, DryRun} }
 
 const (
 	cronEvery = 10 * time.Minute
@@ -50,7 +52,7 @@ func (r *run) startPolicy(ctx context.Context, binary string) error {
 	case Rotate:
 		r.every(ctx, cronFirst, cronEvery, func() { r.note("docker system prune", r.pruneDocker(ctx)) })
 		r.every(ctx, cronFirst, cronEvery, func() { r.note("cargo clean gc", r.pruneCargo(ctx)) })
-	case Sidecar:
+	case Sidecar, DryRun:
 		if err := r.startSidecar(ctx, binary); err != nil {
 			return err
 		}
@@ -62,6 +64,7 @@ func (r *run) startPolicy(ctx context.Context, binary string) error {
 func (r *run) startSidecar(ctx context.Context, binary string) (err error) {
 	r.sidecar, err = rig.NewSidecar(rig.SidecarOptions{
 		Binary: binary, Workspace: r.workspace.Dir, Engine: r.engine, StateDir: r.boot.Path("var", "lib", "crater-sidecar"),
+		Config: fmt.Sprintf("dry_run = %t", r.policy == DryRun),
 	})
 	if err != nil {
 		return err

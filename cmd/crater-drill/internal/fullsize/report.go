@@ -39,6 +39,8 @@ type Row struct {
 	Seconds        float64 `json:"seconds"`
 	// JobsPerMinute counts good jobs only: a full disk fails jobs very quickly.
 	JobsPerMinute float64 `json:"jobs_per_minute"`
+	// Naming is for a dry run.
+	Naming Naming `json:"naming,omitzero"`
 }
 
 func hundredths(x float64) float64 { return math.Round(100*x) / 100 }
@@ -47,7 +49,7 @@ func (r *record) row(t trial) Row {
 	row := Row{
 		Scenario: t.scenario, Policy: t.policy, Seeds: 1, Jobs: len(r.jobs), Purges: len(r.purges),
 		StalledSeconds: r.purgeWait.Seconds(), Seconds: r.took.Seconds(),
-		HandedBack: r.handedBack, Regressions: r.regressions, FalseFixes: r.falseFixes, Contained: r.contained,
+		HandedBack: r.handedBack, Regressions: r.regressions, FalseFixes: r.falseFixes, Contained: r.contained, Naming: r.naming,
 	}
 	if r.fenced {
 		row.Fenced = 1
@@ -80,6 +82,7 @@ func (r *Row) add(other Row) {
 	r.FalseFixes += other.FalseFixes
 	r.Contained += other.Contained
 	r.Fenced += other.Fenced
+	r.Naming.add(other.Naming)
 	r.Purges += other.Purges
 	r.AvoidablePurges += other.AvoidablePurges
 	r.PeakPercent = hundredths(max(r.PeakPercent, other.PeakPercent))
@@ -119,7 +122,7 @@ func WriteTable(w io.Writer, rows []Row) error {
 			fmt.Sprintf("%.1f%%", r.PeakPercent), fmt.Sprintf("%.0f s", r.StalledSeconds), fmt.Sprintf("%.1f", r.JobsPerMinute),
 		})
 	}
-	_, err := io.WriteString(w, markdown.Table(header, cells, "peak", "stalled", "good jobs/min")+verdicts(rows))
+	_, err := io.WriteString(w, markdown.Table(header, cells, "peak", "stalled", "good jobs/min")+verdicts(rows)+namingVerdicts(rows))
 	return err
 }
 
@@ -148,4 +151,18 @@ func verdicts(rows []Row) string {
 		markdown.Target(needless == 0, fmt.Sprintf("pauses no job and fences no host without need (%d)", needless)) +
 		markdown.Target(all.AvoidablePurges == 0,
 			fmt.Sprintf("crater never purges while idle data could have prevented it (%d of %d purges)", all.AvoidablePurges, all.Purges))
+}
+
+// namingVerdicts says whether the dry runs named the jobs that the host failed.
+func namingVerdicts(rows []Row) string {
+	var n Naming
+	for _, r := range rows {
+		n.add(r.Naming)
+	}
+	if n == (Naming{}) {
+		return ""
+	}
+	return fmt.Sprintf("\nThe dry run's targets, beside %d jobs listed as possibly hit:\n\n", n.Possibly) +
+		markdown.Target(100*n.Named >= 99*(n.Named+n.Missed), fmt.Sprintf("names 99%% of the jobs that the host failed (%d of %d)", n.Named, n.Named+n.Missed)) +
+		markdown.Target(n.Wrong == 0, fmt.Sprintf("blames the host for no other crate (%d)", n.Wrong))
 }

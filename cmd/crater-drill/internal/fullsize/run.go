@@ -48,7 +48,7 @@ func (o Options) run(ctx context.Context, t trial) (row Row, err error) {
 	r.stream.agent = r.agent
 	r.watcher = rig.DiskWatcher{Workspace: r.workspace, Stream: &r.stream, OnPurge: r.recordPurge}
 
-	err = errors.Join(r.serve(ctx, tasks, o.Sidecar), r.stream.failure(), r.stopSidecar())
+	err = errors.Join(r.serve(ctx, tasks, o.Sidecar), r.stream.failure(), r.awaitLastWords(ctx), r.stopSidecar(), r.scoreNames(ctx))
 	if o.Keep != "" {
 		err = errors.Join(err, r.keep(context.WithoutCancel(ctx), filepath.Join(o.Keep, t.String())))
 	}

@@ -26,6 +26,9 @@ const (
 	ForeignBoot      Scenario = "foreign-boot"
 	AbortedExt4      Scenario = "aborted-ext4"
 	LargeJob         Scenario = "large-job"
+
+	// FlappingDisk fails jobs beside others that pass and fail by themselves.
+	FlappingDisk Scenario = "flapping-disk"
 )
 
 // setup is one form of a scenario.
@@ -88,6 +91,7 @@ var (
 	shortJobs        = load{crates: 48, build: 8 * time.Second, rate: 200 * rig.MiB}
 	foreignWorkspace = setup{littleIdle, shortJobs, mishap{after: 5 * time.Second, workspaceRate: 4 * rig.GiB}}
 	foreignBoot      = setup{littleIdle, shortJobs, mishap{after: 5 * time.Second, bootRate: 500 * rig.MiB}}
+	flapping         = mishap{after: 10 * time.Second, workspaceRate: 1000 * rig.GiB, fullFor: 2 * time.Second, every: 11 * time.Second}
 	aborted          = setup{littleIdle, shortJobs, mishap{after: 30 * time.Second, abort: true}}
 )
 
@@ -150,6 +154,11 @@ var scenarios = []scenario{
 	{name: ForeignBoot, full: foreignBoot, quick: foreignBoot},
 	{name: AbortedExt4, full: aborted, quick: aborted},
 	{name: LargeJob, full: withLargeJob(worked, 296*rig.GiB), quick: withLargeJob(littleIdle, 120*rig.GiB)},
+	{
+		name:  FlappingDisk,
+		full:  setup{start{workspaceShare: 0.1, bootShare: 0.5}, load{crates: 200, build: 4 * time.Second, rate: 50 * rig.MiB, flawedEvery: 4}, flapping},
+		quick: setup{start{workspaceShare: 0.1, bootShare: 0.5}, load{crates: 40, build: 4 * time.Second, rate: 50 * rig.MiB, flawedEvery: 4}, flapping},
+	},
 }
 
 // Scenarios lists the scenarios in the order of the report.

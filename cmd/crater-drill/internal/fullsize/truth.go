@@ -20,6 +20,7 @@ type record struct {
 	diedAt time.Time
 	// handedBack counts the jobs of the crates that the server will hand out again.
 	handedBack, regressions, falseFixes, contained int
+	naming                                         Naming
 	fenced                                         bool
 }
 

@@ -36,6 +36,8 @@ type load struct {
 	// flawed adds crates that do not compile, have a bad manifest, and need a
 	// yanked dependency.
 	flawed bool
+	// flawedEvery, if set, adds one such crate for so many that pass. Half are yanked.
+	flawedEvery int
 	// runaways adds a crate for each, which fits on no host with one toolchain. They take
 	// turns, the second first, so a wrong result shows as a regression or a fix.
 	runaways []runaway
@@ -83,6 +85,13 @@ func design(l load, seed uint64) []task {
 		for _, t := range flawedTasks() {
 			tasks = slices.Insert(tasks, dice.IntN(len(tasks)+1), t)
 		}
+	}
+	for i := 0; l.flawedEvery > 0 && i < l.crates/l.flawedEvery; i++ {
+		t := flawedTasks()[min(i%4, 2)]
+		if t.Name += fmt.Sprint(i); t.own != nil {
+			t.own.Name += fmt.Sprint(i)
+		}
+		tasks = slices.Insert(tasks, dice.IntN(len(tasks)+1), t)
 	}
 	for i, r := range l.runaways {
 		build := rig.Build{Bytes: r.rate * int64(runawayFor.Seconds()), Duration: runawayFor, InTmp: r.inTmp, Only: 2 - i%2}

@@ -1,0 +1,19 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+)
+
+func (r *runner) ListTaken(e effect.ListTaken) {
+	usable := r.workspaceDir().usable
+	r.tasks.start(func(context.Context) {
+		var crates []string
+		if usable {
+			crates = r.workspace.Taken(e.From, e.To)
+		}
+		r.tasks.post(func() { r.run(r.judge.Taken(time.Now(), crates)) })
+	})
+}

@@ -1,0 +1,63 @@
+package judge
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// jobIn names the job that was in a slot at a time, as far as the logs have shown it.
+func (j *Judge) jobIn(slot string, at time.Time) watcher.Job {
+	var on []watcher.Worker // the worker's states on its latest crate, oldest first
+	for _, s := range j.sources {
+		for _, w := range slices.Concat(s.earlier, s.workers) {
+			switch {
+			case w.Name != rustwide.Slot(slot).Worker() || w.Since.After(at):
+			case len(on) == 0 || w.Since.After(on[0].Since) || w.Since.Equal(on[0].Since) && w.Crate != on[0].Crate:
+				on = []watcher.Worker{w}
+			case w.Since.Equal(on[0].Since):
+				on = append(on, w)
+			}
+		}
+	}
+	job := watcher.Job{Worker: slot}
+	first := slot == string(rustwide.SlotsOf(rustwide.Slot(slot).Worker())[0])
+	for _, w := range on {
+		job.Crate, job.Experiment = w.Crate, w.Experiment
+		if job.Toolchain == "" || !first {
+			job.Toolchain = w.Toolchain
+		}
+	}
+	return job
+}
+
+// named returns f as the failure of another job.
+func named(f watcher.Finding, job watcher.Job) watcher.Finding {
+	f.Crate, f.Toolchain, f.Experiment, f.Worker, f.Candidates = job.Crate, job.Toolchain, job.Experiment, job.Worker, nil
+	return f
+}
+
+// nameByExit asks the engine whose sandbox a finding's is, and whether its command
+// failed. It reports false for a finding that the answer disproves.
+func (j *Judge) nameByExit(now time.Time, f watcher.Finding, exits []probes.Exit) (watcher.Finding, bool) {
+	i := slices.IndexFunc(exits, func(e probes.Exit) bool { return strings.HasPrefix(f.Sandbox, e.Container) })
+	switch {
+	case i < 0:
+		return f, !f.Guessed
+	case !exits[i].Failed: // the failure is another sandbox's, which may have been named
+		return f, !f.Guessed && now.Sub(j.suspectAt) > sameSpell
+	}
+	job := j.jobIn(exits[i].Worker, exits[i].Created)
+	if job.Crate == "" {
+		return f, !f.Guessed
+	}
+	if f.Guessed {
+		j.suspectAt = now
+	}
+	f.Guessed = false
+	return named(f, job), true
+}

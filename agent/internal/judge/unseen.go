@@ -1,0 +1,100 @@
+package judge
+
+// This file counts the jobs that a fault may have hit with no line to show it: Docker
+// drops the log on a full disk, and on a dead one a build script's error is its own.
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// logDelay is how long the log gets to name a job first.
+const logDelay = 3 * time.Second
+
+// unseenState is the latest spell in which failures may not show in the log.
+type unseenState struct {
+	from, to time.Time
+	// report is the fault's, for its jobs to join.
+	report   effect.Report
+	dropsLog bool
+	// exitsSeen is the time before which every exit has been looked at.
+	exitsSeen time.Time
+	// listing is set while a ListTaken runs, and listedTo is when the last began.
+	listing  bool
+	listedTo time.Time
+	// counted holds the crates that have a job in the latest incidents.
+	counted recentIDs
+}
+
+func (j *Judge) checkUnseen(now time.Time, r Readings) {
+	u := &j.unseen
+	followsDocker := slices.ContainsFunc(j.sources, func(s *sourceState) bool { return s.InDocker })
+	if i := slices.IndexFunc(r.Engines, EngineReading.diskFull); i >= 0 && followsDocker {
+		disk := r.Engines[i].Disk
+		disk.Resource = r.Engines[i].Filesystem
+		u.extend(now, true, effect.Report{Condition: condition.DiskFailedJob, Resource: disk.Resource, Facts: condition.Facts{
+			Area: watcher.AreaDocker, Readings: []incident.Reading{disk},
+		}})
+	} else if len(r.Dead) > 0 {
+		u.extend(now, false, ruleOnDeadDisk(r.Dead[0]).report(now))
+	}
+	if u.to.IsZero() {
+		return
+	}
+	for _, e := range r.Exits {
+		if !e.At.After(u.exitsSeen) || now.Sub(e.At) < logDelay {
+			continue
+		}
+		u.exitsSeen = e.At
+		// The readings may show the fault a moment after it has failed a job.
+		if during := e.At.After(u.from.Add(-probeDelay)) && !e.At.After(u.to); during && (e.Failed || e.Over && u.dropsLog) {
+			j.possiblyHit(now, j.jobIn(e.Worker, e.Created), e.At)
+		}
+	}
+	// A job whose sandbox cannot be made has no exit, but its crate was downloaded.
+	if u.dropsLog && !u.listing && u.to.After(u.listedTo) && now.Sub(u.from) >= logDelay && now.Sub(u.listedTo) >= logDelay {
+		j.out.Add(effect.ListTaken{From: u.from, To: u.to})
+		u.listing, u.listedTo = true, now
+	}
+}
+
+func (u *unseenState) extend(now time.Time, dropsLog bool, report effect.Report) {
+	if now.Sub(u.to) >= sameSpell {
+		u.from = now
+	}
+	u.to, u.dropsLog, u.report = now, dropsLog, report
+}
+
+// Taken takes the end of a ListTaken.
+func (j *Judge) Taken(now time.Time, crates []string) []effect.Effect {
+	j.unseen.listing = false
+	for _, crate := range crates {
+		j.possiblyHit(now, watcher.Job{Crate: crate}, j.unseen.to)
+	}
+	return j.out.Take()
+}
+
+// possiblyHit records a job, unless its crate has one already.
+func (j *Judge) possiblyHit(now time.Time, of watcher.Job, at time.Time) {
+	u := &j.unseen
+	if of.Crate != "" && !u.counted.add(of.Crate) {
+		return
+	}
+	report := u.report
+	of.Cause, of.Area, of.Blame = report.Condition.Cause, report.Facts.Area, watcher.BlameHost
+	id := fmt.Sprintf("unseen-%s-%s-%d", of.Crate, of.Worker, at.Unix())
+	report.At, report.Job = now, &incident.Job{Job: of, ID: id, At: at, Verdict: incident.Unconfirmed, PossiblyHit: true}
+	j.out.Add(report)
+}
+
+// NeedsExits reports whether a Step at this time looks at Readings.Exits.
+func (j *Judge) NeedsExits(now time.Time) bool {
+	return j.FindingsDue(now) || now.Sub(j.unseen.to) < probes.History
+}

@@ -1,0 +1,234 @@
+package workspace
+
+// This file finds the entries whose own files prove that they would fail every job that
+// needs them. A crash leaves files of NULs, and a full disk short or empty ones.
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+)
+
+// damageProof returns what shows that an entry is damaged, or nothing. Without deep it
+// reads only a few files.
+type damageProof func(ctx context.Context, r *run, e *entry, deep bool) removalReason
+
+const (
+	headBytes = 64
+	// maxLooked bounds the files of one entry that are looked at.
+	maxLooked = 50_000
+)
+
+// files is an entry's folder. No path leads out of it.
+type files struct{ *os.Root }
+
+// inEntry calls look with the entry's files, if they can be opened.
+func (r *run) inEntry(e *entry, look func(files) removalReason) removalReason {
+	root, err := os.OpenRoot(filepath.Join(r.path, e.path()))
+	if err != nil {
+		return ""
+	}
+	defer root.Close()
+	return look(files{root})
+}
+
+// head returns the first bytes of a regular file.
+func (f files) head(name string) ([]byte, bool) {
+	if info, err := f.Lstat(name); err != nil || !info.Mode().IsRegular() {
+		return nil, false
+	}
+	file, err := f.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, false
+	}
+	defer file.Close()
+	head, err := io.ReadAll(io.LimitReader(file, headBytes))
+	return head, err == nil
+}
+
+func allNULs(head []byte) bool { return len(head) > 0 && len(bytes.Trim(head, "\x00")) == 0 }
+func blank(head []byte) bool   { return len(head) == 0 || allNULs(head) }
+
+func lacks(magic string) func([]byte) bool {
+	return func(head []byte) bool { return !bytes.HasPrefix(head, []byte(magic)) }
+}
+
+// check returns a reason if the file is there and its start is bad.
+func (f files) check(name string, bad func([]byte) bool) removalReason {
+	if head, ok := f.head(name); ok && bad(head) {
+		return removalReason("damaged: " + name + " is empty, zeroed or corrupt, and would fail every job that needs it")
+	}
+	return ""
+}
+
+// search checks each file under dir for which testOf has a test.
+func (f files) search(ctx context.Context, dir string, testOf func(name string) func([]byte) bool) (found removalReason) {
+	looked := 0
+	// What cannot be listed proves nothing.
+	_ = fs.WalkDir(f.FS(), dir, func(name string, _ fs.DirEntry, _ error) error {
+		if bad := testOf(name); bad != nil {
+			found = f.check(name, bad)
+		}
+		if looked++; found != "" || looked > maxLooked || ctx.Err() != nil {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return found
+}
+
+// zeroedSource is the damageProof of a checkout or an unpacked crate. An empty file may be meant.
+func zeroedSource(ctx context.Context, r *run, e *entry, deep bool) removalReason {
+	return r.inEntry(e, func(f files) removalReason {
+		found := cmp.Or(f.check("Cargo.toml", blank), f.check("src/lib.rs", allNULs), f.check(".git/HEAD", blank))
+		if found != "" || !deep || !e.kind.traits().linking {
+			return found
+		}
+		return f.search(ctx, ".", func(name string) func([]byte) bool {
+			if path.Ext(name) == ".rs" || path.Base(name) == "Cargo.toml" {
+				return allNULs
+			}
+			return nil
+		})
+	})
+}
+
+var gitRef = regexp.MustCompile(`^(ref: refs/|[0-9a-f]{40})`)
+
+func notRef(head []byte) bool { return !gitRef.Match(head) }
+
+// notZlib goes by the two bytes that start every loose object.
+func notZlib(head []byte) bool {
+	return len(head) < 2 || head[0]&0x0f != 8 || (int(head[0])<<8|int(head[1]))%31 != 0
+}
+
+// corruptRepository is the damageProof of a git database.
+func corruptRepository(ctx context.Context, r *run, e *entry, deep bool) removalReason {
+	return r.inEntry(e, func(f files) removalReason {
+		found := cmp.Or(f.check("HEAD", notRef), f.check("config", allNULs), f.check("packed-refs", allNULs))
+		if found != "" || !deep {
+			return found
+		}
+		return f.search(ctx, ".", func(name string) func([]byte) bool {
+			switch dir, file := path.Split(name); {
+			case strings.HasPrefix(dir, "refs/") && path.Ext(file) != ".lock":
+				return notRef
+			case dir == "objects/pack/" && path.Ext(file) == ".pack":
+				return lacks("PACK")
+			case dir == "objects/pack/" && path.Ext(file) == ".idx":
+				return blank
+			case len(dir) == len("objects/00/") && strings.HasPrefix(dir, "objects/") && !strings.HasPrefix(file, "tmp"):
+				return notZlib
+			}
+			return nil
+		})
+	})
+}
+
+// brokenOutput is the damageProof of a target. Cargo trusts its fingerprints, and never
+// looks into the files that they stand for. `cargo check` leaves some .rmeta files empty.
+func brokenOutput(ctx context.Context, r *run, e *entry, _ bool) removalReason {
+	tests := map[string]func([]byte) bool{".rlib": lacks("!<arch>"), ".so": lacks("\x7fELF"), ".o": blank, ".rmeta": allNULs}
+	return r.inEntry(e, func(f files) removalReason {
+		if found := f.search(ctx, "debug/deps", func(name string) func([]byte) bool { return tests[path.Ext(name)] }); found != "" {
+			return found
+		}
+		scripts, _ := fs.ReadDir(f.FS(), "debug/build") // a target need have none
+		for _, script := range scripts {
+			dir := path.Join("debug/build", script.Name())
+			if _, err := f.Lstat(dir + "/output"); err == nil {
+				if _, err := f.Lstat(dir + "/out"); absent(err) {
+					return removalReason("damaged: " + dir + "/out is gone, and cargo would not make it again")
+				}
+			}
+			if found := f.check(dir+"/build-script-build", blank); found != "" {
+				return found
+			}
+		}
+		return ""
+	})
+}
+
+// truncatedDownload is the damageProof of rustwide's copy of a crate, which it writes in
+// place and trusts whatever its length.
+func truncatedDownload(_ context.Context, r *run, e *entry, _ bool) removalReason {
+	dir, err := r.root.Sub(e.dir)
+	if err != nil {
+		return ""
+	}
+	defer dir.Close()
+	file, err := dir.OpenFile(e.name)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	// The kernel gives no read lease on a file that is open for writing.
+	if _, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK); err != nil {
+		r.skipped++
+		return ""
+	}
+	_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK) // closing does it too
+	head := make([]byte, headBytes)
+	if n, _ := file.ReadAt(head, 0); blank(head[:n]) || r.verifier.truncated(file) {
+		return "truncated: it would fail its crate in every experiment"
+	}
+	return ""
+}
+
+// findPoisoned looks at what a repair of this depth should, and at what an earlier one
+// had to leave.
+func (r *run) findPoisoned(ctx context.Context, afresh bool) (poisoned []*entry) {
+	everything := afresh || r.verified.IsZero()
+	wanted := []kind{crateCache{}}
+	if everything || len(r.suspects) > 0 {
+		wanted = []kind{gitCheckout{}, gitDB{}, crateCache{}}
+	}
+	if afresh || len(r.suspects) > 0 { // these are many, or large, and wait for a job to fail
+		wanted = append(wanted, registrySource{}, target{})
+	}
+	found := r.scan(wanted...)
+	for _, k := range wanted {
+		traits := k.traits()
+		for _, e := range found[traits.Kind] {
+			due := afresh || r.suspects[e.path()]
+			switch traits.Kind {
+			case incident.CrateCache:
+				due = e.dir != rustwide.GitRepos && time.Unix(0, e.changed).After(r.verified)
+			case incident.GitCheckout, incident.GitDB:
+				due = due || everything
+			default:
+			}
+			if due && !e.damaged && ctx.Err() == nil && traits.damage(ctx, r, e, afresh || r.suspects[e.path()]) != "" {
+				e.poisoned, poisoned = true, append(poisoned, e)
+			}
+		}
+	}
+	return poisoned
+}
+
+// noteLeft remembers the damaged entries that a live job has kept, for the next repair.
+func (r *run) noteLeft(poisoned []*entry) {
+	r.suspects = map[string]bool{}
+	for _, e := range poisoned {
+		if !e.removed {
+			r.suspects[e.path()] = true
+		}
+	}
+	r.damageLeft.Store(len(r.suspects) > 0)
+}
+
+// DamageLeft reports that the last Repair had to leave a damaged entry, and should be repeated.
+func (w *Workspace) DamageLeft() bool { return w.damageLeft.Load() }

@@ -1,0 +1,156 @@
+package classify
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
+)
+
+// Step is what an attempt is doing, as the harness's own lines show. It is empty in a
+// fragment. Its values are stored.
+type Step string
+
+// The steps on the host.
+const (
+	StepDownload Step = "download" // rustwide gets the crate from the registry
+	StepClone    Step = "clone"    // or its repository
+	StepCheckout Step = "checkout" // and copies either to the source folder
+	StepManifest Step = "manifest" // cargo reads the manifest
+	StepFetch    Step = "fetch"    // cargo resolves and downloads the dependencies
+	StepCreate   Step = "create"   // docker makes the sandbox
+	StepStart    Step = "start"    // and starts one that runs no command yet
+)
+
+// The steps in a sandbox.
+const (
+	// StepQuiet is a command whose output is not logged, or one that is not known.
+	StepQuiet Step = "quiet"
+	StepBuild Step = "build"
+	StepTest  Step = "test"
+)
+
+var steps = []Step{"", StepDownload, StepClone, StepCheckout, StepManifest, StepFetch, StepCreate, StepStart, StepQuiet, StepBuild, StepTest}
+
+// InSandbox reports a step in which the crate's own code may run.
+func (s Step) InSandbox() bool { return s == StepQuiet || s == StepBuild || s == StepTest }
+
+func (s Step) onHost() bool { return s != "" && !s.InSandbox() }
+
+// Command is the state of the command that an attempt runs, or ran last.
+type Command struct {
+	Step Step
+	// Ended is set once the harness has gone on to inspect or remove the sandbox.
+	Ended bool
+	// CargoSpoke reports output that only cargo, or what it runs, gives.
+	CargoSpoke bool
+	// Said is the first thing that the docker client said on stderr. Failing that, it is
+	// the line that began the command.
+	Said       Evidence
+	ClientSaid bool
+}
+
+// Begin notes the line with which the harness starts a step.
+func (a *Attempt) Begin(step Step, s *Line) {
+	a.Command = Command{Step: step}
+	a.Signals &^= SignalTesting | SignalDownloading
+	if step == StepStart || step.InSandbox() {
+		a.Command.Said = Evidence{s.Line, logline.Excerpt(s.Text, 0, shortExcerpt)}
+	}
+	if step == StepBuild || step == StepTest {
+		a.Succeeded = false // an earlier command's success is not this one's
+	}
+}
+
+// Listening reports that even a line with no phrase in it tells something: who is speaking.
+func (a *Attempt) Listening() bool {
+	c := &a.Command
+	return !c.Ended && !c.CargoSpoke && (c.Step == StepCreate || c.Step == StepStart || c.Step.InSandbox())
+}
+
+// cargoWords start cargo's lines. The docker client has none of them.
+var cargoWords = []string{
+	"error: ", "error[", "warning: ", "info: ", "Compiling ", "Checking ", "Documenting ", "Finished ", "Running ", "Doc-tests ", "Fresh ",
+	"Blocking ", "Locking ", "Updating ", "Download", "Migrating ", "Scraping ", "thread '",
+}
+
+// listen tells the docker client's words from those of the command that it runs.
+func (a *Attempt) listen(s *Line) {
+	c := &a.Command
+	switch {
+	case s.Voice == logline.Stdout: // from create, the container's ID
+		c.CargoSpoke = true
+	case s.Voice != logline.Stderr || len(s.Text) == 0 || phrase.HasPrefix(s.Text, "warning") && !c.Step.InSandbox():
+	case c.Step.InSandbox() && slices.ContainsFunc(cargoWords, func(word string) bool { return logline.HasPrefix(s.Text, word) }):
+		c.CargoSpoke = true
+	case !c.ClientSaid:
+		c.Said, c.ClientSaid = s.Evidence(), true
+	}
+}
+
+// timeoutBlame says who kept the command from ending.
+func (a *Attempt) timeoutBlame() Blame {
+	switch step := a.Command.Step; {
+	case step == StepDownload, step == StepClone, step == StepFetch && a.Signals&SignalDownloading != 0:
+		return BlameNetwork
+	case step.onHost(), a.Command.Ended:
+		return BlameHost
+	}
+	return ""
+}
+
+// Close takes in that the attempt has no more lines. Where no phrase explains its end,
+// the step that it ended in does.
+func (a *Attempt) Close(now func() time.Time) {
+	if c, ok := a.explainByStep(); ok {
+		c.At = now()
+		a.Explanations = append(a.Explanations, c)
+		a.Signals |= SignalFailed
+	}
+}
+
+func (a *Attempt) explainByStep() (Explanation, bool) {
+	c := &a.Command
+	if c.Step == "" || slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return !e.Warning && !e.Late && e.Rank > RankLabel }) {
+		return Explanation{}, false
+	}
+	because := func(cause Cause, rank Rank, line Evidence) (Explanation, bool) {
+		return Explanation{Cause: cause, Rank: rank, Evidence: []Evidence{line}}, true
+	}
+	failed := a.Signals&SignalFailed != 0 && a.Error != nil
+	refused := a.Error != nil && isRefusal(a.Error.Text)
+	switch {
+	case a.Listening() || c.Ended && !c.CargoSpoke:
+		// Cargo always ends a build with a line. Its own exit code is 101.
+		silent := c.Ended && (c.Step == StepBuild || c.Step == StepTest || c.Step == StepStart)
+		switch {
+		case a.Signals&SignalCargoExit != 0:
+		case c.ClientSaid && (c.Ended || c.Step == StepCreate || failed), silent && !failed:
+			return because(CauseDocker, RankGuess, c.Said)
+		case failed && a.Signals&SignalExit != 0:
+			return because(CauseDocker, RankGuess, *a.Error)
+		}
+	case failed && (c.Step == StepDownload || c.Step == StepClone):
+		return because(CauseNetwork, RankNetwork, *a.Error)
+	}
+	switch {
+	case !refused || a.Succeeded || len(a.Explanations) > 0 && c.Step.InSandbox() && !a.Explanations[0].Warning:
+	case a.Signals&SignalFetchFailed != 0 && slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return e.Cause == CauseNetwork }):
+	case c.Step == StepCheckout, c.Step == StepManifest, c.Step == StepFetch, c.Step.InSandbox():
+		// The host's faults have errnos, which are few. Cargo's and git's refusals have any words.
+		return because(CauseBuildError, RankCrate, *a.Error)
+	}
+	// A sandbox that was gone when the harness came to remove it took the build with it.
+	i := slices.IndexFunc(a.Explanations, func(e Explanation) bool { return e.Cause == CauseDocker })
+	if i >= 0 && !a.Succeeded && !a.Failed() && (c.Step == StepBuild || c.Step == StepTest) {
+		return because(CauseDocker, RankGuess, a.Explanations[i].Evidence[0])
+	}
+	return Explanation{}, false
+}
+
+// isRefusal reports an error line of cargo's, rustc's or git's.
+func isRefusal(text string) bool {
+	return strings.HasPrefix(text, "error") || strings.HasPrefix(text, "fatal")
+}

@@ -1,0 +1,200 @@
+package parse
+
+// This file gives a failure whose lines name no job to the sandbox whose command ends
+// next. Other commands end meanwhile, so each "Finished" and each error of a crate's own
+// is set against one ending.
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+)
+
+// endsWithin is how long after its last line a command's end is logged.
+const endsWithin = 3 * time.Second
+
+// endings is what the output so far says of the commands that are about to end.
+type endings struct {
+	// Finished holds when each unmatched "Finished" lapses. Tests counts the `cargo test`
+	// commands that have yet to print theirs, which comes long before their end.
+	Finished []time.Time
+	Tests    int
+	// OwnErrorAt is when an unmatched error of a crate's own was logged.
+	OwnErrorAt time.Time
+	// Shared is the latest fault that hits many jobs at once, and Victims how many more lines
+	// have shown it. Their lines run together, and so make one failure.
+	Shared  *unattributedFailure
+	Victims int
+}
+
+// noteOutput takes a line that belongs to no known job.
+func (e *endings) noteOutput(now time.Time, s *classify.Line) {
+	_, rank := s.Cause()
+	switch {
+	case s.Signals&classify.SignalBuilt != 0:
+		lapses := now.Add(attributeTime)
+		if e.Tests > 0 {
+			e.Tests, lapses = e.Tests-1, now.Add(endsWithin)
+		}
+		e.Finished = append(e.Finished[max(len(e.Finished)-MaxInFlight+1, 0):], lapses)
+	case rank == classify.RankTest, rank == classify.RankCrate && s.Voice == logline.Stdout:
+		e.OwnErrorAt = now
+	}
+}
+
+// noteFault takes a line of u's that shows a fault.
+func (e *endings) noteFault(now time.Time, u *unattributedFailure, s *classify.Line) {
+	if cause, _ := s.Cause(); s.Warning || !u.maySandbox() || (cause != classify.CauseDiskFull && cause != classify.CauseHostFault) {
+		return
+	}
+	if e.Shared == nil || now.Sub(e.Shared.Last) > endsWithin {
+		e.Victims = 0
+	}
+	e.Shared, e.Victims = u.again(s.Line), min(e.Victims+1, maxUnattributed)
+}
+
+// again returns the same failure, for another job.
+func (u *unattributedFailure) again(line int) *unattributedFailure {
+	c := u.Job.Explain()
+	c.At = u.Last
+	attempt := classify.Attempt{Explanations: []classify.Explanation{c}, Signals: u.Job.Current.Signals}
+	return &unattributedFailure{Job: jobState{Line: line, History: classify.History{Current: attempt}}, Candidates: u.Candidates, Last: u.Last}
+}
+
+// takeFinished reports whether the command that has ended is one that printed "Finished".
+func (e *endings) takeFinished(now time.Time) bool {
+	e.Finished = slices.DeleteFunc(e.Finished, func(lapses time.Time) bool { return now.After(lapses) })
+	if len(e.Finished) == 0 {
+		return false
+	}
+	e.Finished = e.Finished[1:]
+	return true
+}
+
+// faultDuring returns the failure that may be that of a command which has just ended.
+func (m *stream) faultDuring(now time.Time, box *sandbox, line int) *unattributedFailure {
+	for _, u := range m.Unattributed {
+		if u.Sandbox == "" && u.failed() && u.maySandbox() && u.Job.Line > box.Line {
+			return u
+		}
+	}
+	if s := m.Shared; s != nil && m.Victims > 0 && s.Job.Line > box.Line && now.Sub(s.Last) <= endsWithin {
+		return s.again(line)
+	}
+	return nil
+}
+
+func (m *stream) endCommand(p *Parser, box *sandbox, line int) {
+	step, now := box.Step, p.now()
+	if box.Step = ""; step != classify.StepBuild && step != classify.StepTest {
+		return
+	}
+	u, w := m.faultDuring(now, box, line), m.ownerOf(box)
+	ownError := now.Sub(m.OwnErrorAt) <= attributeTime && !m.OwnErrorAt.IsZero()
+	named := u != nil && w != nil && !ownError && u.Package != "" && u.Package == packageOf(w.Job.Crate)
+	passed := !named && (box.Unsure || step == classify.StepTest && !ownError)
+	if !named && step == classify.StepBuild && m.takeFinished(now) {
+		passed = true
+	}
+	if !passed {
+		m.OwnErrorAt = time.Time{}
+	}
+	switch {
+	case u == nil:
+	case passed:
+		// The two ends may have been logged in the other order. The engine knows.
+		u.Contested = u.Contested || now.Sub(u.Last) <= endsWithin
+		if p.live() && !ownError {
+			suspect := u.again(line)
+			suspect.Sandbox, suspect.Job.Current.Explanations[0].Guessed = box.ID, true
+			suspect.report(p)
+		}
+	case ownError: // either may be this one's, and both end in the same exit code
+		u.Contested, u.Unknowable = true, true
+	default:
+		m.endedIn(p, u, box, line)
+		if u.Contested = u.Contested && !named; w != nil {
+			m.takeFailureOf(box, w)
+		}
+	}
+}
+
+// packageOf guesses the name of a crate's package.
+func packageOf(crate string) string {
+	name := Job{Crate: crate}.RetryName()
+	return name[strings.IndexByte(name, '/')+1:]
+}
+
+// endedIn notes that a failure was the last word of a sandbox's command.
+func (m *stream) endedIn(p *Parser, u *unattributedFailure, box *sandbox, line int) {
+	m.Victims = max(m.Victims-1, 0)
+	if !slices.Contains(m.Unattributed, u) {
+		m.keep(p, u)
+	}
+	u.Sandbox, u.Closed, u.Explained = box.ID, true, false
+	if u.Unknowable {
+		return
+	}
+	if !u.Contested {
+		u.Candidates = nil
+		for _, name := range box.Workers {
+			if w := m.byName(name); w != nil && w.Job.Crate != "" {
+				u.Candidates = append(u.Candidates, w.Job.Crate)
+			}
+		}
+		slices.Sort(u.Candidates)
+	}
+	if u.ID != "" { // it is reported again, with its sandbox
+		u.Replaces, u.ID, u.Job.Line = u.ID, "", line
+	}
+	u.Job.TicksLeft = quietTicks
+}
+
+// takeFailureOf gives a job the failure that its sandbox ended in, if that is beyond doubt.
+func (m *stream) takeFailureOf(box *sandbox, w *assignment) {
+	m.take(w, func(u *unattributedFailure) bool { return u.Sandbox == box.ID && !u.Contested })
+}
+
+// failedToCreate gives a job whose `docker create` made nothing what Docker has said.
+func (m *stream) failedToCreate(w *assignment) {
+	if w.Job.Current.Signals&classify.SignalFailed != 0 {
+		return
+	}
+	m.take(w, func(u *unattributedFailure) bool {
+		c := u.Job.Explain()
+		return u.Sandbox == "" && u.Job.Line > w.Job.Line && u.failed() && (c.Cause == classify.CauseDocker || c.Area == classify.AreaDocker && u.Job.Current.Signals&classify.SignalSandbox == 0)
+	})
+}
+
+func (m *stream) take(w *assignment, is func(*unattributedFailure) bool) {
+	i := slices.IndexFunc(m.Unattributed, is)
+	if i < 0 {
+		return
+	}
+	u, a := m.Unattributed[i], &w.Job.Current
+	m.Unattributed = slices.Delete(m.Unattributed, i, i+1)
+	a.Explanations = append(a.Explanations, u.Job.Current.Explanations...)
+	a.Signals |= u.Job.Current.Signals | classify.SignalFailed
+	w.Replaces = cmp.Or(w.Replaces, u.ID, u.Replaces)
+	w.Attributed, w.Settled, w.Job.TicksLeft = true, true, quietTicks
+}
+
+// narrowByFailure picks a job's sandbox among several, if a failure names its package or
+// if all have failed, so that it makes no difference.
+func (m *stream) narrowByFailure(boxes []*sandbox, w *assignment) []*sandbox {
+	failed := 0
+	for i, box := range boxes {
+		at := slices.IndexFunc(m.Unattributed, func(u *unattributedFailure) bool { return u.Sandbox == box.ID && !u.Contested })
+		if at < 0 {
+			continue
+		}
+		if failed++; failed == len(boxes) || m.Unattributed[at].Package == packageOf(w.Job.Crate) {
+			return boxes[i : i+1]
+		}
+	}
+	return boxes
+}
