@@ -20,11 +20,11 @@ var logWords = strings.Fields("serde tokio syn quote libc rand regex hyper bytes
 // writeJobLog writes job n's log, with about that many lines of downloads,
 // compiling, warnings and tests. One job in ten fails by the host's fault, and
 // three by their own.
-func writeJobLog(w *bytes.Buffer, n, lines int) {
+func writeJobLog(w *bytes.Buffer, n, toolchain, lines int) {
 	random := rand.New(rand.NewPCG(uint64(n), 0))
 	word := func() string { return logWords[random.IntN(len(logWords))] }
 	const sha = "9053a8ad740a9e131b53ea98acecf68cf79134fe"
-	builds, id := fmt.Sprintf("builds/worker-%d-tc%d", n%8, 1+n%2), fmt.Sprintf("%064x", random.Uint64())
+	builds, id := fmt.Sprintf("builds/worker-%d-tc%d", n%8, toolchain), fmt.Sprintf("%064x", random.Uint64())
 	fmt.Fprintf(w, `[INFO] fetching crate crate%[1]d 1.0.0...
 [INFO] testing crate%[1]d-1.0.0 against try#%[2]s for pr-1000
 [INFO] extracting crate crate%[1]d 1.0.0 into /workspace/%[3]s/source
@@ -68,8 +68,25 @@ func writeJobLog(w *bytes.Buffer, n, lines int) {
 	fmt.Fprintf(w, "[INFO] running `Command { std: \"docker\" \"rm\" \"-f\" %q, kill_on_drop: false }`\n", id)
 }
 
+// oneLogEach makes each log another crate's.
+func oneLogEach(n int) (name string, job int) {
+	return fmt.Sprintf("error/reg/crate%d/1.0.0/beta.txt", n), n
+}
+
+// twoLogsEach pairs the logs as a report does. Every tenth crate is a regression,
+// which is far more than a real run has.
+func twoLogsEach(n int) (name string, job int) {
+	job = n / 2
+	comparison := []string{"error", "regressed", "build-fail", "test-fail", "test-pass"}[min(job%10, 4)]
+	name = fmt.Sprintf("%s/reg/crate%d/1.0.0/%s.txt", comparison, job, []string{"1.90.0", "beta"}[n%2])
+	if comparison == "regressed" && n%2 == 0 {
+		job += 3 // which passes
+	}
+	return name, job
+}
+
 // writeReportArchive returns how many bytes of logs it packed.
-func writeReportArchive(path string, logs int) (size int64, err error) {
+func writeReportArchive(path string, logs int, member func(n int) (name string, job int)) (size int64, err error) {
 	f, err := os.Create(path)
 	if err != nil {
 		return 0, err
@@ -83,9 +100,10 @@ func writeReportArchive(path string, logs int) (size int64, err error) {
 	var log bytes.Buffer
 	for n := 0; n < logs && err == nil; n++ {
 		log.Reset()
-		writeJobLog(&log, n, 40)
+		name, job := member(n)
+		writeJobLog(&log, job, 1+n%2, 40)
 		size += int64(log.Len())
-		if err = archive.WriteHeader(&tar.Header{Name: fmt.Sprintf("error/reg/crate%d/1.0.0/beta.txt", n), Size: int64(log.Len())}); err == nil {
+		if err = archive.WriteHeader(&tar.Header{Name: name, Size: int64(log.Len())}); err == nil {
 			_, err = archive.Write(log.Bytes())
 		}
 	}

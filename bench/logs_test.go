@@ -81,7 +81,7 @@ func BenchmarkDiagnose(b *testing.B) {
 	var corpus bytes.Buffer
 	jobs := 0
 	for ; corpus.Len() < 200e6; jobs++ {
-		writeJobLog(&corpus, jobs, 300)
+		writeJobLog(&corpus, jobs, 1+jobs%2, 300)
 	}
 	var program strings.Builder
 	program.WriteString("counter failures\n")
@@ -124,7 +124,7 @@ func BenchmarkArchive(b *testing.B) {
 	for _, logs := range []int{100_000, 1_000_000} {
 		b.Run(fmt.Sprint(logs), func(b *testing.B) {
 			archive := filepath.Join(b.TempDir(), "all.tar.zst")
-			size, err := writeReportArchive(archive, logs)
+			size, err := writeReportArchive(archive, logs, oneLogEach)
 			rigtest.Check(b, err)
 			diagnose, retry := sidecarOn(b, "diagnose", "--json", archive), sidecarOn(b, "retry-list", archive)
 			for b.Loop() {
@@ -141,5 +141,26 @@ func BenchmarkArchive(b *testing.B) {
 				b.ReportMetric(float64(listed.lines), "retry-list-crates")
 			}
 		})
+	}
+}
+
+// BenchmarkTriage compares triage with diagnose on the archive of a whole run.
+func BenchmarkTriage(b *testing.B) {
+	const logs = 1_400_000
+	archive := filepath.Join(b.TempDir(), "all.tar.zst")
+	_, err := writeReportArchive(archive, logs, twoLogsEach)
+	rigtest.Check(b, err)
+	diagnose, triage := sidecarOn(b, "diagnose", "--json", archive), sidecarOn(b, "triage", "--json", archive)
+	for b.Loop() {
+		read, judged := measureLogs(b, diagnose...), measureLogs(b, triage...)
+		if judged.lines != logs/2 {
+			b.Fatalf("triage judged %d crates of %d", judged.lines, logs/2)
+		}
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(read.wall.Seconds(), "diagnose-wall-s")
+		b.ReportMetric(judged.wall.Seconds(), "triage-wall-s")
+		b.ReportMetric(judged.wall.Seconds()/read.wall.Seconds(), "triage/diagnose")
+		b.ReportMetric(judged.cpu.Seconds()/read.cpu.Seconds(), "triage/diagnose-cpu")
+		b.ReportMetric(judged.peakMiB, "triage-peak-MiB")
 	}
 }

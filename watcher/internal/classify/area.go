@@ -37,6 +37,8 @@ func (rules *Rules) locate(s *Line, chainPath string) (Area, string) {
 	switch {
 	case s.rule.area != "":
 		return s.rule.area, path
+	case s.rule.linker && area == areaScratch:
+		return "", ""
 	case strings.HasPrefix(path, rustwide.SandboxMount) && phrase.ContainsAny(before, layerWords):
 		return AreaDocker, path
 	case own != nil && area == AreaWorkspace:

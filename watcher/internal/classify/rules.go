@@ -37,6 +37,8 @@ type rule struct {
 	with, without []string
 	// operator is set for a rule from the configuration.
 	operator bool
+	// linker marks a failure that follows a list of inputs, whose paths say nothing of the output.
+	linker bool
 }
 
 // Signal is a set of things that a line shows about a job, other than a cause.

@@ -39,8 +39,8 @@ var signatures = []rule{
 	{cause: CauseDiskFull, area: AreaDocker, phrases: []string{"free data blocks which is less than minimum required"}},
 	// A full disk that does not say so. A linker maps its output file, and
 	// gets SIGBUS when no block is left for a page.
-	{cause: CauseDiskFull, phrases: []string{"terminated with signal 7 [Bus error]", "unable to execute command: Bus error"}},
-	{cause: CauseDiskFull, phrases: []string{"(signal: 7, SIGBUS", "signal: 7 (SIGBUS)"}, with: []string{"linking with", "lld", "mold"}},
+	{cause: CauseDiskFull, linker: true, phrases: []string{"terminated with signal 7 [Bus error]", "unable to execute command: Bus error"}},
+	{cause: CauseDiskFull, linker: true, phrases: []string{"(signal: 7, SIGBUS", "signal: 7 (SIGBUS)"}, with: []string{"linking with", "lld", "mold"}},
 	{cause: CauseDiskFull, phrases: []string{"failed to write to an output file. Disk full?"}}, // mold, on SIGBUS
 	{cause: CauseDiskFull, phrases: []string{": Wrote only "}, with: []string{"tar"}},
 	{cause: CauseDiskFull, rank: RankGuess, without: otherErrno, phrases: []string{

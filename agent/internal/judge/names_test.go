@@ -1,0 +1,99 @@
+package judge
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// newBusyHost has worker-N on the crate "cN-1.0.0".
+func newBusyHost() *fakeHost {
+	h := newFakeHost(false)
+	var workers []watcher.Worker
+	for n := range 3 {
+		workers = append(workers, watcher.Worker{Name: fmt.Sprint("worker-", n), Crate: fmt.Sprintf("c%d-1.0.0", n), Since: h.Now})
+	}
+	h.update(watcher.Update{Workers: workers})
+	h.run(time.Second)
+	return h
+}
+
+func (h *fakeHost) exit(worker int, failed bool) {
+	h.readings.Exits = append(h.readings.Exits, probes.Exit{
+		Container: fmt.Sprint("box", worker), Worker: fmt.Sprintf("worker-%d-tc1", worker), Created: h.Now, At: h.Now, Failed: failed, Over: true,
+	})
+}
+
+// crates lists the recorded jobs, with "?" after one that was only possibly hit.
+func (h *fakeHost) crates() (crates []string) {
+	for _, job := range h.Jobs {
+		if job.PossiblyHit {
+			job.Crate += "?"
+		}
+		crates = append(crates, job.Crate)
+	}
+	slices.Sort(crates)
+	return crates
+}
+
+func TestEachHostKillInASandboxIsAJob(t *testing.T) {
+	for lines := range 3 {
+		h := newBusyHost()
+		for n := range 2 {
+			h.readings.Kills = append(h.readings.Kills, probes.Kill{
+				At: h.Now.Add(time.Duration(n)), Scope: probes.ScopeHost, Container: fmt.Sprint("box", n), Worker: fmt.Sprintf("worker-%d-tc1", n),
+			})
+		}
+		for n := range lines {
+			h.update(watcher.Update{Findings: []watcher.Finding{{ID: fmt.Sprint(n), At: h.Now, Killed: true, Job: watcher.Job{Cause: watcher.CauseOutOfMemory}}}})
+		}
+		h.run(10 * time.Minute)
+		if got := h.crates(); !slices.Equal(got, []string{"c0-1.0.0", "c1-1.0.0"}) || len(h.Stored) != 1 || h.Jobs[0].Blame != watcher.BlameHost {
+			t.Errorf("with %d lines: %q in %d incidents", lines, got, len(h.Stored))
+		}
+	}
+}
+
+func TestTheEngineSaysWhoseSandboxFailed(t *testing.T) {
+	h := newBusyHost()
+	h.exit(0, false)
+	h.exit(1, true)
+	for _, box := range []string{"box0", "box1", "unknown"} {
+		h.update(watcher.Update{Findings: []watcher.Finding{{ID: box, At: h.Now, Sandbox: box, Guessed: true, Job: watcher.Job{Cause: watcher.CauseDiskFull}}}})
+	}
+	h.run(time.Minute)
+	if got := h.crates(); !slices.Equal(got, []string{"c1-1.0.0"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestJobsThatEndWhileDockerDropsTheLogArePossiblyHit(t *testing.T) {
+	h := newBusyHost()
+	h.exit(0, true)
+	h.run(5 * time.Second)
+	h.dockerPercent = 100
+	h.run(time.Second)
+	h.exit(1, false)
+	h.run(5 * time.Second)
+	if count[effect.ListTaken](h) != 1 {
+		t.Fatalf("the downloads were not looked at: %+v", h.asked)
+	}
+	h.take(h.judge.Taken(h.Now, []string{"c1-1.0.0", "new-1.0.0"}))
+	h.dockerPercent = 50
+	h.run(5 * time.Second)
+	h.exit(2, true)
+	h.run(5 * time.Second)
+	if got := h.crates(); !slices.Equal(got, []string{"c1-1.0.0?", "new-1.0.0?"}) {
+		t.Errorf("got %q", got)
+	}
+	for _, in := range h.Stored {
+		if in.ID == h.Jobs[0].Incident && (in.PossiblyHit != 2 || !in.Uncounted) {
+			t.Errorf("got %+v", in)
+		}
+	}
+}
