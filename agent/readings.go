@@ -120,6 +120,11 @@ func (d *daemon) judgeReadings(now time.Time) judge.Readings {
 			r.Dead = append(r.Dead, incident.EngineReading(dir.resource, dir.path, write))
 		}
 	}
+	for _, f := range d.disks {
+		if last := f.last(); f.has(watcher.AreaWorkspace) && last.OK() && last.Value.Writable().Full() {
+			r.FullWorkspace = new(incident.DiskReading(f.resource, f.path, last))
+		}
+	}
 	if d.judge.NeedsExits(now) {
 		r.Exits = d.kills.Exits()
 	}

@@ -149,3 +149,14 @@ func TestReportsOfOneKillMerge(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestAKillThatAgesOutLeavesNoPhantom(t *testing.T) {
+	k, err := NewKills("", t.TempDir())
+	rigtest.Check(t, err)
+	killed := time.Now().Add(-History - time.Second)
+	k.add(killReport{at: killed, source: fromKernel, scope: ScopeHost, container: "a"})
+	k.add(killReport{at: killed.Add(10 * time.Second), source: fromDocker, scope: ScopeUnknown, container: "a"})
+	if got := k.Since(time.Time{}); len(got) > 0 {
+		t.Errorf("Docker's late word passed for a kill of its own: %+v", got)
+	}
+}

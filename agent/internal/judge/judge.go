@@ -21,6 +21,8 @@ type Readings struct {
 	Fenced bool
 	// Dead holds the latest reading of each disk that takes no writes.
 	Dead []incident.Reading
+	// FullWorkspace is the latest reading of the workspace's disk, if jobs can write no more there.
+	FullWorkspace *incident.Reading
 	// Kills, Exits and Memory cover probes.History, oldest first.
 	Kills  []probes.Kill
 	Exits  []probes.Exit

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -95,5 +96,20 @@ func TestJobsThatEndWhileDockerDropsTheLogArePossiblyHit(t *testing.T) {
 		if in.ID == h.Jobs[0].Incident && (in.PossiblyHit != 2 || !in.Uncounted) {
 			t.Errorf("got %+v", in)
 		}
+	}
+}
+
+func TestAJobThatFailsUnexplainedOnAFullWorkspaceIsPossiblyHit(t *testing.T) {
+	h := newBusyHost()
+	h.readings.FullWorkspace = &incident.Reading{Resource: incident.WorkspaceDisk, At: h.Now, State: probes.StateFull}
+	h.exit(0, true)
+	h.exit(1, false)
+	h.run(time.Second)
+	h.readings.FullWorkspace = nil
+	h.run(5 * time.Second)
+	h.exit(2, true)
+	h.run(5 * time.Second)
+	if got := h.crates(); !slices.Equal(got, []string{"c0-1.0.0?"}) {
+		t.Errorf("got %q", got)
 	}
 }

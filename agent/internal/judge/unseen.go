@@ -1,7 +1,8 @@
 package judge
 
 // This file counts the jobs that a fault may have hit with no line to show it: Docker
-// drops the log on a full disk, and on a dead one a build script's error is its own.
+// drops the log on a full disk, on a dead one a build script's error is its own, and on a
+// full workspace many fail at once, in lines that name none of them.
 
 import (
 	"fmt"
@@ -44,6 +45,10 @@ func (j *Judge) checkUnseen(now time.Time, r Readings) {
 		}})
 	} else if len(r.Dead) > 0 {
 		u.extend(now, false, ruleOnDeadDisk(r.Dead[0]).report(now))
+	} else if disk := r.FullWorkspace; disk != nil {
+		u.extend(now, false, effect.Report{Condition: condition.DiskFailedJob, Resource: disk.Resource, Facts: condition.Facts{
+			Area: watcher.AreaWorkspace, Readings: []incident.Reading{*disk},
+		}})
 	}
 	if u.to.IsZero() {
 		return
@@ -53,8 +58,10 @@ func (j *Judge) checkUnseen(now time.Time, r Readings) {
 			continue
 		}
 		u.exitsSeen = e.At
-		// The readings may show the fault a moment after it has failed a job.
-		if during := e.At.After(u.from.Add(-probeDelay)) && !e.At.After(u.to); during && (e.Failed || e.Over && u.dropsLog) {
+		// The readings may show the fault a moment after it has failed a job, and a job
+		// that it has failed takes a moment to end.
+		failed, dropped := e.Failed && e.At.Sub(u.to) <= logDelay && e.Created.Before(u.to), e.Over && u.dropsLog && !e.At.After(u.to)
+		if e.At.After(u.from.Add(-probeDelay)) && (failed || dropped) {
 			j.possiblyHit(now, j.jobIn(e.Worker, e.Created), e.At)
 		}
 	}

@@ -65,6 +65,15 @@ func (u *unattributedFailure) again(line int) *unattributedFailure {
 	return &unattributedFailure{Job: jobState{Line: line, History: classify.History{Current: attempt}}, Candidates: u.Candidates, Last: u.Last}
 }
 
+// suspect reports the failure as a sandbox's too, if the engine should say that its command failed.
+func (u *unattributedFailure) suspect(p *Parser, box *sandbox, line int) {
+	if p.live() {
+		guess := u.again(line)
+		guess.Sandbox, guess.Job.Current.Explanations[0].Guessed = box.ID, true
+		guess.report(p)
+	}
+}
+
 // takeFinished reports whether the command that has ended is one that printed "Finished".
 func (e *endings) takeFinished(now time.Time) bool {
 	e.Finished = slices.DeleteFunc(e.Finished, func(lapses time.Time) bool { return now.After(lapses) })
@@ -103,15 +112,17 @@ func (m *stream) endCommand(p *Parser, box *sandbox, line int) {
 	if !passed {
 		m.OwnErrorAt = time.Time{}
 	}
-	switch {
+	switch shared := m.Shared; {
 	case u == nil:
+		// More jobs may have failed of one fault than there were lines to count.
+		if shared != nil && shared.Job.Line > box.Line && now.Sub(shared.Last) <= attributeTime && !ownError {
+			shared.suspect(p, box, line)
+		}
 	case passed:
 		// The two ends may have been logged in the other order. The engine knows.
 		u.Contested = u.Contested || now.Sub(u.Last) <= endsWithin
-		if p.live() && !ownError {
-			suspect := u.again(line)
-			suspect.Sandbox, suspect.Job.Current.Explanations[0].Guessed = box.ID, true
-			suspect.report(p)
+		if !ownError {
+			u.suspect(p, box, line)
 		}
 	case ownError: // either may be this one's, and both end in the same exit code
 		u.Contested, u.Unknowable = true, true

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -106,6 +107,14 @@ func (u *unattributedFailure) failed() bool { return !u.StdoutOnly && u.Job.Curr
 // sandboxed reports that the file which the disk refused was a sandbox's.
 func (u *unattributedFailure) sandboxed() bool { return rustwide.InSandbox(u.Job.Explain().Path) }
 
+// underLabel reports a failure that rustwide's label may stand for: one of cargo's fetch. The
+// check of a manifest logs no output, so no line is its.
+func (u *unattributedFailure) underLabel(label classify.Explanation) bool {
+	c := u.Job.Explain()
+	ofManifest := slices.ContainsFunc(label.Evidence, func(e classify.Evidence) bool { return strings.Contains(e.Text, "Cargo.toml") })
+	return !ofManifest && (c.Git != "" || rustwide.InToolHome(c.Path))
+}
+
 // differs reports whether a fault is neither this failure nor a likely symptom of it.
 func (u *unattributedFailure) differs(s *classify.Line) bool {
 	c := u.Job.Explain()
@@ -181,11 +190,14 @@ func (m *stream) attribute(w *assignment) {
 	}
 	own := t.Current.Explain()
 	if own.Rank == 0 || own.Rank == classify.RankLabel {
+		fits := func(u *unattributedFailure) bool {
+			return mine(u) && u.failed() && (own.Rank == 0 || u.underLabel(own))
+		}
 		i := slices.IndexFunc(m.Unattributed, func(u *unattributedFailure) bool {
-			return mine(u) && u.failed() && u.Job.Explain().Cause != classify.CauseOutOfMemory
+			return fits(u) && u.Job.Explain().Cause != classify.CauseOutOfMemory
 		})
 		if i < 0 {
-			i = slices.IndexFunc(m.Unattributed, func(u *unattributedFailure) bool { return mine(u) && u.failed() })
+			i = slices.IndexFunc(m.Unattributed, fits)
 		}
 		if i < 0 {
 			return
