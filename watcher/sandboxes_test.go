@@ -43,6 +43,10 @@ func TestAFailureBelongsToTheSandboxThatEndsNext(t *testing.T) {
 		"beside a crate's own error": {
 			prints("stdout", "error[E0425]: cannot find value") + full + ends(0) + ends(1), []string{"a-1.0.0|b-1.0.0|yanked-1.0.0"},
 		},
+		"whose package cargo names": {
+			prints("stdout", "error[E0425]: cannot find value") + prints("stderr", "error: could not compile `a` (lib)") + full + ends(0) + ends(1),
+			[]string{"b-1.0.0"},
+		},
 		"a bad manifest takes no neighbour's line": {
 			prints("stderr", "fatal: copy-fd: write returned: No space left on device") + fails("yanked-1.0.0", "invalid Cargo.toml syntax"),
 			[]string{"a-1.0.0|b-1.0.0|yanked-1.0.0"},

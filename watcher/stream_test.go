@@ -216,6 +216,9 @@ func TestDownloadWithNoTaskAfterItIsAGuess(t *testing.T) {
 		if !slices.Equal(briefly(got), []string{"failed-1.0.0 disk-full workspace"}) || !got[0].Guessed {
 			t.Errorf("got %+v", got)
 		}
+		if got = liveRun(testRules(t), fetches(0, "last")+strings.Repeat(silence, 4), restart).Findings; len(got) != 1 || !got[0].Guessed {
+			t.Errorf("with no next crate, got %+v", got)
+		}
 	}
 }
 

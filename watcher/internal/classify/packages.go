@@ -22,16 +22,24 @@ func (p *Packages) add(s *Line) {
 		_, rest, _ := bytes.Cut(s.Text, []byte(" "))
 		name, _, _ := bytes.Cut(rest, []byte(" "))
 		p.Local = append(p.Local, Field(name))
-	case p.Failed == "" && s.IsError && s.Signals&SignalFailed != 0:
-		for _, lead := range []string{"could not compile `", "could not document `", "custom build command for `"} {
-			if _, rest, ok := bytes.Cut(s.Text, []byte(lead)); ok && bytes.ContainsAny(rest, "` ") {
-				p.Failed = Field(rest[:bytes.IndexAny(rest, "` ")])
-				if bytes.Contains(rest, []byte(" (/")) {
-					p.Local = append(p.Local, p.Failed)
-				}
-			}
+	case p.Failed == "":
+		if p.Failed = s.FailedPackage(); p.Failed != "" && bytes.Contains(s.Text, []byte(" (/")) {
+			p.Local = append(p.Local, p.Failed)
 		}
 	}
+}
+
+// FailedPackage returns the package that the line says cargo could not build, or nothing.
+func (s *Line) FailedPackage() string {
+	if !s.IsError || s.Signals&SignalFailed == 0 {
+		return ""
+	}
+	for _, lead := range []string{"could not compile `", "could not document `", "custom build command for `"} {
+		if _, rest, ok := bytes.Cut(s.Text, []byte(lead)); ok && bytes.ContainsAny(rest, "` ") {
+			return Field(rest[:bytes.IndexAny(rest, "` ")])
+		}
+	}
+	return ""
 }
 
 // FailedDependency returns the package that failed, unless it is one of the crate's own.

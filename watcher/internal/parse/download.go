@@ -2,12 +2,15 @@ package parse
 
 // When crater cannot download a crate from the registry, it fails both jobs and
 // tells only the server why. On a full workspace most crates end that way. All
-// that the stream shows is a worker that takes its next crate with no task between.
+// that the stream shows is a download that no task follows.
 
 import (
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
+
+// downloadTicks is how long a task may take to follow, when its worker takes no next crate.
+const downloadTicks = 5 * quietTicks
 
 func (m *stream) noteDownload(p *Parser, s *classify.Line) {
 	if !p.live() || !logline.HasPrefix(s.Text, "fetching crate ") {
@@ -19,10 +22,11 @@ func (m *stream) noteDownload(p *Parser, s *classify.Line) {
 			Cause: classify.CauseDiskFull, Rank: classify.RankGuess, Area: classify.AreaWorkspace, Guessed: true, At: p.now(),
 			Evidence: []classify.Evidence{s.Evidence()},
 		}
+		w.Job.TicksLeft = downloadTicks
 	}
 }
 
-// guessDownloadFailed is for an assignment whose worker moves on.
+// guessDownloadFailed is for an assignment whose worker moves on, or stays silent.
 func (w *assignment) guessDownloadFailed() {
 	if now := &w.Job.Current; w.Download != nil && !now.Failed() {
 		*now = classify.Attempt{Explanations: []classify.Explanation{*w.Download}}

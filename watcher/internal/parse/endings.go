@@ -46,6 +46,19 @@ func (e *endings) noteOutput(now time.Time, s *classify.Line) {
 	}
 }
 
+// placeOwnError gives a crate's own error to its job once cargo names the package, so that it
+// casts no doubt on other jobs' endings.
+func (m *stream) placeOwnError(s *classify.Line) {
+	if m.OwnErrorAt.IsZero() || m.Shared != nil && !m.Shared.Last.Before(m.OwnErrorAt) {
+		return
+	}
+	if name := s.FailedPackage(); name != "" {
+		if w := m.find(func(w *assignment) bool { return packageOf(w.Job.Crate) == name }); w != nil {
+			w.OwnError, m.OwnErrorAt = true, time.Time{}
+		}
+	}
+}
+
 // noteFault takes a line of u's that shows a fault.
 func (e *endings) noteFault(now time.Time, u *unattributedFailure, s *classify.Line) {
 	if cause, _ := s.Cause(); s.Warning || !u.maySandbox() || (cause != classify.CauseDiskFull && cause != classify.CauseHostFault) {
@@ -103,7 +116,11 @@ func (m *stream) endCommand(p *Parser, box *sandbox, line int) {
 		return
 	}
 	u, w := m.faultDuring(now, box, line), m.ownerOf(box)
-	ownError := now.Sub(m.OwnErrorAt) <= attributeTime && !m.OwnErrorAt.IsZero()
+	if w != nil && w.OwnError {
+		return
+	}
+	ownError := now.Sub(m.OwnErrorAt) <= attributeTime && !m.OwnErrorAt.IsZero() ||
+		m.find(func(w *assignment) bool { return w.OwnError && slices.Contains(box.Workers, w.Name) }) != nil
 	named := u != nil && w != nil && !ownError && u.Package != "" && u.Package == packageOf(w.Job.Crate)
 	passed := !named && (box.Unsure || step == classify.StepTest && !ownError)
 	if !named && step == classify.StepBuild && m.takeFinished(now) {

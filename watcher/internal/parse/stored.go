@@ -24,7 +24,7 @@ func (p *Parser) Save() *position.Parser {
 	for _, w := range m.Assignments {
 		s.Stream.Assignments = append(s.Stream.Assignments, position.Assignment{
 			Name: w.Name, Since: w.Since, Job: w.Job.save(), Replaces: w.Replaces, Download: w.Download.Save(),
-			OwnsChain: w.OwnsChain, ChainStarted: w.ChainStarted, Attributed: w.Attributed, Settled: w.Settled,
+			OwnsChain: w.OwnsChain, ChainStarted: w.ChainStarted, Attributed: w.Attributed, Settled: w.Settled, OwnError: w.OwnError,
 		})
 	}
 	for _, u := range m.Unattributed {
@@ -49,7 +49,7 @@ func (p *Parser) Restore(s *position.Parser) {
 	for _, w := range m.Assignments {
 		p.Stream.Assignments = append(p.Stream.Assignments, &assignment{
 			Name: w.Name, Since: w.Since, Job: restoreJob(&r, w.Job), Replaces: w.Replaces, Download: r.Explanation(w.Download),
-			OwnsChain: w.OwnsChain, ChainStarted: w.ChainStarted, Attributed: w.Attributed, Settled: w.Settled,
+			OwnsChain: w.OwnsChain, ChainStarted: w.ChainStarted, Attributed: w.Attributed, Settled: w.Settled, OwnError: w.OwnError,
 		})
 		r.Damaged = r.Damaged || w.Job.Line < 1
 	}

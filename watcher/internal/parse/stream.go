@@ -53,6 +53,8 @@ type assignment struct {
 	Attributed bool
 	// Settled reports that its sandbox has shown which failure is its own.
 	Settled bool
+	// OwnError reports that this attempt has printed an error of its crate's own.
+	OwnError bool
 	// Replaces is the ID of a failure that was reported before it was tied to this job.
 	Replaces string
 	// Download is what to suspect if no task follows the crate's download.
@@ -84,6 +86,7 @@ func (m *stream) add(p *Parser, s *classify.Line) {
 		owner.add(p, s)
 	} else {
 		m.noteOutput(p.now(), s)
+		m.placeOwnError(s)
 		m.addUnattributed(p, s)
 	}
 }
@@ -178,7 +181,7 @@ func (m *stream) harness(p *Parser, s *classify.Line) bool {
 		crate, toolchain, experiment, ok := attemptStart(text)
 		if ok {
 			w := m.job(p, crate, toolchain, s.Line)
-			w.Attributed, w.Settled = false, false
+			w.Attributed, w.Settled, w.OwnError = false, false, false
 			t := &w.Job
 			if t.Attempts > 0 {
 				t.retry(p)
@@ -355,7 +358,9 @@ func (m *stream) end(p *Parser) {
 func (m *stream) tick(p *Parser) {
 	for _, w := range m.Assignments {
 		if t := &w.Job; t.TicksLeft > 0 {
-			t.TicksLeft--
+			if t.TicksLeft--; t.TicksLeft == 0 {
+				w.guessDownloadFailed()
+			}
 			if t.TicksLeft == 0 && t.Current.Failed() {
 				// The chain of a failed task may yet arrive.
 				ownsChain := w.OwnsChain && !w.ChainStarted

@@ -86,6 +86,7 @@ type Assignment struct {
 	ChainStarted bool         `json:"chain_started,omitempty"`
 	Attributed   bool         `json:"attributed,omitempty"`
 	Settled      bool         `json:"settled,omitempty"`
+	OwnError     bool         `json:"own_error,omitempty"`
 	Replaces     string       `json:"replaces,omitempty"`
 	Download     *Explanation `json:"download,omitempty"`
 }
