@@ -14,6 +14,6 @@ func (r *runner) ListTaken(e effect.ListTaken) {
 		if usable {
 			crates = r.workspace.Taken(e.From, e.To)
 		}
-		r.tasks.post(func() { r.run(r.judge.Taken(time.Now(), crates)) })
+		r.tasks.post(func() { r.run(r.judge.Downloaded(time.Now(), crates)) })
 	})
 }

@@ -29,6 +29,10 @@ func TestAFailureBelongsToTheSandboxThatEndsNext(t *testing.T) {
 	three := takes(0, "a-1.0.0") + builds(0) + takes(1, "b-1.0.0") + builds(1) + takes(2, "yanked-1.0.0")
 	full := prints("stderr", "error: failed to write /opt/rustwide/target/x: No space left on device")
 	finished := prints("stderr", "    Finished `dev` profile [unoptimized] target(s) in 1s")
+	failed := func(name string) string { return prints("stderr", "error: could not compile `"+name+"` (lib)") }
+	script := func(name, said string) string {
+		return prints("stderr", "error: failed to run custom build command for `"+name+" v1.0.0`") + prints("stderr", "  --- stderr") + prints("stderr", "  "+said)
+	}
 	for name, c := range map[string]struct {
 		text string
 		// A name that starts with ? holds only if the engine says that the sandbox failed.
@@ -44,7 +48,23 @@ func TestAFailureBelongsToTheSandboxThatEndsNext(t *testing.T) {
 			prints("stdout", "error[E0425]: cannot find value") + full + ends(0) + ends(1), []string{"a-1.0.0|b-1.0.0|yanked-1.0.0"},
 		},
 		"whose package cargo names": {
-			prints("stdout", "error[E0425]: cannot find value") + prints("stderr", "error: could not compile `a` (lib)") + full + ends(0) + ends(1),
+			prints("stdout", "error[E0425]: cannot find value") + failed("a") + full + ends(0) + ends(1),
+			[]string{"b-1.0.0"},
+		},
+		"beside a build script's failure": {script("openssl-sys", "no such library") + full + ends(1) + ends(0), []string{"a-1.0.0|b-1.0.0|yanked-1.0.0"}},
+		"beside a linker's": {
+			prints("stdout", "error: linking with `cc` failed: exit status: 1") + failed("b") + full + ends(1) + ends(0), []string{"a-1.0.0"},
+		},
+		"in a package that cargo names": {full + failed("a") + ends(1), []string{"?111", "a-1.0.0"}},
+		"in a build script":             {script("b", "cannot write: No space left on device (os error 28)"), []string{"b-1.0.0"}},
+		"whose own errno is no fault":   {script("b", "Error: Input/output error (os error 5)") + ends(1), nil},
+		"after a neighbour's panic": {
+			prints("stdout", "thread 'x' panicked at src/lib.rs:1:1:") + strings.Replace(full, "No space left on device", "Input/output error", 1) + ends(0),
+			[]string{"a-1.0.0"},
+		},
+		"minutes later": {
+			full + failed("serde") + prints("stderr", "warning: build failed, waiting for other jobs to finish...") +
+				strings.ReplaceAll(takes(3, "c-1.0.0")+ends(1), "T10:00", "T10:04"),
 			[]string{"b-1.0.0"},
 		},
 		"a bad manifest takes no neighbour's line": {

@@ -151,6 +151,11 @@ func TestLiveFindings(t *testing.T) {
 			takes(0, "a-1.0.0") + agentLine("INFO", "crater::runner::worker", "running task: check try#abc of crate o/b") + buildFull + retries("o/b"),
 			[]string{"o/b disk-full workspace"},
 		},
+		"a last retry waits for its task's own words": {
+			two + prints("stderr", noSpace) + strings.Replace(retries("o/b"), "1/5", "5/5", 1) + fails("o/b", "error: failed to select a version for `x`") +
+				fails("a-1.0.0", ""),
+			[]string{"a-1.0.0 disk-full workspace"},
+		},
 		"a path names the worker": {
 			two + prints("stderr", "fatal: write '/workspace/builds/worker-0-tc1/source/x': No space left on device"),
 			[]string{"a-1.0.0 disk-full workspace"},

@@ -35,7 +35,7 @@ does, or this host's ledger when no PATH is given.`,
 			}
 			list := &retryList{out: bufio.NewWriter(cmd.OutOrStdout()), asJSON: asJSON, also: also, listed: map[string]struct{}{}}
 			if len(paths) > 0 {
-				err = readLogs(cmd, cfg, paths, list.out, list.add)
+				err = readLogs(cmd, cfg, paths, list.out, func(job watcher.Job) error { return list.add(job, false) })
 			} else {
 				warnOfBacklog(cmd, cfg)
 				warnOfGaps(cmd, cfg)
@@ -84,9 +84,8 @@ type retryList struct {
 	also    []watcher.Cause
 	listed  map[string]struct{}
 	unnamed int
-	// guessing is set while the crates that were only possibly hit are added, which guesses counts.
-	guessing bool
-	guesses  int
+	// guesses counts the crates that were only possibly hit.
+	guesses int
 }
 
 // addLedger goes by blame as the probes corrected it.
@@ -98,9 +97,9 @@ func (l *retryList) addLedger(cmd *cobra.Command, cfg agent.Config) error {
 		}
 		return nil
 	})
-	for _, l.guessing = range []bool{false, true} {
-		for i := 0; i < len(byGuess[l.guessing]) && err == nil; i++ {
-			err = l.add(byGuess[l.guessing][i])
+	for _, guess := range []bool{false, true} {
+		for i := 0; i < len(byGuess[guess]) && err == nil; i++ {
+			err = l.add(byGuess[guess][i], guess)
 		}
 	}
 	return err
@@ -110,7 +109,7 @@ func (l *retryList) wants(job watcher.Job) bool {
 	return job.Blame == watcher.BlameHost || slices.Contains(l.also, job.Cause)
 }
 
-func (l *retryList) add(job watcher.Job) error {
+func (l *retryList) add(job watcher.Job, guess bool) error {
 	if !l.wants(job) {
 		return nil
 	}
@@ -123,7 +122,7 @@ func (l *retryList) add(job watcher.Job) error {
 		return nil
 	}
 	l.listed[name] = struct{}{}
-	if l.guessing {
+	if guess {
 		l.guesses++
 	}
 	if l.asJSON {
@@ -131,7 +130,7 @@ func (l *retryList) add(job watcher.Job) error {
 			Crate       string        `json:"crate"`
 			Cause       watcher.Cause `json:"cause"`
 			PossiblyHit bool          `json:"possibly_hit,omitempty"`
-		}{name, job.Cause, l.guessing})
+		}{name, job.Cause, guess})
 	}
 	_, err := fmt.Fprintln(l.out, name)
 	return err

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -44,6 +45,8 @@ regressions, and gives the crates to run again.`,
 				return usageError{errors.New("no report is named: give its archive, such as all.tar.zst, or a folder")}
 			case f.asJSON && f.markdown:
 				return usageError{errors.New("--json and --markdown are two forms of the output: use one of them")}
+			case f.retryFile == "-":
+				return usageError{errors.New("--retry-list needs a file, since the report goes to standard output")}
 			case f.rows < 1 || f.rows > triage.MaxListed:
 				return usageError{fmt.Errorf("--rows is %d: give 1 to %d, or use --json for all", f.rows, triage.MaxListed)}
 			}
@@ -88,9 +91,10 @@ func (f triageFlags) run(cmd *cobra.Command, g *globals, paths []string) error {
 	if summary.Crates == 0 {
 		return cmp.Or(err, errors.New("no log is at a path like regressed/reg/NAME/VERSION/TOOLCHAIN.txt: give a report's archive or folder, or use diagnose for single logs"))
 	}
-	if pairs.Repeats > 0 {
-		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %s read twice, and counted once\n", english.Plural(pairs.Repeats, "log was", "logs were"))
+	if pairs.Repeats > 0 && len(pairs.Experiments) > 1 {
+		return fmt.Errorf("some crates are in two experiments, %s and %s: give one report at a time", pairs.Experiments[0], pairs.Experiments[1])
 	}
+	warnOfOddLogs(cmd.ErrOrStderr(), pairs)
 	list := summary.RetryList()
 	if f.retryFile != "" {
 		err = errors.Join(err, os.WriteFile(f.retryFile, []byte(strings.Join(append(list, ""), "\n")), 0o644))
@@ -104,6 +108,18 @@ func (f triageFlags) run(cmd *cobra.Command, g *globals, paths []string) error {
 		}
 	}
 	return cmp.Or(out.Flush(), err)
+}
+
+func warnOfOddLogs(w io.Writer, pairs *triage.Pairer) {
+	if pairs.Repeats > 0 {
+		fmt.Fprintf(w, "crater-sidecar: %s read twice, and counted once\n", english.Plural(pairs.Repeats, "log was", "logs were"))
+	}
+	if pairs.Strays > 0 {
+		fmt.Fprintf(w, "crater-sidecar: %s left out, not being at a path like regressed/reg/NAME/VERSION/TOOLCHAIN.txt\n", english.Plural(pairs.Strays, "log was", "logs were"))
+	}
+	if names := pairs.Experiments; len(names) > 1 {
+		fmt.Fprintf(w, "crater-sidecar: the logs are of several experiments, such as %s and %s; the line for the bot is for the first\n", names[0], names[1])
+	}
 }
 
 // joinLists also takes crater's list from the top of a report's folder.

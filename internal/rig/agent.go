@@ -7,8 +7,10 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -141,15 +143,29 @@ func (a *Agent) Await() error {
 	pid, namespace := a.pid, a.pidNamespace
 	a.mu.Unlock()
 	for ; ; time.Sleep(10 * time.Millisecond) {
-		stat, err := os.ReadFile("/proc/" + pid + "/stat")
-		_, rest, _ := strings.Cut(string(stat), ") ")
-		if now, _ := pidNamespace(pid); err != nil || now != namespace || strings.HasPrefix(rest, "Z") {
+		state, alive := stateOf(pid)
+		if now, _ := pidNamespace(pid); !alive || now != namespace {
 			return ErrAgentEnded
 		}
-		if !strings.HasPrefix(rest, "T") {
+		if state != "T" {
 			return nil
 		}
 	}
+}
+
+// stateOf reports a process as dead from the moment of its SIGKILL. It runs no more of its
+// own code, though the first of a namespace lingers until all the others have gone.
+func stateOf(pid string) (state string, alive bool) {
+	const flagsField, pendingField, exitingOrSignalled = 6, 28, 0x4 | 0x400
+	stat, _ := os.ReadFile("/proc/" + pid + "/stat") // one that has gone has no fields
+	_, rest, _ := strings.Cut(string(stat), ") ")
+	fields := strings.Fields(rest)
+	if len(fields) <= pendingField {
+		return "", false
+	}
+	flags, _ := strconv.ParseUint(fields[flagsField], 10, 64)
+	pending, _ := strconv.ParseUint(fields[pendingField], 10, 64)
+	return fields[0], flags&exitingOrSignalled == 0 && pending&(1<<(syscall.SIGKILL-1)) == 0
 }
 
 // Replace removes the container, with its log, and runs a new one from image,

@@ -36,8 +36,8 @@ const (
 	TimeLimit   Fault = "time limit"
 )
 
-// Passes reports a fault that another run is unlikely to meet.
-func (f Fault) Passes() bool { return f == FullDisk || f == Host || f == Network }
+// transient reports a fault that another run is unlikely to meet.
+func (f Fault) transient() bool { return f == FullDisk || f == Host || f == Network }
 
 // Result is the judgement of one crate. Its JSON is a promise to users.
 type Result struct {
@@ -117,7 +117,7 @@ func judge(crate string, c Comparison, start, end *side) Result {
 	_, endFault := end.ending()
 	// These three are crater's own list.
 	r.Retry = r.Comparison == Regressed || r.Comparison == SpuriousRegressed || r.Comparison == PrepareFail ||
-		r.Outcome != Unchanged && r.Outcome != Real && (startFault.Passes() || endFault.Passes())
+		r.Outcome != Unchanged && r.Outcome != Real && (startFault.transient() || endFault.transient())
 	return r
 }
 
@@ -138,7 +138,11 @@ func compare(start, end *side) Comparison {
 }
 
 func (r *Result) decide(start, end *side) (Outcome, string) {
+	_, onlyFault := cmp.Or(start, end).ending()
 	switch c := r.Comparison; {
+	case (start == nil || end == nil) && onlyFault != "" && !c.isChange():
+		r.Fault = onlyFault
+		return Masked, "one log is missing, and the other side did not run to its own end"
 	case start == nil:
 		return Unclear, "the baseline's log is missing"
 	case end == nil:
@@ -154,7 +158,7 @@ func (r *Result) decide(start, end *side) (Outcome, string) {
 	}
 	a, startFault := start.ending()
 	b, endFault := end.ending()
-	if r.Fault = cmp.Or(endFault, startFault); startFault.Passes() && !endFault.Passes() {
+	if r.Fault = cmp.Or(endFault, startFault); startFault.transient() && !endFault.transient() {
 		r.Fault = startFault
 	}
 	switch {

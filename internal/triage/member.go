@@ -29,6 +29,10 @@ var comparisons = []Comparison{
 	Regressed, Fixed, SpuriousRegressed, SpuriousFixed, PrepareFail, TestPass, TestSkipped, Skipped, "build-fail", "test-fail", "broken", "error", "unknown",
 }
 
+func (c Comparison) isChange() bool {
+	return c == Regressed || c == Fixed || c == SpuriousRegressed || c == SpuriousFixed
+}
+
 // member is what a log's path in a report says.
 type member struct {
 	// comparison is empty for a log from a report's site, whose path has none.

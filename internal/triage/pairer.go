@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -34,10 +35,12 @@ type Pairer struct {
 	size    int64
 	count   int
 
-	// Repeats counts the logs of crates that had both already, and Strays the texts that are
-	// not at a log's path.
+	// Repeats counts the logs of crates that had both already, and Strays those that are not
+	// at a report's path.
 	Repeats, Strays int
-	// Start and End are the toolchains, as the paths have them.
+	// Experiments holds the first two that the logs name.
+	Experiments []string
+	// Start and End are the first crate's toolchains, as the paths have them.
 	Start, End string
 }
 
@@ -64,7 +67,7 @@ func NewPairer(emit func(Result) error) *Pairer {
 
 // Add takes the next job.
 func (p *Pairer) Add(job watcher.Job) error {
-	// A log is one job's. If what its crate printed passes for more, the first failure counts.
+	// A log is one job's. If what its crate printed passes for more, the first that shows an ending counts.
 	if p.last != nil && p.last.Job.Source == job.Source {
 		if how, _ := p.last.ending(); how == notShown {
 			job.Crate, job.Toolchain, job.Worker = p.last.Job.Crate, p.last.Job.Toolchain, p.last.Job.Worker
@@ -75,10 +78,14 @@ func (p *Pairer) Add(job watcher.Job) error {
 	err := p.pairLast()
 	m, ok := memberOf(p.dir, job.Source)
 	if !ok {
-		p.Strays++
+		if name := strings.TrimSuffix(job.Source, ".gz"); strings.HasSuffix(name, ".txt") && !strings.HasSuffix(name, "-list.txt") || strings.HasSuffix(name, ".log") {
+			p.Strays++
+		}
 		return err
 	}
-	p.count++
+	if p.count++; job.Experiment != "" && len(p.Experiments) < 2 && !slices.Contains(p.Experiments, job.Experiment) {
+		p.Experiments = append(p.Experiments, job.Experiment)
+	}
 	p.last = &log{side: side{Job: job, Toolchain: m.toolchain}, Comparison: m.comparison, Crate: m.crate, Key: maphash.String(p.seed, m.id), Number: p.count}
 	return err
 }
@@ -117,7 +124,7 @@ func (p *Pairer) pairLast() error {
 
 func (p *Pairer) judge(first *log, second *side) error {
 	start, end := p.order.sort(first.Comparison, &first.side, second)
-	if start != nil && end != nil {
+	if start != nil && end != nil && p.Start == "" {
 		p.Start, p.End = start.Toolchain, end.Toolchain
 	}
 	return p.emit(judge(first.Crate, first.Comparison, start, end))

@@ -151,3 +151,10 @@ func TestCratersListJoinsOursHoweverItWasSaved(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAFaultMasksACrateWhoseOtherLogIsMissing(t *testing.T) {
+	got, p := pair(t, []watcher.Job{both("error", "a", pass, fullDisk)[1], at("notes/a.txt", pass), at("index.html", pass)})
+	if len(got) != 1 || got[0].Outcome != Masked || p.Strays != 1 {
+		t.Errorf("got %+v, with %d strays", got, p.Strays)
+	}
+}

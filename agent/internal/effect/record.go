@@ -63,8 +63,10 @@ type (
 	// NameJob says whose failure the job recorded under ID was. If that job is no
 	// longer at hand, Otherwise runs.
 	NameJob struct {
-		ID        string
-		Job       watcher.Job
+		ID  string
+		Job watcher.Job
+		// Verdict is for a job that was only possibly hit until now.
+		Verdict   incident.Verdict
 		Otherwise []Effect
 	}
 )

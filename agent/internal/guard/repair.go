@@ -12,9 +12,9 @@ import (
 // A log can ask for a repair, and crates write the logs, so repairs are spaced.
 const (
 	repairEvery = 3 * time.Second
-	// damageEvery is the wait for a job to let go of a damaged entry.
-	damageEvery = 5 * time.Second
-	afreshEvery = 10 * time.Minute
+	// The wait for a job to let go of a damaged entry doubles between these.
+	leastDamageWait, mostDamageWait = 5 * time.Second, 2 * time.Minute
+	afreshEvery                     = 10 * time.Minute
 )
 
 // repairState schedules the search for damaged entries: when the
@@ -22,6 +22,7 @@ const (
 type repairState struct {
 	due, afresh, running bool
 	notBefore, afreshAt  time.Time
+	damageWait           time.Duration
 }
 
 // RepairAfresh asks for a repair that reads every file, as a job complained of cargo's cache.
@@ -34,7 +35,7 @@ func (g *Guard) checkRepair(now time.Time) {
 		return
 	}
 	if afresh {
-		r.afresh, r.afreshAt = false, now
+		r.afresh, r.afreshAt, r.damageWait = false, now, 0
 	}
 	r.due, r.running, r.notBefore = false, true, now.Add(repairEvery)
 	g.out.Add(effect.Repair{Disk: g.disk, Afresh: afresh})
@@ -47,7 +48,7 @@ func (g *Guard) Repaired(now time.Time, action incident.Action) []effect.Effect 
 	}
 	facts := condition.Facts{Reason: "a .crate file in cargo's cache was truncated", Problem: action.Error, DryRun: action.DryRun}
 	if action.Kind != incident.CrateFile {
-		facts.Reason = action.What + " had damaged files"
+		facts.Reason = action.What + " was damaged, or came from an entry that was"
 	}
 	return []effect.Effect{
 		effect.Report{At: now, Condition: condition.CrateTruncated, Resource: incident.CargoCache, Facts: facts},
@@ -70,6 +71,7 @@ func (g *Guard) RepairDone(now time.Time, stopped bool, problem string) []effect
 // DamageStays says that the Repair which has ended had to leave a damaged entry.
 func (g *Guard) DamageStays(now time.Time) {
 	if r := &g.repair; !r.due {
-		r.due, r.notBefore = true, now.Add(damageEvery)
+		r.damageWait = min(max(2*r.damageWait, leastDamageWait), mostDamageWait)
+		r.due, r.notBefore = true, now.Add(r.damageWait)
 	}
 }

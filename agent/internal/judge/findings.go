@@ -104,13 +104,19 @@ func (j *Judge) record(now time.Time, f watcher.Finding, readings Readings) []ef
 		f = j.nameVictim(f, readings.Kills)
 	}
 	r := j.rule(now, f, readings)
-	job := incident.Job{Job: f.Job, ID: f.ID, At: f.At, Verdict: r.Verdict, Victim: r.Victim, LimitBytes: r.LimitBytes}
-	job.Blame = r.Blame
-	if r.KillID != "" && f.Replaces == "" { // the kill itself is the job, and the log only adds its words
-		job.ID, f.Replaces = r.KillID, r.KillID
-		j.seen.add(r.KillID)
+	// recordedAs lists the IDs under which the job may be on record already.
+	recordedAs := []string{f.Replaces}
+	if id := hostKillID(r.Kill, r); id != "" { // the kill itself is the job, and the log only adds its words
+		if victim := j.jobIn(r.Kill.Worker, r.Kill.At); victim.Crate != "" {
+			f = named(f, victim)
+		}
+		f.ID, recordedAs = id, append(recordedAs, id)
+		j.seen.add(id)
 	}
-	j.unseen.counted.add(f.Crate)
+	job := incident.Job{Job: f.Job, ID: f.ID, At: f.At, Verdict: r.Verdict, Victim: r.Victim, LimitBytes: r.LimitBytes}
+	if job.Blame = r.Blame; job.Blame == watcher.BlameHost {
+		recordedAs = append(recordedAs, j.unseen.count(now, f.Crate, ""))
+	}
 
 	var effects []effect.Effect
 	if i := slices.IndexFunc(readings.Disks, func(d DiskHistory) bool { return d.Resource == r.Resource }); i >= 0 {
@@ -124,10 +130,17 @@ func (j *Judge) record(now time.Time, f watcher.Finding, readings Readings) []ef
 		effects = append(effects, effect.RepairAfresh{})
 	}
 	report := r.report(now)
-	report.Job, report.Facts.Area = &job, job.Area
-	effects = append(effects, report)
-	if f.Replaces != "" {
-		return []effect.Effect{effect.NameJob{ID: f.Replaces, Job: f.Job, Otherwise: effects}}
+	report.Facts.Area = job.Area
+	withJob := report
+	withJob.Job = &job
+	var record effect.Effect = withJob
+	for _, id := range recordedAs {
+		if id != "" {
+			record = effect.NameJob{ID: id, Job: f.Job, Verdict: job.Verdict, Otherwise: []effect.Effect{record}}
+		}
 	}
-	return effects
+	if _, mayBeKnown := record.(effect.NameJob); mayBeKnown && job.Verdict == incident.Confirmed {
+		effects = append(effects, report) // a job that was only possibly hit has left its incident mild
+	}
+	return append(effects, record)
 }

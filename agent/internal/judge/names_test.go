@@ -3,6 +3,7 @@ package judge
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -84,7 +85,7 @@ func TestJobsThatEndWhileDockerDropsTheLogArePossiblyHit(t *testing.T) {
 	if count[effect.ListTaken](h) != 1 {
 		t.Fatalf("the downloads were not looked at: %+v", h.asked)
 	}
-	h.take(h.judge.Taken(h.Now, []string{"c1-1.0.0", "new-1.0.0"}))
+	h.take(h.judge.Downloaded(h.Now, []string{"c1-1.0.0", "new-1.0.0"}))
 	h.dockerPercent = 50
 	h.run(5 * time.Second)
 	h.exit(2, true)
@@ -111,5 +112,61 @@ func TestAJobThatFailsUnexplainedOnAFullWorkspaceIsPossiblyHit(t *testing.T) {
 	h.run(5 * time.Second)
 	if got := h.crates(); !slices.Equal(got, []string{"c0-1.0.0?"}) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func (h *fakeHost) find(f watcher.Finding) {
+	f.At = h.Now
+	h.update(watcher.Update{Findings: []watcher.Finding{f}})
+}
+
+func TestAJobIsOneWhateverOrderItsNewsComesIn(t *testing.T) {
+	oom := watcher.Job{Cause: watcher.CauseOutOfMemory}
+	kill := func(h *fakeHost, worker int, after time.Duration) {
+		h.readings.Kills = append(h.readings.Kills, probes.Kill{
+			At: h.Now.Add(after), Scope: probes.ScopeHost, Container: fmt.Sprint("box", worker), Worker: fmt.Sprintf("worker-%d-tc1", worker),
+		})
+	}
+	possiblyHit := func(h *fakeHost) {
+		h.dockerPercent = 100
+		h.run(time.Second)
+		h.exit(1, true)
+		h.run(5 * time.Second)
+	}
+	for want, news := range map[string]func(*fakeHost){
+		"c0-1.0.0 c1-1.0.0": func(h *fakeHost) { // the line comes before the kills
+			kill(h, 0, 300*time.Millisecond)
+			kill(h, 1, 301*time.Millisecond)
+			h.find(watcher.Finding{ID: "a", Killed: true, Job: oom})
+		},
+		"c2-1.0.0": func(h *fakeHost) { // and is named later
+			kill(h, 2, 0)
+			h.find(watcher.Finding{ID: "a", Killed: true, Job: oom})
+			h.run(3 * time.Second)
+			h.find(watcher.Finding{ID: "b", Replaces: "a", Killed: true, Job: watcher.Job{Crate: "c2-1.0.0", Worker: "worker-2", Cause: oom.Cause}})
+		},
+		"c1-1.0.0": func(h *fakeHost) {
+			possiblyHit(h)
+			h.find(watcher.Finding{ID: "a", Job: watcher.Job{Crate: "c1-1.0.0", Cause: watcher.CauseDiskFull}})
+		},
+		"c1-1.0.0 c1-1.0.0?": func(h *fakeHost) { // a failure that is not the host's hides no later one
+			h.find(watcher.Finding{ID: "a", Job: watcher.Job{Crate: "c1-1.0.0", Cause: oom.Cause}})
+			h.run(time.Minute)
+			possiblyHit(h)
+		},
+	} {
+		h := newBusyHost()
+		news(h)
+		h.run(10 * time.Second)
+		var got []string
+		for _, in := range h.Stored {
+			h.Jobs = in.Jobs
+			if got = append(got, h.crates()...); in.JobCount != len(in.Jobs) || in.PossiblyHit != strings.Count(strings.Join(h.crates(), ""), "?") {
+				t.Errorf("%s: the counts are wrong in %+v", want, in)
+			}
+		}
+		if slices.Sort(got); strings.Join(got, " ") != want {
+			t.Errorf("got %q, want %s", got, want)
+		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -28,8 +29,8 @@ type ruling struct {
 	// Victim and LimitBytes describe a kill for memory, where known.
 	Victim     string
 	LimitBytes uint64
-	// KillID is the hostKillID of the kill that explains the finding.
-	KillID string
+	// Kill is the one that explains the finding, if any.
+	Kill probes.Kill
 }
 
 func (r ruling) report(now time.Time) effect.Report {

@@ -47,7 +47,7 @@ func ruleOnMemory(f watcher.Finding, kills []probes.Kill, history []probes.Readi
 	case found:
 		host = hostAround(kill.At, history)
 		r = ruleOnKill(kill, host)
-		r.KillID = hostKillID(kill, r)
+		r.Kill = kill
 		if f.Worker == "" || kill.Worker == "" {
 			r.Reason += " (matched to this job by time alone)"
 		}

@@ -6,6 +6,7 @@ package judge
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -30,8 +31,38 @@ type unseenState struct {
 	// listing is set while a ListTaken runs, and listedTo is when the last began.
 	listing  bool
 	listedTo time.Time
-	// counted holds the crates that have a job in the latest incidents.
-	counted recentIDs
+	// counted holds the crates that the host has lately failed, or may have.
+	counted map[string]countedCrate
+	sweptAt time.Time
+}
+
+type countedCrate struct {
+	at time.Time
+	// guessID is that of its job, while that is only possibly hit.
+	guessID string
+}
+
+// count notes a crate's job, and returns the ID of an earlier one that was only possibly hit.
+func (u *unseenState) count(now time.Time, crate, guessID string) (earlier string) {
+	if u.counted == nil {
+		u.counted = map[string]countedCrate{}
+	}
+	if now.Sub(u.sweptAt) >= probes.History {
+		u.sweptAt = now
+		maps.DeleteFunc(u.counted, func(_ string, c countedCrate) bool { return !u.recent(now, c) })
+	}
+	if c := u.counted[crate]; u.recent(now, c) {
+		earlier = c.guessID
+	}
+	if crate != "" && len(u.counted) < maxRecent {
+		u.counted[crate] = countedCrate{now, guessID}
+	}
+	return earlier
+}
+
+// recent covers the whole of the present spell, whose downloads are listed again and again.
+func (u *unseenState) recent(now time.Time, c countedCrate) bool {
+	return now.Sub(c.at) < probes.History || now.Sub(u.to) < sameSpell && c.at.After(u.from)
 }
 
 func (j *Judge) checkUnseen(now time.Time, r Readings) {
@@ -79,8 +110,8 @@ func (u *unseenState) extend(now time.Time, dropsLog bool, report effect.Report)
 	u.to, u.dropsLog, u.report = now, dropsLog, report
 }
 
-// Taken takes the end of a ListTaken.
-func (j *Judge) Taken(now time.Time, crates []string) []effect.Effect {
+// Downloaded takes the end of a ListTaken.
+func (j *Judge) Downloaded(now time.Time, crates []string) []effect.Effect {
 	j.unseen.listing = false
 	for _, crate := range crates {
 		j.possiblyHit(now, watcher.Job{Crate: crate}, j.unseen.to)
@@ -91,12 +122,13 @@ func (j *Judge) Taken(now time.Time, crates []string) []effect.Effect {
 // possiblyHit records a job, unless its crate has one already.
 func (j *Judge) possiblyHit(now time.Time, of watcher.Job, at time.Time) {
 	u := &j.unseen
-	if of.Crate != "" && !u.counted.add(of.Crate) {
+	if u.recent(now, u.counted[of.Crate]) {
 		return
 	}
 	report := u.report
 	of.Cause, of.Area, of.Blame = report.Condition.Cause, report.Facts.Area, watcher.BlameHost
 	id := fmt.Sprintf("unseen-%s-%s-%d", of.Crate, of.Worker, at.Unix())
+	u.count(now, of.Crate, id)
 	report.At, report.Job = now, &incident.Job{Job: of, ID: id, At: at, Verdict: incident.Unconfirmed, PossiblyHit: true}
 	j.out.Add(report)
 }

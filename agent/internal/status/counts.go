@@ -46,6 +46,9 @@ func (c *Counter) AddChanges(changes tracker.Changes) {
 		bump(&c.counts.Incidents, cause, 1)
 	}
 	for _, job := range changes.Jobs {
+		if job.PossiblyHit {
+			continue
+		}
 		if c.counts.Jobs == nil {
 			c.counts.Jobs = map[watcher.Cause]map[watcher.Blame]int{}
 		}

@@ -87,8 +87,15 @@ func (t *Tracker) NameJob(n effect.NameJob) bool {
 	if len(as.Worker) > len(job.Worker) { // a slot says more than its worker
 		job.Worker = as.Worker
 	}
+	wasGuess := job.PossiblyHit
+	if wasGuess {
+		job.PossiblyHit, job.Verdict = false, n.Verdict
+	}
 	t.changes.Named = append(t.changes.Named, *job)
 	for _, e := range t.entries {
+		if wasGuess && e.ID == job.Incident {
+			set(e, &e.PossiblyHit, e.PossiblyHit-1)
+		}
 		if i := slices.IndexFunc(e.Jobs, byID); i >= 0 {
 			e.Jobs[i] = *job
 		}

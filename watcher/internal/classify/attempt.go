@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
 
@@ -66,7 +68,7 @@ func (a *Attempt) Add(s *Line, now func() time.Time) {
 	if s.Style != logline.Bare {
 		a.Signals |= SignalRustwide
 	}
-	if s.Voice == logline.Harness {
+	if s.Voice == logline.Harness || a.Signals&SignalReplay != 0 && bytes.HasSuffix(s.Text, []byte("build-script-build` (never executed)")) {
 		a.Signals &^= SignalReplay
 	}
 	if a.Listening() {
@@ -163,6 +165,9 @@ func (a *Attempt) addCause(s *Line, now func() time.Time) {
 	if a.Signals&SignalRegistry != 0 && r.cause == CauseBuildError && bytes.Contains(s.Text, []byte("object not found")) {
 		r = ruleBadIndex // in a git dependency, the same words are a commit that the crate has wrong
 	}
+	if r == ruleSpan && !rustwide.InToolHome(string(s.Text)) {
+		a.dropQuoted(s.Line - 1)
+	}
 	// rustwide's notice of truncation is a warning by level only.
 	warning := s.Warning && r.cause != CauseLogOverflow
 	i := slices.IndexFunc(a.Explanations, func(c Explanation) bool { return c.Cause == r.cause && c.Rank == r.rank && c.Warning == warning })
@@ -202,6 +207,15 @@ func (a *Attempt) addCause(s *Line, now func() time.Time) {
 			c.Evidence = append(c.Evidence, Evidence{s.Line, text})
 		}
 	}
+}
+
+// dropQuoted forgets a fault that was the message of an error in the crate's source, as that of
+// compile_error! is. What the system has said comes with its errno.
+func (a *Attempt) dropQuoted(line int) {
+	a.Explanations = slices.DeleteFunc(a.Explanations, func(c Explanation) bool {
+		return (c.Cause == CauseHostFault || c.Cause == CauseOutOfMemory && !c.Killed) &&
+			len(c.Evidence) == 1 && c.Evidence[0].Line == line && !strings.Contains(c.Evidence[0].Text, "os error")
+	})
 }
 
 // Failed reports whether the attempt has shown that it cannot succeed, so that
@@ -256,6 +270,11 @@ func (a *Attempt) complete(c Explanation, sandboxed bool) Explanation {
 		_, c.Blame = c.Cause.usual()
 		if c.Cause == CauseOutOfMemory && sandboxed {
 			c.Blame = BlameSandboxLimit
+		}
+	}
+	for _, other := range a.Explanations {
+		if c.Cause == CauseCompilerCrash && other.Cause == c.Cause && other.Rank < c.Rank && len(other.Evidence) > 0 { // the place of the panic
+			c.Evidence = append(c.Evidence[:min(len(c.Evidence), maxEvidence-1)], other.Evidence[0])
 		}
 	}
 	if c.Cause != CauseDiskFull {

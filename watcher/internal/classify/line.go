@@ -60,6 +60,8 @@ type Line struct {
 	// own reports words of the crate's own code, and onHostOnly a cause that holds only
 	// outside a sandbox.
 	own, onHostOnly bool
+	// ofTool reports a cause in the form in which cargo, the compiler or git gives one.
+	ofTool bool
 	// For a full disk: the disk, and the path that showed it.
 	area Area
 	Path string
@@ -125,7 +127,13 @@ func (l *LineClassifier) Classify(rules *Rules, rec *logline.Record, s *Line) {
 	if s.Signals&SignalPanic != 0 {
 		l.noteSpeaker(s)
 	}
+	if logline.HasPrefix(text, "error: ") { // cargo's or the compiler's, and in a stream another job's
+		l.OwnPanic = 0
+	}
 	s.own = s.own || l.OwnPanic > 0
+	if s.rule != nil && s.rule.anyones {
+		s.ofTool = isRefusal(string(text)) || l.Chain > 0 && rustwide.HasWorkspaceFolder(l.ChainPath)
+	}
 	if l.Chain+l.Harmless > 0 || !s.Plain() || logline.HasPrefix(text, "Caused by") {
 		l.applyContext(rules, s)
 	}
@@ -254,7 +262,7 @@ func (s *Line) shape() (quotes bool) {
 			s.own = true
 			return false
 		}
-		if text[0] == '#' && slices.ContainsFunc(pageHeadings, func(heading string) bool { return phrase.HasPrefix(text, heading) }) {
+		if text[0] == '#' && s.isHeading() {
 			return false
 		}
 		if logline.HasPrefix(text, "help: ") || logline.HasPrefix(text, "hint: ") || logline.HasPrefix(text, "= help: ") || logline.HasPrefix(text, "left: ") || logline.HasPrefix(text, "//") || logline.HasPrefix(text, "--> ") ||
@@ -271,6 +279,13 @@ func (s *Line) shape() (quotes bool) {
 		}
 	}
 	return logline.IsQuotedSource(text)
+}
+
+// isHeading tells a heading of a build's page on docs.rs, with the text that a copy has joined to
+// it, from a comment in a script.
+func (s *Line) isHeading() bool {
+	reports := s.Style == logline.Bare && (phrase.ContainsAny(s.Text, errorWords) || phrase.HasPrefix(s.Text, "# no space")) && !phrase.ContainsAny(s.Text, guessWords)
+	return reports || slices.ContainsFunc(pageHeadings, func(heading string) bool { return phrase.HasPrefix(s.Text, heading) })
 }
 
 // namesVersion reports whether a status line's third word is like "v1.2.3".
@@ -299,6 +314,12 @@ func (s *Line) Cause() (Cause, Rank) {
 
 // HasCause reports whether the line shows a cause.
 func (s *Line) HasCause() bool { return s.rule != nil }
+
+// MayBeOwn reports a cause that says nothing of the host if a test or a build script printed it.
+// With toolsForm set, it is worded as cargo, the compiler or git would.
+func (s *Line) MayBeOwn() (may, toolsForm bool) {
+	return s.rule != nil && s.rule.anyones && !s.rule.compiler, s.ofTool
+}
 
 // DropCause makes the line show no cause.
 func (s *Line) DropCause() { s.rule = nil }

@@ -4,6 +4,7 @@ package classify
 
 import (
 	"bytes"
+	"regexp"
 	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -26,11 +27,13 @@ const (
 	hostsOwn place = "host"
 )
 
+var toolsFolder = regexp.MustCompile(`/(deps|examples|build|incremental|\.fingerprint)(/|$)`)
+
 // holds reports whether a path, which may be empty, is in the place.
 func (rules *Rules) holds(p place, path string) bool {
 	switch p {
 	case inOutput:
-		return rustwide.InTarget(path) && !strings.Contains(path+"/", "/out/") && !strings.Contains(path, "/tmp/")
+		return rustwide.InTarget(path) && toolsFolder.MatchString(path) && !strings.Contains(path+"/", "/out/") && !strings.Contains(path, "/tmp/")
 	case inCache:
 		return rustwide.InToolHome(path)
 	case inGitCache:

@@ -67,6 +67,7 @@ const (
 	SignalExit        // the harness gave a command's exit code
 	SignalCargoExit   // and it was cargo's
 	SignalPanic       // a thread panicked
+	SignalDraining    // cargo has failed, and waits for its other compilers
 	SignalReplay      // cargo is showing what a failed build script printed
 )
 

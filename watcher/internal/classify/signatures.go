@@ -101,6 +101,7 @@ var signatures = []rule{
 		"Input/output error", "Structure needs cleaning", "Bad message (os error 74)", "Stale file handle", "Stale NFS file handle",
 		"Transport endpoint is not connected", "Too many open files", "No file descriptors available", "disk I/O error",
 		"unable to create thread", "cannot create thread", "can't start new thread", "pthread_create failed", "error: cannot fork", "fork: retry: ", "fork: Cannot allocate",
+		"thread failed to start", "shared object file: Error 24", "shared object file: Error 23",
 	}},
 	{cause: CauseHostFault, anyones: true, phrases: []string{"Resource temporarily unavailable"},
 		with: []string{"spawn", "fork", "thread", "exec", "clone", "os error 11", "system_error", "what():", "could not"}, without: []string{" lock", "flock", "socket"}},
@@ -140,7 +141,10 @@ var signatures = []rule{
 		"class=Zlib (", "class=Index (", "class=Config (", "class=Repository (", "class=Object (", "corrupted loose", "corrupted packed", "corrupt loose", "invalid pack file",
 		"bad signature", "failed to inflate", "object hash mismatch", "failed to read pack", "bad config line", "is too small to", "is far too short",
 	}},
-	{cause: CauseCacheDamaged, anyones: true, phrases: []string{"corrupted loose reference", "corrupted packed references", "invalid gzip header"}},
+	{cause: CauseCacheDamaged, anyones: true, phrases: []string{"corrupted loose reference", "corrupted packed references", "invalid gzip header", "; class=Zlib ("}},
+	{cause: CauseCacheDamaged, anyones: true, place: inCache, phrases: []string{"error while loading shared libraries"}},
+	// Crater's own target. Any other is one that the crate has asked for.
+	{cause: CauseCacheDamaged, anyones: true, phrases: []string{"the `x86_64-unknown-linux-gnu` target may not be installed"}},
 	{cause: CauseCacheDamaged, anyones: true, phrases: []string{
 		"'rustc' is not installed", "'cargo' is not installed", "'rustdoc' is not installed", "the 'rustc' binary, normally", "the 'cargo' binary, normally",
 		"shared libraries: librustc_driver", "shared libraries: libLLVM", "`rustc -vV` (never executed)",
@@ -161,6 +165,7 @@ var signatures = []rule{
 		"failed to get 200 response from", "failed to get successful HTTP response", "502 Bad Gateway", "503 Service Unavailable", "504 Gateway Time",
 		"error: failed to download `", "download of config.json failed",
 	}},
+	{cause: CauseNetwork, phrases: []string{"; class=Http (", "SSL error: s"}, without: []string{"code: 401", "code: 403", "code: 404", "code=auth"}},
 	{cause: CauseNetwork, phrases: []string{"Status code "}, with: []string{"indicates failure"}},
 
 	// The harness's limits.
@@ -184,6 +189,7 @@ var signatures = []rule{
 		with: []string{"'<unknown>'", "'<unnamed>'", "'opt ", "'lto ", "'thin ", "'codegen", "'coordinator'", "'rustc", "'llvm"}},
 	{cause: CauseCompilerCrash, phrases: []string{"rustc unexpectedly overflowed its stack", "increase rustc's stack size"}},
 	{cause: CauseCompilerCrash, anyones: true, phrases: []string{": Assertion `", "UNREACHABLE executed"}, with: []string{"llvm", "rustc: "}},
+	{cause: CauseCompilerCrash, anyones: true, phrases: []string{"panicked at src/tools/cargo/", "panicked at src/cargo/"}},
 	// A procedural macro panics on the compiler's thread too.
 	{cause: CauseCompilerCrash, rank: RankOverflow, phrases: []string{"thread 'rustc'", "thread 'rustdoc'"}, with: []string{"panicked"}},
 	{cause: CauseCompilerCrash, rank: RankCrate, phrases: []string{"LLVM ERROR:", "PLEASE submit a bug report to", "terminated with signal 11"}},
@@ -224,6 +230,7 @@ var signalRules = []rule{
 	{signals: SignalCargoExit, phrases: []string{"exit status: 101", "exit code: 101"}},
 	{signals: SignalPanic, phrases: []string{" panicked at "}},
 	{signals: SignalDownloading, phrases: []string{"Updating git ", "Updating crates.io index", "Downloading crates", "spurious network error"}},
+	{signals: SignalDraining, phrases: []string{"build failed, waiting for other jobs"}},
 	{signals: SignalWaiting, phrases: []string{"Blocking waiting for file lock"}},
 	{signals: SignalFetchFailed, phrases: []string{"failed to get `", "failed to download", "failed to fetch", "failed to load source", "failed to query replaced"}},
 	{signals: SignalRegistry, phrases: []string{"to update registry `", "crates.io-index`"}},

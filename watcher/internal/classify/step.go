@@ -132,12 +132,16 @@ func (a *Attempt) explainByStep() (Explanation, bool) {
 		case failed && a.Signals&SignalExit != 0:
 			return because(CauseDocker, RankGuess, *a.Error)
 		}
+	case failed && c.Step == StepDownload && strings.Contains(a.Error.Text, "Permission denied"):
+		return because(CauseHostFault, RankGuess, *a.Error)
 	case failed && (c.Step == StepDownload || c.Step == StepClone):
 		return because(CauseNetwork, RankNetwork, *a.Error)
 	}
 	switch {
 	case !refused || a.Succeeded || len(a.Explanations) > 0 && c.Step.InSandbox() && !a.Explanations[0].Warning:
 	case a.Signals&SignalFetchFailed != 0 && slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return e.Cause == CauseNetwork }):
+	case c.Step == StepCheckout && !phrase.ContainsAny([]byte(a.Error.Text), badContents):
+		return because(CauseCacheDamaged, RankGuess, *a.Error) // git reads nothing but rustwide's own clone
 	case c.Step == StepCheckout, c.Step == StepManifest, c.Step == StepFetch, c.Step.InSandbox():
 		// The host's faults have errnos, which are few. Cargo's and git's refusals have any words.
 		return because(CauseBuildError, RankCrate, *a.Error)
@@ -148,6 +152,11 @@ func (a *Attempt) explainByStep() (Explanation, bool) {
 		return because(CauseDocker, RankGuess, a.Explanations[i].Evidence[0])
 	}
 	return Explanation{}, false
+}
+
+// badContents are git's words for a repository that holds what cannot be checked out.
+var badContents = []string{
+	"unable to create", "cannot create", "cannot stat", "unable to stat", "invalid path", "name too long", "symlink", "filter", "lfs", "submodule", "encod", "unable to checkout",
 }
 
 // isRefusal reports an error line of cargo's, rustc's or git's.

@@ -15,7 +15,7 @@ var (
 		"worker": SignalWorker, "repo-cache": SignalRepoCache, "git-source": SignalGitSource, "build-script": SignalBuildScript,
 		"not-disk": SignalNotDisk, "harmless": SignalHarmless, "replay": SignalReplay,
 		"downloading": SignalDownloading, "waiting": SignalWaiting, "fetch-failed": SignalFetchFailed, "registry": SignalRegistry,
-		"exit": SignalExit, "cargo-exit": SignalCargoExit, "panic": SignalPanic,
+		"exit": SignalExit, "cargo-exit": SignalCargoExit, "panic": SignalPanic, "draining": SignalDraining,
 	}
 	rankNames = []string{
 		RankSymptom: "symptom", RankLabel: "label", RankFault: "fault",

@@ -1,17 +1,14 @@
 package parse
 
 // This file gives a failure whose lines name no job to the sandbox whose command ends
-// next. Other commands end meanwhile, so each "Finished" and each error of a crate's own
-// is set against one ending.
+// next. Other commands end meanwhile, so each "Finished" is set against one ending.
 
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
 
 // endsWithin is how long after its last line a command's end is logged.
@@ -23,40 +20,20 @@ type endings struct {
 	// commands that have yet to print theirs, which comes long before their end.
 	Finished []time.Time
 	Tests    int
-	// OwnErrorAt is when an unmatched error of a crate's own was logged.
-	OwnErrorAt time.Time
+	ownErrors
 	// Shared is the latest fault that hits many jobs at once, and Victims how many more lines
 	// have shown it. Their lines run together, and so make one failure.
 	Shared  *unattributedFailure
 	Victims int
 }
 
-// noteOutput takes a line that belongs to no known job.
-func (e *endings) noteOutput(now time.Time, s *classify.Line) {
-	_, rank := s.Cause()
-	switch {
-	case s.Signals&classify.SignalBuilt != 0:
-		lapses := now.Add(attributeTime)
-		if e.Tests > 0 {
-			e.Tests, lapses = e.Tests-1, now.Add(endsWithin)
-		}
-		e.Finished = append(e.Finished[max(len(e.Finished)-MaxInFlight+1, 0):], lapses)
-	case rank == classify.RankTest, rank == classify.RankCrate && s.Voice == logline.Stdout:
-		e.OwnErrorAt = now
+// noteFinished takes a "Finished" that belongs to no known job.
+func (e *endings) noteFinished(now time.Time) {
+	lapses := now.Add(attributeTime)
+	if e.Tests > 0 {
+		e.Tests, lapses = e.Tests-1, now.Add(endsWithin)
 	}
-}
-
-// placeOwnError gives a crate's own error to its job once cargo names the package, so that it
-// casts no doubt on other jobs' endings.
-func (m *stream) placeOwnError(s *classify.Line) {
-	if m.OwnErrorAt.IsZero() || m.Shared != nil && !m.Shared.Last.Before(m.OwnErrorAt) {
-		return
-	}
-	if name := s.FailedPackage(); name != "" {
-		if w := m.find(func(w *assignment) bool { return packageOf(w.Job.Crate) == name }); w != nil {
-			w.OwnError, m.OwnErrorAt = true, time.Time{}
-		}
-	}
+	e.Finished = append(e.Finished[max(len(e.Finished)-MaxInFlight+1, 0):], lapses)
 }
 
 // noteFault takes a line of u's that shows a fault.
@@ -115,20 +92,13 @@ func (m *stream) endCommand(p *Parser, box *sandbox, line int) {
 	if box.Step = ""; step != classify.StepBuild && step != classify.StepTest {
 		return
 	}
+	m.closeOpenFailure()
 	u, w := m.faultDuring(now, box, line), m.ownerOf(box)
-	if w != nil && w.OwnError {
+	if w != nil && (w.OwnError || w.Settled) {
 		return
 	}
-	ownError := now.Sub(m.OwnErrorAt) <= attributeTime && !m.OwnErrorAt.IsZero() ||
-		m.find(func(w *assignment) bool { return w.OwnError && slices.Contains(box.Workers, w.Name) }) != nil
-	named := u != nil && w != nil && !ownError && u.Package != "" && u.Package == packageOf(w.Job.Crate)
-	passed := !named && (box.Unsure || step == classify.StepTest && !ownError)
-	if !named && step == classify.StepBuild && m.takeFinished(now) {
-		passed = true
-	}
-	if !passed {
-		m.OwnErrorAt = time.Time{}
-	}
+	ownError := m.mayEndInOwnError(now, box)
+	passed := box.StepUnknown || step == classify.StepTest && !ownError || step == classify.StepBuild && m.takeFinished(now)
 	switch shared := m.Shared; {
 	case u == nil:
 		// More jobs may have failed of one fault than there were lines to count.
@@ -137,24 +107,21 @@ func (m *stream) endCommand(p *Parser, box *sandbox, line int) {
 		}
 	case passed:
 		// The two ends may have been logged in the other order. The engine knows.
-		u.Contested = u.Contested || now.Sub(u.Last) <= endsWithin
+		if now.Sub(u.Last) <= endsWithin {
+			u.BesidePass, u.passedAt = true, now
+		}
 		if !ownError {
 			u.suspect(p, box, line)
 		}
 	case ownError: // either may be this one's, and both end in the same exit code
-		u.Contested, u.Unknowable = true, true
+		u.BesidePass, u.BesideFailure = true, true
 	default:
+		u.BesidePass = u.BesideFailure || u.BesidePass && (p.live() || now.Sub(u.passedAt) < endsWithin)
 		m.endedIn(p, u, box, line)
-		if u.Contested = u.Contested && !named; w != nil {
+		if w != nil {
 			m.takeFailureOf(box, w)
 		}
 	}
-}
-
-// packageOf guesses the name of a crate's package.
-func packageOf(crate string) string {
-	name := Job{Crate: crate}.RetryName()
-	return name[strings.IndexByte(name, '/')+1:]
 }
 
 // endedIn notes that a failure was the last word of a sandbox's command.
@@ -164,10 +131,10 @@ func (m *stream) endedIn(p *Parser, u *unattributedFailure, box *sandbox, line i
 		m.keep(p, u)
 	}
 	u.Sandbox, u.Closed, u.Explained = box.ID, true, false
-	if u.Unknowable {
+	if u.BesideFailure {
 		return
 	}
-	if !u.Contested {
+	if !u.BesidePass {
 		u.Candidates = nil
 		for _, name := range box.Workers {
 			if w := m.byName(name); w != nil && w.Job.Crate != "" {
@@ -184,7 +151,7 @@ func (m *stream) endedIn(p *Parser, u *unattributedFailure, box *sandbox, line i
 
 // takeFailureOf gives a job the failure that its sandbox ended in, if that is beyond doubt.
 func (m *stream) takeFailureOf(box *sandbox, w *assignment) {
-	m.take(w, func(u *unattributedFailure) bool { return u.Sandbox == box.ID && !u.Contested })
+	m.take(w, func(u *unattributedFailure) bool { return u.Sandbox == box.ID && !u.BesidePass })
 }
 
 // failedToCreate gives a job whose `docker create` made nothing what Docker has said.
@@ -211,18 +178,12 @@ func (m *stream) take(w *assignment, is func(*unattributedFailure) bool) {
 	w.Attributed, w.Settled, w.Job.TicksLeft = true, true, quietTicks
 }
 
-// narrowByFailure picks a job's sandbox among several, if a failure names its package or
-// if all have failed, so that it makes no difference.
-func (m *stream) narrowByFailure(boxes []*sandbox, w *assignment) []*sandbox {
-	failed := 0
-	for i, box := range boxes {
-		at := slices.IndexFunc(m.Unattributed, func(u *unattributedFailure) bool { return u.Sandbox == box.ID && !u.Contested })
-		if at < 0 {
-			continue
-		}
-		if failed++; failed == len(boxes) || m.Unattributed[at].Package == packageOf(w.Job.Crate) {
-			return boxes[i : i+1]
+// narrowByFailure picks a job's sandbox among several if all have failed, so that it makes no difference.
+func (m *stream) narrowByFailure(boxes []*sandbox) []*sandbox {
+	for _, box := range boxes {
+		if !slices.ContainsFunc(m.Unattributed, func(u *unattributedFailure) bool { return u.Sandbox == box.ID && !u.BesidePass }) {
+			return boxes
 		}
 	}
-	return boxes
+	return boxes[:1]
 }

@@ -18,9 +18,9 @@ type sandbox struct {
 	// Step is that of the command that runs in it, or empty. Line is where that began.
 	Step classify.Step
 	Line int
-	// Unsure reports that the command may be a quiet one instead.
-	Unsure  bool
-	Removed bool
+	// StepUnknown reports that the command may be a quiet one instead.
+	StepUnknown bool
+	Removed     bool
 }
 
 // creation is a `docker create`, and the step that its container runs when started.
@@ -83,13 +83,13 @@ func (m *stream) startSandbox(c command, line int) {
 	}
 	box, step := &sandbox{ID: c.container()}, m.Creating[0].Step
 	for _, made := range m.Creating {
-		box.Workers, box.Unsure = append(box.Workers, made.Worker), box.Unsure || made.Step != step
+		box.Workers, box.StepUnknown = append(box.Workers, made.Worker), box.StepUnknown || made.Step != step
 	}
 	switch {
 	case !c.has("-a"):
-		step, box.Unsure = classify.StepStart, false
-	case box.Unsure || step == "":
-		step, box.Unsure = classify.StepBuild, len(m.Creating) > 1
+		step, box.StepUnknown = classify.StepStart, false
+	case box.StepUnknown || step == "":
+		step, box.StepUnknown = classify.StepBuild, len(m.Creating) > 1
 	}
 	m.Boxes = append(m.Boxes[max(len(m.Boxes)-MaxInFlight+1, 0):], box)
 	m.beginCommand(box, step, line)
@@ -145,7 +145,7 @@ func (m *stream) leaveSandbox(w *assignment) {
 		m.closeCreations()
 	}
 	if len(removed) > 1 {
-		removed = m.narrowByFailure(removed, w)
+		removed = m.narrowByFailure(removed)
 	}
 	switch {
 	case len(removed) == 1 && open < 0:

@@ -85,7 +85,7 @@ func (u *unattributedFailure) save() *position.Unattributed {
 	}
 	return &position.Unattributed{
 		Job: u.Job.save(), Candidates: u.Candidates, Last: u.Last, Closed: u.Closed, Explained: u.Explained, StdoutOnly: u.StdoutOnly,
-		Package: u.Package, Sandbox: u.Sandbox, Contested: u.Contested, Unknowable: u.Unknowable, ID: u.ID, Replaces: u.Replaces,
+		Draining: u.Draining, Sandbox: u.Sandbox, BesidePass: u.BesidePass, BesideFailure: u.BesideFailure, ID: u.ID, Replaces: u.Replaces,
 	}
 }
 
@@ -95,15 +95,16 @@ func restoreUnattributed(r *classify.Restorer, u *position.Unattributed) *unattr
 	}
 	return &unattributedFailure{
 		Job: restoreJob(r, u.Job), Candidates: u.Candidates, Last: u.Last, Closed: u.Closed, Explained: u.Explained, StdoutOnly: u.StdoutOnly,
-		Package: u.Package, Sandbox: u.Sandbox, Contested: u.Contested, Unknowable: u.Unknowable, ID: u.ID, Replaces: u.Replaces,
+		Draining: u.Draining, Sandbox: u.Sandbox, BesidePass: u.BesidePass, BesideFailure: u.BesideFailure, ID: u.ID, Replaces: u.Replaces,
 	}
 }
 
 func (m *stream) saveSandboxes(s *position.AgentStream) {
 	s.Started, s.Finished, s.Tests, s.OwnErrorAt = m.Started, slices.Clone(m.Finished), m.Tests, m.OwnErrorAt
+	s.FaultLast, s.OpenAt, s.OpenScript = m.FaultLast, m.OpenAt, m.OpenScript
 	s.Shared, s.Victims = m.Shared.save(), m.Victims
 	for _, b := range m.Boxes {
-		s.Boxes = append(s.Boxes, position.Sandbox{ID: b.ID, Workers: slices.Clone(b.Workers), Step: string(b.Step), Line: b.Line, Unsure: b.Unsure, Removed: b.Removed})
+		s.Boxes = append(s.Boxes, position.Sandbox{ID: b.ID, Workers: slices.Clone(b.Workers), Step: string(b.Step), Line: b.Line, StepUnknown: b.StepUnknown, Removed: b.Removed})
 	}
 	for _, c := range m.Creating {
 		s.Creating = append(s.Creating, position.Creation{Worker: c.Worker, Step: string(c.Step)})
@@ -112,9 +113,10 @@ func (m *stream) saveSandboxes(s *position.AgentStream) {
 
 func (m *stream) restoreSandboxes(r *classify.Restorer, s position.AgentStream) {
 	m.Started, m.Finished, m.Tests, m.OwnErrorAt = s.Started, s.Finished, s.Tests, s.OwnErrorAt
+	m.FaultLast, m.OpenAt, m.OpenScript = s.FaultLast, s.OpenAt, s.OpenScript
 	m.Shared, m.Victims = restoreUnattributed(r, s.Shared), s.Victims
 	for _, b := range s.Boxes {
-		m.Boxes = append(m.Boxes, &sandbox{ID: b.ID, Workers: b.Workers, Step: classify.Step(b.Step), Line: b.Line, Unsure: b.Unsure, Removed: b.Removed})
+		m.Boxes = append(m.Boxes, &sandbox{ID: b.ID, Workers: b.Workers, Step: classify.Step(b.Step), Line: b.Line, StepUnknown: b.StepUnknown, Removed: b.Removed})
 	}
 	for _, c := range s.Creating {
 		m.Creating = append(m.Creating, creation{c.Worker, classify.Step(c.Step)})

@@ -19,6 +19,8 @@ const (
 	// namelessTime ends a job whose worker is not known, and so is never seen to
 	// move on. It counts from the last attempt, whose commands get 15 minutes each.
 	namelessTime = time.Hour
+	// lastRetry is followed by the task's error chain, which says more than a bare line before it.
+	lastRetry = "[5/5]"
 )
 
 // stream reads an agent's log, in which all workers interleave and most lines
@@ -51,7 +53,7 @@ type assignment struct {
 	ChainStarted bool
 	// Attributed reports that this attempt has taken an unattributed failure for its own.
 	Attributed bool
-	// Settled reports that its sandbox has shown which failure is its own.
+	// Settled reports that its sandbox or its package has shown which failure is its own.
 	Settled bool
 	// OwnError reports that this attempt has printed an error of its crate's own.
 	OwnError bool
@@ -85,9 +87,7 @@ func (m *stream) add(p *Parser, s *classify.Line) {
 	if owner := m.owner(p, s); owner != nil {
 		owner.add(p, s)
 	} else {
-		m.noteOutput(p.now(), s)
-		m.placeOwnError(s)
-		m.addUnattributed(p, s)
+		m.addBare(p, s)
 	}
 }
 
@@ -165,7 +165,9 @@ func (m *stream) harness(p *Parser, s *classify.Line) bool {
 	case logline.HasPrefix(text, "Retrying task "):
 		if w := m.task(p, s, text[len("Retrying task "):]); w != nil {
 			w.Job.Current.Signals |= classify.SignalFailed
-			m.attribute(w)
+			if !bytes.HasSuffix(text, []byte(lastRetry)) {
+				m.attribute(w)
+			}
 			w.Job.TicksLeft = quietTicks
 		}
 	case logline.HasPrefix(text, "task ") && bytes.HasSuffix(text, []byte(" failed")):

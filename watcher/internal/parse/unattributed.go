@@ -1,7 +1,6 @@
 package parse
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -18,6 +17,8 @@ const (
 	attributeTime   = 10 * time.Second
 	attributeLines  = 2000
 	maxUnattributed = 32
+	// commandTime is rustwide's limit.
+	commandTime = 15 * time.Minute
 )
 
 // unattributedFailure is a failure in an agent's stream whose lines name no job.
@@ -33,12 +34,14 @@ type unattributedFailure struct {
 	Explained bool
 	// StdoutOnly reports that only standard output has shown it, as with a test.
 	StdoutOnly bool
-	// Package is the one that cargo said it could not build.
-	Package string
-	// Sandbox is the container whose command ended in it. Contested reports that another
-	// ended at about that time, and Unknowable that the other failed too.
-	Sandbox               string
-	Contested, Unknowable bool
+	// Draining reports that its cargo waits for other compilers, which can take minutes.
+	Draining bool
+	// Sandbox is the container whose command ended in it. BesidePass reports that another
+	// ended at about that time, and BesideFailure that the other failed too.
+	Sandbox                   string
+	BesidePass, BesideFailure bool
+	// passedAt is when that other passed. Only a saved log goes by it, so it is not stored.
+	passedAt time.Time
 	// ID is set once the failure has been reported, and Replaces to the ID of an earlier report.
 	ID, Replaces string
 }
@@ -52,6 +55,9 @@ func (m *stream) addUnattributed(p *Parser, s *classify.Line) {
 	}
 	_, rank := s.Cause()
 	fault := rank >= classify.RankGuess
+	if s.Signals&classify.SignalDraining != 0 && u != nil && m.FaultLast && u.Sandbox == "" && p.now().Sub(u.Last) <= endsWithin {
+		u.Draining = true
+	}
 	if !fault && (u == nil || !s.IsError && s.Signals&classify.SignalFailed == 0) {
 		return
 	}
@@ -78,9 +84,6 @@ func (m *stream) addUnattributed(p *Parser, s *classify.Line) {
 	u.StdoutOnly = u.StdoutOnly && s.Voice == logline.Stdout && !s.IsError && s.Signals&classify.SignalFailed == 0
 	if fault || u.Job.TicksLeft == 0 && u.ID == "" {
 		u.Job.TicksLeft = quietTicks
-	}
-	if !u.Closed {
-		u.Package = cmp.Or(u.Package, u.Job.Current.Packages.Failed)
 	}
 	u.Job.Current.Packages = classify.Packages{}
 	if fault {
@@ -129,7 +132,7 @@ func (u *unattributedFailure) differs(s *classify.Line) bool {
 func (u *unattributedFailure) report(p *Parser) {
 	if u.failed() && !u.Explained && u.ID == "" {
 		d := doubt{candidates: u.Candidates}
-		if !u.Unknowable {
+		if !u.BesideFailure {
 			d.sandbox = u.Sandbox
 		}
 		u.ID = p.report(&u.Job, d, u.Replaces)
@@ -149,22 +152,29 @@ func (m *stream) candidates() []string {
 
 // expire reports the failures that were not attributed in time.
 func (m *stream) expire(p *Parser, line int) {
-	for len(m.Unattributed) > 0 {
-		u := m.Unattributed[0]
-		if line-u.Job.Line < attributeLines && p.now().Sub(u.Last) <= attributeTime {
-			return
+	due := func(u *unattributedFailure) bool {
+		running := func(box *sandbox) bool { return box.Step.InSandbox() && box.Line < u.Job.Line }
+		if u.Draining && u.Sandbox == "" && p.now().Sub(u.Last) < commandTime && slices.ContainsFunc(m.Boxes, running) {
+			return false
 		}
-		// A chain that is still open may be about this failure.
-		for _, w := range m.Assignments {
-			if w.ChainStarted {
-				m.endChain(w)
-			}
-		}
-		if len(m.Unattributed) > 0 && m.Unattributed[0] == u {
-			u.report(p)
-			m.Unattributed = slices.Delete(m.Unattributed, 0, 1)
+		return line-u.Job.Line >= attributeLines || p.now().Sub(u.Last) > attributeTime
+	}
+	if !slices.ContainsFunc(m.Unattributed, due) {
+		return
+	}
+	// A chain that is still open may be about one of them.
+	for _, w := range m.Assignments {
+		if w.ChainStarted {
+			m.endChain(w)
 		}
 	}
+	m.Unattributed = slices.DeleteFunc(m.Unattributed, func(u *unattributedFailure) bool {
+		if due(u) {
+			u.report(p)
+			return true
+		}
+		return false
+	})
 }
 
 // beforeSandbox reports that the job was seen to begin, and has made no sandbox since.
@@ -185,7 +195,7 @@ func (m *stream) attribute(w *assignment) {
 		return other != w && other.Job.Current.Signals&classify.SignalSandbox != 0
 	})
 	mine := func(u *unattributedFailure) bool {
-		anothers := u.Sandbox != "" || w.beforeSandbox() && (u.sandboxed() || othersBuild && u.maySandbox())
+		anothers := u.Sandbox != "" || u.Draining && othersBuild || w.beforeSandbox() && (u.sandboxed() || othersBuild && u.maySandbox())
 		return u.Job.Line >= t.Line && !anothers && (u.failed() || t.Current.Signals&classify.SignalFailed != 0 && !u.StdoutOnly)
 	}
 	own := t.Current.Explain()

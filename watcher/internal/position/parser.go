@@ -57,18 +57,21 @@ type AgentStream struct {
 	Finished     []time.Time       `json:"finished,omitempty"`
 	Tests        int               `json:"tests,omitempty"`
 	OwnErrorAt   time.Time         `json:"own_error_at,omitzero"`
+	FaultLast    bool              `json:"fault_last,omitempty"`
+	OpenAt       time.Time         `json:"open_at,omitzero"`
+	OpenScript   string            `json:"open_script,omitempty"`
 	Shared       *Unattributed     `json:"shared,omitempty"`
 	Victims      int               `json:"victims,omitempty"`
 }
 
 // Sandbox is a container that has been started.
 type Sandbox struct {
-	ID      string   `json:"id"`
-	Workers []string `json:"workers"`
-	Step    string   `json:"step,omitempty"`
-	Line    int      `json:"line,omitempty"`
-	Unsure  bool     `json:"unsure,omitempty"`
-	Removed bool     `json:"removed,omitempty"`
+	ID          string   `json:"id"`
+	Workers     []string `json:"workers"`
+	Step        string   `json:"step,omitempty"`
+	Line        int      `json:"line,omitempty"`
+	StepUnknown bool     `json:"step_unknown,omitempty"`
+	Removed     bool     `json:"removed,omitempty"`
 }
 
 // Creation is a container that has been asked for.
@@ -93,18 +96,18 @@ type Assignment struct {
 
 // Unattributed is a failure whose lines name no job.
 type Unattributed struct {
-	Job        Job       `json:"job"`
-	Candidates []string  `json:"candidates,omitempty"`
-	Last       time.Time `json:"last,omitzero"`
-	Closed     bool      `json:"closed,omitempty"`
-	Explained  bool      `json:"explained,omitempty"`
-	StdoutOnly bool      `json:"stdout_only,omitempty"`
-	Package    string    `json:"package,omitempty"`
-	Sandbox    string    `json:"sandbox,omitempty"`
-	Contested  bool      `json:"contested,omitempty"`
-	Unknowable bool      `json:"unknowable,omitempty"`
-	ID         string    `json:"id,omitempty"`
-	Replaces   string    `json:"replaces,omitempty"`
+	Job           Job       `json:"job"`
+	Candidates    []string  `json:"candidates,omitempty"`
+	Last          time.Time `json:"last,omitzero"`
+	Closed        bool      `json:"closed,omitempty"`
+	Explained     bool      `json:"explained,omitempty"`
+	StdoutOnly    bool      `json:"stdout_only,omitempty"`
+	Draining      bool      `json:"draining,omitempty"`
+	Sandbox       string    `json:"sandbox,omitempty"`
+	BesidePass    bool      `json:"beside_pass,omitempty"`
+	BesideFailure bool      `json:"beside_failure,omitempty"`
+	ID            string    `json:"id,omitempty"`
+	Replaces      string    `json:"replaces,omitempty"`
 }
 
 // Job is a job in progress.

@@ -61,16 +61,13 @@ type cacheUse struct {
 // pinned rests on the log, since an entry is written before any source exists
 // and under no lock.
 func (crateCache) pinned(r *run, e *entry, p pins) keepReason {
-	if e.poisoned {
-		return "" // no job can use it, and none is writing it
-	}
 	key := cacheKey(e.name)
 	r.Log.mu.Lock()
 	workers := r.Log.workers
 	finished, isFinished := r.Log.finished[maphash.String(keySeed, key)]
 	r.Log.mu.Unlock()
 
-	if len(workers) == 0 {
+	if len(workers) == 0 && !e.poisoned {
 		return "no agent's log shows which crates are finished"
 	}
 	for _, crate := range p.cache().crates {
@@ -79,6 +76,8 @@ func (crateCache) pinned(r *run, e *entry, p pins) keepReason {
 	switch {
 	case slices.ContainsFunc(workers, func(w watcher.Worker) bool { return crateKey(w.Crate) == key }):
 		return "a worker is on that crate"
+	case e.poisoned: // none is writing it, and one that takes it up would fail
+		return ""
 	case p.cache().stale:
 		return "the log lags behind the workers"
 	case isFinished && e.changed < (int64(finished)+1)*int64(time.Second), p.cache().accounted():

@@ -42,6 +42,9 @@ func (r *run) removeOne(ctx context.Context, e *entry, pins pins) *removal {
 		why = e.kind.recheck(r, e, dir, now)
 	}
 	if why == "" && e.poisoned {
+		why = e.kind.pinned(r, e, pins) // before a long search under cargo's lock
+	}
+	if why == "" && e.poisoned {
 		m.action.Why = string(t.damage(ctx, r, e, true))
 		why = changedSinceScan.when(m.action.Why == "")
 	}

@@ -14,12 +14,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // damageProof returns what shows that an entry is damaged, or nothing. Without deep it
@@ -90,6 +86,9 @@ func (f files) search(ctx context.Context, dir string, testOf func(name string) 
 	return found
 }
 
+// notBuilt matches the folders that no dependent builds, where a file may be broken on purpose.
+var notBuilt = regexp.MustCompile(`(?i)(^|/)[^/]*(test|fixture|example|bench|fuzz|corpus|sample)[^/]*/`)
+
 // zeroedSource is the damageProof of a checkout or an unpacked crate. An empty file may be meant.
 func zeroedSource(ctx context.Context, r *run, e *entry, deep bool) removalReason {
 	return r.inEntry(e, func(f files) removalReason {
@@ -98,7 +97,7 @@ func zeroedSource(ctx context.Context, r *run, e *entry, deep bool) removalReaso
 			return found
 		}
 		return f.search(ctx, ".", func(name string) func([]byte) bool {
-			if path.Ext(name) == ".rs" || path.Base(name) == "Cargo.toml" {
+			if (path.Ext(name) == ".rs" || path.Base(name) == "Cargo.toml") && !notBuilt.MatchString(name) {
 				return allNULs
 			}
 			return nil
@@ -141,7 +140,7 @@ func corruptRepository(ctx context.Context, r *run, e *entry, deep bool) removal
 // brokenOutput is the damageProof of a target. Cargo trusts its fingerprints, and never
 // looks into the files that they stand for. `cargo check` leaves some .rmeta files empty.
 func brokenOutput(ctx context.Context, r *run, e *entry, _ bool) removalReason {
-	tests := map[string]func([]byte) bool{".rlib": lacks("!<arch>"), ".so": lacks("\x7fELF"), ".o": blank, ".rmeta": allNULs}
+	tests := map[string]func([]byte) bool{".rlib": lacks("!<arch>"), ".so": lacks("\x7fELF"), ".rmeta": allNULs}
 	return r.inEntry(e, func(f files) removalReason {
 		if found := f.search(ctx, "debug/deps", func(name string) func([]byte) bool { return tests[path.Ext(name)] }); found != "" {
 			return found
@@ -187,48 +186,3 @@ func truncatedDownload(_ context.Context, r *run, e *entry, _ bool) removalReaso
 	}
 	return ""
 }
-
-// findPoisoned looks at what a repair of this depth should, and at what an earlier one
-// had to leave.
-func (r *run) findPoisoned(ctx context.Context, afresh bool) (poisoned []*entry) {
-	everything := afresh || r.verified.IsZero()
-	wanted := []kind{crateCache{}}
-	if everything || len(r.suspects) > 0 {
-		wanted = []kind{gitCheckout{}, gitDB{}, crateCache{}}
-	}
-	if afresh || len(r.suspects) > 0 { // these are many, or large, and wait for a job to fail
-		wanted = append(wanted, registrySource{}, target{})
-	}
-	found := r.scan(wanted...)
-	for _, k := range wanted {
-		traits := k.traits()
-		for _, e := range found[traits.Kind] {
-			due := afresh || r.suspects[e.path()]
-			switch traits.Kind {
-			case incident.CrateCache:
-				due = e.dir != rustwide.GitRepos && time.Unix(0, e.changed).After(r.verified)
-			case incident.GitCheckout, incident.GitDB:
-				due = due || everything
-			default:
-			}
-			if due && !e.damaged && ctx.Err() == nil && traits.damage(ctx, r, e, afresh || r.suspects[e.path()]) != "" {
-				e.poisoned, poisoned = true, append(poisoned, e)
-			}
-		}
-	}
-	return poisoned
-}
-
-// noteLeft remembers the damaged entries that a live job has kept, for the next repair.
-func (r *run) noteLeft(poisoned []*entry) {
-	r.suspects = map[string]bool{}
-	for _, e := range poisoned {
-		if !e.removed {
-			r.suspects[e.path()] = true
-		}
-	}
-	r.damageLeft.Store(len(r.suspects) > 0)
-}
-
-// DamageLeft reports that the last Repair had to leave a damaged entry, and should be repeated.
-func (w *Workspace) DamageLeft() bool { return w.damageLeft.Load() }

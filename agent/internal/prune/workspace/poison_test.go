@@ -119,3 +119,28 @@ func TestRepairLeavesADownloadThatIsBeingWritten(t *testing.T) {
 		t.Errorf("it stayed: %+v", pass.Kept)
 	}
 }
+
+func TestRepairLeavesWhatOnlyLooksDamaged(t *testing.T) {
+	w := newWorld(t, 3, 1)
+	worker := w.worker(t, 0, rig.ModeCheck)
+	crate := rigtest.Crate(t, w.up, rig.Package{Name: "job", Deps: w.deps})
+	rigtest.Check(t, worker.Run(t.Context(), crate).Err())
+	tests := w.matches(t, rustwide.GitCheckouts+"/dep2-*/*")[0] + "/tests"
+	rigtest.Check(t, errors.Join(
+		os.Mkdir(tests, 0o755), os.WriteFile(tests+"/nul.rs", []byte{0}, 0o644),
+		os.WriteFile(w.matches(t, "builds/*/target/debug/deps")[0]+"/killed.rcgu.o", nil, 0o644),
+	))
+	if pass := repair(t, New(w.ws.Dir, time.Hour), true); len(pass.actions) > 0 {
+		t.Errorf("the repair did %+v", pass.actions)
+	}
+
+	// Tar stops before gzip's trailer, so this job's second toolchain still needs the file.
+	rigtest.Check(t, worker.Prepare(t.Context(), crate).Err())
+	download := w.matches(t, "cache/cratesio-sources/job/*")[0]
+	info, err := os.Stat(download)
+	rigtest.Check(t, err)
+	rigtest.Check(t, os.Truncate(download, info.Size()-4))
+	if repair(t, New(w.ws.Dir, time.Hour), true); !rig.Exists(download) {
+		t.Error("a live job's download was removed")
+	}
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 const (
@@ -44,6 +45,51 @@ func (w *Workspace) Repair(ctx context.Context, pass *prune.Pass, afresh bool) e
 		return err
 	})
 }
+
+// findPoisoned looks at what a repair of this depth should, and at what an earlier one
+// had to leave.
+func (r *run) findPoisoned(ctx context.Context, afresh bool) (poisoned []*entry) {
+	everything := afresh || r.verified.IsZero()
+	wanted := []kind{crateCache{}}
+	if everything || len(r.suspects) > 0 {
+		wanted = []kind{gitCheckout{}, gitDB{}, crateCache{}}
+	}
+	if afresh || len(r.suspects) > 0 { // these are many, or large, and wait for a job to fail
+		wanted = append(wanted, registrySource{}, target{})
+	}
+	found := r.scan(wanted...)
+	for _, k := range wanted {
+		traits := k.traits()
+		for _, e := range found[traits.Kind] {
+			due := afresh || r.suspects[e.path()]
+			switch traits.Kind {
+			case incident.CrateCache:
+				due = e.dir != rustwide.GitRepos && time.Unix(0, e.changed).After(r.verified)
+			case incident.GitCheckout, incident.GitDB:
+				due = due || everything
+			default:
+			}
+			if due && !e.damaged && ctx.Err() == nil && traits.damage(ctx, r, e, afresh || r.suspects[e.path()]) != "" {
+				e.poisoned, poisoned = true, append(poisoned, e)
+			}
+		}
+	}
+	return poisoned
+}
+
+// noteLeft remembers the damaged entries that a live job has kept, for the next repair.
+func (r *run) noteLeft(poisoned []*entry) {
+	r.suspects = map[string]bool{}
+	for _, e := range poisoned {
+		if !e.removed {
+			r.suspects[e.path()] = true
+		}
+	}
+	r.damageLeft.Store(len(r.suspects) > 0)
+}
+
+// DamageLeft reports that the last Repair had to leave a damaged entry, and should be repeated.
+func (w *Workspace) DamageLeft() bool { return w.damageLeft.Load() }
 
 // verifyBriefly marks what truncated files it has time for. Repair does the rest.
 func verifyBriefly(ctx context.Context, r *run, files []*entry) ([]*entry, error) {

@@ -162,7 +162,9 @@ func namingVerdicts(rows []Row) string {
 	if n == (Naming{}) {
 		return ""
 	}
+	all := n.Named + n.Possibly + n.Missed
 	return fmt.Sprintf("\nThe dry run's targets, beside %d jobs listed as possibly hit:\n\n", n.Possibly) +
-		markdown.Target(100*n.Named >= 99*(n.Named+n.Missed), fmt.Sprintf("names 99%% of the jobs that the host failed (%d of %d)", n.Named, n.Named+n.Missed)) +
+		markdown.Target(100*(n.Named+n.Possibly) >= 99*all, fmt.Sprintf("lists 99%% of the jobs that the host failed (%d of %d)", n.Named+n.Possibly, all)) +
+		markdown.Target(100*n.Named >= 99*(all-n.Possibly), fmt.Sprintf("and without those, lists 99%% as failed (%d of %d)", n.Named, all-n.Possibly)) +
 		markdown.Target(n.Wrong == 0, fmt.Sprintf("blames the host for no other crate (%d)", n.Wrong))
 }
