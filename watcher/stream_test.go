@@ -156,6 +156,9 @@ func TestLiveFindings(t *testing.T) {
 				fails("a-1.0.0", ""),
 			[]string{"a-1.0.0 disk-full workspace"},
 		},
+		"which overrule what its retries took": {
+			two + prints("stderr", noSpace) + retries("o/b") + starts("o/b") + fails("o/b", "invalid Cargo.toml syntax"), nil,
+		},
 		"a path names the worker": {
 			two + prints("stderr", "fatal: write '/workspace/builds/worker-0-tc1/source/x': No space left on device"),
 			[]string{"a-1.0.0 disk-full workspace"},

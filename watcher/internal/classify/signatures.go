@@ -210,7 +210,7 @@ var signatures = []rule{
 	}},
 	{cause: CauseBuildError, rank: RankLabel, signals: SignalFailed, phrases: []string{
 		"invalid Cargo.toml syntax", "missing Cargo.toml", "can't fetch private git repositories",
-		"the crate depends on yanked", "the crate depends on missing", "the crate has a broken lockfile",
+		"the crate depends on yanked", "the crate depends on missing", "the crate has a broken lockfile", "task result to broken:yanked",
 	}},
 	{cause: CauseTestFailure, rank: RankSymptom, phrases: []string{"assertion failed", "assertion `left"}},
 	{cause: CauseBuildError, signals: SignalFailed | SignalBuildScript | SignalReplay, phrases: []string{"failed to run custom build command"}},

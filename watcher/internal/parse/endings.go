@@ -20,6 +20,8 @@ type endings struct {
 	// commands that have yet to print theirs, which comes long before their end.
 	Finished []time.Time
 	Tests    int
+	// FinishedAt is when the latest was logged, which another ending may have taken.
+	FinishedAt time.Time
 	ownErrors
 	// Shared is the latest fault that hits many jobs at once, and Victims how many more lines
 	// have shown it. Their lines run together, and so make one failure.
@@ -29,6 +31,7 @@ type endings struct {
 
 // noteFinished takes a "Finished" that belongs to no known job.
 func (e *endings) noteFinished(now time.Time) {
+	e.FinishedAt = now
 	lapses := now.Add(attributeTime)
 	if e.Tests > 0 {
 		e.Tests, lapses = e.Tests-1, now.Add(endsWithin)
@@ -52,7 +55,10 @@ func (u *unattributedFailure) again(line int) *unattributedFailure {
 	c := u.Job.Explain()
 	c.At = u.Last
 	attempt := classify.Attempt{Explanations: []classify.Explanation{c}, Signals: u.Job.Current.Signals}
-	return &unattributedFailure{Job: jobState{Line: line, History: classify.History{Current: attempt}}, Candidates: u.Candidates, Last: u.Last}
+	return &unattributedFailure{
+		Job: jobState{Line: line, History: classify.History{Current: attempt}}, Candidates: u.Candidates, Last: u.Last,
+		BesidePass: u.BesidePass, passedAt: u.passedAt,
+	}
 }
 
 // suspect reports the failure as a sandbox's too, if the engine should say that its command failed.
@@ -109,6 +115,9 @@ func (m *stream) endCommand(p *Parser, box *sandbox, line int) {
 		// The two ends may have been logged in the other order. The engine knows.
 		if now.Sub(u.Last) <= endsWithin {
 			u.BesidePass, u.passedAt = true, now
+			if shared != nil {
+				shared.BesidePass, shared.passedAt = true, now
+			}
 		}
 		if !ownError {
 			u.suspect(p, box, line)
@@ -116,7 +125,7 @@ func (m *stream) endCommand(p *Parser, box *sandbox, line int) {
 	case ownError: // either may be this one's, and both end in the same exit code
 		u.BesidePass, u.BesideFailure = true, true
 	default:
-		u.BesidePass = u.BesideFailure || u.BesidePass && (p.live() || now.Sub(u.passedAt) < endsWithin)
+		u.BesidePass = u.BesideFailure || now.Sub(m.FinishedAt) < endsWithin || u.BesidePass && (p.live() || now.Sub(u.passedAt) < endsWithin)
 		m.endedIn(p, u, box, line)
 		if w != nil {
 			m.takeFailureOf(box, w)

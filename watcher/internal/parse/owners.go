@@ -47,17 +47,28 @@ func (m *stream) addBare(p *Parser, s *classify.Line) {
 		m.OpenAt, m.OpenScript, m.FaultLast = now, name, false
 	case rank == classify.RankTest, rank == classify.RankCrate && s.Voice == logline.Stdout:
 		m.OwnErrorAt, m.FaultLast = now, false
-	case name != "" && m.FaultLast && m.Shared != nil && now.Sub(m.Shared.Last) <= attributeTime:
-		victim = name
+	case name != "" && m.FaultLast && m.ranThroughFault(now, name):
+		if m.Victims > 0 && now.Sub(m.OwnErrorAt) > endsWithin { // or else either error may be this package's
+			victim = name
+		}
 	case name != "":
 		m.OpenAt, m.OwnErrorAt = time.Time{}, time.Time{}
 		m.closeOpenFailure()
 		m.noteOwnError(now, name)
 	}
 	m.addUnattributed(p, s)
-	if w := m.builderOf(victim); w != nil && !w.Settled && m.Shared != nil && now.Sub(m.Shared.Last) <= attributeTime {
+	if w := m.builderOf(victim); w != nil && !w.Settled && !w.OwnError && m.Shared != nil && now.Sub(m.Shared.Last) <= attributeTime {
 		m.giveShared(p, w, s.Line)
 	}
+}
+
+// ranThroughFault reports a recent fault, unless the package's build is known to have begun after it.
+func (m *stream) ranThroughFault(now time.Time, name string) bool {
+	if m.Shared == nil || now.Sub(m.Shared.Last) > attributeTime {
+		return false
+	}
+	w := m.builderOf(name)
+	return w == nil || slices.ContainsFunc(m.Boxes, func(box *sandbox) bool { return box.Line < m.Shared.Job.Line && slices.Contains(box.Workers, w.Name) })
 }
 
 func (m *stream) testsRun() bool {

@@ -101,7 +101,7 @@ func restoreUnattributed(r *classify.Restorer, u *position.Unattributed) *unattr
 
 func (m *stream) saveSandboxes(s *position.AgentStream) {
 	s.Started, s.Finished, s.Tests, s.OwnErrorAt = m.Started, slices.Clone(m.Finished), m.Tests, m.OwnErrorAt
-	s.FaultLast, s.OpenAt, s.OpenScript = m.FaultLast, m.OpenAt, m.OpenScript
+	s.FinishedAt, s.FaultLast, s.OpenAt, s.OpenScript = m.FinishedAt, m.FaultLast, m.OpenAt, m.OpenScript
 	s.Shared, s.Victims = m.Shared.save(), m.Victims
 	for _, b := range m.Boxes {
 		s.Boxes = append(s.Boxes, position.Sandbox{ID: b.ID, Workers: slices.Clone(b.Workers), Step: string(b.Step), Line: b.Line, StepUnknown: b.StepUnknown, Removed: b.Removed})
@@ -113,7 +113,7 @@ func (m *stream) saveSandboxes(s *position.AgentStream) {
 
 func (m *stream) restoreSandboxes(r *classify.Restorer, s position.AgentStream) {
 	m.Started, m.Finished, m.Tests, m.OwnErrorAt = s.Started, s.Finished, s.Tests, s.OwnErrorAt
-	m.FaultLast, m.OpenAt, m.OpenScript = s.FaultLast, s.OpenAt, s.OpenScript
+	m.FinishedAt, m.FaultLast, m.OpenAt, m.OpenScript = s.FinishedAt, s.FaultLast, s.OpenAt, s.OpenScript
 	m.Shared, m.Victims = restoreUnattributed(r, s.Shared), s.Victims
 	for _, b := range s.Boxes {
 		m.Boxes = append(m.Boxes, &sandbox{ID: b.ID, Workers: b.Workers, Step: classify.Step(b.Step), Line: b.Line, StepUnknown: b.StepUnknown, Removed: b.Removed})

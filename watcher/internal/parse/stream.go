@@ -336,6 +336,9 @@ func (m *stream) reportJob(p *Parser, w *assignment) {
 			return
 		}
 	} else {
+		if t.Current.Explain().Rank == classify.RankLabel {
+			t.Earlier = nil // what an earlier attempt took from bare lines was a neighbour's
+		}
 		if c := t.Explain(); classify.Probed(c.Cause) && !c.Guessed {
 			m.attribute(w)
 		}

@@ -57,6 +57,7 @@ type AgentStream struct {
 	Finished     []time.Time       `json:"finished,omitempty"`
 	Tests        int               `json:"tests,omitempty"`
 	OwnErrorAt   time.Time         `json:"own_error_at,omitzero"`
+	FinishedAt   time.Time         `json:"finished_at,omitzero"`
 	FaultLast    bool              `json:"fault_last,omitempty"`
 	OpenAt       time.Time         `json:"open_at,omitzero"`
 	OpenScript   string            `json:"open_script,omitempty"`
