@@ -81,24 +81,6 @@ func (s server) await(t *testing.T, query string) {
 	})
 }
 
-// dashboardQueries returns the queries as Grafana sends them for all hosts.
-func dashboardQueries(t *testing.T) (queries []string) {
-	var dashboard struct {
-		Panels []struct{ Targets []struct{ Expr string } }
-	}
-	rigtest.Check(t, json.Unmarshal([]byte(read(t, "dashboard.json")), &dashboard))
-	variables := strings.NewReplacer("$instance", ".*", "$__rate_interval", "1m")
-	for _, panel := range dashboard.Panels {
-		for _, target := range panel.Targets {
-			queries = append(queries, variables.Replace(target.Expr))
-		}
-	}
-	if len(queries) == 0 {
-		t.Fatal("the dashboard has no query")
-	}
-	return queries
-}
-
 func TestPrometheusScrapesTheDaemon(t *testing.T) {
 	rigtest.Need(t, "prometheus")
 	t.Parallel()
@@ -109,6 +91,7 @@ func TestPrometheusScrapesTheDaemon(t *testing.T) {
 	logs, address := t.TempDir(), freeAddress(t)
 	daemon := rigtest.Daemon(t, rig.SidecarOptions{
 		Workspace: ws.Dir, Engine: engine, Logs: []string{logs}, Webhook: rigtest.Receiver(t).URL, Args: []string{"--listen", address},
+		Config: "host = \"crater-7\"\n",
 	})
 
 	// The configuration is the manual's, only faster.
@@ -132,13 +115,17 @@ func TestPrometheusScrapesTheDaemon(t *testing.T) {
 	})
 	rigtest.Check(t, os.WriteFile(filepath.Join(logs, "job.txt"), []byte(read(t, "../testdata/logs/job-workspace-full.log")), 0o600))
 	prometheus.await(t, `crater_sidecar_jobs_hit_total{cause="disk-full",blame="host"} > 0`)
-	prometheus.await(t, `ALERTS{alertname="CraterDiskFull",resource="workspace-disk"}`)
-	for _, query := range dashboardQueries(t) {
-		prometheus.await(t, query)
+	prometheus.await(t, `ALERTS{alertname="CraterDiskFull",resource="workspace-disk",host="crater-7"}`)
+	for _, p := range panels(t) {
+		for _, target := range p.Targets {
+			prometheus.await(t, target.query("crater-7"))
+		}
 	}
+	table := attentionTable(t).query(".*")
+	prometheus.await(t, table+` and on (host, alertname) label_replace(`+hostNames+`{host="crater-7"}, "alertname", "Open incident", "", "")`)
 
 	rigtest.Check(t, daemon.Stop())
-	prometheus.await(t, `ALERTS{alertname="CraterSidecarSilent"}`)
+	prometheus.await(t, table+` and on (host, alertname) ALERTS{alertname="CraterSidecarSilent",host="crater-7"}`)
 }
 
 func TestAlertmanagerShowsAFullDisk(t *testing.T) {

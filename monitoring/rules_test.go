@@ -65,3 +65,15 @@ func TestEveryRuleHasARunbookHeading(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryRuleHasADescriptionAndNamesItsHost(t *testing.T) {
+	for _, rule := range strings.Split(read(t, "rules.yml"), "- alert: ")[1:] {
+		name, _, _ := strings.Cut(rule, "\n")
+		if !strings.Contains(rule, `description: "`) {
+			t.Errorf("%s has no description", name)
+		}
+		if name != "CraterSidecarAbsent" && (!strings.Contains(rule, hostNames) || !strings.Contains(rule, "$labels.host")) {
+			t.Errorf("%s does not name its host as the daemon does", name)
+		}
+	}
+}
