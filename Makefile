@@ -1,7 +1,8 @@
 # Needs Go, make and git. Tests that lack root or a program skip and say why.
 
 VERSION ?= 0.2.0
-GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
+COMMIT ?= $(shell test -e .git && git describe --always --dirty --abbrev=40 --exclude='*')
+GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION) -X main.commit=$(COMMIT)'
 GOLANGCI_LINT = bin/tools/golangci-lint-v2.15.0/golangci-lint
 
 .PHONY: build demo test lint bench drill drill-full-size package clean
@@ -30,7 +31,7 @@ drill-full-size: build
 	go run ./cmd/crater-drill run --full-size --sidecar bin/crater-sidecar $(DRILL_FLAGS)
 
 package:
-	VERSION=$(VERSION) systemd/package/build.sh dist
+	VERSION=$(VERSION) COMMIT=$(COMMIT) systemd/package/build.sh dist
 
 clean:
 	rm -rf bin dist
