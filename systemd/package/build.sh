@@ -1,7 +1,8 @@
 #!/bin/sh
-# Builds a static binary and a .deb for each architecture.
+# Builds a static binary, its libraries' notices and a .deb for each architecture,
+# and SHA256SUMS. One commit and one release of Go always give the same bytes.
 #
-#   VERSION=0.1.0 [ARCHES="amd64 arm64"] [NFPM=path] build.sh FOLDER
+#   VERSION=0.1.0 [COMMIT=hash] [SOURCE_DATE_EPOCH=seconds] [ARCHES="amd64 arm64"] [NFPM=path] build.sh FOLDER
 set -eu
 
 nfpm_version=v2.48.0
@@ -38,10 +39,20 @@ trap 'rm -rf "$stage"' EXIT
 trap 'exit 1' HUP INT TERM
 cd "$repo"
 
+# Every file in the package is dated by the commit.
+if [ -z "${SOURCE_DATE_EPOCH:-}" ] && [ -e .git ]; then
+	SOURCE_DATE_EPOCH=$(git log -1 --no-show-signature --format=%ct)
+fi
+export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-0}"
+# The builder's own settings must not reach the binary. An empty GOFLAGS would
+# give way to one set by `go env -w`.
+export CGO_ENABLED=0 GOOS=linux GOAMD64=v1 GOARM64=v8.0 GOFLAGS=-mod=readonly GOWORK=off LC_ALL=C
+unset GOEXPERIMENT GOFIPS140
+
 # build ARCH FILE
 build() {
-	CGO_ENABLED=0 GOOS=linux GOARCH=$1 go build -trimpath -buildvcs=false \
-		-ldflags "-s -w -X main.release=$VERSION" -o "$2" ./cmd/crater-sidecar
+	GOARCH=$1 go build -trimpath -buildvcs=false \
+		-ldflags "-s -w -X main.release=$VERSION -X main.commit=${COMMIT:-}" -o "$2" ./cmd/crater-sidecar
 }
 
 # Completions come from a binary that runs here.
@@ -58,6 +69,11 @@ for arch in ${ARCHES:-amd64 arm64}; do
 	else
 		build "$arch" "$binary"
 	fi
-	ARCH=$arch BINARY=$binary STAGE=$stage "$nfpm" package --config systemd/package/nfpm.yaml \
-		--packager deb --target "$out/crater-sidecar_${VERSION}_$arch.deb"
+	notices=$binary.notices.txt
+	deb=$out/crater-sidecar_${VERSION}_$arch.deb
+	GOARCH=$arch systemd/package/notices.sh ./cmd/crater-sidecar >"$notices"
+	ARCH=$arch BINARY=$binary NOTICES=$notices STAGE=$stage "$nfpm" package --config systemd/package/nfpm.yaml \
+		--packager deb --target "$deb"
+	(cd "$out" && sha256sum "${deb##*/}" "${binary##*/}" "${notices##*/}") >>"$stage/SHA256SUMS"
 done
+sort -k 2 "$stage/SHA256SUMS" >"$out/SHA256SUMS"
