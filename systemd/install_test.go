@@ -41,6 +41,9 @@ var buildPackages = sync.OnceValues(func() (*rig.Scratch, error) {
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return nil, fmt.Errorf("build the package: %w\n%s", err, out)
 		}
+		if err := os.Rename(dist.Path("SHA256SUMS"), dist.Path("SHA256SUMS-"+version)); err != nil {
+			return nil, err
+		}
 	}
 	return dist, nil
 })
@@ -58,12 +61,12 @@ func (m *machine) install(version string) {
 	m.want("systemctl is-active crater-sidecar", "active")
 }
 
-// documented returns the shell block of the manual that contains the given text.
+// documented returns the first code block of the manual that contains the given text.
 func documented(t *testing.T, text string) string {
 	t.Helper()
 	page, err := os.ReadFile("../docs/deploying.md")
 	rigtest.Check(t, err)
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+	for _, block := range regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
 		if strings.Contains(block[1], text) {
 			return strings.ReplaceAll(block[1], "amd64", runtime.GOARCH)
 		}
@@ -135,7 +138,7 @@ func TestPackageLifeCycle(t *testing.T) {
 	m.want("systemctl is-enabled crater-sidecar", "enabled")
 	m.want("stat -c '%a %U:%G' "+configPath+" /run/crater-sidecar /run/crater-sidecar/status.sock", "640 root:root\n750 root:root\n660 root:root")
 	m.want("systemd-analyze verify crater-sidecar.service", "")
-	m.sh(`cd /usr/share; for f in crater-sidecar/rules.yml crater-sidecar/dashboard.json doc/crater-sidecar/docs/deploying.md \
+	m.sh(`cd /usr/share; for f in crater-sidecar/rules.yml crater-sidecar/dashboard.json crater-sidecar/notices.txt doc/crater-sidecar/docs/deploying.md \
 		bash-completion/completions/crater-sidecar zsh/vendor-completions/_crater-sidecar fish/vendor_completions.d/crater-sidecar.fish
 		do test -s $f; done`)
 	report := m.sh("systemd-analyze security --threshold=40 crater-sidecar")
@@ -183,10 +186,8 @@ func TestFirstWeekAsDocumented(t *testing.T) {
 	rigtest.Check(t, disk.FillTo(0.85))
 	m := bootWithPackages(t, ws.Dir+":"+workspace)
 
-	for range 2 { // once for each boot
-		m.sh("cd /dist\n" + documented(t, "apt-get install"))
-		m.await("a planned prune", func(s agent.Status) bool { return s.DryRun && s.LastPrune != nil && s.LastPrune.Removed() > 0 })
-	}
+	m.sh("cd /dist\n" + documented(t, "apt-get install"))
+	m.await("a planned prune", func(s agent.Status) bool { return s.DryRun && s.LastPrune != nil && s.LastPrune.Removed() > 0 })
 	m.sh("test -s " + configPath + ".dpkg-dist")
 	for command := range strings.Lines(documented(t, "doctor")) {
 		if out := m.sh("CRATER_SIDECAR_DOCKER_HOST=none CRATER_SIDECAR_CONTAINERD=none " + command); !strings.Contains(out, "workspace") {
@@ -196,6 +197,6 @@ func TestFirstWeekAsDocumented(t *testing.T) {
 	if !rig.Exists(old.Dir) || m.ok("test -e "+reserve) {
 		t.Fatal("a dry run changed the workspace")
 	}
-	m.sh(documented(t, "/^dry_run/d"))
+	m.sh(documented(t, "systemctl reload"))
 	rigtest.Eventually(t, "a real prune", func() bool { return !rig.Exists(old.Dir) })
 }

@@ -42,7 +42,7 @@ func needMachine(t *testing.T) {
 // boot starts a machine. Each bind is a host's path, or HOST:INSIDE.
 func boot(t *testing.T, binds ...string) *machine {
 	usr := rigtest.Disk(t, rig.DiskOptions{FS: rig.Tmpfs, Size: 256 * rig.MiB})
-	m := &machine{t: t, disk: rigtest.Disk(t, rig.DiskOptions{}), off: make(chan struct{})}
+	m := &machine{t: t, disk: rigtest.Disk(t, rig.DiskOptions{Size: 192 * rig.MiB}), off: make(chan struct{})}
 	m.layOut()
 	rigtest.Check(t, os.Mkdir(usr.Path("upper"), 0o755))
 

@@ -25,6 +25,17 @@ contents:
   - src: systemd/crater-sidecar.service
     dst: /usr/lib/systemd/system/crater-sidecar.service
     file_info: {mode: 0644}
+  - src: systemd/crater-sidecar-push.service
+    dst: /usr/lib/systemd/system/crater-sidecar-push.service
+    file_info: {mode: 0644}
+  - src: systemd/package/sync.sh
+    dst: /usr/share/crater-sidecar/sync.sh
+    file_info: {mode: 0755}
+  # Minimal images drop most of /usr/share/doc.
+  - src: ${NOTICES}
+    dst: /usr/share/crater-sidecar/notices.txt
+    expand: true
+    file_info: {mode: 0644}
   # It may hold webhook addresses and keys.
   - src: systemd/package/config.toml
     dst: /etc/crater-sidecar/config.toml

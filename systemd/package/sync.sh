@@ -1,0 +1,125 @@
+#!/bin/bash
+# Brings a host in line with the fleet's parameters: configuration, secrets,
+# package and pushed metrics. A step that fails leaves in place what the host has.
+#
+#   sync.sh FOLDER
+#
+# FOLDER holds a checked package.deb, and its contents under files/. The caller
+# exports `parameter NAME`, which prints a parameter, and sets TMPDIR to a private
+# folder in memory. The startup lines in docs/deploying.md do so. They cannot be
+# edited without replacing every VM, so later releases must keep this contract.
+set -euo pipefail
+umask 022
+
+release=$1
+etc=/etc/crater-sidecar
+# It outlives a run that is killed between writing a file and the reload.
+reload_due=/run/crater-sidecar-sync.reload
+status=0
+
+complain() {
+	echo "$*" >&2
+	status=1
+}
+
+# put NAME MODE copies a fetched file into $etc.
+put() {
+	local from=$TMPDIR/$1 to=$etc/$1
+	install -D -m "$2" "$from" "$to.new" && mv "$to.new" "$to" && return
+	rm -f "$to.new"
+	# A full disk refuses a new file, but the old one's block can be written over.
+	[[ -s $to ]] && dd if="$from" of="$to" conv=notrunc status=none && truncate --reference="$from" "$to"
+}
+
+# update NAME MODE is put for a file that the daemon reads.
+update() {
+	cmp -s "$TMPDIR/$1" "$etc/$1" && return
+	touch "$reload_due"
+	put "$1" "$2" && echo "updated $etc/$1"
+}
+
+# settings PROGRAM prints the fetched configuration as that program reads it.
+settings() {
+	local out
+	# A sound file can draw a warning too, about secrets that are yet to be fetched.
+	out=$("$1" config --json --config "$TMPDIR/config.toml" 2>"$TMPDIR/config.errors") || {
+		cat "$TMPDIR/config.errors" >&2
+		return 1
+	}
+	echo "$out"
+}
+
+is_installed() {
+	[[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+sync_secrets() {
+	local names name
+	names=$(jq --raw-output '[.. | objects | .url_file, .secret_file | strings | select(test("^[\\w-]+$"))] | unique[]' <<<"$1")
+	for name in $names; do
+		if ! { parameter "secrets/$name" >"$TMPDIR/$name" && update "$name" 600; }; then
+			complain "the secret $name was not updated: check the parameter secrets/$name"
+		fi
+	done
+}
+
+sync_package() {
+	[[ -e $release/installed ]] && is_installed crater-sidecar && return
+	# Unlike apt, dpkg goes back a version, and carries on after a run that was killed.
+	dpkg --force-confold --install "$release/package.deb" && touch "$release/installed"
+}
+
+reload() {
+	local verb=try-reload-or-restart
+	# While records wait in memory the daemon refuses some reloads, and leaving
+	# dry-run, which would make room for them, is one.
+	if crater-sidecar status --json 2>/dev/null | jq --exit-status '.ledger.error // "" | . != ""' >/dev/null; then
+		verb=try-restart
+	fi
+	systemctl "$verb" crater-sidecar && rm "$reload_due"
+}
+
+install_prometheus() {
+	is_installed prometheus && return
+	# The package would start a server that listens on every address.
+	systemctl mask prometheus.service &&
+		apt-get update --quiet &&
+		DEBIAN_FRONTEND=noninteractive apt-get install --yes --quiet --no-install-recommends -o DPkg::Lock::Timeout=120 prometheus
+}
+
+sync_push() {
+	local text verb=start
+	text=$(parameter push) || return
+	if [[ $text == off ]]; then
+		systemctl stop crater-sidecar-push
+		return
+	fi
+	install_prometheus || return
+	echo "${text//@HOSTNAME@/$HOSTNAME}" >"$TMPDIR/push.yml"
+	if ! cmp -s "$TMPDIR/push.yml" "$etc/push.yml"; then
+		promtool check config "$TMPDIR/push.yml" >/dev/null && put push.yml 600 || return
+		verb=restart
+	fi
+	systemctl "$verb" crater-sidecar-push
+}
+
+parameter config >"$TMPDIR/config.toml"
+if ! wanted=$(settings "$release/files/usr/bin/crater-sidecar"); then
+	echo "the parameter config is refused, so nothing was changed: correct it" >&2
+	exit 1
+fi
+sync_secrets "$wanted"
+
+# Installing starts the daemon, which without a file would not be in dry-run.
+is_installed crater-sidecar || update config.toml 640
+sync_package || complain "the package was not installed: the next run tries again"
+# If an upgrade has just failed, the file must suit the old program.
+if ! { settings /usr/bin/crater-sidecar >/dev/null && update config.toml 640; }; then
+	complain "the configuration was not updated"
+fi
+if [[ -e $reload_due ]]; then
+	reload || complain "the daemon did not take the new settings: the next run tries again"
+fi
+systemctl is-active --quiet crater-sidecar || complain "the daemon is not running: see 'journalctl -u crater-sidecar'"
+sync_push || complain "the pushing of metrics was not updated: check the parameter push, and apt"
+exit $status
