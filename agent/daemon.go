@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
@@ -22,8 +21,10 @@ import (
 // short system calls: should one hang, the watchdog restarts it.
 type daemon struct {
 	runner
-	opts      RunOptions
-	receivers []alert.Receiver
+	opts     RunOptions
+	settings settings
+	// secretsAt is when their secrets were last read.
+	secretsAt time.Time
 	started   time.Time
 	memory    *probes.Probe[probes.Memory]
 	kills     *probes.Kills
@@ -41,7 +42,7 @@ type daemon struct {
 // start locks the workspace, opens everything and starts the tasks.
 func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err error) {
 	cfg, now := s.cfg, time.Now()
-	d := &daemon{runner: runner{log: opts.Log, tasks: newTasks(ctx)}, opts: opts, receivers: s.receivers, started: now, memory: probes.NewMemory()}
+	d := &daemon{runner: runner{log: opts.Log, tasks: newTasks(ctx)}, opts: opts, settings: s, secretsAt: now, started: now, memory: probes.NewMemory()}
 	d.stopPrune = map[incident.Resource]context.CancelFunc{}
 	d.withheld = map[incident.Resource]*atomic.Bool{}
 	d.server.Ask, d.server.Log = d.ask, d.log
@@ -72,6 +73,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 		return nil, err
 	}
 	d.hold = cargolock.NewHold(d.workspace.Lock())
+	d.logProblems(s)
 	d.restorePolicy(now, stored)
 	d.startProbes()
 	d.watchJobs(stored.Values[agentKey])
@@ -84,6 +86,7 @@ func (d *daemon) restorePolicy(now time.Time, stored ledger.Stored) {
 	d.tracker = tracker.New(now, d.cfg.Host, d.cfg.DryRun, stored.Incidents, saved.Saved)
 	d.guards = guard.New(guardSettings(d.cfg), *saved.Guards)
 	d.store.alerts.Resume(d.tracker.Open())
+	d.store.batch.Archive = d.store.archive.Add(now, d.tracker.Open(), nil) // the archive may be new
 
 	var sources []judge.Source
 	for _, name := range d.cfg.Logs {
@@ -125,7 +128,7 @@ func (d *daemon) close() {
 // or nil once the daemon is told to stop or cannot go on.
 func (d *daemon) loop() (next *settings, err error) {
 	defer d.close()
-	defer d.store.run()() // the store outlives the tasks, to take their last results
+	stopStore := d.store.run() // the store outlives the tasks, to take their last results
 	wait, err := d.step()
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
@@ -154,6 +157,12 @@ func (d *daemon) loop() (next *settings, err error) {
 	d.hold.End()
 	d.tasks.finish()
 	d.run(d.guards.Stop())
-	d.judgeAll(true)
+	d.judgeAll()
+	if next == nil {
+		d.commit(d.tracker.Stop(time.Now()))
+	} else {
+		d.commit(d.tracker.Step(time.Now(), true))
+	}
+	stopStore(next == nil)
 	return next, err
 }

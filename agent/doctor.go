@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
@@ -27,7 +29,7 @@ import (
 // Grade is how a check went.
 type Grade string
 
-// The grades. Only a fault keeps the daemon from protecting the host.
+// The grades. A fault keeps the daemon from protecting the host, or from reporting on it.
 const (
 	GradeOK      Grade = "ok"
 	GradeWarning Grade = "warning"
@@ -51,19 +53,19 @@ type doctor struct {
 func (d *doctor) ok(name, detail string) { d.add(name, GradeOK, detail, "") }
 
 func (d *doctor) add(name string, grade Grade, detail, fix string) {
-	d.checks = append(d.checks, Check{Name: name, Grade: grade, Detail: detail, Fix: fix})
+	d.checks = append(d.checks, Check{Name: name, Grade: grade, Detail: strings.TrimSpace(plaintext.Cause(detail)), Fix: fix})
 }
 
 // Doctor checks a host, before or after the daemon is installed. It changes
-// nothing, and sends an alert to each receiver only when asked to.
+// nothing, and sends a test to each receiver and the archive only when asked to.
 func Doctor(ctx context.Context, cfg Config, testAlert bool) ([]Check, error) {
 	checks, err := onHost(ctx, cfg, func(ctx context.Context, h *host) ([]Check, error) {
 		d := &doctor{host: h}
 		d.process()
 		d.workspaceFolder()
-		d.disks()
-		d.engines()
 		running, _ := ReadStatus(ctx, cfg) // the daemon has a check of its own
+		d.disks(running)
+		d.engines(running)
 		if running.Fence.Stage != incident.Fenced {
 			d.agentContainer(ctx)
 		}
@@ -71,9 +73,11 @@ func Doctor(ctx context.Context, cfg Config, testAlert bool) ([]Check, error) {
 		d.containAndFence(ctx, running)
 		d.sources(ctx)
 		d.stateFolder()
-		d.alertReceivers(ctx, testAlert)
+		d.alertReceivers(ctx, running, testAlert)
+		d.archive(ctx, running, testAlert)
 		d.stuckCommand()
 		d.daemon(ctx)
+		d.agreeWith(running)
 		return d.checks, nil
 	})
 	switch {
@@ -151,13 +155,16 @@ func writable(path string) error {
 	return nil
 }
 
-func (d *doctor) disks() {
+func (d *doctor) disks(running Status) {
 	for _, f := range d.filesystems() {
 		if !f.usable {
 			continue
 		}
 		name, summary := f.resource.Name(), fmt.Sprintf("%s is %s", f.path, incident.Fullness(f.disk))
-		switch {
+		switch stuck, ok := stuckOn(running, f.resource); {
+		case ok:
+			d.add(name, GradeFault, summary+", and pruning cannot bring it under its high mark. "+alert.Largest(stuck),
+				cmp.Or(stuck.Next, "Free space by hand, or replace the host."))
 		case f.disk.Writable().Full():
 			d.add(name, GradeFault, summary, "Run `crater-sidecar prune`.")
 		case f.disk.Used() >= f.levels.High:
@@ -179,11 +186,17 @@ func (d *doctor) disks() {
 	}
 }
 
-func (d *doctor) engines() {
+func (d *doctor) engines(running Status) {
 	keys := map[incident.Resource]string{incident.DockerEngine: "docker.host", incident.Containerd: "docker.containerd"}
 	for _, s := range d.services {
 		name, answer := s.resource.Name(), s.Answer.Last()
+		seen := slices.IndexFunc(running.Engines, func(e EngineStatus) bool { // only the daemon makes trial writes
+			return e.Resource == s.resource && (e.State == probes.StateFull || e.State == probes.StateBroken)
+		})
 		switch {
+		case seen >= 0 && answer.OK():
+			d.add(name, GradeFault, fmt.Sprintf("it answers, but cannot make a container (%s): %s", running.Engines[seen].State, running.Engines[seen].Error),
+				"Free space on its disk if that is full. Otherwise read its journal, and restart it.")
 		case answer.State == probes.StateDenied:
 			d.add(name, GradeFault, s.address+" is denied: "+answer.Error, "Run as root.")
 		case !answer.OK():
@@ -290,35 +303,6 @@ func (d *doctor) stateFolder() {
 		return
 	}
 	d.ok(name, d.cfg.StateDir)
-}
-
-func (d *doctor) alertReceivers(ctx context.Context, test bool) {
-	const name = "alerts"
-	receivers, err := config.Receivers(d.cfg)
-	switch {
-	case err != nil:
-		d.add(name, GradeFault, err.Error(), "Correct the receiver. The daemon does not start without it.")
-	case len(receivers) == 0 && test:
-		d.add(name, GradeFault, "there is no receiver to test", "Add an [[alert]] to the configuration.")
-	case len(receivers) == 0:
-		d.add(name, GradeWarning, "there is no receiver, so nobody hears of an incident", "Add an [[alert]] to the configuration.")
-	}
-	now := time.Now()
-	event := incident.Event{Type: incident.EventOpened, Timestamp: now, Data: incident.Incident{
-		ID: incident.NewID(now), Host: d.cfg.Host, Resource: incident.Logs, Cause: incident.Test, Blame: watcher.BlameNone,
-		Verdict: incident.Confirmed, Severity: incident.Info, State: incident.Open, OpenedAt: now, UpdatedAt: now,
-		Summary: "this is a test alert from `crater-sidecar doctor`", Next: "Nothing is wrong.",
-		Readings: []incident.Reading{}, Jobs: []incident.Job{}, Actions: []incident.Action{},
-	}}
-	for _, r := range receivers {
-		if !test {
-			d.ok(name, r.Name+" is configured; --test-alert tries it")
-		} else if err := alert.Send(ctx, r, event); err != nil {
-			d.add(name, GradeFault, fmt.Sprintf("%s did not take the test alert: %v", r.Name, err), "Check its url, its secret and the network.")
-		} else {
-			d.ok(name, r.Name+" took the test alert")
-		}
-	}
 }
 
 func (d *doctor) stuckCommand() {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 )
 
 func (r *runner) Prune(e effect.Prune) {
@@ -34,7 +33,7 @@ func (r *runner) Prune(e effect.Prune) {
 			o.Err = nil // being stopped is no failure
 		}
 		r.tasks.post(func() {
-			r.recordPass(summarise(f, pass, o, e.Trigger, began), pass)
+			r.recordPass(summarise(f, pass, o, e.Trigger, began))
 			r.run(g.PruneDone(time.Now(), result))
 		})
 	})
@@ -52,12 +51,8 @@ func (r *runner) postAction(handle func(Action) []effect.Effect) func(Action) {
 	}
 }
 
-// recordPass credits what the pass freed beyond the sizes of its actions.
-func (r *runner) recordPass(p PruneSummary, pass *prune.Pass) {
-	bytes, inodes := pass.Sum()
-	bytes, inodes = p.FreedBytes-min(bytes, p.FreedBytes), p.FreedInodes-min(inodes, p.FreedInodes)
-	r.tracker.RecordPass(p.Resource, bytes, inodes, p.Kept)
-	r.counter.AddFreed(p.Resource, bytes)
+func (r *runner) recordPass(p PruneSummary) {
+	r.tracker.RecordPass(p.Resource, p.Kept)
 	r.counter.AddPrune(p)
 	for _, dir := range r.dirs {
 		dir.sampleAt = time.Time{}

@@ -134,7 +134,7 @@ const (
 	FenceWouldFence = incident.WouldFence
 )
 
-// Describe words an incident as an alert does, in text that is safe for a terminal.
+// Describe words an incident in full, in text that is safe for a terminal.
 func Describe(in Incident) string { return alert.Text(in) }
 
 // Toll says how many jobs an incident hit, or that they could not be counted. It is empty

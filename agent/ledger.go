@@ -7,11 +7,12 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 )
 
 // IncidentFilter picks incidents. A zero field matches all.
-type IncidentFilter = ledger.Filter
+type IncidentFilter = incident.Filter
 
 // ErrNoLedger reports a state folder in which nothing has been recorded.
 var ErrNoLedger = errors.New("no ledger")
@@ -25,6 +26,26 @@ func ReadIncidents(ctx context.Context, cfg Config, filter IncidentFilter, visit
 // ReadJobs visits the recorded jobs that failed since the given time.
 func ReadJobs(ctx context.Context, cfg Config, since time.Time, visit func(Job) error) error {
 	return readLedger(cfg, func(r *ledger.Reader) error { return r.Jobs(ctx, since, visit) })
+}
+
+// ReadMatchingJobs visits the recorded jobs that the filter's time, host and experiment pick.
+func ReadMatchingJobs(ctx context.Context, cfg Config, filter IncidentFilter, visit func(Job) error) error {
+	return readLedger(cfg, func(r *ledger.Reader) error {
+		incidents, err := r.Outlines(ctx)
+		if err != nil {
+			return err
+		}
+		return r.Jobs(ctx, filter.Since, func(job Job) error {
+			in, ok := incidents[job.Incident]
+			if !ok { // it has been trimmed
+				in.Host = cfg.Host
+			}
+			if !filter.MatchesJob(in, job) {
+				return nil
+			}
+			return visit(job)
+		})
+	})
 }
 
 func readLedger(cfg Config, read func(*ledger.Reader) error) error {

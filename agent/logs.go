@@ -12,8 +12,13 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
-// followerWait bounds the wait for the sources to find their ends.
-const followerWait = time.Second
+const (
+	// followerWait bounds the wait for the sources to find their ends.
+	followerWait = time.Second
+	// lastLines lets the failures of the last second before a stop be reported. A stored position
+	// would resume them, but a host that has an archive may never start again.
+	lastLines = 1500 * time.Millisecond
+)
 
 // follow starts to read the logs. It tells the supervisor that the daemon is
 // ready once each source has said where it starts, so that no line written after
@@ -38,7 +43,15 @@ func (d *daemon) follow(positions map[string]watcher.Position) {
 			d.tasks.post(ready)
 		}
 	})
-	d.tasks.start(func(ctx context.Context) {
+	d.tasks.start(func(stopping context.Context) {
+		ctx, cancel := context.WithCancel(context.WithoutCancel(stopping))
+		defer cancel()
+		context.AfterFunc(stopping, func() {
+			if d.store.archive.Health().URL != "" {
+				time.Sleep(lastLines)
+			}
+			cancel()
+		})
 		err := watcher.Follow(ctx, opts, func(u watcher.Update) {
 			d.tasks.post(func() {
 				d.update(u)
@@ -57,6 +70,8 @@ func (d *daemon) follow(positions map[string]watcher.Position) {
 // update hands the news from one source to the policy and the pruners.
 func (d *daemon) update(u watcher.Update) {
 	d.run(d.judge.Update(time.Now(), u))
+	d.tracker.SetExperiment(d.judge.Experiment())
+	d.store.archive.SetExperiment(d.judge.Experiment())
 	for _, turn := range u.Purges {
 		d.counter.AddPurge(turn)
 		d.run(d.guards.Of(incident.WorkspaceDisk).SawPurge(time.Now(), turn))
@@ -67,6 +82,7 @@ func (d *daemon) update(u watcher.Update) {
 		d.docker.SawInLog(u.SandboxImage)
 	}
 	if d.judge.Overflowing() {
-		d.judgeAll(false)
+		d.judgeAll()
+		d.commit(d.tracker.Step(time.Now(), d.sendAtOnce))
 	}
 }

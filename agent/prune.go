@@ -71,8 +71,8 @@ func (h *host) pruneAll(ctx context.Context, opts PruneOptions) ([]PruneSummary,
 		}
 		summaries = append(summaries, summary)
 	}
-	if err := record.close(summaries); err != nil {
-		cmp.Or(opts.Log, slog.Default()).Warn("the removals are not recorded in the ledger", "error", err)
+	if err := record.close(ctx, summaries); err != nil {
+		cmp.Or(opts.Log, slog.Default()).Warn("the removals are not all on record", "error", err)
 	}
 	return summaries, errors.Join(errs...)
 }

@@ -3,9 +3,12 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
@@ -57,7 +60,7 @@ func (r *handRecord) flush() {
 	r.actions, r.err = r.actions[:0], r.store.Flush(context.Background())
 }
 
-func (r *handRecord) close(summaries []PruneSummary) error {
+func (r *handRecord) close(ctx context.Context, summaries []PruneSummary) error {
 	if r.in.ID == "" {
 		return nil
 	}
@@ -65,8 +68,13 @@ func (r *handRecord) close(summaries []PruneSummary) error {
 		r.in.FreedBytes, r.in.FreedInodes = r.in.FreedBytes+s.FreedBytes, r.in.FreedInodes+s.FreedInodes
 	}
 	r.flush()
-	if r.store == nil {
-		return r.err
+	if r.store != nil {
+		r.err = cmp.Or(r.store.Close(), r.err)
 	}
-	return cmp.Or(r.store.Close(), r.err)
+	if s := config.ArchiveSettings(r.cfg); s.Store != nil {
+		if err := archive.Put(context.WithoutCancel(ctx), s.Store, r.in); err != nil {
+			return errors.Join(r.err, fmt.Errorf("write to the archive: %w", err))
+		}
+	}
+	return r.err
 }

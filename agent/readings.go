@@ -132,7 +132,8 @@ func (d *daemon) judgeReadings(now time.Time) judge.Readings {
 		d.memory.Sample(d.tasks.ctx)
 		r.Disks, r.EngineHistory = d.diskHistories(since), d.engineHistory(since)
 	}
-	if len(r.Kills) > 0 || d.judge.FindingsDue(now) {
+	hung := slices.ContainsFunc(r.Engines, func(e judge.EngineReading) bool { return e.Answer.State == probes.StateHung })
+	if len(r.Kills) > 0 || hung || d.judge.FindingsDue(now) {
 		r.Memory = d.memory.Since(since)
 	}
 	return r

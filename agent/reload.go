@@ -1,38 +1,114 @@
 package agent
 
 import (
-	"errors"
+	"context"
+	"slices"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 )
 
-const keepingOld = "keeping the old configuration"
+const (
+	keepingOld = "keeping the old configuration"
+	// secretsEvery is how often missing secrets are looked for.
+	secretsEvery = 10 * time.Second
+)
 
 // settings are a configuration with its secrets read.
 type settings struct {
 	cfg       Config
 	receivers []alert.Receiver
+	archive   archive.Settings
+}
+
+func readSecrets(cfg Config, opts RunOptions) settings {
+	s := settings{cfg, config.Receivers(cfg), config.ArchiveSettings(cfg)}
+	s.archive.Version = opts.Version
+	return s
+}
+
+// problems counts the receivers that cannot be used, and the archive if it cannot.
+func (s settings) problems() (n int) {
+	for _, r := range s.receivers {
+		if r.Problem != "" {
+			n++
+		}
+	}
+	if s.archive.Problem != "" {
+		n++
+	}
+	return n
+}
+
+// keepingWhatWorks leaves in place a receiver or an archive that the new settings would break.
+func (s settings) keepingWhatWorks(old settings) settings {
+	s.receivers = slices.Clone(s.receivers)
+	for i, r := range s.receivers {
+		if at := slices.IndexFunc(old.receivers, func(was alert.Receiver) bool { return was.Name == r.Name && was.Problem == "" }); at >= 0 && r.Problem != "" {
+			s.receivers[i] = old.receivers[at]
+		}
+	}
+	if s.archive.Problem != "" && old.archive.Store != nil {
+		s.archive.URL, s.archive.Store, s.archive.Problem = old.archive.URL, old.archive.Store, ""
+	}
+	return s
+}
+
+func (d *daemon) logProblems(s settings) {
+	for _, r := range s.receivers {
+		if r.Problem != "" {
+			d.log.Error("a receiver's settings cannot be used; the host is still protected", "receiver", r.Name, "error", r.Problem)
+		}
+	}
+	if s.archive.Problem != "" {
+		d.log.Error("the archive's settings cannot be used; the host is still protected", "error", s.archive.Problem)
+	}
+}
+
+// awaitSecrets takes up a secret that arrives after the start. Its file is read beside the loop.
+func (d *daemon) awaitSecrets(now time.Time) {
+	if d.settings.problems() == 0 || now.Sub(d.secretsAt) < secretsEvery {
+		return
+	}
+	d.secretsAt = now
+	cfg, opts := d.cfg, d.opts
+	d.tasks.start(func(context.Context) {
+		next := readSecrets(cfg, opts)
+		d.tasks.post(func() {
+			if next = next.keepingWhatWorks(d.settings); d.secretsAt.Equal(now) && next.problems() < d.settings.problems() {
+				d.setReporting(next)
+				d.log.Info("a missing secret has been found")
+			}
+		})
+	})
+}
+
+func (d *daemon) setReporting(s settings) {
+	d.settings, d.secretsAt = s, time.Now()
+	d.store.alerts.SetReceivers(s.receivers)
+	d.store.alerts.Resume(d.tracker.Open())
+	d.store.archive.Configure(s.archive)
 }
 
 // reload applies a configuration in place, or returns it if it needs a fresh
 // daemon.
 func (d *daemon) reload(cfg Config) *settings {
-	receivers, err := config.Receivers(cfg)
-	if err == nil && config.NeedsRestart(d.cfg, cfg) {
-		if d.store.ledger.Health().Error == "" || cfg.StateDir != d.cfg.StateDir {
-			return &settings{cfg, receivers}
-		}
-		err = errors.New("this change would lose the records and alerts that wait in memory: reload once the ledger can be written, or restart")
+	next := readSecrets(cfg, d.opts)
+	d.logProblems(next)
+	next = next.keepingWhatWorks(d.settings)
+	restart := config.NeedsRestart(d.cfg, cfg)
+	if restart && (d.store.ledger.Health().Error == "" || cfg.StateDir != d.cfg.StateDir) {
+		return &next
 	}
 	defer d.opts.Supervisor.Ready()
-	if err != nil {
-		d.log.Error(keepingOld, "error", err)
+	if restart {
+		d.log.Error(keepingOld, "error", "this change would lose the records and alerts that wait in memory: reload once the ledger can be written, or restart")
 		return nil
 	}
-	d.cfg, d.receivers = cfg, receivers
-	d.store.alerts.SetReceivers(receivers)
-	d.store.alerts.Resume(d.tracker.Open())
+	d.cfg = cfg
+	d.setReporting(next)
 	d.store.ledger.SetLimits(config.LedgerLimits(cfg))
 	d.tracker.SetHost(cfg.Host)
 	d.configurePruners()

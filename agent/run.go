@@ -7,8 +7,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 )
 
 // Supervisor hears of the daemon's life. systemd.Notifier is one.
@@ -44,11 +42,7 @@ func Run(ctx context.Context, cfg Config, opts RunOptions) error {
 	if opts.Supervisor == nil {
 		opts.Supervisor = unsupervised{}
 	}
-	receivers, err := config.Receivers(cfg)
-	if err != nil {
-		return err
-	}
-	d, err := start(ctx, settings{cfg, receivers}, opts)
+	d, err := start(ctx, readSecrets(cfg, opts), opts)
 	for err == nil {
 		var next *settings
 		if next, err = d.loop(); next == nil {
@@ -57,7 +51,7 @@ func Run(ctx context.Context, cfg Config, opts RunOptions) error {
 		old := d
 		if d, err = start(ctx, *next, opts); err != nil {
 			opts.Log.Error(keepingOld, "error", err)
-			d, err = start(ctx, settings{old.cfg, old.receivers}, opts)
+			d, err = start(ctx, old.settings, opts)
 		}
 		if err == nil {
 			d.guards.TakeBudgetOf(old.guards)

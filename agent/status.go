@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
@@ -26,6 +27,8 @@ type (
 	EngineStatus = status.EngineStatus
 	// SourceStatus is the health of one followed log.
 	SourceStatus = judge.SourceStatus
+	// ArchiveStatus is how the archive stands.
+	ArchiveStatus = archive.Health
 	// HoldStatus says whether new jobs wait.
 	HoldStatus = status.HoldStatus
 	// JobStatus is a job's sandbox, and the space that the job has taken.
@@ -92,7 +95,7 @@ func (d *daemon) snapshot(now time.Time) Status {
 		WorkspaceProblem: errorText(d.workspaceErr), Memory: d.memory.Last(), Disks: []DiskStatus{}, Engines: []EngineStatus{},
 		Workers: d.judge.Workers(), Sources: d.judge.Sources(), Incidents: d.tracker.Open(),
 		Hold:      HoldStatus{Enabled: d.cfg.Hold.Enabled && d.hasWorkspace(), On: d.hold.On()},
-		Receivers: d.store.alerts.Health(), Ledger: d.store.ledger.Health(),
+		Receivers: d.store.alerts.Health(), Ledger: d.store.ledger.Health(), Archive: d.store.archive.Health(),
 	}
 	s.CraterPurge = d.guards.Of(incident.WorkspaceDisk).Purge()
 	s.Jobs, s.Contain = d.jobStatuses(), ContainStatus{Enabled: d.cfg.Contain.Enabled && d.client != nil && d.hasWorkspace(), Jobs: d.guards.Paused()}
@@ -160,7 +163,7 @@ func (d *daemon) diskStatus(now time.Time, dir *watchedDir) DiskStatus {
 	}
 	history := dir.probe.Since(now.Add(-probes.History))
 	s.Stuck, s.Trend = d.guards.Of(f.resource).Stuck(), status.Trend(history)
-	if toFull := min(plan.TimeToFull(history), plan.Outlook(history)); toFull != plan.Never {
+	if toFull := plan.Forecast(history); toFull != plan.Never {
 		s.SecondsToFull = math.Ceil(toFull.Seconds())
 	}
 	return s

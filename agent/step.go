@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
@@ -28,6 +29,7 @@ func (d *daemon) step() (wait time.Duration, err error) {
 			return wait, err
 		}
 		d.saveDocker()
+		d.awaitSecrets(now)
 		d.allWaiting = d.allWorkersWait()
 	}
 	d.disks = d.filesystems()
@@ -36,7 +38,7 @@ func (d *daemon) step() (wait time.Duration, err error) {
 	d.paceJobs(now)
 	d.watchWrites()
 	d.run(d.judge.Step(now, d.judgeReadings(now)))
-	d.commit(now, false)
+	d.commit(d.tracker.Step(now, d.sendAtOnce))
 	d.opts.Supervisor.Alive()
 	return wait, nil
 }
@@ -62,18 +64,17 @@ func (d *daemon) saveDocker() {
 	}
 }
 
-// judgeAll rules at once on every finding that waits. With last set, the daemon is stopping.
-func (d *daemon) judgeAll(last bool) {
+// judgeAll rules at once on every finding that waits.
+func (d *daemon) judgeAll() {
 	now := time.Now()
 	d.judge.Hurry()
 	d.run(d.judge.Step(now, d.judgeReadings(now)))
 	d.saveDocker()
-	d.commit(now, last)
 }
 
 // commit stores and sends what has happened.
-func (d *daemon) commit(now time.Time, last bool) {
-	changes := d.tracker.Step(now, last || d.sendAtOnce)
+func (d *daemon) commit(changes tracker.Changes) {
+	now := time.Now()
 	for _, disk := range changes.ResolvedDisks {
 		d.guards.Of(disk).Resolved(now)
 	}
@@ -82,7 +83,7 @@ func (d *daemon) commit(now time.Time, last bool) {
 		d.store.save(policyKey, text)
 	}
 	d.counter.AddChanges(changes)
-	d.store.commit(changes)
+	d.store.commit(now, changes)
 	for _, start := range d.afterCommit {
 		start()
 	}

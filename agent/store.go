@@ -7,9 +7,11 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
@@ -24,6 +26,7 @@ const (
 	policyKey     = "book"
 	agentKey      = "agent"
 	dockerKey     = "docker"
+	archiveKey    = "archive"
 	rootKeyPrefix = "root/" // then an engine's address
 )
 
@@ -43,11 +46,12 @@ func loadPolicy(stored ledger.Stored) savedPolicy {
 	return saved
 }
 
-// store takes the tracker's changes to the ledger, the receivers and the log.
+// store takes the tracker's changes to the ledger, the receivers, the archive and the log.
 type store struct {
-	ledger *ledger.Ledger
-	alerts *alert.Dispatcher
-	log    *slog.Logger
+	ledger  *ledger.Ledger
+	alerts  *alert.Dispatcher
+	archive *archive.Outbox
+	log     *slog.Logger
 	// batch gathers what must be stored together with the next changes.
 	batch ledger.Batch
 	// values is what the ledger holds, by key.
@@ -61,17 +65,36 @@ func openStore(s settings, log *slog.Logger) (*store, ledger.Stored, error) {
 	}
 	alerts := alert.NewDispatcher(s.receivers, func(m alert.Message) { db.Record(ledger.Batch{Delivered: []string{m.ID}}) }, log)
 	alerts.Enqueue(stored.Outbox)
-	return &store{ledger: db, alerts: alerts, log: log, values: stored.Values}, stored, nil
+	var saved archive.Saved
+	_ = json.Unmarshal(stored.Values[archiveKey], &saved) // a new ledger has none
+	outbox := archive.NewOutbox(s.archive, saved, stored.Archive, func(sent []archive.Waiting) { db.Record(ledger.Batch{Archive: sent}) }, log)
+	return &store{ledger: db, alerts: alerts, archive: outbox, log: log, values: stored.Values}, stored, nil
 }
 
-// run writes and delivers until stop is called, which waits for a last try.
-func (s *store) run() (stop func()) {
+// archiveLimit is how long a stop insists on the archive. With stopLimit before it and the
+// ledger's last write after, it stays within the 20 s that the unit gets.
+const archiveLimit = 10 * time.Second
+
+// run writes and delivers until stop is called, which waits for a last try. With forGood
+// set, no daemon follows this one.
+func (s *store) run() (stop func(forGood bool)) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { s.alerts.Run(ctx) })
 	running.Go(func() { s.ledger.Run(ctx) })
-	return func() {
+	running.Go(func() { s.archive.Run(ctx) })
+	return func(forGood bool) {
 		cancel()
+		if !forGood {
+			running.Wait()
+			return
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), archiveLimit)
+		defer cancel()
+		running.Go(func() { _ = s.ledger.Flush(ctx) }) // in case the stop is cut short; Close reports a failure
+		if err := s.archive.Finish(ctx); err != nil {
+			s.log.Error("the archive lacks this host's last records; they are sent if it starts again", "records", s.archive.Health().Queued, "error", s.archive.Health().LastError)
+		}
 		running.Wait()
 	}
 }
@@ -95,15 +118,18 @@ func (s *store) savePosition(source string, position watcher.Position) {
 }
 
 // commit stores jobs, the log positions behind them and their alerts together.
-func (s *store) commit(changes tracker.Changes) {
+func (s *store) commit(now time.Time, changes tracker.Changes) {
+	jobs := slices.Concat(changes.Jobs, changes.Named)
+	s.batch.Archive = append(s.batch.Archive, s.archive.Add(now, changes.Incidents, jobs)...)
+	s.save(archiveKey, s.archive.Save())
 	b := s.batch
 	s.batch = ledger.Batch{}
-	b.Incidents, b.Jobs, b.Actions = changes.Incidents, slices.Concat(changes.Jobs, changes.Named), changes.Actions
+	b.Incidents, b.Jobs, b.Actions = changes.Incidents, jobs, changes.Actions
 	for _, event := range changes.Events {
 		b.Outbox = append(b.Outbox, s.alerts.Address(event)...)
 		s.logEvent(event)
 	}
-	if len(b.Incidents)+len(b.Jobs)+len(b.Actions)+len(b.Positions)+len(b.Values) > 0 {
+	if len(b.Incidents)+len(b.Jobs)+len(b.Actions)+len(b.Positions)+len(b.Values)+len(b.Archive) > 0 {
 		s.ledger.Record(b)
 		s.alerts.Enqueue(b.Outbox)
 	}
@@ -124,12 +150,21 @@ func (s *store) logEvent(event incident.Event) {
 		"cause", in.Cause, "verdict", in.Verdict, "jobs", in.JobCount, "freed_bytes", in.FreedBytes)
 }
 
-// awaitDelivery returns once every receiver has all its messages, or limit has passed.
+// awaitDelivery returns once the archive and every receiver have all, or limit has passed.
 // It is safe beside the loop.
 func (s *store) awaitDelivery(ctx context.Context, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
+	var flushed atomic.Bool
+	go func() {
+		// A slow upload is not cut off, since the VM outlives its agent by about a minute.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), archiveLimit)
+		defer cancel()
+		_ = s.archive.Flush(ctx) // logged, and tried again later
+		flushed.Store(true)
+	}()
+	queued := func(h alert.Health) bool { return h.Queued > 0 }
 	for waiting := true; waiting; {
-		waiting = slices.ContainsFunc(s.alerts.Health(), func(h alert.Health) bool { return h.Queued > 0 }) && pause.For(ctx, 10*time.Millisecond)
+		waiting = (!flushed.Load() || slices.ContainsFunc(s.alerts.Health(), queued)) && pause.For(ctx, 10*time.Millisecond)
 	}
 }

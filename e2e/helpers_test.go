@@ -38,11 +38,16 @@ func newHostOn(t *testing.T, disk rig.DiskOptions) host {
 	t.Parallel()
 	h := host{disk: rigtest.Disk(t, disk), hook: rigtest.Receiver(t)}
 	h.ws = rigtest.Workspace(t, h.disk)
-	var err error
-	h.log, err = os.OpenFile(filepath.Join(t.TempDir(), "worker.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
-	rigtest.Check(t, err)
-	t.Cleanup(func() { h.log.Close() })
+	h.log = createLog(t)
 	return h
+}
+
+func createLog(t *testing.T) *os.File {
+	t.Helper()
+	log, err := os.OpenFile(filepath.Join(t.TempDir(), "worker.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	rigtest.Check(t, err)
+	t.Cleanup(func() { log.Close() })
+	return log
 }
 
 func (h host) options(config string) rig.SidecarOptions {

@@ -38,8 +38,9 @@ var mayImport = map[string][]string{
 	"agent/internal/plan":      {"probes"},
 	"agent/internal/incident":  {"probes", "watcher"},
 	"agent/internal/alert":     {"probes", "watcher", "agent/internal/incident"},
+	"agent/internal/archive":   {"watcher", "internal/pause", "agent/internal/incident"},
 	// The ledger stores the outbox, and so knows what a message is.
-	"agent/internal/ledger": {"watcher", "agent/internal/incident", "agent/internal/alert"},
+	"agent/internal/ledger": {"watcher", "agent/internal/incident", "agent/internal/alert", "agent/internal/archive"},
 	"agent/internal/prune": {
 		"probes", "watcher", "internal/engine", "internal/jsonlog", "internal/pause",
 		"agent/internal/incident", "agent/internal/plan", "agent/internal/tree", "agent/internal/cargolock",
@@ -56,11 +57,11 @@ var mayImport = map[string][]string{
 	"agent/internal/running": {"internal/engine", "agent/internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/tree"},
 	"agent/internal/usage":   {"probes", "watcher", "agent/internal/incident", "agent/internal/prune", "agent/internal/tree"},
 	"agent/internal/config": {
-		"watcher", "agent/internal/incident", "agent/internal/plan", "agent/internal/alert", "agent/internal/ledger",
+		"watcher", "agent/internal/incident", "agent/internal/plan", "agent/internal/alert", "agent/internal/archive", "agent/internal/ledger",
 		"agent/internal/prune", "agent/internal/prune/docker",
 	},
 	"agent/internal/status": {
-		"probes", "watcher", "agent/internal/incident", "agent/internal/alert", "agent/internal/ledger", "agent/internal/judge", "agent/internal/tracker",
+		"probes", "watcher", "agent/internal/incident", "agent/internal/alert", "agent/internal/archive", "agent/internal/ledger", "agent/internal/judge", "agent/internal/tracker",
 	},
 	"agent":              {"probes", "watcher", "internal/engine", "internal/pause"},
 	"systemd":            {},

@@ -181,6 +181,18 @@ groups:
           description: "Run `crater-sidecar doctor --test-alert`. Messages have waited for 15 minutes, or one was given up, so an incident may have gone unseen."
           runbook: docs/runbook.md#crateralertsundelivered
 
+      - alert: CraterArchiveUnwritable
+        expr: |
+          (crater_sidecar_archive_up == 0)
+          * on (job, instance) group_left (host) instance:crater_sidecar_info:host
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The sidecar on {{ $labels.host }} cannot write to the archive."
+          description: "Run `crater-sidecar doctor`. Its records wait in the ledger, and are lost if the VM goes first."
+          runbook: docs/runbook.md#craterarchiveunwritable
+
       - alert: CraterLedgerUnwritable
         expr: |
           (crater_sidecar_ledger_up == 0)

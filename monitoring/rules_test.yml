@@ -272,6 +272,24 @@ tests:
               description: "Run `crater-sidecar doctor --test-alert`. Messages have waited for 15 minutes, or one was given up, so an incident may have gone unseen."
               runbook: docs/runbook.md#crateralertsundelivered
 
+  - name: an archive that stays unwritable, beside one that recovers
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_info{instance="a",host="crater-7"}', values: 1x40}
+      - {series: 'crater_sidecar_info{instance="b",host="crater-8"}', values: 1x40}
+      - {series: 'crater_sidecar_archive_up{instance="a"}', values: 0x40}
+      - {series: 'crater_sidecar_archive_up{instance="b"}', values: 0x10 1x30}
+    alert_rule_test:
+      - {alertname: CraterArchiveUnwritable, eval_time: 14m, exp_alerts: []}
+      - alertname: CraterArchiveUnwritable
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {instance: a, host: crater-7, severity: warning}
+            exp_annotations:
+              summary: "The sidecar on crater-7 cannot write to the archive."
+              description: "Run `crater-sidecar doctor`. Its records wait in the ledger, and are lost if the VM goes first."
+              runbook: docs/runbook.md#craterarchiveunwritable
+
   - name: a ledger that stays unwritable, beside one that recovers
     interval: 1m
     input_series:

@@ -212,6 +212,9 @@ func (p *producer) log(log unpack.Log) error {
 	}
 	start := len(b.text)
 	end, err := fill(log.Text, b.text[:cap(b.text)], start)
+	if what := ownOutput(b.text[start:end]); what != "" {
+		return errors.New(what)
+	}
 	if err != nil { // all of it is in the batch
 		b.text, b.logs = b.text[:end], append(b.logs, batchLog{log.Name, end})
 		if errors.Is(err, io.EOF) {

@@ -2,14 +2,13 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/cobra"
 )
 
 func newConfig(g *globals) *cobra.Command {
-	var asJSON bool
+	var asJSON, lenient bool
 	cmd := &cobra.Command{
 		Use:   "config",
 		Short: "Print the effective settings, secrets hidden",
@@ -18,14 +17,17 @@ func newConfig(g *globals) *cobra.Command {
   crater-sidecar config --config new.toml --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := g.config(cmd)
+			load := g.strictConfig
+			if lenient {
+				load = g.config
+			}
+			cfg, err := load(cmd)
 			if err != nil {
 				return err
 			}
-			// Only a warning: the service may have rights and credentials that this lacks. A
-			// reload by systemd never sees them, and leaves that check to the daemon.
-			if err := cfg.CheckSecrets(); err != nil && os.Getenv("MAINPID") == "" {
-				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: warning: the daemon will not start unless it can read this: %v\n", err)
+			// Only a warning: the service may have rights and credentials that this lacks.
+			if err := cfg.CheckSecrets(); err != nil && !lenient {
+				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: warning: nothing is sent there until the daemon can read this: %v\n", err)
 			}
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), cfg.Redacted())
@@ -34,6 +36,7 @@ func newConfig(g *globals) *cobra.Command {
 		},
 	}
 	g.daemonFlags(cmd)
+	cmd.Flags().BoolVar(&lenient, "lenient", false, "pass what the daemon would run with: a bad receiver or archive only gets a complaint")
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }

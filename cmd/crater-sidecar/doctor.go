@@ -25,11 +25,16 @@ func newDoctor(g *globals) *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			checks := []agent.Check{{Name: "configuration", Grade: agent.GradeOK, Detail: "valid"}}
-			cfg, err := g.config(cmd)
+			cfg, err := g.strictConfig(cmd)
 			if _, wrong := errors.AsType[usageError](err); wrong {
 				return err
-			} else if err != nil {
-				checks[0] = agent.Check{Name: "configuration", Grade: agent.GradeFault, Detail: err.Error(), Fix: "Correct the file. Nothing else was checked."}
+			}
+			_, usable := errors.AsType[agent.ReportingError](err)
+			if err != nil {
+				checks[0] = agent.Check{Name: "configuration", Grade: agent.GradeFault, Detail: err.Error(), Fix: "Correct the file."}
+			}
+			if err != nil && !usable {
+				checks[0].Fix += " Nothing else was checked."
 			} else if more, err := agent.Doctor(cmd.Context(), cfg, testAlert); err != nil {
 				return err
 			} else {
@@ -38,7 +43,7 @@ func newDoctor(g *globals) *cobra.Command {
 			return printChecks(cmd, checks, asJSON)
 		},
 	}
-	cmd.Flags().BoolVar(&testAlert, "test-alert", false, "send a test alert to each receiver")
+	cmd.Flags().BoolVar(&testAlert, "test-alert", false, "send a test alert to each receiver, and a test record to the archive")
 	g.daemonFlags(cmd)
 	jsonFlag(cmd, &asJSON)
 	return cmd
@@ -59,7 +64,7 @@ func printChecks(cmd *cobra.Command, checks []agent.Check, asJSON bool) error {
 		}
 		fmt.Fprintf(out, "%s %-16s%s\n", paint(gradeColours[c.Grade], fmt.Sprintf("%-8s", c.Grade)), c.Name, plaintext.Line(c.Detail))
 		if c.Fix != "" {
-			fmt.Fprintf(out, "%25sFix: %s\n", "", c.Fix)
+			fmt.Fprintf(out, "%25sFix: %s\n", "", plaintext.Line(c.Fix))
 		}
 	}
 	if faults > 0 {

@@ -2,7 +2,10 @@ package main
 
 import (
 	"bufio"
+	"cmp"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,31 +19,49 @@ import (
 func newRetryList(g *globals) *cobra.Command {
 	var asJSON bool
 	var alsoNames []string
+	var records recordFlags
 	cmd := &cobra.Command{
 		Use:   "retry-list [PATH...]",
 		Short: "List the crates that the host failed, for crater to run again",
 		Long: `Retry-list prints each crate whose job failed through the host's fault, once, in
 the format of crater's crate lists: name or org/repo. It reads logs as diagnose
-does, or this host's ledger when no PATH is given.`,
+does. With no PATH it reads this host's ledger, or a fleet's archive.`,
 		Example: `  crater-sidecar retry-list all.tar.zst > retry.txt
-  crater-sidecar retry-list --also out-of-memory,timeout logs/`,
+  crater-sidecar retry-list --also out-of-memory,timeout logs/
+  crater-sidecar retry-list --from s3://crater-records/prod --experiment pr-137045`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			also, err := parseChoices("also", alsoNames, watcher.Causes())
 			if err != nil {
 				return err
 			}
+			filter, err := records.filter(cmd)
+			if err != nil {
+				return err
+			}
+			if len(paths) > 0 && records.from+records.since+records.host != "" {
+				return usageError{errors.New("--from, --since and --host pick among records, not logs: leave them out, or the PATH")}
+			}
 			cfg, err := g.readerConfig(cmd)
 			if err != nil {
 				return err
 			}
-			list := &retryList{out: bufio.NewWriter(cmd.OutOrStdout()), asJSON: asJSON, also: also, listed: map[string]struct{}{}}
-			if len(paths) > 0 {
-				err = readLogs(cmd, cfg, paths, list.out, func(job watcher.Job) error { return list.add(job, false) })
-			} else {
+			list := &retryList{out: bufio.NewWriter(cmd.OutOrStdout()), asJSON: asJSON, also: also, listed: map[string]struct{}{}, guessed: map[string]watcher.Cause{}}
+			switch {
+			case len(paths) > 0:
+				err = readLogs(cmd, cfg, paths, list.out, func(job watcher.Job) error {
+					if filter.Experiment != "" && job.Experiment != filter.Experiment {
+						return nil
+					}
+					return list.add(job)
+				})
+			case records.from != "":
+				err = list.addArchive(cmd, cfg, records.from, filter)
+			default:
 				warnOfBacklog(cmd, cfg)
-				warnOfGaps(cmd, cfg)
-				err = list.addLedger(cmd, cfg)
+				warnOfGaps(cmd, cfg, filter)
+				err = list.addLedger(cmd, cfg, filter)
 			}
+			err = cmp.Or(list.addGuesses(), err)
 			flushErr := list.out.Flush()
 			if list.unnamed > 0 {
 				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %s left out: the log names no crate that a list can hold. "+
@@ -57,15 +78,17 @@ does, or this host's ledger when no PATH is given.`,
 		},
 	}
 	jsonFlag(cmd, &asJSON)
+	records.add(cmd, fromArchive)
 	cmd.Flags().StringSliceVar(&alsoNames, "also", nil, "add the jobs with these `causes`, whoever is to blame, such as out-of-memory")
 	return cmd
 }
 
 // warnOfGaps says so when the daemon did not see all of the log.
-func warnOfGaps(cmd *cobra.Command, cfg agent.Config) {
+func warnOfGaps(cmd *cobra.Command, cfg agent.Config, filter agent.IncidentFilter) {
 	spells := 0
+	filter.Causes = []watcher.Cause{agent.CauseBlind}
 	// An error is reported by the reading of the jobs.
-	_ = agent.ReadIncidents(cmd.Context(), cfg, agent.IncidentFilter{Causes: []watcher.Cause{agent.CauseBlind}}, func(in agent.Incident) error {
+	_ = agent.ReadIncidents(cmd.Context(), cfg, filter, func(in agent.Incident) error {
 		if in.Resource == agent.ResourceLogs {
 			spells++
 		}
@@ -84,33 +107,57 @@ type retryList struct {
 	also    []watcher.Cause
 	listed  map[string]struct{}
 	unnamed int
-	// guesses counts the crates that were only possibly hit.
+	// guessed holds the crates that were possibly hit, and guesses counts those of them that were only that.
+	guessed map[string]watcher.Cause
 	guesses int
 }
 
-// addLedger goes by blame as the probes corrected it.
-func (l *retryList) addLedger(cmd *cobra.Command, cfg agent.Config) error {
-	byGuess := map[bool][]watcher.Job{} // gathered first, so that a slow pipe does not keep the ledger open
-	err := agent.ReadJobs(cmd.Context(), cfg, time.Time{}, func(j agent.Job) error {
-		if j.Evidence = nil; l.wants(j.Job) {
-			byGuess[j.PossiblyHit] = append(byGuess[j.PossiblyHit], j.Job)
+// addLedger goes by blame as the probes corrected it. The reader holds no lock while a slow pipe waits.
+func (l *retryList) addLedger(cmd *cobra.Command, cfg agent.Config, filter agent.IncidentFilter) error {
+	return agent.ReadMatchingJobs(cmd.Context(), cfg, filter, l.addRecorded)
+}
+
+func (l *retryList) addArchive(cmd *cobra.Command, cfg agent.Config, from string, filter agent.IncidentFilter) error {
+	var hosts []agent.HostSummary
+	err := readArchive(cmd, cfg, from, filter, func(h agent.HostRecords) (err error) {
+		for _, in := range h.Incidents {
+			for _, job := range in.Jobs {
+				if filter.MatchesJob(in, job) {
+					err = cmp.Or(err, l.addRecorded(job))
+				}
+			}
 		}
-		return nil
+		if s, ok := h.Summarise(time.Now(), filter); ok {
+			hosts = append(hosts, s)
+		}
+		return err
 	})
-	for _, guess := range []bool{false, true} {
-		for i := 0; i < len(byGuess[guess]) && err == nil; i++ {
-			err = l.add(byGuess[guess][i], guess)
+	if printGaps(cmd.ErrOrStderr(), "crater-sidecar: ", hosts); len(hosts) == 0 && err == nil {
+		fmt.Fprintln(cmd.ErrOrStderr(), "crater-sidecar: no host has a record that matches")
+	}
+	return err
+}
+
+func (l *retryList) addRecorded(job agent.Job) error {
+	if name := job.RetryName(); job.PossiblyHit && name != "" {
+		l.guessed[name] = job.Cause
+		return nil
+	}
+	return l.add(job.Job)
+}
+
+func (l *retryList) addGuesses() (err error) {
+	for _, name := range slices.Sorted(maps.Keys(l.guessed)) {
+		if _, ok := l.listed[name]; !ok {
+			l.guesses++
+			err = cmp.Or(err, l.print(name, l.guessed[name], true))
 		}
 	}
 	return err
 }
 
-func (l *retryList) wants(job watcher.Job) bool {
-	return job.Blame == watcher.BlameHost || slices.Contains(l.also, job.Cause)
-}
-
-func (l *retryList) add(job watcher.Job, guess bool) error {
-	if !l.wants(job) {
+func (l *retryList) add(job watcher.Job) error {
+	if job.Blame != watcher.BlameHost && !slices.Contains(l.also, job.Cause) {
 		return nil
 	}
 	name := job.RetryName()
@@ -122,15 +169,16 @@ func (l *retryList) add(job watcher.Job, guess bool) error {
 		return nil
 	}
 	l.listed[name] = struct{}{}
-	if guess {
-		l.guesses++
-	}
+	return l.print(name, job.Cause, false)
+}
+
+func (l *retryList) print(name string, cause watcher.Cause, possiblyHit bool) error {
 	if l.asJSON {
 		return printJSON(l.out, struct {
 			Crate       string        `json:"crate"`
 			Cause       watcher.Cause `json:"cause"`
 			PossiblyHit bool          `json:"possibly_hit,omitempty"`
-		}{name, job.Cause, guess})
+		}{name, cause, possiblyHit})
 	}
 	_, err := fmt.Fprintln(l.out, name)
 	return err

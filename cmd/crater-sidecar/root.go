@@ -38,7 +38,7 @@ on), which beats the configuration file.`,
 	flags.StringVar(&g.over.Containerd, "containerd", "", "containerd's `socket`, or none")
 	root.AddCommand(
 		newRun(g), newDiagnose(g), newRetryList(g), newTriage(g), newPrune(g), newRelease(g), newUnfence(g),
-		newStatus(g), newIncidents(g), newDoctor(g), newConfig(g), newVersion(),
+		newStatus(g), newIncidents(g), newFleet(g), newDoctor(g), newConfig(g), newVersion(),
 	)
 	return root
 }
@@ -56,6 +56,7 @@ func (g *globals) daemonFlags(cmd *cobra.Command) {
 	flags.StringArrayVar(&g.over.Logs, "log", nil, "`source` to follow: a file, folder or glob, docker:NAME, journal:UNIT or - (repeatable)")
 	flags.StringArrayVar(&g.over.Webhooks, "webhook", nil, "`URL` that gets json alerts, in place of the configured receivers (repeatable)")
 	flags.StringVar(&g.over.Listen, "listen", "", "`address` for /metrics and /healthz (default off)")
+	flags.StringVar(&g.over.Archive, "archive", "", "`URL` that records are sent to: s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or file:///DIR")
 	g.dryRunFlag(cmd)
 }
 
@@ -77,14 +78,25 @@ func (g *globals) readerConfig(cmd *cobra.Command) (agent.Config, error) {
 	return g.config(cmd)
 }
 
-// config merges flags, the environment, the file and the defaults.
+// config is strictConfig, except that a bad receiver or archive only gets a complaint.
 func (g *globals) config(cmd *cobra.Command) (agent.Config, error) {
+	cfg, err := g.strictConfig(cmd)
+	if _, usable := errors.AsType[agent.ReportingError](err); usable {
+		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: going on despite this: %v\n", err)
+		return cfg, nil
+	}
+	return cfg, err
+}
+
+// strictConfig merges flags, the environment, the file and the defaults.
+func (g *globals) strictConfig(cmd *cobra.Command) (agent.Config, error) {
 	env := func(name string) string { return os.Getenv("CRATER_SIDECAR_" + name) }
 	over := g.over
 	over.Workspace = cmp.Or(over.Workspace, env("WORKSPACE"))
 	over.StateDir = cmp.Or(over.StateDir, env("STATE_DIR"))
 	over.DockerHost = cmp.Or(over.DockerHost, env("DOCKER_HOST"))
 	over.Containerd = cmp.Or(over.Containerd, env("CONTAINERD"))
+	over.Archive = cmp.Or(over.Archive, env("ARCHIVE"))
 	over.Listen = cmp.Or(over.Listen, env("LISTEN"))
 	if len(over.Logs) == 0 && env("LOG") != "" {
 		over.Logs = strings.Split(env("LOG"), ",")

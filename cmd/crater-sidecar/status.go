@@ -156,6 +156,16 @@ func (s screen) status(st agent.Status) {
 		receivers = append(receivers, line)
 	}
 	s.rows("alerts", "no receiver", receivers...)
+	if a := st.Archive; a.URL != "" {
+		line := plaintext.Line(fmt.Sprintf("%s: %d sent, %d queued", a.URL, a.Sent, a.Queued))
+		if a.Dropped > 0 {
+			line += ", " + s.bad(fmt.Sprint(a.Dropped, " dropped"))
+		}
+		if a.LastError != "" {
+			line += ", " + s.bad(a.LastError)
+		}
+		s.rows("archive", line)
+	}
 	if st.Ledger.Error != "" {
 		s.rows("ledger", s.bad(unwritten(st)))
 	}

@@ -15,3 +15,18 @@ func TestLine(t *testing.T) {
 		}
 	}
 }
+
+func TestCause(t *testing.T) {
+	for text, want := range map[string]string{
+		`list images: Get "http://%2Frun%2Fdocker.sock/v1.41/images/json": context deadline exceeded`:                                                    "list images: no answer in time",
+		`error during connect: Get "http://x/_ping": read unix @->/run/docker.sock: read: connection reset by peer`:                                      "connection reset by peer",
+		`rpc error: code = Unavailable desc = connection error: desc = "transport: Error while dialing: dial unix /c.sock: connect: connection refused"`: `"connection refused"`,
+		`Put "https://s3.example.org/b/k": dial tcp 127.0.0.1:1: connect: connection refused`:                                                            "connection refused",
+		"unlinkat /ws/a: operation not permitted\nopen /ws/b: read-only file system":                                                                     "/ws/a: operation not permitted; /ws/b: read-only file system",
+		"the probe saw the disk 100% full": "the probe saw the disk 100% full",
+	} {
+		if got := Cause(text); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

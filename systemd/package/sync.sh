@@ -41,8 +41,8 @@ update() {
 # settings PROGRAM prints the fetched configuration as that program reads it.
 settings() {
 	local out
-	# A sound file can draw a warning too, about secrets that are yet to be fetched.
-	out=$("$1" config --json --config "$TMPDIR/config.toml" 2>"$TMPDIR/config.errors") || {
+	# A sound file can draw a warning too, about a receiver. The daemon reports that itself.
+	out=$("$1" config --lenient --json --config "$TMPDIR/config.toml" 2>"$TMPDIR/config.errors") || {
 		cat "$TMPDIR/config.errors" >&2
 		return 1
 	}

@@ -7,9 +7,11 @@ package alert
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
+	"net/http"
 	"slices"
 	"time"
 
@@ -32,13 +34,17 @@ type protocol struct {
 	render func(r Receiver, m Message, now time.Time) (request, error)
 	// gap is the least time between two requests that the service allows.
 	gap time.Duration
+	// chat is set for one that people read.
+	chat bool
+	// gone is the status after which its URL must never be called again.
+	gone int
 }
 
 var protocols = map[Format]protocol{
-	JSON:         {render: renderJSON},
-	Slack:        {render: renderSlack, gap: time.Second},
-	Discord:      {render: renderDiscord, gap: 2 * time.Second},
-	Zulip:        {render: renderZulip, gap: 500 * time.Millisecond},
+	JSON:         {render: renderJSON, gone: http.StatusGone},
+	Slack:        {render: renderSlack, gap: time.Second, chat: true},
+	Discord:      {render: renderDiscord, gap: 2 * time.Second, chat: true, gone: http.StatusNotFound},
+	Zulip:        {render: renderZulip, gap: 500 * time.Millisecond, chat: true},
 	Alertmanager: {render: renderAlertmanager},
 }
 
@@ -63,6 +69,8 @@ type Receiver struct {
 	User string
 	// Channel and Topic are Zulip's. Topic defaults to the incident's host.
 	Channel, Topic string
+	// Problem says why it cannot be used. Its messages wait until that is mended.
+	Problem string
 }
 
 func (r Receiver) String() string { return r.Name }
@@ -97,6 +105,9 @@ func (r Receiver) address(e incident.Event) []Message {
 	if !e.Data.Severity.AtLeast(r.MinSeverity) {
 		return nil
 	}
+	if chat := protocols[r.Format].chat; e.For == incident.People && !chat || e.For == incident.Programs && chat && r.heard(e.Before) {
+		return nil
+	}
 	if e.Type == incident.EventOpened || r.heard(e.Before) {
 		return []Message{newMessage(r, e)}
 	}
@@ -128,6 +139,9 @@ func newMessage(r Receiver, e incident.Event) Message {
 
 // Send makes one try to deliver e, whatever r's least severity.
 func Send(ctx context.Context, r Receiver, e incident.Event) error {
+	if r.Problem != "" {
+		return errors.New(r.Problem)
+	}
 	req, err := r.render(newMessage(r, cut(e)), time.Now())
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
@@ -55,7 +56,7 @@ func newPromAlert(in incident.Incident) promAlert {
 		// Alertmanager passes annotations on to chats as they are.
 		Annotations: promAnnotations{
 			Summary:     defuse(clip(oneLine(headline(in)), maxLine)),
-			Description: defuse(Text(in)),
+			Description: defuse(strings.Join(briefLines(in), "\n")),
 			Verdict:     in.Verdict,
 		},
 		StartsAt: in.OpenedAt.UTC(),

@@ -160,7 +160,7 @@ func TestRealAlertmanager(t *testing.T) {
 				}
 				must(t, json.Unmarshal(got.body, &notice))
 				a := notice.Alerts[0]
-				return notice.Status == state && a.Labels.Incident == id && strings.Contains(a.Annotations.Description, "21 GiB freed")
+				return notice.Status == state && a.Labels.Incident == id && strings.Contains(a.Annotations.Description, "freed 21 GiB")
 			})
 		})
 	}

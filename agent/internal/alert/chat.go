@@ -16,11 +16,11 @@ var mentions = strings.NewReplacer(
 
 func defuse(text string) string { return mentions.Replace(text) }
 
-// chatText returns Text escaped, in at most limit bytes, which is within the
+// chatText returns the brief message escaped, in at most limit bytes, which is within the
 // limit however a service counts characters. It shortens the longest lines
 // before escaping them, so no escape is split and the next step is never lost.
 func chatText(in incident.Incident, escape *strings.Replacer, limit int) string {
-	all := lines(in)
+	all := briefLines(in)
 	for width := maxLine; ; width = width * 7 / 8 {
 		for i, line := range all {
 			all[i] = clip(line, width)

@@ -42,7 +42,7 @@ func (a allowance) incident(in incident.Incident) incident.Incident {
 	in.JobCount, in.ActionCount = max(in.JobCount, len(in.Jobs)), max(in.ActionCount, len(in.Actions))
 	in.HeldSeconds = finite(in.HeldSeconds)
 	in.Totals = slices.Clone(in.Totals)
-	a.clip(&in.Host, &in.Summary, &in.Reason, &in.Next)
+	a.clip(&in.Host, &in.Experiment, &in.Summary, &in.Reason, &in.Next)
 
 	in.Jobs = append([]incident.Job{}, in.Jobs[:min(len(in.Jobs), a.history)]...)
 	for i := range in.Jobs {

@@ -1,6 +1,7 @@
 package alert
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -11,8 +12,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 )
 
-// lastTry is how long a stop waits for messages still queued.
-const lastTry = 2 * time.Second
+// lastTry is how long a stop waits for messages still queued. Discord takes three in that time.
+const lastTry = 7 * time.Second
 
 // Health is how delivery to one receiver stands. Counts start at zero with
 // the process.
@@ -143,14 +144,14 @@ func (d *Dispatcher) Health() []Health {
 	for i, q := range d.queues {
 		all[i] = Health{
 			Name: q.receiver.Name, Format: q.receiver.Format, Queued: len(q.messages),
-			Sent: q.sent, Failed: q.failed, Dropped: q.dropped, LastError: q.lastError,
+			Sent: q.sent, Failed: q.failed, Dropped: q.dropped, LastError: cmp.Or(q.receiver.Problem, q.lastError),
 		}
 	}
 	return all
 }
 
 // Run delivers until ctx ends, then gives what is queued one last try of at
-// most two seconds. done is not called for what remains. Call Run once.
+// most lastTry. done is not called for what remains. Call Run once.
 func (d *Dispatcher) Run(ctx context.Context) {
 	// Requests outlive ctx, so that a stop does not cut off and repeat one.
 	sending, stop := context.WithCancel(context.WithoutCancel(ctx))

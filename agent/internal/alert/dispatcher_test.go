@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -120,7 +121,6 @@ func TestRateLimits(t *testing.T) {
 
 func TestAPoisonMessageIsGivenUp(t *testing.T) {
 	for code, within := range map[int]time.Duration{
-		http.StatusGone:                0,
 		http.StatusBadRequest:          2 * time.Second,
 		http.StatusInternalServerError: 61 * time.Minute,
 		http.StatusBadGateway:          25 * time.Hour,
@@ -135,10 +135,51 @@ func TestAPoisonMessageIsGivenUp(t *testing.T) {
 			messages := h.tell(opened("poison"), opened("b"))
 			pass(within)
 			equal(t, fmt.Sprint("done after ", code), h.doneIDs(), ids(messages))
-			if health := h.Health()[0]; health.Sent != 1 || health.Dropped != 1 || (code == http.StatusGone && health.Failed != 1) {
+			if health := h.Health()[0]; health.Sent != 1 || health.Dropped != 1 {
 				t.Errorf("after %d: %+v", code, health)
 			}
 		})
+	}
+}
+
+func TestAURLThatIsGoneIsNotCalledAgain(t *testing.T) {
+	for format, code := range map[Format]int{JSON: http.StatusGone, Discord: http.StatusNotFound} {
+		synctest.Test(t, func(t *testing.T) {
+			r := receiver("r", format)
+			h := simulate(t, r)
+			h.answerWith(status(code))
+			h.tell(opened("a"), opened("b"))
+			pass(time.Hour)
+			r.MinSeverity = incident.Info
+			h.SetReceivers([]Receiver{r})
+			h.tell(opened("c"))
+			pass(time.Hour)
+			if health := h.Health()[0]; len(h.got()) != 1 || health.Dropped != 3 || len(h.doneIDs()) != 3 || health.LastError == "" {
+				t.Errorf("%s: %d requests, and %+v", format, len(h.got()), health)
+			}
+			r.URL += "/new"
+			h.SetReceivers([]Receiver{r})
+			h.answerWith(status(http.StatusOK))
+			h.tell(opened("d"))
+			if pass(time.Minute); h.Health()[0].Sent != 1 {
+				t.Errorf("%s, with a new url: %+v", format, h.Health())
+			}
+		})
+	}
+}
+
+func TestEachUpdateGoesToItsAudience(t *testing.T) {
+	d := NewDispatcher([]Receiver{receiver("program", JSON), receiver("person", Slack)}, func(Message) {}, slog.New(slog.DiscardHandler))
+	for audience, want := range map[incident.Audience][]string{
+		incident.Everyone: {"program", "person"}, incident.Programs: {"program"}, incident.People: {"person"},
+	} {
+		e := updated("a")
+		e.For = audience
+		var got []string
+		for _, m := range d.Address(e) {
+			got = append(got, m.Receiver)
+		}
+		equal(t, "receivers", got, want)
 	}
 }
 
@@ -204,7 +245,7 @@ func TestStopping(t *testing.T) {
 	}{
 		"recovered": {status(http.StatusOK), 2, 0},
 		"failing":   {status(http.StatusBadGateway), 0, 0},
-		"hung":      {hang, 0, 2 * time.Second},
+		"hung":      {hang, 0, 7 * time.Second},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			h := simulate(t, receiver("r", JSON))

@@ -102,6 +102,8 @@ type sendError struct {
 	class      class
 	text       string
 	retryAfter time.Duration
+	// status is zero if there was no answer.
+	status int
 }
 
 func (e *sendError) Error() string { return e.text }
@@ -186,7 +188,7 @@ func statusError(code int) *sendError {
 	if code/100 == 3 {
 		advice = ": redirects are not followed, so give the final url"
 	}
-	return &sendError{class: kind, text: strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(code))) + advice}
+	return &sendError{class: kind, status: code, text: strings.TrimSpace(fmt.Sprintf("HTTP %d %s", code, http.StatusText(code))) + advice}
 }
 
 // retryAfter returns the longest wait that an answer asks for. Discord and

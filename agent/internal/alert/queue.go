@@ -2,6 +2,7 @@ package alert
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -50,6 +51,8 @@ type queue struct {
 
 	sent, failed, dropped int
 	lastError             string
+	// gone is the answer by which the receiver said that its URL must not be called again.
+	gone string
 	// dropping keeps a run of losses to one log line.
 	dropping bool
 }
@@ -95,9 +98,10 @@ func (q *queue) reconfigure(r Receiver, now time.Time) {
 		return
 	}
 	if r.URL != q.receiver.URL {
-		q.allowedAt = time.Time{}
+		q.allowedAt, q.gone = time.Time{}, ""
 	}
 	q.receiver, q.retryAt, q.streak, q.board.renewAt = r, time.Time{}, streak{}, time.Time{}
+	q.lastError = q.gone
 	q.backoff.Reset()
 	if r.Format != Alertmanager {
 		q.board = board{}
@@ -117,6 +121,9 @@ func (q *queue) push(m Message, now time.Time) []Message {
 	}
 	q.messages = append(q.messages, m)
 	signal(q.wake)
+	if q.gone != "" {
+		return q.dropAll(now)
+	}
 	if len(q.messages) <= maxQueued {
 		return nil
 	}
@@ -167,9 +174,19 @@ func (q *queue) drop(i int, why string, now time.Time) Message {
 	return m
 }
 
+func (q *queue) dropAll(now time.Time) (dropped []Message) {
+	for len(q.messages) > 0 {
+		dropped = append(dropped, q.drop(0, q.gone, now))
+	}
+	return dropped
+}
+
 // due says when the next attempt may start, and false when there is none.
 func (q *queue) due(stopping bool) (time.Time, bool) {
 	var at time.Time
+	if q.receiver.Problem != "" || q.gone != "" {
+		return at, false
+	}
 	if len(q.messages) == 0 {
 		var ok bool
 		if at, ok = q.board.due(); !ok || stopping {
@@ -237,6 +254,11 @@ func (q *queue) fail(a attempt, err error, now time.Time) []Message {
 	failure, ok := errors.AsType[*sendError](err)
 	if !ok {
 		failure = &sendError{class: refused, text: err.Error()}
+	}
+	if failure.status != 0 && failure.status == protocols[a.receiver.Format].gone {
+		q.gone = fmt.Sprintf("HTTP %d: its url no longer exists, and is not called again: replace or remove this receiver", failure.status)
+		q.failed, q.lastError = q.failed+1, q.gone
+		return q.dropAll(now)
 	}
 	if q.lastError == "" && failure.class != final {
 		q.log.Warn("cannot deliver alerts: they are queued and will be tried again", "error", failure.text)

@@ -23,17 +23,18 @@ const (
 	maxNamed = 3
 )
 
-// Text returns the message for an operator: the fact, the cause, what was done
-// and the next step, a line for each and no final newline. It is safe to print
-// on a terminal, whatever the incident quotes.
-func Text(in incident.Incident) string { return strings.Join(lines(in), "\n") }
-
-func lines(in incident.Incident) []string {
-	var out []string
-	for _, line := range []string{
-		headline(in), fence(in), judgement(in), contained(in), jobsHit(in), quote(in), largest(in),
+// Text returns all that is known of an incident: the fact, the cause, what was done and the
+// next step, a line for each and no final newline. It is safe to print on a terminal, whatever
+// the incident quotes.
+func Text(in incident.Incident) string {
+	return strings.Join(safeLines(
+		headline(in), fence(in), judgement(in), contained(in), jobsHit(in), quote(in), largest(in, maxNamed),
 		done(in), hold(in), kept(in), next(in), reference(in),
-	} {
+	), "\n")
+}
+
+func safeLines(lines ...string) (out []string) {
+	for _, line := range lines {
 		if line = oneLine(line); line != "" {
 			out = append(out, clip(line, maxLine))
 		}
@@ -77,7 +78,11 @@ func headline(in incident.Incident) string {
 			state += " after " + span(in.ResolvedAt.Sub(in.OpenedAt))
 		}
 	}
-	return sentence(joinSet(": ", in.Host, state, strings.TrimSuffix(cmp.Or(in.Summary, string(in.Cause)), "."), Toll(in)))
+	where := in.Host
+	if in.Experiment != "" {
+		where += " in " + clip(in.Experiment, 100)
+	}
+	return sentence(joinSet(": ", where, state, strings.TrimSuffix(cmp.Or(in.Summary, string(in.Cause)), "."), Toll(in)))
 }
 
 // Toll says how many jobs an incident hit, or that they could not be counted. It is
@@ -132,8 +137,11 @@ func quote(in incident.Incident) string {
 	return ""
 }
 
+// Largest says what fills an incident's disk, or nothing if that is not known.
+func Largest(in incident.Incident) string { return oneLine(largest(in, maxNamed)) }
+
 // largest never leads with a thing that the unmeasured space could outweigh.
-func largest(in incident.Incident) string {
+func largest(in incident.Incident, named int) string {
 	if len(in.Largest) == 0 {
 		return ""
 	}
@@ -149,7 +157,7 @@ func largest(in incident.Incident) string {
 			heading = "Largest: not known, as " + amount(u) + " is unaccounted for. A partial list: "
 		case u.Unaccounted && in.LargestPartial:
 			heading = "Largest (a partial list; " + amount(u) + " is unaccounted for): "
-		case len(parts) < maxNamed:
+		case len(parts) < named:
 			parts = append(parts, clip(cmp.Or(u.What, u.Path), 200)+", "+amount(u)+age(u, in.UpdatedAt))
 		}
 	}
@@ -255,7 +263,7 @@ func latest(in incident.Incident) string {
 func firstFailure(in incident.Incident) string {
 	for _, a := range in.Actions {
 		if a.Error != "" {
-			return sentence(fmt.Sprintf("Failed on %s: %s", clip(a.What, 150), clip(a.Error, 200)))
+			return sentence(fmt.Sprintf("Failed on %s: %s", clip(a.What, 150), clip(plaintext.Cause(a.Error), 200)))
 		}
 	}
 	return ""
@@ -298,11 +306,21 @@ func kept(in incident.Incident) string {
 	return "Kept: " + strings.Join(parts, "; ") + "."
 }
 
+// next is what a person must do, which is often nothing.
 func next(in incident.Incident) string {
-	if in.Next == "" && in.Stuck && in.State != incident.Resolved {
-		return "Pruning cannot bring the disk under its high mark: a person must free space."
+	switch {
+	case in.Next != "":
+		return sentence(in.Next)
+	case in.State == incident.Resolved:
+		return "Nothing is left to do."
+	case in.Stuck:
+		return "Free space by hand, or replace the host: pruning cannot bring the disk under its high mark."
+	case incident.AboutSpace(in) && in.DryRun:
+		return "Free space by hand if jobs must not fail: in a dry run the daemon removes nothing."
+	case incident.AboutSpace(in):
+		return "Nothing to do yet: the daemon is freeing space."
 	}
-	return sentence(in.Next)
+	return "Look at `crater-sidecar status` on the host."
 }
 
 func reference(in incident.Incident) string {

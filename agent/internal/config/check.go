@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -68,6 +69,7 @@ func (c Config) problems() problems {
 	p.add(c.Ledger.MaxAge.Duration < time.Hour, "ledger.max_age", `must be at least "1h"`)
 	p.add(c.Ledger.MaxSize.bytes < 1<<20, "ledger.max_size", `must be at least "1MiB"`)
 
+	p.archive(c.Archive)
 	for i, a := range c.Alerts {
 		key := fmt.Sprintf("alert.%d.", i)
 		p.alert(key, a)
@@ -108,4 +110,21 @@ func (p *problems) alert(key string, a alertConfig) {
 		p.add(a.Channel == "", key+"channel", "Zulip needs the channel to post in here")
 		p.add(a.Secret == "" && a.SecretFile == "", key+"secret", "Zulip needs the bot's API key in secret or secret_file")
 	}
+}
+
+func (p *problems) archive(a archiveConfig) {
+	if a.URL != "" {
+		p.addErr("archive.url", archive.CheckURL(a.URL))
+	}
+	if a.Endpoint != "" {
+		p.addErr("archive.endpoint", archive.CheckEndpoint(a.Endpoint))
+	}
+	p.add(a.Secret != "" && a.SecretFile != "", "archive.secret", "give either secret or secret_file, not both")
+	p.add((a.AccessKey == "") != (a.Secret == "" && a.SecretFile == ""), "archive.access_key", "give it together with secret_file, or neither")
+}
+
+// aboutReporting reports a key without which the daemon can still protect the host.
+func aboutReporting(key string) bool {
+	table, _, _ := strings.Cut(key, ".")
+	return table == "alert" || table == "archive"
 }

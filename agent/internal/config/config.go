@@ -35,6 +35,7 @@ type Config struct {
 	Fence      fenceConfig         `toml:"fence" json:"fence"`
 	Stuck      stuckConfig         `toml:"stuck" json:"stuck"`
 	Ledger     ledgerConfig        `toml:"ledger" json:"ledger"`
+	Archive    archiveConfig       `toml:"archive" json:"archive"`
 	Alerts     []alertConfig       `toml:"alert,omitempty" json:"alert,omitempty"`
 	Signatures []watcher.Signature `toml:"signature,omitempty" json:"signature,omitempty"`
 }
@@ -86,6 +87,15 @@ type stuckConfig struct {
 type ledgerConfig struct {
 	MaxAge  duration `toml:"max_age" json:"max_age"`
 	MaxSize size     `toml:"max_size" json:"max_size"`
+}
+
+type archiveConfig struct {
+	URL        string `toml:"url" json:"url"`
+	Endpoint   string `toml:"endpoint" json:"endpoint"`
+	Region     string `toml:"region" json:"region"`
+	AccessKey  string `toml:"access_key" json:"access_key"`
+	Secret     string `toml:"secret,omitempty" json:"secret,omitempty"`
+	SecretFile string `toml:"secret_file" json:"secret_file"`
 }
 
 type alertConfig struct {
@@ -151,6 +161,9 @@ func (c Config) Redacted() Config {
 		alerts[i] = a
 	}
 	c.Alerts = alerts
+	if c.Archive.Secret != "" {
+		c.Archive.Secret = hidden
+	}
 	// A command's arguments may carry a token.
 	if len(c.Stuck.Command) > 1 {
 		c.Stuck.Command = []string{c.Stuck.Command[0], hidden}

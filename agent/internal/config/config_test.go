@@ -85,8 +85,8 @@ func TestSecretsComeFromCredentialsAndAreNeverShown(t *testing.T) {
 	rigtest.Check(t, os.WriteFile(filepath.Join(dir, "hook"), []byte("https://example.org/s3cret\n"), 0o600))
 	cfg, err := loadText(t, "[stuck]\ncommand = [\"curl\", \"s3cret\"]\n[[alert]]\nurl_file = \"hook\"\n[[alert]]\nurl = \"https://a/s3cret\"\nsecret = \"s3cret\"", Overrides{})
 	rigtest.Check(t, err)
-	if receivers, err := Receivers(cfg); err != nil || receivers[0].URL != "https://example.org/s3cret" {
-		t.Errorf("got %v, error %v", receivers, err)
+	if receivers := Receivers(cfg); receivers[0].URL != "https://example.org/s3cret" {
+		t.Errorf("got %v: %s", receivers, receivers[0].Problem)
 	}
 	shown, err := json.Marshal(cfg.Redacted())
 	if err != nil || strings.Contains(string(shown), "s3cret") || cfg.Alerts[1].Secret != "s3cret" {

@@ -36,10 +36,16 @@ func (f *configFile) decode(text []byte, c *Config) error {
 	err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(c)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		var errs []error
+		usable := true
 		for _, e := range unknown.Errors {
 			line, _ := e.Position()
 			key := strings.Join(e.Key(), ".")
 			errs = append(errs, fmt.Errorf("%s:%d: unknown key %q: %s", f.path, line, key, suggestKey(key)))
+			usable = usable && aboutReporting(key)
+		}
+		if usable {
+			f.skipped = errs
+			return nil
 		}
 		return errors.Join(errs...)
 	}

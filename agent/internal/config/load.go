@@ -29,6 +29,7 @@ type Overrides struct {
 	DockerHost string
 	Containerd string
 	Listen     string
+	Archive    string
 	Logs       []string
 	// Webhooks replace the file's receivers with receivers of the json format.
 	Webhooks []string
@@ -37,7 +38,7 @@ type Overrides struct {
 
 // Load returns the defaults, changed by the file at path and then by
 // over. With an empty path it reads DefaultPath, if there is one. An
-// error names the file, the line and the fix.
+// error names the file, the line and the fix. Beside a ReportingError, the result can be used.
 func Load(path string, over Overrides) (Config, error) {
 	cfg := defaultConfig()
 	file := configFile{path: cmp.Or(path, DefaultPath)}
@@ -51,11 +52,12 @@ func Load(path string, over Overrides) (Config, error) {
 	file.override(&cfg, over)
 	cfg.fillIn()
 
-	var errs []error
+	errs, usable := file.skipped, true
 	for _, p := range cfg.problems() {
-		errs = append(errs, file.locate(p))
+		_, typed := file.flags[p.key]
+		errs, usable = append(errs, file.locate(p)), usable && aboutReporting(p.key) && !typed
 	}
-	if len(errs) > 0 {
+	if !usable {
 		return Config{}, errors.Join(errs...)
 	}
 	paths := []*string{&cfg.StateDir}
@@ -67,8 +69,15 @@ func Load(path string, over Overrides) (Config, error) {
 			return Config{}, err
 		}
 	}
+	if len(errs) > 0 {
+		return cfg, ReportingError{errors.Join(errs...)}
+	}
 	return cfg, nil
 }
+
+// ReportingError holds mistakes that are all in the tables of receivers or of the archive. The
+// host can still be protected.
+type ReportingError struct{ error }
 
 // readText returns the file as UTF-8, whatever its byte-order mark says.
 func readText(path string) ([]byte, error) {
@@ -109,6 +118,8 @@ type configFile struct {
 	path  string
 	lines map[string]int    // by key, such as "workspace.low" or "alert.0.url"
 	flags map[string]string // keys that a flag or the environment replaced
+	// skipped holds the unknown keys that decode has passed over.
+	skipped []error
 }
 
 func (f *configFile) override(c *Config, over Overrides) {
@@ -123,6 +134,7 @@ func (f *configFile) override(c *Config, over Overrides) {
 	set("docker.host", "--docker-host", &c.Docker.Host, over.DockerHost)
 	set("docker.containerd", "--containerd", &c.Docker.Containerd, over.Containerd)
 	set("listen", "--listen", &c.Listen, over.Listen)
+	set("archive.url", "--archive", &c.Archive.URL, over.Archive)
 	if len(over.Logs) > 0 {
 		c.Logs, f.flags["logs"] = over.Logs, "--log"
 	}

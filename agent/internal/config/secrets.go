@@ -2,50 +2,102 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
 // serviceCredentials is where a command run by hand finds the running service's.
 const serviceCredentials = "/run/credentials/crater-sidecar.service"
 
-// CheckSecrets reports a receiver whose files cannot be read, with which the
-// daemon would refuse to start.
+// CheckSecrets reports each receiver that cannot be used, and the archive if it cannot.
 func (c Config) CheckSecrets() error {
-	_, err := Receivers(c)
-	return err
+	var errs []error
+	for _, r := range Receivers(c) {
+		if r.Problem != "" {
+			errs = append(errs, fmt.Errorf("alert %s: %s", r.Name, r.Problem))
+		}
+	}
+	if s := ArchiveSettings(c); s.Problem != "" {
+		errs = append(errs, errors.New("archive: "+s.Problem))
+	}
+	return errors.Join(errs...)
 }
 
-// Receivers reads the secrets of every receiver. Only commands that send
-// alerts call it, so the others work for users who cannot read the secrets.
-func Receivers(c Config) ([]alert.Receiver, error) {
+// Receivers reads the secrets of every receiver, and sets the Problem of one that cannot be used.
+// Only commands that send alerts call it, so the others work for users who cannot read the secrets.
+func Receivers(c Config) []alert.Receiver {
 	var out []alert.Receiver
-	for _, a := range c.Alerts {
-		address, err := readSecret(a.URL, a.URLFile)
-		if err == nil {
-			err = alert.CheckURL(address)
+	for i, a := range c.Alerts {
+		r := alert.Receiver{Name: a.Name, Format: a.Format, MinSeverity: a.MinSeverity, User: a.User, Channel: a.Channel, Topic: a.Topic}
+		if slices.ContainsFunc(out, func(other alert.Receiver) bool { return other.Name == r.Name }) {
+			r.Name = fmt.Sprintf("%s-%d", r.Name, i+1) // a name owns a queue
 		}
-		if err != nil {
-			return nil, fmt.Errorf("alert %s: url_file: %w", a.Name, err)
+		if err := a.complete(&r); err != nil {
+			r.Problem = plaintext.Cause(err.Error())
 		}
-		secret, err := readSecret(a.Secret, a.SecretFile)
-		if err != nil {
-			return nil, fmt.Errorf("alert %s: secret_file: %w", a.Name, err)
-		}
-		receiver := alert.Receiver{
-			Name: a.Name, Format: a.Format, MinSeverity: a.MinSeverity,
-			URL: address, Secret: secret, User: a.User, Channel: a.Channel, Topic: a.Topic,
-		}
-		if err := receiver.Validate(); err != nil {
-			return nil, fmt.Errorf("alert %s: %w", a.Name, err)
-		}
-		out = append(out, receiver)
+		out = append(out, r)
 	}
-	return out, nil
+	return out
+}
+
+func (a alertConfig) complete(r *alert.Receiver) (err error) {
+	var p problems
+	if p.alert("", a); len(p) > 0 {
+		return errors.New(p[0].key + ": " + p[0].text)
+	}
+	if r.URL, err = readSecret(a.URL, a.URLFile); err == nil {
+		err = alert.CheckURL(r.URL)
+	}
+	if err != nil {
+		return fmt.Errorf("url_file: %w", err)
+	}
+	if r.Secret, err = readSecret(a.Secret, a.SecretFile); err != nil {
+		return fmt.Errorf("secret_file: %w", err)
+	}
+	return r.Validate()
+}
+
+// OpenArchive returns the archive at url, with the configuration's endpoint and keys.
+func OpenArchive(c Config, url string) (archive.Store, error) {
+	var p problems
+	a := c.Archive
+	if a.URL = url; strings.HasPrefix(url, "file:") {
+		a = archiveConfig{URL: url}
+	}
+	if p.archive(a); len(p) > 0 {
+		return nil, errors.New(p[0].key + ": " + p[0].text)
+	}
+	secret, err := readSecret(a.Secret, a.SecretFile)
+	if err != nil {
+		return nil, fmt.Errorf("archive.secret_file: %w", err)
+	}
+	return archive.Open(archive.Location{URL: url, Endpoint: a.Endpoint, Region: a.Region, AccessKey: a.AccessKey, Secret: secret})
+}
+
+// ArchiveSettings reads the archive's secret. The records that wait get a quarter of the ledger.
+func ArchiveSettings(c Config) archive.Settings {
+	const mostWaiting = 16 << 20
+	s := archive.Settings{URL: c.Archive.URL, MaxBytes: int(min(c.Ledger.MaxSize.bytes/4, mostWaiting)), Host: c.Host, DryRun: c.DryRun}
+	if s.URL == "" {
+		return s
+	}
+	if store, err := OpenArchive(c, s.URL); err != nil {
+		s.Problem = plaintext.Cause(err.Error())
+	} else {
+		s.Store = store
+	}
+	if archive.CheckURL(s.URL) != nil {
+		s.URL = "(not valid)" // keys may have been written into it
+	}
+	return s
 }
 
 // readSecret returns inline, or else the file's text. A relative file is a

@@ -132,7 +132,7 @@ func TestAStuckDiskSaysWhy(t *testing.T) {
 		after   time.Duration
 	}{
 		"most likely for cargo's lock": {80, func(h *fakeHost) { h.ends = neverEnds[effect.Prune] }, time.Minute + tick},
-		"mark: read-only. Mend that":   {80, func(h *fakeHost) { h.result.Problem = "read-only" }, 10 * time.Second},
+		"mark: read-only.":             {80, func(h *fakeHost) { h.result.Problem = "read-only" }, 10 * time.Second},
 		"since it has no cargo-home":   {100, func(h *fakeHost) { h.reading.Workspace, h.reading.Problem = false, "it has no cargo-home" }, 10 * time.Second},
 	} {
 		h := newFakeHost(defaults, c.percent)

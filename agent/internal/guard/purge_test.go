@@ -145,7 +145,7 @@ func TestADeletionIsBelievedAfterAWaitOfAnyLength(t *testing.T) {
 func TestADiskThatIsLeftToCraterIsNotStuckAndItsIncidentTellsOfThePurge(t *testing.T) {
 	h := newFakeHost(defaults, 81)
 	h.run(3 * time.Second)
-	h.RecordPass(resource, 0, 0, []incident.Kept{{Kind: incident.Target, Count: 8}})
+	h.RecordPass(resource, []incident.Kept{{Kind: incident.Target, Count: 8}})
 	h.sawPurge(watcher.PurgeWaiting)
 	if h.run(time.Minute); h.Last().Stuck || h.Last().Next != "" {
 		t.Errorf("while crater waits: %+v", h.Last())

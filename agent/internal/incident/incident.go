@@ -113,6 +113,10 @@ type Incident struct {
 	Verdict  Verdict       `json:"verdict"`
 	Severity Severity      `json:"severity"`
 	State    State         `json:"state"`
+	// Experiment is the one that the host was working on, as far as its log showed.
+	Experiment string `json:"experiment,omitempty"`
+	// DaemonStopped is set only in the last message of a daemon that stops with the incident open.
+	DaemonStopped bool `json:"daemon_stopped,omitempty"`
 
 	OpenedAt   time.Time `json:"opened_at"`
 	UpdatedAt  time.Time `json:"updated_at"`
@@ -138,8 +142,7 @@ type Incident struct {
 	Uncounted   bool `json:"uncounted,omitempty"`
 	// Totals sums all actions by kind.
 	Totals []Total `json:"totals,omitempty"`
-	// FreedBytes and FreedInodes are the rise in free space over each pass, or
-	// the measured size of what went where that is more, as jobs wrote meanwhile.
+	// FreedBytes and FreedInodes are the measured size of what the daemon removed.
 	FreedBytes  uint64 `json:"freed_bytes"`
 	FreedInodes uint64 `json:"freed_inodes,omitempty"`
 
@@ -211,7 +214,18 @@ type Event struct {
 	// Before is the severity of the incident's previous event, or empty. A
 	// receiver whose least severity is above it has not heard of the incident.
 	Before Severity `json:"-"`
+	For    Audience `json:"-"`
 }
+
+// Audience says which receivers an event is for. People hear of fewer updates, and later.
+type Audience int
+
+// The audiences.
+const (
+	Everyone Audience = iota
+	Programs
+	People
+)
 
 // AboutSpace reports the incident of a disk that is full, or over its mark.
 func AboutSpace(in Incident) bool { return in.Resource.IsDisk() && in.Cause != watcher.CauseHostFault }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
@@ -58,7 +60,7 @@ func (j *Judge) checkEngines(now time.Time, readings Readings) {
 		if r.Answer.State == probes.StateOK {
 			j.engineAnswers(now, e, r)
 		} else if !r.Answer.At.IsZero() {
-			j.engineFails(now, e, r.Answer)
+			j.engineFails(now, e, r.Answer, readings.Memory)
 		}
 	}
 }
@@ -89,18 +91,22 @@ func (j *Judge) engineAnswers(now time.Time, e *engineState, r EngineReading) {
 	}
 }
 
-func (j *Judge) engineFails(now time.Time, e *engineState, answer incident.Reading) {
+func (j *Judge) engineFails(now time.Time, e *engineState, answer incident.Reading, memory []probes.Reading[probes.Memory]) {
 	if e.down.update(answer.At, true) && !e.seen {
 		j.out.Log(slog.LevelWarn, "waiting for the engine",
 			slog.String("engine", string(e.resource)), slog.String("state", string(answer.State)), slog.String("error", answer.Detail))
 	}
-	c := condition.EngineDown
-	if !e.seen {
+	c, facts := condition.EngineDown, condition.Facts{Lasted: answer.At.Sub(e.down.at), Reason: answer.Detail, Readings: []incident.Reading{answer}}
+	switch host := hostAround(answer.At, memory); {
+	case !e.seen:
 		c = condition.EngineNeverSeen
-	} else if answer.State == probes.StateHung {
+	case answer.State == probes.StateHung && host.starved():
+		c, facts.Readings = condition.EngineStarved, append(facts.Readings, memoryReading(host.worst))
+		facts.Reason = fmt.Sprintf("%s, and the host had only %s of memory available", answer.Detail, humanize.IBytes(host.worst.Value.AvailableBytes))
+	case answer.State == probes.StateHung:
 		c = condition.EngineHung
 	}
-	j.report(now, c, e.resource, condition.Facts{Lasted: answer.At.Sub(e.down.at), Reason: answer.Detail, Readings: []incident.Reading{answer}})
+	j.report(now, c, e.resource, facts)
 }
 
 // tryWrite asks for a trial write, unless one runs or has just ended.

@@ -45,7 +45,8 @@ type Judge struct {
 	out    effect.Queue
 	dryRun bool
 
-	sources []*sourceState
+	sources    []*sourceState
+	experiment string
 	// dockerFullAt is when an engine's disk was last seen full.
 	dockerFullAt time.Time
 	// pending holds updates in order until the probes can judge them. Their

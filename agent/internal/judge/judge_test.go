@@ -311,3 +311,15 @@ func TestAFullDockerDiskIsOneGapForEachSpell(t *testing.T) {
 		t.Errorf("%d gaps", gaps)
 	}
 }
+
+func TestAnEngineThatHangsForLackOfMemorySaysSo(t *testing.T) {
+	for available, want := range map[uint64]string{1: "docker (sock) is hung, as the host is short of memory", 50: "docker (sock) is hung"} {
+		h := newFakeHost(false)
+		h.run(time.Minute)
+		h.answer = probes.StateHung
+		h.readings.Memory = []probes.Reading[probes.Memory]{{At: h.Now, State: probes.StateOK, Value: probes.Memory{TotalBytes: 100 << 30, AvailableBytes: available << 30}}}
+		if h.run(time.Minute); h.Last().Summary != want {
+			t.Errorf("got %+v", h.Last())
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"log/slog"
 	"slices"
 	"time"
@@ -42,6 +43,9 @@ func (j *Judge) Update(now time.Time, u watcher.Update) []effect.Effect {
 			j.updateSource(now, s, u)
 		}
 	}
+	for _, f := range u.Findings { // a job's own log shows no worker
+		j.experiment = cmp.Or(f.Experiment, j.experiment)
+	}
 	j.queue(now, u)
 	return j.out.Take()
 }
@@ -57,6 +61,11 @@ func (j *Judge) updateSource(now time.Time, s *sourceState, u watcher.Update) {
 		for _, w := range s.workers {
 			if !slices.Contains(u.Workers, w) {
 				s.earlier = append(s.earlier[max(len(s.earlier)-maxEarlier, 0):], w)
+			}
+		}
+		for _, w := range u.Workers {
+			if w.Experiment != "" && !slices.Contains(s.workers, w) {
+				j.experiment = w.Experiment
 			}
 		}
 		s.workers = u.Workers
@@ -114,3 +123,6 @@ func (j *Judge) Workers() []watcher.Worker {
 	}
 	return workers
 }
+
+// Experiment names that of the latest job that the logs have shown, or nothing.
+func (j *Judge) Experiment() string { return j.experiment }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 )
 
@@ -50,17 +51,19 @@ type backlog struct {
 	values        map[string][]byte
 	outbox        []outboxRow
 	delivered     []string
+	archive       []archive.Waiting
+	archiveAt     map[string]int // index into archive, by key
 
-	// historySize counts jobs and actions, and stateSize the rest, in bytes.
+	// historySize counts jobs, actions and archive records, and stateSize the rest, in bytes.
 	historySize, stateSize int
 }
 
 func newBacklog() *backlog {
-	return &backlog{incidentAt: map[string]int{}, positions: map[string][]byte{}, values: map[string][]byte{}}
+	return &backlog{incidentAt: map[string]int{}, archiveAt: map[string]int{}, positions: map[string][]byte{}, values: map[string][]byte{}}
 }
 
 func (b *backlog) len() int {
-	return len(b.incidents) + len(b.jobs) + len(b.actions) + len(b.positions) + len(b.values) + len(b.outbox) + len(b.delivered)
+	return len(b.incidents) + len(b.jobs) + len(b.actions) + len(b.positions) + len(b.values) + len(b.outbox) + len(b.delivered) + len(b.archive)
 }
 
 // encodeBatch copies a batch into rows, fit only to be merged into a backlog.
@@ -104,7 +107,7 @@ func encodeBatch(batch Batch) (*backlog, []error) {
 	for key, value := range batch.Values {
 		b.values[key] = bytes.Clone(value)
 	}
-	b.delivered = batch.Delivered
+	b.delivered, b.archive = batch.Delivered, batch.Archive
 	return b, errs
 }
 
@@ -132,6 +135,15 @@ func (b *backlog) merge(later *backlog, room int) (dropped int) {
 	for _, row := range later.actions {
 		if history(len(row.body)) {
 			b.actions = append(b.actions, row)
+		}
+	}
+	for _, w := range later.archive {
+		if i, ok := b.archiveAt[w.Key]; ok {
+			b.historySize += len(w.Line) - len(b.archive[i].Line)
+			b.archive[i] = w
+		} else if history(len(w.Line)) {
+			b.archiveAt[w.Key] = len(b.archive)
+			b.archive = append(b.archive, w)
 		}
 	}
 	for _, row := range later.incidents {

@@ -79,7 +79,7 @@ func (l *Ledger) setAside() error {
 		return nil
 	}
 	stored, _ := restore(l.path, c.file) // known to fail, at least in part
-	batch := Batch{Incidents: stored.Incidents, Positions: stored.Positions, Values: stored.Values, Outbox: stored.Outbox}
+	batch := Batch{Incidents: stored.Incidents, Positions: stored.Positions, Values: stored.Values, Outbox: stored.Outbox, Archive: stored.Archive}
 	for _, in := range stored.Incidents {
 		batch.Jobs, batch.Actions = append(batch.Jobs, in.Jobs...), append(batch.Actions, in.Actions...)
 	}

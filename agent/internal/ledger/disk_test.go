@@ -78,7 +78,7 @@ func TestADiskThatFillsLater(t *testing.T) {
 	wantFailing(t, l)
 	same(t, "restored after a failed write", open(t, dir, Limits{}).stored, want)
 	before, _ := files(t, dir)
-	got, _ := readIncidents(t, dir, Filter{})
+	got, _ := readIncidents(t, dir, incident.Filter{})
 	same(t, "read on a full disk", got, want.Incidents)
 	after, _ := files(t, dir)
 	same(t, "number of files after reading", len(after), len(before))

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 )
 
 // copyOfV1 returns a folder holding a ledger that format 1's code wrote.
@@ -33,7 +35,7 @@ func contents(t *testing.T, path string) []byte {
 func TestOpensFormat1(t *testing.T) {
 	dir, _ := copyOfV1(t)
 	_, want := everything()
-	got, _ := readIncidents(t, dir, Filter{})
+	got, _ := readIncidents(t, dir, incident.Filter{})
 	same(t, "read", got, want.Incidents)
 	l := open(t, dir, Limits{})
 	same(t, "restored", l.stored, want)

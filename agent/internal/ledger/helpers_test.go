@@ -147,7 +147,7 @@ func reader(t *testing.T, dir string) *Reader {
 	return r
 }
 
-func readIncidents(t *testing.T, dir string, f Filter) (all []incident.Incident, ids []string) {
+func readIncidents(t *testing.T, dir string, f incident.Filter) (all []incident.Incident, ids []string) {
 	t.Helper()
 	must(t, reader(t, dir).Incidents(t.Context(), f, func(in incident.Incident) error {
 		all, ids = append(all, in), append(ids, in.ID)

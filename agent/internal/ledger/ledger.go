@@ -1,5 +1,5 @@
 // Package ledger remembers incidents, jobs, actions, log positions and the
-// alert outbox in SQLite.
+// outbox of alerts and archive records in SQLite.
 //
 // It lives on a disk that fills, so no caller ever waits for it: what cannot
 // be written stays in a bounded backlog. docs/ledger.md has the details.
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -50,6 +51,8 @@ type Stored struct {
 	Values    map[string][]byte
 	// Outbox holds the messages not yet delivered, in the order recorded.
 	Outbox []alert.Message
+	// Archive holds the records not yet in the archive, oldest first.
+	Archive []archive.Waiting
 	// Findings holds the IDs of the newest 20,000 jobs, oldest first.
 	Findings []string
 }
@@ -68,6 +71,8 @@ type Batch struct {
 	// before queueing it, or its removal may come first.
 	Outbox    []alert.Message
 	Delivered []string
+	// Archive adds, replaces and removes the records that wait for the archive.
+	Archive []archive.Waiting
 }
 
 // Health is how writing stands. It counts records: incidents, jobs, actions,
@@ -137,7 +142,7 @@ func (l *Ledger) Record(b Batch) {
 	l.lose(len(errs), errors.Join(errs...))
 	l.lose(l.backlog.merge(changes, l.room()), errOverflow)
 	l.mu.Unlock()
-	if len(b.Incidents)+len(b.Jobs)+len(b.Actions)+len(b.Values)+len(b.Outbox)+len(b.Delivered) > 0 {
+	if len(b.Incidents)+len(b.Jobs)+len(b.Actions)+len(b.Values)+len(b.Outbox)+len(b.Delivered)+len(b.Archive) > 0 {
 		signal(l.urgent)
 	} else if len(b.Positions) > 0 {
 		signal(l.lazy)

@@ -127,7 +127,7 @@ func TestTrimsByAge(t *testing.T) {
 	})
 	_, before := files(t, dir)
 	l.trim(t.Context())
-	_, ids := readIncidents(t, dir, Filter{})
+	_, ids := readIncidents(t, dir, incident.Filter{})
 	same(t, "incidents", ids, []string{"open", "new"})
 	same(t, "jobs", readJobs(t, dir, time.Time{}), []string{"open-0", "new-0"})
 	var actions int
@@ -158,7 +158,7 @@ func TestTrimsBySize(t *testing.T) {
 		l.SetLimits(Limits{MaxSize: 1 << 20})
 		within(1 << 20)
 
-		_, ids := readIncidents(t, dir, Filter{})
+		_, ids := readIncidents(t, dir, incident.Filter{})
 		same(t, "incidents", ids, []string{"a"})
 		got := open(t, dir, Limits{}).stored
 		got.Incidents, got.Findings = want.Incidents, want.Findings
@@ -176,24 +176,24 @@ func TestFilter(t *testing.T) {
 	open(t, dir, Limits{}).save(t, Batch{Incidents: []incident.Incident{c, a, b}, Jobs: jobs("aa1", onset, 0, 1200)})
 
 	for _, test := range []struct {
-		filter Filter
+		filter incident.Filter
 		want   []string
 	}{
-		{Filter{}, []string{"aa1", "ab2", "b_3"}},
-		{Filter{ID: "a"}, []string{"aa1", "ab2"}},
-		{Filter{ID: "_"}, nil},
-		{Filter{Since: onset.Add(90 * time.Minute)}, []string{"aa1", "b_3"}},
-		{Filter{Causes: []watcher.Cause{incident.DiskPressure, watcher.CauseOutOfMemory}}, []string{"ab2", "b_3"}},
-		{Filter{Area: watcher.AreaDocker}, []string{"ab2"}},
-		{Filter{Verdict: incident.Refuted}, []string{"b_3"}},
-		{Filter{OpenOnly: true}, []string{"aa1"}},
-		{Filter{Limit: 2}, []string{"ab2", "b_3"}},
-		{Filter{MinSeverity: incident.Warning, Limit: 2}, []string{"aa1", "b_3"}},
+		{incident.Filter{}, []string{"aa1", "ab2", "b_3"}},
+		{incident.Filter{ID: "a"}, []string{"aa1", "ab2"}},
+		{incident.Filter{ID: "_"}, nil},
+		{incident.Filter{Since: onset.Add(90 * time.Minute)}, []string{"aa1", "b_3"}},
+		{incident.Filter{Causes: []watcher.Cause{incident.DiskPressure, watcher.CauseOutOfMemory}}, []string{"ab2", "b_3"}},
+		{incident.Filter{Area: watcher.AreaDocker}, []string{"ab2"}},
+		{incident.Filter{Verdict: incident.Refuted}, []string{"b_3"}},
+		{incident.Filter{OpenOnly: true}, []string{"aa1"}},
+		{incident.Filter{Limit: 2}, []string{"ab2", "b_3"}},
+		{incident.Filter{MinSeverity: incident.Warning, Limit: 2}, []string{"aa1", "b_3"}},
 	} {
 		_, got := readIncidents(t, dir, test.filter)
 		same(t, fmt.Sprintf("%+v", test.filter), got, test.want)
 	}
-	all, _ := readIncidents(t, dir, Filter{})
+	all, _ := readIncidents(t, dir, incident.Filter{})
 	if len(all[0].Jobs) != 1200 || all[1].Jobs == nil || all[1].Actions == nil {
 		t.Errorf("%d jobs, or a nil list in %+v", len(all[0].Jobs), all[1])
 	}
@@ -214,7 +214,7 @@ func TestAReaderNeverStallsTheWriter(t *testing.T) {
 		return enough
 	}
 	for _, err := range []error{
-		r.Incidents(t.Context(), Filter{}, func(incident.Incident) error { return write("one") }),
+		r.Incidents(t.Context(), incident.Filter{}, func(incident.Incident) error { return write("one") }),
 		r.Jobs(t.Context(), time.Time{}, func(incident.Job) error { return write("two") }),
 	} {
 		if !errors.Is(err, enough) {

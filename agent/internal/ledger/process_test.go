@@ -117,6 +117,6 @@ func TestTwoProcessesWrite(t *testing.T) {
 		rigtest.Eventually(t, "a turn to write", func() bool { return l.Flush(t.Context()) == nil })
 	}
 	wantWholeBatches(t, dir, kill())
-	all, _ := readIncidents(t, dir, Filter{})
+	all, _ := readIncidents(t, dir, incident.Filter{})
 	same(t, "actions", len(all[0].Actions), 10)
 }

@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,26 +16,10 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // jobsPerRead is how many jobs a Reader holds in memory at once.
 const jobsPerRead = 500
-
-// Filter picks incidents. A zero field matches all.
-type Filter struct {
-	// ID is a prefix.
-	ID string
-	// Since leaves out the incidents that were over before it.
-	Since       time.Time
-	Causes      []watcher.Cause
-	Area        watcher.Area
-	Verdict     incident.Verdict
-	MinSeverity incident.Severity
-	OpenOnly    bool
-	// Limit keeps the newest so many of those that match.
-	Limit int
-}
 
 // Reader reads a ledger, whether or not a daemon is writing it. It holds no
 // lock while a callback runs, so a stalled pager never stalls the daemon. An
@@ -90,10 +73,10 @@ func (r *Reader) read(ctx context.Context, work func(*sql.Tx) error) error {
 
 // Incidents visits the incidents that match, oldest first, each with all its
 // stored jobs and actions.
-func (r *Reader) Incidents(ctx context.Context, f Filter, visit func(incident.Incident) error) error {
+func (r *Reader) Incidents(ctx context.Context, f incident.Filter, visit func(incident.Incident) error) error {
 	var ids []string
 	err := r.read(ctx, func(tx *sql.Tx) (err error) {
-		ids, err = f.match(tx)
+		ids, err = match(tx, f)
 		return err
 	})
 	if err != nil {
@@ -119,33 +102,41 @@ func (r *Reader) Incidents(ctx context.Context, f Filter, visit func(incident.In
 }
 
 // match returns the IDs of the incidents that f picks, oldest first.
-func (f Filter) match(tx *sql.Tx) ([]string, error) {
-	causes, err := json.Marshal(append([]watcher.Cause{}, f.Causes...))
-	if err != nil {
-		return nil, err
-	}
+func match(tx *sql.Tx, f incident.Filter) ([]string, error) {
 	var ids []string
-	err = rowsOf(tx.Query(`SELECT id, coalesce(body ->> 'severity', '') FROM incidents
-		WHERE substr(id, 1, length(?1)) = ?1
-		AND (open = 1 OR (NOT ?2 AND updated >= ?3))
-		AND (?4 = '[]' OR body ->> 'cause' IN (SELECT value FROM json_each(?4)))
-		AND (?5 = '' OR body ->> 'area' = ?5)
-		AND (?6 = '' OR body ->> 'verdict' = ?6)
-		ORDER BY opened DESC, seq DESC`,
-		f.ID, f.OpenOnly, f.Since.UnixMicro(), string(causes), string(f.Area), string(f.Verdict),
-	)).each(func(rows *sql.Rows) error {
-		var id string
-		var severity incident.Severity
-		if err := rows.Scan(&id, &severity); err != nil {
+	err := rowsOf(tx.Query(`SELECT body, ?2 != '' AND EXISTS (SELECT 1 FROM jobs WHERE incident = incidents.id AND jobs.body ->> 'experiment' = ?2)
+		FROM incidents WHERE substr(id, 1, length(?1)) = ?1 ORDER BY opened DESC, seq DESC`, f.ID, f.Experiment)).each(func(rows *sql.Rows) error {
+		var body []byte
+		var in incident.Incident
+		var hitExperiment bool
+		if err := rows.Scan(&body, &hitExperiment); err != nil {
 			return err
 		}
-		if severity.AtLeast(f.MinSeverity) && (f.Limit <= 0 || len(ids) < f.Limit) {
-			ids = append(ids, id)
+		if err := decode(body, &in); err != nil {
+			return err
+		}
+		if hitExperiment {
+			in.Experiment = f.Experiment
+		}
+		if f.Matches(in) && (f.Limit <= 0 || len(ids) < f.Limit) {
+			ids = append(ids, in.ID)
 		}
 		return nil
 	})
 	slices.Reverse(ids)
 	return ids, err
+}
+
+// Outlines returns every incident by its ID, without its jobs and actions.
+func (r *Reader) Outlines(ctx context.Context) (map[string]incident.Incident, error) {
+	outlines := map[string]incident.Incident{}
+	return outlines, r.read(ctx, func(tx *sql.Tx) error {
+		all, err := bodies[incident.Incident](rowsOf(tx.Query("SELECT body FROM incidents")))
+		for _, in := range all {
+			outlines[in.ID] = in
+		}
+		return err
+	})
 }
 
 // Jobs visits the jobs that failed at or after since, in the order recorded.

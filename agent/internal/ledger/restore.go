@@ -13,6 +13,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -66,6 +67,10 @@ func (s *Stored) readOutbox(tx *sql.Tx) error {
 		var body []byte
 		if err := rows.Scan(&m.ID, &m.Receiver, &m.Event.Before, &body); err != nil {
 			return err
+		}
+		if m.Receiver == forArchive {
+			s.Archive = append(s.Archive, archive.Waiting{Key: m.ID, Line: body})
+			return nil
 		}
 		if err := decode(body, &m.Event); err != nil {
 			return err

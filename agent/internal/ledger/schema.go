@@ -8,6 +8,10 @@ import (
 // applicationID marks the file as a ledger: "crsc".
 const applicationID = 0x63727363
 
+// forArchive is the receiver of the outbox's rows that wait for the archive. No real one has an
+// empty name, so release 0.1.0 takes them for the alerts of one that is gone.
+const forArchive = ""
+
 // migrations[n] takes a ledger from format version n to n+1. A released entry
 // is never edited: add another, and a fixture in testdata.
 //

@@ -95,6 +95,12 @@ func (b *backlog) store(tx *sql.Tx) error {
 		})
 	s.run(len(b.delivered), `DELETE FROM outbox WHERE id = ?`,
 		func(stmt *sql.Stmt, i int) (sql.Result, error) { return stmt.Exec(b.delivered[i]) })
+	s.run(len(b.archive), `DELETE FROM outbox WHERE id = ?`,
+		func(stmt *sql.Stmt, i int) (sql.Result, error) { return stmt.Exec(b.archive[i].Key) })
+	s.run(len(b.archive), `INSERT INTO outbox (id, receiver, severity_before, body) SELECT ?1, ?2, '', ?3 WHERE ?3 != ''`,
+		func(stmt *sql.Stmt, i int) (sql.Result, error) {
+			return stmt.Exec(b.archive[i].Key, forArchive, string(b.archive[i].Line))
+		})
 	s.put("positions", b.positions)
 	s.put("memos", b.values)
 	return s.err

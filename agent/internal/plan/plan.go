@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"sort"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -98,8 +99,22 @@ func FillRate(history []probes.Reading[probes.Disk]) float64 {
 	return max(min(rateBetween(history[start], history[middle]), rateBetween(history[middle], history[last])), 0)
 }
 
-// Outlook is the time to full over the whole history, by its slower half. It is
-// for people, to whom the last few seconds say little.
+// Forecast is the time to full that people are told: the sooner of the recent rate's and the
+// whole history's. A disk that has hardly grown for a fifth of that time has stopped.
+func Forecast(history []probes.Reading[probes.Disk]) time.Duration {
+	toFull := min(TimeToFull(history), Outlook(history))
+	if toFull == Never {
+		return Never
+	}
+	last, window := history[len(history)-1], max(toFull/5, time.Second)
+	from := sort.Search(len(history), func(i int) bool { return last.At.Sub(history[i].At) < window })
+	if since := history[max(from-1, 0)]; !since.OK() || extend(last.Value, rateBetween(since, last))/10 > toFull {
+		return Never
+	}
+	return toFull
+}
+
+// Outlook is the time to full over the whole history, by its slower half.
 func Outlook(history []probes.Reading[probes.Disk]) time.Duration {
 	if len(history) < 2 {
 		return Never

@@ -149,3 +149,23 @@ func TestASharedDiskGetsTheLowerOfEachMark(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
+
+func TestADiskThatHasStoppedGrowingHasNoForecast(t *testing.T) {
+	var history []probes.Reading[probes.Disk]
+	for i := range 400 { // it gains 2% a second for 40 s
+		used := uint64(100 + 2*i)
+		history = append(history, probes.Reading[probes.Disk]{
+			At: time.UnixMilli(int64(100 * i)), State: probes.StateOK, Value: probes.Disk{TotalBytes: 1000, FreeBytes: 1000 - used},
+		})
+	}
+	if got := Forecast(history); got.Round(time.Second) != 5*time.Second {
+		t.Errorf("while it grows: %s", got)
+	}
+	for i := range 200 {
+		last := history[len(history)-1]
+		last.At = last.At.Add(100 * time.Millisecond)
+		if history = append(history, last); i >= 20 && Forecast(history) != Never {
+			t.Fatalf("%d readings after it stopped: %s", i, Forecast(history))
+		}
+	}
+}

@@ -13,8 +13,8 @@ import (
 // Outcome is what a pass has done to its filesystem.
 type Outcome struct {
 	Before, After probes.Disk
-	// FreedBytes and FreedInodes are the rise in free space, or the size of what
-	// went where that is more, as jobs wrote meanwhile.
+	// FreedBytes and FreedInodes are the size of what the pass removed. The disk's own figure
+	// would also count what others freed meanwhile.
 	FreedBytes, FreedInodes uint64
 	Err                     error
 }
@@ -42,9 +42,8 @@ func (p *Pass) Outcome(before probes.Disk, err error) Outcome {
 	after, readErr := p.Disk()
 	o := Outcome{Before: before, After: after, Err: cmp.Or(err, readErr, p.Err())}
 	slices.SortStableFunc(p.Kept, func(a, b incident.Kept) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	if len(p.Totals) > 0 && !p.DryRun {
-		o.FreedBytes = max(after.FreeBytes-min(before.FreeBytes, after.FreeBytes), p.bytes)
-		o.FreedInodes = max(after.FreeInodes-min(before.FreeInodes, after.FreeInodes), p.inodes)
+	if !p.DryRun {
+		o.FreedBytes, o.FreedInodes = p.bytes, p.inodes
 	}
 	return o
 }

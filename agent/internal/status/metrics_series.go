@@ -147,6 +147,11 @@ func (m metricSink) outlets(s Status) {
 		m.counter("alert_failures_total", "Tries that failed.", float64(r.Failed), to)
 		m.counter("alerts_dropped_total", "Messages given up.", float64(r.Dropped), to)
 	}
+	if a := s.Archive; a.URL != "" {
+		m.flag("archive_up", "Whether the latest write to the archive, if any, succeeded.", a.LastError == "", nil)
+		m.gauge("archive_queued_records", "Records that wait for the archive.", float64(a.Queued), nil)
+		m.counter("archive_dropped_records_total", "Records that the archive will never get.", float64(a.Dropped), nil)
+	}
 	m.flag("ledger_up", "Whether the latest write to the ledger succeeded.", s.Ledger.Error == "", nil)
 	m.gauge("ledger_backlog_records", "Records kept in memory until the ledger can be written.", float64(s.Ledger.Backlog), nil)
 	m.counter("ledger_dropped_records_total", "Records lost because the backlog was full.", float64(s.Ledger.Dropped), nil)

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
@@ -40,6 +41,7 @@ func troubledStatus() Status {
 		Hold:      HoldStatus{On: true, Waiting: 4},
 		Incidents: []incident.Incident{{ID: text, Summary: text, Severity: incident.Critical}},
 		Receivers: []alert.Health{{Name: "zulip-1", Queued: 6, LastError: text}},
+		Archive:   archive.Health{URL: "s3://b", LastError: text},
 		Ledger:    ledger.Health{Error: text, Backlog: 7},
 		Counts: Counts{
 			CraterPurges: 2,

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
@@ -39,6 +40,7 @@ type Status struct {
 	LastPrune *PruneSummary                 `json:"last_prune,omitempty"`
 	Receivers []alert.Health                `json:"receivers"`
 	Ledger    ledger.Health                 `json:"ledger"`
+	Archive   archive.Health                `json:"archive,omitzero"`
 	Counts    Counts                        `json:"counts"`
 }
 

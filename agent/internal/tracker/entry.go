@@ -7,6 +7,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -17,7 +18,8 @@ type entry struct {
 	pastSummary  string
 	opened       time.Time // unlike OpenedAt, safe from a change of the clock
 	lastReported time.Time
-	lastNotified notification
+	// lastChat is the latest message that was for people.
+	lastNotified, lastChat notification
 	// working puts off the first message while a prune or a survey may yet add to it.
 	working       bool
 	passEnded     bool
@@ -72,6 +74,19 @@ func (e *entry) worthAMessage() bool {
 	return now != was
 }
 
+// worthAChat reports news for people: at once if the incident has begun to matter or the host is
+// fenced, and otherwise no more than each chatGap. What the daemon did is no news by itself.
+func (e *entry) worthAChat(at time.Time) bool {
+	now, was := e.notification(e.lastChat.at), e.lastChat
+	if now.Fenced != was.Fenced || was.Severity == incident.Info && now.Severity != incident.Info {
+		return true
+	}
+	if now.Acted, now.Held = was.Acted, was.Held; now.Jobs < max(10*was.Jobs, 1) {
+		now.Jobs = was.Jobs
+	}
+	return now != was && now.Severity != incident.Info && at.Sub(was.at) >= chatGap
+}
+
 // set changes a field of e, and marks e to be stored if it differs.
 func set[T comparable](e *entry, field *T, value T) {
 	if *field != value {
@@ -85,6 +100,7 @@ func (e *entry) apply(c *condition.Condition, f condition.Facts) {
 		e.gaps = e.gaps.Merge(f.Gaps)
 		f.Gaps = e.gaps
 	}
+	f.Problem = plaintext.Cause(f.Problem)
 	worst := false
 	for i, reading := range f.Readings {
 		worst = (e.addReading(reading) && i == 0) || worst
@@ -103,7 +119,7 @@ func (e *entry) apply(c *condition.Condition, f condition.Facts) {
 		set(e, &e.Cause, c.Cause)
 	}
 	if replace {
-		set(e, &e.Reason, cmp.Or(text.Reason, f.Reason, e.Reason))
+		set(e, &e.Reason, cmp.Or(text.Reason, plaintext.Cause(f.Reason), e.Reason))
 		set(e, &e.Next, cmp.Or(text.Next, e.Next))
 	}
 	if c.Replace == condition.WithWorstReading {

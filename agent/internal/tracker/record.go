@@ -1,6 +1,7 @@
 package tracker
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 
@@ -30,7 +31,7 @@ func (t *Tracker) Report(r effect.Report) {
 			t.store(r.At, e)
 		}
 		e = &entry{opened: r.At, Incident: incident.Incident{
-			ID: incident.NewID(r.At), Host: t.host, Resource: r.Resource, Cause: c.Cause,
+			ID: incident.NewID(r.At), Host: t.host, Experiment: t.experiment, Resource: r.Resource, Cause: c.Cause,
 			State: incident.Open, OpenedAt: r.At, DryRun: r.Facts.DryRun,
 		}}
 		t.entries[k] = e
@@ -48,7 +49,8 @@ func (t *Tracker) addJob(e *entry, job incident.Job) {
 	if e.JobCount == 0 && e.Resource.IsDisk() { // a shared disk has two areas
 		e.Area = job.Area
 	}
-	job.Incident = e.ID
+	job.Incident, job.Experiment = e.ID, cmp.Or(job.Experiment, t.experiment)
+	set(e, &e.Experiment, cmp.Or(e.Experiment, job.Experiment))
 	set(e, &e.JobCount, e.JobCount+1)
 	if job.PossiblyHit {
 		e.PossiblyHit++
@@ -77,7 +79,7 @@ func (t *Tracker) NameJob(n effect.NameJob) bool {
 	}
 	job, as := &t.recent[i], n.Job
 	if as.Crate != "" {
-		job.Crate, job.Toolchain, job.Experiment, job.Attempts, job.Candidates = as.Crate, as.Toolchain, as.Experiment, as.Attempts, nil
+		job.Crate, job.Toolchain, job.Experiment, job.Attempts, job.Candidates = as.Crate, as.Toolchain, cmp.Or(as.Experiment, job.Experiment), as.Attempts, nil
 	} else if job.Crate == "" {
 		job.Candidates = as.Candidates
 	}
@@ -180,11 +182,9 @@ func (t *Tracker) RecordAction(r effect.RecordAction) {
 	}
 }
 
-// RecordPass adds to the disk's incident what a pass freed beyond its actions, and what it kept.
-func (t *Tracker) RecordPass(disk incident.Resource, freedBytes, freedInodes uint64, kept []incident.Kept) {
+// RecordPass tells the disk's incident that a pass has ended, and what it kept.
+func (t *Tracker) RecordPass(disk incident.Resource, kept []incident.Kept) {
 	if e := t.entries[keyOf(disk, incident.DiskPressure)]; e != nil {
-		set(e, &e.FreedBytes, e.FreedBytes+freedBytes)
-		set(e, &e.FreedInodes, e.FreedInodes+freedInodes)
 		e.dirty = e.dirty || !slices.Equal(e.Kept, kept)
 		e.Kept, e.passEnded = kept, true
 	}

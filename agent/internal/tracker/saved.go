@@ -35,7 +35,7 @@ func New(now time.Time, host string, dryRun bool, stored []incident.Incident, s 
 			continue
 		}
 		if earlier := t.openEntry(in.Resource, in.Cause); earlier != nil {
-			t.resolve(now, earlier, "Its end was not recorded.")
+			t.resolve(now, earlier, "Nothing to do. Its end was not recorded.")
 		}
 		e := &entry{Incident: in, opened: now, lastReported: now, lastNotified: s.Notified[in.ID], pastSummary: s.Past[in.ID]}
 		e.Holding = false
@@ -44,6 +44,7 @@ func New(now time.Time, host string, dryRun bool, stored []incident.Incident, s 
 		} else if s.Past == nil {
 			e.pastSummary = migratePast(in)
 		}
+		e.lastChat = e.lastNotified
 		for _, job := range in.Jobs {
 			t.keepRecent(job)
 		}
@@ -52,7 +53,7 @@ func New(now time.Time, host string, dryRun bool, stored []incident.Incident, s 
 	// Start a new incident when dry_run changes, so that planned and real bytes are never summed.
 	for k, e := range t.entries {
 		if e.State == incident.Open && e.DryRun != dryRun && (e.ActionCount > 0 || e.Resource.IsDisk()) {
-			t.resolve(now, e, "dry_run has changed. If the fault is still there, a new incident takes it up.")
+			t.resolve(now, e, "Nothing to do: dry_run has changed. If the fault is still there, a new incident takes it up.")
 			delete(t.entries, k)
 			delete(t.flaps, flapKey(e))
 		}

@@ -21,6 +21,8 @@ const (
 	mostFirstDelay  = 4 * time.Second
 	// updateGap is the least time between two messages about one incident.
 	updateGap = 2 * time.Second
+	// chatGap is that time for people, except for news that cannot wait.
+	chatGap = time.Minute
 	// An incident resolves after a quiet spell. The spell doubles each time a fault
 	// returns to the resource within relapse, so that a flapping disk stays one
 	// incident.
@@ -32,12 +34,13 @@ const (
 // Tracker holds a host's incidents, one at a time for each resource and cause.
 // One goroutine uses it.
 type Tracker struct {
-	host    string
-	entries map[key]*entry
-	flaps   map[string]flap // by flapKey
+	host, experiment string
+	entries          map[key]*entry
+	flaps            map[string]flap // by flapKey
 	// recent holds the latest jobs, which later lines may yet name.
-	recent  []incident.Job
-	changes Changes
+	recent   []incident.Job
+	changes  Changes
+	stopping bool
 }
 
 type key struct {
@@ -89,6 +92,16 @@ type Changes struct {
 // SetHost names the host of later incidents.
 func (t *Tracker) SetHost(host string) { t.host = host }
 
+// SetExperiment names the experiment of later incidents and jobs, and of open incidents that have none.
+func (t *Tracker) SetExperiment(name string) {
+	t.experiment = name
+	for _, e := range t.entries {
+		if e.State == incident.Open {
+			set(e, &e.Experiment, cmp.Or(e.Experiment, name))
+		}
+	}
+}
+
 // Open returns the open incidents, oldest first.
 func (t *Tracker) Open() []incident.Incident {
 	open := []incident.Incident{}
@@ -120,7 +133,7 @@ func (t *Tracker) sorted() []*entry {
 }
 
 // Step resolves what has been quiet, and returns all changes since the last
-// step. With last set, the daemon is stopping, and no message is put off.
+// step. With last set, no message is put off.
 func (t *Tracker) Step(now time.Time, last bool) Changes {
 	for _, e := range t.sorted() {
 		first := e.lastNotified.Severity == ""
@@ -132,7 +145,7 @@ func (t *Tracker) Step(now time.Time, last bool) Changes {
 		case first && (last || age >= mostFirstDelay || (age >= leastFirstDelay && !e.working)):
 			t.notify(now, e, incident.EventOpened)
 		case first:
-		case e.worthAMessage() && (last || now.Sub(e.lastNotified.at) >= updateGap):
+		case (e.worthAMessage() || e.worthAChat(now)) && (last || now.Sub(e.lastNotified.at) >= updateGap):
 			t.notify(now, e, incident.EventUpdated)
 		case now.Sub(e.lastReported) >= min(leastQuiet<<min(t.relapses(e), 10), mostQuiet):
 			t.resolve(now, e, whatIsLeft(e))
@@ -147,6 +160,26 @@ func (t *Tracker) Step(now time.Time, last bool) Changes {
 	return changes
 }
 
+// Stop is the last Step of a daemon, with a last word on each open incident. They stay open,
+// since the daemon may start again.
+func (t *Tracker) Stop(now time.Time) Changes {
+	t.stopping = true
+	for _, e := range t.sorted() {
+		if e.State == incident.Open && e.lastNotified.Severity != "" {
+			t.notify(now, e, incident.EventUpdated)
+		}
+	}
+	return t.Step(now, true)
+}
+
+func lastWord(in incident.Incident) string {
+	const stopped = "the daemon has stopped with this open, and says no more unless it starts again."
+	if in.JobCount > 0 && in.Blame == watcher.BlameHost || in.Uncounted {
+		return "Run the failed crates again, with `crater-sidecar retry-list` on the archive or the run's report: " + stopped
+	}
+	return "Nothing to do if the host is gone: " + stopped
+}
+
 // relapses is how many times in a row this fault came back soon.
 func (t *Tracker) relapses(e *entry) int {
 	if f, ok := t.flaps[flapKey(e)]; ok && e.OpenedAt.Sub(f.Resolved) < relapse {
@@ -156,17 +189,17 @@ func (t *Tracker) relapses(e *entry) int {
 }
 
 func whatIsLeft(e *entry) string {
-	const fromReport = "`crater-sidecar retry-list` on the run's report finds them all."
+	const fromReport = "Run `crater-sidecar retry-list` on the run's report, to find all the failed crates: "
 	switch {
 	case e.Resource == incident.Logs && e.Cause == incident.Blind:
-		return "It is over. Jobs that failed meanwhile may not be recorded; " + fromReport
+		return fromReport + "jobs that failed meanwhile may not be recorded."
 	case e.Cause == watcher.CauseDiskFull && e.Area == watcher.AreaDocker && e.Resource.IsDisk():
-		return "It is over. Docker drops its logs on a full disk, so this host's `retry-list` may lack failed crates; " + fromReport
+		return fromReport + "Docker drops its logs on a full disk."
 	case e.Uncounted:
-		return "It is over. Failed jobs could not all be counted; " + fromReport
+		return fromReport + "failed jobs could not all be counted."
 	case e.JobCount == len(e.Jobs) && !slices.ContainsFunc(e.Jobs, func(j incident.Job) bool { return !j.Contained || j.Blame == watcher.BlameHost }):
 	case e.JobCount > 0 && e.Blame == watcher.BlameHost:
-		return "It is over. `crater-sidecar retry-list` names the crates that the host failed."
+		return "Run the failed crates again: `crater-sidecar retry-list` names them."
 	}
 	return "Nothing is left to do."
 }
@@ -181,7 +214,21 @@ func (t *Tracker) resolve(now time.Time, e *entry, next string) {
 
 func (t *Tracker) notify(now time.Time, e *entry, kind incident.EventType) {
 	e.UpdatedAt, e.dirty = now, true
-	t.changes.Events = append(t.changes.Events, incident.Event{Type: kind, Timestamp: now, Data: e.snapshot(), Before: e.lastNotified.Severity})
+	event := incident.Event{Type: kind, Timestamp: now, Data: e.snapshot(), Before: e.lastNotified.Severity}
+	switch updated := kind == incident.EventUpdated; {
+	case t.stopping && e.State == incident.Open:
+		event.Data.DaemonStopped, event.Data.Next = true, lastWord(event.Data)
+	case updated && !e.worthAChat(now):
+		event.For = incident.Programs
+	case updated && !e.worthAMessage():
+		event.For = incident.People
+	}
+	if event.For != incident.Programs {
+		e.lastChat = e.notification(now)
+	}
+	if t.changes.Events = append(t.changes.Events, event); event.For == incident.People {
+		return
+	}
 	if e.Cause != e.lastNotified.Cause {
 		t.changes.Announced = append(t.changes.Announced, e.Cause)
 	}

@@ -208,7 +208,7 @@ func TestWhatAPassKeptIsStoredThoughItRemovedNothing(t *testing.T) {
 	r := newRecorder()
 	r.run(5, r.routine)
 	kept := []incident.Kept{{Kind: incident.Target, Count: 1, Why: "its worker is in an attempt"}}
-	r.run(1, func() { r.RecordPass(disk, 0, 0, kept) })
+	r.run(1, func() { r.RecordPass(disk, kept) })
 	if !slices.Equal(r.Last().Kept, kept) {
 		t.Errorf("the ledger has %+v", r.Last().Kept)
 	}
@@ -219,7 +219,7 @@ func TestALastingConditionIsNotStoredAtEveryStep(t *testing.T) {
 	r.run(5, r.full)
 	r.Now = r.Now.Add(time.Second)
 	r.full()
-	r.RecordPass(disk, 0, 0, nil)
+	r.RecordPass(disk, nil)
 	r.RecordProgress(effect.RecordProgress{At: r.Now, Disk: disk})
 	if changes := r.Commit(); len(changes.Incidents) > 0 {
 		t.Errorf("got %+v", changes)
@@ -268,5 +268,28 @@ func TestAReleasedIncidentEndsInThePastTense(t *testing.T) {
 		if got := r.Last().Summary; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestAChatHearsOfAWorseningDiskOnceAMinuteAndOfAStop(t *testing.T) {
+	r := newRecorder()
+	r.run(2, r.full)
+	r.run(50, func() {
+		for range 10 {
+			r.report(condition.DiskFailedJob, 100, &incident.Job{Verdict: incident.Confirmed})
+		}
+		r.report(condition.DiskStuckFull, 100, nil)
+		r.RecordProgress(effect.RecordProgress{At: r.Now, Disk: disk, Stuck: true, Holding: true})
+	})
+	programs := len(r.Events)
+	if len(r.Chat) != 1 || programs < 2 {
+		t.Fatalf("%d messages for people and %d for programs", len(r.Chat), programs)
+	}
+	if r.run(600, r.full); len(r.Chat) != 2 || r.Chat[1].Data.JobCount != 500 || len(r.Events) != programs {
+		t.Errorf("later, %d for people and %d for programs", len(r.Chat), len(r.Events))
+	}
+	last := r.Stop(r.Now)
+	if len(last.Events) != 1 || last.Events[0].For != incident.Everyone || !last.Events[0].Data.DaemonStopped || last.Incidents[0].DaemonStopped {
+		t.Errorf("at the stop: %+v", last)
 	}
 }

@@ -103,3 +103,11 @@ func Daemon(t testing.TB, o rig.SidecarOptions) *rig.Sidecar {
 	Check(t, s.Start(t.Context()))
 	return s
 }
+
+// Bucket starts a real S3 server.
+func Bucket(t testing.TB) *rig.Bucket {
+	t.Helper()
+	b, err := rig.NewBucket(t.Context())
+	closeLater(t, b, err)
+	return b
+}

@@ -35,11 +35,11 @@ var (
 	// Jobs wait on a hung disk, and fail only after minutes.
 	DiskHung = &Condition{Cause: watcher.CauseHostFault, Severity: incident.Critical, Grace: 90 * time.Second, Text: deadText}
 
-	DiskStuck        = stuck(cannotPrune + ". Free space in the largest folders by hand, or replace the host.")
-	DiskStuckWaiting = stuck(cannotPrune + ": it is waiting, most likely for cargo's lock. Look for a stalled cargo on the host.")
-	DiskStuckFailing = stuck(cannotPrune + ": {problem}. Mend that, or free space by hand.")
-	DiskNotPruned    = stuck("Nothing is pruned there, since {problem}. Correct workspace.path, or free space by hand.")
-	CommandFailed    = stuck("stuck.command failed ({problem}), so a person must free space or replace the host.")
+	DiskStuck        = stuck("Free space in the largest folders by hand, or replace the host. " + cannotPrune + ".")
+	DiskStuckWaiting = stuck("Look for a stalled cargo on the host. " + cannotPrune + ": it is waiting, most likely for cargo's lock.")
+	DiskStuckFailing = stuck("Mend this, or free space by hand. " + cannotPrune + ": {problem}.")
+	DiskNotPruned    = stuck("Correct workspace.path, or free space by hand. Nothing is pruned there, since {problem}.")
+	CommandFailed    = stuck("Free space by hand, or replace the host: stuck.command failed ({problem}).")
 	DiskStuckFull    = &Condition{Cause: watcher.CauseDiskFull, Severity: incident.Critical, Text: says("", "")}
 )
 
@@ -51,7 +51,13 @@ var (
 	EngineHung   = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Text: engineText}
 	EngineBroken = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning,
 		Text: func(r incident.Resource, f Facts) Text {
-			return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), "unable to make containers", "Read its journal, and restart it.")
+			return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), "unable to make containers", "Read the journal of "+r.Name()+", and restart it.")
+		}}
+	// Restarting an engine that only waits for memory would fail every running job.
+	EngineStarved = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Replace: UnlessMilder,
+		Text: func(r incident.Resource, f Facts) Text {
+			return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), "hung, as the host is short of memory",
+				"Look at what uses the host's memory, or lower the agent's workers. Restarting "+r.Name()+" will not help.")
 		}}
 	// An engine may start well after the daemon.
 	EngineNeverSeen = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Grace: 2 * time.Minute, Text: engineText}
@@ -77,13 +83,13 @@ var (
 // The conditions that a failed job or a kill shows. The verdict sets their severity.
 var (
 	DiskAccused = accusation(watcher.CauseDiskFull, "a log says that a disk was full",
-		"Nothing was removed on the log's word. If this goes on, look for a quota or a disk that is not watched.")
+		"If this goes on, look for a quota or a disk that is not watched. Nothing was removed on the log's word.")
 	JobKilled = accusation(watcher.CauseOutOfMemory, "a job was killed or refused memory",
-		"Nothing is pruned for memory. If this goes on, look for a person or a program that kills processes.")
+		"If this goes on, look for a person or a program that kills processes. Nothing is pruned for memory.")
 	HostOutOfMemory = accusation(watcher.CauseOutOfMemory, "the host ran out of memory",
 		"Look at what else runs on the host, or lower the agent's workers.")
 	SandboxOutOfMemory = accusation(watcher.CauseOutOfMemory, "a job passed its sandbox's memory limit",
-		"This is the crate's doing, and routine.")
+		"Nothing to do: this is the crate's doing, and routine.")
 	DockerFailedJob     = accusation(watcher.CauseDocker, "docker failed a job", "If this goes on, read Docker's journal.")
 	ContainerdFailedJob = accusation(watcher.CauseDocker, "containerd failed a job", "If this goes on, read containerd's journal.")
 	CacheAccused        = accusation(watcher.CauseCacheDamaged, "a job found cargo's cache damaged",
@@ -91,13 +97,13 @@ var (
 	HostAccused = accusation(watcher.CauseHostFault, "a job met an I/O error, or a host with no threads or descriptors left",
 		"Read the kernel's log. If this goes on, replace the host.")
 	CauseUnchecked = accusation(watcher.CauseUnknown, "a job failed for a cause that no probe checks",
-		"Nothing was removed. Read the job's log.")
+		"Read the job's log. Nothing was removed.")
 
 	CrateTruncated = &Condition{Cause: watcher.CauseCacheDamaged, Severity: incident.Info, Replace: Always,
 		Text: func(_ incident.Resource, f Facts) Text {
 			text := is("cargo's cache", "damaged", "")
 			if f.Problem == "" && !f.DryRun {
-				text.Next = "The next job that needs it will download it again."
+				text.Next = "Nothing to do: the next job that needs it will download it again."
 			}
 			return text
 		}}
@@ -142,11 +148,11 @@ func diskText(r incident.Resource, f Facts) Text {
 func containedText(_ incident.Resource, f Facts) Text {
 	switch {
 	case f.DryRun:
-		return Text{Next: "The job runs on, and may fill the disk."}
+		return Text{Next: "Watch this host: in a dry run the job runs on, and may fill the disk."}
 	case f.StillPaused:
-		return Text{Next: "Nothing is to be done: crater ends a paused job within 5 minutes and files that as spurious, and its space is then freed."}
+		return Text{Next: "Nothing to do: crater ends a paused job within 5 minutes and files that as spurious, and its space is then freed."}
 	}
-	return Text{Next: "No job is paused now."}
+	return Text{Next: "Nothing to do: no job is paused now."}
 }
 
 func deadText(r incident.Resource, f Facts) Text {
@@ -154,24 +160,24 @@ func deadText(r incident.Resource, f Facts) Text {
 	if f.Readings[0].State == probes.StateBroken {
 		state = "giving I/O errors"
 	}
-	return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), state, "No job can run on it. Read the kernel's log, and replace the host.")
+	return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), state, "Read the kernel's log, and replace the host: no job can run on it.")
 }
 
 func fencedText(_ incident.Resource, f Facts) Text {
 	switch f.Fence.Stage {
 	case incident.Lifted:
-		return Text{Next: "The agent is stopped again if the fault is still there."}
+		return Text{Next: "Nothing to do: the agent is stopped again if the fault is still there."}
 	case incident.WouldFence:
-		return Text{Next: "Jobs fail on this host until the fault is mended."}
+		return Text{Next: "Mend the fault, or replace the host: jobs fail on it until then."}
 	}
-	return Text{Next: "Crater hands its crates to other hosts, and a managed VM is replaced. To keep this host, mend the fault and run `crater-sidecar unfence`."}
+	return Text{Next: "Nothing to do if the VM is managed: it is replaced, and its crates go to other hosts. To keep it, mend the fault and run `crater-sidecar unfence`."}
 }
 
 func engineText(r incident.Resource, f Facts) Text {
-	reading, next := f.Readings[0], "Restart it if it does not come back."
+	reading, next := f.Readings[0], "Restart "+r.Name()+" if it does not come back."
 	switch reading.State {
 	case probes.StateMissing:
-		next = "Start it, or correct its address in the configuration."
+		next = "Start " + r.Name() + ", or correct its address in the configuration."
 	case probes.StateDenied:
 		next = "Run crater-sidecar as root."
 	}
@@ -188,6 +194,6 @@ func gapsText(_ incident.Resource, f Facts) Text {
 		Summary: fmt.Sprintf("lines of %s from %s to %s UTC may be lost", strings.Join(g.Sources, ", "),
 			g.From.UTC().Format(time.DateTime), g.To.UTC().Format(time.DateTime)),
 		Reason: strings.Join(g.Reasons, "; "),
-		Next:   "Jobs that failed in that spell may not be recorded. The probes still protected the disks.",
+		Next:   "Make the retry list from the run's report: jobs that failed in that spell may not be recorded. The probes still protected the disks.",
 	}
 }

@@ -17,9 +17,10 @@ type Recorder struct {
 	Now    time.Time
 	DryRun bool
 
-	Events  []incident.Event
-	Jobs    []incident.Job
-	Actions []incident.Action
+	// Events are those that a program gets, and Chat those that people do.
+	Events, Chat []incident.Event
+	Jobs         []incident.Job
+	Actions      []incident.Action
 	// Stored holds each incident as it was last stored, oldest first.
 	Stored []incident.Incident
 	saved  []byte
@@ -67,7 +68,15 @@ func (r *Recorder) Record(effects ...effect.Effect) (others []effect.Effect) {
 // Commit steps the tracker, and keeps its changes.
 func (r *Recorder) Commit() tracker.Changes {
 	changes := r.Step(r.Now, false)
-	r.Events, r.Jobs, r.Actions = append(r.Events, changes.Events...), append(r.Jobs, changes.Jobs...), append(r.Actions, changes.Actions...)
+	for _, event := range changes.Events {
+		if event.For != incident.People {
+			r.Events = append(r.Events, event)
+		}
+		if event.For != incident.Programs {
+			r.Chat = append(r.Chat, event)
+		}
+	}
+	r.Jobs, r.Actions = append(r.Jobs, changes.Jobs...), append(r.Actions, changes.Actions...)
 	for _, in := range changes.Incidents {
 		if i := slices.IndexFunc(r.Stored, func(old incident.Incident) bool { return old.ID == in.ID }); i >= 0 {
 			r.Stored[i] = in

@@ -1,0 +1,44 @@
+package agent
+
+// This file has the checks that only the running daemon can answer.
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+)
+
+// stuckOn returns the incident of a disk that the daemon has found it cannot prune.
+func stuckOn(running Status, disk incident.Resource) (Incident, bool) {
+	i := slices.IndexFunc(running.Incidents, func(in Incident) bool {
+		return in.Resource == disk && incident.AboutSpace(in) && (in.Stuck || in.Fence.Stage == incident.Fenced)
+	})
+	if i < 0 {
+		return Incident{}, false
+	}
+	return running.Incidents[i], true
+}
+
+// agreeWith adds all else that `status` shows as wrong.
+func (d *doctor) agreeWith(running Status) {
+	complains := func(name string) bool {
+		return slices.ContainsFunc(d.checks, func(c Check) bool { return c.Name == name && c.Grade != GradeOK })
+	}
+	if running.WorkspaceProblem != "" && !complains("workspace") {
+		d.add("workspace", GradeFault, "the daemon does not prune it: "+running.WorkspaceProblem, "Reload the daemon if workspace.path has changed.")
+	}
+	for _, source := range running.Sources {
+		if source.Problem != "" && !complains("log") && !complains("agent") && running.Fence.Stage != incident.Fenced {
+			d.add("log", GradeWarning, fmt.Sprintf("the daemon cannot read %s: %s", source.Source, source.Problem), "Correct logs, and reload the daemon.")
+		}
+	}
+	if running.Hold.On {
+		d.add("hold", GradeWarning, "new jobs are on hold", "Wait: it ends when there is room, or at hold.limit.")
+	}
+	for _, in := range running.Incidents {
+		if grade := map[Severity]Grade{incident.Warning: GradeWarning, incident.Critical: GradeFault}[in.Severity]; grade != "" {
+			d.add("incident", grade, fmt.Sprintf("%s is open: %s", in.ID, in.Summary), "Read `crater-sidecar incidents "+in.ID+"`.")
+		}
+	}
+}

@@ -1,0 +1,62 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// folder is an archive in a directory, such as a mounted share.
+type folder string
+
+func (f folder) put(ctx context.Context, name string, body []byte) error {
+	// A write to a hung share cannot be interrupted, only left behind.
+	result := make(chan error, 1)
+	go func() { result <- writeWhole(filepath.Join(string(f), name), body) }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func writeWhole(path string, body []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	// Readers and query engines pass over a name like this.
+	partial := filepath.Join(filepath.Dir(path), "."+newID()+".partial")
+	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(partial)
+	_, err = file.Write(body)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(partial, path)
+}
+
+func (f folder) list(_ context.Context, _ string, visit func(string)) error {
+	if info, err := os.Stat(string(f)); err != nil {
+		return err
+	} else if !info.IsDir() {
+		visit("")
+		return nil
+	}
+	return fs.WalkDir(os.DirFS(string(f)), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			visit(name)
+		}
+		return err
+	})
+}
+
+func (f folder) open(_ context.Context, name string) (io.ReadCloser, error) {
+	return os.Open(filepath.Join(string(f), name))
+}

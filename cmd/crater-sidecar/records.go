@@ -1,0 +1,92 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+)
+
+// recordFlags say whose records a command reads, and which.
+type recordFlags struct{ from, experiment, since, host string }
+
+func (f *recordFlags) add(cmd *cobra.Command, from string) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.from, "from", "", from)
+	flags.StringVar(&f.experiment, "experiment", "", "only the experiment with this `name`")
+	flags.StringVar(&f.since, "since", "", "only from this `time` on: an age like 24h or 7d, or a date")
+	flags.StringVar(&f.host, "host", "", "only the host with this `name`")
+}
+
+const fromArchive = "read the fleet's archive at this `URL` or folder, in place of this host's ledger"
+
+func (f recordFlags) filter(cmd *cobra.Command) (filter agent.IncidentFilter, err error) {
+	// An unset shell variable must not widen the answer.
+	for _, name := range []string{"from", "experiment", "host"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return filter, usageError{fmt.Errorf("--%s is empty: give it a value, or leave it out", name)}
+		}
+	}
+	filter = agent.IncidentFilter{Host: f.host, Experiment: f.experiment}
+	if f.since != "" {
+		filter.Since, err = parseSince(f.since)
+	}
+	return filter, err
+}
+
+// parseSince reads an age or a time, which is UTC unless it says otherwise.
+func parseSince(text string) (time.Time, error) {
+	if age, err := agent.ParseDuration(text); err == nil {
+		return time.Now().Add(-age), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, usageError{fmt.Errorf("--since cannot be %q: give an age like 24h or 7d, or a date like 2026-08-20", text)}
+}
+
+// errSkipped follows the results of an archive that could not all be read.
+var errSkipped = errors.New("some files were skipped: the results are incomplete")
+
+// readArchive names each file that it skips, goes on, and then returns errSkipped.
+func readArchive(cmd *cobra.Command, cfg agent.Config, from string, filter agent.IncidentFilter, visit func(agent.HostRecords) error) error {
+	var skipped error
+	err := agent.ReadArchive(cmd.Context(), cfg, from, filter, func(name string, why error) {
+		skipped = errSkipped
+		fmt.Fprintln(cmd.ErrOrStderr(), plaintext.Line(fmt.Sprintf("crater-sidecar: skipped %s/%s: %s", strings.TrimSuffix(from, "/"), name, plaintext.Cause(why.Error()))))
+	}, visit)
+	if _, wrong := errors.AsType[agent.FlagError](err); wrong {
+		return usageError{err}
+	} else if err != nil {
+		return errors.New(plaintext.Cause(err.Error()))
+	}
+	return skipped
+}
+
+// printGaps says which hosts' records may be incomplete.
+func printGaps(w io.Writer, prefix string, hosts []agent.HostSummary) {
+	for _, gap := range []struct {
+		has  func(agent.HostSummary) bool
+		text string
+	}{
+		{func(h agent.HostSummary) bool { return h.Ending == agent.EndingVanished || h.EarlierVanished > 0 }, "ended without a last record"},
+		{func(h agent.HostSummary) bool { return h.Ending == agent.EndingUnended }, "with no last record yet (still running, or only just gone)"},
+		{func(h agent.HostSummary) bool { return h.Dropped > 0 }, "dropped records"},
+		{func(h agent.HostSummary) bool { return h.Uncounted }, "lost lines of the log, so crates may be missing"},
+	} {
+		names := each(slices.DeleteFunc(slices.Clone(hosts), func(h agent.HostSummary) bool { return !gap.has(h) }), func(h agent.HostSummary) string { return h.Host })
+		if len(names) > 0 {
+			fmt.Fprintf(w, "%s%s %s: %s\n", prefix, english.Plural(len(names), "host", ""), gap.text, plaintext.Line(strings.Join(names, ", ")))
+		}
+	}
+}
