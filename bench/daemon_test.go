@@ -55,7 +55,7 @@ func dockerdOf(b *testing.B, engine *rig.Engine) int {
 }
 
 // BenchmarkIdle watches the daemon on a quiet host, with both disks, both
-// engines and the agent's container. The peer is the dockerd that it watches.
+// engines, the agent's container and an archive in a bucket. The peer is the dockerd that it watches.
 func BenchmarkIdle(b *testing.B) {
 	_, ws := bigWorkspace(b)
 	daemon, engine := daemonWithEngine(b, ws)
@@ -68,7 +68,8 @@ func daemonWithEngine(b *testing.B, ws *rig.Workspace) (*rig.Sidecar, *rig.Engin
 	b.Helper()
 	engine := rigtest.Engine(b, rig.EngineOptions{Dir: rigtest.Disk(b, rig.DiskOptions{Size: 4 * rig.GiB}).Dir})
 	rigtest.Agent(b, engine, rig.AgentOptions{Workspace: ws.Dir})
-	return rigtest.Daemon(b, rig.SidecarOptions{Workspace: ws.Dir, Engine: engine, Webhook: rigtest.Receiver(b).URL}), engine
+	config := rigtest.Bucket(b).Config("idle", rig.MayWrite)
+	return rigtest.Daemon(b, rig.SidecarOptions{Workspace: ws.Dir, Engine: engine, Webhook: rigtest.Receiver(b).URL, Config: config}), engine
 }
 
 func reportIdle(b *testing.B, daemon *rig.Sidecar, engine *rig.Engine) {
