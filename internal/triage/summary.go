@@ -16,8 +16,9 @@ const (
 	// maxGroups bounds the groups of one kind. Later ones share one, otherGroups.
 	maxGroups   = 20_000
 	otherGroups = "(others)"
-	// MaxNamed is how many crates a group names, and MaxListed how many a list keeps.
-	MaxNamed  = 5
+	// MaxNamed is how many crates a group names.
+	MaxNamed = 5
+	// MaxListed is how many a list keeps.
 	MaxListed = 200
 )
 

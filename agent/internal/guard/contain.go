@@ -277,7 +277,7 @@ func (g *Guard) reportContainment(now time.Time, c *containment) {
 
 func (g *Guard) recordControl(now time.Time, kind incident.Kind, c *containment, why, problem string) {
 	if problem != "" {
-		g.logDisk(slog.LevelWarn, fmt.Sprintf("the step %s failed", kind), problem)
+		g.warnOfDisk(fmt.Sprintf("the step %s failed", kind), problem)
 	} else if kind == incident.PauseJob {
 		g.out.Log(slog.LevelWarn, "a job is filling the disk", slog.String("job", c.Record.Name()), slog.String("state", string(c.Record.State)), slog.String("why", why))
 	}

@@ -214,6 +214,6 @@ func (g *Guard) newReport(now time.Time, c *condition.Condition, facts condition
 	return effect.Report{At: now, Condition: c, Resource: g.disk, Facts: facts}
 }
 
-func (g *Guard) logDisk(level slog.Level, message, problem string) {
-	g.out.Log(level, message, slog.String("disk", string(g.disk)), slog.String("error", problem))
+func (g *Guard) warnOfDisk(message, problem string) {
+	g.out.Log(slog.LevelWarn, message, slog.String("disk", string(g.disk)), slog.String("error", problem))
 }

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"log/slog"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
@@ -168,7 +167,7 @@ func (g *Guard) PruneDone(now time.Time, result PruneResult) []effect.Effect {
 		}
 	}
 	if result.Problem != "" && result.Problem != h.failure {
-		g.logDisk(slog.LevelWarn, "a prune could not finish", result.Problem)
+		g.warnOfDisk("a prune could not finish", result.Problem)
 	}
 	h.failure = result.Problem
 	if result.Removed && g.reading.Engine && g.episode != nil && g.episode.Full {

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"log/slog"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
@@ -63,7 +62,7 @@ func (g *Guard) RepairDone(now time.Time, stopped bool, problem string) []effect
 	r.running, r.due = false, r.due || stopped || problem != ""
 	if problem != "" && !stopped {
 		r.notBefore = now.Add(afreshEvery)
-		g.logDisk(slog.LevelWarn, "cargo's cache could not be checked for damage", problem)
+		g.warnOfDisk("cargo's cache could not be checked for damage", problem)
 	}
 	return g.out.Take()
 }

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"log/slog"
 	"slices"
 	"time"
 
@@ -66,7 +65,7 @@ func (g *Guard) keepReserve(now time.Time) {
 // ReserveDone takes the end of a MakeReserve, and why it failed if it did.
 func (g *Guard) ReserveDone(problem string) []effect.Effect {
 	if problem != "" && problem != g.reserve.problem {
-		g.logDisk(slog.LevelWarn, "the disk has no reserve, so it may not be rescued once full", problem)
+		g.warnOfDisk("the disk has no reserve, so it may not be rescued once full", problem)
 	}
 	g.task, g.reserve.released, g.reserve.problem = noTask, false, problem
 	return g.out.Take()

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// RateWindow is how far back a rate looks, and GrowthWindow a growth.
-	RateWindow   = 2 * time.Second
+	// RateWindow is how far back a rate looks.
+	RateWindow = 2 * time.Second
+	// GrowthWindow is that for a growth.
 	GrowthWindow = 10 * time.Second
 )
 

@@ -13,7 +13,7 @@ import (
 )
 
 // restFactor is how many times as long as a walk took a gauge rests after it.
-var restFactor = map[plan.Pace]time.Duration{plan.Calm: 100, plan.Near: 10, plan.Urgent: 1}
+var restFactor = map[plan.Pace]int{plan.Calm: 100, plan.Near: 10, plan.Urgent: 1}
 
 // gauge measures one place in which a job writes. The Meter's mutex guards it.
 type gauge struct {
@@ -30,7 +30,7 @@ type gauge struct {
 }
 
 func (g *gauge) due(pace plan.Pace) bool {
-	return !g.walking && time.Since(g.endedAt) >= restFactor[pace]*g.took
+	return !g.walking && time.Since(g.endedAt) >= time.Duration(restFactor[pace])*g.took
 }
 
 // measure touches only the fields that never change.

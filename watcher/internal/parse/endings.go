@@ -72,7 +72,7 @@ func (u *unattributedFailure) suspect(p *Parser, box *sandbox, line int) {
 
 // takeFinished reports whether the command that has ended is one that printed "Finished".
 func (e *endings) takeFinished(now time.Time) bool {
-	e.Finished = slices.DeleteFunc(e.Finished, func(lapses time.Time) bool { return now.After(lapses) })
+	e.Finished = slices.DeleteFunc(e.Finished, now.After)
 	if len(e.Finished) == 0 {
 		return false
 	}
