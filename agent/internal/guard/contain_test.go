@@ -131,6 +131,14 @@ func TestASandboxIsNeverLeftPausedBetweenCommands(t *testing.T) {
 	}
 }
 
+func TestASandboxIsNotPausedBetweenCommands(t *testing.T) {
+	h := newBusyHost(protecting, 70)
+	h.start("runaway", 1, endless).Command = false
+	if h.run(time.Minute); count[effect.PauseJob](h.fakeHost) > 0 {
+		t.Error("it was paused")
+	}
+}
+
 func TestATimeOutIsOursAndTheHostsOnlyIfTheJobMightHaveFitted(t *testing.T) {
 	for percent, want := range map[float64]watcher.Blame{70: watcher.BlameCrate, 85: watcher.BlameHost} {
 		h, j := withPausedRunaway(t, percent)
