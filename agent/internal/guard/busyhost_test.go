@@ -15,6 +15,8 @@ var protecting = Settings{HoldEnabled: true, HoldLimit: 90 * time.Second, Contai
 
 // fakeJob takes rate percent of the disk each second, until it has size percent.
 type fakeJob struct {
+	// strayWriter is a process that has outlived its command.
+	strayWriter bool
 	Job
 	rate, size, taken float64
 	samples           []plan.Sample
@@ -76,7 +78,7 @@ func (h *busyHost) step() {
 	h.other += min(h.otherRate*tick.Seconds(), 100-h.used())
 	h.reading.Jobs, h.reading.JobsAt = nil, at
 	for _, j := range h.jobs {
-		if !j.Paused && j.Command {
+		if !j.Paused && (j.Command || j.strayWriter) {
 			j.taken += min(j.rate*tick.Seconds(), j.size-j.taken, 100-h.used())
 		}
 		j.Growth = grow(&j.samples, j.taken)

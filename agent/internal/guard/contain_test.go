@@ -133,7 +133,8 @@ func TestASandboxIsNeverLeftPausedBetweenCommands(t *testing.T) {
 
 func TestASandboxIsNotPausedBetweenCommands(t *testing.T) {
 	h := newBusyHost(protecting, 70)
-	h.start("runaway", 1, endless).Command = false
+	j := h.start("runaway", 1, endless)
+	j.Command, j.strayWriter = false, true
 	if h.run(time.Minute); count[effect.PauseJob](h.fakeHost) > 0 {
 		t.Error("it was paused")
 	}
