@@ -86,7 +86,7 @@ func (d *daemon) restorePolicy(now time.Time, stored ledger.Stored) {
 	d.tracker = tracker.New(now, d.cfg.Host, d.cfg.DryRun, stored.Incidents, saved.Saved)
 	d.guards = guard.New(guardSettings(d.cfg), *saved.Guards)
 	d.store.alerts.Resume(d.tracker.Open())
-	d.store.batch.Archive = d.store.archive.Add(now, d.tracker.Open(), nil) // the archive may be new
+	d.store.archiveOpen(d.tracker.Open())
 
 	var sources []judge.Source
 	for _, name := range d.cfg.Logs {

@@ -61,8 +61,6 @@ func (d *doctor) archive(ctx context.Context, running Status, test bool) {
 		d.add(name, GradeFault, s.Problem, "Correct [archive]. The daemon protects the host meanwhile, and keeps its records.")
 	case seen.LastError != "":
 		d.add(name, GradeFault, fmt.Sprintf("the daemon cannot write to %s: %s", seen.URL, seen.LastError), check)
-	case seen.Dropped > 0:
-		d.add(name, GradeWarning, fmt.Sprintf("%s lacks %d of this host's records", seen.URL, seen.Dropped), "Make the retry list from the run's report.")
 	case s.URL != "" && test:
 		in := d.testIncident()
 		in.State, in.ResolvedAt = incident.Resolved, in.OpenedAt
@@ -77,5 +75,8 @@ func (d *doctor) archive(ctx context.Context, running Status, test bool) {
 		d.ok(name, s.URL+" is configured; --test-alert tries it")
 	default:
 		d.ok(name, "none, so the records go with this host")
+	}
+	if seen := running.Archive; seen.Dropped > 0 {
+		d.add(name, GradeWarning, fmt.Sprintf("%s lacks %d of this host's records", seen.URL, seen.Dropped), "Make the retry list from the run's report.")
 	}
 }

@@ -47,7 +47,7 @@ func (d *daemon) follow(positions map[string]watcher.Position) {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(stopping))
 		defer cancel()
 		context.AfterFunc(stopping, func() {
-			if d.store.archive.Health().URL != "" {
+			if d.tasks.process.Err() != nil && d.store.archive.Health().URL != "" {
 				time.Sleep(lastLines)
 			}
 			cancel()

@@ -90,6 +90,7 @@ func (d *daemon) setReporting(s settings) {
 	d.store.alerts.SetReceivers(s.receivers)
 	d.store.alerts.Resume(d.tracker.Open())
 	d.store.archive.Configure(s.archive)
+	d.store.archiveOpen(d.tracker.Open())
 }
 
 // reload applies a configuration in place, or returns it if it needs a fresh

@@ -78,25 +78,31 @@ const archiveLimit = 10 * time.Second
 // run writes and delivers until stop is called, which waits for a last try. With forGood
 // set, no daemon follows this one.
 func (s *store) run() (stop func(forGood bool)) {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancelCause(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { s.alerts.Run(ctx) })
 	running.Go(func() { s.ledger.Run(ctx) })
 	running.Go(func() { s.archive.Run(ctx) })
 	return func(forGood bool) {
-		cancel()
 		if !forGood {
+			cancel(alert.ErrHandOver)
 			running.Wait()
 			return
 		}
+		cancel(nil)
 		ctx, cancel := context.WithTimeout(context.Background(), archiveLimit)
 		defer cancel()
 		running.Go(func() { _ = s.ledger.Flush(ctx) }) // in case the stop is cut short; Close reports a failure
-		if err := s.archive.Finish(ctx); err != nil {
+		if err := s.archive.Finish(ctx); err != nil || s.archive.Health().Queued > 0 {
 			s.log.Error("the archive lacks this host's last records; they are sent if it starts again", "records", s.archive.Health().Queued, "error", s.archive.Health().LastError)
 		}
 		running.Wait()
 	}
+}
+
+// archiveOpen sends the open incidents again, for an archive that may be new.
+func (s *store) archiveOpen(open []incident.Incident) {
+	s.batch.Archive = append(s.batch.Archive, s.archive.Add(time.Now(), open, nil)...)
 }
 
 // save stores a value with the next changes, if it differs.
@@ -163,8 +169,7 @@ func (s *store) awaitDelivery(ctx context.Context, limit time.Duration) {
 		_ = s.archive.Flush(ctx) // logged, and tried again later
 		flushed.Store(true)
 	}()
-	queued := func(h alert.Health) bool { return h.Queued > 0 }
 	for waiting := true; waiting; {
-		waiting = (!flushed.Load() || slices.ContainsFunc(s.alerts.Health(), queued)) && pause.For(ctx, 10*time.Millisecond)
+		waiting = (!flushed.Load() || s.alerts.Busy()) && pause.For(ctx, 10*time.Millisecond)
 	}
 }

@@ -15,15 +15,17 @@ const stopLimit = 5 * time.Second
 // tasks is the slow work that runs beside the main loop. A task touches nothing
 // that the loop owns: it posts a function for the loop to call.
 type tasks struct {
-	ctx   context.Context // ends when the daemon stops
-	stop  context.CancelFunc
-	group sync.WaitGroup
-	inbox chan func()
+	ctx context.Context // ends when the daemon stops
+	// process ends only when no daemon will follow this one.
+	process context.Context
+	stop    context.CancelFunc
+	group   sync.WaitGroup
+	inbox   chan func()
 }
 
-func newTasks(ctx context.Context) *tasks {
-	ctx, stop := context.WithCancel(ctx)
-	return &tasks{ctx: ctx, stop: stop, inbox: make(chan func(), 64)}
+func newTasks(process context.Context) *tasks {
+	ctx, stop := context.WithCancel(process)
+	return &tasks{ctx: ctx, process: process, stop: stop, inbox: make(chan func(), 64)}
 }
 
 // start runs a task, unless the daemon is stopping.

@@ -68,7 +68,7 @@ func readArchive(cmd *cobra.Command, cfg agent.Config, from string, filter agent
 	if _, wrong := errors.AsType[agent.FlagError](err); wrong {
 		return usageError{err}
 	} else if err != nil {
-		return errors.New(plaintext.Cause(err.Error()))
+		return errors.New(plaintext.Line(plaintext.Cause(err.Error())))
 	}
 	return skipped
 }
@@ -82,6 +82,7 @@ func printGaps(w io.Writer, prefix string, hosts []agent.HostSummary) {
 		{func(h agent.HostSummary) bool { return h.Ending == agent.EndingVanished || h.EarlierVanished > 0 }, "ended without a last record"},
 		{func(h agent.HostSummary) bool { return h.Ending == agent.EndingUnended }, "with no last record yet (still running, or only just gone)"},
 		{func(h agent.HostSummary) bool { return h.Dropped > 0 }, "dropped records"},
+		{func(h agent.HostSummary) bool { return h.Unlisted > 0 }, "counted jobs that are not in the archive"},
 		{func(h agent.HostSummary) bool { return h.Uncounted }, "lost lines of the log, so crates may be missing"},
 	} {
 		names := each(slices.DeleteFunc(slices.Clone(hosts), func(h agent.HostSummary) bool { return !gap.has(h) }), func(h agent.HostSummary) string { return h.Host })

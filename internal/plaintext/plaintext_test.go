@@ -23,6 +23,9 @@ func TestCause(t *testing.T) {
 		`rpc error: code = Unavailable desc = connection error: desc = "transport: Error while dialing: dial unix /c.sock: connect: connection refused"`: `"connection refused"`,
 		`Put "https://s3.example.org/b/k": dial tcp 127.0.0.1:1: connect: connection refused`:                                                            "connection refused",
 		"unlinkat /ws/a: operation not permitted\nopen /ws/b: read-only file system":                                                                     "/ws/a: operation not permitted; /ws/b: read-only file system",
+		`Put "http://a/b": EOF`: "it hung up",
+		"/GEOFF/log cannot be read: open /GEOFF/log: permission denied": "/GEOFF/log cannot be read: /GEOFF/log: permission denied",
+		"it cannot write /ws":              "it cannot write /ws",
 		"the probe saw the disk 100% full": "the probe saw the disk 100% full",
 	} {
 		if got := Cause(text); got != want {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -113,6 +115,7 @@ func (b *Bucket) forwarder() http.Handler {
 			})
 			return conn, err
 		}},
+		ErrorLog:     log.New(io.Discard, "", 0),
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -128,7 +131,7 @@ func (b *Bucket) SetDown(down bool) { b.down.Store(down) }
 
 // Put stores a file.
 func (b *Bucket) Put(ctx context.Context, name, body string) error {
-	_, err := b.client.PutObject(ctx, BucketName, name, strings.NewReader(body), int64(len(body)), minio.PutObjectOptions{})
+	_, err := b.client.PutObject(ctx, BucketName, name, strings.NewReader(body), int64(len(body)), minio.PutObjectOptions{ContentType: "application/gzip", DisableContentSha256: true})
 	return err
 }
 

@@ -40,13 +40,8 @@ update() {
 
 # settings PROGRAM prints the fetched configuration as that program reads it.
 settings() {
-	local out
-	# A sound file can draw a warning too, about a receiver. The daemon reports that itself.
-	out=$("$1" config --lenient --json --config "$TMPDIR/config.toml" 2>"$TMPDIR/config.errors") || {
-		cat "$TMPDIR/config.errors" >&2
-		return 1
-	}
-	echo "$out"
+	# A mistake in a receiver or the archive draws a warning, and the file is still used.
+	"$1" config --lenient --json --config "$TMPDIR/config.toml"
 }
 
 is_installed() {
@@ -70,13 +65,18 @@ sync_package() {
 }
 
 reload() {
-	local verb=try-reload-or-restart
-	# While records wait in memory the daemon refuses some reloads, and leaving
-	# dry-run, which would make room for them, is one.
-	if crater-sidecar status --json 2>/dev/null | jq --exit-status '.ledger.error // "" | . != ""' >/dev/null; then
-		verb=try-restart
+	local running
+	running=$(crater-sidecar status --json 2>/dev/null) || true
+	if ! jq --exit-status '.ledger.error // "" | . != ""' <<<"${running:-null}" >/dev/null; then
+		systemctl try-reload-or-restart crater-sidecar && rm "$reload_due"
+	elif [[ $(jq '.dry_run' <<<"$running") != $(jq '.dry_run' <<<"$1") ]]; then
+		# While records wait in memory the daemon refuses to leave dry-run, which would
+		# make room for them. That alone is worth their loss.
+		systemctl try-restart crater-sidecar && rm "$reload_due"
+	else
+		# It takes new keys and marks now. What it refuses is offered again by each run.
+		systemctl reload crater-sidecar
 	fi
-	systemctl "$verb" crater-sidecar && rm "$reload_due"
 }
 
 install_prometheus() {
@@ -118,7 +118,7 @@ if ! { settings /usr/bin/crater-sidecar >/dev/null && update config.toml 640; };
 	complain "the configuration was not updated"
 fi
 if [[ -e $reload_due ]]; then
-	reload || complain "the daemon did not take the new settings: the next run tries again"
+	reload "$wanted" || complain "the daemon did not take the new settings: the next run tries again"
 fi
 systemctl is-active --quiet crater-sidecar || complain "the daemon is not running: see 'journalctl -u crater-sidecar'"
 sync_push || complain "the pushing of metrics was not updated: check the parameter push, and apt"

@@ -3,6 +3,7 @@ package alert
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -12,8 +13,15 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 )
 
-// lastTry is how long a stop waits for messages still queued. Discord takes three in that time.
-const lastTry = 7 * time.Second
+const (
+	// lastTry is how long a stop waits for messages still queued. Discord takes three in that time.
+	lastTry = 7 * time.Second
+	// handOverLimit is short, since the host is not protected meanwhile.
+	handOverLimit = 2 * time.Second
+)
+
+// ErrHandOver, as the cause of the end of Run's context, says that another Dispatcher will send what is left.
+var ErrHandOver = errors.New("handing over")
 
 // Health is how delivery to one receiver stands. Counts start at zero with
 // the process.
@@ -150,6 +158,13 @@ func (d *Dispatcher) Health() []Health {
 	return all
 }
 
+// Busy reports that a message waits for a receiver that can be used.
+func (d *Dispatcher) Busy() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(d.queues, func(q *queue) bool { return len(q.messages) > 0 && q.receiver.Problem == "" })
+}
+
 // Run delivers until ctx ends, then gives what is queued one last try of at
 // most lastTry. done is not called for what remains. Call Run once.
 func (d *Dispatcher) Run(ctx context.Context) {
@@ -169,7 +184,11 @@ func (d *Dispatcher) Run(ctx context.Context) {
 		select {
 		case <-d.changed:
 		case <-ctx.Done():
-			defer time.AfterFunc(lastTry, stop).Stop()
+			limit := lastTry
+			if errors.Is(context.Cause(ctx), ErrHandOver) {
+				limit = handOverLimit
+			}
+			defer time.AfterFunc(limit, stop).Stop()
 			workers.Wait()
 			return
 		}

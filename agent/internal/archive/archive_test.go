@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -244,5 +245,43 @@ func TestDamagedFilesAreSkippedAndNamed(t *testing.T) {
 	hosts, skipped := read(t, store, Query{})
 	if slices.Sort(skipped); len(skipped) != 5 || !strings.Contains(skipped[3], "newer.jsonl.gz: it has format 2") || len(hosts) != 1 || hosts[0].Incidents[0].JobCount != 1 {
 		t.Errorf("of %v, got %+v and skipped %q", slices.Collect(maps.Keys(store.files)), hosts, skipped)
+	}
+}
+
+func TestTokensInQuotedAddressesAreHidden(t *testing.T) {
+	for text, want := range map[string]string{
+		"fetch https://bot:a&b@c@example.org/x@1 failed":                   "fetch https://(hidden)@example.org/x@1 failed",
+		"https://example.org/x?rev=1&access_token=abc&X-Amz-Signature=d e": "https://example.org/x?rev=1&access_token=(hidden)&X-Amz-Signature=(hidden) e",
+	} {
+		line, _ := record{Incident: &incident.Incident{Summary: text}}.encode()
+		var got record
+		if err := json.Unmarshal(line, &got); err != nil || got.Incident.Summary != want {
+			t.Errorf("got %s, error %v", line, err)
+		}
+	}
+}
+
+func TestJobsThatAreCountedButNotOnRecordAreAGap(t *testing.T) {
+	host := Host{Incidents: []incident.Incident{{JobCount: 3, Jobs: make([]incident.Job, 1)}}}
+	if s, _ := host.Summarise(time.Now(), incident.Filter{}); s.Unlisted != 2 {
+		t.Errorf("got %+v", s)
+	}
+}
+
+// unreadable lists its files, and gives none.
+type unreadable struct{ *memory }
+
+func (unreadable) open(context.Context, string) (io.ReadCloser, error) {
+	return nil, refusal("not allowed")
+}
+
+func TestAReaderGivesUpOnAStoreThatGivesNoFile(t *testing.T) {
+	store, skipped := unreadable{&memory{files: map[string]string{}}}, 0
+	for i := range 1000 {
+		store.files[fmt.Sprint(i, suffix)] = ""
+	}
+	err := Read(t.Context(), store, Query{Skipped: func(string, error) { skipped++ }}, func(Host) error { return nil })
+	if err == nil || !strings.Contains(err.Error(), "not allowed") || skipped >= maxMisses {
+		t.Errorf("skipped %d, error %v", skipped, err)
 	}
 }

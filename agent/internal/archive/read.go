@@ -25,6 +25,8 @@ const (
 	maxText    = 16 * maxFile
 	fetchTries = 3
 	fetchLimit = time.Minute
+	// maxMisses is how many files in a row may fail to be fetched before the rest are given up.
+	maxMisses = 2 * fetchers
 )
 
 // ErrEmpty reports a place with no file of an archive.
@@ -52,7 +54,7 @@ func Read(ctx context.Context, store Store, q Query, visit func(Host) error) err
 	for _, host := range folders {
 		names = append(names, byHost[host]...)
 	}
-	files := fetchInOrder(ctx, store, names)
+	files, misses := fetchInOrder(ctx, store, names), 0
 	for _, host := range folders {
 		// A folder has one host, unless the files were moved.
 		hosts := map[string]*hostRecords{}
@@ -60,6 +62,11 @@ func Read(ctx context.Context, store Store, q Query, visit func(Host) error) err
 			f := <-<-files
 			if ctx.Err() != nil {
 				return ctx.Err()
+			}
+			if misses++; f.arrived {
+				misses = 0
+			} else if misses == maxMisses {
+				return fmt.Errorf("%d files in a row could not be fetched: %w", misses, f.err)
 			}
 			if f.err != nil {
 				q.Skipped(name, f.err)
@@ -117,6 +124,8 @@ func listFiles(ctx context.Context, store Store, q Query) (map[string][]string, 
 type fetched struct {
 	records []record
 	err     error
+	// arrived tells a damaged file from one that could not be fetched.
+	arrived bool
 }
 
 // fetchInOrder gives one channel for each name, and stays a few files ahead. Once ctx has
@@ -149,7 +158,7 @@ func fetch(ctx context.Context, store Store, name string) (f fetched) {
 			break
 		}
 	}
-	if f.err == nil {
+	if f.arrived = f.err == nil; f.arrived {
 		f.records, f.err = decodeFile(packed)
 	}
 	return f

@@ -3,6 +3,7 @@
 package archive
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"net/url"
@@ -57,13 +58,20 @@ type daemon struct {
 	Dropped int `json:"dropped"`
 }
 
-// userinfo is where a URL that a log quotes may hold a token.
-var userinfo = regexp.MustCompile(`://[^/@\s"\\]+@`)
+// A URL that a log quotes may hold a token in these places. They are matched in JSON, where "&" is an escape.
+var (
+	userinfo    = regexp.MustCompile(`://(?:[^/\s"\\]|\\u[0-9a-f]{4})+@`)
+	secretParam = regexp.MustCompile(`(?i)((?:\?|\\u0026)[\w-]*(?:token|key|secret|sig|signature|password|credential)=)[^\s"\\]+`)
+)
 
 func (r record) encode() ([]byte, error) {
 	r.Version = formatVersion
 	line, err := json.Marshal(r)
-	return userinfo.ReplaceAll(line, []byte("://(hidden)@")), err
+	line = userinfo.ReplaceAll(line, []byte("://(hidden)@"))
+	if bytes.ContainsRune(line, '?') {
+		line = secretParam.ReplaceAll(line, []byte("${1}(hidden)"))
+	}
+	return line, err
 }
 
 const (

@@ -80,7 +80,7 @@ func (b *bucket) put(ctx context.Context, name string, body []byte) error {
 
 func (b *bucket) list(ctx context.Context, from string, visit func(string)) error {
 	opts := minio.ListObjectsOptions{Prefix: b.prefix, Recursive: true}
-	if from != "" && !strings.Contains(b.prefix, dateKey) {
+	if from != "" && b.startsWithADay(ctx) {
 		opts.StartAfter = b.prefix + from
 	}
 	for object := range b.client.ListObjectsIter(ctx, b.name, opts) {
@@ -90,6 +90,14 @@ func (b *bucket) list(ctx context.Context, from string, visit func(string)) erro
 		visit(strings.TrimPrefix(object.Key, b.prefix))
 	}
 	return ctx.Err()
+}
+
+// startsWithADay is false for a prefix above or inside an archive, whose names are not in the order of days.
+func (b *bucket) startsWithADay(ctx context.Context) bool {
+	for first := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix, Recursive: true, MaxKeys: 1}) {
+		return strings.HasPrefix(first.Key, b.prefix+dateKey)
+	}
+	return false
 }
 
 func (b *bucket) open(ctx context.Context, name string) (io.ReadCloser, error) {

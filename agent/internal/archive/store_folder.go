@@ -10,12 +10,24 @@ import (
 )
 
 // folder is an archive in a directory, such as a mounted share.
-type folder string
+type folder struct {
+	path string
+	// writing holds a token during a write.
+	writing chan struct{}
+}
 
 func (f folder) put(ctx context.Context, name string, body []byte) error {
-	// A write to a hung share cannot be interrupted, only left behind.
+	// A write to a hung share cannot be interrupted, only left behind. No second one joins it.
+	select {
+	case f.writing <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	result := make(chan error, 1)
-	go func() { result <- writeWhole(filepath.Join(string(f), name), body) }()
+	go func() {
+		defer func() { <-f.writing }()
+		result <- writeWhole(filepath.Join(f.path, name), body)
+	}()
 	select {
 	case err := <-result:
 		return err
@@ -43,13 +55,13 @@ func writeWhole(path string, body []byte) error {
 }
 
 func (f folder) list(_ context.Context, _ string, visit func(string)) error {
-	if info, err := os.Stat(string(f)); err != nil {
+	if info, err := os.Stat(f.path); err != nil {
 		return err
 	} else if !info.IsDir() {
 		visit("")
 		return nil
 	}
-	return fs.WalkDir(os.DirFS(string(f)), ".", func(name string, entry fs.DirEntry, err error) error {
+	return fs.WalkDir(os.DirFS(f.path), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			visit(name)
 		}
@@ -58,5 +70,5 @@ func (f folder) list(_ context.Context, _ string, visit func(string)) error {
 }
 
 func (f folder) open(_ context.Context, name string) (io.ReadCloser, error) {
-	return os.Open(filepath.Join(string(f), name))
+	return os.Open(filepath.Join(f.path, name))
 }

@@ -38,7 +38,9 @@ type Summary struct {
 	// Uncounted reports that the log was lost for a time, and Dropped how many records were.
 	Uncounted bool `json:"uncounted"`
 	Dropped   int  `json:"dropped"`
-	Incidents int  `json:"incidents"`
+	// Unlisted counts the jobs that an incident counts and no record names.
+	Unlisted  int `json:"unlisted"`
+	Incidents int `json:"incidents"`
 	// Filled is what filled its disks, largest first, each at its largest.
 	Filled []Filler `json:"filled"`
 	// Ending and LastRecordAt are of the latest VM with this name. EarlierVanished counts
@@ -66,6 +68,9 @@ func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 			continue
 		}
 		s.Incidents, s.Uncounted = s.Incidents+1, s.Uncounted || in.Uncounted
+		if !in.OpenedAt.Before(f.Since) { // or else its first jobs were not read
+			s.Unlisted += in.JobCount - len(in.Jobs)
+		}
 		for _, job := range in.Jobs {
 			switch {
 			case job.Blame != watcher.BlameHost || !f.MatchesJob(in, job):

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
@@ -96,6 +97,8 @@ type archiveConfig struct {
 	AccessKey  string `toml:"access_key" json:"access_key"`
 	Secret     string `toml:"secret,omitempty" json:"secret,omitempty"`
 	SecretFile string `toml:"secret_file" json:"secret_file"`
+	// mistake is a line of the table that could not be read, which makes the table unusable.
+	mistake string
 }
 
 type alertConfig struct {
@@ -109,6 +112,8 @@ type alertConfig struct {
 	User        string            `toml:"user,omitempty" json:"user,omitempty"`
 	Channel     string            `toml:"channel,omitempty" json:"channel,omitempty"`
 	Topic       string            `toml:"topic,omitempty" json:"topic,omitempty"`
+	// mistake is as in archiveConfig.
+	mistake string
 }
 
 // defaultConfig is right for a host that rust-lang/simpleinfra sets up.
@@ -163,6 +168,13 @@ func (c Config) Redacted() Config {
 	c.Alerts = alerts
 	if c.Archive.Secret != "" {
 		c.Archive.Secret = hidden
+	}
+	// An address is refused if keys are written into it.
+	if c.Archive.URL != "" && archive.CheckURL(c.Archive.URL) != nil {
+		c.Archive.URL = hidden
+	}
+	if c.Archive.Endpoint != "" && archive.CheckEndpoint(c.Archive.Endpoint) != nil {
+		c.Archive.Endpoint = hidden
 	}
 	// A command's arguments may carry a token.
 	if len(c.Stuck.Command) > 1 {

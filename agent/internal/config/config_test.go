@@ -123,3 +123,38 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 		t.Errorf("keys (-in the code +in the manual):\n%s", diff)
 	}
 }
+
+func TestAMistakeInOneReceiverOrTheArchiveSpoilsThatAlone(t *testing.T) {
+	const good = "[[alert]]\nurl = \"https://a\"\n"
+	for _, line := range []string{`secret_fiel = "x"`, "channel = 123", "topic = true\nuser = 1"} {
+		cfg, err := loadText(t, "dry_run = true\n"+good+good+line+"\n[workspace]\npath = \"/w\"", Overrides{})
+		if _, usable := errors.AsType[ReportingError](err); !usable || !cfg.DryRun || cfg.Workspace.Path != "/w" {
+			t.Fatalf("%s: got %+v, error %v", line, cfg, err)
+		}
+		if r := Receivers(cfg); r[0].Problem != "" || !strings.Contains(r[1].Problem, "c.toml:6: ") {
+			t.Errorf("%s: the problems are %q and %q", line, r[0].Problem, r[1].Problem)
+		}
+	}
+	for _, table := range []string{`ulr = "s3://b"`, "endpont = \"https://a\"\nurl = \"s3://b\"", "url = 3"} {
+		cfg, _ := loadText(t, "[archive]\n"+table, Overrides{})
+		if s := ArchiveSettings(cfg); s.Store != nil || s.URL == "" || !strings.Contains(s.Problem, "c.toml:2: ") {
+			t.Errorf("%s: got %+v", table, s)
+		}
+	}
+}
+
+func TestASettingOfTheHostIsNeverPassedOver(t *testing.T) {
+	for _, text := range []string{"[[alert]]\nurl = \"https://a\"\ndry_run = true", "[archive]\nenabled = false", "[archive]\n[workspace\npath = \"/w\"", "[archive.x]\npath = 1"} {
+		_, err := loadText(t, text, Overrides{})
+		if _, usable := errors.AsType[ReportingError](err); usable || err == nil {
+			t.Errorf("%q gives: %v", text, err)
+		}
+	}
+}
+
+func TestKeysWrittenIntoAnAddressAreNotShown(t *testing.T) {
+	cfg, err := loadText(t, "[archive]\nurl = \"s3://k:s3cret@b\"\nendpoint = \"https://k:s3cret@a\"", Overrides{})
+	if shown, _ := json.Marshal(cfg.Redacted()); err == nil || strings.Contains(string(shown)+err.Error(), "s3cret") {
+		t.Errorf("shown as %s, error %v", shown, err)
+	}
+}

@@ -40,13 +40,13 @@ type Overrides struct {
 // over. With an empty path it reads DefaultPath, if there is one. An
 // error names the file, the line and the fix. Beside a ReportingError, the result can be used.
 func Load(path string, over Overrides) (Config, error) {
-	cfg := defaultConfig()
 	file := configFile{path: cmp.Or(path, DefaultPath)}
 	text, err := readText(file.path)
 	if err != nil && (path != "" || !errors.Is(err, fs.ErrNotExist)) {
 		return Config{}, fmt.Errorf("read configuration: %w", err)
 	}
-	if err := file.decode(text, &cfg); err != nil {
+	cfg, err := file.decode(text)
+	if err != nil {
 		return Config{}, err
 	}
 	file.override(&cfg, over)
@@ -118,7 +118,7 @@ type configFile struct {
 	path  string
 	lines map[string]int    // by key, such as "workspace.low" or "alert.0.url"
 	flags map[string]string // keys that a flag or the environment replaced
-	// skipped holds the unknown keys that decode has passed over.
+	// skipped holds the mistakes that decode has passed over.
 	skipped []error
 }
 

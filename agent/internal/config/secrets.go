@@ -49,6 +49,9 @@ func Receivers(c Config) []alert.Receiver {
 }
 
 func (a alertConfig) complete(r *alert.Receiver) (err error) {
+	if a.mistake != "" {
+		return errors.New(a.mistake)
+	}
 	var p problems
 	if p.alert("", a); len(p) > 0 {
 		return errors.New(p[0].key + ": " + p[0].text)
@@ -72,6 +75,9 @@ func OpenArchive(c Config, url string) (archive.Store, error) {
 	if a.URL = url; strings.HasPrefix(url, "file:") {
 		a = archiveConfig{URL: url}
 	}
+	if a.mistake != "" {
+		return nil, errors.New(a.mistake)
+	}
 	if p.archive(a); len(p) > 0 {
 		return nil, errors.New(p[0].key + ": " + p[0].text)
 	}
@@ -86,7 +92,7 @@ func OpenArchive(c Config, url string) (archive.Store, error) {
 func ArchiveSettings(c Config) archive.Settings {
 	const mostWaiting = 16 << 20
 	s := archive.Settings{URL: c.Archive.URL, MaxBytes: int(min(c.Ledger.MaxSize.bytes/4, mostWaiting)), Host: c.Host, DryRun: c.DryRun}
-	if s.URL == "" {
+	if s.URL == "" && c.Archive.mistake == "" {
 		return s
 	}
 	if store, err := OpenArchive(c, s.URL); err != nil {

@@ -54,8 +54,8 @@ type backlog struct {
 	archive       []archive.Waiting
 	archiveAt     map[string]int // index into archive, by key
 
-	// historySize counts jobs, actions and archive records, and stateSize the rest, in bytes.
-	historySize, stateSize int
+	// historySize counts jobs and actions, archiveSize archive records, and stateSize the rest, in bytes.
+	historySize, archiveSize, stateSize int
 }
 
 func newBacklog() *backlog {
@@ -137,11 +137,12 @@ func (b *backlog) merge(later *backlog, room int) (dropped int) {
 			b.actions = append(b.actions, row)
 		}
 	}
+	// These lines are in memory anyway, for the archive's outbox, so they take nobody's share.
 	for _, w := range later.archive {
 		if i, ok := b.archiveAt[w.Key]; ok {
-			b.historySize += len(w.Line) - len(b.archive[i].Line)
+			b.archiveSize += len(w.Line) - len(b.archive[i].Line)
 			b.archive[i] = w
-		} else if history(len(w.Line)) {
+		} else if fits(&b.archiveSize, room, len(w.Line)) {
 			b.archiveAt[w.Key] = len(b.archive)
 			b.archive = append(b.archive, w)
 		}

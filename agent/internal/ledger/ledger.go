@@ -133,7 +133,8 @@ func Open(dir string, limits Limits, log *slog.Logger) (*Ledger, Stored, error) 
 	return l, stored, nil
 }
 
-// Record queues a batch and returns at once. It keeps no reference to b.
+// Record queues a batch and returns at once. Of b it keeps only the archive's lines,
+// which must not change.
 // Batches are stored whole and in order unless the backlog overflows, which
 // costs jobs and actions first.
 func (l *Ledger) Record(b Batch) {

@@ -133,8 +133,8 @@ func (t *Tracker) sorted() []*entry {
 }
 
 // Step resolves what has been quiet, and returns all changes since the last
-// step. With last set, no message is put off.
-func (t *Tracker) Step(now time.Time, last bool) Changes {
+// step. With atOnce set, no message is put off.
+func (t *Tracker) Step(now time.Time, atOnce bool) Changes {
 	for _, e := range t.sorted() {
 		first := e.lastNotified.Severity == ""
 		switch age := now.Sub(e.opened); {
@@ -142,10 +142,10 @@ func (t *Tracker) Step(now time.Time, last bool) Changes {
 			if !e.lastNotified.Severity.AtLeast(e.Severity) { // a late finding made it serious
 				t.notify(now, e, incident.EventResolved)
 			}
-		case first && (last || age >= mostFirstDelay || (age >= leastFirstDelay && !e.working)):
+		case first && (atOnce || age >= mostFirstDelay || (age >= leastFirstDelay && !e.working)):
 			t.notify(now, e, incident.EventOpened)
 		case first:
-		case (e.worthAMessage() || e.worthAChat(now)) && (last || now.Sub(e.lastNotified.at) >= updateGap):
+		case (e.worthAMessage() || e.worthAChat(now)) && (atOnce || now.Sub(e.lastNotified.at) >= updateGap):
 			t.notify(now, e, incident.EventUpdated)
 		case now.Sub(e.lastReported) >= min(leastQuiet<<min(t.relapses(e), 10), mostQuiet):
 			t.resolve(now, e, whatIsLeft(e))
