@@ -194,7 +194,8 @@ func TestStuckDiskAlertsOnceAndRunsTheCommandOnce(t *testing.T) {
 	told := len(h.hook.Requests())
 	rigtest.Check(t, daemon.Restart(t.Context()))
 	awaitStatus(t, daemon, "more tries", func(s agent.Status) bool { return s.At.Sub(s.StartedAt) > 17*time.Second })
-	if text, _ := os.ReadFile(ran); string(text) != in.ID+"\n" || told > 3 || len(h.hook.Requests()) > told || !warm.Present() {
+	const lastWord = 1 // of the daemon that stopped
+	if text, _ := os.ReadFile(ran); string(text) != in.ID+"\n" || told > 3 || len(h.hook.Requests()) != told+lastWord || !warm.Present() {
 		t.Errorf("the command wrote %q, %d messages came, and the warm checkout is there: %t", text, len(h.hook.Requests()), warm.Present())
 	}
 	rigtest.Check(t, h.disk.Unfill())

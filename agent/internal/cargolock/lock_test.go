@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
 
@@ -150,5 +151,25 @@ func TestSettleYieldsToABuildOnTheHost(t *testing.T) {
 	rigtest.Check(t, flock(build, unix.LOCK_SH))
 	if _, err := New(home).Settle(t.Context()); !errors.Is(err, ErrBusy) {
 		t.Errorf("got %v, want ErrBusy", err)
+	}
+}
+
+func TestALockOnAnotherDiskIsNotTakenForCargos(t *testing.T) {
+	rigtest.Need(t, "flock")
+	// New disks number their files alike.
+	var locks [2]*Lock
+	for i := range locks {
+		locks[i] = New(rigtest.Disk(t, rig.DiskOptions{}).Dir)
+		free(t, locks[i].home)
+	}
+	holder := exec.CommandContext(t.Context(), "flock", "--no-fork", locks[1].Path(), "sleep", "60")
+	rigtest.Check(t, holder.Start())
+	t.Cleanup(func() { _ = holder.Wait() }) // it is killed
+	rigtest.Eventually(t, "the lock to be taken", func() bool {
+		holders, _, _ := locks[1].lockers()
+		return len(holders) == 1
+	})
+	if holders, _, err := locks[0].lockers(); err != nil || len(holders) > 0 {
+		t.Errorf("got %v, error %v", holders, err)
 	}
 }

@@ -123,7 +123,8 @@ func (l *Lock) lockers() (holders, queued []int, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// The device is not compared: on btrfs and overlayfs it differs from stat's.
+	// The device is not compared: on btrfs and overlayfs it differs from stat's. Another
+	// filesystem's file can have the same number, so the process's open files decide.
 	inode := ":" + strconv.FormatUint(info.Sys().(*syscall.Stat_t).Ino, 10)
 	for line := range strings.Lines(string(locks)) {
 		// 7: -> FLOCK ADVISORY WRITE 4321 07:00:13 0 EOF
@@ -132,7 +133,7 @@ func (l *Lock) lockers() (holders, queued []int, err error) {
 			continue
 		}
 		switch pid, err := strconv.Atoi(f[4]); {
-		case err != nil || pid == os.Getpid():
+		case err != nil || pid == os.Getpid() || lacksFile(pid, info):
 		case strings.Contains(line, "->"):
 			queued = append(queued, pid)
 		default:
@@ -140,6 +141,16 @@ func (l *Lock) lockers() (holders, queued []int, err error) {
 		}
 	}
 	return holders, queued, nil
+}
+
+// lacksFile reports a process that is seen not to have the file open.
+func lacksFile(pid int, file fs.FileInfo) bool {
+	dir := fmt.Sprintf("/proc/%d/fd/", pid)
+	open, err := os.ReadDir(dir)
+	return err == nil && !slices.ContainsFunc(open, func(fd fs.DirEntry) bool {
+		theirs, err := os.Stat(dir + fd.Name())
+		return errors.Is(err, fs.ErrPermission) || os.SameFile(file, theirs)
+	})
 }
 
 // cargos lists the processes that could be rewriting a job's lockfile.

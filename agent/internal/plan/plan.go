@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"sort"
+	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -107,7 +107,7 @@ func Forecast(history []probes.Reading[probes.Disk]) time.Duration {
 		return Never
 	}
 	last, window := history[len(history)-1], max(toFull/5, time.Second)
-	from := sort.Search(len(history), func(i int) bool { return last.At.Sub(history[i].At) < window })
+	from := slices.IndexFunc(history, func(r probes.Reading[probes.Disk]) bool { return last.At.Sub(r.At) < window })
 	if since := history[max(from-1, 0)]; !since.OK() || extend(last.Value, rateBetween(since, last))/10 > toFull {
 		return Never
 	}
