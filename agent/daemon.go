@@ -159,7 +159,7 @@ func (d *daemon) loop() (next *settings, err error) {
 	d.run(d.guards.Stop())
 	d.judgeAll()
 	if next == nil {
-		d.commit(d.tracker.Stop(time.Now()))
+		d.commit(d.tracker.Stop(time.Now(), d.store.workingArchive()))
 	} else {
 		d.commit(d.tracker.Step(time.Now(), true))
 	}

@@ -71,7 +71,7 @@ func Doctor(ctx context.Context, cfg Config, testAlert bool) ([]Check, error) {
 		}
 		d.writes(ctx, running)
 		d.containAndFence(ctx, running)
-		d.sources(ctx)
+		d.sources(ctx, running)
 		d.stateFolder()
 		d.alertReceivers(ctx, running, testAlert)
 		d.archive(ctx, running, testAlert)
@@ -235,9 +235,11 @@ func (d *doctor) agentContainer(ctx context.Context) {
 	}
 }
 
-func (d *doctor) sources(ctx context.Context) {
+func (d *doctor) sources(ctx context.Context, running Status) {
 	const name = "log"
-	if len(d.cfg.Logs) == 0 {
+	if len(d.cfg.Logs) == 0 && len(running.Sources) > 0 {
+		d.ok(name, "the daemon follows "+running.Sources[0].Source)
+	} else if len(d.cfg.Logs) == 0 {
 		d.add(name, GradeWarning, "the configuration names none, so disks are protected and failed jobs are not recorded", "Set logs.")
 	}
 	for _, source := range d.cfg.Logs {

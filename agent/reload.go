@@ -45,8 +45,15 @@ func (s settings) problems() (n int) {
 // keepingWhatWorks leaves in place a receiver or an archive that the new settings would break.
 func (s settings) keepingWhatWorks(old settings) settings {
 	s.receivers = slices.Clone(s.receivers)
+	named := func(list []alert.Receiver, name string) int {
+		return slices.IndexFunc(list, func(r alert.Receiver) bool { return r.Name == name })
+	}
 	for i, r := range s.receivers {
-		if at := slices.IndexFunc(old.receivers, func(was alert.Receiver) bool { return was.Name == r.Name && was.Problem == "" }); at >= 0 && r.Problem != "" {
+		at := named(old.receivers, r.Name)
+		if at < 0 && i < len(old.receivers) && named(s.receivers, old.receivers[i].Name) < 0 {
+			at = i // the mistake may be in the name, or in the format that a default name has
+		}
+		if at >= 0 && r.Problem != "" && old.receivers[at].Problem == "" {
 			s.receivers[i] = old.receivers[at]
 		}
 	}

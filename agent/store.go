@@ -100,6 +100,14 @@ func (s *store) run() (stop func(forGood bool)) {
 	}
 }
 
+// workingArchive returns the archive's URL, unless it lacks records or cannot be written.
+func (s *store) workingArchive() string {
+	if h := s.archive.Health(); h.LastError == "" && h.Dropped == 0 {
+		return h.URL
+	}
+	return ""
+}
+
 // archiveOpen sends the open incidents again, for an archive that may be new.
 func (s *store) archiveOpen(open []incident.Incident) {
 	s.batch.Archive = append(s.batch.Archive, s.archive.Add(time.Now(), open, nil)...)

@@ -37,8 +37,12 @@ func printIncident(w io.Writer, in agent.Incident) {
 		}
 		return strings.TrimSuffix(line+", "+r.Detail, ", ")
 	})
-	section("Largest", len(in.Largest), func(i int) string {
-		return fmt.Sprintf("%9s  %s", humanize.IBytes(in.Largest[i].Bytes), in.Largest[i].What)
+	title, largest := "Largest", in.Largest
+	if in.State == agent.StateResolved && len(in.FilledBy) > 0 {
+		title, largest = "Largest, when it was fullest", in.FilledBy
+	}
+	section(title, len(largest), func(i int) string {
+		return fmt.Sprintf("%9s  %s", humanize.IBytes(largest[i].Bytes), largest[i].What)
 	})
 	section("Jobs", len(in.Jobs), func(i int) string { return clock(in.Jobs[i].At) + " " + jobLine(in.Jobs[i]) })
 	section("Actions", len(in.Actions), func(i int) string { return clock(in.Actions[i].At) + " " + actionLine(in.Actions[i]) })

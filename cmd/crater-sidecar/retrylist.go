@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -40,6 +41,9 @@ does. With no PATH it reads this host's ledger, or a fleet's archive.`,
 			}
 			if len(paths) > 0 && records.from+records.since+records.host != "" {
 				return usageError{errors.New("--from, --since and --host pick among records, not logs: leave them out, or the PATH")}
+			}
+			if len(paths) > 0 && strings.Contains(paths[0], "://") {
+				return usageError{errors.New("a PATH is a file on this machine: give an archive's URL with --from")}
 			}
 			cfg, err := g.readerConfig(cmd)
 			if err != nil {

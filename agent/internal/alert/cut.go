@@ -58,6 +58,7 @@ func (a allowance) incident(in incident.Incident) incident.Incident {
 		r.UsedPercent = finite(r.UsedPercent)
 		a.clip(&r.Path, &r.Detail)
 	}
+	in.FilledBy = nil
 	in.Largest = slices.Clone(in.Largest[:min(len(in.Largest), a.details)])
 	for i := range in.Largest {
 		a.clip(&in.Largest[i].What, &in.Largest[i].Path, &in.Largest[i].Worker)

@@ -93,7 +93,8 @@ func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 		}
 	}
 	for i, vm := range h.instances {
-		if vm.last.At.Before(f.Since) || f.Experiment != "" && !slices.Contains(vm.experiments, f.Experiment) {
+		leftOpen := s.Incidents > 0 && i+1 == len(h.instances)
+		if vm.last.At.Before(f.Since) && !leftOpen || f.Experiment != "" && !slices.Contains(vm.experiments, f.Experiment) {
 			continue
 		}
 		if s.Ending == Vanished {
@@ -105,13 +106,13 @@ func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 	return s, s.Incidents > 0 || s.Ending != ""
 }
 
-// fillersOf adds what was removed or paused to what is left, since a prune takes the cause
-// out of Largest. Routine pressure has no cause to name.
+// fillersOf adds what was removed or paused to what a survey found, since the first prune
+// comes before it. Routine pressure has no cause to name.
 func fillersOf(in incident.Incident) (all []Filler) {
 	if !incident.AboutSpace(in) || in.Severity == incident.Info {
 		return nil
 	}
-	for _, u := range in.Largest {
+	for _, u := range slices.Concat(in.FilledBy, in.Largest) {
 		all = append(all, Filler{in.Resource, cmp.Or(u.What, u.Path), u.Bytes})
 	}
 	for _, c := range in.Contained {

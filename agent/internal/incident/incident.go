@@ -166,6 +166,9 @@ type Incident struct {
 	// LargestPartial reports that Largest has sizes that are old or were cut
 	// short, and may lack something larger.
 	LargestPartial bool `json:"largest_partial,omitempty"`
+	// FilledBy is Largest as it stood when the disk was fullest, and so outlasts a cure.
+	// Alerts leave it out.
+	FilledBy []Usage `json:"filled_by,omitempty"`
 }
 
 // Did reports whether the incident has had an action of the given kind.

@@ -74,11 +74,11 @@ func (e *entry) worthAMessage() bool {
 	return now != was
 }
 
-// worthAChat reports news for people: at once if the incident has begun to matter or the host is
-// fenced, and otherwise no more than each chatGap. What the daemon did is no news by itself.
+// worthAChat reports news for people: at once if the incident has begun to matter, needs a person
+// or has fenced the host, and otherwise no more than each chatGap. What the daemon did is no news by itself.
 func (e *entry) worthAChat(at time.Time) bool {
 	now, was := e.notification(e.lastChat.at), e.lastChat
-	if now.Fenced != was.Fenced || was.Severity == incident.Info && now.Severity != incident.Info {
+	if now.Fenced != was.Fenced || now.Stuck != was.Stuck || was.Severity == incident.Info && now.Severity != incident.Info {
 		return true
 	}
 	if now.Acted, now.Held = was.Acted, was.Held; now.Jobs < max(10*was.Jobs, 1) {

@@ -22,11 +22,24 @@ func (t *Tracker) RecordLargest(disk incident.Resource, survey incident.Survey) 
 	if e == nil || (survey.Interim && e.survey != nil && !e.survey.Interim) {
 		return
 	}
+	if found := survey.Largest(); bytesOf(found) >= bytesOf(e.FilledBy) {
+		e.FilledBy = found
+	}
 	for _, action := range e.removals {
 		survey.Subtract(action)
 	}
 	e.survey = &survey
 	e.Largest, e.LargestPartial, e.dirty = survey.Largest(), survey.Partial, true
+}
+
+// bytesOf sums what a list names.
+func bytesOf(list []incident.Usage) (sum uint64) {
+	for _, u := range list {
+		if !u.Unaccounted {
+			sum += u.Bytes
+		}
+	}
+	return sum
 }
 
 // subtractRemoval takes what has gone out of the list of the largest things.

@@ -113,3 +113,13 @@ func TestAListFromBeforeARestartGoesWithTheFirstRemoval(t *testing.T) {
 	r.remove(incident.Action{Kind: incident.Target, What: "builds/w/target"})
 	r.wantLargest(t, "")
 }
+
+func TestWhatFilledADiskOutlastsItsCure(t *testing.T) {
+	r := newRecorder()
+	r.run(1, r.full)
+	r.RecordLargest(disk, r.survey())
+	r.RecordLargest(disk, incident.Survey{At: r.Now})
+	if in := r.Open()[0]; len(in.Largest) > 0 || len(in.FilledBy) == 0 || in.FilledBy[0].What != "log" {
+		t.Errorf("got %+v and %+v", in.Largest, in.FilledBy)
+	}
+}

@@ -41,6 +41,8 @@ type Tracker struct {
 	recent   []incident.Job
 	changes  Changes
 	stopping bool
+	// archive is as given to Stop.
+	archive string
 }
 
 type key struct {
@@ -161,9 +163,9 @@ func (t *Tracker) Step(now time.Time, atOnce bool) Changes {
 }
 
 // Stop is the last Step of a daemon, with a last word on each open incident. They stay open,
-// since the daemon may start again.
-func (t *Tracker) Stop(now time.Time) Changes {
-	t.stopping = true
+// since the daemon may start again. archive is the URL of one that takes records, if any does.
+func (t *Tracker) Stop(now time.Time, archive string) Changes {
+	t.stopping, t.archive = true, archive
 	for _, e := range t.sorted() {
 		if e.State == incident.Open && e.lastNotified.Severity != "" {
 			t.notify(now, e, incident.EventUpdated)
@@ -172,12 +174,24 @@ func (t *Tracker) Stop(now time.Time) Changes {
 	return t.Step(now, true)
 }
 
-func lastWord(in incident.Incident) string {
-	const stopped = "the daemon has stopped with this open, and says no more unless it starts again."
-	if in.JobCount > 0 && in.Blame == watcher.BlameHost || in.Uncounted {
-		return "Run the failed crates again, with `crater-sidecar retry-list` on the archive or the run's report: " + stopped
+func (t *Tracker) lastWord(in incident.Incident) string {
+	const stopped = " The daemon has stopped with this open."
+	switch failed := in.JobCount > 0 && in.Blame == watcher.BlameHost; {
+	case !failed && !in.Uncounted:
+		return "Nothing to do if the host is gone." + stopped
+	case t.archive == "" || in.Uncounted:
+		return "Run the failed crates again: `crater-sidecar retry-list` finds them in the run's report." + stopped
 	}
-	return "Nothing to do if the host is gone: " + stopped
+	command := "crater-sidecar retry-list --from " + t.archive
+	if isName(in.Experiment) {
+		command += " --experiment " + in.Experiment
+	}
+	return "Run the failed crates again: `" + command + "`." + stopped
+}
+
+// isName reports text from a log that is safe in a command which somebody will paste.
+func isName(text string) bool {
+	return text != "" && strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789-_.") == ""
 }
 
 // relapses is how many times in a row this fault came back soon.
@@ -217,7 +231,7 @@ func (t *Tracker) notify(now time.Time, e *entry, kind incident.EventType) {
 	event := incident.Event{Type: kind, Timestamp: now, Data: e.snapshot(), Before: e.lastNotified.Severity}
 	switch updated := kind == incident.EventUpdated; {
 	case t.stopping && e.State == incident.Open:
-		event.Data.DaemonStopped, event.Data.Next = true, lastWord(event.Data)
+		event.Data.DaemonStopped, event.Data.Holding, event.Data.Next = true, false, t.lastWord(event.Data)
 	case updated && !e.worthAChat(now):
 		event.For = incident.Programs
 	case updated && !e.worthAMessage():

@@ -278,8 +278,7 @@ func TestAChatHearsOfAWorseningDiskOnceAMinuteAndOfAStop(t *testing.T) {
 		for range 10 {
 			r.report(condition.DiskFailedJob, 100, &incident.Job{Verdict: incident.Confirmed})
 		}
-		r.report(condition.DiskStuckFull, 100, nil)
-		r.RecordProgress(effect.RecordProgress{At: r.Now, Disk: disk, Stuck: true, Holding: true})
+		r.RecordProgress(effect.RecordProgress{At: r.Now, Disk: disk, Holding: true})
 	})
 	programs := len(r.Events)
 	if len(r.Chat) != 1 || programs < 2 {
@@ -288,8 +287,26 @@ func TestAChatHearsOfAWorseningDiskOnceAMinuteAndOfAStop(t *testing.T) {
 	if r.run(600, r.full); len(r.Chat) != 2 || r.Chat[1].Data.JobCount != 500 || len(r.Events) != programs {
 		t.Errorf("later, %d for people and %d for programs", len(r.Chat), len(r.Events))
 	}
-	last := r.Stop(r.Now)
+	last := r.Stop(r.Now, "s3://b")
 	if len(last.Events) != 1 || last.Events[0].For != incident.Everyone || !last.Events[0].Data.DaemonStopped || last.Incidents[0].DaemonStopped {
-		t.Errorf("at the stop: %+v", last)
+		t.Fatalf("at the stop: %+v", last)
+	}
+	if word := last.Events[0].Data; word.Holding || !strings.Contains(word.Next, "`crater-sidecar retry-list --from s3://b`") {
+		t.Errorf("the last word: %+v", word)
+	}
+	if next := r.Stop(r.Now, "").Events[0].Data.Next; !strings.Contains(next, "the run's report") {
+		t.Errorf("with no archive: %s", next)
+	}
+}
+
+func TestAChatHearsAtOnceThatAPersonIsNeeded(t *testing.T) {
+	r := newRecorder()
+	r.run(50, r.full)
+	r.run(50, func() {
+		r.report(condition.DiskStuckFull, 100, nil)
+		r.RecordProgress(effect.RecordProgress{At: r.Now, Disk: disk, Stuck: true})
+	})
+	if len(r.Chat) != 2 || !r.Chat[1].Data.Stuck {
+		t.Errorf("got %+v", r.Chat)
 	}
 }
