@@ -168,8 +168,17 @@ func followPastTear(t *testing.T, agent rig.AgentOptions) {
 	check(t, a.Chatter(256*rig.KiB))
 	rigtest.Eventually(t, "the engine to drop lines", func() bool { return strings.Contains(e.Log(), "no space left") })
 	check(t, disk.Unfill())
-	a.write(strings.Repeat(prints("stdout", "lost with the torn entry"), 3) + failedTask(1, "after-1.0.0"))
-	f.start()
+	if len(agent.Flags) == 0 {
+		a.write(strings.Repeat(prints("stdout", "lost with the torn entry"), 3) + failedTask(1, "after-1.0.0"))
+		f.start()
+	} else {
+		// By the bytes at which it was torn, the engine skips the entry or stops there for
+		// good. Only a read that starts after it is sure to get through.
+		a.write(strings.Repeat(prints("stdout", "may be lost with the torn entry"), 2200))
+		f.start()
+		f.until("the gap", func(u Update) bool { return len(u.Gaps) > 0 })
+		a.write(prints("stdout", "may be the end of a long line") + failedTask(1, "after-1.0.0"))
+	}
 	if seen := f.expect("before-1.0.0", "after-1.0.0"); len(seen.Gaps) != 1 {
 		t.Errorf("gaps: %v", seen.Gaps)
 	}
