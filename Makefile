@@ -2,10 +2,11 @@
 
 VERSION ?= 0.2.0
 COMMIT ?= $(shell test -e .git && git describe --always --dirty --abbrev=40 --exclude='*')
+DIST = dist
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION) -X main.commit=$(COMMIT)'
 GOLANGCI_LINT = bin/tools/golangci-lint-v2.15.0/golangci-lint
 
-.PHONY: build demo test lint bench drill drill-full-size package clean
+.PHONY: build demo test test-vm lint bench drill drill-full-size package clean
 
 build:
 	$(GO_BUILD) -o bin/crater-sidecar ./cmd/crater-sidecar
@@ -17,9 +18,13 @@ demo: build
 test:
 	go test -count=1 -p 2 -parallel 4 -timeout 40m ./...
 
+# Needs root, mmdebstrap and qemu-system-x86. The guest's image is kept in bin/vm.
+test-vm:
+	go test -tags vm -count=1 -v -timeout 60m ./vm $(VM_FLAGS)
+
 lint: $(GOLANGCI_LINT)
-	go vet -tags bench ./...
-	$(GOLANGCI_LINT) run --build-tags bench ./...
+	go vet -tags bench,vm ./...
+	$(GOLANGCI_LINT) run --build-tags bench,vm ./...
 
 bench:
 	go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 60m ./bench
@@ -31,7 +36,7 @@ drill-full-size: build
 	go run ./cmd/crater-drill run --full-size --sidecar bin/crater-sidecar $(DRILL_FLAGS)
 
 package:
-	VERSION=$(VERSION) COMMIT=$(COMMIT) systemd/package/build.sh dist
+	VERSION=$(VERSION) COMMIT=$(COMMIT) systemd/package/build.sh $(DIST)
 
 clean:
 	rm -rf bin dist

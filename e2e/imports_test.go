@@ -74,6 +74,7 @@ var mayImport = map[string][]string{
 	"e2e":              {},
 	"monitoring":       {},
 	"compat":           {},
+	"vm":               {},
 }
 
 // leaves import nothing of the module, and any part may import them.
@@ -93,7 +94,7 @@ func ruleOf(pkg string) (top string) {
 }
 
 func TestImportsGoOneWay(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-tags", "vm", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
 	rigtest.Check(t, err)
 	checked := map[string]bool{}
 	for line := range strings.Lines(string(out)) {

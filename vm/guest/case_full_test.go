@@ -1,0 +1,95 @@
+//go:build vm
+
+package guest
+
+import (
+	"slices"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+)
+
+// oldPayload makes an image take 3% of the root filesystem.
+const oldPayload = 28 * rig.MiB
+
+// loadOldImages leaves a superseded image of the agent and one of the sandbox.
+func loadOldImages(t *testing.T) (old []string) {
+	t.Helper()
+	anHourAgo(t, func() {
+		for _, name := range []string{rig.AgentImage, rig.SandboxImage} {
+			old = append(old, loadImage(t, name, oldPayload))
+			loadImage(t, name, 0)
+		}
+	})
+	return old
+}
+
+func TestOldImagesGoAndThePinStays(t *testing.T) {
+	h := newIdleHost(t)
+	old := loadOldImages(t)
+	startAgent(t)
+	startDaemon(t)
+	h.wantInService(t)
+	pin := imageID(t, rig.SandboxImage)
+	rootDisk.fillTo(t, 0.785)
+
+	// This one takes the disk past its mark, and leaves the pin with no name.
+	latest := loadImage(t, rig.SandboxImage, oldPayload)
+	h.awaitAlert(t, "the images' removal", freed(agent.KindImage, 3*oldPayload))
+	left := imageIDs(t)
+	if slices.Contains(left, old[0]) || slices.Contains(left, old[1]) || !slices.Contains(left, pin) || !slices.Contains(left, latest) {
+		t.Errorf("got images %v, want %s and %s but not %v", left, pin, latest, old)
+	}
+	if share := rootDisk.usage(t).Share(); share >= 0.8 {
+		t.Errorf("the disk is still %.0f%% full", 100*share)
+	}
+	h.wantInService(t)
+}
+
+// logSize is more than the 5% of the disk from which a log is trimmed.
+const logSize = 110 * rig.MiB
+
+func TestTheAgentsLogIsTrimmedOnAFullDisk(t *testing.T) {
+	h := newHost(t)
+	log := inspect(t, agentName, ".LogPath")
+	run(t, "systemctl", "stop", "crater-sidecar")
+	logBuildOutput(t, logSize)
+	rootDisk.fill(t)
+	logBuildOutput(t, rig.MiB) // Docker fails to write these
+
+	run(t, "systemctl", "start", "crater-sidecar")
+	h.awaitAlert(t, "the trim", freed(agent.KindContainerLog, logSize*3/4))
+	var stat unix.Stat_t
+	rigtest.Check(t, unix.Stat(log, &stat))
+	if taken := stat.Blocks * 512; taken > logSize/4 {
+		t.Errorf("the log still takes %d bytes", taken)
+	}
+	h.wantInService(t)
+}
+
+func TestAFullDiskIsFreedAtBootBeforeReboot(t *testing.T) {
+	newIdleHost(t)
+	loadOldImages(t)
+	startAgent(t)
+	startDaemon(t)
+	// Whatever stops during the shutdown would give back a little room.
+	sh(t, "systemctl stop crater-sidecar; docker kill "+agentName+"; systemctl stop docker.socket docker containerd; journalctl --relinquish-var")
+	rootDisk.fill(t)
+}
+
+func TestAFullDiskIsFreedAtBootAfterReboot(t *testing.T) {
+	h := currentHost(t)
+	in := h.awaitAlert(t, "the images' removal", freed(agent.KindImage, 3*oldPayload))
+	if in.Cause != "disk-full" {
+		t.Errorf("the disk was not seen full: %s", agent.Describe(in))
+	}
+	if left := imageIDs(t); len(left) != 2 {
+		t.Errorf("got images %v, want only the latest two", left)
+	}
+	startAgent(t)
+	h.wantInService(t)
+}

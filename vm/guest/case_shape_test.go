@@ -1,0 +1,14 @@
+//go:build vm
+
+package guest
+
+import "testing"
+
+func TestTheGuestIsShapedLikeProduction(t *testing.T) {
+	newHost(t)
+	t.Log(sh(t, "uname -sr; systemctl --version | head -n 1; dockerd --version; containerd --version; runc --version | head -n 1"))
+	wantText(t, sh(t, "cat /proc/1/comm"), "systemd")
+	wantText(t, run(t, "docker", "info", "--format", "cgroup {{.CgroupVersion}} {{.CgroupDriver}} {{.DriverStatus}}"), "cgroup 2 systemd", "io.containerd.snapshotter.v1")
+	wantText(t, sh(t, "cat /proc/$(systemctl show --value --property MainPID crater-sidecar)/status"), "NoNewPrivs:\t1", "Seccomp:\t2")
+	wantText(t, run(t, "crater-sidecar", "doctor"), "/var/lib/containerd")
+}

@@ -1,0 +1,108 @@
+//go:build vm
+
+package guest
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
+)
+
+// startDaemon returns once the daemon has found the agent and made its reserves.
+func startDaemon(t *testing.T) {
+	t.Helper()
+	run(t, "systemctl", "start", "crater-sidecar")
+	awaitStatus(t, "the agent and the reserves", func(s agent.Status) bool {
+		return s.Fence.AgentFound && !slices.ContainsFunc(s.Disks, func(d agent.DiskStatus) bool { return d.SameAs == "" && d.ReserveBytes == 0 })
+	})
+}
+
+func awaitStatus(t *testing.T, what string, match func(agent.Status) bool) (status agent.Status) {
+	t.Helper()
+	config, err := agent.LoadConfig("", agent.Overrides{})
+	rigtest.Check(t, err)
+	await(t, what, func() bool {
+		status, err = agent.ReadStatus(t.Context(), config)
+		return err == nil && match(status)
+	})
+	return status
+}
+
+func decode[T any](t *testing.T, text []byte) (value T) {
+	t.Helper()
+	if err := json.Unmarshal(text, &value); err != nil {
+		t.Fatalf("%v in %s", err, text)
+	}
+	return value
+}
+
+// awaitAlert waits for a delivery that match accepts.
+func (h host) awaitAlert(t *testing.T, what string, match func(agent.Incident) bool) (in agent.Incident) {
+	t.Helper()
+	await(t, "an alert of "+what, func() bool {
+		for _, event := range h.receiver.Events() {
+			if in = decode[agent.Incident](t, event.Data); match(in) {
+				return true
+			}
+		}
+		return false
+	})
+	return in
+}
+
+// records returns the ledger, as the installed command shows it.
+func records(t *testing.T) (all []agent.Incident) {
+	t.Helper()
+	for line := range strings.Lines(sh(t, "crater-sidecar incidents --json 2>/dev/null")) {
+		all = append(all, decode[agent.Incident](t, []byte(line)))
+	}
+	return all
+}
+
+// awaitRecord waits for an incident in the ledger that match accepts.
+func awaitRecord(t *testing.T, what string, match func(agent.Incident) bool) (in agent.Incident) {
+	t.Helper()
+	await(t, "a record of "+what, func() bool {
+		for _, in = range records(t) {
+			if match(in) {
+				return true
+			}
+		}
+		return false
+	})
+	return in
+}
+
+// freed matches an incident in which removing things of this kind gave back at least so much.
+func freed(kind agent.Kind, least uint64) func(agent.Incident) bool {
+	return func(in agent.Incident) bool {
+		return slices.ContainsFunc(in.Totals, func(total agent.Total) bool { return total.Kind == kind && total.Bytes >= least })
+	}
+}
+
+func retryList(t *testing.T) []string {
+	t.Helper()
+	return strings.Fields(sh(t, "crater-sidecar retry-list 2>/dev/null"))
+}
+
+// wantInService checks that the daemon never died or fenced, and that it sees a new job, which passes.
+func (h host) wantInService(t *testing.T) {
+	t.Helper()
+	status := awaitStatus(t, "the agent to be at work", func(s agent.Status) bool { return s.Fence.AgentFound && s.Fence.Stage == "" && !s.Hold.On })
+	if restarts := run(t, "systemctl", "show", "--value", "--property", "NRestarts", "crater-sidecar"); restarts != "0" || status.Counts.Fences > 0 {
+		t.Errorf("the daemon was restarted %s times, and fenced %d times", restarts, status.Counts.Fences)
+	}
+	j := h.newJob(t, 7, "next", containerPerCommand, productionLimit)
+	if err := j.start(t, "echo done >/tmp/file; echo done >"+sandboxTarget+"/file").wait(t); err != nil {
+		t.Errorf("a new job failed: %v", err)
+	}
+	j.remove(t)
+	awaitStatus(t, "the new job's log", func(s agent.Status) bool {
+		return slices.ContainsFunc(s.Workers, func(w watcher.Worker) bool { return w.Crate == j.crate })
+	})
+}
