@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -9,12 +10,12 @@ import (
 )
 
 // runFullSize is `run --full-size`.
-func runFullSize(cmd *cobra.Command, o fullsize.Options, asJSON bool, started *bool) (err error) {
+func runFullSize(cmd *cobra.Command, o fullsize.Options, asJSON bool, chart string, started *bool) (err error) {
 	if err := o.Validate(); err != nil {
 		return err
 	}
 	*started = true
-	if err := errors.Join(fullsize.Need(), checkOutputs("", o.Keep)); err != nil {
+	if err := errors.Join(fullsize.Need(), checkOutputs(chart, o.Keep)); err != nil {
 		return err
 	}
 	if o.NeedsDaemon() {
@@ -29,6 +30,9 @@ func runFullSize(cmd *cobra.Command, o fullsize.Options, asJSON bool, started *b
 	write := fullsize.WriteTable
 	if asJSON {
 		write = fullsize.WriteJSON
+	}
+	if chart != "" {
+		err = errors.Join(err, os.WriteFile(chart, fullsize.Chart(rows), 0o644))
 	}
 	return errors.Join(err, write(cmd.OutOrStdout(), rows))
 }

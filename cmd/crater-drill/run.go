@@ -43,7 +43,7 @@ static busybox and mkfs.ext4. It never touches the host's own Docker.`,
 				if cmd.Flags().Changed("policies") {
 					full.Policies = convert[fullsize.Policy](policies)
 				}
-				return runFullSize(cmd, full, asJSON, started)
+				return runFullSize(cmd, full, asJSON, chart, started)
 			}
 			if quick && !cmd.Flags().Changed("seeds") {
 				o.Seeds = 1
@@ -93,10 +93,9 @@ static busybox and mkfs.ext4. It never touches the host's own Docker.`,
 	flags.Uint64Var(&o.FirstSeed, "first-seed", 1, "the first workload's seed; the others count up")
 	flags.StringSliceVar(&scenarios, "scenarios", convert[string](drill.Scenarios()), "scenarios to run")
 	flags.StringSliceVar(&policies, "policies", convert[string](drill.Policies()), "policies to compare")
-	flags.StringVar(&chart, "svg", "", "draw the first scenario into `file`")
+	flags.StringVar(&chart, "svg", "", "draw the first scenario into `file`, or with --full-size up to four")
 	flags.StringVar(&o.Keep, "keep", "", "save each run's failed jobs, agent's stream, daemon's output and incidents in `folder`")
 	sidecarFlag(cmd, &o.Sidecar)
-	cmd.MarkFlagsMutuallyExclusive("full-size", "svg")
 	return cmd
 }
 

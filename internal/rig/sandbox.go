@@ -261,6 +261,9 @@ func (j *job) inspect(ctx context.Context, id string, f *failure) *failure {
 // remove deletes a container whose commands ended in f. As in rustwide, a
 // failure to do so leaks the container and fails the attempt.
 func (j *job) remove(ctx context.Context, id string, f *failure) *failure {
+	if j.Agent != nil && j.Agent.Await() != nil {
+		return f // an agent that has ended removes nothing
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	_, removeFailure := j.docker(ctx, command{stage: StageSandbox}, "rm", "-f", id)

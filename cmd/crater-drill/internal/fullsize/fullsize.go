@@ -105,7 +105,8 @@ func (o Options) policiesFor(s scenario) []Policy {
 	return []Policy{Crater, Rotate, Sidecar}
 }
 
-// roomNeeded covers what one run really writes: inodes, folders and the agent's log.
+// roomNeeded covers what one run really writes: inodes, folders and the agent's log. A run
+// with an update writes its images too, which take up to 24 GiB more.
 const roomNeeded = 8 * rig.GiB
 
 // Need reports what this machine lacks for a drill, as far as that is quick to see.

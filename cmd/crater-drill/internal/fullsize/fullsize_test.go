@@ -111,6 +111,9 @@ func TestReports(t *testing.T) {
 			t.Errorf("the table lacks %q:\n%s", want, &table)
 		}
 	}
+	if svg := string(Chart(rows)); strings.Count(svg, "<polyline") != 2 || !strings.Contains(svg, "0 of 4 jobs lost") || !strings.Contains(svg, "job broken") {
+		t.Errorf("the chart:\n%s", svg)
+	}
 }
 
 func TestOnlyIdleDataMakesAPurgeAvoidable(t *testing.T) {

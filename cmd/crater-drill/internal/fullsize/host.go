@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 )
@@ -17,12 +16,13 @@ const (
 
 // host is a crater host of real size, with the servers that it downloads from.
 type host struct {
-	work, boot   *rig.Disk
-	workspace    *rig.Workspace
-	upstream     *rig.Upstream
-	engine       *rig.Engine
-	agent        *rig.Agent
-	sandboxImage string
+	work, boot *rig.Disk
+	workspace  *rig.Workspace
+	upstream   *rig.Upstream
+	engine     *rig.Engine
+	agent      *rig.Agent
+	// sandboxImage is the agent's pin, and latestSandboxImage what the registry has.
+	sandboxImage, latestSandboxImage string
 	// fixedBytes is what no policy may remove from the workspace's disk, and
 	// oldTargetBytes what each planted target took.
 	fixedBytes, oldTargetBytes int64
@@ -52,8 +52,13 @@ func (h *host) build(ctx context.Context, t trial, tasks []task) (err error) {
 	if h.boot, err = h.addDisk(bootDiskSize); err != nil {
 		return err
 	}
-	if err := h.startAgent(ctx, t.policy); err != nil {
+	if err := h.startAgent(ctx, t.policy, t.setup.start.images); err != nil {
 		return err
+	}
+	if t.setup.load.updateAfter > 0 {
+		if err := h.publishImages(t.setup.start.images); err != nil {
+			return err
+		}
 	}
 	return h.boot.FillTo(t.setup.start.bootShare)
 }
@@ -67,21 +72,19 @@ func (h *host) addDisk(size int64) (*rig.Disk, error) {
 }
 
 // startAgent starts the engine and the agent, which pins the sandbox image.
-func (h *host) startAgent(ctx context.Context, policy Policy) (err error) {
+func (h *host) startAgent(ctx context.Context, policy Policy, sizes images) (err error) {
 	if h.engine, err = rig.NewEngine(ctx, rig.EngineOptions{Dir: h.boot.Dir}); err != nil {
 		return err
 	}
 	h.closers = append(h.closers, h.engine)
-	if h.agent, err = h.engine.StartAgent(ctx, rig.AgentOptions{Workspace: h.workspace.Dir, Tools: true, Flags: policy.agentFlags()}); err != nil {
+	if err := h.publishImages(sizes); err != nil {
 		return err
 	}
-	image, err := h.engine.Pull(ctx, rig.ImageOptions{Name: rig.SandboxImage, Created: time.Now().Add(-6 * time.Hour)})
-	if err != nil {
+	options := rig.AgentOptions{Image: rig.AgentImage, Workspace: h.workspace.Dir, Tools: true, Flags: policy.agentFlags()}
+	if h.agent, err = h.engine.StartAgent(ctx, options); err != nil {
 		return err
 	}
-	h.sandboxImage = image.Pinned
-	_, err = io.WriteString(h.agent, rig.StreamLine(time.Now(), "INFO", "rustwide::cmd::sandbox", "pulled image "+image.Pinned))
-	return err
+	return h.pinSandboxImage(ctx)
 }
 
 func (h *host) close() (err error) {

@@ -2,6 +2,9 @@ package fullsize
 
 import (
 	"context"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -47,15 +50,17 @@ func (r *run) startMishap(ctx context.Context) {
 // watchPauses counts the sandboxes that the engine says were paused, until ctx ends.
 func (r *run) watchPauses(ctx context.Context) {
 	var ids rig.Buffer
-	events := r.engine.Command(ctx, "events", "--filter", "event=pause", "--format", "{{.Actor.ID}}")
+	events := r.engine.Command(ctx, "events", "--filter", "event=pause", "--format", "{{.Actor.ID}} {{.Time}}")
 	events.Stdout = &ids
 	r.background.Go(func() {
 		err := events.Run()
-		paused := map[string]bool{}
-		for id := range strings.FieldsSeq(ids.String()) {
-			paused[id] = true
+		paused := map[string]time.Time{}
+		for line := range strings.Lines(ids.String()) {
+			id, at, _ := strings.Cut(strings.TrimSpace(line), " ")
+			seconds, _ := strconv.ParseInt(at, 10, 64) // it only places a mark in the chart
+			paused[id] = time.Unix(seconds, 0)
 		}
-		r.locked(func() { r.record.contained = len(paused) })
+		r.locked(func() { r.record.pauses = slices.Collect(maps.Values(paused)) })
 		if ctx.Err() == nil {
 			r.note("docker events", err)
 		}

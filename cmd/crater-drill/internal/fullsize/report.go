@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/chart"
 	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/markdown"
 )
 
@@ -41,6 +42,9 @@ type Row struct {
 	JobsPerMinute float64 `json:"jobs_per_minute"`
 	// Naming is for a dry run.
 	Naming Naming `json:"naming,omitzero"`
+
+	// plot is of the first seed.
+	plot chart.Plot
 }
 
 func hundredths(x float64) float64 { return math.Round(100*x) / 100 }
@@ -49,7 +53,8 @@ func (r *record) row(t trial) Row {
 	row := Row{
 		Scenario: t.scenario, Policy: t.policy, Seeds: 1, Jobs: len(r.jobs), Purges: len(r.purges),
 		StalledSeconds: r.purgeWait.Seconds(), Seconds: r.took.Seconds(),
-		HandedBack: r.handedBack, Regressions: r.regressions, FalseFixes: r.falseFixes, Contained: r.contained, Naming: r.naming,
+		HandedBack: r.handedBack, Regressions: r.regressions, FalseFixes: r.falseFixes, Contained: len(r.pauses), Naming: r.naming,
+		plot: r.plot(),
 	}
 	if r.fenced {
 		row.Fenced = 1
@@ -95,7 +100,7 @@ func (r *Row) add(other Row) {
 func merge(rows []Row, row Row) []Row {
 	at := slices.IndexFunc(rows, func(r Row) bool { return r.Scenario == row.Scenario && r.Policy == row.Policy })
 	if at < 0 {
-		at, rows = len(rows), append(rows, Row{Scenario: row.Scenario, Policy: row.Policy})
+		at, rows = len(rows), append(rows, Row{Scenario: row.Scenario, Policy: row.Policy, plot: row.plot})
 	}
 	rows[at].add(row)
 	return rows

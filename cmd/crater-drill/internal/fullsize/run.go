@@ -1,6 +1,7 @@
 package fullsize
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,9 @@ type run struct {
 	live [workers]string
 	// started counts the crates whose first job has reached its build, or failed.
 	started int
-	record  record
+	// updating is set once an update has ended the first agent.
+	updating bool
+	record   record
 }
 
 func (o Options) run(ctx context.Context, t trial) (row Row, err error) {
@@ -66,22 +69,30 @@ func (r *run) serve(ctx context.Context, tasks []task, binary string) error {
 	r.every(ctx, 0, sampleEvery, r.sample)
 	r.watchPauses(ctx)
 	r.startMishap(ctx)
-	working, end := context.WithCancel(ctx)
+	began := time.Now()
+	r.locked(func() { r.record.began, r.record.handedBack = began, 2*len(tasks) })
+	r.startUpdate(ctx)
+	err := r.workWhileTheAgentRuns(ctx, tasks)
+	if r.finishUpdate(ctx) {
+		err = r.workWhileTheAgentRuns(ctx, r.unreported(tasks))
+	}
+	fenced := r.agent.Await() != nil
+	r.locked(func() { r.record.took, r.record.fenced = time.Since(began), fenced })
+	return cmp.Or(ctx.Err(), err)
+}
+
+func (r *run) workWhileTheAgentRuns(ctx context.Context, tasks []task) error {
+	ctx, end := context.WithCancel(ctx)
 	defer end()
-	r.every(working, 0, sampleEvery, func() {
+	r.every(ctx, 0, sampleEvery, func() {
 		if r.agent.Await() != nil {
 			end()
 		}
 	})
-	began := time.Now()
-	r.locked(func() { r.record.handedBack = 2 * len(tasks) })
-	err := r.runWorkers(working, tasks)
-	fenced := r.agent.Await() != nil
-	r.locked(func() { r.record.took, r.record.fenced = time.Since(began), fenced })
-	if fenced {
-		return ctx.Err()
+	if err := r.runWorkers(ctx, tasks); r.agent.Await() == nil {
+		return err
 	}
-	return err
+	return nil
 }
 
 func (r *run) stopSidecar() error {

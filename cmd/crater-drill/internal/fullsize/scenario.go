@@ -17,6 +17,7 @@ const (
 	BusyLock     Scenario = "busy-lock"
 	HugeTargets  Scenario = "huge-targets"
 	ChattyLog    Scenario = "chatty-log"
+	AgentUpdate  Scenario = "agent-update"
 
 	// In these, deleting is not enough, or is only just.
 	RunawayTarget    Scenario = "runaway-target"
@@ -95,6 +96,12 @@ var (
 	aborted          = setup{littleIdle, shortJobs, mishap{after: 30 * time.Second, abort: true}}
 )
 
+// withUpdate has room for the old and the new images together, but not for jobs beside them.
+var withUpdate = setup{
+	start: start{workspaceShare: 0.1, bootShare: 0.72, images: images{agent: 512 * rig.MiB, sandbox: 3 * rig.GiB}},
+	load:  load{crates: 24, build: 20 * time.Second, rate: 100 * rig.MiB, logRate: 8 * rig.MiB, inTmp: true, updateAfter: 15 * time.Second},
+}
+
 func withLargeJob(s start, size int64) setup {
 	l := beside(7)
 	l.large = rig.Build{Bytes: size, Duration: time.Duration(size/inTarget.rate) * time.Second}
@@ -138,6 +145,7 @@ var scenarios = []scenario{
 		quick:         setup{start: crowdedBoot, load: load{crates: 8, build: 12 * time.Second, rate: 50 * rig.MiB, logRate: 32 * rig.MiB}},
 		quickPolicies: []Policy{Sidecar},
 	},
+	{name: AgentUpdate, full: withUpdate, quick: withUpdate},
 	{
 		name:          RunawayTarget,
 		full:          setup{start: littleIdle, load: load{crates: 7, build: time.Minute, rate: topRate, runaways: []runaway{inTarget}}},

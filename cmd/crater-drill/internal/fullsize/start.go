@@ -23,6 +23,7 @@ type start struct {
 	workspaceShare, bootShare float64
 	targets                   targets
 	cache                     cache
+	images                    images
 }
 
 // targets are left by earlier jobs. The second toolchain's come first, since

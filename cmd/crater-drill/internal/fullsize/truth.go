@@ -15,13 +15,16 @@ type record struct {
 	purges  []purge
 	// purgeWait is the workers' time spent waiting for crater's purge.
 	purgeWait time.Duration
+	began     time.Time
 	took      time.Duration
+	// pauses are when the engine paused a sandbox.
+	pauses []time.Time
 	// diedAt is when the workspace's filesystem was killed, if it was.
 	diedAt time.Time
 	// handedBack counts the jobs of the crates that the server will hand out again.
-	handedBack, regressions, falseFixes, contained int
-	naming                                         Naming
-	fenced                                         bool
+	handedBack, regressions, falseFixes int
+	naming                              Naming
+	fenced                              bool
 }
 
 // job is one crate on one toolchain, as it really went.

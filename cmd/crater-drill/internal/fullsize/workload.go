@@ -41,6 +41,10 @@ type load struct {
 	// runaways adds a crate for each, which fits on no host with one toolchain. They take
 	// turns, the second first, so a wrong result shows as a regression or a fix.
 	runaways []runaway
+	// inTmp has the crates that pass write to their sandbox's /tmp, and not to their target.
+	inTmp bool
+	// updateAfter, if set, is when the host finds new images.
+	updateAfter time.Duration
 	// large, if set, adds a crate with this build, which fits.
 	large rig.Build
 }
@@ -126,7 +130,7 @@ func (l load) passing(i, rank int) task {
 		t.own = &rig.Package{Name: fmt.Sprint("dep", i), Size: 64 * rig.KiB, Download: l.download}
 		share = l.download.Seconds() / 2 // two jobs for each download
 	}
-	t.Build = rig.Build{Bytes: int64(length * share * float64(l.rate)), Duration: time.Duration(length * float64(l.build))}
+	t.Build = rig.Build{Bytes: int64(length * share * float64(l.rate)), Duration: time.Duration(length * float64(l.build)), InTmp: l.inTmp}
 	return t
 }
 
