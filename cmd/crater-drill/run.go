@@ -15,6 +15,7 @@ func newRun(started *bool) *cobra.Command {
 	var (
 		o                       drill.Options
 		quick, asJSON, fullSize bool
+		containerdStore         bool
 		parallel                int
 		chart                   string
 		scenarios, policies     []string
@@ -33,7 +34,7 @@ static busybox and mkfs.ext4. It never touches the host's own Docker.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if fullSize {
-				full := fullsize.Options{Quick: quick, Seeds: 1, Parallel: parallel, FirstSeed: o.FirstSeed, Sidecar: o.Sidecar, Keep: o.Keep, Progress: cmd.ErrOrStderr()}
+				full := fullsize.Options{Quick: quick, Seeds: 1, Parallel: parallel, ContainerdStore: containerdStore, FirstSeed: o.FirstSeed, Sidecar: o.Sidecar, Keep: o.Keep, Progress: cmd.ErrOrStderr()}
 				if cmd.Flags().Changed("seeds") {
 					full.Seeds = o.Seeds
 				}
@@ -90,6 +91,7 @@ static busybox and mkfs.ext4. It never touches the host's own Docker.`,
 	flags.BoolVar(&asJSON, "json", false, "print JSON, one line for each scenario and policy")
 	flags.IntVar(&o.Seeds, "seeds", 5, "how many workloads to run")
 	flags.IntVar(&parallel, "parallel", 2, "with --full-size, how many runs go on at once")
+	flags.BoolVar(&containerdStore, "containerd-store", false, "with --full-size, use the containerd image store; needs Docker 24 or later")
 	flags.Uint64Var(&o.FirstSeed, "first-seed", 1, "the first workload's seed; the others count up")
 	flags.StringSliceVar(&scenarios, "scenarios", convert[string](drill.Scenarios()), "scenarios to run")
 	flags.StringSliceVar(&policies, "policies", convert[string](drill.Policies()), "policies to compare")

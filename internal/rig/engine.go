@@ -55,6 +55,9 @@ type EngineOptions struct {
 	ContainerdDir string
 	// LiveRestore keeps containers running while dockerd is stopped.
 	LiveRestore bool
+	// ContainerdStore keeps images in containerd, as Docker does by default from version 29.
+	// It needs version 24.
+	ContainerdStore bool
 }
 
 // Engine is a private dockerd and containerd. They run in a network namespace
@@ -125,6 +128,9 @@ func (e *Engine) boot(ctx context.Context) error {
 	if version, _ := output(exec.CommandContext(ctx, "dockerd", "--version")); strings.Contains(version, "version 20.") {
 		daemonJSON = fmt.Sprintf(`{"deprecated-key-path": %q}`, e.scratch.Path("key.json"))
 	}
+	if e.options.ContainerdStore {
+		daemonJSON = `{"features": {"containerd-snapshotter": true}}`
+	}
 	config := fmt.Sprintf(containerdConfig, e.ContainerdRoot, e.scratch.Path("state"), e.Containerd)
 	if err := errors.Join(
 		writeText(e.scratch.Path("containerd.toml"), config),
@@ -135,7 +141,14 @@ func (e *Engine) boot(ctx context.Context) error {
 	if err := e.StartContainerd(ctx); err != nil {
 		return err
 	}
-	return e.Start(ctx)
+	if err := e.Start(ctx); err != nil || !e.options.ContainerdStore {
+		return err
+	}
+	store, err := e.Docker(ctx, "info", "--format", "{{.DriverStatus}}")
+	if err == nil && !strings.Contains(store, "io.containerd.snapshotter") {
+		err = fmt.Errorf("%w: this dockerd has no containerd image store: put version 24 or later first on the PATH", ErrUnavailable)
+	}
+	return err
 }
 
 // launch starts a daemon into slot, unless it runs, and waits until it is up.

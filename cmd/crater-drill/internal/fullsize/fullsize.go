@@ -33,6 +33,8 @@ type Options struct {
 	Sidecar string
 	// Keep, if set, is a folder for each run's logs.
 	Keep string
+	// ContainerdStore runs Docker with the containerd image store.
+	ContainerdStore bool
 	// Parallel is how many runs go on at once. Most of a run is waiting.
 	Parallel int
 	// Progress gets a line for each run.

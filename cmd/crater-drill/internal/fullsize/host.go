@@ -16,6 +16,8 @@ const (
 
 // host is a crater host of real size, with the servers that it downloads from.
 type host struct {
+	containerdStore bool
+
 	work, boot *rig.Disk
 	workspace  *rig.Workspace
 	upstream   *rig.Upstream
@@ -73,7 +75,7 @@ func (h *host) addDisk(size int64) (*rig.Disk, error) {
 
 // startAgent starts the engine and the agent, which pins the sandbox image.
 func (h *host) startAgent(ctx context.Context, policy Policy, sizes images) (err error) {
-	if h.engine, err = rig.NewEngine(ctx, rig.EngineOptions{Dir: h.boot.Dir}); err != nil {
+	if h.engine, err = rig.NewEngine(ctx, rig.EngineOptions{Dir: h.boot.Dir, ContainerdStore: h.containerdStore}); err != nil {
 		return err
 	}
 	h.closers = append(h.closers, h.engine)

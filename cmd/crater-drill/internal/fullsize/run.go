@@ -43,7 +43,7 @@ type run struct {
 func (o Options) run(ctx context.Context, t trial) (row Row, err error) {
 	ctx, cancel := context.WithTimeout(ctx, runLimit)
 	defer cancel()
-	r, tasks := &run{trial: t}, design(t.setup.load, t.seed)
+	r, tasks := &run{trial: t, host: host{containerdStore: o.ContainerdStore}}, design(t.setup.load, t.seed)
 	defer func() { err = errors.Join(err, r.close()) }()
 	if err := r.build(ctx, t, tasks); err != nil {
 		return Row{}, err
