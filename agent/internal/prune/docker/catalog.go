@@ -83,7 +83,7 @@ func (c catalog) judge(img image) (why string, removable bool) {
 		return "could be the agent's pinned sandbox image, which is not known yet", false
 	case c.hasChild(img):
 		return "another image is built on it", false
-	case c.now.Sub(img.lastUse()) < c.opts.MinAge:
+	case c.now.Sub(img.lastUse()) < c.opts.MinAge && !c.leftByAnUpdate(img):
 		return tooRecent, false
 	case foreign:
 		return `unused, and the policy is "unused"`, true
@@ -91,6 +91,13 @@ func (c catalog) judge(img image) (why string, removable bool) {
 		return "superseded " + string(img.Role) + " image", true
 	}
 	return "dangling", true
+}
+
+// leftByAnUpdate reports an image of crater's that was here when the running agent chose
+// another. It need not wait for min_age: the agent before used it up to the update, and the
+// disk may have no room for both images and for jobs too.
+func (c catalog) leftByAnUpdate(img image) bool {
+	return img.Role != "" && !c.foreign(img) && img.arrival().Before(c.agentStarted) && c.now.Sub(img.Borrowed) >= c.opts.MinAge
 }
 
 func (c catalog) role(name string) role { return roleOf(name, c.opts, c.agent) }
@@ -160,7 +167,7 @@ func (c catalog) pinKnown() bool {
 }
 
 // newest reports whether img is what the next agent will want from one of
-// crater's repositories: its :latest, or failing that its last artheirs.
+// crater's repositories: its :latest, or failing that its last arrival.
 func (c catalog) newest(img image) bool {
 	return slices.ContainsFunc(img.Names, func(text string) bool {
 		name := engine.ParseImageName(text)

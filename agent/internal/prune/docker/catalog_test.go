@@ -58,15 +58,22 @@ func TestCatalog(t *testing.T) {
 		"no agent, and crater on the host": {func(c *catalog) {
 			c.agentStarted, c.images[0].Sandboxed, c.images[1].Sandboxed = time.Time{}, after, before
 		}, "bd"},
-		"no :latest":       {func(c *catalog) { c.agentStarted, c.images[2].Names = time.Time{}, []string{repo + ":v3"} }, "abd"},
-		"used":             {func(c *catalog) { settle(c); c.used = map[string]bool{digestOf("a"): true} }, "bd"},
-		"a stranger's tag": {func(c *catalog) { settle(c); c.images[0].Names = append(c.images[0].Names, "mine:1") }, "bd"},
-		"policy unused":    {func(c *catalog) { c.opts.Images = UnusedImages }, "e"},
-		"keep":             {func(c *catalog) { settle(c); c.opts.Keep = []string{"*@" + digestOf("1"), "dddddddddddd"} }, "b"},
-		"a parent":         {func(c *catalog) { settle(c); c.images[4].Parent = digestOf("d") }, "ab"},
-		"just used":        {func(c *catalog) { settle(c); c.opts.MinAge, c.images[0].Used = time.Hour, after }, "bd"},
-		"just tagged":      {func(c *catalog) { settle(c); c.opts.MinAge, c.images[0].Tagged = time.Hour, after }, "bd"},
-		"just written":     {func(c *catalog) { settle(c); c.opts.MinAge, c.images[0].written = time.Hour, after }, "bd"},
+		"no :latest":                            {func(c *catalog) { c.agentStarted, c.images[2].Names = time.Time{}, []string{repo + ":v3"} }, "abd"},
+		"used":                                  {func(c *catalog) { settle(c); c.used = map[string]bool{digestOf("a"): true} }, "bd"},
+		"a stranger's tag":                      {func(c *catalog) { settle(c); c.images[0].Names = append(c.images[0].Names, "mine:1") }, "bd"},
+		"policy unused":                         {func(c *catalog) { c.opts.Images = UnusedImages }, "e"},
+		"keep":                                  {func(c *catalog) { settle(c); c.opts.Keep = []string{"*@" + digestOf("1"), "dddddddddddd"} }, "b"},
+		"a parent":                              {func(c *catalog) { settle(c); c.images[4].Parent = digestOf("d") }, "ab"},
+		"just used":                             {func(c *catalog) { settle(c); c.opts.MinAge, c.images[3].Used = time.Hour, after }, "ab"},
+		"just replaced":                         {func(c *catalog) { settle(c); c.opts.MinAge, c.images[0].Used = time.Hour, after }, "abd"},
+		"just replaced, but the pin is unknown": {func(c *catalog) { c.opts.MinAge, c.images[0].Used = time.Hour, after }, ""},
+		"just used by a stranger": {func(c *catalog) {
+			settle(c)
+			c.opts.MinAge, c.images[0].Used, c.images[0].Borrowed = time.Hour, after, after
+		}, "bd"},
+		"just used, and no agent runs": {func(c *catalog) { c.agentStarted, c.opts.MinAge, c.images[0].Used = time.Time{}, time.Hour, after }, "bd"},
+		"just tagged":                  {func(c *catalog) { settle(c); c.opts.MinAge, c.images[0].Tagged = time.Hour, after }, "bd"},
+		"just written":                 {func(c *catalog) { settle(c); c.opts.MinAge, c.images[0].written = time.Hour, after }, "bd"},
 		"of unknown age": {func(c *catalog) {
 			settle(c)
 			c.opts.MinAge, c.images[3].imageFacts = time.Hour, imageFacts{FirstSeen: c.now}

@@ -32,6 +32,8 @@ type imageFacts struct {
 	// Arrived is its latest pull, load or tag among the engine's events.
 	Arrived time.Time `json:"arrived,omitzero"`
 	Used    time.Time `json:"used,omitzero"`
+	// Borrowed is its latest use by a container that is neither the agent nor its sandbox.
+	Borrowed time.Time `json:"borrowed,omitzero"`
 	// Sandboxed is when its latest sandbox was created. The image is the pin if
 	// that was after the agent started, so a restart voids a pin by itself.
 	Sandboxed time.Time `json:"sandboxed,omitzero"`
@@ -76,6 +78,7 @@ func loadMemo(data []byte, now time.Time) *memo {
 	// Evidence from the future would pass for any later agent's pin.
 	for id, f := range m.Images {
 		f.FirstSeen, f.Arrived, f.Used = earliest(f.FirstSeen, now), earliest(f.Arrived, now), earliest(f.Used, now)
+		f.Borrowed = earliest(f.Borrowed, now)
 		if f.Sandboxed.After(now) {
 			f.Sandboxed = time.Time{}
 		}
@@ -95,8 +98,10 @@ func (m *memo) marshal() []byte {
 		return t.Truncate(time.Minute).UTC()
 	}
 	for id, image := range f.Images {
-		if !image.Used.IsZero() {
-			image.Used = image.Used.Add(time.Minute - 1).Truncate(time.Minute).UTC()
+		for _, use := range []*time.Time{&image.Used, &image.Borrowed} {
+			if !use.IsZero() {
+				*use = use.Add(time.Minute - 1).Truncate(time.Minute).UTC()
+			}
 		}
 		image.FirstSeen, image.Arrived, image.Sandboxed = image.FirstSeen.UTC(), image.Arrived.UTC(), evidence(image.Sandboxed)
 		f.Images[id] = image
@@ -131,6 +136,7 @@ func (m *memo) note(id string, update imageFacts, now time.Time) {
 	m.Images[id] = imageFacts{
 		Role: cmp.Or(update.Role, old.Role), FirstSeen: cmp.Or(old.FirstSeen, now),
 		Arrived: latest(old.Arrived, update.Arrived), Used: latest(old.Used, update.Used), Sandboxed: latest(old.Sandboxed, update.Sandboxed),
+		Borrowed: latest(old.Borrowed, update.Borrowed),
 	}
 }
 

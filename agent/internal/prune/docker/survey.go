@@ -35,7 +35,7 @@ func (p *Pruner) surveyContainers(ctx context.Context, opts Options) (containers
 		job, isSandbox := workspace.Sandbox(listed)
 		isAgent := opts.isAgent(listed)
 		if !isSandbox && !isAgent {
-			p.memo.note(listed.ImageID, imageFacts{Used: p.now()}, p.now())
+			p.memo.note(listed.ImageID, imageFacts{Used: p.now(), Borrowed: p.now()}, p.now())
 			continue
 		}
 		c, err := p.client.InspectContainer(ctx, listed.ID)
@@ -73,6 +73,8 @@ func (p *Pruner) noteContainer(c engine.Details, opts Options, workspace engine.
 		p.memo.noteAgent(agent)
 	} else if _, ok := workspace.Sandbox(c.Listed); ok {
 		update.Role, update.Sandboxed = sandboxRole, c.Created
+	} else {
+		update.Borrowed = update.Used
 	}
 	p.memo.note(c.ImageID, update, p.now())
 }
