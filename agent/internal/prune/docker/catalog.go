@@ -97,7 +97,11 @@ func (c catalog) judge(img image) (why string, removable bool) {
 // another. It need not wait for min_age: the agent before used it up to the update, and the
 // disk may have no room for both images and for jobs too.
 func (c catalog) leftByAnUpdate(img image) bool {
-	return img.Role != "" && !c.foreign(img) && img.arrival().Before(c.agentStarted) && c.now.Sub(img.Borrowed) >= c.opts.MinAge
+	arrived := img.arrival()
+	if len(img.Names) == 0 { // the containerd store gives the loss of a name as a time of tagging
+		arrived = latest(img.written, img.Arrived, img.FirstSeen)
+	}
+	return img.Role != "" && !c.foreign(img) && arrived.Before(c.agentStarted) && c.now.Sub(img.Borrowed) >= c.opts.MinAge
 }
 
 func (c catalog) role(name string) role { return roleOf(name, c.opts, c.agent) }

@@ -58,14 +58,18 @@ func TestCatalog(t *testing.T) {
 		"no agent, and crater on the host": {func(c *catalog) {
 			c.agentStarted, c.images[0].Sandboxed, c.images[1].Sandboxed = time.Time{}, after, before
 		}, "bd"},
-		"no :latest":                            {func(c *catalog) { c.agentStarted, c.images[2].Names = time.Time{}, []string{repo + ":v3"} }, "abd"},
-		"used":                                  {func(c *catalog) { settle(c); c.used = map[string]bool{digestOf("a"): true} }, "bd"},
-		"a stranger's tag":                      {func(c *catalog) { settle(c); c.images[0].Names = append(c.images[0].Names, "mine:1") }, "bd"},
-		"policy unused":                         {func(c *catalog) { c.opts.Images = UnusedImages }, "e"},
-		"keep":                                  {func(c *catalog) { settle(c); c.opts.Keep = []string{"*@" + digestOf("1"), "dddddddddddd"} }, "b"},
-		"a parent":                              {func(c *catalog) { settle(c); c.images[4].Parent = digestOf("d") }, "ab"},
-		"just used":                             {func(c *catalog) { settle(c); c.opts.MinAge, c.images[3].Used = time.Hour, after }, "ab"},
-		"just replaced":                         {func(c *catalog) { settle(c); c.opts.MinAge, c.images[0].Used = time.Hour, after }, "abd"},
+		"no :latest":       {func(c *catalog) { c.agentStarted, c.images[2].Names = time.Time{}, []string{repo + ":v3"} }, "abd"},
+		"used":             {func(c *catalog) { settle(c); c.used = map[string]bool{digestOf("a"): true} }, "bd"},
+		"a stranger's tag": {func(c *catalog) { settle(c); c.images[0].Names = append(c.images[0].Names, "mine:1") }, "bd"},
+		"policy unused":    {func(c *catalog) { c.opts.Images = UnusedImages }, "e"},
+		"keep":             {func(c *catalog) { settle(c); c.opts.Keep = []string{"*@" + digestOf("1"), "dddddddddddd"} }, "b"},
+		"a parent":         {func(c *catalog) { settle(c); c.images[4].Parent = digestOf("d") }, "ab"},
+		"just used":        {func(c *catalog) { settle(c); c.opts.MinAge, c.images[3].Used = time.Hour, after }, "ab"},
+		"just replaced":    {func(c *catalog) { settle(c); c.opts.MinAge, c.images[0].Used = time.Hour, after }, "abd"},
+		"just replaced, under the containerd store": {func(c *catalog) {
+			settle(c)
+			c.opts.MinAge, c.images[3].Role, c.images[3].Tagged = time.Hour, sandboxRole, after
+		}, "abd"},
 		"just replaced, but the pin is unknown": {func(c *catalog) { c.opts.MinAge, c.images[0].Used = time.Hour, after }, ""},
 		"just used by a stranger": {func(c *catalog) {
 			settle(c)
