@@ -99,7 +99,7 @@ var (
 // withUpdate has room for the old and the new images together, but not for jobs beside them.
 var withUpdate = setup{
 	start: start{workspaceShare: 0.1, bootShare: 0.72, images: images{agent: 512 * rig.MiB, sandbox: 3 * rig.GiB}},
-	load:  load{crates: 24, build: 20 * time.Second, rate: 100 * rig.MiB, logRate: 8 * rig.MiB, inTmp: true, updateAfter: 15 * time.Second},
+	load:  load{crates: 16, build: 40 * time.Second, rate: 100 * rig.MiB, logRate: 8 * rig.MiB, inTmp: true, updateAfter: 12 * time.Second},
 }
 
 func withLargeJob(s start, size int64) setup {
