@@ -10,7 +10,7 @@ import (
 const DefaultConfigPath = config.DefaultPath
 
 type (
-	// Config holds every setting. Get one from LoadConfig; docs/configuration.md
+	// Config holds every setting. Get one from LoadConfig; docs/reference.md
 	// describes the keys.
 	Config = config.Config
 	// Overrides are settings that beat the file. Zero fields change nothing.

@@ -153,7 +153,7 @@ func TestAStopSendsTheLastJobsAndALastWord(t *testing.T) {
 	}
 
 	rigtest.Need(t, "duckdb")
-	manual, err := os.ReadFile("../docs/archive.md")
+	manual, err := os.ReadFile("../docs/triage.md")
 	rigtest.Check(t, err)
 	query := regexp.MustCompile("(?s)```sql\n(.*?)```").FindStringSubmatch(string(manual))[1]
 	duckdb := exec.CommandContext(t.Context(), "duckdb", "-csv", "-c", strings.NewReplacer("s3://crater-records/prod", dir, "pr-137045", "pr-1").Replace(query))

@@ -12,7 +12,7 @@ import (
 const module = "github.com/crater-sidecar/crater-sidecar/"
 
 // mayImport lists, for a package and those below it, what else of the module it
-// may import. Data moves one way: see docs/architecture.md.
+// may import. Data moves one way: see docs/contributing.md.
 var mayImport = map[string][]string{
 	"internal/pause":     {},
 	"internal/rustwide":  {},

@@ -97,7 +97,7 @@ func TestPrometheusScrapesTheDaemon(t *testing.T) {
 	// The configuration is the manual's, only faster.
 	rules, err := filepath.Abs("rules.yml")
 	rigtest.Check(t, err)
-	config := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(read(t, "../docs/metrics.md"))[1]
+	config := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(read(t, "../docs/alerts.md"))[1]
 	config = regexp.MustCompile(`targets: .*`).ReplaceAllLiteralString(config, fmt.Sprintf("targets: [%q]", address))
 	config = strings.Replace(config, "rules.yml", fmt.Sprintf("%q", rules), 1) + "global: {scrape_interval: 1s, evaluation_interval: 1s}\n"
 	prometheus := startServer(t, "prometheus", config, "--storage.tsdb.path=data")

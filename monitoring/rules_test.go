@@ -40,12 +40,11 @@ func TestRuleCases(t *testing.T) {
 	}
 }
 
-func TestEveryRuleHasACaseAndIsDocumented(t *testing.T) {
+func TestEveryRuleHasACaseAndNamesItsRunbookEntry(t *testing.T) {
 	for _, name := range ruleNames(t) {
 		for path, text := range map[string]string{
 			"rules.yml":          "runbook: docs/runbook.md#" + strings.ToLower(name) + "\n",
 			"rules_test.yml":     "- alertname: " + name + "\n",
-			"../docs/metrics.md": "| `" + name + "` |",
 		} {
 			if !strings.Contains(read(t, path), text) {
 				t.Errorf("%s lacks %q", path, text)

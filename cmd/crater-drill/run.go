@@ -24,7 +24,7 @@ func newRun(started *bool) *cobra.Command {
 		Use:   "run",
 		Short: "Count the jobs lost under each clean-up policy",
 		Long: `Runs the same seeded workload under each policy, on two small real disks with a
-private Docker engine and the real cargo. docs/drill.md gives the method.
+private Docker engine and the real cargo. docs/figures.md gives the method.
 
 With --full-size the disks are sparse ones of a real host's size, there are eight
 workers, and no clock is scaled. That drill also needs cc and nsenter.

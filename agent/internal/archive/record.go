@@ -1,5 +1,5 @@
 // Package archive takes a host's records to a bucket or a folder, and reads a fleet's back.
-// docs/archive.md has the format, which is a promise to users.
+// docs/reference.md has the format, which is a promise to users.
 package archive
 
 import (

@@ -21,7 +21,7 @@ const None = "none"
 // DefaultStateDir holds the ledger unless state_dir says otherwise.
 const DefaultStateDir = "/var/lib/crater-sidecar"
 
-// Config holds every setting. Get one from agent.LoadConfig; docs/configuration.md
+// Config holds every setting. Get one from agent.LoadConfig; docs/reference.md
 // describes the keys.
 type Config struct {
 	StateDir   string              `toml:"state_dir" json:"state_dir"`

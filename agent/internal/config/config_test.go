@@ -97,7 +97,7 @@ func TestSecretsComeFromCredentialsAndAreNeverShown(t *testing.T) {
 // documentedKeys returns the full name of each key that the manual lists under
 // the heading of its table, and of each table.
 func documentedKeys(manual string) (keys []string) {
-	heading, quoted := regexp.MustCompile(`^## (?:\[+(\w+)\]+|(Top level))?`), regexp.MustCompile("`(\\w+)`")
+	heading, quoted := regexp.MustCompile(`^###? (?:\[+(\w+)\]+|(Top level))?`), regexp.MustCompile("`(\\w+)`")
 	prefix, inTable := "", false
 	for line := range strings.Lines(manual) {
 		if m := heading.FindStringSubmatch(line); m != nil {
@@ -115,7 +115,7 @@ func documentedKeys(manual string) (keys []string) {
 }
 
 func TestEveryKeyIsDocumented(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/configuration.md")
+	manual, err := os.ReadFile("../../../docs/reference.md")
 	rigtest.Check(t, err)
 	want, got := slices.Sorted(maps.Keys(keyTypes())), documentedKeys(string(manual))
 	slices.Sort(got)

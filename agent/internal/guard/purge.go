@@ -37,6 +37,9 @@ const (
 // Crater first waits for its workers, which a hold would delay, and then deletes,
 // which fails at the first path that vanishes. A line of the log only ever makes the
 // guard do less, and does so only while the readings agree.
+//
+// The line takes about a quarter of a second to arrive, so a pass that runs during the wait
+// can still spoil a purge. Crater then tries again at its next look.
 type purgeState struct {
 	// stage is the one that is believed, or empty.
 	stage watcher.PurgeStage

@@ -21,6 +21,8 @@ const journalSize = 128 << 10
 // The journal is a rollback journal, since a reader of a write-ahead log must
 // create and map a file, which fails on a full disk. It persists, so that a
 // small write needs no new block or inode.
+// Readers therefore block writers, so ours read in short turns and never while printing.
+// A copy-on-write filesystem, such as btrfs, may refuse even a small write when it is full.
 func connect(path string, options ...string) (*sql.DB, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {

@@ -2,7 +2,7 @@
 // outbox of alerts and archive records in SQLite.
 //
 // It lives on a disk that fills, so no caller ever waits for it: what cannot
-// be written stays in a bounded backlog. docs/ledger.md has the details.
+// be written stays in a bounded backlog.
 package ledger
 
 import (

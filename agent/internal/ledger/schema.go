@@ -14,6 +14,8 @@ const forArchive = ""
 
 // migrations[n] takes a ledger from format version n to n+1. A released entry
 // is never edited: add another, and a fixture in testdata.
+// Readers never migrate, and the daemon restores before it writes, so the code that reads
+// must go on working on every older version.
 //
 // Times are Unix microseconds. Bodies are the JSON that users see, and their
 // checks let quick_check find damage inside a row.

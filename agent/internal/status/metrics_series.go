@@ -12,7 +12,7 @@ import (
 )
 
 // Every label's values come from a set of constants or from the configuration,
-// never from a log, a path or an error. docs/metrics.md lists each series.
+// never from a log, a path or an error. docs/reference.md lists each series.
 var (
 	metricJobCauses      = []watcher.Cause{watcher.CauseDiskFull, watcher.CauseOutOfMemory, watcher.CauseDocker, watcher.CauseCacheDamaged, watcher.CauseHostFault}
 	metricIncidentCauses = append([]watcher.Cause{incident.DiskPressure, incident.Blind}, metricJobCauses...)

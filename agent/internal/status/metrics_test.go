@@ -143,7 +143,7 @@ func TestMetricsThatAreNamedAreServed(t *testing.T) {
 		rigtest.Check(t, err)
 		return name.FindAllString(string(text), -1)
 	}
-	for _, path := range []string{"../../../monitoring/rules.yml", "../../../monitoring/dashboard.json", "../../../docs/metrics.md"} {
+	for _, path := range []string{"../../../monitoring/rules.yml", "../../../monitoring/dashboard.json", "../../../docs/reference.md"} {
 		metrics := named(path)
 		if len(metrics) == 0 {
 			t.Errorf("%s names no metric", path)
@@ -154,7 +154,7 @@ func TestMetricsThatAreNamedAreServed(t *testing.T) {
 			}
 		}
 	}
-	documented := named("../../../docs/metrics.md")
+	documented := named("../../../docs/reference.md")
 	for _, metric := range slices.Compact(served) {
 		if strings.HasPrefix(metric, "crater_sidecar_") && !slices.Contains(documented, metric) {
 			t.Errorf("%s is not documented", metric)

@@ -3,6 +3,10 @@ package source
 // This file follows a container's log by time, through the engine. The engine
 // says nothing of an entry that a full disk tore: it stops there, or skips some
 // lines and goes on.
+//
+// Three losses can go unreported: what the engine skips when a burst outruns the
+// rotation, what it skips at a torn entry while the container is still logging, and jobs
+// around a backward step of the clock, which may also be counted twice.
 
 import (
 	"cmp"

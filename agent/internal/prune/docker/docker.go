@@ -1,6 +1,3 @@
-// Package docker frees the disks of Docker and containerd, in order of harm:
-// leaked sandboxes, images, the build cache, then oversized logs. It also says
-// what fills them. docs/docker.md gives the rules and why they are safe.
 package docker
 
 import (

@@ -1,5 +1,3 @@
-// Package workspace frees space in a rustwide workspace beside running jobs.
-// docs/workspace.md gives the protocol and the reasons for it.
 package workspace
 
 import (

@@ -1,6 +1,3 @@
-// Package drill runs one workload under several clean-up policies on a crater
-// host in miniature, and counts what each costs. The truth comes from the
-// workload and from exit codes. The daemon is seen only through its binary.
 package drill
 
 import (
