@@ -27,7 +27,7 @@ const (
 	// guestPayload is in memory, so it takes no room on a disk under test.
 	guestPayload = "/run/vm"
 	// commandLimit is long because it only matters to a guest that hangs.
-	commandLimit = 15 * time.Minute
+	commandLimit = 10 * time.Minute
 	// exitPrefix begins the line that ends a command's output.
 	exitPrefix = "guest-exit-status="
 )
@@ -61,7 +61,7 @@ func (m *machine) boot(t *testing.T) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: m.disks.Path("shell")})
 	rigtest.Check(t, err)
 	defer listener.Close()
-	cmd := exec.Command("nice", "-n", "10", qemu,
+	cmd := exec.Command(qemu,
 		"-accel", "tcg", "-smp", "1", "-m", "1G", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", filepath.Join(m.image, "kernel"), "-initrd", filepath.Join(m.image, "initrd"), "-append", kernelFlags,
 		"-drive", "if=virtio,format=raw,cache=unsafe,file="+m.disks.Path("root.img"),
@@ -83,6 +83,10 @@ func (m *machine) boot(t *testing.T) {
 	m.check(t, err)
 	m.shell, m.replies = shell, bufio.NewReader(shell)
 
+	// Nothing in /run itself may be executed.
+	if !m.run(t, "mount --mkdir -t tmpfs payload "+guestPayload, t.Output()) {
+		t.FailNow()
+	}
 	files, err := os.ReadDir(m.payload)
 	rigtest.Check(t, err)
 	for _, file := range files {
@@ -118,7 +122,7 @@ func (m *machine) kill() {
 
 func (m *machine) upload(t *testing.T, path string, content []byte) {
 	t.Helper()
-	script := fmt.Sprintf("mkdir -p %s; head -c %d >%s && chmod +x %[3]s", filepath.Dir(path), len(content), path)
+	script := fmt.Sprintf("head -c %d >%s && chmod +x %[2]s", len(content), path)
 	var out bytes.Buffer
 	if !m.exchange(t, script, content, &out) {
 		t.Fatalf("upload %s: %s", path, &out)

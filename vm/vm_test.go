@@ -19,7 +19,7 @@ const (
 
 // TestGuest runs each test of package guest as a subtest, in one machine.
 func TestGuest(t *testing.T) {
-	rigtest.Need(t, qemu, "mkfs.ext4", "make", "nice")
+	rigtest.Need(t, qemu, "mkfs.ext4", "make")
 	m := newMachine(t, buildImage(t), buildPayload(t))
 	var list strings.Builder
 	if !m.run(t, guestTests+" -test.list ^Test", &list) || list.Len() == 0 {

@@ -42,6 +42,9 @@ func (h host) wantContained(t *testing.T, d disk, place agent.Place, s style, sc
 	if got.Crate != hog.crate || got.Place != place || state(hog.sandbox) != "paused" {
 		t.Errorf("got %+v, and the sandbox is %s", got, state(hog.sandbox))
 	}
+	status := run(t, "crater-sidecar", "status")
+	t.Log(status)
+	wantText(t, status, "PAUSED "+hog.crate)
 	innocent.signal(t)
 	if err := innocent.wait(t); err != nil {
 		t.Errorf("the other job failed: %v: %s", err, &innocent.stderr)

@@ -10,5 +10,7 @@ func TestTheGuestIsShapedLikeProduction(t *testing.T) {
 	wantText(t, sh(t, "cat /proc/1/comm"), "systemd")
 	wantText(t, run(t, "docker", "info", "--format", "cgroup {{.CgroupVersion}} {{.CgroupDriver}} {{.DriverStatus}}"), "cgroup 2 systemd", "io.containerd.snapshotter.v1")
 	wantText(t, sh(t, "cat /proc/$(systemctl show --value --property MainPID crater-sidecar)/status"), "NoNewPrivs:\t1", "Seccomp:\t2")
-	wantText(t, run(t, "crater-sidecar", "doctor"), "/var/lib/containerd")
+	doctor := run(t, "crater-sidecar", "doctor")
+	t.Log(doctor)
+	wantText(t, doctor, "/var/lib/containerd")
 }

@@ -7,7 +7,7 @@ set -eu
 
 # The oldest suite that has Debian's newest Docker. conda-forge has only the client.
 suite=forky
-packages=linux-image-cloud-amd64,initramfs-tools,systemd-sysv,udev,dbus,init-system-helpers
+packages=linux-image-cloud-amd64,initramfs-tools,systemd-sysv,mount,udev,dbus,init-system-helpers
 packages=$packages,docker.io,docker-cli,containerd,runc,busybox-static,e2fsprogs
 
 out=$1
@@ -34,8 +34,9 @@ echo crater-vm >"$root/etc/hostname"
 : >"$root/etc/resolv.conf"
 mkdir "$root/var/lib/crater-agent-workspace"
 chroot "$root" systemctl enable test-shell.service
-# The tests step the clock, which would start the timers. The rest only slows a boot.
-chroot "$root" systemctl mask timers.target getty.target e2scrub_reap.service ldconfig.service
+# The tests step the clock, which would start the timers. A crater host's /tmp is on disk.
+# The rest only slows a boot.
+chroot "$root" systemctl mask timers.target tmp.mount getty.target e2scrub_reap.service ldconfig.service
 
 mv "$root"/boot/vmlinuz-* "$out/kernel"
 mv "$root"/boot/initrd.img-* "$out/initrd"
