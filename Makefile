@@ -18,9 +18,10 @@ demo: build
 test:
 	go test -count=1 -p 2 -parallel 4 -timeout 40m ./...
 
-# Needs root, mmdebstrap and qemu-system-x86. The guest's image is kept in bin/vm.
+# Needs root, mmdebstrap and qemu-system-x86, and with CI set fails without them.
+# The guest's image is kept in bin/vm.
 test-vm:
-	go test -tags vm -count=1 -v -timeout 60m ./vm $(VM_FLAGS)
+	CI=true go test -tags vm -count=1 -v -timeout 90m ./vm $(VM_FLAGS)
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags bench,vm ./...

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -35,7 +36,11 @@ func cached(t *testing.T, name string, build func(dir string)) string {
 	work, partial := scratch(t).Dir, dir+".partial"
 	build(work)
 	rigtest.Check(t, os.MkdirAll(cacheDir, 0o755))
-	rigtest.Check(t, os.RemoveAll(partial))
+	kind, _, _ := strings.Cut(name, "-")
+	outdated, _ := filepath.Glob(filepath.Join(cacheDir, kind+"-*")) // the pattern is sound
+	for _, old := range outdated {
+		rigtest.Check(t, os.RemoveAll(old))
+	}
 	defer os.RemoveAll(partial)
 	run(t, ".", "cp", "--recursive", "--sparse=always", work, partial)
 	rigtest.Check(t, os.Rename(partial, dir))
@@ -72,7 +77,9 @@ func scratch(t *testing.T) *rig.Scratch {
 // run runs a program of the host in dir.
 func run(t *testing.T, dir, program string, args ...string) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), program, args...)
+	// With no limit, timeout only passes a signal on to all that the program has started.
+	cmd := exec.CommandContext(t.Context(), "timeout", append([]string{"0", program}, args...)...)
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.Dir = dir
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if out, err := cmd.CombinedOutput(); err != nil {

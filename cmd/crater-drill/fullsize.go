@@ -15,7 +15,7 @@ func runFullSize(cmd *cobra.Command, o fullsize.Options, asJSON bool, chart stri
 		return err
 	}
 	*started = true
-	if err := errors.Join(fullsize.Need(), checkOutputs(chart, o.Keep)); err != nil {
+	if err := errors.Join(o.Need(), checkOutputs(chart, o.Keep)); err != nil {
 		return err
 	}
 	if o.NeedsDaemon() {
@@ -31,8 +31,8 @@ func runFullSize(cmd *cobra.Command, o fullsize.Options, asJSON bool, chart stri
 	if asJSON {
 		write = fullsize.WriteJSON
 	}
-	if chart != "" {
-		err = errors.Join(err, os.WriteFile(chart, fullsize.Chart(rows), 0o644))
+	if chart != "" && err == nil {
+		err = os.WriteFile(chart, fullsize.Chart(rows), 0o644)
 	}
 	return errors.Join(err, write(cmd.OutOrStdout(), rows))
 }

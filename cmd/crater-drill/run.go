@@ -46,6 +46,9 @@ static busybox and mkfs.ext4. It never touches the host's own Docker.`,
 				}
 				return runFullSize(cmd, full, asJSON, chart, started)
 			}
+			if containerdStore {
+				return errors.New("--containerd-store needs --full-size")
+			}
 			if quick && !cmd.Flags().Changed("seeds") {
 				o.Seeds = 1
 			}

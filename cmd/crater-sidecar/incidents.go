@@ -23,7 +23,7 @@ import (
 var (
 	incidentCauses = []watcher.Cause{
 		watcher.CauseDiskFull, agent.CauseDiskPressure, watcher.CauseOutOfMemory, watcher.CauseDocker, watcher.CauseCacheDamaged,
-		watcher.CauseHostFault, agent.CauseBlind, agent.CauseByHand,
+		watcher.CauseHostFault, agent.CauseBlind, agent.CauseByHand, agent.CauseTest,
 	}
 	areas      = []watcher.Area{watcher.AreaWorkspace, watcher.AreaDocker, watcher.AreaUnknown}
 	verdicts   = []agent.Verdict{agent.VerdictConfirmed, agent.VerdictUnconfirmed, agent.VerdictRefuted}

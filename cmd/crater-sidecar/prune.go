@@ -22,7 +22,8 @@ func newPrune(g *globals) *cobra.Command {
 		Short: "Free space now, in one pass",
 		Long: `Bring each disk that is over its low mark down to it, and repair cargo's cache.
 It removes only what no job needs, and is safe beside running jobs and a running
-daemon.`,
+daemon. It does not see crater's own purge, which a prune can spoil: status does.
+With dry_run in the configuration, give --dry-run=false to remove anything.`,
 		Example: `  crater-sidecar prune --dry-run
   crater-sidecar prune --all --json`,
 		Args: cobra.NoArgs,
@@ -30,6 +31,9 @@ daemon.`,
 			cfg, err := g.config(cmd)
 			if err != nil {
 				return err
+			}
+			if cfg.DryRun && !cmd.Flags().Changed("dry-run") {
+				fmt.Fprintln(cmd.ErrOrStderr(), "crater-sidecar: dry_run is set, so this only plans: give --dry-run=false to remove")
 			}
 			out := cmd.OutOrStdout()
 			opts := agent.PruneOptions{All: all, Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}

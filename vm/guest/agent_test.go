@@ -3,6 +3,10 @@
 package guest
 
 import (
+	"context"
+	"encoding/json"
+	"net"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -59,16 +63,22 @@ func inspect(t *testing.T, container, field string) string {
 	return run(t, "docker", "inspect", "--format", "{{"+field+"}}", container)
 }
 
-// state is Docker's word for a container, or "gone".
-func state(container string) string {
-	out, _ := try("docker", "container", "inspect", "--format", "{{.State.Status}}", container) // an error's text is no state
-	if strings.Contains(out, "No such container") {
-		return "gone"
-	}
-	return out
+// state is Docker's word for a container, or nothing. It is polled, so it starts no client.
+func state(t *testing.T, container string) string {
+	t.Helper()
+	docker := http.Client{Timeout: patience, Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext:       func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", "/run/docker.sock") },
+	}}
+	reply, err := docker.Get("http://docker/containers/" + container + "/json")
+	rigtest.Check(t, err)
+	defer reply.Body.Close()
+	var details struct{ State struct{ Status string } }
+	rigtest.Check(t, json.NewDecoder(reply.Body).Decode(&details))
+	return details.State.Status
 }
 
 func awaitState(t *testing.T, container, want string) {
 	t.Helper()
-	await(t, container+" to be "+want, func() bool { return state(container) == want })
+	await(t, container+" to be "+want, func() bool { return state(t, container) == want })
 }

@@ -39,8 +39,8 @@ func (h host) wantContained(t *testing.T, d disk, place agent.Place, s style, sc
 	hog := h.newJob(t, 1, "hog", s, productionLimit).start(t, script)
 
 	got := h.awaitAlert(t, "the pause", contained(agent.ContainPaused)).Contained[0]
-	if got.Crate != hog.crate || got.Place != place || state(hog.sandbox) != "paused" {
-		t.Errorf("got %+v, and the sandbox is %s", got, state(hog.sandbox))
+	if got.Crate != hog.crate || got.Place != place || state(t, hog.sandbox) != "paused" {
+		t.Errorf("got %+v, and the sandbox is %s", got, state(t, hog.sandbox))
 	}
 	status := run(t, "crater-sidecar", "status")
 	t.Log(status)

@@ -4,6 +4,7 @@ package guest
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -28,26 +29,39 @@ func loadOldImages(t *testing.T) (old []string) {
 	return old
 }
 
-func TestOldImagesGoAndThePinStays(t *testing.T) {
+func TestImagesGoOnceNoAgentHasThemPinned(t *testing.T) {
 	h := newIdleHost(t)
 	old := loadOldImages(t)
+	run(t, "systemctl", "start", "crater-sidecar")
 	startAgent(t)
-	startDaemon(t)
+	h.pin = imageID(t, rig.SandboxImage)
 	h.wantInService(t)
-	pin := imageID(t, rig.SandboxImage)
 	rootDisk.fillTo(t, 0.785)
 
 	// This one takes the disk past its mark, and leaves the pin with no name.
 	latest := loadImage(t, rig.SandboxImage, oldPayload)
 	h.awaitAlert(t, "the images' removal", freed(agent.KindImage, 3*oldPayload))
 	left := imageIDs(t)
-	if slices.Contains(left, old[0]) || slices.Contains(left, old[1]) || !slices.Contains(left, pin) || !slices.Contains(left, latest) {
-		t.Errorf("got images %v, want %s and %s but not %v", left, pin, latest, old)
+	if slices.Contains(left, old[0]) || slices.Contains(left, old[1]) || !slices.Contains(left, h.pin) || !slices.Contains(left, latest) {
+		t.Fatalf("got images %v, want %s and %s but not %v", left, h.pin, latest, old)
 	}
-	if share := rootDisk.usage(t).Share(); share >= 0.8 {
-		t.Errorf("the disk is still %.0f%% full", 100*share)
-	}
+	awaitRecord(t, "why the pin stays", keptImage(h.pin, "the agent's pinned sandbox image"))
 	h.wantInService(t)
+
+	t.Log("after an update the old pin goes, though it was used a moment ago")
+	oldPin := h.pin
+	sh(t, "docker kill "+agentName+"; while systemctl is-active --quiet "+agentName+"; do sleep 1; done; systemctl reset-failed")
+	startAgent(t)
+	h.pin = latest
+	h.wantInService(t)
+	rootDisk.fillTo(t, 0.83)
+	await(t, "the old pin to go", func() bool { return !slices.Contains(imageIDs(t), oldPin) })
+}
+
+func keptImage(id, why string) func(agent.Incident) bool {
+	return func(in agent.Incident) bool {
+		return slices.ContainsFunc(in.Kept, func(k agent.Kept) bool { return k.Why == why && strings.Contains(id, k.What) })
+	}
 }
 
 // logSize is more than the 5% of the disk from which a log is trimmed.

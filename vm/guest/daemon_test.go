@@ -55,12 +55,15 @@ func (h host) awaitAlert(t *testing.T, what string, match func(agent.Incident) b
 	return in
 }
 
-// records returns the ledger, as the installed command shows it.
+// records returns the ledger. It is polled, and starting a program takes seconds here.
 func records(t *testing.T) (all []agent.Incident) {
 	t.Helper()
-	for line := range strings.Lines(sh(t, "crater-sidecar incidents --json 2>/dev/null")) {
-		all = append(all, decode[agent.Incident](t, []byte(line)))
-	}
+	config, err := agent.LoadConfig("", agent.Overrides{})
+	rigtest.Check(t, err)
+	rigtest.Check(t, agent.ReadIncidents(t.Context(), config, agent.IncidentFilter{}, func(in agent.Incident) error {
+		all = append(all, in)
+		return nil
+	}))
 	return all
 }
 

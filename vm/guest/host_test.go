@@ -26,6 +26,8 @@ const (
 type host struct {
 	workspace *rig.Workspace
 	receiver  *rig.Receiver
+	// pin, if set, is the image that jobs use in place of the latest.
+	pin string
 }
 
 // newHost returns a host on which the agent and the daemon run, with an empty ledger.

@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -34,9 +35,9 @@ const (
 
 // job runs a shell script where rustwide would run cargo, and logs what rustwide would.
 type job struct {
-	crate, slot, source, target string
-	style                       style
-	memoryLimit                 int64
+	crate, slot, source, target, image string
+	style                              style
+	memoryLimit                        int64
 	// sandbox is set by create, and command by start.
 	sandbox string
 	command *exec.Cmd
@@ -45,7 +46,7 @@ type job struct {
 
 func (h host) newJob(t *testing.T, worker int, name string, s style, memoryLimit int64) *job {
 	t.Helper()
-	j := &job{crate: name + "-1.0.0", slot: fmt.Sprintf("worker-%d-tc1", worker), style: s, memoryLimit: memoryLimit}
+	j := &job{crate: name + "-1.0.0", slot: fmt.Sprintf("worker-%d-tc1", worker), image: cmp.Or(h.pin, rig.SandboxImage), style: s, memoryLimit: memoryLimit}
 	logLines(t, "crater::runner::worker", fmt.Sprintf("worker-%d processing crate %s", worker, j.crate), "running task: check stable of crate "+j.crate)
 	logLines(t, "crater::runner::test", "checking "+j.crate+" against stable for pr-1")
 	logLines(t, "rustwide::crates::registry", fmt.Sprintf("extracting crate %s 1.0.0 into /workspace/builds/%s/source", name, j.slot))
@@ -77,7 +78,7 @@ func (j *job) create(t *testing.T, command ...string) {
 	t.Helper()
 	j.sandbox = runLogged(t, append([]string{
 		"create", "-v", j.target + ":" + sandboxTarget + ":rw,Z", "-v", j.source + ":/opt/rustwide/workdir:ro,Z",
-		"-m", strconv.FormatInt(j.memoryLimit, 10), "--network", "none", rig.SandboxImage,
+		"-m", strconv.FormatInt(j.memoryLimit, 10), "--network", "none", j.image,
 	}, command...)...)
 	logLines(t, "rustwide::cmd", "[stdout] "+j.sandbox)
 }
@@ -112,7 +113,7 @@ func (j *job) wait(t *testing.T) error {
 	for line := range strings.Lines(j.stderr.String()) {
 		logLines(t, "rustwide::cmd", "[stderr] "+strings.TrimSuffix(line, "\n"))
 	}
-	runLogged(t, "inspect", j.sandbox)
+	loggedDocker(t, "inspect", j.sandbox)
 	return err
 }
 

@@ -30,6 +30,7 @@ func TestBadConfigurationNamesFileLineAndFix(t *testing.T) {
 	for text, want := range map[string]string{
 		"\n[workspace]\nhihg = \"70%\"":                      `c.toml:3: unknown key "workspace.hihg": did you mean "workspace.high"?`,
 		"[docker]\nstate_dir = \"/x\"":                       `c.toml:2: unknown key "docker.state_dir": move it above the first [table]`,
+		"[hold]\nfence.enabled = false":                      `write it as "enabled" under [fence]`,
 		"[workspace]\nreserve = \"lots\"":                    `c.toml:2: workspace.reserve: "lots" is not a size: write a number and a unit`,
 		"[workspace]\nreserve = \"1,5GiB\"":                  `c.toml:2: workspace.reserve: "1,5GiB" is not a size`,
 		"[workspace]\nhigh = 75":                             `c.toml:2: workspace.high: `,

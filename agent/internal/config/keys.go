@@ -46,6 +46,10 @@ func keyLines(text []byte) map[string]int {
 func suggestKey(key string) string {
 	known := slices.Sorted(maps.Keys(keyTypes()))
 	dot := strings.LastIndex(key, ".") + 1
+	if _, dotted, _ := strings.Cut(key, "."); strings.Contains(dotted, ".") && slices.Contains(known, dotted) {
+		table, name, _ := strings.Cut(dotted, ".")
+		return fmt.Sprintf("write it as %q under [%s]", name, table)
+	}
 	nearest := slices.MinFunc(known, func(a, b string) int {
 		return levenshtein.ComputeDistance(key, a) - levenshtein.ComputeDistance(key, b)
 	})

@@ -97,11 +97,18 @@ func (c catalog) judge(img image) (why string, removable bool) {
 // another. It need not wait for min_age: the agent before used it up to the update, and the
 // disk may have no room for both images and for jobs too.
 func (c catalog) leftByAnUpdate(img image) bool {
+	if img.Role == "" || c.foreign(img) || c.now.Sub(img.UsedByOthers) < c.opts.MinAge {
+		return false
+	}
+	// An agent that was given an image by name is not known from :latest, so a guess is not enough.
+	if img.Role == sandboxRole && !c.pinSeen() {
+		return false
+	}
 	arrived := img.arrival()
 	if len(img.Names) == 0 { // the containerd store gives the loss of a name as a time of tagging
 		arrived = latest(img.written, img.Arrived, img.FirstSeen)
 	}
-	return img.Role != "" && !c.foreign(img) && arrived.Before(c.agentStarted) && c.now.Sub(img.Borrowed) >= c.opts.MinAge
+	return arrived.Before(c.agentStarted)
 }
 
 func (c catalog) role(name string) role { return roleOf(name, c.opts, c.agent) }
@@ -144,13 +151,21 @@ func (c catalog) couldBePin(img image) bool {
 	return candidate && !c.agentStarted.IsZero() && !c.pinKnown()
 }
 
-func (c catalog) pinKnown() bool {
+// pinSeen reports that the running agent has made a sandbox, or logged its image's digest.
+func (c catalog) pinSeen() bool {
 	for _, img := range c.images {
 		// Somebody who looks at a build from a container of their own settles nothing.
 		sandboxImage := len(img.Names) == 0 || slices.ContainsFunc(img.Names, func(name string) bool { return c.role(name) == sandboxRole })
 		if sandboxImage && !c.evidence(img, true).Before(c.agentStarted) {
 			return true
 		}
+	}
+	return false
+}
+
+func (c catalog) pinKnown() bool {
+	if c.pinSeen() {
+		return true
 	}
 	// The agent pins what :latest means as it starts. If no sandbox repository's
 	// :latest has moved since, the pin is one of them, and they all stay.

@@ -33,6 +33,7 @@ func TestCatalog(t *testing.T) {
 		}}
 	}
 	settle := func(c *catalog) { c.images[2].Arrived = before }
+	choose := func(c *catalog) { c.images[2].Sandboxed = after }
 	mention := func(ref string, at time.Time) func(*catalog) {
 		return func(c *catalog) { c.mentions = map[string]time.Time{ref: at} }
 	}
@@ -65,15 +66,16 @@ func TestCatalog(t *testing.T) {
 		"keep":             {func(c *catalog) { settle(c); c.opts.Keep = []string{"*@" + digestOf("1"), "dddddddddddd"} }, "b"},
 		"a parent":         {func(c *catalog) { settle(c); c.images[4].Parent = digestOf("d") }, "ab"},
 		"just used":        {func(c *catalog) { settle(c); c.opts.MinAge, c.images[3].Used = time.Hour, after }, "ab"},
-		"just replaced":    {func(c *catalog) { settle(c); c.opts.MinAge, c.images[0].Used = time.Hour, after }, "abd"},
+		"just replaced":    {func(c *catalog) { choose(c); c.opts.MinAge, c.images[0].Used = time.Hour, after }, "abd"},
 		"just replaced, under the containerd store": {func(c *catalog) {
-			settle(c)
+			choose(c)
 			c.opts.MinAge, c.images[3].Role, c.images[3].Tagged = time.Hour, sandboxRole, after
 		}, "abd"},
-		"just replaced, but the pin is unknown": {func(c *catalog) { c.opts.MinAge, c.images[0].Used = time.Hour, after }, ""},
+		"just used, and the pin is only guessed": {func(c *catalog) { settle(c); c.opts.MinAge, c.images[0].Used = time.Hour, after }, "bd"},
+		"just replaced, but the pin is unknown":  {func(c *catalog) { c.opts.MinAge, c.images[0].Used = time.Hour, after }, ""},
 		"just used by a stranger": {func(c *catalog) {
-			settle(c)
-			c.opts.MinAge, c.images[0].Used, c.images[0].Borrowed = time.Hour, after, after
+			choose(c)
+			c.opts.MinAge, c.images[0].Used, c.images[0].UsedByOthers = time.Hour, after, after
 		}, "bd"},
 		"just used, and no agent runs": {func(c *catalog) { c.agentStarted, c.opts.MinAge, c.images[0].Used = time.Time{}, time.Hour, after }, "bd"},
 		"just tagged":                  {func(c *catalog) { settle(c); c.opts.MinAge, c.images[0].Tagged = time.Hour, after }, "bd"},
@@ -122,7 +124,7 @@ func TestRememberedIsSteadyAndErrsOnTheSafeSide(t *testing.T) {
 	m := loadMemo(nil, start)
 	m.noteAgent(agentFacts{Started: start})
 	use := func(id string, d time.Duration) {
-		m.note(id, imageFacts{Used: start.Add(d), Sandboxed: start.Add(d)}, start)
+		m.note(id, imageFacts{Used: start.Add(d), UsedByOthers: start.Add(d), Sandboxed: start.Add(d)}, start)
 	}
 	use("earlier", -time.Second)
 	use("pin", time.Second)
@@ -131,7 +133,7 @@ func TestRememberedIsSteadyAndErrsOnTheSafeSide(t *testing.T) {
 		t.Error("each job changes what must be stored")
 	}
 	back := loadMemo(stored, start.Add(time.Hour)).Images
-	if pin := back["pin"]; pin.Sandboxed.Before(start) || pin.Used.Before(start.Add(20*time.Second)) || !back["earlier"].Sandboxed.Before(start) {
+	if pin := back["pin"]; pin.Sandboxed.Before(start) || pin.Used.Before(start.Add(20*time.Second)) || pin.UsedByOthers != pin.Used || !back["earlier"].Sandboxed.Before(start) {
 		t.Errorf("rounding changed the meaning: %+v", back)
 	}
 	if pin := loadMemo(stored, start.Add(-time.Hour)).Images["pin"]; !pin.Sandboxed.IsZero() {

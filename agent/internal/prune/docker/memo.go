@@ -32,8 +32,8 @@ type imageFacts struct {
 	// Arrived is its latest pull, load or tag among the engine's events.
 	Arrived time.Time `json:"arrived,omitzero"`
 	Used    time.Time `json:"used,omitzero"`
-	// Borrowed is its latest use by a container that is neither the agent nor its sandbox.
-	Borrowed time.Time `json:"borrowed,omitzero"`
+	// UsedByOthers is its latest use by a container that is neither the agent nor its sandbox.
+	UsedByOthers time.Time `json:"used_by_others,omitzero"`
 	// Sandboxed is when its latest sandbox was created. The image is the pin if
 	// that was after the agent started, so a restart voids a pin by itself.
 	Sandboxed time.Time `json:"sandboxed,omitzero"`
@@ -78,7 +78,7 @@ func loadMemo(data []byte, now time.Time) *memo {
 	// Evidence from the future would pass for any later agent's pin.
 	for id, f := range m.Images {
 		f.FirstSeen, f.Arrived, f.Used = earliest(f.FirstSeen, now), earliest(f.Arrived, now), earliest(f.Used, now)
-		f.Borrowed = earliest(f.Borrowed, now)
+		f.UsedByOthers = earliest(f.UsedByOthers, now)
 		if f.Sandboxed.After(now) {
 			f.Sandboxed = time.Time{}
 		}
@@ -98,7 +98,7 @@ func (m *memo) marshal() []byte {
 		return t.Truncate(time.Minute).UTC()
 	}
 	for id, image := range f.Images {
-		for _, use := range []*time.Time{&image.Used, &image.Borrowed} {
+		for _, use := range []*time.Time{&image.Used, &image.UsedByOthers} {
 			if !use.IsZero() {
 				*use = use.Add(time.Minute - 1).Truncate(time.Minute).UTC()
 			}
@@ -136,7 +136,7 @@ func (m *memo) note(id string, update imageFacts, now time.Time) {
 	m.Images[id] = imageFacts{
 		Role: cmp.Or(update.Role, old.Role), FirstSeen: cmp.Or(old.FirstSeen, now),
 		Arrived: latest(old.Arrived, update.Arrived), Used: latest(old.Used, update.Used), Sandboxed: latest(old.Sandboxed, update.Sandboxed),
-		Borrowed: latest(old.Borrowed, update.Borrowed),
+		UsedByOthers: latest(old.UsedByOthers, update.UsedByOthers),
 	}
 }
 

@@ -34,7 +34,8 @@ type Options struct {
 	// also crosses slashes. One without a tag covers all of a repository. Keep
 	// also takes image IDs.
 	Keep, SandboxImages []string
-	// MinAge protects what arrived or was used more recently, in any pass.
+	// MinAge protects what arrived or was used more recently, in any pass, except an image
+	// that an update of the agent has replaced.
 	MinAge time.Duration
 	// TrimLogs allows emptying a log that is over LogLimit or 5% of its disk.
 	TrimLogs bool

@@ -35,7 +35,7 @@ func (p *Pruner) surveyContainers(ctx context.Context, opts Options) (containers
 		job, isSandbox := workspace.Sandbox(listed)
 		isAgent := opts.isAgent(listed)
 		if !isSandbox && !isAgent {
-			p.memo.note(listed.ImageID, imageFacts{Used: p.now(), Borrowed: p.now()}, p.now())
+			p.memo.note(listed.ImageID, imageFacts{Used: p.now(), UsedByOthers: p.now()}, p.now())
 			continue
 		}
 		c, err := p.client.InspectContainer(ctx, listed.ID)
@@ -74,7 +74,7 @@ func (p *Pruner) noteContainer(c engine.Details, opts Options, workspace engine.
 	} else if _, ok := workspace.Sandbox(c.Listed); ok {
 		update.Role, update.Sandboxed = sandboxRole, c.Created
 	} else {
-		update.Borrowed = update.Used
+		update.UsedByOthers = update.Used
 	}
 	p.memo.note(c.ImageID, update, p.now())
 }

@@ -19,7 +19,7 @@ func Chart(rows []Row) []byte {
 			shown = append(shown, name)
 		}
 	}
-	c := chart.Chart{Caption: "Disks of 375 and 30 GiB, eight workers, real clocks."}
+	c := chart.Chart{Caption: "Disks of 375 and 30 GiB, eight workers, real clocks. Each plot is of the first seed."}
 	for _, name := range shown {
 		c.Columns = append(c.Columns, string(name))
 	}

@@ -107,16 +107,29 @@ func (o Options) policiesFor(s scenario) []Policy {
 	return []Policy{Crater, Rotate, Sidecar}
 }
 
-// roomNeeded covers what one run really writes: inodes, folders and the agent's log. A run
-// with an update writes its images too, which take up to 24 GiB more.
-const roomNeeded = 8 * rig.GiB
+// roomNeeded covers what the runs that go on at once really write: inodes, folders and the
+// agent's log, and each image in the registry, packed and unpacked, before and after an update.
+func (o Options) roomNeeded() int64 {
+	const base, copiesOfAnImage = 8 * rig.GiB, 6
+	var sizes []int64
+	for _, t := range o.trials() {
+		sizes = append(sizes, copiesOfAnImage*(t.setup.start.images.agent+t.setup.start.images.sandbox))
+	}
+	slices.Sort(sizes)
+	room := int64(base)
+	for _, size := range sizes[max(len(sizes)-o.Parallel, 0):] {
+		room += size
+	}
+	return room
+}
 
 // Need reports what this machine lacks for a drill, as far as that is quick to see.
-func Need() error {
+func (o Options) Need() error {
+	roomNeeded := o.roomNeeded()
 	u, err := rig.UsageOf(os.TempDir())
 	if err == nil && u.Free < roomNeeded {
 		err = fmt.Errorf("%w: %s has %s free, and the sparse disks need %s",
-			rig.ErrUnavailable, os.TempDir(), humanize.IBytes(uint64(u.Free)), humanize.IBytes(roomNeeded))
+			rig.ErrUnavailable, os.TempDir(), humanize.IBytes(uint64(u.Free)), humanize.IBytes(uint64(roomNeeded)))
 	}
 	return errors.Join(err, rig.NeedRoot(), rig.NeedCargo(), rig.Need("cc", "nsenter"))
 }
@@ -143,8 +156,8 @@ func Do(parent context.Context, o Options) (rows []Row, err error) {
 				mu.Lock()
 				defer mu.Unlock()
 				finished[i], count = row, count+1
-				fmt.Fprintf(o.Progress, "[%d/%d] %s: %d jobs, %d lost, %d broken, %d contained, %d fenced, %d purges, %.0f s\n",
-					count, len(trials), t, row.Jobs, row.Lost, row.Broken, row.Contained, row.Fenced, row.Purges, row.Seconds)
+				fmt.Fprintf(o.Progress, "[%d/%d] %s: %d jobs, %d lost, %d broken, %d contained, %d fenced, %d purges, %d failed updates, %.0f s\n",
+					count, len(trials), t, row.Jobs, row.Lost, row.Broken, row.Contained, row.Fenced, row.Purges, row.FailedUpdates, row.Seconds)
 				return nil
 			})
 		}

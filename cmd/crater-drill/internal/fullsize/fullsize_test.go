@@ -117,7 +117,7 @@ func TestReports(t *testing.T) {
 }
 
 func TestOnlyIdleDataMakesAPurgeAvoidable(t *testing.T) {
-	rigtest.Check(t, Need())
+	rigtest.Check(t, Options{}.Need())
 	r := &run{}
 	t.Cleanup(func() { rigtest.Check(t, r.close()) })
 	start := start{workspaceShare: 0.85, targets: targets{count: 2, size: 15 * rig.GiB, files: 10}, cache: cache{entries: 2, size: rig.GiB}}
@@ -145,7 +145,7 @@ func TestOnlyIdleDataMakesAPurgeAvoidable(t *testing.T) {
 }
 
 func TestARunCountsAFullDiskAndLeavesNothing(t *testing.T) {
-	rigtest.Check(t, Need())
+	rigtest.Check(t, Options{}.Need())
 	o := Options{Progress: io.Discard, Keep: t.TempDir()}
 	scratch, err := rig.NewScratchIn("/tmp")
 	rigtest.Check(t, err)

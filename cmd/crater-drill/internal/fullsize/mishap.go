@@ -40,7 +40,7 @@ func (r *run) startMishap(ctx context.Context) {
 		})
 	}
 	if m.abort {
-		r.every(ctx, m.after, runLimit, func() {
+		r.after(ctx, m.after, func() {
 			r.locked(func() { r.record.diedAt = time.Now() })
 			r.note("abort", r.work.Abort())
 		})

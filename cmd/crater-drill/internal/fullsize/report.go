@@ -31,6 +31,8 @@ type Row struct {
 	Contained int `json:"contained"`
 	Fenced    int `json:"fenced"`
 	Purges    int `json:"purges"`
+	// FailedUpdates counts the runs in which no new agent got to work, as when its pull found no room.
+	FailedUpdates int `json:"failed_updates,omitempty"`
 	// AvoidablePurges counts those that removing idle data would have prevented.
 	AvoidablePurges int `json:"avoidable_purges"`
 	// PeakPercent is the workspace's fullest reading, by crater's formula.
@@ -55,6 +57,9 @@ func (r *record) row(t trial) Row {
 		StalledSeconds: r.purgeWait.Seconds(), Seconds: r.took.Seconds(),
 		HandedBack: r.handedBack, Regressions: r.regressions, FalseFixes: r.falseFixes, Contained: len(r.pauses), Naming: r.naming,
 		plot: r.plot(),
+	}
+	if t.setup.load.updateAfter > 0 && !r.updated {
+		row.FailedUpdates = 1
 	}
 	if r.fenced {
 		row.Fenced = 1
@@ -87,6 +92,7 @@ func (r *Row) add(other Row) {
 	r.FalseFixes += other.FalseFixes
 	r.Contained += other.Contained
 	r.Fenced += other.Fenced
+	r.FailedUpdates += other.FailedUpdates
 	r.Naming.add(other.Naming)
 	r.Purges += other.Purges
 	r.AvoidablePurges += other.AvoidablePurges
@@ -154,6 +160,7 @@ func verdicts(rows []Row) string {
 		markdown.Target(all.Broken == 0, fmt.Sprintf("breaks no job (%d)", all.Broken)) +
 		markdown.Target(all.Regressions+all.FalseFixes == 0, fmt.Sprintf("causes no regression (%d) and no false fix (%d)", all.Regressions, all.FalseFixes)) +
 		markdown.Target(needless == 0, fmt.Sprintf("pauses no job and fences no host without need (%d)", needless)) +
+		markdown.Target(all.FailedUpdates == 0, fmt.Sprintf("leaves room for every update of the agent (%d failed)", all.FailedUpdates)) +
 		markdown.Target(all.AvoidablePurges == 0,
 			fmt.Sprintf("crater never purges while idle data could have prevented it (%d of %d purges)", all.AvoidablePurges, all.Purges))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
@@ -29,15 +30,15 @@ type run struct {
 	background sync.WaitGroup
 	// notes has the failures that a real host would shrug off too.
 	notes rig.Buffer
+	// updating is set once an update has ended the first agent.
+	updating atomic.Bool
 
 	mu sync.Mutex // guards the fields below
 	// live is each worker's build folder while a job uses it.
 	live [workers]string
 	// started counts the crates whose first job has reached its build, or failed.
 	started int
-	// updating is set once an update has ended the first agent.
-	updating bool
-	record   record
+	record  record
 }
 
 func (o Options) run(ctx context.Context, t trial) (row Row, err error) {
@@ -76,7 +77,7 @@ func (r *run) serve(ctx context.Context, tasks []task, binary string) error {
 	if r.finishUpdate(ctx) {
 		err = r.workWhileTheAgentRuns(ctx, r.unreported(tasks))
 	}
-	fenced := r.agent.Await() != nil
+	fenced := r.policy == Sidecar && r.agent.Await() != nil
 	r.locked(func() { r.record.took, r.record.fenced = time.Since(began), fenced })
 	return cmp.Or(ctx.Err(), err)
 }
@@ -109,6 +110,15 @@ func (r *run) stopSidecar() error {
 func (r *run) every(ctx context.Context, first, pause time.Duration, do func()) {
 	r.background.Go(func() {
 		for wait := first; rig.Sleep(ctx, wait) == nil; wait = pause {
+			do()
+		}
+	})
+}
+
+// after calls do once, unless ctx ends first.
+func (r *run) after(ctx context.Context, wait time.Duration, do func()) {
+	r.background.Go(func() {
+		if rig.Sleep(ctx, wait) == nil {
 			do()
 		}
 	})

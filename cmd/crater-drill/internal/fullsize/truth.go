@@ -24,7 +24,7 @@ type record struct {
 	// handedBack counts the jobs of the crates that the server will hand out again.
 	handedBack, regressions, falseFixes int
 	naming                              Naming
-	fenced                              bool
+	fenced, updated                     bool
 }
 
 // job is one crate on one toolchain, as it really went.

@@ -39,20 +39,19 @@ func (r *run) startUpdate(ctx context.Context) {
 	if r.setup.load.updateAfter == 0 {
 		return
 	}
-	r.every(ctx, r.setup.load.updateAfter, runLimit, func() {
+	r.after(ctx, r.setup.load.updateAfter, func() {
 		_, err := r.engine.Docker(ctx, "pull", rig.AgentImage)
 		if err == nil {
-			r.locked(func() { r.updating = true })
+			r.updating.Store(true)
 			_, err = r.engine.Docker(ctx, "kill", r.agent.Name)
 		}
 		r.note("update", err)
 	})
 }
 
-// finishUpdate starts the new agent. One that cannot get its image ends, as crater's does.
+// finishUpdate starts the new agent. One that cannot get its image does no work.
 func (r *run) finishUpdate(ctx context.Context) (started bool) {
-	var updating bool
-	if r.locked(func() { updating = r.updating }); !updating {
+	if !r.updating.Load() {
 		return false
 	}
 	err := r.agent.Replace(ctx, rig.AgentImage)
@@ -60,6 +59,7 @@ func (r *run) finishUpdate(ctx context.Context) (started bool) {
 		err = r.pinSandboxImage(ctx)
 	}
 	r.note("update", err)
+	r.locked(func() { r.record.updated = err == nil })
 	return err == nil
 }
 
