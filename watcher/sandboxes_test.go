@@ -29,7 +29,13 @@ func TestAFailureBelongsToTheSandboxThatEndsNext(t *testing.T) {
 	three := takes(0, "a-1.0.0") + builds(0) + takes(1, "b-1.0.0") + builds(1) + takes(2, "yanked-1.0.0")
 	full := prints("stderr", "error: failed to write /opt/rustwide/target/x: No space left on device")
 	finished := prints("stderr", "    Finished `dev` profile [unoptimized] target(s) in 1s")
-	failed := func(name string) string { return prints("stderr", "error: could not compile `"+name+"` (lib)") }
+	failed := func(name string) string {
+		return prints("stderr", "error: could not compile `"+name+"` (lib) due to 1 previous error")
+	}
+	killed := func(name string) string {
+		return prints("stderr", "error: could not compile `"+name+"` (lib)") + prints("stderr", "Caused by:") +
+			prints("stderr", "  process didn't exit successfully: `rustc --crate-name "+name+"` (signal: 9, SIGKILL: kill)")
+	}
 	script := func(name, said string) string {
 		return prints("stderr", "error: failed to run custom build command for `"+name+" v1.0.0`") + prints("stderr", "  --- stderr") + prints("stderr", "  "+said)
 	}
@@ -42,6 +48,7 @@ func TestAFailureBelongsToTheSandboxThatEndsNext(t *testing.T) {
 		"past a neighbour's retry":    {full + retries("yanked-1.0.0") + starts("yanked-1.0.0") + ends(1), []string{"b-1.0.0"}},
 		"past a neighbour's last try": {full + fails("yanked-1.0.0", "the crate depends on yanked dependencies") + ends(0), []string{"a-1.0.0"}},
 		"two at once":                 {full + full + ends(1) + ends(0), []string{"a-1.0.0", "b-1.0.0"}},
+		"two compilers killed":        {killed("serde") + ends(1) + killed("a") + ends(0), []string{"a-1.0.0", "b-1.0.0"}},
 		"two with one line":           {full + ends(1) + ends(0), []string{"?000", "b-1.0.0"}},
 		"beside one that finished":    {finished + full + ends(0) + ends(1), []string{"?000", "?111"}},
 		"beside a crate's own error": {

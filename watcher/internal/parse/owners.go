@@ -19,7 +19,7 @@ type ownErrors struct {
 	OwnErrorAt time.Time
 	// FaultLast reports that the latest error was a fault's.
 	FaultLast bool
-	// OpenAt is when a linker or a build script failed, until its next lines have shown why.
+	// OpenAt is when a linker, a build script or a compiler failed, until its next lines have shown why.
 	// OpenScript is the script's package.
 	OpenAt     time.Time
 	OpenScript string
@@ -51,6 +51,9 @@ func (m *stream) addBare(p *Parser, s *classify.Line) {
 		if m.Victims > 0 && now.Sub(m.OwnErrorAt) > endsWithin { // or else either error may be this package's
 			victim = name
 		}
+	case name != "" && !bytes.Contains(s.Text, []byte(" due to ")): // the compiler gave no error, and the next lines say how it ended
+		m.closeOpenFailure()
+		m.OpenAt, m.FaultLast = now, false
 	case name != "":
 		m.OpenAt, m.OwnErrorAt = time.Time{}, time.Time{}
 		m.closeOpenFailure()
