@@ -43,8 +43,8 @@ func TestRuleCases(t *testing.T) {
 func TestEveryRuleHasACaseAndNamesItsRunbookEntry(t *testing.T) {
 	for _, name := range ruleNames(t) {
 		for path, text := range map[string]string{
-			"rules.yml":          "runbook: docs/runbook.md#" + strings.ToLower(name) + "\n",
-			"rules_test.yml":     "- alertname: " + name + "\n",
+			"rules.yml":      "runbook: docs/runbook.md#" + strings.ToLower(name) + "\n",
+			"rules_test.yml": "- alertname: " + name + "\n",
 		} {
 			if !strings.Contains(read(t, path), text) {
 				t.Errorf("%s lacks %q", path, text)

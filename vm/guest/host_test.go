@@ -74,7 +74,8 @@ func currentHost(t *testing.T) host {
 	t.Cleanup(func() {
 		if t.Failed() {
 			out, _ := try("sh", "-c", `df -m / `+string(workspaceDisk)+`; crater-sidecar status; crater-sidecar incidents --json; docker ps --all
-				journalctl --boot --no-pager --lines 80 --output short-monotonic -u crater-sidecar -u docker -u containerd`)
+				journalctl --boot --no-pager --lines 40 --output short-monotonic -u crater-sidecar
+				journalctl --boot --no-pager --lines 10 --output short-monotonic -u docker -u containerd`)
 			t.Logf("the test began %s s after boot, and left:\n%s", began, out)
 		}
 	})

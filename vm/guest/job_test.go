@@ -47,6 +47,8 @@ type job struct {
 func (h host) newJob(t *testing.T, worker int, name string, s style, memoryLimit int64) *job {
 	t.Helper()
 	j := &job{crate: name + "-1.0.0", slot: fmt.Sprintf("worker-%d-tc1", worker), image: cmp.Or(h.pin, rig.SandboxImage), style: s, memoryLimit: memoryLimit}
+	// The first line after a gap is not trusted.
+	logLines(t, "crater::agent", "requesting a crate")
 	logLines(t, "crater::runner::worker", fmt.Sprintf("worker-%d processing crate %s", worker, j.crate), "running task: check stable of crate "+j.crate)
 	logLines(t, "crater::runner::test", "checking "+j.crate+" against stable for pr-1")
 	logLines(t, "rustwide::crates::registry", fmt.Sprintf("extracting crate %s 1.0.0 into /workspace/builds/%s/source", name, j.slot))
@@ -86,9 +88,8 @@ func (j *job) create(t *testing.T, command ...string) {
 // start makes the sandbox, and starts the script in it.
 func (j *job) start(t *testing.T, script string) *job {
 	t.Helper()
-	// The script is a file, so that its words are not in the log.
-	rigtest.Check(t, os.WriteFile(filepath.Join(j.source, "build.sh"), []byte(script), 0o644))
-	command := []string{"sh", "-e", "/opt/rustwide/workdir/build.sh"}
+	rigtest.Check(t, os.WriteFile(filepath.Join(j.source, "cargo"), []byte("#!/bin/sh -e\n"+script), 0o755))
+	command := []string{"/opt/rustwide/workdir/cargo", "+stable", "check", "--frozen"}
 	if j.style == containerPerCommand {
 		j.create(t, command...)
 		j.command = loggedDocker(t, "start", "-a", j.sandbox)

@@ -20,7 +20,7 @@ const (
 	handOverLimit = 2 * time.Second
 )
 
-// ErrHandOver, as the cause of the end of Run's context, says that another Dispatcher will send what is left.
+// ErrHandOver is the cause with which to end Run's context when another Dispatcher will send what is left.
 var ErrHandOver = errors.New("handing over")
 
 // Health is how delivery to one receiver stands. Counts start at zero with
