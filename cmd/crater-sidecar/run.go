@@ -40,6 +40,9 @@ disk fills, and alert. SIGHUP reloads the configuration; SIGTERM stops cleanly.`
 			}
 			spareMemory()
 			log, notifier := slog.New(systemd.NewLogHandler(level, asJSON)), systemd.NewNotifier()
+			if err := stayResident(); err != nil {
+				log.Debug("the daemon's code is not locked in memory, so it may stall when the host runs out", "error", err)
+			}
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
 			reloads := make(chan agent.Config)
