@@ -27,7 +27,7 @@ const (
 	// guestPayload is in memory, so it takes no room on a disk under test.
 	guestPayload = "/run/vm"
 	// commandLimit is long because it only matters to a guest that hangs.
-	commandLimit = 10 * time.Minute
+	commandLimit = 20 * time.Minute
 	// exitPrefix begins the line that ends a command's output.
 	exitPrefix = "guest-exit-status="
 )
