@@ -47,8 +47,8 @@ type job struct {
 func (h host) newJob(t *testing.T, worker int, name string, s style, memoryLimit int64) *job {
 	t.Helper()
 	j := &job{crate: name + "-1.0.0", slot: fmt.Sprintf("worker-%d-tc1", worker), image: cmp.Or(h.pin, rig.SandboxImage), style: s, memoryLimit: memoryLimit}
-	// The first line after a gap is not trusted.
-	logLines(t, "crater::agent", "requesting a crate")
+	// One line may join an entry that a full disk tore, and the first after that gap is not trusted.
+	logLines(t, "crater::agent", "requesting a crate", "requesting a crate")
 	logLines(t, "crater::runner::worker", fmt.Sprintf("worker-%d processing crate %s", worker, j.crate), "running task: check stable of crate "+j.crate)
 	logLines(t, "crater::runner::test", "checking "+j.crate+" against stable for pr-1")
 	logLines(t, "rustwide::crates::registry", fmt.Sprintf("extracting crate %s 1.0.0 into /workspace/builds/%s/source", name, j.slot))
