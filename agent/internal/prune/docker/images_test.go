@@ -40,8 +40,8 @@ func TestPolicies(t *testing.T) {
 
 	h.opts.MinAge = time.Hour
 	p := h.pruner(nil)
-	if o := h.pruneAll(p); len(o.actions) > 0 || !o.kept("min_age") {
-		t.Error("want everything kept, since it has just arrived")
+	if o := h.pruneAll(p); len(o.actions) != 1 || o.actions[0].Why != "superseded agent image" || !o.kept("min_age") {
+		t.Error("want all that has just arrived kept, but for the image that the running agent has replaced")
 	}
 	h.run(h.later(2*time.Hour), &prune.Pass{All: true})
 	h.wantImages(false, craters)
