@@ -299,7 +299,7 @@ func TestMetricsLeaveWithNoPublicPort(t *testing.T) {
 func TestDocumentedFlagsRotateTheAgentsLog(t *testing.T) {
 	t.Parallel()
 	engine := rigtest.Engine(t, rig.EngineOptions{Dir: rigtest.Disk(t, rig.DiskOptions{}).Dir})
-	rigtest.Agent(t, engine, rig.AgentOptions{Flags: strings.Fields(documented(t, "--log-opt"))})
+	rigtest.Agent(t, engine, rig.AgentOptions{Flags: strings.Fields(documented(t, "max-file=3\n"))})
 	report, _ := rigtest.Sidecar(t, rig.SidecarOptions{Engine: engine}).Command(t.Context(), "doctor").Output() // it has no workspace
 	if !strings.Contains(string(report), "it is bounded") {
 		t.Errorf("doctor says:\n%s", report)
