@@ -129,9 +129,15 @@ func (b *Bucket) forwarder() http.Handler {
 // SetDown makes Endpoint drop every connection, or stop doing so.
 func (b *Bucket) SetDown(down bool) { b.down.Store(down) }
 
-// Put stores a file.
-func (b *Bucket) Put(ctx context.Context, name, body string) error {
-	_, err := b.client.PutObject(ctx, BucketName, name, strings.NewReader(body), int64(len(body)), minio.PutObjectOptions{ContentType: "application/gzip", DisableContentSha256: true})
+// Put stores a file. It tries a few times, since the server fails a write while it adds a volume.
+func (b *Bucket) Put(ctx context.Context, name, body string) (err error) {
+	options := minio.PutObjectOptions{ContentType: "application/gzip", DisableContentSha256: true}
+	for range 5 {
+		_, err = b.client.PutObject(ctx, BucketName, name, strings.NewReader(body), int64(len(body)), options)
+		if err == nil || Sleep(ctx, 200*time.Millisecond) != nil {
+			break
+		}
+	}
 	return err
 }
 
