@@ -3,25 +3,15 @@ package parse
 import (
 	"bytes"
 	"cmp"
-	"maps"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
 
-const (
-	// MaxInFlight bounds the jobs that one stream has open.
-	MaxInFlight = 256
-	// namelessTime ends a job whose worker is not known, and so is never seen to
-	// move on. It counts from the last attempt, whose commands get 15 minutes each.
-	namelessTime = time.Hour
-	// lastRetry is followed by the task's error chain, which says more than a bare line before it.
-	lastRetry = "[5/5]"
-)
+// lastRetry is followed by the task's error chain, which says more than a bare line before it.
+const lastRetry = "[5/5]"
 
 // stream reads an agent's log, in which all workers interleave and most lines
 // do not say whose they are.
@@ -39,28 +29,6 @@ type stream struct {
 	endings
 
 	overflowed bool
-}
-
-// assignment is a worker and its crate. A stream joined midway may show a crate
-// without its worker, or a worker without its crate.
-type assignment struct {
-	Name  string // like "worker-2"
-	Since time.Time
-	Job   jobState
-	// OwnsChain reports that the error chain being logged is this task's, and
-	// ChainStarted that a line of it has come.
-	OwnsChain    bool
-	ChainStarted bool
-	// Attributed reports that this attempt has taken an unattributed failure for its own.
-	Attributed bool
-	// Settled reports that its sandbox or its package has shown which failure is its own.
-	Settled bool
-	// OwnError reports that this attempt has printed an error of its crate's own.
-	OwnError bool
-	// Replaces is the ID of a failure that was reported before it was tied to this job.
-	Replaces string
-	// Download is what to suspect if no task follows the crate's download.
-	Download *classify.Explanation
 }
 
 func (m *stream) add(p *Parser, s *classify.Line) {
@@ -200,56 +168,6 @@ func (m *stream) harness(p *Parser, s *classify.Line) bool {
 	return true
 }
 
-// assign notes that a worker has moved on to a crate.
-func (m *stream) assign(p *Parser, name, crate string, line int) {
-	delete(m.BeforeGap, name)
-	if old := m.byName(name); old != nil {
-		m.leaveSandbox(old)
-		old.guessDownloadFailed()
-		m.close(p, old)
-		if was := old.Job.Crate; was != "" && was != crate && m.byCrate(was) == nil {
-			p.finished(was)
-		}
-	}
-	for _, w := range slices.Clone(m.Assignments) {
-		if w.Name == "" && p.now().Sub(w.Since) > namelessTime {
-			m.close(p, w)
-		}
-	}
-	m.open(p, name, crate, line)
-}
-
-func (m *stream) task(p *Parser, s *classify.Line, text []byte) *assignment {
-	crate, toolchain, ok := taskCrate(text)
-	if !ok {
-		return nil
-	}
-	return m.job(p, crate, toolchain, s.Line)
-}
-
-// job returns the assignment of a crate on a toolchain, ending its job on another.
-func (m *stream) job(p *Parser, crate, toolchain string, line int) *assignment {
-	w := m.byCrate(crate)
-	if w == nil {
-		w = m.open(p, "", crate, line)
-	}
-	m.leaveSandbox(w)
-	w.Download = nil
-	if w.Name == "" {
-		w.Since = p.now()
-	}
-	bare := func(toolchain string) string { return toolchain[strings.IndexByte(toolchain, '#')+1:] }
-	t := &w.Job
-	if t.Toolchain != "" && toolchain != "" && bare(t.Toolchain) != bare(toolchain) {
-		m.reportJob(p, w)
-		*w = assignment{Name: w.Name, Since: w.Since, Job: jobState{Crate: t.Crate, Experiment: t.Experiment, Worker: w.Name, Line: line}}
-	}
-	if t.Toolchain == "" {
-		t.Toolchain, p.workersChanged = toolchain, true
-	}
-	return w
-}
-
 // fail gives the next error chain to a task. When tasks fail so close
 // together that their chains may mix, each gets them all.
 func (m *stream) fail(p *Parser, w *assignment, s *classify.Line) {
@@ -287,41 +205,6 @@ func (m *stream) retractFetchFailure() {
 			w.Job.TicksLeft = 0
 		}
 	}
-}
-
-func (m *stream) byName(name string) *assignment {
-	return m.find(func(w *assignment) bool { return w.Name == name })
-}
-
-func (m *stream) byCrate(crate string) *assignment {
-	if w := m.find(func(w *assignment) bool { return crate != "" && w.Job.Crate == crate }); w != nil {
-		return w
-	}
-	return m.find(func(w *assignment) bool { return crate != "" && sameCrate(w.Job.Crate, crate) })
-}
-
-func (m *stream) find(is func(*assignment) bool) *assignment {
-	if i := slices.IndexFunc(m.Assignments, is); i >= 0 {
-		return m.Assignments[i]
-	}
-	return nil
-}
-
-func (m *stream) open(p *Parser, name, crate string, line int) *assignment {
-	if len(m.Assignments) >= MaxInFlight {
-		m.overflowed = true
-		m.close(p, m.Assignments[max(0, slices.IndexFunc(m.Assignments, func(w *assignment) bool { return w.Name == "" }))])
-	}
-	w := &assignment{Name: name, Since: p.now(), Job: jobState{Crate: crate, Worker: name, Line: line}}
-	m.Assignments = append(m.Assignments, w)
-	p.workersChanged = p.workersChanged || name != "" && crate != ""
-	return w
-}
-
-func (m *stream) close(p *Parser, w *assignment) {
-	m.reportJob(p, w)
-	m.Assignments = slices.DeleteFunc(m.Assignments, func(other *assignment) bool { return other == w })
-	p.workersChanged = p.workersChanged || w.Name != "" && w.Job.Crate != ""
 }
 
 // reportJob reports the assignment's job as it stands.
@@ -388,28 +271,4 @@ func (m *stream) tick(p *Parser) {
 func (m *stream) pending() bool {
 	return slices.ContainsFunc(m.Assignments, func(w *assignment) bool { return w.Job.TicksLeft > 0 }) ||
 		slices.ContainsFunc(m.Unattributed, func(u *unattributedFailure) bool { return u.Job.TicksLeft > 0 })
-}
-
-// lastSeen returns the crate that each worker was last known to have.
-func (m *stream) lastSeen() map[string]string {
-	crates := map[string]string{}
-	if len(m.BeforeGap) < MaxInFlight {
-		maps.Copy(crates, m.BeforeGap)
-	}
-	for _, w := range m.workers() {
-		crates[w.Name] = w.Crate
-	}
-	return crates
-}
-
-// workers lists those whose crate is known, and is never nil.
-func (m *stream) workers() []Worker {
-	list := []Worker{}
-	for _, w := range m.Assignments {
-		if t := &w.Job; w.Name != "" && t.Crate != "" {
-			list = append(list, Worker{Name: w.Name, Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Since: w.Since})
-		}
-	}
-	slices.SortFunc(list, func(a, b Worker) int { return strings.Compare(a.Name, b.Name) })
-	return list
 }
