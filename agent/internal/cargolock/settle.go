@@ -123,9 +123,11 @@ func (l *Lock) lockers() (holders, queued []int, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// The device is not compared: on btrfs and overlayfs it differs from stat's. Another
-	// filesystem's file can have the same number, so the process's open files decide.
-	inode := ":" + strconv.FormatUint(info.Sys().(*syscall.Stat_t).Ino, 10)
+	// On btrfs and overlayfs the device differs from stat's. Where it differs, the lock
+	// may also be on another filesystem's file, so the process's open files decide.
+	stat := info.Sys().(*syscall.Stat_t)
+	inode := ":" + strconv.FormatUint(stat.Ino, 10)
+	exact := fmt.Sprintf("%02x:%02x%s", unix.Major(stat.Dev), unix.Minor(stat.Dev), inode)
 	for line := range strings.Lines(string(locks)) {
 		// 7: -> FLOCK ADVISORY WRITE 4321 07:00:13 0 EOF
 		f := strings.Fields(strings.Replace(line, "->", "", 1))
@@ -133,7 +135,7 @@ func (l *Lock) lockers() (holders, queued []int, err error) {
 			continue
 		}
 		switch pid, err := strconv.Atoi(f[4]); {
-		case err != nil || pid == os.Getpid() || lacksFile(pid, info):
+		case err != nil || pid == os.Getpid() || (f[5] != exact && lacksFile(pid, info)):
 		case strings.Contains(line, "->"):
 			queued = append(queued, pid)
 		default:
