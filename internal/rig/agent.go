@@ -191,10 +191,12 @@ func (a *Agent) LogPath() string {
 	return a.engine.DockerRoot + "/containers/" + id + "/" + id + "-json.log"
 }
 
-// Write sends p to the container's log, where it arrives a moment later. It
-// fails after 10 s when the container is not reading.
+// AgentWriteLimit is how long Write waits for a container that is not reading.
+const AgentWriteLimit = 10 * time.Second
+
+// Write sends p to the container's log, where it arrives a moment later.
 func (a *Agent) Write(p []byte) (int, error) {
-	if err := a.feed.SetWriteDeadline(time.Now().Add(10 * time.Second)); err != nil {
+	if err := a.feed.SetWriteDeadline(time.Now().Add(AgentWriteLimit)); err != nil {
 		return 0, err
 	}
 	return a.feed.Write(p)

@@ -2,7 +2,9 @@ package fullsize
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -26,12 +28,19 @@ func (s *stream) Write(record []byte) (int, error) {
 	return s.transcript.Write(record)
 }
 
+// send waits for a slow engine, as crater's own write would, and drops what an agent that
+// has ended did not read.
 func (s *stream) send(records []byte) {
+	const maxWaits = int(2 * time.Minute / rig.AgentWriteLimit)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Every step of a worker is logged first, so this holds them all while the agent is stopped.
-	if s.err == nil && s.agent.Await() == nil {
-		_, s.err = s.agent.Write(records)
+	for waits := 1; len(records) > 0 && s.err == nil && s.agent.Await() == nil; waits++ {
+		n, err := s.agent.Write(records)
+		records = records[n:]
+		if waits == maxWaits || !errors.Is(err, os.ErrDeadlineExceeded) {
+			s.err = err
+		}
 	}
 }
 
