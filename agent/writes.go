@@ -6,12 +6,14 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
-	"github.com/crater-sidecar/crater-sidecar/internal/pause"
+	"github.com/crater-sidecar/crater-sidecar/internal/kmsg"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
-// A dead disk fails a job in milliseconds, so a host that builds is probed often.
+// A dead disk fails a job in milliseconds, so a host that builds is probed often, and
+// any host at once when the kernel logs an error.
 const (
+	writesAfterAlarm    = time.Millisecond
 	writesEveryBuilding = 100 * time.Millisecond
 	writesEveryIdle     = time.Second
 )
@@ -60,21 +62,38 @@ func (d *daemon) watchWrites() {
 func (d *daemon) startWriteWatch(dir *watchedDir) *writeWatch {
 	ctx, stop := context.WithCancel(d.tasks.ctx)
 	w := &writeWatch{path: dir.path, probe: d.writeProbe(dir, false), stop: stop}
+	alarms := make(chan struct{}, 1)
+	d.tasks.start(func(context.Context) { kmsg.SignalErrors(ctx, alarms) })
 	d.tasks.start(func(context.Context) {
 		last := probes.StateOK
-		for wait := time.Duration(0); pause.For(ctx, wait); {
+		repeatAfterAlarms(ctx, alarms, func() time.Duration {
 			state := w.probe.Sample(ctx).State
-			dead := state == probes.StateReadOnly || state == probes.StateBroken
-			if state != last || dead {
+			if state != last || state == probes.StateReadOnly || state == probes.StateBroken {
 				d.tasks.post(func() { d.stepNow = true })
 			}
-			last, wait = state, writesEveryIdle
+			last = state
 			if d.building.Load() {
-				wait = writesEveryBuilding
-			} else {
-				wait -= time.Duration(time.Now().UnixNano()) % wait // all disks share one wake-up
+				return writesEveryBuilding
 			}
-		}
+			return writesEveryIdle - time.Duration(time.Now().UnixNano())%writesEveryIdle // all disks share one wake-up
+		})
 	})
 	return w
+}
+
+// repeatAfterAlarms repeats probe, which says how long to wait each time, until ctx ends.
+// An alarm cuts the wait short, and the next few too: a filesystem logs its error
+// before it refuses writes.
+func repeatAfterAlarms(ctx context.Context, alarms <-chan struct{}, probe func() time.Duration) {
+	longest := writesEveryIdle
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-alarms:
+			longest = writesAfterAlarm
+		case <-time.After(min(probe(), longest)):
+			longest = min(2*longest, writesEveryIdle)
+		}
+	}
 }

@@ -15,11 +15,12 @@ const module = "github.com/crater-sidecar/crater-sidecar/"
 // may import. Data moves one way: see docs/contributing.md.
 var mayImport = map[string][]string{
 	"internal/pause":     {},
+	"internal/kmsg":      {},
 	"internal/rustwide":  {},
 	"internal/plaintext": {},
 	"internal/jsonlog":   {},
 	"internal/engine":    {"internal/jsonlog", "internal/pause"},
-	"probes":             {"internal/engine", "internal/pause"},
+	"probes":             {"internal/engine", "internal/kmsg", "internal/pause"},
 
 	"watcher":                   {},
 	"watcher/internal/logline":  {},
@@ -63,7 +64,7 @@ var mayImport = map[string][]string{
 	"agent/internal/status": {
 		"probes", "watcher", "agent/internal/incident", "agent/internal/alert", "agent/internal/archive", "agent/internal/ledger", "agent/internal/judge", "agent/internal/tracker",
 	},
-	"agent":              {"probes", "watcher", "internal/engine", "internal/pause"},
+	"agent":              {"probes", "watcher", "internal/engine", "internal/kmsg", "internal/pause"},
 	"systemd":            {},
 	"cmd/crater-sidecar": {"agent", "probes", "watcher", "systemd", "internal/triage"},
 	"internal/triage":    {"watcher"},

@@ -2,14 +2,12 @@ package probes
 
 import (
 	"context"
-	"errors"
-	"io"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/kmsg"
 )
 
 // The kernel's words, from mm/oom_kill.c and mm/memcontrol.c. A process picks
@@ -29,14 +27,7 @@ type kmsgParser struct {
 	summary string // the process that the last summary named
 }
 
-func (p *kmsgParser) parse(record string) (killReport, bool) {
-	header, text, _ := strings.Cut(record, ";")
-	text, _, _ = strings.Cut(text, "\n")
-	priority, _, _ := strings.Cut(header, ",")
-	// Programs can write to the log, though not with the kernel's facility, 0.
-	if n, err := strconv.Atoi(priority); err != nil || n > 7 {
-		return killReport{}, false
-	}
+func (p *kmsgParser) parse(text string) (killReport, bool) {
 	if m := kmsgLimit.FindStringSubmatch(text); m != nil {
 		kB, _ := strconv.ParseUint(m[1], 10, 64)
 		p.limit = kB << 10
@@ -65,29 +56,12 @@ func (p *kmsgParser) parse(record string) (killReport, bool) {
 // followKmsg reports the kills that the kernel logs from now until ctx ends. It
 // returns at once where the log cannot be read: the other sources stand in.
 func followKmsg(ctx context.Context, path string, report func(killReport)) {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return
-	}
-	defer f.Close()
-	if _, err := f.Seek(0, io.SeekEnd); err != nil {
-		return
-	}
-	defer context.AfterFunc(ctx, func() { f.Close() })()
 	var parser kmsgParser
-	record := make([]byte, 8<<10) // the most that one read returns
-	for {
-		n, err := f.Read(record)
-		if errors.Is(err, syscall.EPIPE) { // records were overwritten before we read them
-			continue
-		}
-		if err != nil {
-			return
-		}
+	kmsg.Follow(ctx, path, func(r kmsg.Record) {
 		// A record's own stamp is on a clock that drifts from every other.
-		if s, ok := parser.parse(string(record[:n])); ok {
+		if s, ok := parser.parse(r.Text); ok {
 			s.at = time.Now()
 			report(s)
 		}
-	}
+	})
 }

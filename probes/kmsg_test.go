@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/kmsg"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
 
@@ -15,8 +16,12 @@ func TestKernelRecords(t *testing.T) {
 	rigtest.Check(t, err)
 	var parser kmsgParser
 	var got []killReport
-	for record := range strings.Lines(string(text)) {
-		if s, ok := parser.parse(record); ok {
+	for line := range strings.Lines(string(text)) {
+		record, fromKernel := kmsg.Parse(line)
+		if !fromKernel {
+			continue
+		}
+		if s, ok := parser.parse(record.Text); ok {
 			got = append(got, s)
 		}
 	}
