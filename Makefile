@@ -3,7 +3,9 @@
 VERSION ?= 0.2.0
 COMMIT ?= $(shell test -e .git && git describe --always --dirty --abbrev=40 --exclude='*')
 DIST = dist
-GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.release=$(VERSION) -X main.commit=$(COMMIT)'
+# gRPC's tracing uses templates, with which the linker keeps every exported method.
+# That is 6 MiB more of the daemon in memory.
+GO_BUILD = CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -ldflags '-s -w -X main.release=$(VERSION) -X main.commit=$(COMMIT)'
 GOLANGCI_LINT = bin/tools/golangci-lint-v2.15.0/golangci-lint
 
 .PHONY: build demo test test-vm lint bench drill drill-full-size package clean

@@ -27,13 +27,15 @@ var built struct {
 	err     error
 }
 
-// BuildSidecar builds the daemon, once for the process, and returns its path.
+// BuildSidecar builds the daemon as the package does, once for the process, and returns its path.
 // The working directory must be inside the module.
 func BuildSidecar() (string, error) {
 	const name = "crater-sidecar"
 	built.once.Do(func() {
 		if built.scratch, built.err = NewScratch(); built.err == nil {
-			_, built.err = output(exec.Command("go", "build", "-buildvcs=false", "-o", built.scratch.Path(name), sidecarPackage))
+			build := exec.Command("go", "build", "-tags", "grpcnotrace", "-buildvcs=false", "-o", built.scratch.Path(name), sidecarPackage)
+			build.Env = append(os.Environ(), "CGO_ENABLED=0")
+			_, built.err = output(build)
 		}
 	})
 	if built.err != nil {

@@ -49,9 +49,9 @@ export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-0}"
 export CGO_ENABLED=0 GOOS=linux GOAMD64=v1 GOARM64=v8.0 GOFLAGS=-mod=readonly GOWORK=off LC_ALL=C
 unset GOEXPERIMENT GOFIPS140
 
-# build ARCH FILE
+# build ARCH FILE. The Makefile gives the reason for the tag.
 build() {
-	GOARCH=$1 go build -trimpath -buildvcs=false \
+	GOARCH=$1 go build -tags grpcnotrace -trimpath -buildvcs=false \
 		-ldflags "-s -w -X main.release=$VERSION -X main.commit=${COMMIT:-}" -o "$2" ./cmd/crater-sidecar
 }
 
