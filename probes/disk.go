@@ -67,11 +67,21 @@ const diskLimit = 2 * time.Second
 
 // NewDisk returns a probe of the filesystem that holds path.
 func NewDisk(path string) *Probe[Disk] {
-	return newProbe(diskLimit, func(context.Context) (Disk, error) { return ReadDisk(path) })
+	var reader diskReader // a Probe runs one read at a time
+	return newProbe(diskLimit, func(context.Context) (Disk, error) { return reader.read(path) })
 }
 
 // ReadDisk measures the filesystem that holds path, with no time limit.
-func ReadDisk(path string) (Disk, error) {
+func ReadDisk(path string) (Disk, error) { return new(diskReader).read(path) }
+
+// diskReader remembers what ext4 keeps for itself, which costs more to read than all the rest.
+type diskReader struct {
+	internal uint64
+	// device and blocks tell the filesystem that internal is of.
+	device, blocks uint64
+}
+
+func (r *diskReader) read(path string) (Disk, error) {
 	var stat unix.Stat_t
 	if err := unix.Stat(path, &stat); err != nil {
 		return Disk{}, &fs.PathError{Op: "stat", Path: path, Err: err}
@@ -96,24 +106,27 @@ func ReadDisk(path string) (Disk, error) {
 		owner.Uid = stat.Uid
 	}
 	if owner.Uid == 0 {
-		d.RootBytes = rootBlocks(stat.Dev, counts) * blockSize
+		d.RootBytes = r.rootBlocks(stat.Dev, counts) * blockSize
 	}
 	return d, nil
 }
 
 // rootBlocks counts the free blocks that only root can write. On filesystems
 // other than ext4, what is free and not available is closed to root too.
-func rootBlocks(device uint64, counts unix.Statfs_t) uint64 {
+func (r *diskReader) rootBlocks(device uint64, counts unix.Statfs_t) uint64 {
 	if counts.Type != unix.EXT4_SUPER_MAGIC {
 		return 0
 	}
-	internal, err := ext4InternalBlocks(device)
-	if err != nil {
-		// It is 2% of the device, up to a limit that differs between kernels. Too high a
-		// guess only calls the disk full a little early.
-		internal = min(counts.Blocks/32, 1<<17)
+	if r.device != device || r.blocks != counts.Blocks {
+		if internal, err := ext4InternalBlocks(device); err == nil {
+			*r = diskReader{internal, device, counts.Blocks}
+		} else {
+			// It is 2% of the device, up to a limit that differs between kernels. Too high a
+			// guess only calls the disk full a little early.
+			*r = diskReader{internal: min(counts.Blocks/32, 1<<17)}
+		}
 	}
-	return counts.Bfree - min(counts.Bavail+internal, counts.Bfree)
+	return counts.Bfree - min(counts.Bavail+r.internal, counts.Bfree)
 }
 
 // ext4InternalBlocks counts the free blocks that ext4 keeps for itself, even from root.
