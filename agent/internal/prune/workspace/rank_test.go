@@ -171,3 +171,15 @@ func TestRecoversEveryKindOfFullDisk(t *testing.T) {
 		}
 	}
 }
+
+func TestAFolderThatSeveralReadersShareIsScannedWhole(t *testing.T) {
+	ws := rigtest.Workspace(t, rigtest.Disk(t, rig.DiskOptions{}))
+	var planted []rig.Planted
+	for i := range 2*scanChunk + 1 {
+		entry, err := ws.AllocateRegistry(rig.Plant{Name: fmt.Sprint("cold", i), Size: 4 * rig.KiB, Age: day})
+		rigtest.Check(t, err)
+		planted = append(planted, entry)
+	}
+	everything(t, New(ws.Dir, time.Hour))
+	wantGone(t, planted...)
+}

@@ -4,8 +4,11 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
@@ -66,8 +69,15 @@ func (r *run) scan(kinds ...kind) scanned {
 	return found
 }
 
+// With a cold cache each entry waits for the disk, and the pass for all of them, so
+// several readers share a large folder.
+const (
+	scanReaders = 8
+	scanChunk   = 256
+)
+
 // list returns as entries of k the names that accept takes in the folders. One
-// that is missing, a link or another mount has none.
+// that is missing, a link or another mount has none. accept is called concurrently.
 func (r *run) list(k kind, accept func(*tree.Dir, *entry, tree.Info) bool, folders ...string) []*entry {
 	var entries []*entry
 	for _, folder := range folders {
@@ -80,14 +90,24 @@ func (r *run) list(k kind, accept func(*tree.Dir, *entry, tree.Info) bool, folde
 			continue
 		}
 		names, _ := dir.Names() // what was listed is enough
-		for _, name := range names {
-			info, err := dir.Stat(name)
-			e := &entry{kind: k, dir: folder, name: name, inode: info.Inode, used: info.Modified.UnixNano(), changed: info.Changed.UnixNano()}
-			if err == nil && accept(dir, e, info) {
-				entries = append(entries, e)
-			}
+		found := make([]*entry, len(names))
+		var readers errgroup.Group
+		readers.SetLimit(scanReaders)
+		for from := 0; from < len(names); from += scanChunk {
+			readers.Go(func() error {
+				for i := from; i < min(from+scanChunk, len(names)); i++ {
+					info, err := dir.Stat(names[i])
+					e := &entry{kind: k, dir: folder, name: names[i], inode: info.Inode, used: info.Modified.UnixNano(), changed: info.Changed.UnixNano()}
+					if err == nil && accept(dir, e, info) {
+						found[i] = e
+					}
+				}
+				return nil
+			})
 		}
+		_ = readers.Wait() // none fails
 		dir.Close()
+		entries = append(entries, slices.DeleteFunc(found, func(e *entry) bool { return e == nil })...)
 	}
 	return entries
 }
