@@ -134,6 +134,13 @@ func (o Options) Need() error {
 	return errors.Join(err, rig.NeedRoot(), rig.NeedCargo(), rig.Need("cc", "nsenter"))
 }
 
+// goesFirst picks the sidecar's longest runs. A paused job waits five minutes for crater,
+// which leaves the cores to the run that must delete millions of files.
+func (t trial) goesFirst() bool {
+	const manyFiles = 100_000
+	return t.policy == Sidecar && (len(t.setup.load.runaways) > 0 || t.setup.start.targets.files >= manyFiles)
+}
+
 // Do runs the drill, and returns a Row for each scenario and policy. With an error
 // it returns those of the runs that had finished.
 func Do(parent context.Context, o Options) (rows []Row, err error) {
@@ -142,10 +149,9 @@ func Do(parent context.Context, o Options) (rows []Row, err error) {
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(parent)
 	group.SetLimit(o.Parallel)
-	// A paused job waits five minutes for crater, so those runs start first.
-	for _, waits := range []bool{true, false} {
+	for _, first := range []bool{true, false} {
 		for i, t := range trials {
-			if waits != (t.policy == Sidecar && len(t.setup.load.runaways) > 0) || ctx.Err() != nil {
+			if first != t.goesFirst() || ctx.Err() != nil {
 				continue
 			}
 			group.Go(func() error {
