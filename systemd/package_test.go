@@ -59,6 +59,11 @@ func TestPackageIsReproducible(t *testing.T) {
 		t.Errorf("the version is %q, with %q in JSON; want the commit %s", text, version.Commit, commit)
 	}
 
+	// A template's call by name makes the linker keep every method, and the daemon 6 MiB larger.
+	if n := shell(t, dist, "grep -cF 'text/template.(*state).evalField' "+program+" || true"); n != "0" {
+		t.Error("the program can run templates")
+	}
+
 	notices := shell(t, dist, "dpkg-deb --fsys-tarfile *.deb | tar -xO ./usr/share/crater-sidecar/notices.txt")
 	linked, err := buildinfo.ReadFile(filepath.Join(dist, program))
 	rigtest.Check(t, err)
