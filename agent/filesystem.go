@@ -9,6 +9,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -58,7 +59,8 @@ func (h *host) sampleDisks(ctx context.Context) time.Duration {
 			dir.probe.Sample(ctx)
 			recent := dir.probe.Since(time.Now().Add(-trendSpan))
 			marks, _ := config.Marks(h.cfg, dir.area)
-			dir.fillRate, dir.sampleAt = plan.FillRate(recent), time.Now().Add(plan.SampleEvery(recent, marks))
+			every := max(pause.OnBeat(plan.SampleEvery(recent, marks)), plan.FastestSample)
+			dir.fillRate, dir.sampleAt = plan.FillRate(recent), time.Now().Add(every)
 			dir.growth = plan.DiskGrowth(dir.probe.Since(time.Now().Add(-plan.GrowthWindow)))
 		}
 		wait = min(wait, time.Until(dir.sampleAt))

@@ -7,6 +7,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/internal/kmsg"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
@@ -75,7 +76,7 @@ func (d *daemon) startWriteWatch(dir *watchedDir) *writeWatch {
 			if d.building.Load() {
 				return writesEveryBuilding
 			}
-			return writesEveryIdle - time.Duration(time.Now().UnixNano())%writesEveryIdle // all disks share one wake-up
+			return pause.OnBeat(writesEveryIdle)
 		})
 	})
 	return w

@@ -55,7 +55,7 @@ var mayImport = map[string][]string{
 	"agent/internal/tracker":           {"probes", "watcher", "agent/internal/incident", "agent/internal/effect"},
 
 	"agent/internal/process": {},
-	"agent/internal/running": {"internal/engine", "agent/internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/tree"},
+	"agent/internal/running": {"internal/engine", "internal/pause", "agent/internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/tree"},
 	"agent/internal/usage":   {"probes", "watcher", "agent/internal/incident", "agent/internal/prune", "agent/internal/tree"},
 	"agent/internal/config": {
 		"watcher", "agent/internal/incident", "agent/internal/plan", "agent/internal/alert", "agent/internal/archive", "agent/internal/ledger",

@@ -25,6 +25,8 @@ import (
 const (
 	probeNamespace = "crater-sidecar"
 	probeLease     = "probe"
+	// probeBuffer holds a probe's messages. With gRPC's default, buffers are most of an idle daemon's garbage.
+	probeBuffer = 1 << 10
 )
 
 // NewContainerd returns the probes of the containerd that listens on the Unix
@@ -60,7 +62,8 @@ func (c *containerdProbe) connect(ctx context.Context) (*grpc.ClientConn, int32,
 	pid := peerPID(first)
 	first.Close()
 	conn, err := grpc.NewClient("passthrough:///containerd",
-		grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()))
+		grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithReadBufferSize(probeBuffer), grpc.WithWriteBufferSize(probeBuffer))
 	return conn, pid, err
 }
 

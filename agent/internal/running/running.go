@@ -18,6 +18,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
@@ -145,7 +146,7 @@ func (m *Meter) Run(ctx context.Context, report func(Look)) {
 		select {
 		case <-ctx.Done():
 		case <-m.hurry:
-		case <-time.After(wait):
+		case <-time.After(pause.OnBeat(wait)):
 		}
 	}
 }
