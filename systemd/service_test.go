@@ -68,6 +68,9 @@ func TestWorkspaceUnderHardening(t *testing.T) {
 	m.await("the agent's worker", func(s agent.Status) bool { return len(s.Workers) == 1 && s.Workers[0].Crate == "serde-1.0.0" })
 	m.sh("ls -l /proc/" + m.mainPID() + "/fd | grep -q /dev/kmsg")
 
+	t.Log("it runs ahead of builds, as the drill has it")
+	m.want("cut -d' ' -f19 /proc/"+m.mainPID()+"/stat", rig.UnitNice)
+
 	t.Log("it holds a fetch while the disk cannot be freed")
 	rigtest.Eventually(t, "a disk that is full with nothing left to free", func() bool {
 		rigtest.Check(t, disk.Fill())

@@ -45,7 +45,8 @@ type process struct {
 // startProcess starts cmd, inside ns unless that is nil.
 func startProcess(cmd *exec.Cmd, out *Buffer, ns netns) (*process, error) {
 	cmd.Stdout, cmd.Stderr = out, out
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	ownSession := cmd.SysProcAttr != nil && cmd.SysProcAttr.Setsid // which is a group of its own too
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: ownSession, Setpgid: !ownSession, Pdeathsig: syscall.SIGKILL}
 	cmd.WaitDelay = time.Second // a grandchild may keep the pipe open
 	p, started := &process{cmd: cmd, done: make(chan struct{})}, make(chan error)
 	go func() {

@@ -64,7 +64,12 @@ type SidecarOptions struct {
 	Args []string
 	// Env is added to an environment that has only PATH.
 	Env []string
+	// UnitPriority gives the daemon the share of the CPU that its unit does. It needs root.
+	UnitPriority bool
 }
+
+// UnitNice is the unit's Nice=. It weighs about as much as the unit's CPUWeight=.
+const UnitNice = "-10"
 
 // Sidecar is the daemon's binary with one configuration.
 type Sidecar struct {
@@ -195,6 +200,12 @@ func (s *Sidecar) Start(ctx context.Context) error {
 	}
 	cmd := s.Command(context.WithoutCancel(ctx), "run", append(args, s.options.Args...)...)
 	cmd.Env = append(cmd.Env, "NOTIFY_SOCKET="+s.notify.LocalAddr().String())
+	if s.options.UnitPriority {
+		// Where the kernel shares the CPU out by session, a niceness counts only within one.
+		const script = `test ! -e /proc/self/autogroup || echo "$0" >/proc/self/autogroup; exec nice -n "$0" "$@"`
+		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-ec", script, UnitNice}, cmd.Args...)
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	}
 	before := len(s.Notices())
 	p, err := startProcess(cmd, &s.out, nil)
 	if err != nil {

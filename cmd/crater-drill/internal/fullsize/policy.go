@@ -64,7 +64,7 @@ func (r *run) startPolicy(ctx context.Context, binary string) error {
 func (r *run) startSidecar(ctx context.Context, binary string) (err error) {
 	r.sidecar, err = rig.NewSidecar(rig.SidecarOptions{
 		Binary: binary, Workspace: r.workspace.Dir, Engine: r.engine, StateDir: r.boot.Path("var", "lib", "crater-sidecar"),
-		Config: fmt.Sprintf("dry_run = %t", r.policy == DryRun),
+		Config: fmt.Sprintf("dry_run = %t", r.policy == DryRun), UnitPriority: true,
 	})
 	if err != nil {
 		return err
