@@ -7,32 +7,15 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
-)
-
-type (
-	// HostRecords is all that an archive holds under one host's name, with no repeats.
-	HostRecords = archive.Host
-	// HostSummary is what one host did in an experiment.
-	HostSummary = archive.Summary
-	// Ending says what a host's last record shows.
-	Ending = archive.Ending
-)
-
-// The endings.
-const (
-	EndingStopped  = archive.Stopped
-	EndingFenced   = archive.Fenced
-	EndingVanished = archive.Vanished
-	EndingUnended  = archive.Unended
-	EndingMovedOn  = archive.MovedOn
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // ReadArchive visits each host of the archive at from, which is a URL or a folder, in the order
 // of their names. The filter's Host and Since spare it some files; the caller applies the rest.
 // skipped hears of each file that is damaged or cannot be fetched.
-func ReadArchive(ctx context.Context, cfg Config, from string, filter IncidentFilter, skipped func(name string, why error), visit func(HostRecords) error) error {
+func ReadArchive(ctx context.Context, cfg config.Config, from string, filter incident.Filter, skipped func(name string, why error), visit func(archive.Host) error) error {
 	if !strings.Contains(from, "://") {
 		path, err := filepath.Abs(from)
 		if err != nil {
@@ -41,7 +24,7 @@ func ReadArchive(ctx context.Context, cfg Config, from string, filter IncidentFi
 		from = (&url.URL{Scheme: "file", Path: path}).String()
 	}
 	if err := archive.CheckURL(from); err != nil {
-		return FlagError{Flag: "--from", Problem: err.Error()}
+		return config.FlagError{Flag: "--from", Problem: err.Error()}
 	}
 	store, err := config.OpenArchive(cfg, from)
 	if err == nil {

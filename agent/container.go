@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 )
 
 // agentStart is zero unless the agent's container mounts this very workspace.
-func agentStart(ctx context.Context, cfg Config) time.Time {
+func agentStart(ctx context.Context, cfg config.Config) time.Time {
 	agent, paths := agentDetails(ctx, cfg.Docker.Host, cfg.Docker.Agent), engine.WorkspaceAt(config.WorkspacePath(cfg))
 	if !slices.ContainsFunc(agent.Mounts, func(m engine.Mount) bool { return slices.Contains(paths, m.Source) }) {
 		return time.Time{}

@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
@@ -100,7 +100,7 @@ func (d *daemon) restorePolicy(now time.Time, stored ledger.Stored) {
 	d.judge = judge.New(now, d.cfg.DryRun, sources, engines, stored.Findings)
 }
 
-func guardSettings(cfg Config) guard.Settings {
+func guardSettings(cfg config.Config) guard.Settings {
 	s := guard.Settings{DryRun: cfg.DryRun, HoldEnabled: cfg.Hold.Enabled, HoldLimit: cfg.Hold.Limit.Duration, CommandAfter: cfg.Stuck.After.Duration}
 	s.ContainEnabled, s.FenceEnabled = cfg.Contain.Enabled, cfg.Fence.Enabled
 	if len(cfg.Stuck.Command) > 0 {

@@ -8,6 +8,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 )
 
 var errSecondDaemon = errors.New("another crater-sidecar is already running")
@@ -63,7 +65,7 @@ type dirLocks struct {
 
 // lockState fails only for a second daemon. Any other error is logged once,
 // since protecting the host never depends on the state folder.
-func (l *dirLocks) lockState(cfg Config, log *slog.Logger) error {
+func (l *dirLocks) lockState(cfg config.Config, log *slog.Logger) error {
 	if cfg.StateDir == cfg.Workspace.Path {
 		return nil
 	}

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
 
@@ -20,7 +20,7 @@ func TestALockThatFailsIsNotTakenForHeld(t *testing.T) {
 	for _, name := range []string{"ws/cargo-home", "ws/builds", "state"} {
 		rigtest.Check(t, os.MkdirAll(filepath.Join(scratch, name), 0o755))
 	}
-	cfg, err := LoadConfig(os.DevNull, Overrides{
+	cfg, err := config.Load(os.DevNull, config.Overrides{
 		Workspace: filepath.Join(scratch, "ws"), StateDir: filepath.Join(scratch, "state"), DockerHost: config.None, Containerd: config.None,
 	})
 	rigtest.Check(t, err)

@@ -14,16 +14,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // Grade is how a check went.
@@ -58,7 +59,7 @@ func (d *doctor) add(name string, grade Grade, detail, fix string) {
 
 // Doctor checks a host, before or after the daemon is installed. It changes
 // nothing, and sends a test to each receiver and the archive only when asked to.
-func Doctor(ctx context.Context, cfg Config, testAlert bool) ([]Check, error) {
+func Doctor(ctx context.Context, cfg config.Config, testAlert bool) ([]Check, error) {
 	checks, err := onHost(ctx, cfg, func(ctx context.Context, h *host) ([]Check, error) {
 		d := &doctor{host: h}
 		d.process()
@@ -155,7 +156,7 @@ func writable(path string) error {
 	return nil
 }
 
-func (d *doctor) disks(running Status) {
+func (d *doctor) disks(running status.Status) {
 	for _, f := range d.filesystems() {
 		if !f.usable {
 			continue
@@ -174,7 +175,7 @@ func (d *doctor) disks(running Status) {
 		}
 		marks := fmt.Sprintf("%s: low %g%%, high %g%%", name, incident.Percent(f.levels.Low), incident.Percent(f.levels.High))
 		switch purge := plan.PurgeLevel(f.disk); {
-		case f.has(watcher.AreaWorkspace) && f.levels.High >= purge:
+		case f.has(crater.AreaWorkspace) && f.levels.High >= purge:
 			d.add("marks", GradeFault,
 				fmt.Sprintf("%s; crater's own purge fires first, stops every worker and deletes all caches: its 80%% is %.1f%% on this disk", marks, 100*purge),
 				fmt.Sprintf(`Set workspace.high below %.1f%%, such as "%.0f%%".`, 100*purge, min(75, 100*purge*0.95)))
@@ -186,11 +187,11 @@ func (d *doctor) disks(running Status) {
 	}
 }
 
-func (d *doctor) engines(running Status) {
+func (d *doctor) engines(running status.Status) {
 	keys := map[incident.Resource]string{incident.DockerEngine: "docker.host", incident.Containerd: "docker.containerd"}
 	for _, s := range d.services {
 		name, answer := s.resource.Name(), s.Answer.Last()
-		seen := slices.IndexFunc(running.Engines, func(e EngineStatus) bool { // only the daemon makes trial writes
+		seen := slices.IndexFunc(running.Engines, func(e status.EngineStatus) bool { // only the daemon makes trial writes
 			return e.Resource == s.resource && (e.State == probes.StateFull || e.State == probes.StateBroken)
 		})
 		switch {
@@ -235,7 +236,7 @@ func (d *doctor) agentContainer(ctx context.Context) {
 	}
 }
 
-func (d *doctor) sources(ctx context.Context, running Status) {
+func (d *doctor) sources(ctx context.Context, running status.Status) {
 	const name = "log"
 	if len(d.cfg.Logs) == 0 && len(running.Sources) > 0 {
 		d.ok(name, "the daemon follows "+running.Sources[0].Source)
@@ -321,16 +322,16 @@ func (d *doctor) stuckCommand() {
 
 func (d *doctor) daemon(ctx context.Context) {
 	const name = "daemon"
-	switch status, err := ReadStatus(ctx, d.cfg); {
-	case errors.Is(err, ErrNotRunning):
+	switch running, err := ReadStatus(ctx, d.cfg); {
+	case errors.Is(err, status.ErrNotRunning):
 		d.add(name, GradeWarning, "it is not running", "Run `systemctl enable --now crater-sidecar`.")
 	case err != nil:
 		d.add(name, GradeWarning, err.Error(), "Run doctor with sudo, or read `journalctl -u crater-sidecar`.")
-	case status.DryRun:
+	case running.DryRun:
 		d.add(name, GradeWarning, "it is in a dry run, and removes nothing", "Set dry_run = false once its incidents look right, and reload it.")
-	case status.Ledger.Error != "":
-		d.add(name, GradeWarning, "it cannot write its ledger: "+status.Ledger.Error, "Free space under state_dir. It goes on protecting the host.")
+	case running.Ledger.Error != "":
+		d.add(name, GradeWarning, "it cannot write its ledger: "+running.Ledger.Error, "Free space under state_dir. It goes on protecting the host.")
 	default:
-		d.ok(name, fmt.Sprintf("version %s is running as process %d", status.Version, status.PID))
+		d.ok(name, fmt.Sprintf("version %s is running as process %d", running.Version, running.PID))
 	}
 }

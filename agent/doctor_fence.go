@@ -4,14 +4,15 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // writes finds a disk that shows room and takes no writes.
-func (d *doctor) writes(ctx context.Context, running Status) {
+func (d *doctor) writes(ctx context.Context, running status.Status) {
 	for _, f := range d.filesystems() {
 		if !f.usable {
 			continue
@@ -28,7 +29,7 @@ func (d *doctor) writes(ctx context.Context, running Status) {
 	}
 }
 
-func (d *doctor) containAndFence(ctx context.Context, running Status) {
+func (d *doctor) containAndFence(ctx context.Context, running status.Status) {
 	if d.client == nil {
 		return
 	}

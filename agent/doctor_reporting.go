@@ -6,24 +6,25 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
-func (d *doctor) testIncident() Incident {
+func (d *doctor) testIncident() incident.Incident {
 	now := time.Now()
-	return Incident{
-		ID: incident.NewID(now), Host: d.cfg.Host, Resource: incident.Logs, Cause: incident.Test, Blame: watcher.BlameNone,
+	return incident.Incident{
+		ID: incident.NewID(now), Host: d.cfg.Host, Resource: incident.Logs, Cause: incident.Test, Blame: crater.BlameNone,
 		Verdict: incident.Confirmed, Severity: incident.Info, State: incident.Open, OpenedAt: now, UpdatedAt: now,
 		Summary: "this is a test alert from `crater-sidecar doctor`", Next: "Nothing is wrong.",
 		Readings: []incident.Reading{}, Jobs: []incident.Job{}, Actions: []incident.Action{},
 	}
 }
 
-func (d *doctor) alertReceivers(ctx context.Context, running Status, test bool) {
+func (d *doctor) alertReceivers(ctx context.Context, running status.Status, test bool) {
 	const name, check = "alerts", "Check its url, its secret and the network."
 	receivers, in := config.Receivers(d.cfg), d.testIncident()
 	switch {
@@ -54,7 +55,7 @@ func (d *doctor) alertReceivers(ctx context.Context, running Status, test bool) 
 	}
 }
 
-func (d *doctor) archive(ctx context.Context, running Status, test bool) {
+func (d *doctor) archive(ctx context.Context, running status.Status, test bool) {
 	const name, check = "archive", "Check its url, its keys and the network. Records wait in the ledger meanwhile."
 	switch s, seen := config.ArchiveSettings(d.cfg), running.Archive; {
 	case s.Problem != "":

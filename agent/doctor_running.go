@@ -6,22 +6,23 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // stuckOn returns the incident of a disk that the daemon has found it cannot prune.
-func stuckOn(running Status, disk incident.Resource) (Incident, bool) {
-	i := slices.IndexFunc(running.Incidents, func(in Incident) bool {
+func stuckOn(running status.Status, disk incident.Resource) (incident.Incident, bool) {
+	i := slices.IndexFunc(running.Incidents, func(in incident.Incident) bool {
 		return in.Resource == disk && incident.AboutSpace(in) && (in.Stuck || in.Fence.Stage == incident.Fenced)
 	})
 	if i < 0 {
-		return Incident{}, false
+		return incident.Incident{}, false
 	}
 	return running.Incidents[i], true
 }
 
 // agreeWith adds all else that `status` shows as wrong.
-func (d *doctor) agreeWith(running Status) {
+func (d *doctor) agreeWith(running status.Status) {
 	complains := func(name string) bool {
 		return slices.ContainsFunc(d.checks, func(c Check) bool { return c.Name == name && c.Grade != GradeOK })
 	}
@@ -37,7 +38,7 @@ func (d *doctor) agreeWith(running Status) {
 		d.add("hold", GradeWarning, "new jobs are on hold", "Wait: it ends when there is room, or at hold.limit.")
 	}
 	for _, in := range running.Incidents {
-		if grade := map[Severity]Grade{incident.Warning: GradeWarning, incident.Critical: GradeFault}[in.Severity]; grade != "" {
+		if grade := map[incident.Severity]Grade{incident.Warning: GradeWarning, incident.Critical: GradeFault}[in.Severity]; grade != "" {
 			d.add("incident", grade, fmt.Sprintf("%s is open: %s", in.ID, in.Summary), "Read `crater-sidecar incidents "+in.ID+"`.")
 		}
 	}

@@ -6,11 +6,13 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 func (r *runner) Prune(e effect.Prune) {
 	f, g, began := r.disk(e.Disk), r.guards.Of(e.Disk), time.Now()
-	pass := r.newPass(f, r.postAction(func(action Action) []effect.Effect {
+	pass := r.newPass(f, r.postAction(func(action incident.Action) []effect.Effect {
 		if !action.DryRun && action.Error == "" {
 			r.counter.AddFreed(e.Disk, action.Bytes)
 		}
@@ -42,8 +44,8 @@ func (r *runner) Prune(e effect.Prune) {
 func (r *runner) StopPrune(e effect.StopPrune) { r.stopPrune[e.Disk]() }
 
 // postAction returns a Pass.Record that has the loop hand each action to the policy.
-func (r *runner) postAction(handle func(Action) []effect.Effect) func(Action) {
-	return func(action Action) {
+func (r *runner) postAction(handle func(incident.Action) []effect.Effect) func(incident.Action) {
+	return func(action incident.Action) {
 		r.tasks.post(func() {
 			r.log.Debug("removal", "kind", action.Kind, "what", action.What, "why", action.Why, "bytes", action.Bytes, "error", action.Error)
 			r.run(handle(action))
@@ -51,7 +53,7 @@ func (r *runner) postAction(handle func(Action) []effect.Effect) func(Action) {
 	}
 }
 
-func (r *runner) recordPass(p PruneSummary) {
+func (r *runner) recordPass(p status.PruneSummary) {
 	r.tracker.RecordPass(p.Resource, p.Kept)
 	r.counter.AddPrune(p)
 	for _, dir := range r.dirs {

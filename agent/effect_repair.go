@@ -5,11 +5,12 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 func (r *runner) Repair(e effect.Repair) {
 	g := r.guards.Of(e.Disk)
-	pass := r.newPass(r.disk(e.Disk), r.postAction(func(action Action) []effect.Effect { return g.Repaired(time.Now(), action) }))
+	pass := r.newPass(r.disk(e.Disk), r.postAction(func(action incident.Action) []effect.Effect { return g.Repaired(time.Now(), action) }))
 	ctx, cancel := context.WithCancel(r.tasks.ctx)
 	r.stopRepair = cancel
 	r.tasks.start(func(context.Context) {

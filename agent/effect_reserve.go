@@ -6,12 +6,12 @@ import (
 	"sync/atomic"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // ReleaseReserves runs in the loop: unlinking does not wait.
 func (r *runner) ReleaseReserves(e effect.ReleaseReserves) {
-	r.newPass(r.disk(e.Disk), func(action Action) {
+	r.newPass(r.disk(e.Disk), func(action incident.Action) {
 		r.tracker.RecordAction(effect.RecordAction{Resource: e.Disk, Cause: incident.DiskPressure, Action: action, Freed: true})
 	}).ReleaseReserves()
 }

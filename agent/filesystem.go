@@ -5,13 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // trendSpan is the history that the fill rate is taken from.
@@ -20,7 +19,7 @@ const trendSpan = 6 * time.Second
 // watchedDir is a folder whose filesystem is watched.
 type watchedDir struct {
 	resource incident.Resource
-	area     watcher.Area
+	area     crater.Area
 	// path and probe are unset until an engine has said where its data is.
 	path  string
 	probe *probes.Probe[probes.Disk]
@@ -58,7 +57,7 @@ func (h *host) sampleDisks(ctx context.Context) time.Duration {
 		if time.Until(dir.sampleAt) < plan.FastestSample {
 			dir.probe.Sample(ctx)
 			recent := dir.probe.Since(time.Now().Add(-trendSpan))
-			marks, _ := config.Marks(h.cfg, dir.area)
+			marks, _ := marksOf(h.cfg, dir.area)
 			every := max(pause.OnBeat(plan.SampleEvery(recent, marks)), plan.FastestSample)
 			dir.fillRate, dir.sampleAt = plan.FillRate(recent), time.Now().Add(every)
 			dir.growth = plan.DiskGrowth(dir.probe.Since(time.Now().Add(-plan.GrowthWindow)))
@@ -93,7 +92,7 @@ func (h *host) filesystems() []filesystem {
 		if !reading.OK() {
 			continue
 		}
-		marks, configured := config.Marks(h.cfg, dir.area)
+		marks, configured := marksOf(h.cfg, dir.area)
 		levels, reserve := marks.On(reading.Value), plan.ReserveSize(reading.Value, configured)
 		i := slices.IndexFunc(all, func(f filesystem) bool { return f.disk.Device == reading.Value.Device })
 		if i < 0 {
@@ -107,7 +106,7 @@ func (h *host) filesystems() []filesystem {
 }
 
 // has reports whether a usable folder of the given area is on f.
-func (f filesystem) has(area watcher.Area) bool {
+func (f filesystem) has(area crater.Area) bool {
 	return slices.ContainsFunc(f.members, func(dir watchedDir) bool { return dir.area == area && dir.usable })
 }
 

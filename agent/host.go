@@ -6,20 +6,20 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // host is the probes and pruners of one machine, as every command that looks
 // at it needs them.
 type host struct {
-	cfg       Config
+	cfg       config.Config
 	workspace *workspace.Workspace
 	// workspaceErr says why the workspace could not be used at the last check.
 	workspaceErr error
@@ -40,9 +40,9 @@ type service struct {
 }
 
 // newHost connects to nothing yet. saved gives a value that the ledger holds.
-func newHost(cfg Config, saved func(key string) []byte) (*host, error) {
+func newHost(cfg config.Config, saved func(key string) []byte) (*host, error) {
 	h := &host{cfg: cfg, workspace: workspace.New(cfg.Workspace.Path, cfg.Workspace.MinAge.Duration)}
-	h.dirs = []*watchedDir{{resource: incident.WorkspaceDisk, area: watcher.AreaWorkspace}}
+	h.dirs = []*watchedDir{{resource: incident.WorkspaceDisk, area: crater.AreaWorkspace}}
 	h.workspaceDir().moveTo(config.WorkspacePath(cfg))
 
 	add := func(resource, disk incident.Resource, address string, connect func(string) (*probes.Service, error)) error {
@@ -53,7 +53,7 @@ func newHost(cfg Config, saved func(key string) []byte) (*host, error) {
 		if err != nil {
 			return err
 		}
-		s := &service{Service: probe, resource: resource, address: address, data: &watchedDir{resource: disk, area: watcher.AreaDocker, usable: true}}
+		s := &service{Service: probe, resource: resource, address: address, data: &watchedDir{resource: disk, area: crater.AreaDocker, usable: true}}
 		// An engine that died of a full disk can no longer say which it was.
 		s.data.moveTo(string(saved(rootKeyPrefix + address)))
 		h.dirs, h.services = append(h.dirs, s.data), append(h.services, s)
@@ -64,7 +64,7 @@ func newHost(cfg Config, saved func(key string) []byte) (*host, error) {
 		add(incident.Containerd, incident.ContainerdDisk, cfg.Docker.Containerd, probes.NewContainerd),
 	)
 	if err == nil && cfg.Docker.Host != config.None {
-		h.docker, err = docker.New(cfg.Docker.Host, config.DockerOptions(cfg, false), saved(dockerKey))
+		h.docker, err = docker.New(cfg.Docker.Host, dockerOptions(cfg, false), saved(dockerKey))
 	}
 	if err == nil && cfg.Docker.Host != config.None {
 		h.client, err = engine.New(cfg.Docker.Host)
@@ -125,6 +125,6 @@ func (missingError) Unwrap() error { return fs.ErrNotExist }
 func (h *host) configurePruners() {
 	h.workspace.SetMinAge(h.cfg.Workspace.MinAge.Duration)
 	if h.docker != nil {
-		h.docker.SetOptions(config.DockerOptions(h.cfg, h.workspaceDir().usable))
+		h.docker.SetOptions(dockerOptions(h.cfg, h.workspaceDir().usable))
 	}
 }

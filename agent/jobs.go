@@ -7,11 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/running"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
 // busyFor is how long after its last sandbox a host counts as building.
@@ -113,10 +113,10 @@ func (d *daemon) jobsOn(device uint64) (jobs []guard.Job) {
 }
 
 // workerOf has only a name if the log does not show the job's worker.
-func (d *daemon) workerOf(job running.Job) watcher.Worker {
+func (d *daemon) workerOf(job running.Job) crater.Worker {
 	workers, name := d.judge.Workers(), job.Slot.Worker()
-	if i := slices.IndexFunc(workers, func(w watcher.Worker) bool { return w.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(workers, func(w crater.Worker) bool { return w.Name == name }); i >= 0 {
 		return workers[i]
 	}
-	return watcher.Worker{Name: name}
+	return crater.Worker{Name: name}
 }

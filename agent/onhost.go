@@ -10,8 +10,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
@@ -33,7 +33,7 @@ const hungLimit = 5 * time.Second
 
 // onHost runs a command on one reading of the host, with what the daemon has
 // stored about it. It returns errHung instead of waiting for a hung mount.
-func onHost[T any](ctx context.Context, cfg Config, command func(context.Context, *host) (T, error)) (result T, err error) {
+func onHost[T any](ctx context.Context, cfg config.Config, command func(context.Context, *host) (T, error)) (result T, err error) {
 	paths := []string{cfg.StateDir}
 	if workspace := config.WorkspacePath(cfg); workspace != "" {
 		mounts, err := unlessHung(ctx, []string{workspace}, func(context.Context) ([]string, error) { return mountsBelow(workspace), nil })
@@ -72,7 +72,7 @@ func mountsBelow(dir string) (points []string) {
 	return points
 }
 
-func readHost(ctx context.Context, cfg Config) (*host, error) {
+func readHost(ctx context.Context, cfg config.Config) (*host, error) {
 	saved := func(string) []byte { return nil }
 	if reader, err := ledger.OpenReader(cfg.StateDir); err == nil {
 		defer reader.Close()

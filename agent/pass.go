@@ -4,22 +4,23 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // pruners lists those that can free f, in order. On a shared disk Docker goes
 // first, as what it removes is of no use to any job, unless it does not answer.
 func (h *host) pruners(f filesystem) []prune.Pruner {
 	var pruners []prune.Pruner
-	if f.has(watcher.AreaWorkspace) {
+	if f.has(crater.AreaWorkspace) {
 		pruners = append(pruners, h.workspace)
 	}
-	if f.has(watcher.AreaDocker) && h.docker != nil {
+	if f.has(crater.AreaDocker) && h.docker != nil {
 		pruners = append(pruners, h.docker)
 		if h.dockerService().Answer.Last().OK() {
 			slices.Reverse(pruners)
@@ -28,12 +29,12 @@ func (h *host) pruners(f filesystem) []prune.Pruner {
 	return pruners
 }
 
-func (h *host) newPass(f filesystem, record func(Action)) *prune.Pass {
+func (h *host) newPass(f filesystem, record func(incident.Action)) *prune.Pass {
 	return &prune.Pass{Path: f.path, Levels: f.levels, DryRun: h.cfg.DryRun, Reserves: f.reserves(), Record: record}
 }
 
-func summarise(f filesystem, pass *prune.Pass, o prune.Outcome, trigger plan.Trigger, began time.Time) PruneSummary {
-	return PruneSummary{
+func summarise(f filesystem, pass *prune.Pass, o prune.Outcome, trigger plan.Trigger, began time.Time) status.PruneSummary {
+	return status.PruneSummary{
 		At: time.Now(), Seconds: time.Since(began).Seconds(), Trigger: string(trigger),
 		Resource: f.resource, Path: f.path, DryRun: pass.DryRun,
 		BeforePercent: incident.Percent(o.Before.Used()), AfterPercent: incident.Percent(o.After.Used()),

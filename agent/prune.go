@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // PruneOptions says how far a pass by hand goes.
@@ -17,18 +20,18 @@ type PruneOptions struct {
 	// All removes everything removable, whatever the marks.
 	All bool
 	// OnAction, if set, hears of each step as it is taken.
-	OnAction func(Action)
+	OnAction func(incident.Action)
 	// Log defaults to slog's default.
 	Log *slog.Logger
 }
 
 // Prune brings each disk that is over its low mark down to it, safely beside a
 // running daemon. It does what it can: the summaries stand even with an error.
-func Prune(ctx context.Context, cfg Config, opts PruneOptions) ([]PruneSummary, error) {
-	return onHost(ctx, cfg, func(ctx context.Context, h *host) ([]PruneSummary, error) { return h.pruneAll(ctx, opts) })
+func Prune(ctx context.Context, cfg config.Config, opts PruneOptions) ([]status.PruneSummary, error) {
+	return onHost(ctx, cfg, func(ctx context.Context, h *host) ([]status.PruneSummary, error) { return h.pruneAll(ctx, opts) })
 }
 
-func (h *host) pruneAll(ctx context.Context, opts PruneOptions) ([]PruneSummary, error) {
+func (h *host) pruneAll(ctx context.Context, opts PruneOptions) ([]status.PruneSummary, error) {
 	if !h.hasWorkspace() && h.docker == nil {
 		return nil, errors.New(`there is nothing to prune: the workspace and Docker are both "none"`)
 	}
@@ -51,9 +54,9 @@ func (h *host) pruneAll(ctx context.Context, opts PruneOptions) ([]PruneSummary,
 		}
 	}
 
-	var summaries []PruneSummary
+	var summaries []status.PruneSummary
 	record := handRecord{cfg: h.cfg}
-	onAction := func(action Action) {
+	onAction := func(action incident.Action) {
 		if !action.DryRun {
 			record.add(action)
 		}
@@ -77,17 +80,17 @@ func (h *host) pruneAll(ctx context.Context, opts PruneOptions) ([]PruneSummary,
 	return summaries, errors.Join(errs...)
 }
 
-func (h *host) pruneByHand(ctx context.Context, f filesystem, all bool, record func(Action)) PruneSummary {
+func (h *host) pruneByHand(ctx context.Context, f filesystem, all bool, record func(incident.Action)) status.PruneSummary {
 	began := time.Now()
 	pass := h.newPass(f, record)
-	pass.All, pass.Limit = all, plan.Limit(f.disk, f.levels, f.has(watcher.AreaWorkspace))
+	pass.All, pass.Limit = all, plan.Limit(f.disk, f.levels, f.has(crater.AreaWorkspace))
 	trigger := plan.NoTrigger
 	if !pass.Done() {
 		trigger = plan.ByHand
 	}
 	o := pass.Run(ctx, h.pruners(f)...)
 	// After a dry run's prune the damage is still there, and would be listed twice.
-	if f.has(watcher.AreaWorkspace) && o.Err == nil && (!pass.DryRun || len(pass.Totals) == 0) {
+	if f.has(crater.AreaWorkspace) && o.Err == nil && (!pass.DryRun || len(pass.Totals) == 0) {
 		o = pass.Outcome(o.Before, h.workspace.Repair(ctx, pass, false))
 	}
 	return summarise(f, pass, o, trigger, began)

@@ -8,11 +8,12 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // recordEvery is how many actions are stored at a time, well within the
@@ -22,18 +23,18 @@ const recordEvery = 2000
 // handRecord stores a pass by hand as an incident that is already resolved, so
 // that `incidents` shows every removal. A pass that does nothing stores nothing.
 type handRecord struct {
-	cfg     Config
+	cfg     config.Config
 	in      incident.Incident
-	actions []Action
+	actions []incident.Action
 	store   *ledger.Ledger
 	err     error
 }
 
-func (r *handRecord) add(action Action) {
+func (r *handRecord) add(action incident.Action) {
 	if r.in.ID == "" {
 		r.in = incident.Incident{
 			ID: incident.NewID(action.At), Host: r.cfg.Host, Resource: incident.AnyDisk, Cause: incident.ByHand,
-			Blame: watcher.BlameNone, Verdict: incident.Confirmed, Severity: incident.Info, State: incident.Resolved,
+			Blame: crater.BlameNone, Verdict: incident.Confirmed, Severity: incident.Info, State: incident.Resolved,
 			OpenedAt: action.At, Summary: "an operator ran prune", Readings: []incident.Reading{},
 		}
 	}
@@ -50,7 +51,7 @@ func (r *handRecord) add(action Action) {
 // what it can for the next try.
 func (r *handRecord) flush() {
 	if r.store == nil {
-		if r.store, _, r.err = ledger.Open(r.cfg.StateDir, config.LedgerLimits(r.cfg), slog.New(slog.DiscardHandler)); r.err != nil {
+		if r.store, _, r.err = ledger.Open(r.cfg.StateDir, ledgerLimits(r.cfg), slog.New(slog.DiscardHandler)); r.err != nil {
 			r.actions = nil
 			return
 		}
@@ -60,7 +61,7 @@ func (r *handRecord) flush() {
 	r.actions, r.err = r.actions[:0], r.store.Flush(context.Background())
 }
 
-func (r *handRecord) close(ctx context.Context, summaries []PruneSummary) error {
+func (r *handRecord) close(ctx context.Context, summaries []status.PruneSummary) error {
 	if r.in.ID == "" {
 		return nil
 	}

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const (
@@ -60,7 +60,7 @@ func (d *daemon) guardReadings() []guard.Reading {
 	for _, f := range d.disks {
 		r := guard.Reading{
 			Resource: f.resource, Path: f.path, Area: f.area, Disk: f.last(), Levels: f.levels, FillRate: f.fillRate, ReserveBytes: f.reserve,
-			Workspace: f.has(watcher.AreaWorkspace), Engine: f.has(watcher.AreaDocker), Problem: errorText(d.workspaceErr),
+			Workspace: f.has(crater.AreaWorkspace), Engine: f.has(crater.AreaDocker), Problem: errorText(d.workspaceErr),
 			Write: f.lastWrite(), Growth: f.growth, Jobs: d.jobsOn(f.disk.Device), JobsAt: d.look.At,
 		}
 		for _, s := range d.services {
@@ -121,7 +121,7 @@ func (d *daemon) judgeReadings(now time.Time) judge.Readings {
 		}
 	}
 	for _, f := range d.disks {
-		if last := f.last(); f.has(watcher.AreaWorkspace) && last.OK() && last.Value.Writable().Full() {
+		if last := f.last(); f.has(crater.AreaWorkspace) && last.OK() && last.Value.Writable().Full() {
 			r.FullWorkspace = new(incident.DiskReading(f.resource, f.path, last))
 		}
 	}

@@ -5,18 +5,19 @@ import (
 	"errors"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // ReleaseReserves gives back every reserve, and returns what it removed. A
 // running daemon makes them again.
-func ReleaseReserves(ctx context.Context, cfg Config) ([]Action, error) {
+func ReleaseReserves(ctx context.Context, cfg config.Config) ([]incident.Action, error) {
 	return onHost(ctx, cfg, releaseReserves)
 }
 
-func releaseReserves(_ context.Context, h *host) ([]Action, error) {
-	var actions []Action
+func releaseReserves(_ context.Context, h *host) ([]incident.Action, error) {
+	var actions []incident.Action
 	var errs []error
 	for _, dir := range h.dirs {
 		if err := dir.hung(); err != nil || dir.path == "" {
@@ -28,7 +29,7 @@ func releaseReserves(_ context.Context, h *host) ([]Action, error) {
 		if err := reserve.Remove(); err != nil {
 			errs = append(errs, err)
 		} else if size > 0 {
-			actions = append(actions, Action{At: time.Now(), Kind: incident.Reserve, What: reserve.Path, Why: "asked by hand", Bytes: size})
+			actions = append(actions, incident.Action{At: time.Now(), Kind: incident.Reserve, What: reserve.Path, Why: "asked by hand", Bytes: size})
 		}
 	}
 	return actions, errors.Join(errs...)

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 )
 
 const (
@@ -18,12 +18,12 @@ const (
 
 // settings are a configuration with its secrets read.
 type settings struct {
-	cfg       Config
+	cfg       config.Config
 	receivers []alert.Receiver
 	archive   archive.Settings
 }
 
-func readSecrets(cfg Config, opts RunOptions) settings {
+func readSecrets(cfg config.Config, opts RunOptions) settings {
 	s := settings{cfg, config.Receivers(cfg), config.ArchiveSettings(cfg)}
 	s.archive.Version = opts.Version
 	return s
@@ -102,7 +102,7 @@ func (d *daemon) setReporting(s settings) {
 
 // reload applies a configuration in place, or returns it if it needs a fresh
 // daemon.
-func (d *daemon) reload(cfg Config) *settings {
+func (d *daemon) reload(cfg config.Config) *settings {
 	next := readSecrets(cfg, d.opts)
 	d.logProblems(next)
 	next = next.keepingWhatWorks(d.settings)
@@ -117,7 +117,7 @@ func (d *daemon) reload(cfg Config) *settings {
 	}
 	d.cfg = cfg
 	d.setReporting(next)
-	d.store.ledger.SetLimits(config.LedgerLimits(cfg))
+	d.store.ledger.SetLimits(ledgerLimits(cfg))
 	d.tracker.SetHost(cfg.Host)
 	d.configurePruners()
 	d.guards.Configure(guardSettings(cfg))

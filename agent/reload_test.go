@@ -3,7 +3,7 @@ package agent
 import (
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
 )
 
 func TestAReloadKeepsAReceiverWhoseMistakeRenamesIt(t *testing.T) {

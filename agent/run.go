@@ -7,6 +7,8 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 )
 
 // Supervisor hears of the daemon's life. systemd.Notifier is one.
@@ -25,7 +27,7 @@ type RunOptions struct {
 	Supervisor Supervisor
 	// Reload brings new configurations. One that cannot be put to work is
 	// logged, and the old one stays.
-	Reload  <-chan Config
+	Reload  <-chan config.Config
 	Version string
 }
 
@@ -37,7 +39,7 @@ func (unsupervised) Stopping() {}
 
 // Run protects the host until ctx ends. It fails only when it cannot start, or
 // when another daemon turns out to own the workspace.
-func Run(ctx context.Context, cfg Config, opts RunOptions) error {
+func Run(ctx context.Context, cfg config.Config, opts RunOptions) error {
 	opts.Log = cmp.Or(opts.Log, slog.Default())
 	if opts.Supervisor == nil {
 		opts.Supervisor = unsupervised{}

@@ -10,11 +10,10 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/running"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // runner carries out effects, and hands their results back to the policy. The
@@ -28,7 +27,7 @@ type runner struct {
 	log     *slog.Logger
 	tasks   *tasks
 	store   *store
-	counter status.Counter
+	counter counter
 	hold    *cargolock.Hold
 	// disks are the filesystems as the policy last saw them.
 	disks      []filesystem

@@ -8,52 +8,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/status"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
-
-type (
-	// Status is the running daemon's view of its host.
-	Status = status.Status
-	// DiskStatus is one watched folder's filesystem.
-	DiskStatus = status.DiskStatus
-	// EngineStatus is the health of Docker or containerd.
-	EngineStatus = status.EngineStatus
-	// SourceStatus is the health of one followed log.
-	SourceStatus = judge.SourceStatus
-	// ArchiveStatus is how the archive stands.
-	ArchiveStatus = archive.Health
-	// HoldStatus says whether new jobs wait.
-	HoldStatus = status.HoldStatus
-	// JobStatus is a job's sandbox, and the space that the job has taken.
-	JobStatus = status.JobStatus
-	// JobUse is the space that a job takes in one place.
-	JobUse = status.JobUse
-	// ContainStatus says which jobs are paused for filling a disk.
-	ContainStatus = status.ContainStatus
-	// FenceStatus says whether the host is out of service.
-	FenceStatus = status.FenceStatus
-	// Counts are sums since the daemon started.
-	Counts = status.Counts
-	// PruneSummary is the outcome of one pass over one filesystem.
-	PruneSummary = status.PruneSummary
-)
-
-// ErrNotRunning reports that no daemon listens on the status socket.
-var ErrNotRunning = status.ErrNotRunning
 
 // ReadStatus asks the daemon that runs with the given configuration.
-func ReadStatus(ctx context.Context, cfg Config) (Status, error) {
+func ReadStatus(ctx context.Context, cfg config.Config) (status.Status, error) {
 	return status.Read(ctx, socketDir(cfg))
 }
 
-func socketDir(cfg Config) string {
+func socketDir(cfg config.Config) string {
 	if cfg.StateDir == config.DefaultStateDir {
 		return "/run/crater-sidecar" // in memory, so never on a full disk
 	}
@@ -72,10 +40,10 @@ func (d *daemon) serveFleet() error {
 }
 
 // ask has the main loop take a snapshot, for a goroutine that is not a task.
-func (d *daemon) ask(ctx context.Context) (Status, error) {
+func (d *daemon) ask(ctx context.Context) (status.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, status.AnswerLimit)
 	defer cancel()
-	reply := make(chan Status, 1)
+	reply := make(chan status.Status, 1)
 	select {
 	case d.tasks.inbox <- func() { reply <- d.snapshot(time.Now()) }:
 	case <-ctx.Done():
@@ -84,23 +52,23 @@ func (d *daemon) ask(ctx context.Context) (Status, error) {
 	case s := <-reply:
 		return s, nil
 	case <-ctx.Done():
-		return Status{}, fmt.Errorf("the main loop does not answer: %w", ctx.Err())
+		return status.Status{}, fmt.Errorf("the main loop does not answer: %w", ctx.Err())
 	}
 }
 
 // snapshot shares no memory with the loop.
-func (d *daemon) snapshot(now time.Time) Status {
-	s := Status{
+func (d *daemon) snapshot(now time.Time) status.Status {
+	s := status.Status{
 		Host: d.cfg.Host, Version: d.opts.Version, PID: os.Getpid(), At: now, StartedAt: d.started, DryRun: d.cfg.DryRun,
-		WorkspaceProblem: errorText(d.workspaceErr), Memory: d.memory.Last(), Disks: []DiskStatus{}, Engines: []EngineStatus{},
+		WorkspaceProblem: errorText(d.workspaceErr), Memory: d.memory.Last(), Disks: []status.DiskStatus{}, Engines: []status.EngineStatus{},
 		Workers: d.judge.Workers(), Sources: d.judge.Sources(), Incidents: d.tracker.Open(),
-		Hold:      HoldStatus{Enabled: d.cfg.Hold.Enabled && d.hasWorkspace(), On: d.hold.On()},
+		Hold:      status.HoldStatus{Enabled: d.cfg.Hold.Enabled && d.hasWorkspace(), On: d.hold.On()},
 		Receivers: d.store.alerts.Health(), Ledger: d.store.ledger.Health(), Archive: d.store.archive.Health(),
 	}
 	s.CraterPurge = d.guards.Of(incident.WorkspaceDisk).Purge()
-	s.Jobs, s.Contain = d.jobStatuses(), ContainStatus{Enabled: d.cfg.Contain.Enabled && d.client != nil && d.hasWorkspace(), Jobs: d.guards.Paused()}
+	s.Jobs, s.Contain = d.jobStatuses(), status.ContainStatus{Enabled: d.cfg.Contain.Enabled && d.client != nil && d.hasWorkspace(), Jobs: d.guards.Paused()}
 	fence := d.guards.Fence()
-	s.Fence = FenceStatus{Enabled: d.cfg.Fence.Enabled && d.client != nil, AgentFound: d.look.Agent.ID != "", Stage: fence.Stage, Since: fence.At, Reason: fence.Reason}
+	s.Fence = status.FenceStatus{Enabled: d.cfg.Fence.Enabled && d.client != nil, AgentFound: d.look.Agent.ID != "", Stage: fence.Stage, Since: fence.At, Reason: fence.Reason}
 	s.Counts, s.LastPrune = d.counter.Snapshot()
 	for _, dir := range d.dirs {
 		if dir != d.workspaceDir() || d.hasWorkspace() {
@@ -112,7 +80,7 @@ func (d *daemon) snapshot(now time.Time) Status {
 		if write := e.Write.Last(); answer.OK() && (write.State == probes.StateFull || write.State == probes.StateBroken) {
 			answer.State, answer.Error = write.State, write.Error
 		}
-		s.Engines = append(s.Engines, EngineStatus{Resource: e.resource, Address: e.address, State: answer.State, Error: answer.Error, Engine: answer.Value})
+		s.Engines = append(s.Engines, status.EngineStatus{Resource: e.resource, Address: e.address, State: answer.State, Error: answer.Error, Engine: answer.Value})
 	}
 	if s.Hold.On {
 		queued, _ := d.workspace.Lock().Queued() // none, if that cannot be told
@@ -121,29 +89,29 @@ func (d *daemon) snapshot(now time.Time) Status {
 	return s
 }
 
-func (d *daemon) jobStatuses() []JobStatus {
-	jobs := []JobStatus{}
+func (d *daemon) jobStatuses() []status.JobStatus {
+	jobs := []status.JobStatus{}
 	for _, j := range d.look.Jobs {
 		if !j.Running {
 			continue
 		}
 		worker := d.workerOf(j)
-		job := JobStatus{Sandbox: j.ID, Worker: worker.Name, Crate: worker.Crate, Toolchain: worker.Toolchain, Paused: j.Paused}
-		places := map[incident.Place]*JobUse{incident.InTarget: &job.Target, incident.InLayer: &job.Layer, incident.InLog: &job.Log}
+		job := status.JobStatus{Sandbox: j.ID, Worker: worker.Name, Crate: worker.Crate, Toolchain: worker.Toolchain, Paused: j.Paused}
+		places := map[incident.Place]*status.JobUse{incident.InTarget: &job.Target, incident.InLayer: &job.Layer, incident.InLog: &job.Log}
 		for _, use := range j.Uses {
 			if j.Paused {
 				use.Rate = plan.Space{}
 			}
-			*places[use.Place] = JobUse{Bytes: uint64(use.Taken.Bytes), Inodes: uint64(use.Taken.Inodes), BytesPerSecond: uint64(use.Rate.Bytes)}
+			*places[use.Place] = status.JobUse{Bytes: uint64(use.Taken.Bytes), Inodes: uint64(use.Taken.Inodes), BytesPerSecond: uint64(use.Rate.Bytes)}
 		}
 		jobs = append(jobs, job)
 	}
 	return jobs
 }
 
-func (d *daemon) diskStatus(now time.Time, dir *watchedDir) DiskStatus {
+func (d *daemon) diskStatus(now time.Time, dir *watchedDir) status.DiskStatus {
 	last, percent := dir.last(), incident.Percent
-	s := DiskStatus{Resource: dir.resource, Path: dir.path, State: last.State, Error: last.Error, Disk: last.Value, UsedPercent: percent(last.Value.Used())}
+	s := status.DiskStatus{Resource: dir.resource, Path: dir.path, State: last.State, Error: last.Error, Disk: last.Value, UsedPercent: percent(last.Value.Used())}
 	s.Write, s.WriteError = dir.lastWrite().State, dir.lastWrite().Error
 	disks := d.filesystems()
 	i := slices.IndexFunc(disks, func(f filesystem) bool { return f.holds(dir.resource) })
@@ -155,7 +123,7 @@ func (d *daemon) diskStatus(now time.Time, dir *watchedDir) DiskStatus {
 		s.SameAs = f.resource
 	}
 	s.LowPercent, s.HighPercent, s.HoldPercent = percent(f.levels.Low), percent(f.levels.High), percent(f.levels.Hold)
-	if f.has(watcher.AreaWorkspace) {
+	if f.has(crater.AreaWorkspace) {
 		s.PurgePercent = percent(plan.PurgeLevel(f.disk))
 	}
 	if f.usable {

@@ -10,13 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -59,7 +58,7 @@ type store struct {
 }
 
 func openStore(s settings, log *slog.Logger) (*store, ledger.Stored, error) {
-	db, stored, err := ledger.Open(s.cfg.StateDir, config.LedgerLimits(s.cfg), log)
+	db, stored, err := ledger.Open(s.cfg.StateDir, ledgerLimits(s.cfg), log)
 	if err != nil {
 		return nil, stored, err
 	}

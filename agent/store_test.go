@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // Release 0.1.0 keeps the keys that it does not know, and drops the fields.

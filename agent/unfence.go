@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
@@ -19,7 +20,7 @@ import (
 const restartLimit = time.Minute
 
 // Unfence brings back the agent, unless its jobs would fail, and says what it did.
-func Unfence(ctx context.Context, cfg Config) (done string, err error) {
+func Unfence(ctx context.Context, cfg config.Config) (done string, err error) {
 	return onHost(ctx, cfg, func(ctx context.Context, h *host) (string, error) {
 		if h.client == nil {
 			return "", errors.New("docker.host is none, so there is no agent to start")

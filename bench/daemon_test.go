@@ -18,9 +18,9 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // footprint is what a process holds at one moment.
@@ -121,7 +121,7 @@ func BenchmarkMillionJobs(b *testing.B) {
 			rigtest.Check(b, w.Flush())
 			rigtest.Eventually(b, "the daemon to catch up", func() bool {
 				time.Sleep(200 * time.Millisecond)
-				var status agent.Status
+				var status status.Status
 				out, err := daemon.Run(b.Context(), "status", "--json")
 				return err == nil && json.Unmarshal([]byte(out), &status) == nil && status.Counts.Jobs["disk-full"]["unknown"] >= n/10-1
 			})

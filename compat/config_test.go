@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
 
@@ -90,7 +90,7 @@ area = "docker"
 blame = "host"
 `
 
-func configValues(t *testing.T, cfg agent.Config) facts {
+func configValues(t *testing.T, cfg config.Config) facts {
 	t.Helper()
 	text, err := json.Marshal(cfg)
 	rigtest.Check(t, err)
@@ -101,7 +101,7 @@ func configValues(t *testing.T, cfg agent.Config) facts {
 
 func loadConfig(t *testing.T, path string) facts {
 	t.Helper()
-	cfg, err := agent.LoadConfig(path, agent.Overrides{})
+	cfg, err := config.Load(path, config.Overrides{})
 	rigtest.Check(t, err)
 	return configValues(t, cfg)
 }
@@ -138,7 +138,7 @@ func requireEveryKey(t *testing.T, values facts) {
 			changed[index.ReplaceAllString(name, "")] = true
 		}
 	}
-	var full agent.Config
+	var full config.Config
 	fill(reflect.ValueOf(&full).Elem())
 	for name := range configValues(t, full) {
 		if key := index.ReplaceAllString(name, ""); !changed[key] {

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
@@ -20,8 +21,8 @@ import (
 // followed is what following a source has shown so far.
 type followed struct {
 	position watcher.Position
-	workers  []watcher.Worker
-	findings []watcher.Finding
+	workers  []crater.Worker
+	findings []crater.Finding
 	gaps     []watcher.Gap
 }
 
@@ -82,7 +83,7 @@ func TestContainerPosition(t *testing.T) {
 		// The recorded log goes on past the position, and this line comes after it.
 		last := rig.StreamLine(time.Now(), "INFO", "crater::runner::worker", "worker-0 processing crate last-1.0.0")
 		seen := followAgent(t, e, a, watcher.Position(from), last, func(f followed) bool {
-			return slices.ContainsFunc(f.workers, func(w watcher.Worker) bool { return w.Crate == "last-1.0.0" })
+			return slices.ContainsFunc(f.workers, func(w crater.Worker) bool { return w.Crate == "last-1.0.0" })
 		})
 
 		today := facts{}

@@ -1,5 +1,5 @@
 // Package compat tests that everything a release gave its users is still there:
-// Go names, commands, flags, configuration keys, JSON fields, metrics, and the
+// commands, flags, configuration keys, JSON fields, metrics, and the
 // state that its daemon left on disk. Additions pass. A removal, a rename or a
 // change of type fails, and the message names it.
 //

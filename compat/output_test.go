@@ -15,9 +15,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // neverFull keeps the daemon idle on a shared disk, however full that is.
@@ -51,13 +52,13 @@ func startLiveHost(t *testing.T, ws *rig.Workspace, config string, args ...strin
 	return h
 }
 
-func awaitStatus(t *testing.T, s *rig.Sidecar, what string, match func(agent.Status) bool) (text string) {
+func awaitStatus(t *testing.T, s *rig.Sidecar, what string, match func(status.Status) bool) (text string) {
 	t.Helper()
 	rigtest.Eventually(t, what, func() bool {
 		time.Sleep(100 * time.Millisecond) // each look starts a process
 		var err error
 		text, err = s.Run(t.Context(), "status", "--json")
-		return err == nil && match(decode[agent.Status](t, []byte(text)))
+		return err == nil && match(decode[status.Status](t, []byte(text)))
 	})
 	return text
 }
@@ -122,9 +123,9 @@ func TestOutput(t *testing.T) {
 
 	appendText(t, h.log, streamBefore)
 	rigtest.Event(t, h.hook, "an alert with a job", func(e rig.Event) bool { return len(e.Incident.Jobs) > 0 })
-	today.addTypes(t, "status", awaitStatus(t, h.Sidecar, "the reserve and the failed jobs", func(s agent.Status) bool {
+	today.addTypes(t, "status", awaitStatus(t, h.Sidecar, "the reserve and the failed jobs", func(s status.Status) bool {
 		return s.Disks[0].ReserveBytes > 0 && len(s.Counts.Incidents) > 0 && s.Engines[0].Error != "" &&
-			slices.ContainsFunc(s.Incidents, func(in agent.Incident) bool { return in.JobCount > 1 })
+			slices.ContainsFunc(s.Incidents, func(in incident.Incident) bool { return in.JobCount > 1 })
 	}))
 	today.addMetrics(h.get(t, "/metrics"))
 	today.add("/healthz", strings.TrimSpace(h.get(t, "/healthz")))
@@ -174,7 +175,7 @@ func TestOutputOnAFullDisk(t *testing.T) {
 	rigtest.Check(t, disk.FillTo(0.99))
 	appendText(t, h.log, diskFullJob)
 	rigtest.Event(t, h.hook, "the alert that the disk is stuck", func(e rig.Event) bool {
-		in := decode[agent.Incident](t, e.Data)
+		in := decode[incident.Incident](t, e.Data)
 		return in.Stuck && in.JobCount > 0
 	})
 	today.addTypes(t, "status", run(t, h.Sidecar, "status", "--json"))

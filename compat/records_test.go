@@ -7,8 +7,11 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // TestJSONOfFullRecords encodes each record that a command prints with every
@@ -17,13 +20,13 @@ func TestJSONOfFullRecords(t *testing.T) {
 	t.Parallel()
 	today := facts{}
 	for name, record := range map[string]reflect.Type{
-		"agent.Action":       reflect.TypeFor[agent.Action](),
+		"agent.Action":       reflect.TypeFor[incident.Action](),
 		"agent.Check":        reflect.TypeFor[agent.Check](),
-		"agent.Config":       reflect.TypeFor[agent.Config](),
-		"agent.Incident":     reflect.TypeFor[agent.Incident](),
-		"agent.PruneSummary": reflect.TypeFor[agent.PruneSummary](),
-		"agent.Status":       reflect.TypeFor[agent.Status](),
-		"watcher.Job":        reflect.TypeFor[watcher.Job](),
+		"agent.Config":       reflect.TypeFor[config.Config](),
+		"agent.Incident":     reflect.TypeFor[incident.Incident](),
+		"agent.PruneSummary": reflect.TypeFor[status.PruneSummary](),
+		"agent.Status":       reflect.TypeFor[status.Status](),
+		"watcher.Job":        reflect.TypeFor[crater.Job](),
 	} {
 		value := reflect.New(record).Elem()
 		fill(value)

@@ -9,9 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // stateOptions configures both the release's daemon and today's. Records are
@@ -57,21 +58,21 @@ func (r release) testTakeUpState(t *testing.T) {
 	s := rigtest.Daemon(t, stateOptions(rigtest.Workspace(t, nil), stateDir, logDir, neverFull, up, down))
 
 	// Nothing new has been logged, so only the position can name the workers.
-	status := decode[map[string]json.RawMessage](t, []byte(awaitStatus(t, s, "the workers that the position holds", func(st agent.Status) bool {
+	fields := decode[map[string]json.RawMessage](t, []byte(awaitStatus(t, s, "the workers that the position holds", func(st status.Status) bool {
 		return len(st.Workers) > 0 || st.At.Sub(st.StartedAt).Seconds() > 5
 	})))
-	today.addValues(t, "status.workers", status["workers"])
+	today.addValues(t, "status.workers", fields["workers"])
 	for name := range m.Identities {
 		if rest, err := os.ReadFile(r.path("state/rest/" + name)); err == nil {
 			appendText(t, filepath.Join(logDir, name), string(rest))
 		}
 	}
-	awaitStatus(t, s, "every incident to resolve and every alert to go out", func(st agent.Status) bool {
+	awaitStatus(t, s, "every incident to resolve and every alert to go out", func(st status.Status) bool {
 		return len(st.Incidents) == 0 && st.Receivers[0].Queued+st.Receivers[1].Queued == 0
 	})
 	// What was delivered must not be sent again, nor what was read be read again.
 	rigtest.Check(t, s.Restart(t.Context()))
-	awaitStatus(t, s, "time for a repeat", func(st agent.Status) bool { return st.At.Sub(st.StartedAt).Seconds() > 3 })
+	awaitStatus(t, s, "time for a repeat", func(st status.Status) bool { return st.At.Sub(st.StartedAt).Seconds() > 3 })
 	rigtest.Check(t, s.Stop())
 
 	for _, id := range m.Open {
@@ -106,7 +107,7 @@ func (f facts) addJobs(t *testing.T, m manifest, incidents string) {
 	var crates []string
 	counted := 0
 	for line := range strings.Lines(incidents) {
-		in := decode[agent.Incident](t, []byte(line))
+		in := decode[incident.Incident](t, []byte(line))
 		if in.Cause == "blind" {
 			t.Errorf("lines were lost in taking up the logs: %s: %s", in.Summary, in.Reason)
 		}

@@ -9,9 +9,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // A crate that fails on a full disk leaves a fresh source in both of its
@@ -28,7 +29,7 @@ func TestFailedJobsDoNotPinTheTargets(t *testing.T) {
 		t.Fatal("the job passed on the full disk")
 	}
 	daemon := rigtest.Daemon(t, h.options(""))
-	awaitStatus(t, daemon, "the hold or the cure", func(s agent.Status) bool { return s.Hold.On || s.LastPrune != nil })
+	awaitStatus(t, daemon, "the hold or the cure", func(s status.Status) bool { return s.Hold.On || s.LastPrune != nil })
 	for _, result := range worker.Process(t.Context(), crate) {
 		rigtest.Check(t, result.Err())
 	}
@@ -50,11 +51,11 @@ func TestPlansAndDeedsAreSeparateIncidents(t *testing.T) {
 	h.plantCold(t)
 	rigtest.Check(t, h.disk.FillTo(0.85))
 	daemon := rigtest.Daemon(t, h.options("dry_run = true\n"))
-	plan := awaitRecord(t, daemon, "the plan", func(in agent.Incident) bool { return in.ActionCount > 0 })
+	plan := awaitRecord(t, daemon, "the plan", func(in incident.Incident) bool { return in.ActionCount > 0 })
 	rigtest.Check(t, os.WriteFile(daemon.ConfigPath, nil, 0o600))
 	rigtest.Check(t, daemon.Signal(syscall.SIGHUP))
-	deed := awaitRecord(t, daemon, "the deed", func(in agent.Incident) bool { return in.FreedBytes > 0 })
-	if deed.ID == plan.ID || deed.DryRun || slices.ContainsFunc(deed.Actions, func(a agent.Action) bool { return a.DryRun }) {
+	deed := awaitRecord(t, daemon, "the deed", func(in incident.Incident) bool { return in.FreedBytes > 0 })
+	if deed.ID == plan.ID || deed.DryRun || slices.ContainsFunc(deed.Actions, func(a incident.Action) bool { return a.DryRun }) {
 		t.Errorf("got %+v", deed)
 	}
 }
@@ -63,9 +64,9 @@ func TestDiskThatVanishesIsNotCured(t *testing.T) {
 	h := newHost(t)
 	rigtest.Check(t, h.disk.Fill())
 	rigtest.Daemon(t, h.options("[hold]\nenabled = false\n"))
-	awaitAlert(t, h.hook, "the full disk", func(in agent.Incident) bool { return in.Cause == "disk-full" })
+	awaitAlert(t, h.hook, "the full disk", func(in incident.Incident) bool { return in.Cause == "disk-full" })
 	rigtest.Check(t, os.Rename(h.ws.Dir, h.ws.Dir+"2"))
-	awaitAlert(t, h.hook, "the blind spell", func(in agent.Incident) bool { return in.Cause == "blind" })
+	awaitAlert(t, h.hook, "the blind spell", func(in incident.Incident) bool { return in.Cause == "blind" })
 	if event, ok := h.hook.Find(func(e rig.Event) bool { return e.Type == "incident.resolved" }); ok {
 		t.Errorf("got %s", event.Data)
 	}
@@ -90,7 +91,7 @@ func TestSpaceInDeletedFilesIsNamed(t *testing.T) {
 	rigtest.Check(t, os.Remove(file.Name()))
 	rigtest.Check(t, h.disk.FillTo(0.9))
 	rigtest.Daemon(t, h.options(""))
-	in := awaitAlert(t, h.hook, "the stuck disk", func(in agent.Incident) bool { return in.Stuck })
+	in := awaitAlert(t, h.hook, "the stuck disk", func(in incident.Incident) bool { return in.Stuck })
 	wantText(t, in.Largest[0].What, "no file accounts for")
 }
 
@@ -102,13 +103,13 @@ func TestAFileThatCannotBeDeletedIsNotFreed(t *testing.T) {
 	rigtest.Check(t, exec.CommandContext(t.Context(), "chattr", "+i", file).Run()) // it goes with its disk
 	rigtest.Check(t, h.disk.FillTo(0.85))
 	daemon := rigtest.Daemon(t, h.options(""))
-	in := awaitRecord(t, daemon, "what was kept", func(in agent.Incident) bool {
-		return slices.ContainsFunc(in.Kept, func(k agent.Kept) bool { return k.Bytes >= 20*rig.MiB })
+	in := awaitRecord(t, daemon, "what was kept", func(in incident.Incident) bool {
+		return slices.ContainsFunc(in.Kept, func(k incident.Kept) bool { return k.Bytes >= 20*rig.MiB })
 	})
-	if in.FreedBytes > rig.MiB || !slices.ContainsFunc(in.Actions, func(a agent.Action) bool { return a.Error != "" }) {
+	if in.FreedBytes > rig.MiB || !slices.ContainsFunc(in.Actions, func(a incident.Action) bool { return a.Error != "" }) {
 		t.Errorf("got %+v", in)
 	}
-	if kept := decode[agent.PruneSummary](t, []byte(run(t, daemon, "prune", "--json"))).Kept; len(kept) != 1 || kept[0].Count != 1 || kept[0].Bytes > 21*rig.MiB {
+	if kept := decode[status.PruneSummary](t, []byte(run(t, daemon, "prune", "--json"))).Kept; len(kept) != 1 || kept[0].Count != 1 || kept[0].Bytes > 21*rig.MiB {
 		t.Errorf("a prune by hand kept %+v", kept)
 	}
 }

@@ -12,9 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // failJobs logs jobs that Docker has failed, and returns their crates.
@@ -27,11 +28,11 @@ func (h host) failJobs(t *testing.T, prefix string, n int) (crates []string) {
 	return crates
 }
 
-func hasQueued(least int) func(agent.Status) bool {
-	return func(s agent.Status) bool { return s.Archive.Queued >= least && s.Archive.LastError != "" }
+func hasQueued(least int) func(status.Status) bool {
+	return func(s status.Status) bool { return s.Archive.Queued >= least && s.Archive.LastError != "" }
 }
 
-func hasSentAll(s agent.Status) bool { return s.Archive.Sent > 0 && s.Archive.Queued == 0 }
+func hasSentAll(s status.Status) bool { return s.Archive.Sent > 0 && s.Archive.Queued == 0 }
 
 func wantCrates(t *testing.T, list string, want []string) {
 	t.Helper()
@@ -59,7 +60,7 @@ func TestRecordsOutliveThreeHostsAndAnOutage(t *testing.T) {
 	}
 	daemons["killed"].Kill() // its records must come back from the ledger
 	rigtest.Check(t, daemons["killed"].Start(t.Context()))
-	awaitStatus(t, daemons["fenced"], "the agent", func(s agent.Status) bool { return s.Fence.AgentFound })
+	awaitStatus(t, daemons["fenced"], "the agent", func(s status.Status) bool { return s.Fence.AgentFound })
 
 	// The outage ends only once one host is stopping, and another is being fenced.
 	stopped := make(chan error)
@@ -126,13 +127,13 @@ func TestAStopSendsTheLastJobsAndALastWord(t *testing.T) {
 	o.Args = []string{"--archive", "file://" + dir}
 	daemon := rigtest.Daemon(t, o)
 	crates := h.failJobs(t, "early", 20)
-	awaitAlert(t, h.hook, "the incident", func(agent.Incident) bool { return true })
+	awaitAlert(t, h.hook, "the incident", func(incident.Incident) bool { return true })
 	crates = append(crates, h.failJobs(t, "late", 130)...)
 	rigtest.Check(t, daemon.Stop())
 
 	events := h.hook.Events()
 	last := events[len(events)-1]
-	if in := decode[agent.Incident](t, last.Data); last.Type != "incident.updated" || !in.DaemonStopped || in.JobCount != 150 || in.Experiment != "pr-1" {
+	if in := decode[incident.Incident](t, last.Data); last.Type != "incident.updated" || !in.DaemonStopped || in.JobCount != 150 || in.Experiment != "pr-1" {
 		t.Errorf("the last word is %s: %.600s", last.Type, last.Data)
 	}
 	wantCrates(t, run(t, daemon, "retry-list", "--from", dir), crates)
@@ -171,7 +172,7 @@ func TestRecordsLeaveAHostWhoseLedgerCannotBeWritten(t *testing.T) {
 	o.StateDir, o.Args = full.Path("state"), []string{"--archive", "file://" + dir}
 	daemon := rigtest.Daemon(t, o)
 	crates := h.failJobs(t, "a", 50)
-	awaitStatus(t, daemon, "the records to leave", func(s agent.Status) bool { return s.Archive.Sent > 50 && s.Ledger.Error != "" })
+	awaitStatus(t, daemon, "the records to leave", func(s status.Status) bool { return s.Archive.Sent > 50 && s.Ledger.Error != "" })
 	daemon.Kill()
 	wantCrates(t, run(t, daemon, "retry-list", "--from", dir), crates)
 }
@@ -200,7 +201,7 @@ url = "s3://key:s3cret@bucket"
 		t.Errorf("doctor passed, or a key is shown: %v\n%s", err, shown)
 	}
 	rigtest.Check(t, os.WriteFile(secret, []byte(h.hook.URL), 0o600))
-	awaitAlert(t, h.hook, "the alert that waited", func(in agent.Incident) bool { return in.FreedBytes > 0 })
+	awaitAlert(t, h.hook, "the alert that waited", func(in incident.Incident) bool { return in.FreedBytes > 0 })
 }
 
 func TestAFullDiskIsAShortTalkInAChat(t *testing.T) {
@@ -214,7 +215,7 @@ func TestAFullDiskIsAShortTalkInAChat(t *testing.T) {
 		h.failJob(t, fmt.Sprintf("c%d-1.0.0", i), noSpace)
 		time.Sleep(200 * time.Millisecond)
 	}
-	awaitStatus(t, daemon, "the disk to be stuck", func(s agent.Status) bool { return s.Disks[0].Stuck && len(s.Incidents[0].Largest) > 0 })
+	awaitStatus(t, daemon, "the disk to be stuck", func(s status.Status) bool { return s.Disks[0].Stuck && len(s.Incidents[0].Largest) > 0 })
 	doctor, _ := daemon.Command(t.Context(), "doctor").Output()
 	if wantText(t, string(doctor), "cannot bring it under its high mark. Largest"); strings.Contains(string(doctor), "crater-sidecar prune") {
 		t.Errorf("doctor advises a prune:\n%s", doctor)

@@ -9,9 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // agentHost has both disks at their real size, an engine and an agent.
@@ -67,8 +69,8 @@ func (h agentHost) awaitState(t *testing.T, container, want string) {
 	rigtest.Eventually(t, "the container to be "+want, func() bool { return h.state(t, container) == want })
 }
 
-func hasContained(state agent.ContainState) func(agent.Incident) bool {
-	return func(in agent.Incident) bool { return len(in.Contained) == 1 && in.Contained[0].State == state }
+func hasContained(state incident.ContainState) func(incident.Incident) bool {
+	return func(in incident.Incident) bool { return len(in.Contained) == 1 && in.Contained[0].State == state }
 }
 
 func TestARunawayTargetIsPausedNamedAndFreed(t *testing.T) {
@@ -77,13 +79,13 @@ func TestARunawayTargetIsPausedNamedAndFreed(t *testing.T) {
 	daemon := rigtest.Daemon(t, h.options(""))
 	id := h.startSandbox(t, "sh", "-c", growing("/opt/rustwide/target/big", 400, 1e6))
 
-	in := awaitAlert(t, h.hook, "the pause", hasContained(agent.ContainPaused))
-	wantText(t, agent.Describe(in), "Paused hog-1.0.0 on worker-3, which wrote ", " GiB to its target at ", "files that as spurious")
+	in := awaitAlert(t, h.hook, "the pause", hasContained(incident.Paused))
+	wantText(t, alert.Text(in), "Paused hog-1.0.0 on worker-3, which wrote ", " GiB to its target at ", "files that as spurious")
 	if room := h.disk.RootRoom(rigtest.Usage(t, h.disk)); h.state(t, id) != "paused" || room < 5*gib {
 		t.Fatalf("it is %s, with %d bytes left", h.state(t, id), room)
 	}
 	rigtest.Check(t, daemon.Restart(t.Context()))
-	awaitStatus(t, daemon, "the job", func(s agent.Status) bool {
+	awaitStatus(t, daemon, "the job", func(s status.Status) bool {
 		return len(s.Jobs) == 1 && s.Jobs[0].Paused && s.Jobs[0].Target.Bytes > 30*gib
 	})
 	wantText(t, run(t, daemon, "status"), "PAUSED hog-1.0.0 on worker-3")
@@ -92,7 +94,7 @@ func TestARunawayTargetIsPausedNamedAndFreed(t *testing.T) {
 	rigtest.Docker(t, h.engine, "rm", "--force", id)
 	rigtest.Check(t, os.RemoveAll(h.ws.Path("builds", "worker-3-tc1", "source")))
 	h.awaitShare(t, 0.86)
-	in = awaitRecord(t, daemon, "the time-out", hasContained(agent.ContainTimedOut))
+	in = awaitRecord(t, daemon, "the time-out", hasContained(incident.TimedOut))
 	if len(in.Jobs) != 1 || !in.Jobs[0].Contained || run(t, daemon, "retry-list") != "hog" || h.state(t, h.agent.Name) != "running" {
 		t.Errorf("got %+v", in)
 	}
@@ -110,7 +112,7 @@ func TestAnUnlinkedFileInTmpIsPausedAndGoesOnAfterAKill(t *testing.T) {
 	rigtest.Check(t, h.boot.Unfill())
 	rigtest.Check(t, daemon.Start(t.Context()))
 	h.awaitState(t, id, "running")
-	if in := awaitRecord(t, daemon, "the end of the pause", hasContained(agent.ContainResumed)); in.Contained[0].Place != agent.PlaceLayer || in.JobCount > 0 {
+	if in := awaitRecord(t, daemon, "the end of the pause", hasContained(incident.Resumed)); in.Contained[0].Place != incident.InLayer || in.JobCount > 0 {
 		t.Errorf("got %+v", in)
 	}
 }
@@ -122,11 +124,11 @@ func TestASandboxBetweenCommandsIsNotPaused(t *testing.T) {
 	id := h.startSandbox(t, "sleep", "infinity")
 	// The command ends, and leaves a writer behind.
 	rigtest.Docker(t, h.engine, "exec", id, "sh", "-c", "("+growing("/opt/rustwide/target/big", 400, 28000)+") >/dev/null 2>&1 &")
-	awaitStatus(t, daemon, "the writer to finish", func(s agent.Status) bool {
+	awaitStatus(t, daemon, "the writer to finish", func(s status.Status) bool {
 		if s.Counts.Contained > 0 {
 			t.Fatal("it was paused")
 		}
-		return slices.ContainsFunc(s.Jobs, func(j agent.JobStatus) bool { return j.Target.Bytes > 27*gib })
+		return slices.ContainsFunc(s.Jobs, func(j status.JobStatus) bool { return j.Target.Bytes > 27*gib })
 	})
 }
 
@@ -136,7 +138,7 @@ func TestAJobThatFillsADiskInOneCallLosesItsFilesAndNotTheHost(t *testing.T) {
 			h := newAgentHost(t)
 			daemon := h.startDaemon(t, h.options(""))
 			id := h.startSandbox(t, "sh", "-c", fmt.Sprintf("exec 3>%s; /usr/bin/fallocate -l 1T %[1]s; sleep 600", file))
-			awaitStatus(t, daemon, "the room to come back", func(s agent.Status) bool {
+			awaitStatus(t, daemon, "the room to come back", func(s status.Status) bool {
 				return len(s.Contain.Jobs) == 1 && s.Contain.Jobs[0].Emptied && s.Disks[0].UsedPercent+s.Disks[1].UsedPercent < 10 && s.Fence.Stage == ""
 			})
 			rigtest.Check(t, daemon.Restart(t.Context()))

@@ -5,9 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 func TestDockerIsGuardedWithoutAWorkspace(t *testing.T) {
@@ -27,8 +28,8 @@ func TestDockerIsGuardedWithoutAWorkspace(t *testing.T) {
 	rigtest.Eventually(t, "the image to go", func() bool { return rigtest.Docker(t, engine, "images", "-q") == "" })
 	rigtest.Check(t, boot.FillTo(0.99))
 	filled := time.Now()
-	awaitStatus(t, daemon, "two seconds past the hold mark", func(s agent.Status) bool {
-		if s.Hold.On || s.WorkspaceProblem != "" || s.Disks[0].Resource != agent.ResourceDockerDisk {
+	awaitStatus(t, daemon, "two seconds past the hold mark", func(s status.Status) bool {
+		if s.Hold.On || s.WorkspaceProblem != "" || s.Disks[0].Resource != incident.DockerDisk {
 			t.Fatalf("got %+v", s)
 		}
 		return s.At.Sub(filled) > 2*time.Second

@@ -11,9 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // dockerHost adds a private engine on a disk of its own.
@@ -107,7 +109,7 @@ func TestDockersFullDiskIsRescued(t *testing.T) {
 			}
 			daemon := h.daemon(t)
 			// Without a position the next start would read the log's end again, and a trim spares that.
-			awaitStatus(t, daemon, "the log's position to be stored", func(s agent.Status) bool {
+			awaitStatus(t, daemon, "the log's position to be stored", func(s status.Status) bool {
 				return s.At.Sub(s.StartedAt) > 2*time.Second && s.Ledger.Backlog == 0
 			})
 			daemon.Kill()
@@ -121,12 +123,12 @@ func TestDockersFullDiskIsRescued(t *testing.T) {
 			t.Logf("the disk was at its low mark, and docker create worked, %s after the daemon's start", time.Since(began).Round(time.Millisecond))
 
 			in := awaitAlert(t, h.hook, "the resolution", resolved)
-			awaitRecord(t, daemon, "the lost lines", func(in agent.Incident) bool { return in.Cause == "blind" })
+			awaitRecord(t, daemon, "the lost lines", func(in incident.Incident) bool { return in.Cause == "blind" })
 			if in.Cause != "disk-full" || in.Area != "docker" || in.Verdict != "confirmed" || !h.engine.HasContainer(t.Context(), crater.ID()) {
 				t.Errorf("got %+v", in)
 			}
 			done := map[string]string{"images": " images", "the agent's log": "rimmed 1 container log", "leaked sandboxes": "removed 1 sandbox"}
-			wantText(t, agent.Describe(in), done[cause], h.boot.FillerDir())
+			wantText(t, alert.Text(in), done[cause], h.boot.FillerDir())
 			wantLargestToFit(t, in, h.boot)
 			wantNoToken(t, h, daemon, crater.Token)
 		})
@@ -174,14 +176,14 @@ func TestWorkspaceIsProtectedWhileDockerIsAway(t *testing.T) {
 			back := away(t, h.engine)
 			rigtest.Check(t, h.disk.FillTo(0.85))
 			h.awaitShare(t, lowMark)
-			outage := awaitAlert(t, h.hook, "the outage", func(in agent.Incident) bool { return in.Cause == "docker" })
+			outage := awaitAlert(t, h.hook, "the outage", func(in incident.Incident) bool { return in.Cause == "docker" })
 
 			rigtest.Check(t, back())
 			if end := awaitAlert(t, h.hook, "its end", resolved); end.ID != outage.ID {
 				t.Errorf("%s was resolved, not %s", end.ID, outage.ID)
 			}
 			rigtest.Check(t, crater.Log(rig.StreamLine(time.Now(), "INFO", "crater::runner::worker", "worker-3 processing crate again-1.0.0")))
-			awaitStatus(t, daemon, "the log to be followed again", func(s agent.Status) bool { return len(s.Workers) == 1 && s.Engines[0].State == "ok" })
+			awaitStatus(t, daemon, "the log to be followed again", func(s status.Status) bool { return len(s.Workers) == 1 && s.Engines[0].State == "ok" })
 		})
 	}
 }
@@ -202,7 +204,7 @@ func TestSandboxLimitIsRecordedAndPagesNobody(t *testing.T) {
 			if worker.Process(t.Context(), rigtest.Crate(t, up, rig.Package{Name: "hog", Flaw: rig.MemoryHog}))[0].OK() {
 				t.Fatal("the job stayed within its limit")
 			}
-			in := awaitRecord(t, daemon, "the job", func(in agent.Incident) bool { return in.JobCount > 0 && resolved(in) })
+			in := awaitRecord(t, daemon, "the job", func(in incident.Incident) bool { return in.JobCount > 0 && resolved(in) })
 			job := in.Jobs[0]
 			if in.Blame != "sandbox-limit" || in.Verdict != "confirmed" || job.Crate != "hog-1.0.0" || job.LimitBytes != 160*rig.MiB || job.Victim == "" {
 				t.Errorf("got %+v", in)
@@ -258,7 +260,7 @@ func TestEveryFailedJobIsRecordedOnceAcrossKills(t *testing.T) {
 	}
 	rigtest.Eventually(t, "every job", recorded)
 	rigtest.Check(t, daemon.Restart(t.Context()))
-	awaitStatus(t, daemon, "the log to be read again", func(s agent.Status) bool { return len(s.Workers) == workers && s.At.Sub(s.StartedAt) > 3*time.Second })
+	awaitStatus(t, daemon, "the log to be read again", func(s status.Status) bool { return len(s.Workers) == workers && s.At.Sub(s.StartedAt) > 3*time.Second })
 	recorded()
 	slices.Sort(got)
 	if slices.Sort(want); !slices.Equal(got, want) {

@@ -8,21 +8,22 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
-func isFence(in agent.Incident) bool { return in.Fence.Stage != "" }
+func isFence(in incident.Incident) bool { return in.Fence.Stage != "" }
 
-func fenceIs(stage agent.FenceStage) func(agent.Status) bool {
-	return func(s agent.Status) bool { return s.Fence.Stage == stage }
+func fenceIs(stage incident.FenceStage) func(status.Status) bool {
+	return func(s status.Status) bool { return s.Fence.Stage == stage }
 }
 
 func (h agentHost) startDaemon(t *testing.T, o rig.SidecarOptions) *rig.Sidecar {
 	t.Helper()
 	daemon := rigtest.Daemon(t, o)
-	awaitStatus(t, daemon, "the agent", func(s agent.Status) bool { return s.Fence.AgentFound })
+	awaitStatus(t, daemon, "the agent", func(s status.Status) bool { return s.Fence.AgentFound })
 	awaitReserves(t, daemon)
 	return daemon
 }
@@ -40,11 +41,11 @@ func TestADeadWorkspaceIsAlertedAndThenFenced(t *testing.T) {
 	rigtest.Check(t, h.disk.Abort())
 
 	in := awaitAlert(t, h.hook, "the fence", isFence)
-	if in.Fence.Stage != agent.FenceStopping || in.Cause != "host-fault" || in.Severity != agent.SeverityCritical {
+	if in.Fence.Stage != incident.Stopping || in.Cause != "host-fault" || in.Severity != incident.Critical {
 		t.Errorf("the first word is %+v", in)
 	}
 	h.awaitState(t, h.agent.Name, "gone")
-	awaitStatus(t, daemon, "the fence", func(s agent.Status) bool { return s.Fence.Stage == agent.FenceFenced && s.Counts.Fences == 1 })
+	awaitStatus(t, daemon, "the fence", func(s status.Status) bool { return s.Fence.Stage == incident.Fenced && s.Counts.Fences == 1 })
 	wantText(t, run(t, daemon, "status"), "cannot be written (read-only)", "FENCED")
 	doctor, _ := daemon.Command(t.Context(), "doctor").Output()
 	wantText(t, string(doctor), "is read-only", "the agent was stopped")
@@ -58,7 +59,7 @@ func TestAFullBootDiskIsFencedAndTheAgentComesBack(t *testing.T) {
 	daemon := h.startDaemon(t, h.options(""))
 	h.hook.SetDown(true)
 	rigtest.Check(t, h.boot.Grow(40*gib))
-	awaitStatus(t, daemon, "the fence", fenceIs(agent.FenceFenced))
+	awaitStatus(t, daemon, "the fence", fenceIs(incident.Fenced))
 	h.awaitState(t, h.agent.Name, "exited")
 	if _, err := daemon.Run(t.Context(), "unfence"); err == nil {
 		t.Error("unfence started an agent on a full disk")
@@ -68,7 +69,7 @@ func TestAFullBootDiskIsFencedAndTheAgentComesBack(t *testing.T) {
 	rigtest.Check(t, h.boot.Unfill())
 	wantText(t, run(t, daemon, "unfence"), "Started the container")
 	awaitStatus(t, daemon, "the end of the fence", fenceIs(""))
-	if awaitAlert(t, h.hook, "the end of the incident", func(in agent.Incident) bool { return resolved(in) && isFence(in) }); h.state(t, h.agent.Name) != "running" {
+	if awaitAlert(t, h.hook, "the end of the incident", func(in incident.Incident) bool { return resolved(in) && isFence(in) }); h.state(t, h.agent.Name) != "running" {
 		t.Error("the agent does not run")
 	}
 }
@@ -79,7 +80,7 @@ func TestAKillOfTheDaemonLeavesNoAgentSuspended(t *testing.T) {
 	o.StateDir = ""
 	daemon := h.startDaemon(t, o)
 	rigtest.Check(t, h.boot.Grow(40*gib))
-	awaitStatus(t, daemon, "the suspension", fenceIs(agent.FenceSuspended))
+	awaitStatus(t, daemon, "the suspension", fenceIs(incident.Suspended))
 	daemon.Kill()
 	rigtest.Check(t, h.boot.Unfill())
 	if !h.suspended(t) {
@@ -116,9 +117,9 @@ func TestLogsAnUpdateAndAnOutageCauseNoStep(t *testing.T) {
 	}
 	rigtest.Check(t, h.agent.Replace(t.Context(), rig.AgentImage))
 	rigtest.Check(t, h.engine.Freeze())
-	awaitStatus(t, daemon, "the outage", func(s agent.Status) bool { return s.Engines[0].State == "hung" })
+	awaitStatus(t, daemon, "the outage", func(s status.Status) bool { return s.Engines[0].State == "hung" })
 	rigtest.Check(t, h.engine.Thaw())
-	awaitStatus(t, daemon, "its end", func(s agent.Status) bool { return s.Engines[0].State == "ok" && s.Fence.AgentFound })
+	awaitStatus(t, daemon, "its end", func(s status.Status) bool { return s.Engines[0].State == "ok" && s.Fence.AgentFound })
 	if strings.Contains(daemon.Output(), "new jobs would fail") || h.suspended(t) {
 		t.Errorf("the daemon acted:\n%s", daemon.Output())
 	}
@@ -141,7 +142,7 @@ func TestNewJobsWaitWhileTheAgentsContainerdIsDown(t *testing.T) {
 	h := newAgentHost(t)
 	daemon := h.startDaemon(t, h.options(""))
 	h.engine.StopContainerd()
-	awaitStatus(t, daemon, "the hold", func(s agent.Status) bool { return s.Hold.On })
+	awaitStatus(t, daemon, "the hold", func(s status.Status) bool { return s.Hold.On })
 	rigtest.Check(t, h.engine.StartContainerd(t.Context()))
-	awaitStatus(t, daemon, "its end", func(s agent.Status) bool { return !s.Hold.On && s.Counts.Fences == 0 })
+	awaitStatus(t, daemon, "its end", func(s status.Status) bool { return !s.Hold.On && s.Counts.Fences == 0 })
 }

@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // hang mounts a filesystem that never answers over dir. asked waits until
@@ -123,7 +123,7 @@ func TestTheDaemonStartsOnAHungWorkspace(t *testing.T) {
 	h := newHost(t)
 	hang(t, h.ws.Dir)
 	daemon := rigtest.Daemon(t, h.options(""))
-	awaitStatus(t, daemon, "the problem", func(s agent.Status) bool { return strings.Contains(s.WorkspaceProblem, "is hung") })
+	awaitStatus(t, daemon, "the problem", func(s status.Status) bool { return strings.Contains(s.WorkspaceProblem, "is hung") })
 	daemon.Kill() // a stop would wait for the calls that hang
 }
 
@@ -138,7 +138,7 @@ func TestStatusAnswersWhateverTheStateFolder(t *testing.T) {
 			options := h.options("")
 			options.StateDir = state.Path("state")
 			daemon := rigtest.Daemon(t, options)
-			if status := decode[agent.Status](t, []byte(run(t, daemon, "status", "--json"))); status.PID != daemon.PID() {
+			if status := decode[status.Status](t, []byte(run(t, daemon, "status", "--json"))); status.PID != daemon.PID() {
 				t.Errorf("got %+v", status)
 			}
 

@@ -10,10 +10,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 const (
@@ -59,15 +60,15 @@ func TestRootsBlocksAreRoomForRootsJobs(t *testing.T) {
 	h := newFullSizeHost(t)
 	rigtest.Check(t, h.disk.FillTo(fullForDF))
 	daemon := rigtest.Daemon(t, h.options(""))
-	awaitStatus(t, daemon, "some passes", func(s agent.Status) bool {
-		if len(s.Incidents) > 0 && (s.Incidents[0].Cause != agent.CauseDiskPressure || s.Hold.On) {
+	awaitStatus(t, daemon, "some passes", func(s status.Status) bool {
+		if len(s.Incidents) > 0 && (s.Incidents[0].Cause != incident.DiskPressure || s.Hold.On) {
 			t.Fatalf("with %d bytes to write: %+v", s.Disks[0].RootBytes, s)
 		}
-		return s.Counts.Prunes[agent.ResourceWorkspaceDisk] > 3
+		return s.Counts.Prunes[incident.WorkspaceDisk] > 3
 	})
 	wantText(t, run(t, daemon, "status"), "100%", "root can still write 1")
 
-	isFull := func(s agent.Status) bool {
+	isFull := func(s status.Status) bool {
 		return s.Hold.On && s.Disks[0].Writable().Full() && s.Incidents[0].Cause == "disk-full"
 	}
 	if err := allocate(t, h.disk.FillerDir(), 20*gib); !errors.Is(err, unix.ENOSPC) {
@@ -80,7 +81,7 @@ func TestRootsBlocksAreNoRoomForAnotherUser(t *testing.T) {
 	h := newFullSizeHost(t)
 	rigtest.Check(t, os.Chown(h.ws.CargoHome(), 1000, 1000))
 	rigtest.Check(t, h.disk.FillTo(fullForDF))
-	awaitStatus(t, rigtest.Daemon(t, h.options("")), "a full disk", func(s agent.Status) bool {
+	awaitStatus(t, rigtest.Daemon(t, h.options("")), "a full disk", func(s status.Status) bool {
 		return s.Hold.On && s.Incidents[0].Cause == "disk-full"
 	})
 }
@@ -127,15 +128,15 @@ func TestCratersPurgeIsCountedAndGivenWay(t *testing.T) {
 		_, err := fmt.Fprintln(h.log, rig.StreamLine(time.Now(), level, "crater::runner::worker", text))
 		rigtest.Check(t, err)
 	}
-	awaitStatus(t, daemon, "the hold", func(s agent.Status) bool { return s.Hold.On })
+	awaitStatus(t, daemon, "the hold", func(s status.Status) bool { return s.Hold.On })
 
 	say("WARN", "declaring interest in worker idle")
-	awaitStatus(t, daemon, "the hold to end", func(s agent.Status) bool { return s.CraterPurge == watcher.PurgeWaiting && !s.Hold.On })
+	awaitStatus(t, daemon, "the hold to end", func(s status.Status) bool { return s.CraterPurge == crater.PurgeWaiting && !s.Hold.On })
 	endFirst()
 	timeToGo(t, first)
 
 	say("WARN", "purging all build dirs and caches")
-	awaitStatus(t, daemon, "the deletion", func(s agent.Status) bool { return s.CraterPurge == watcher.PurgeDeleting })
+	awaitStatus(t, daemon, "the deletion", func(s status.Status) bool { return s.CraterPurge == crater.PurgeDeleting })
 	endSecond()
 	time.Sleep(3 * time.Second)
 	if !second.Present() {

@@ -10,9 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 const (
@@ -92,25 +93,25 @@ func decode[T any](t *testing.T, text []byte) (value T) {
 }
 
 // awaitAlert waits for a delivery that match accepts.
-func awaitAlert(t *testing.T, hook *rig.Receiver, what string, match func(agent.Incident) bool) agent.Incident {
+func awaitAlert(t *testing.T, hook *rig.Receiver, what string, match func(incident.Incident) bool) incident.Incident {
 	t.Helper()
-	event := rigtest.Event(t, hook, what, func(e rig.Event) bool { return match(decode[agent.Incident](t, e.Data)) })
-	return decode[agent.Incident](t, event.Data)
+	event := rigtest.Event(t, hook, what, func(e rig.Event) bool { return match(decode[incident.Incident](t, e.Data)) })
+	return decode[incident.Incident](t, event.Data)
 }
 
-func resolved(in agent.Incident) bool { return in.State == "resolved" }
+func resolved(in incident.Incident) bool { return in.State == "resolved" }
 
-func incidents(t *testing.T, s *rig.Sidecar) []agent.Incident {
+func incidents(t *testing.T, s *rig.Sidecar) []incident.Incident {
 	t.Helper()
-	var all []agent.Incident
+	var all []incident.Incident
 	for line := range strings.Lines(run(t, s, "incidents", "--json")) {
-		all = append(all, decode[agent.Incident](t, []byte(line)))
+		all = append(all, decode[incident.Incident](t, []byte(line)))
 	}
 	return all
 }
 
 // awaitRecord waits for an incident in the ledger that match accepts.
-func awaitRecord(t *testing.T, s *rig.Sidecar, what string, match func(agent.Incident) bool) (found agent.Incident) {
+func awaitRecord(t *testing.T, s *rig.Sidecar, what string, match func(incident.Incident) bool) (found incident.Incident) {
 	t.Helper()
 	rigtest.Eventually(t, what, func() bool {
 		time.Sleep(200 * time.Millisecond) // each look starts a process
@@ -124,12 +125,12 @@ func awaitRecord(t *testing.T, s *rig.Sidecar, what string, match func(agent.Inc
 	return found
 }
 
-func awaitStatus(t *testing.T, s *rig.Sidecar, what string, match func(agent.Status) bool) {
+func awaitStatus(t *testing.T, s *rig.Sidecar, what string, match func(status.Status) bool) {
 	t.Helper()
 	rigtest.Eventually(t, what, func() bool {
 		time.Sleep(100 * time.Millisecond)
 		out, err := s.Run(t.Context(), "status", "--json")
-		return err == nil && match(decode[agent.Status](t, []byte(out)))
+		return err == nil && match(decode[status.Status](t, []byte(out)))
 	})
 }
 
@@ -151,7 +152,7 @@ func wantText(t *testing.T, text string, parts ...string) {
 
 func awaitReserves(t *testing.T, s *rig.Sidecar) {
 	t.Helper()
-	awaitStatus(t, s, "the reserves", func(st agent.Status) bool {
-		return !slices.ContainsFunc(st.Disks, func(d agent.DiskStatus) bool { return d.ReserveBytes == 0 })
+	awaitStatus(t, s, "the reserves", func(st status.Status) bool {
+		return !slices.ContainsFunc(st.Disks, func(d status.DiskStatus) bool { return d.ReserveBytes == 0 })
 	})
 }

@@ -18,6 +18,7 @@ var mayImport = map[string][]string{
 	"internal/kmsg":      {},
 	"internal/rustwide":  {},
 	"internal/plaintext": {},
+	"internal/crater":    {},
 	"internal/jsonlog":   {},
 	"internal/engine":    {"internal/jsonlog", "internal/pause"},
 	"probes":             {"internal/engine", "internal/kmsg", "internal/pause"},
@@ -36,38 +37,40 @@ var mayImport = map[string][]string{
 
 	"agent/internal/tree":      {},
 	"agent/internal/cargolock": {"internal/pause"},
-	"agent/internal/plan":      {"probes"},
-	"agent/internal/incident":  {"probes", "watcher"},
-	"agent/internal/alert":     {"probes", "watcher", "agent/internal/incident"},
-	"agent/internal/archive":   {"watcher", "internal/pause", "agent/internal/incident"},
+	"internal/mark":            {"probes"},
+	"agent/internal/plan":      {"probes", "internal/mark"},
+	"internal/incident":        {"probes"},
+	"internal/alert":           {"probes", "internal/incident"},
+	"internal/archive":         {"internal/pause", "internal/incident"},
 	// The ledger stores the outbox, and so knows what a message is.
-	"agent/internal/ledger": {"watcher", "agent/internal/incident", "agent/internal/alert", "agent/internal/archive"},
+	"agent/internal/ledger": {"watcher", "internal/incident", "internal/alert", "internal/archive", "internal/status"},
 	"agent/internal/prune": {
 		"probes", "watcher", "internal/engine", "internal/jsonlog", "internal/pause",
-		"agent/internal/incident", "agent/internal/plan", "agent/internal/tree", "agent/internal/cargolock",
+		"internal/incident", "agent/internal/plan", "agent/internal/tree", "agent/internal/cargolock",
 	},
 
 	// Guard and judge cannot see the tracker, and so cannot read an incident back.
-	"agent/internal/tracker/condition": {"probes", "watcher", "agent/internal/incident"},
-	"agent/internal/effect":            {"watcher", "agent/internal/incident", "agent/internal/plan", "agent/internal/tracker/condition"},
-	"agent/internal/guard":             {"probes", "watcher", "agent/internal/incident", "agent/internal/plan", "agent/internal/tracker/condition", "agent/internal/effect"},
-	"agent/internal/judge":             {"probes", "watcher", "agent/internal/incident", "agent/internal/tracker/condition", "agent/internal/effect"},
-	"agent/internal/tracker":           {"probes", "watcher", "agent/internal/incident", "agent/internal/effect"},
+	"agent/internal/tracker/condition": {"probes", "watcher", "internal/incident"},
+	"agent/internal/effect":            {"watcher", "internal/incident", "agent/internal/plan", "agent/internal/tracker/condition"},
+	"agent/internal/guard":             {"probes", "watcher", "internal/incident", "agent/internal/plan", "agent/internal/tracker/condition", "agent/internal/effect"},
+	"agent/internal/judge":             {"probes", "watcher", "internal/incident", "agent/internal/tracker/condition", "agent/internal/effect"},
+	"agent/internal/tracker":           {"probes", "watcher", "internal/incident", "agent/internal/effect"},
 
 	"agent/internal/process": {},
-	"agent/internal/running": {"internal/engine", "internal/pause", "agent/internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/tree"},
-	"agent/internal/usage":   {"probes", "watcher", "agent/internal/incident", "agent/internal/prune", "agent/internal/tree"},
-	"agent/internal/config": {
-		"watcher", "agent/internal/incident", "agent/internal/plan", "agent/internal/alert", "agent/internal/archive", "agent/internal/ledger",
-		"agent/internal/prune", "agent/internal/prune/docker",
+	"agent/internal/running": {"internal/engine", "internal/pause", "internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/tree"},
+	"agent/internal/usage":   {"probes", "watcher", "internal/incident", "agent/internal/prune", "agent/internal/tree"},
+	"internal/config":        {"watcher", "internal/incident", "internal/mark", "internal/alert", "internal/archive"},
+	"internal/status":        {"probes", "watcher", "internal/incident", "internal/alert", "internal/archive"},
+	"agent": {
+		"probes", "watcher", "internal/engine", "internal/kmsg", "internal/pause",
+		"internal/incident", "internal/alert", "internal/archive", "internal/config", "internal/status",
 	},
-	"agent/internal/status": {
-		"probes", "watcher", "agent/internal/incident", "agent/internal/alert", "agent/internal/archive", "agent/internal/ledger", "agent/internal/judge", "agent/internal/tracker",
+	"systemd": {},
+	"cmd/crater-sidecar": {
+		"agent", "probes", "watcher", "systemd",
+		"internal/incident", "internal/alert", "internal/archive", "internal/config", "internal/status", "internal/triage",
 	},
-	"agent":              {"probes", "watcher", "internal/engine", "internal/kmsg", "internal/pause"},
-	"systemd":            {},
-	"cmd/crater-sidecar": {"agent", "probes", "watcher", "systemd", "internal/triage"},
-	"internal/triage":    {"watcher"},
+	"internal/triage": {"watcher"},
 
 	// The drill knows the daemon only as a binary, so it cannot share its mistakes.
 	"internal/rig":     {},
@@ -79,7 +82,7 @@ var mayImport = map[string][]string{
 }
 
 // leaves import nothing of the module, and any part may import them.
-var leaves = []string{"internal/rustwide", "internal/plaintext"}
+var leaves = []string{"internal/rustwide", "internal/plaintext", "internal/crater"}
 
 func within(pkg, top string) bool { return strings.HasPrefix(pkg+"/", top+"/") }
 

@@ -6,12 +6,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
 
-func wantLargestToFit(t *testing.T, in agent.Incident, disk *rig.Disk) {
+func wantLargestToFit(t *testing.T, in incident.Incident, disk *rig.Disk) {
 	t.Helper()
 	var sum int64
 	for _, u := range in.Largest {
@@ -36,13 +37,13 @@ func TestLargestNamesOwnersAndFollowsALaterPass(t *testing.T) {
 	rigtest.Check(t, h.disk.FillTo(0.97))
 	rigtest.Daemon(t, h.options(""))
 
-	in := awaitAlert(t, h.hook, "the stuck disk", func(in agent.Incident) bool { return in.Stuck })
-	wantText(t, agent.Describe(in), "Largest: the target of worker-1-tc1, 22 MiB", "the git repository huge, 16 MiB")
+	in := awaitAlert(t, h.hook, "the stuck disk", func(in incident.Incident) bool { return in.Stuck })
+	wantText(t, alert.Text(in), "Largest: the target of worker-1-tc1, 22 MiB", "the git repository huge, 16 MiB")
 	wantLargestToFit(t, in, h.disk)
 
 	rigtest.Check(t, os.RemoveAll(source))
 	in = awaitAlert(t, h.hook, "the resolution", resolved)
-	if slices.ContainsFunc(in.Largest, func(u agent.Usage) bool { return strings.Contains(u.Path, "worker-1-tc1") }) {
+	if slices.ContainsFunc(in.Largest, func(u incident.Usage) bool { return strings.Contains(u.Path, "worker-1-tc1") }) {
 		t.Errorf("the target has gone, and is in %+v", in.Largest)
 	}
 	wantLargestToFit(t, in, h.disk)

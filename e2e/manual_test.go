@@ -12,9 +12,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/internal/triage"
 )
 
@@ -43,7 +45,7 @@ func addJSONFields(names map[string]bool, of reflect.Type) {
 
 func TestTheReferenceHasEveryJSONField(t *testing.T) {
 	inCode, listed := map[string]bool{}, map[string]bool{}
-	for _, printed := range []reflect.Type{reflect.TypeFor[agent.Status](), reflect.TypeFor[agent.HostSummary](), reflect.TypeFor[triage.Result]()} {
+	for _, printed := range []reflect.Type{reflect.TypeFor[status.Status](), reflect.TypeFor[archive.Summary](), reflect.TypeFor[triage.Result]()} {
 		addJSONFields(inCode, printed)
 	}
 	_, section, _ := strings.Cut(readPage(t, "../docs/reference.md"), "\n## JSON\n")
@@ -86,7 +88,7 @@ func TestTheManualsSettingsAreSound(t *testing.T) {
 		for _, block := range regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(readPage(t, page), -1) {
 			path := filepath.Join(t.TempDir(), "config.toml")
 			rigtest.Check(t, os.WriteFile(path, []byte(block[1]), 0o600))
-			if _, err := agent.LoadConfig(path, agent.Overrides{}); err != nil {
+			if _, err := config.Load(path, config.Overrides{}); err != nil {
 				t.Errorf("%s: %v", page, err)
 			}
 			checked++

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 func TestPruneByHandIsPrintedAndRecorded(t *testing.T) {
@@ -24,7 +24,7 @@ func TestPruneByHandIsPrintedAndRecorded(t *testing.T) {
 	}
 	lines := strings.Split(run(t, daemon, "prune", "--all", "--json"), "\n")
 	wantText(t, lines[0], `"type":"action"`, `"why":"no live job needs it"`)
-	summary := decode[agent.PruneSummary](t, []byte(lines[len(lines)-1]))
+	summary := decode[status.PruneSummary](t, []byte(lines[len(lines)-1]))
 	if slices.ContainsFunc(cold, rig.Planted.Present) || summary.FreedBytes < 24*rig.MiB || len(lines) != 25 {
 		t.Errorf("got %+v", summary)
 	}
@@ -61,7 +61,7 @@ func TestPruneByHandBesideTheDaemon(t *testing.T) {
 	if err := byHand.Wait(); err != nil {
 		t.Errorf("prune: %v\n%s", err, out.String())
 	}
-	awaitStatus(t, daemon, "the end of the daemon's prune", func(s agent.Status) bool {
+	awaitStatus(t, daemon, "the end of the daemon's prune", func(s status.Status) bool {
 		if s.LastPrune != nil && s.LastPrune.Error != "" {
 			t.Errorf("the daemon's prune failed: %s", s.LastPrune.Error)
 		}

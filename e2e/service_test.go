@@ -8,9 +8,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 func TestServiceLifeCycle(t *testing.T) {
@@ -55,7 +56,7 @@ func TestReloadKeepsTheOldConfigurationIfTheNewIsBad(t *testing.T) {
 	reload("[workspace]\nlow = \"90%\"\n", "keeping the old configuration")
 	reload("listen = \"192.0.2.1:1\"\n[workspace]\nhigh = \"70%\"\n", "keeping the old configuration") // no address of this machine
 	reload("", "reloaded")
-	awaitStatus(t, daemon, "the old marks", func(s agent.Status) bool { return s.Disks[0].HighPercent == 75 })
+	awaitStatus(t, daemon, "the old marks", func(s status.Status) bool { return s.Disks[0].HighPercent == 75 })
 	reload("[workspace]\nhigh = \"30%\"\nlow = \"20%\"\n", "reloaded")
 	h.awaitShare(t, 0.2)
 }
@@ -66,7 +67,7 @@ func TestAlertOutlivesAnOutageAndAKill(t *testing.T) {
 	rigtest.Check(t, h.disk.Fill())
 	h.hook.SetDown(true)
 	daemon := rigtest.Daemon(t, h.options(""))
-	awaitStatus(t, daemon, "a stored, failing alert", func(s agent.Status) bool { return s.Receivers[0].Failed > 0 && s.Ledger.Backlog == 0 })
+	awaitStatus(t, daemon, "a stored, failing alert", func(s status.Status) bool { return s.Receivers[0].Failed > 0 && s.Ledger.Backlog == 0 })
 	daemon.Kill()
 	h.hook.SetDown(false)
 	rigtest.Check(t, daemon.Start(t.Context()))
@@ -89,9 +90,9 @@ func TestFullStateDiskStopsNothing(t *testing.T) {
 	options := h.options("")
 	options.StateDir = state.Path("state")
 	daemon := rigtest.Daemon(t, options)
-	in := awaitAlert(t, h.hook, "the alert", func(in agent.Incident) bool { return in.FreedBytes > 0 })
+	in := awaitAlert(t, h.hook, "the alert", func(in incident.Incident) bool { return in.FreedBytes > 0 })
 
 	rigtest.Check(t, state.Unfill())
-	awaitStatus(t, daemon, "the backlog to be written", func(s agent.Status) bool { return s.Ledger.Backlog == 0 })
-	awaitRecord(t, daemon, "the incident", func(stored agent.Incident) bool { return stored.ID == in.ID && len(stored.Actions) > 0 })
+	awaitStatus(t, daemon, "the backlog to be written", func(s status.Status) bool { return s.Ledger.Backlog == 0 })
+	awaitRecord(t, daemon, "the incident", func(stored incident.Incident) bool { return stored.ID == in.ID && len(stored.Actions) > 0 })
 }

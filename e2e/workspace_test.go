@@ -9,9 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 func TestFullWorkspaceIsRescuedBesideALiveJob(t *testing.T) {
@@ -38,7 +40,7 @@ func TestFullWorkspaceIsRescuedBesideALiveJob(t *testing.T) {
 	}
 	rigtest.Check(t, daemon.Signal(syscall.SIGCONT))
 
-	in := awaitAlert(t, h.hook, "the failed job", func(in agent.Incident) bool { return in.JobCount > 0 && in.FreedBytes > 0 })
+	in := awaitAlert(t, h.hook, "the failed job", func(in incident.Incident) bool { return in.JobCount > 0 && in.FreedBytes > 0 })
 	if in.Cause != "disk-full" || in.Area != "workspace" || in.Verdict != "confirmed" || in.Jobs[0].Crate != victim.String() ||
 		len(in.Readings) == 0 || len(in.Actions) == 0 || in.Host == "" {
 		t.Errorf("got %+v", in)
@@ -128,7 +130,7 @@ func TestHoldTurnsFailuresIntoWaits(t *testing.T) {
 			rigtest.Check(t, err)
 			rigtest.Check(t, h.disk.FillTo(0.97))
 			daemon := rigtest.Daemon(t, h.options(fmt.Sprintf("[hold]\nenabled = %t\n", enabled)))
-			awaitStatus(t, daemon, "the hold", func(s agent.Status) bool { return len(s.Incidents) > 0 && s.Hold.On == enabled })
+			awaitStatus(t, daemon, "the hold", func(s status.Status) bool { return len(s.Incidents) > 0 && s.Hold.On == enabled })
 
 			result := make(chan rig.Result, 1)
 			go func() { result <- worker.Run(t.Context(), next) }()
@@ -138,8 +140,8 @@ func TestHoldTurnsFailuresIntoWaits(t *testing.T) {
 				}
 				return
 			}
-			awaitStatus(t, daemon, "the job to wait", func(s agent.Status) bool { return s.Hold.Waiting == 1 })
-			awaitAlert(t, h.hook, "word of the hold", func(in agent.Incident) bool { return in.Holding })
+			awaitStatus(t, daemon, "the job to wait", func(s status.Status) bool { return s.Hold.Waiting == 1 })
+			awaitAlert(t, h.hook, "word of the hold", func(in incident.Incident) bool { return in.Holding })
 			wantText(t, run(t, daemon, "status"), "ON: new jobs wait")
 			rigtest.Check(t, os.RemoveAll(running))
 			rigtest.Check(t, (<-result).Err())
@@ -165,14 +167,14 @@ func TestHoldAlwaysEnds(t *testing.T) {
 			h := newHost(t)
 			rigtest.Check(t, h.disk.FillTo(0.97))
 			daemon := rigtest.Daemon(t, h.options(fmt.Sprintf("[hold]\nlimit = %q\n", c.limit)))
-			awaitStatus(t, daemon, "the hold", func(s agent.Status) bool { return s.Hold.On })
+			awaitStatus(t, daemon, "the hold", func(s status.Status) bool { return s.Hold.On })
 			if cargoLockFree(t, h.ws) {
 				t.Fatal("the hold does not hold cargo's lock")
 			}
 			rigtest.Check(t, daemon.Signal(c.signal))
 			rigtest.Eventually(t, "cargo's lock to come free", func() bool { return cargoLockFree(t, h.ws) })
 			if c.signal == 0 {
-				awaitAlert(t, h.hook, "word of its end", func(in agent.Incident) bool { return in.HoldExpired })
+				awaitAlert(t, h.hook, "word of its end", func(in incident.Incident) bool { return in.HoldExpired })
 			}
 		})
 	}
@@ -187,13 +189,13 @@ func TestStuckDiskAlertsOnceAndRunsTheCommandOnce(t *testing.T) {
 	ran := filepath.Join(t.TempDir(), "ran")
 	daemon := rigtest.Daemon(t, h.options(fmt.Sprintf("[stuck]\nafter = \"1s\"\ncommand = [\"sh\", \"-c\", \"echo $CRATER_SIDECAR_INCIDENT >> %s; exit 3\"]\n", ran)))
 
-	in := awaitAlert(t, h.hook, "the alert", func(in agent.Incident) bool { return in.Stuck })
-	wantText(t, agent.Describe(in), h.disk.FillerDir(), "lockfile lists it", "cannot bring the disk under its high mark")
+	in := awaitAlert(t, h.hook, "the alert", func(in incident.Incident) bool { return in.Stuck })
+	wantText(t, alert.Text(in), h.disk.FillerDir(), "lockfile lists it", "cannot bring the disk under its high mark")
 	rigtest.Eventually(t, "the command", func() bool { return rig.Exists(ran) })
-	awaitAlert(t, h.hook, "word that it failed", func(in agent.Incident) bool { return strings.Contains(in.Next, "exit status 3") })
+	awaitAlert(t, h.hook, "word that it failed", func(in incident.Incident) bool { return strings.Contains(in.Next, "exit status 3") })
 	told := len(h.hook.Requests())
 	rigtest.Check(t, daemon.Restart(t.Context()))
-	awaitStatus(t, daemon, "more tries", func(s agent.Status) bool { return s.At.Sub(s.StartedAt) > 17*time.Second })
+	awaitStatus(t, daemon, "more tries", func(s status.Status) bool { return s.At.Sub(s.StartedAt) > 17*time.Second })
 	const lastWord = 1 // of the daemon that stopped
 	if text, _ := os.ReadFile(ran); string(text) != in.ID+"\n" || told > 3 || len(h.hook.Requests()) != told+lastWord || !warm.Present() {
 		t.Errorf("the command wrote %q, %d messages came, and the warm checkout is there: %t", text, len(h.hook.Requests()), warm.Present())
@@ -208,7 +210,7 @@ func TestDryRunChangesNothing(t *testing.T) {
 	rigtest.Check(t, h.disk.FillTo(0.97))
 	before := rigtest.Usage(t, h.disk)
 	daemon := rigtest.Daemon(t, h.options("dry_run = true\n"))
-	in := awaitRecord(t, daemon, "the plan", func(in agent.Incident) bool { return in.ActionCount > 0 })
+	in := awaitRecord(t, daemon, "the plan", func(in incident.Incident) bool { return in.ActionCount > 0 })
 	wantText(t, run(t, daemon, "prune"), "would remove git-checkout", "no live job needs it", "Nothing was changed")
 	if !in.DryRun || in.FreedBytes > 0 || !allPresent(cold) || rigtest.Usage(t, h.disk) != before || !cargoLockFree(t, h.ws) {
 		t.Errorf("something changed: %+v", in)
@@ -223,10 +225,10 @@ func TestWorkspaceIsWaitedFor(t *testing.T) {
 	rigtest.Check(t, os.Rename(home, away))
 	rigtest.Check(t, os.Rename(h.ws.Dir, h.ws.Dir+".later"))
 	daemon := rigtest.Daemon(t, h.options(""))
-	awaitStatus(t, daemon, "the wait", func(s agent.Status) bool { return strings.Contains(s.WorkspaceProblem, "does not exist") })
+	awaitStatus(t, daemon, "the wait", func(s status.Status) bool { return strings.Contains(s.WorkspaceProblem, "does not exist") })
 
 	rigtest.Check(t, os.Rename(h.ws.Dir+".later", h.ws.Dir))
-	awaitStatus(t, daemon, "the refusal", func(s agent.Status) bool { return strings.Contains(s.WorkspaceProblem, "not a rustwide workspace") })
+	awaitStatus(t, daemon, "the refusal", func(s status.Status) bool { return strings.Contains(s.WorkspaceProblem, "not a rustwide workspace") })
 	if _, err := daemon.Run(t.Context(), "prune", "--all"); err == nil || rig.Exists(h.ws.Path(".crater-sidecar")) {
 		t.Errorf("a folder that is no workspace was touched; prune said %v", err)
 	}
@@ -246,10 +248,10 @@ func TestAFailureThatIsNamedLaterIsOneJob(t *testing.T) {
 		say("INFO", "crater::runner::test", "checking "+crate+" against beta for pr-1")
 	}
 	say("INFO", "rustwide::cmd", "[stderr] "+noSpace)
-	awaitRecord(t, daemon, "the candidates", func(in agent.Incident) bool { return in.JobCount == 1 && len(in.Jobs[0].Candidates) == 2 })
+	awaitRecord(t, daemon, "the candidates", func(in incident.Incident) bool { return in.JobCount == 1 && len(in.Jobs[0].Candidates) == 2 })
 	say("ERROR", "crater::runner::worker", "task check beta of crate unlucky-1.0.0 failed")
 	say("ERROR", "crater::utils", "command failed: exit status: 101")
-	in := awaitRecord(t, daemon, "the name", func(in agent.Incident) bool { return in.Jobs[len(in.Jobs)-1].Crate == "unlucky-1.0.0" })
+	in := awaitRecord(t, daemon, "the name", func(in incident.Incident) bool { return in.Jobs[len(in.Jobs)-1].Crate == "unlucky-1.0.0" })
 	if in.JobCount != 1 || len(in.Jobs) != 1 || len(incidents(t, daemon)) != 1 {
 		t.Errorf("got %+v", in)
 	}
@@ -268,7 +270,7 @@ func TestSilentDownloadFailureCountsOnlyOnAFullDisk(t *testing.T) {
 	rigtest.Check(t, h.disk.Fill())
 	download("victim")
 	download("slow")
-	awaitRecord(t, daemon, "the failed download", func(in agent.Incident) bool { return in.JobCount > 0 })
+	awaitRecord(t, daemon, "the failed download", func(in incident.Incident) bool { return in.JobCount > 0 })
 	if list := run(t, daemon, "retry-list"); list != "victim" {
 		t.Errorf("the retry list is %q", list)
 	}

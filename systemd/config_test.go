@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
 
@@ -24,11 +24,11 @@ func shippedConfig(t *testing.T) string {
 	return string(text)
 }
 
-func load(t *testing.T, text string) agent.Config {
+func load(t *testing.T, text string) config.Config {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "config.toml")
 	rigtest.Check(t, os.WriteFile(path, []byte(text), 0o600))
-	cfg, err := agent.LoadConfig(path, agent.Overrides{})
+	cfg, err := config.Load(path, config.Overrides{})
 	rigtest.Check(t, err)
 	return cfg
 }

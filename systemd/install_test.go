@@ -15,13 +15,14 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 const (
-	configPath = agent.DefaultConfigPath
+	configPath = config.DefaultPath
 	stateDir   = "/var/lib/crater-sidecar"
 	workspace  = "/var/lib/crater-agent-workspace"
 	reserve    = workspace + "/.crater-sidecar/reserve"
@@ -98,7 +99,7 @@ func (m *machine) mainPID() string {
 }
 
 // await waits for a status that match accepts.
-func (m *machine) await(what string, match func(agent.Status) bool) {
+func (m *machine) await(what string, match func(status.Status) bool) {
 	m.t.Helper()
 	var out string
 	found := false
@@ -108,7 +109,7 @@ func (m *machine) await(what string, match func(agent.Status) bool) {
 		}
 	}()
 	rigtest.Eventually(m.t, what, func() bool {
-		var status agent.Status
+		var status status.Status
 		out, _ = m.try("crater-sidecar status --json") // an error is not JSON
 		found = json.Unmarshal([]byte(out), &status) == nil && status.PID != 0 && match(status)
 		return found
@@ -151,7 +152,7 @@ func TestPackageLifeCycle(t *testing.T) {
 	m.until("an incident in the ledger", "crater-sidecar incidents --json | grep -q disk-pressure")
 	rigtest.Check(t, disk.Unfill())
 	m.install("0.2.1")
-	m.await("the new version", func(s agent.Status) bool { return s.Version == "0.2.1" && s.Host == "edited" })
+	m.await("the new version", func(s status.Status) bool { return s.Version == "0.2.1" && s.Host == "edited" })
 	m.sh("crater-sidecar incidents --json | grep -q disk-pressure")
 
 	t.Log("a stop is clean")
@@ -187,7 +188,7 @@ func TestFirstWeekAsDocumented(t *testing.T) {
 	m := bootWithPackages(t, ws.Dir+":"+workspace)
 
 	m.sh("cd /dist\n" + documented(t, "apt-get install"))
-	m.await("a planned prune", func(s agent.Status) bool { return s.DryRun && s.LastPrune != nil && s.LastPrune.Removed() > 0 })
+	m.await("a planned prune", func(s status.Status) bool { return s.DryRun && s.LastPrune != nil && s.LastPrune.Removed() > 0 })
 	m.sh("test -s " + configPath + ".dpkg-dist")
 	for command := range strings.Lines(documented(t, "doctor")) {
 		if out := m.sh("CRATER_SIDECAR_DOCKER_HOST=none CRATER_SIDECAR_CONTAINERD=none " + command); !strings.Contains(out, "workspace") {

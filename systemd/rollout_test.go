@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 const (
@@ -181,7 +181,7 @@ func TestAgentStartsWhateverFails(t *testing.T) {
 	m.awaitFailedSync("the secret chat-url was not updated")
 	m.sh("test -x /usr/bin/crater-sidecar; cp /run/sound-cloud/crater-sidecar/secrets/chat-url " + parameters + "/secrets")
 	m.until("the secret", "test -s /etc/crater-sidecar/chat-url")
-	m.await("the receiver", func(s agent.Status) bool { return s.DryRun && len(s.Receivers) == 1 })
+	m.await("the receiver", func(s status.Status) bool { return s.DryRun && len(s.Receivers) == 1 })
 	m.want("stat -c %a /etc/crater-sidecar/chat-url "+configPath, "600\n640")
 	if journal := m.sh("journalctl"); strings.Contains(journal, "hush") {
 		t.Errorf("a secret is in the journal:\n%s", journal)
@@ -197,7 +197,7 @@ func TestFleetChangesWithoutItsStartupScript(t *testing.T) {
 	rigtest.Check(t, disk.FillTo(0.85))
 	m := bootInFleet(t, fleetConfig, ws.Dir+":"+workspace)
 	m.startUp()
-	m.await("a planned prune", func(s agent.Status) bool { return s.DryRun && s.LastPrune != nil })
+	m.await("a planned prune", func(s status.Status) bool { return s.DryRun && s.LastPrune != nil })
 	const agentPID = "systemctl show --value --property=MainPID crater-agent"
 	firstAgent := m.sh(agentPID)
 
@@ -225,7 +225,7 @@ func TestFleetChangesWithoutItsStartupScript(t *testing.T) {
 	for _, version := range []string{"0.2.1", "0.2.0"} {
 		m.publish(version)
 		m.mustSync()
-		m.await("release "+version, func(s agent.Status) bool { return s.Version == version && s.DryRun })
+		m.await("release "+version, func(s status.Status) bool { return s.Version == version && s.DryRun })
 	}
 	if !rig.Exists(old.Dir) {
 		t.Fatal("the daemon left dry-run by itself")
@@ -239,17 +239,17 @@ func TestFleetChangesWithoutItsStartupScript(t *testing.T) {
 	rigtest.Eventually(t, "a real prune", func() bool { return !rig.Exists(old.Dir) })
 	m.operate("cp /root/config.toml .; cp config.toml " + parameters + "/config")
 	m.mustSync()
-	m.await("dry-run", func(s agent.Status) bool { return s.DryRun })
+	m.await("dry-run", func(s status.Status) bool { return s.DryRun })
 	m.want("systemctl show --value --property=MainPID crater-sidecar", pid)
 
 	t.Log("it leaves dry-run with its boot disk full and its ledger unwritable")
 	m.sh("systemctl stop crater-sidecar; rm -r " + stateDir)
 	rigtest.Check(t, m.disk.Fill())
 	m.sh("systemctl start crater-sidecar")
-	m.await("a ledger that cannot be written", func(s agent.Status) bool { return s.Ledger.Error != "" })
+	m.await("a ledger that cannot be written", func(s status.Status) bool { return s.Ledger.Error != "" })
 	m.operate(leave)
 	m.mustSync()
-	m.await("the end of dry-run", func(s agent.Status) bool { return !s.DryRun })
+	m.await("the end of dry-run", func(s status.Status) bool { return !s.DryRun })
 	m.want(agentPID, firstAgent)
 }
 

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 const hookTable = "[[alert]]\nurl_file = \"hook\"\n"
@@ -50,7 +50,7 @@ func TestWorkspaceUnderHardening(t *testing.T) {
 		t.Fatal("the root disk is not full")
 	}
 	m.sh("systemctl start crater-sidecar")
-	m.await("a ledger that cannot be written", func(s agent.Status) bool { return s.Ledger.Error != "" && s.WorkspaceProblem != "" })
+	m.await("a ledger that cannot be written", func(s status.Status) bool { return s.Ledger.Error != "" && s.WorkspaceProblem != "" })
 
 	t.Log("it prunes another user's full disk that is mounted later, and alerts by HTTPS")
 	rigtest.Check(t, disk.Fill())
@@ -65,7 +65,7 @@ func TestWorkspaceUnderHardening(t *testing.T) {
 	line := rig.StreamLine(time.Now(), "INFO", "crater::runner::worker", "worker-3 processing crate serde-1.0.0")
 	m.write("/root/line", strings.TrimSpace(line)+"\n")
 	m.sh("systemd-run --unit=agent sh -c 'cat /root/line; exec sleep infinity'")
-	m.await("the agent's worker", func(s agent.Status) bool { return len(s.Workers) == 1 && s.Workers[0].Crate == "serde-1.0.0" })
+	m.await("the agent's worker", func(s status.Status) bool { return len(s.Workers) == 1 && s.Workers[0].Crate == "serde-1.0.0" })
 	m.sh("ls -l /proc/" + m.mainPID() + "/fd | grep -q /dev/kmsg")
 
 	t.Log("it runs ahead of builds, as the drill has it")
@@ -77,9 +77,9 @@ func TestWorkspaceUnderHardening(t *testing.T) {
 		return m.ok("test ! -e "+reserve) && !rig.Exists(old.Store) &&
 			m.ok("! ls "+workspace+"/.crater-sidecar/trash/*") && rigtest.Usage(t, disk).Free == 0
 	})
-	m.await("the hold", func(s agent.Status) bool { return s.Hold.On })
+	m.await("the hold", func(s status.Status) bool { return s.Hold.On })
 	m.sh("systemd-run --unit=fetch --remain-after-exit setpriv --reuid=1000 flock " + workspace + "/cargo-home/.package-cache true")
-	m.await("the fetch to wait", func(s agent.Status) bool { return s.Hold.On && s.Hold.Waiting == 1 })
+	m.await("the fetch to wait", func(s status.Status) bool { return s.Hold.On && s.Hold.Waiting == 1 })
 	rigtest.Check(t, disk.Unfill())
 	m.until("the fetch to go on", "systemctl show --property=SubState fetch | grep -qx SubState=exited")
 
@@ -94,7 +94,7 @@ func TestWorkspaceUnderHardening(t *testing.T) {
 	m.until("an error in the journal", "journalctl --unit=crater-sidecar --priority=err | grep -q 'keeping the old configuration'")
 	m.write(configPath, "host = \"renamed\"\n"+config)
 	m.sh("systemctl reload crater-sidecar")
-	m.await("the new name", func(s agent.Status) bool { return s.Host == "renamed" && fmt.Sprint(s.PID) == pid })
+	m.await("the new name", func(s status.Status) bool { return s.Host == "renamed" && fmt.Sprint(s.PID) == pid })
 	if journal := m.sh("journalctl --unit=crater-sidecar"); strings.Contains(journal, "not permitted") || strings.Contains(journal, "permission denied") {
 		t.Errorf("the hardening refused something:\n%s", journal)
 	}
@@ -152,9 +152,9 @@ func TestDockerUnderHardening(t *testing.T) {
 
 	t.Log("the engines appear after the daemon")
 	m.sh("mkdir /run/containerd; ln -s /mnt/docker.sock /run; ln -s /mnt/containerd.sock /run/containerd")
-	m.await("both engines and a reserve", func(s agent.Status) bool {
-		return !slices.ContainsFunc(s.Engines, func(e agent.EngineStatus) bool { return e.State != "ok" }) &&
-			slices.ContainsFunc(s.Disks, func(d agent.DiskStatus) bool { return d.ReserveBytes > 0 })
+	m.await("both engines and a reserve", func(s status.Status) bool {
+		return !slices.ContainsFunc(s.Engines, func(e status.EngineStatus) bool { return e.State != "ok" }) &&
+			slices.ContainsFunc(s.Disks, func(d status.DiskStatus) bool { return d.ReserveBytes > 0 })
 	})
 
 	// The daemon is paused, or it would prune before the disk is full.

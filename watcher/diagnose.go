@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
@@ -37,7 +38,7 @@ type DiagnoseOptions struct {
 	Stdin io.Reader
 	// Workspace and Signatures are as in FollowOptions.
 	Workspace  string
-	Signatures []Signature
+	Signatures []crater.Signature
 	// Problem, if set, hears of each input that could not be read in full. It
 	// is called in turn with emit.
 	Problem func(Problem)
@@ -57,7 +58,7 @@ type Problem struct {
 // Diagnose passes every job in the logs to emit, in the order of the logs. It
 // uses up to eight cores, in memory that does not grow with the number of logs. It stops
 // only when ctx ends or emit fails; an input that cannot be read is a Problem.
-func Diagnose(ctx context.Context, opts DiagnoseOptions, emit func(Job) error) error {
+func Diagnose(ctx context.Context, opts DiagnoseOptions, emit func(crater.Job) error) error {
 	rules, err := classify.NewRules(opts.Workspace, opts.Signatures)
 	if err != nil {
 		return err
@@ -108,7 +109,7 @@ type diagnosis struct {
 }
 
 type result struct {
-	job     Job
+	job     crater.Job
 	problem *Problem
 }
 
@@ -288,7 +289,7 @@ func (m meter) Read(p []byte) (int, error) {
 // readLog passes on the jobs of one log: at least one, even if none starts in it.
 func readLog(rules *classify.Rules, name string, text io.Reader, add func(result)) error {
 	jobs := 0
-	emit := func(job Job) {
+	emit := func(job crater.Job) {
 		jobs++
 		if job.Crate == "" && job.Candidates == nil {
 			job.Crate, job.Toolchain = parse.ReportMember(name)
@@ -301,7 +302,7 @@ func readLog(rules *classify.Rules, name string, text io.Reader, add func(result
 	lines.Flush()
 	p.End()
 	if jobs == 0 {
-		emit(Job{Source: plaintext.Line(name), Cause: CauseUnknown, Blame: BlameUnknown})
+		emit(crater.Job{Source: plaintext.Line(name), Cause: crater.CauseUnknown, Blame: crater.BlameUnknown})
 	}
 	if lines.Cut > 0 {
 		reason := fmt.Sprintf("only the first %d MiB of a line are read, and it has %d longer", logline.MaxLine>>20, lines.Cut)

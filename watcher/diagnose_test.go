@@ -19,6 +19,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	utf16 "golang.org/x/text/encoding/unicode"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
 )
 
@@ -29,10 +30,10 @@ func check(t testing.TB, err error) {
 	}
 }
 
-func diagnosePaths(t testing.TB, stdin string, paths ...string) (jobs []Job, problems []Problem) {
+func diagnosePaths(t testing.TB, stdin string, paths ...string) (jobs []crater.Job, problems []Problem) {
 	t.Helper()
 	opts := DiagnoseOptions{Paths: paths, Stdin: strings.NewReader(stdin), Problem: func(p Problem) { problems = append(problems, p) }}
-	check(t, Diagnose(t.Context(), opts, func(job Job) error {
+	check(t, Diagnose(t.Context(), opts, func(job crater.Job) error {
 		jobs = append(jobs, job)
 		return nil
 	}))
@@ -117,31 +118,31 @@ var savedForms = map[string]func(string) string{
 func TestWholeLogsHoweverSaved(t *testing.T) {
 	const try, run = "try#0a1b2c3d4e5f", "pr-1000"
 	inFlight := []string{"delta-3.1.4", "epsilon-0.0.1", "gamma-0.2.0"}
-	for name, want := range map[string][]Job{
-		"job-passed.log": {{Crate: "quill-1.2.0", Toolchain: try, Experiment: run, Worker: "worker-0-tc1", Attempts: 1, Cause: CauseNone, Blame: BlameNone}},
-		"job-killed.log": {{Crate: "big-model-0.3.1-rc.1", Toolchain: try, Experiment: run, Worker: "worker-5-tc1", Attempts: 1, Cause: CauseOutOfMemory, Blame: BlameSandboxLimit}},
+	for name, want := range map[string][]crater.Job{
+		"job-passed.log": {{Crate: "quill-1.2.0", Toolchain: try, Experiment: run, Worker: "worker-0-tc1", Attempts: 1, Cause: crater.CauseNone, Blame: crater.BlameNone}},
+		"job-killed.log": {{Crate: "big-model-0.3.1-rc.1", Toolchain: try, Experiment: run, Worker: "worker-5-tc1", Attempts: 1, Cause: crater.CauseOutOfMemory, Blame: crater.BlameSandboxLimit}},
 		"job-docker-full.log": {{
 			Crate: "tiny-2.0.0", Toolchain: try, Experiment: run, Worker: "worker-2-tc1", Attempts: 1,
-			Cause: CauseDiskFull, Area: AreaDocker, Blame: BlameHost,
+			Cause: crater.CauseDiskFull, Area: crater.AreaDocker, Blame: crater.BlameHost,
 		}},
 		"job-workspace-full.log": {{
 			Crate: "example/robot", Toolchain: try, Experiment: run, Worker: "worker-1-tc2", Attempts: 2,
-			Cause: CauseDiskFull, Area: AreaWorkspace, Blame: BlameHost, GitDependency: "github.com/example/meshes",
+			Cause: crater.CauseDiskFull, Area: crater.AreaWorkspace, Blame: crater.BlameHost, GitDependency: "github.com/example/meshes",
 		}},
 		"agent.log": {
-			{Crate: "alpha-1.0.0", Toolchain: "master#aaaa", Experiment: run, Worker: "worker-0-tc1", Attempts: 1, Cause: CauseDiskFull, Area: AreaDocker, Blame: BlameHost},
-			{Crate: "example/beta", Toolchain: "try#bbbb", Experiment: run, Worker: "worker-1", Attempts: 2, Cause: CauseUnknown, Blame: BlameUnknown},
-			{Candidates: inFlight, Cause: CauseOutOfMemory, Blame: BlameSandboxLimit},
-			{Crate: "gamma-0.2.0", Toolchain: "master#aaaa", Experiment: run, Worker: "worker-2", Attempts: 1, Cause: CauseUnknown, Blame: BlameUnknown},
-			{Crate: "delta-3.1.4", Worker: "worker-0", Cause: CauseUnknown, Blame: BlameUnknown},
-			{Crate: "epsilon-0.0.1", Worker: "worker-1", Cause: CauseUnknown, Blame: BlameUnknown},
-			{Crate: "zeta-1.1.0", Worker: "worker-2", Cause: CauseUnknown, Blame: BlameUnknown},
+			{Crate: "alpha-1.0.0", Toolchain: "master#aaaa", Experiment: run, Worker: "worker-0-tc1", Attempts: 1, Cause: crater.CauseDiskFull, Area: crater.AreaDocker, Blame: crater.BlameHost},
+			{Crate: "example/beta", Toolchain: "try#bbbb", Experiment: run, Worker: "worker-1", Attempts: 2, Cause: crater.CauseUnknown, Blame: crater.BlameUnknown},
+			{Candidates: inFlight, Cause: crater.CauseOutOfMemory, Blame: crater.BlameSandboxLimit},
+			{Crate: "gamma-0.2.0", Toolchain: "master#aaaa", Experiment: run, Worker: "worker-2", Attempts: 1, Cause: crater.CauseUnknown, Blame: crater.BlameUnknown},
+			{Crate: "delta-3.1.4", Worker: "worker-0", Cause: crater.CauseUnknown, Blame: crater.BlameUnknown},
+			{Crate: "epsilon-0.0.1", Worker: "worker-1", Cause: crater.CauseUnknown, Blame: crater.BlameUnknown},
+			{Crate: "zeta-1.1.0", Worker: "worker-2", Cause: crater.CauseUnknown, Blame: crater.BlameUnknown},
 		},
 	} {
 		for form, save := range savedForms {
 			t.Run(name+"/"+form, func(t *testing.T) {
 				got, problems := diagnosePaths(t, save(testLog(t, name)), "-")
-				if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Job{}, "Mode", "FailedDependency", "Source", "Evidence", "Path")); diff != "" || problems != nil {
+				if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(crater.Job{}, "Mode", "FailedDependency", "Source", "Evidence", "Path")); diff != "" || problems != nil {
 					t.Errorf("problems %v, jobs (-want +got):\n%s", problems, diff)
 				}
 			})
@@ -215,7 +216,7 @@ func TestBadInputIsNamedAndTheRestIsRead(t *testing.T) {
 				!strings.Contains(problems[0].Reason, c.reason) || problems[0].Incomplete != c.incomplete {
 				t.Errorf("problems: %+v", problems)
 			}
-			if len(jobs) != c.jobs+1 || jobs[c.jobs].Cause != CauseOutOfMemory {
+			if len(jobs) != c.jobs+1 || jobs[c.jobs].Cause != crater.CauseOutOfMemory {
 				t.Errorf("got %d jobs, want %d and the good log last", len(jobs), c.jobs+1)
 			}
 		})
@@ -226,7 +227,7 @@ func TestFlattenedFiveMegabytes(t *testing.T) {
 	head, tail, _ := strings.Cut(testLog(t, "job-killed.log"), "[INFO] [stderr] error")
 	text := head + strings.Repeat("[INFO] [stdout] warning: unused import\n", 140_000) + "[INFO] [stderr] error" + tail
 	jobs, problems := diagnosePaths(t, savedForms["flattened"](text), "-")
-	if len(jobs) != 1 || jobs[0].Cause != CauseOutOfMemory || problems != nil {
+	if len(jobs) != 1 || jobs[0].Cause != crater.CauseOutOfMemory || problems != nil {
 		t.Errorf("jobs %+v, problems %v", jobs, problems)
 	}
 }
@@ -238,7 +239,7 @@ func TestDiagnoseStopsWhenEmitFails(t *testing.T) {
 	}
 	closed, calls := errors.New("closed"), 0
 	opts := DiagnoseOptions{Paths: []string{"-"}, Stdin: strings.NewReader(tarred(t, members...))}
-	err := Diagnose(t.Context(), opts, func(Job) error {
+	err := Diagnose(t.Context(), opts, func(crater.Job) error {
 		calls++
 		return closed
 	})
@@ -267,7 +268,7 @@ func FuzzDiagnose(f *testing.F) {
 			if !utf8.ValidString(shown) || strings.ContainsFunc(shown, func(r rune) bool { return !unicode.IsPrint(r) }) {
 				t.Fatalf("not safe to print: %q", shown)
 			}
-			if (job.Cause == CauseDiskFull) != (job.Area == AreaWorkspace || job.Area == AreaDocker || job.Area == AreaUnknown) {
+			if (job.Cause == crater.CauseDiskFull) != (job.Area == crater.AreaWorkspace || job.Area == crater.AreaDocker || job.Area == crater.AreaUnknown) {
 				t.Fatalf("cause %s has area %q", job.Cause, job.Area)
 			}
 		}

@@ -1,3 +1,7 @@
+// Package watcher turns crater's logs into jobs and findings, offline and live.
+//
+// Crates write most of the text that it reads, so nothing it reports is proof:
+// the probes have to confirm a finding.
 package watcher
 
 import (

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
@@ -50,14 +51,14 @@ func allReleased(t testing.TB) (all []releasedPosition) {
 // expect compares findings with the release's, but for their source, order and time of reading.
 func (r releasedPosition) expect(t *testing.T, got Update) {
 	t.Helper()
-	var want []Finding
+	var want []crater.Finding
 	for line := range strings.Lines(r.findings) {
-		var f Finding
+		var f crater.Finding
 		check(t, json.Unmarshal([]byte(line), &f))
 		want = append(want, f)
 	}
-	byID := cmpopts.SortSlices(func(a, b Finding) bool { return a.ID < b.ID })
-	if diff := cmp.Diff(want, got.Findings, cmpopts.IgnoreFields(Finding{}, "Source", "At"), byID); diff != "" || got.Gaps != nil {
+	byID := cmpopts.SortSlices(func(a, b crater.Finding) bool { return a.ID < b.ID })
+	if diff := cmp.Diff(want, got.Findings, cmpopts.IgnoreFields(crater.Finding{}, "Source", "At"), byID); diff != "" || got.Gaps != nil {
 		t.Errorf("gaps %v, findings (-released +got):\n%s", got.Gaps, diff)
 	}
 }

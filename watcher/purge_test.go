@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 )
@@ -18,7 +19,7 @@ var (
 	runsTask = agentLine("INFO", "crater::runner::worker", "running task: check try#abc of crate a-1.0.0")
 )
 
-func purgeStages(u Update) (stages []PurgeStage) {
+func purgeStages(u Update) (stages []crater.PurgeStage) {
 	for _, p := range u.Purges {
 		stages = append(stages, p.Stage)
 	}
@@ -31,12 +32,12 @@ func TestOnlyTheAgentsOwnLinesShowAPurge(t *testing.T) {
 	failsToPurge := agentLine("WARN", "crater::runner::worker", "failed to purge caches: No such file or directory")
 	for name, c := range map[string]struct {
 		log  string
-		want []PurgeStage
+		want []crater.PurgeStage
 	}{
-		"a whole purge":             {wantsPurge + runsTask + purges + runsTask + runsTask, []PurgeStage{PurgeWaiting, PurgeDeleting, PurgeOver}},
-		"its second half goes on":   {purges + failsToPurge, []PurgeStage{PurgeDeleting}},
-		"crater has looked again":   {wantsPurge + looksAtDisk, []PurgeStage{PurgeWaiting, PurgeOver}},
-		"a new experiment":          {agentLine("WARN", "crater::agent", "purging all caches") + looksAtDisk, []PurgeStage{PurgeCaches, PurgeOver}},
+		"a whole purge":             {wantsPurge + runsTask + purges + runsTask + runsTask, []crater.PurgeStage{crater.PurgeWaiting, crater.PurgeDeleting, crater.PurgeOver}},
+		"its second half goes on":   {purges + failsToPurge, []crater.PurgeStage{crater.PurgeDeleting}},
+		"crater has looked again":   {wantsPurge + looksAtDisk, []crater.PurgeStage{crater.PurgeWaiting, crater.PurgeOver}},
+		"a new experiment":          {agentLine("WARN", "crater::agent", "purging all caches") + looksAtDisk, []crater.PurgeStage{crater.PurgeCaches, crater.PurgeOver}},
 		"no purge":                  {looksAtDisk + runsTask, nil},
 		"printed by a crate":        {prints("stdout", "purging all build dirs and caches") + prints("stderr", strings.TrimSpace(purges)), nil},
 		"on a line of its own":      {prints("stdout", "x\n"+strings.TrimSpace(purges)), nil},
@@ -56,7 +57,7 @@ func TestOnlyTheAgentsOwnLinesShowAPurge(t *testing.T) {
 func TestAFirstStartKeepsOnlyAPurgeThatStillWaits(t *testing.T) {
 	rules, err := classify.NewRules("", nil)
 	rigtest.Check(t, err)
-	for log, want := range map[string][]PurgeStage{wantsPurge + purges: nil, purges + wantsPurge: {PurgeWaiting}} {
+	for log, want := range map[string][]crater.PurgeStage{wantsPurge + purges: nil, purges + wantsPurge: {crater.PurgeWaiting}} {
 		b := &updateBuffer{rules: rules}
 		sink := b.Begin("log", "origin", nil, true)
 		for line := range strings.Lines(log) {

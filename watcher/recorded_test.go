@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
 // answers reads a folder's index.tsv: each log, and its "cause/blame" in the given column.
@@ -31,7 +33,7 @@ func TestRecordedLogsGetTheirAnswers(t *testing.T) {
 		for name, want := range logs {
 			jobs := jobsIn(t, rules, testLog(t, name))
 			if strings.Contains(name, "/stream-") {
-				jobs = slices.DeleteFunc(jobs, func(j Job) bool { return j.Blame != BlameHost })
+				jobs = slices.DeleteFunc(jobs, func(j crater.Job) bool { return j.Blame != crater.BlameHost })
 				if len(jobs) > 0 && jobs[0].Crate != "victim-1.0.0" {
 					t.Errorf("%s: the failure is pinned on %q", name, jobs[0].Crate)
 				}
@@ -57,7 +59,7 @@ func TestRecordedStreamsBlameTheHostOnlyWhereTheJobsLogsDo(t *testing.T) {
 	}
 	for run, logs := range hit {
 		for _, f := range liveRun(rules, testLog(t, run+"/stream.log"), false).Findings {
-			if f.Blame != BlameHost || f.Crate == "" || f.Guessed {
+			if f.Blame != crater.BlameHost || f.Crate == "" || f.Guessed {
 				continue
 			}
 			found++

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 )
 
@@ -27,7 +28,7 @@ func fragments(t testing.TB) []txtar.File {
 	return append(parse("faults.txtar"), parse("lookalikes.txtar")...)
 }
 
-func testRules(t testing.TB, extra ...Signature) *classify.Rules {
+func testRules(t testing.TB, extra ...crater.Signature) *classify.Rules {
 	t.Helper()
 	rules, err := classify.NewRules("/srv/ws", extra)
 	if err != nil {
@@ -36,9 +37,9 @@ func testRules(t testing.TB, extra ...Signature) *classify.Rules {
 	return rules
 }
 
-func jobsIn(t testing.TB, rules *classify.Rules, text string) []Job {
+func jobsIn(t testing.TB, rules *classify.Rules, text string) []crater.Job {
 	t.Helper()
-	var jobs []Job
+	var jobs []crater.Job
 	err := readLog(rules, "log", strings.NewReader(text), func(r result) {
 		if r.problem == nil {
 			jobs = append(jobs, r.job)
@@ -50,7 +51,7 @@ func jobsIn(t testing.TB, rules *classify.Rules, text string) []Job {
 	return jobs
 }
 
-func answer(job Job) string {
+func answer(job crater.Job) string {
 	return strings.Join(strings.Fields(string(job.Cause)+" "+string(job.Area)+" "+string(job.Blame)), " ")
 }
 
@@ -64,7 +65,7 @@ func TestFragments(t *testing.T) {
 				if len(jobs) != 1 || answer(jobs[0]) != want {
 					t.Fatalf("want one job with %q, got %+v", want, jobs)
 				}
-				if c := jobs[0].Cause; c != CauseNone && c != CauseUnknown && len(jobs[0].Evidence) == 0 {
+				if c := jobs[0].Cause; c != crater.CauseNone && c != crater.CauseUnknown && len(jobs[0].Evidence) == 0 {
 					t.Error("no evidence")
 				}
 			})
@@ -74,8 +75,8 @@ func TestFragments(t *testing.T) {
 
 func TestOperatorsSignatures(t *testing.T) {
 	rules := testRules(t,
-		Signature{Phrase: "EPOOLX", Cause: CauseDiskFull, Area: AreaDocker},
-		Signature{Phrase: "mirror is closed", Cause: CauseNetwork, Blame: BlameHost})
+		crater.Signature{Phrase: "EPOOLX", Cause: crater.CauseDiskFull, Area: crater.AreaDocker},
+		crater.Signature{Phrase: "mirror is closed", Cause: crater.CauseNetwork, Blame: crater.BlameHost})
 	for text, want := range map[string]string{
 		"zfs: epoolx\nerror: could not compile `a`":                    "disk-full docker host",
 		"[INFO] [stderr] Mirror is closed\nerror: build failed":        "network host",

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
@@ -86,7 +87,7 @@ func liveRunFrom(rules *classify.Rules, state *position.Parser, text string, res
 	return n
 }
 
-func briefly(findings []Finding) []string {
+func briefly(findings []crater.Finding) []string {
 	var list []string
 	for _, f := range findings {
 		list = append(list, strings.TrimSpace(fmt.Sprint(f.Crate+strings.Join(f.Candidates, "|"), " ", f.Cause, " ", f.Area)))
@@ -206,7 +207,7 @@ func TestLiveFindings(t *testing.T) {
 			if diff := cmp.Diff(c.want, briefly(straight)); diff != "" {
 				t.Error(diff)
 			}
-			if !slices.EqualFunc(straight, restarted, func(a, b Finding) bool { return a.ID == b.ID && cmp.Equal(a.Job, b.Job) }) {
+			if !slices.EqualFunc(straight, restarted, func(a, b crater.Finding) bool { return a.ID == b.ID && cmp.Equal(a.Job, b.Job) }) {
 				t.Errorf("restarts changed the findings:\n%s", cmp.Diff(straight, restarted))
 			}
 		})
@@ -311,8 +312,8 @@ func TestFailedTaskTakesTheDiskBeforeAnotherJobsKill(t *testing.T) {
 	text := takes(1, "a-1.0.0") + takes(2, "b-1.0.0") + prints("stderr", killed) + prints("stderr", dockerFull) +
 		agentLine("ERROR", "crater::runner::worker", "task check try#abc of crate b-1.0.0 failed") + takes(2, "c-1.0.0")
 	findings := liveRun(testRules(t), text, false).Findings
-	i := slices.IndexFunc(findings, func(f Finding) bool { return f.Crate == "b-1.0.0" })
-	if len(findings) != 2 || i < 0 || findings[i].Cause != CauseDiskFull {
+	i := slices.IndexFunc(findings, func(f crater.Finding) bool { return f.Crate == "b-1.0.0" })
+	if len(findings) != 2 || i < 0 || findings[i].Cause != crater.CauseDiskFull {
 		t.Errorf("got %+v", findings)
 	}
 }

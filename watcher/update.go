@@ -3,7 +3,7 @@ package watcher
 import (
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
 // Position is where a source resumes. It is opaque text that later releases
@@ -17,36 +17,17 @@ type Gap struct {
 	Reason string    `json:"reason"`
 }
 
-type (
-	// Purge is one turn of crater's own purge: its Stage, and the time At which it was logged.
-	Purge = parse.Purge
-	// PurgeStage is how far crater's own purge of the workspace has come.
-	PurgeStage = parse.PurgeStage
-)
-
-// The stages of a purge.
-const (
-	// PurgeWaiting lasts until every worker has finished its crate.
-	PurgeWaiting = parse.PurgeWaiting
-	// PurgeDeleting is the deletion of all caches and builds that follows.
-	PurgeDeleting = parse.PurgeDeleting
-	// PurgeCaches is the deletion of all caches as crater enters an experiment.
-	PurgeCaches = parse.PurgeCaches
-	// PurgeOver is not seen after a restart, or if the agent dies.
-	PurgeOver = parse.PurgeOver
-)
-
 // Update is what is new in one source. A consumer that stores Findings and
 // Position together neither misses nor repeats a job across a restart.
 type Update struct {
 	// Source is the entry of FollowOptions.Sources that this is about.
 	Source   string
-	Findings []Finding
+	Findings []crater.Finding
 	// Position is empty when it has not changed.
 	Position Position
 	// Workers is every worker known in an agent's stream, or nil when nothing
 	// changed. After a gap or an agent restart it starts again from empty.
-	Workers []Worker
+	Workers []crater.Worker
 	// Finished lists the crates whose worker has moved on to another.
 	Finished []string
 	// SandboxImage is the image that the agent last pulled or created a
@@ -54,11 +35,19 @@ type Update struct {
 	// it comes only from an agent's stream, never from a job's log.
 	SandboxImage string
 	// Purges lists the turns of crater's purge, in order, from the agent's own lines.
-	Purges []Purge
+	Purges []crater.Purge
 	Gaps   []Gap
 	// Problem says why the source cannot be read now, and is empty while it
 	// can. An update is sent whenever it changes.
 	Problem string
+}
+
+// SourceStatus is the health of one followed log.
+type SourceStatus struct {
+	Source  string `json:"source"`
+	Problem string `json:"problem,omitempty"`
+	// Gaps counts the spells in which lines may have been lost.
+	Gaps int `json:"gaps"`
 }
 
 // FollowOptions says what Follow reads.
@@ -73,5 +62,5 @@ type FollowOptions struct {
 	// Workspace is the workspace's path on the host, one of the names by
 	// which a log can refer to that disk.
 	Workspace  string
-	Signatures []Signature
+	Signatures []crater.Signature
 }

@@ -3,6 +3,7 @@ package watcher
 import (
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/parse"
@@ -66,18 +67,18 @@ func (s sink) CaughtUp() {
 	s.DropFailures()
 	u := &s.buffer.Update
 	u.Findings, u.Gaps, u.Finished = nil, nil, u.Finished[max(0, len(u.Finished)-maxBatch):]
-	if n := len(u.Purges); n > 0 && u.Purges[n-1].Stage == PurgeWaiting {
+	if n := len(u.Purges); n > 0 && u.Purges[n-1].Stage == crater.PurgeWaiting {
 		u.Purges = u.Purges[n-1:]
 	} else {
 		u.Purges = nil
 	}
 }
 
-func (b *updateBuffer) Finding(f Finding)           { b.Findings = append(b.Findings, f) }
-func (b *updateBuffer) SetWorkers(workers []Worker) { b.Workers = workers }
-func (b *updateBuffer) Finish(crate string)         { b.Finished = append(b.Finished, crate) }
-func (b *updateBuffer) Purge(p Purge)               { b.Purges = append(b.Purges, p) }
-func (b *updateBuffer) Moved()                      { b.moved = true }
+func (b *updateBuffer) Finding(f crater.Finding)           { b.Findings = append(b.Findings, f) }
+func (b *updateBuffer) SetWorkers(workers []crater.Worker) { b.Workers = workers }
+func (b *updateBuffer) Finish(crate string)                { b.Finished = append(b.Finished, crate) }
+func (b *updateBuffer) Purge(p crater.Purge)               { b.Purges = append(b.Purges, p) }
+func (b *updateBuffer) Moved()                             { b.moved = true }
 
 func (b *updateBuffer) SetImage(image string) {
 	if image != b.image {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
 func newDiagnose(g *globals) *cobra.Command {
@@ -32,8 +32,8 @@ folder, a report's .tar.zst or .tar.gz archive, or - for standard input.`,
 			if asJSON && summaryOnly {
 				return usageError{errors.New("--json prints jobs and --summary prints none: use one of them")}
 			}
-			causes, causeErr := parseChoices("cause", causeNames, watcher.Causes())
-			blames, blameErr := parseChoices("blame", blameNames, watcher.Blames())
+			causes, causeErr := parseChoices("cause", causeNames, crater.Causes())
+			blames, blameErr := parseChoices("blame", blameNames, crater.Blames())
 			if err := errors.Join(causeErr, blameErr); err != nil {
 				return err
 			}
@@ -43,7 +43,7 @@ folder, a report's .tar.zst or .tar.gz archive, or - for standard input.`,
 			}
 			out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
 			totals := newDiagnoseTotals()
-			err = readLogs(cmd, cfg, paths, out, func(job watcher.Job) error {
+			err = readLogs(cmd, cfg, paths, out, func(job crater.Job) error {
 				totals.read++
 				if len(causes) > 0 && !slices.Contains(causes, job.Cause) || len(blames) > 0 && !slices.Contains(blames, job.Blame) {
 					return nil
@@ -68,13 +68,13 @@ folder, a report's .tar.zst or .tar.gz archive, or - for standard input.`,
 	}
 	jsonFlag(cmd, &asJSON)
 	cmd.Flags().BoolVar(&summaryOnly, "summary", false, "print only the totals")
-	cmd.Flags().StringSliceVar(&causeNames, "cause", nil, "show only jobs with these `causes`: "+joinChoices(watcher.Causes()))
-	cmd.Flags().StringSliceVar(&blameNames, "blame", nil, "show only jobs blamed on these `parties`: "+joinChoices(watcher.Blames()))
+	cmd.Flags().StringSliceVar(&causeNames, "cause", nil, "show only jobs with these `causes`: "+joinChoices(crater.Causes()))
+	cmd.Flags().StringSliceVar(&blameNames, "blame", nil, "show only jobs blamed on these `parties`: "+joinChoices(crater.Blames()))
 	return cmd
 }
 
 // parseChoices checks a flag's values against those allowed.
-func printDiagnosis(w io.Writer, job watcher.Job) error {
+func printDiagnosis(w io.Writer, job crater.Job) error {
 	var b strings.Builder
 	name := job.Crate
 	switch {
@@ -88,9 +88,9 @@ func printDiagnosis(w io.Writer, job watcher.Job) error {
 		fmt.Fprintf(&b, " (%s disk)", job.Area)
 	}
 	switch job.Cause {
-	case watcher.CauseNone:
+	case crater.CauseNone:
 		b.WriteString(" (it did not fail)")
-	case watcher.CauseUnknown:
+	case crater.CauseUnknown:
 		b.WriteString(" (the log shows no cause)")
 	default:
 		fmt.Fprintf(&b, ", blame: %s", job.Blame)

@@ -16,19 +16,20 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // readLogs passes each job under paths to use, which writes to out. It names
 // on standard error what it could not read, goes on, and fails at the end if
 // jobs may be missing.
-func readLogs(cmd *cobra.Command, cfg agent.Config, paths []string, out *bufio.Writer, use func(watcher.Job) error) error {
+func readLogs(cmd *cobra.Command, cfg config.Config, paths []string, out *bufio.Writer, use func(crater.Job) error) error {
 	return readLogsNoting(cmd, cfg, paths, out, use, func(watcher.Problem) {})
 }
 
 // readLogsNoting is readLogs, and passes each problem to note, in turn with the jobs.
-func readLogsNoting(cmd *cobra.Command, cfg agent.Config, paths []string, out *bufio.Writer, use func(watcher.Job) error, note func(watcher.Problem)) error {
+func readLogsNoting(cmd *cobra.Command, cfg config.Config, paths []string, out *bufio.Writer, use func(crater.Job) error, note func(watcher.Problem)) error {
 	// The heap is mostly buffers, which cost the collector nothing to mark, so
 	// running it early is cheap and keeps the peak low.
 	defer debug.SetGCPercent(debug.SetGCPercent(40))
@@ -47,7 +48,7 @@ func readLogsNoting(cmd *cobra.Command, cfg agent.Config, paths []string, out *b
 			}
 			fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %s: %s\n", p.Source, p.Reason)
 		},
-	}, func(job watcher.Job) error {
+	}, func(job crater.Job) error {
 		jobs++
 		if watched {
 			// Written whole and with the bar out of the way, jobs stay legible.

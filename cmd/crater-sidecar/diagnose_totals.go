@@ -11,8 +11,8 @@ import (
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const (
@@ -31,7 +31,7 @@ func newDiagnoseTotals() *diagnoseTotals {
 	return &diagnoseTotals{causes: nameTally{}, deps: nameTally{}, paths: nameTally{}}
 }
 
-func (t *diagnoseTotals) add(job watcher.Job) {
+func (t *diagnoseTotals) add(job crater.Job) {
 	t.shown++
 	cause := string(job.Cause)
 	if job.Area != "" {

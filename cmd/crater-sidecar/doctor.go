@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
@@ -29,7 +30,7 @@ func newDoctor(g *globals) *cobra.Command {
 			if _, wrong := errors.AsType[usageError](err); wrong {
 				return err
 			}
-			_, usable := errors.AsType[agent.ReportingError](err)
+			_, usable := errors.AsType[config.ReportingError](err)
 			if err != nil {
 				checks[0] = agent.Check{Name: "configuration", Grade: agent.GradeFault, Detail: err.Error(), Fix: "Correct the file."}
 			}

@@ -14,7 +14,7 @@ import (
 	"github.com/jedib0t/go-pretty/v6/text"
 	"github.com/spf13/cobra"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
@@ -41,8 +41,8 @@ func newFleet(g *globals) *cobra.Command {
 			if from == "" {
 				return usageError{errors.New("no archive is named: give --from URL")}
 			}
-			var hosts []agent.HostSummary
-			readErr := readArchive(cmd, cfg, from, filter, func(h agent.HostRecords) error {
+			var hosts []archive.Summary
+			readErr := readArchive(cmd, cfg, from, filter, func(h archive.Host) error {
 				if s, ok := h.Summarise(time.Now(), filter); ok {
 					hosts = append(hosts, s)
 				}
@@ -51,7 +51,7 @@ func newFleet(g *globals) *cobra.Command {
 			if readErr != nil && !errors.Is(readErr, errSkipped) {
 				return readErr
 			}
-			slices.SortStableFunc(hosts, func(a, b agent.HostSummary) int { return cmp.Compare(b.Failed, a.Failed) })
+			slices.SortStableFunc(hosts, func(a, b archive.Summary) int { return cmp.Compare(b.Failed, a.Failed) })
 			if !asJSON {
 				printFleet(cmd.OutOrStdout(), hosts)
 				return readErr
@@ -67,7 +67,7 @@ func newFleet(g *globals) *cobra.Command {
 	return cmd
 }
 
-func printFleet(w io.Writer, hosts []agent.HostSummary) {
+func printFleet(w io.Writer, hosts []archive.Summary) {
 	if len(hosts) == 0 {
 		fmt.Fprintln(w, "No host has a record that matches.")
 		return
@@ -87,14 +87,14 @@ func printFleet(w io.Writer, hosts []agent.HostSummary) {
 	printGaps(w, "", hosts)
 }
 
-func lastRecord(h agent.HostSummary) string {
+func lastRecord(h archive.Summary) string {
 	if h.Ending == "" {
 		return "-"
 	}
 	return h.LastRecordAt.UTC().Format("2006-01-02 15:04 ") + string(h.Ending)
 }
 
-func filled(h agent.HostSummary) string {
+func filled(h archive.Summary) string {
 	var parts []string
 	for _, f := range h.Filled[:min(len(h.Filled), 2)] {
 		parts = append(parts, fmt.Sprintf("%s: %s, %s", strings.TrimSuffix(string(f.Disk), "-disk"), text.Snip(f.What, 50, "…"), humanize.IBytes(f.Bytes)))

@@ -15,19 +15,22 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // What the filters can be.
 var (
-	incidentCauses = []watcher.Cause{
-		watcher.CauseDiskFull, agent.CauseDiskPressure, watcher.CauseOutOfMemory, watcher.CauseDocker, watcher.CauseCacheDamaged,
-		watcher.CauseHostFault, agent.CauseBlind, agent.CauseByHand, agent.CauseTest,
+	incidentCauses = []crater.Cause{
+		crater.CauseDiskFull, incident.DiskPressure, crater.CauseOutOfMemory, crater.CauseDocker, crater.CauseCacheDamaged,
+		crater.CauseHostFault, incident.Blind, incident.ByHand, incident.Test,
 	}
-	areas      = []watcher.Area{watcher.AreaWorkspace, watcher.AreaDocker, watcher.AreaUnknown}
-	verdicts   = []agent.Verdict{agent.VerdictConfirmed, agent.VerdictUnconfirmed, agent.VerdictRefuted}
-	severities = []agent.Severity{agent.SeverityInfo, agent.SeverityWarning, agent.SeverityCritical}
+	areas      = []crater.Area{crater.AreaWorkspace, crater.AreaDocker, crater.AreaUnknown}
+	verdicts   = []incident.Verdict{incident.Confirmed, incident.Unconfirmed, incident.Refuted}
+	severities = []incident.Severity{incident.Info, incident.Warning, incident.Critical}
 )
 
 // incidentFlags are the filters as typed.
@@ -62,8 +65,8 @@ func newIncidents(g *globals) *cobra.Command {
 			}
 			filter.ID = strings.Join(args, "")
 			out, found := cmd.OutOrStdout(), 0
-			var list []agent.Incident
-			err = flags.read(cmd, cfg, filter, func(in agent.Incident) error {
+			var list []incident.Incident
+			err = flags.read(cmd, cfg, filter, func(in incident.Incident) error {
 				switch found++; {
 				case asJSON:
 					return printJSON(out, in)
@@ -105,7 +108,7 @@ func newIncidents(g *globals) *cobra.Command {
 	return cmd
 }
 
-func (f incidentFlags) filter(cmd *cobra.Command) (agent.IncidentFilter, error) {
+func (f incidentFlags) filter(cmd *cobra.Command) (incident.Filter, error) {
 	causes, causeErr := parseChoices("cause", f.causes, incidentCauses)
 	area, areaErr := parseChoice("area", f.area, areas)
 	verdict, verdictErr := parseChoice("verdict", f.verdict, verdicts)
@@ -120,7 +123,7 @@ func (f incidentFlags) filter(cmd *cobra.Command) (agent.IncidentFilter, error) 
 }
 
 // incidentTable has a column of hosts for an archive.
-func incidentTable(incidents []agent.Incident, ofFleet bool) string {
+func incidentTable(incidents []incident.Incident, ofFleet bool) string {
 	t, header := plainTable(), table.Row{"ID", "STATE", "SEVERITY", "CAUSE", "VERDICT", "JOBS", "FREED", "SUMMARY"}
 	if ofFleet {
 		header = append(table.Row{"HOST"}, header...)
@@ -137,13 +140,13 @@ func incidentTable(incidents []agent.Incident, ofFleet bool) string {
 }
 
 // read visits the incidents that match. An archive's come host by host.
-func (f incidentFlags) read(cmd *cobra.Command, cfg agent.Config, filter agent.IncidentFilter, visit func(agent.Incident) error) error {
+func (f incidentFlags) read(cmd *cobra.Command, cfg config.Config, filter incident.Filter, visit func(incident.Incident) error) error {
 	if f.from == "" {
 		warnOfBacklog(cmd, cfg)
 		return agent.ReadIncidents(cmd.Context(), cfg, filter, visit)
 	}
-	var newest []agent.Incident
-	err := readArchive(cmd, cfg, f.from, filter, func(h agent.HostRecords) (err error) {
+	var newest []incident.Incident
+	err := readArchive(cmd, cfg, f.from, filter, func(h archive.Host) (err error) {
 		for _, in := range h.Incidents {
 			switch {
 			case !filter.Matches(in):
@@ -163,9 +166,9 @@ func (f incidentFlags) read(cmd *cobra.Command, cfg agent.Config, filter agent.I
 	return err
 }
 
-func byOpening(a, b agent.Incident) int { return a.OpenedAt.Compare(b.OpenedAt) }
+func byOpening(a, b incident.Incident) int { return a.OpenedAt.Compare(b.OpenedAt) }
 
-func incidentRow(in agent.Incident) []string {
+func incidentRow(in incident.Incident) []string {
 	jobs := strconv.Itoa(in.JobCount)
 	if in.Uncounted {
 		jobs = strings.TrimPrefix(jobs+"+uncounted", "0+")
@@ -174,7 +177,7 @@ func incidentRow(in agent.Incident) []string {
 }
 
 // warnOfBacklog says so when the ledger lacks what the daemon could not write.
-func warnOfBacklog(cmd *cobra.Command, cfg agent.Config) {
+func warnOfBacklog(cmd *cobra.Command, cfg config.Config) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), time.Second)
 	defer cancel()
 	if status, err := agent.ReadStatus(ctx, cfg); err == nil && status.Ledger.Error != "" {

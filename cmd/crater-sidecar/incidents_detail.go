@@ -9,13 +9,14 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
-func printIncident(w io.Writer, in agent.Incident) {
-	fmt.Fprintln(w, agent.Describe(in))
+func printIncident(w io.Writer, in incident.Incident) {
+	fmt.Fprintln(w, alert.Text(in))
 	section := func(title string, n int, line func(i int) string) {
 		if n > 0 {
 			fmt.Fprintf(w, "\n%s\n", title)
@@ -32,13 +33,13 @@ func printIncident(w io.Writer, in agent.Incident) {
 		if r.State == probes.StateOK && r.TotalBytes > 0 {
 			line = fmt.Sprintf("%s %s", clock(r.At), r.Resource.Name())
 		}
-		if r.TotalBytes > 0 && r.Resource != agent.ResourceSandboxMemory {
+		if r.TotalBytes > 0 && r.Resource != incident.SandboxMemory {
 			line += fmt.Sprintf(", %.1f%% used, %s of %s free", r.UsedPercent, humanize.IBytes(r.FreeBytes), humanize.IBytes(r.TotalBytes))
 		}
 		return strings.TrimSuffix(line+", "+r.Detail, ", ")
 	})
 	title, largest := "Largest", in.Largest
-	if in.State == agent.StateResolved && len(in.FilledBy) > 0 {
+	if in.State == incident.Resolved && len(in.FilledBy) > 0 {
 		title, largest = "Largest, when it was fullest", in.FilledBy
 	}
 	section(title, len(largest), func(i int) string {
@@ -53,7 +54,7 @@ func printIncident(w io.Writer, in agent.Incident) {
 	fmt.Fprintln(w)
 }
 
-func jobLine(j agent.Job) string {
+func jobLine(j incident.Job) string {
 	line := j.Crate
 	if line == "" && len(j.Candidates) > 0 {
 		line = "one of " + strings.Join(j.Candidates, ", ")

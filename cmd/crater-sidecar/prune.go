@@ -12,7 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 func newPrune(g *globals) *cobra.Command {
@@ -38,7 +40,7 @@ With dry_run in the configuration, give --dry-run=false to remove anything.`,
 			out := cmd.OutOrStdout()
 			opts := agent.PruneOptions{All: all, Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}
 			var printErr error
-			opts.OnAction = func(a agent.Action) {
+			opts.OnAction = func(a incident.Action) {
 				if asJSON {
 					printErr = cmp.Or(printErr, printJSON(out, actionJSON{"action", a}))
 				} else {
@@ -68,24 +70,24 @@ With dry_run in the configuration, give --dry-run=false to remove anything.`,
 type (
 	actionJSON struct {
 		Type string `json:"type"`
-		agent.Action
+		incident.Action
 	}
 	summaryJSON struct {
 		Type string `json:"type"`
-		agent.PruneSummary
+		status.PruneSummary
 	}
 )
 
-var actionVerbs = map[agent.Kind][2]string{
-	agent.KindContainerLog: {"trimmed", "would trim"},
-	agent.KindReserve:      {"gave back", "would give back"},
-	agent.KindCommand:      {"started", "would start"},
-	agent.KindPauseJob:     {"paused", "would pause"},
-	agent.KindResumeJob:    {"resumed", "would resume"},
-	agent.KindStopAgent:    {"stopped", "would stop"},
+var actionVerbs = map[incident.Kind][2]string{
+	incident.ContainerLog: {"trimmed", "would trim"},
+	incident.Reserve:      {"gave back", "would give back"},
+	incident.Command:      {"started", "would start"},
+	incident.PauseJob:     {"paused", "would pause"},
+	incident.ResumeJob:    {"resumed", "would resume"},
+	incident.StopAgent:    {"stopped", "would stop"},
 }
 
-func actionLine(a agent.Action) string {
+func actionLine(a incident.Action) string {
 	verbs, ok := actionVerbs[a.Kind]
 	if !ok {
 		verbs = [2]string{"removed", "would remove"}
@@ -106,7 +108,7 @@ func actionLine(a agent.Action) string {
 	return plaintext.Line(fmt.Sprintf("%s %s %s (%s): %s", verb, a.Kind, a.What, facts, a.Why))
 }
 
-func printPrune(w io.Writer, s agent.PruneSummary) {
+func printPrune(w io.Writer, s status.PruneSummary) {
 	disk := plaintext.Line(fmt.Sprintf("%s (%s)", s.Resource.Name(), s.Path))
 	items := english.Plural(s.Removed(), "item", "")
 	switch {

@@ -12,6 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
@@ -28,14 +31,14 @@ func (f *recordFlags) add(cmd *cobra.Command, from string) {
 
 const fromArchive = "read the fleet's archive at this `URL` or folder, in place of this host's ledger"
 
-func (f recordFlags) filter(cmd *cobra.Command) (filter agent.IncidentFilter, err error) {
+func (f recordFlags) filter(cmd *cobra.Command) (filter incident.Filter, err error) {
 	// An unset shell variable must not widen the answer.
 	for _, name := range []string{"from", "experiment", "host"} {
 		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return filter, usageError{fmt.Errorf("--%s is empty: give it a value, or leave it out", name)}
 		}
 	}
-	filter = agent.IncidentFilter{Host: f.host, Experiment: f.experiment}
+	filter = incident.Filter{Host: f.host, Experiment: f.experiment}
 	if f.since != "" {
 		filter.Since, err = parseSince(f.since)
 	}
@@ -44,7 +47,7 @@ func (f recordFlags) filter(cmd *cobra.Command) (filter agent.IncidentFilter, er
 
 // parseSince reads an age or a time, which is UTC unless it says otherwise.
 func parseSince(text string) (time.Time, error) {
-	if age, err := agent.ParseDuration(text); err == nil {
+	if age, err := config.ParseDuration(text); err == nil {
 		return time.Now().Add(-age), nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
@@ -59,13 +62,13 @@ func parseSince(text string) (time.Time, error) {
 var errSkipped = errors.New("some files were skipped: the results are incomplete")
 
 // readArchive names each file that it skips, goes on, and then returns errSkipped.
-func readArchive(cmd *cobra.Command, cfg agent.Config, from string, filter agent.IncidentFilter, visit func(agent.HostRecords) error) error {
+func readArchive(cmd *cobra.Command, cfg config.Config, from string, filter incident.Filter, visit func(archive.Host) error) error {
 	var skipped error
 	err := agent.ReadArchive(cmd.Context(), cfg, from, filter, func(name string, why error) {
 		skipped = errSkipped
 		fmt.Fprintln(cmd.ErrOrStderr(), plaintext.Line(fmt.Sprintf("crater-sidecar: skipped %s/%s: %s", strings.TrimSuffix(from, "/"), name, plaintext.Cause(why.Error()))))
 	}, visit)
-	if _, wrong := errors.AsType[agent.FlagError](err); wrong {
+	if _, wrong := errors.AsType[config.FlagError](err); wrong {
 		return usageError{err}
 	} else if err != nil {
 		return errors.New(plaintext.Line(plaintext.Cause(err.Error())))
@@ -74,18 +77,18 @@ func readArchive(cmd *cobra.Command, cfg agent.Config, from string, filter agent
 }
 
 // printGaps says which hosts' records may be incomplete.
-func printGaps(w io.Writer, prefix string, hosts []agent.HostSummary) {
+func printGaps(w io.Writer, prefix string, hosts []archive.Summary) {
 	for _, gap := range []struct {
-		has  func(agent.HostSummary) bool
+		has  func(archive.Summary) bool
 		text string
 	}{
-		{func(h agent.HostSummary) bool { return h.Ending == agent.EndingVanished || h.EarlierVanished > 0 }, "ended without a last record"},
-		{func(h agent.HostSummary) bool { return h.Ending == agent.EndingUnended }, "with no last record yet (still running, or only just gone)"},
-		{func(h agent.HostSummary) bool { return h.Dropped > 0 }, "dropped records"},
-		{func(h agent.HostSummary) bool { return h.Unlisted > 0 }, "counted jobs that are not in the archive"},
-		{func(h agent.HostSummary) bool { return h.Uncounted }, "lost lines of the log, so crates may be missing"},
+		{func(h archive.Summary) bool { return h.Ending == archive.Vanished || h.EarlierVanished > 0 }, "ended without a last record"},
+		{func(h archive.Summary) bool { return h.Ending == archive.Unended }, "with no last record yet (still running, or only just gone)"},
+		{func(h archive.Summary) bool { return h.Dropped > 0 }, "dropped records"},
+		{func(h archive.Summary) bool { return h.Unlisted > 0 }, "counted jobs that are not in the archive"},
+		{func(h archive.Summary) bool { return h.Uncounted }, "lost lines of the log, so crates may be missing"},
 	} {
-		names := each(slices.DeleteFunc(slices.Clone(hosts), func(h agent.HostSummary) bool { return !gap.has(h) }), func(h agent.HostSummary) string { return h.Host })
+		names := each(slices.DeleteFunc(slices.Clone(hosts), func(h archive.Summary) bool { return !gap.has(h) }), func(h archive.Summary) string { return h.Host })
 		if len(names) > 0 {
 			fmt.Fprintf(w, "%s%s %s: %s\n", prefix, english.Plural(len(names), "host", ""), gap.text, plaintext.Line(strings.Join(names, ", ")))
 		}

@@ -14,7 +14,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 func newRetryList(g *globals) *cobra.Command {
@@ -31,7 +34,7 @@ does. With no PATH it reads this host's ledger, or a fleet's archive.`,
   crater-sidecar retry-list --also out-of-memory,timeout logs/
   crater-sidecar retry-list --from s3://crater-records/prod --experiment pr-137045`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			also, err := parseChoices("also", alsoNames, watcher.Causes())
+			also, err := parseChoices("also", alsoNames, crater.Causes())
 			if err != nil {
 				return err
 			}
@@ -49,10 +52,10 @@ does. With no PATH it reads this host's ledger, or a fleet's archive.`,
 			if err != nil {
 				return err
 			}
-			list := &retryList{out: bufio.NewWriter(cmd.OutOrStdout()), asJSON: asJSON, also: also, listed: map[string]struct{}{}, guessed: map[string]watcher.Cause{}}
+			list := &retryList{out: bufio.NewWriter(cmd.OutOrStdout()), asJSON: asJSON, also: also, listed: map[string]struct{}{}, guessed: map[string]crater.Cause{}}
 			switch {
 			case len(paths) > 0:
-				err = readLogs(cmd, cfg, paths, list.out, func(job watcher.Job) error {
+				err = readLogs(cmd, cfg, paths, list.out, func(job crater.Job) error {
 					if filter.Experiment != "" && job.Experiment != filter.Experiment {
 						return nil
 					}
@@ -88,12 +91,12 @@ does. With no PATH it reads this host's ledger, or a fleet's archive.`,
 }
 
 // warnOfGaps says so when the daemon did not see all of the log.
-func warnOfGaps(cmd *cobra.Command, cfg agent.Config, filter agent.IncidentFilter) {
+func warnOfGaps(cmd *cobra.Command, cfg config.Config, filter incident.Filter) {
 	spells := 0
-	filter.Causes = []watcher.Cause{agent.CauseBlind}
+	filter.Causes = []crater.Cause{incident.Blind}
 	// An error is reported by the reading of the jobs.
-	_ = agent.ReadIncidents(cmd.Context(), cfg, filter, func(in agent.Incident) error {
-		if in.Resource == agent.ResourceLogs {
+	_ = agent.ReadIncidents(cmd.Context(), cfg, filter, func(in incident.Incident) error {
+		if in.Resource == incident.Logs {
 			spells++
 		}
 		return nil
@@ -108,22 +111,22 @@ func warnOfGaps(cmd *cobra.Command, cfg agent.Config, filter agent.IncidentFilte
 type retryList struct {
 	out     *bufio.Writer
 	asJSON  bool
-	also    []watcher.Cause
+	also    []crater.Cause
 	listed  map[string]struct{}
 	unnamed int
 	// guessed holds the crates that were possibly hit, and guesses counts those of them that were only that.
-	guessed map[string]watcher.Cause
+	guessed map[string]crater.Cause
 	guesses int
 }
 
 // addLedger goes by blame as the probes corrected it. The reader holds no lock while a slow pipe waits.
-func (l *retryList) addLedger(cmd *cobra.Command, cfg agent.Config, filter agent.IncidentFilter) error {
+func (l *retryList) addLedger(cmd *cobra.Command, cfg config.Config, filter incident.Filter) error {
 	return agent.ReadMatchingJobs(cmd.Context(), cfg, filter, l.addRecorded)
 }
 
-func (l *retryList) addArchive(cmd *cobra.Command, cfg agent.Config, from string, filter agent.IncidentFilter) error {
-	var hosts []agent.HostSummary
-	err := readArchive(cmd, cfg, from, filter, func(h agent.HostRecords) (err error) {
+func (l *retryList) addArchive(cmd *cobra.Command, cfg config.Config, from string, filter incident.Filter) error {
+	var hosts []archive.Summary
+	err := readArchive(cmd, cfg, from, filter, func(h archive.Host) (err error) {
 		for _, in := range h.Incidents {
 			for _, job := range in.Jobs {
 				if filter.MatchesJob(in, job) {
@@ -142,7 +145,7 @@ func (l *retryList) addArchive(cmd *cobra.Command, cfg agent.Config, from string
 	return err
 }
 
-func (l *retryList) addRecorded(job agent.Job) error {
+func (l *retryList) addRecorded(job incident.Job) error {
 	if name := job.RetryName(); job.PossiblyHit && name != "" {
 		l.guessed[name] = job.Cause
 		return nil
@@ -160,8 +163,8 @@ func (l *retryList) addGuesses() (err error) {
 	return err
 }
 
-func (l *retryList) add(job watcher.Job) error {
-	if job.Blame != watcher.BlameHost && !slices.Contains(l.also, job.Cause) {
+func (l *retryList) add(job crater.Job) error {
+	if job.Blame != crater.BlameHost && !slices.Contains(l.also, job.Cause) {
 		return nil
 	}
 	name := job.RetryName()
@@ -176,12 +179,12 @@ func (l *retryList) add(job watcher.Job) error {
 	return l.print(name, job.Cause, false)
 }
 
-func (l *retryList) print(name string, cause watcher.Cause, possiblyHit bool) error {
+func (l *retryList) print(name string, cause crater.Cause, possiblyHit bool) error {
 	if l.asJSON {
 		return printJSON(l.out, struct {
-			Crate       string        `json:"crate"`
-			Cause       watcher.Cause `json:"cause"`
-			PossiblyHit bool          `json:"possibly_hit,omitempty"`
+			Crate       string       `json:"crate"`
+			Cause       crater.Cause `json:"cause"`
+			PossiblyHit bool         `json:"possibly_hit,omitempty"`
 		}{name, cause, possiblyHit})
 	}
 	_, err := fmt.Fprintln(l.out, name)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 )
 
 func newRoot() *cobra.Command {
@@ -31,7 +31,7 @@ on), which beats the configuration file.`,
 		SilenceErrors: true,
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&g.path, "config", "", "configuration `file` (default "+agent.DefaultConfigPath+", if it exists)")
+	flags.StringVar(&g.path, "config", "", "configuration `file` (default "+config.DefaultPath+", if it exists)")
 	flags.StringVar(&g.over.Workspace, "workspace", "", "crater's workspace `folder`, or none")
 	flags.StringVar(&g.over.StateDir, "state-dir", "", "`folder` for the ledger and the status socket")
 	flags.StringVar(&g.over.DockerHost, "docker-host", "", "Docker's `address`, or none")
@@ -46,7 +46,7 @@ on), which beats the configuration file.`,
 // globals holds the flags that change the configuration.
 type globals struct {
 	path   string
-	over   agent.Overrides
+	over   config.Overrides
 	dryRun bool
 }
 
@@ -66,7 +66,7 @@ func (g *globals) dryRunFlag(cmd *cobra.Command) {
 
 // readerConfig is config for a command that only looks. The default file is
 // closed to plain users, and may have a mistake that the daemon refused to load.
-func (g *globals) readerConfig(cmd *cobra.Command) (agent.Config, error) {
+func (g *globals) readerConfig(cmd *cobra.Command) (config.Config, error) {
 	cfg, err := g.config(cmd)
 	if _, wrong := errors.AsType[usageError](err); err == nil || wrong || g.path != "" || os.Getenv("CRATER_SIDECAR_CONFIG") != "" {
 		return cfg, err
@@ -79,9 +79,9 @@ func (g *globals) readerConfig(cmd *cobra.Command) (agent.Config, error) {
 }
 
 // config is strictConfig, except that a bad receiver or archive only gets a complaint.
-func (g *globals) config(cmd *cobra.Command) (agent.Config, error) {
+func (g *globals) config(cmd *cobra.Command) (config.Config, error) {
 	cfg, err := g.strictConfig(cmd)
-	if _, usable := errors.AsType[agent.ReportingError](err); usable {
+	if _, usable := errors.AsType[config.ReportingError](err); usable {
 		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: going on despite this: %v\n", err)
 		return cfg, nil
 	}
@@ -89,7 +89,7 @@ func (g *globals) config(cmd *cobra.Command) (agent.Config, error) {
 }
 
 // strictConfig merges flags, the environment, the file and the defaults.
-func (g *globals) strictConfig(cmd *cobra.Command) (agent.Config, error) {
+func (g *globals) strictConfig(cmd *cobra.Command) (config.Config, error) {
 	env := func(name string) string { return os.Getenv("CRATER_SIDECAR_" + name) }
 	over := g.over
 	over.Workspace = cmp.Or(over.Workspace, env("WORKSPACE"))
@@ -109,19 +109,19 @@ func (g *globals) strictConfig(cmd *cobra.Command) (agent.Config, error) {
 	} else if text := env("DRY_RUN"); text != "" {
 		dry, err := strconv.ParseBool(text)
 		if err != nil {
-			return agent.Config{}, usageError{fmt.Errorf("CRATER_SIDECAR_DRY_RUN is %q: set it to true or false", text)}
+			return config.Config{}, usageError{fmt.Errorf("CRATER_SIDECAR_DRY_RUN is %q: set it to true or false", text)}
 		}
 		over.DryRun = &dry
 	}
 	// An unset shell variable must not send a prune to the host's defaults.
 	for _, name := range []string{"config", "workspace", "state-dir", "docker-host", "containerd"} {
 		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return agent.Config{}, usageError{fmt.Errorf("--%s is empty: give it a value, or leave it out", name)}
+			return config.Config{}, usageError{fmt.Errorf("--%s is empty: give it a value, or leave it out", name)}
 		}
 	}
 
-	cfg, err := agent.LoadConfig(cmp.Or(g.path, env("CONFIG")), over)
-	if _, ok := errors.AsType[agent.FlagError](err); ok {
+	cfg, err := config.Load(cmp.Or(g.path, env("CONFIG")), over)
+	if _, ok := errors.AsType[config.FlagError](err); ok {
 		return cfg, usageError{err}
 	}
 	return cfg, err

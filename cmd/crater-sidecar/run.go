@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/systemd"
 )
 
@@ -45,7 +46,7 @@ disk fills, and alert. SIGHUP reloads the configuration; SIGTERM stops cleanly.`
 			}
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
-			reloads := make(chan agent.Config)
+			reloads := make(chan config.Config)
 			go func() {
 				for {
 					select {

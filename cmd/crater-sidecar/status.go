@@ -15,7 +15,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -33,17 +37,17 @@ func newStatus(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			status, err := agent.ReadStatus(cmd.Context(), cfg)
-			if errors.Is(err, agent.ErrNotRunning) {
+			running, err := agent.ReadStatus(cmd.Context(), cfg)
+			if errors.Is(err, status.ErrNotRunning) {
 				return fmt.Errorf("%w. Start it with `systemctl start crater-sidecar`; `incidents` and `doctor` work without it", err)
 			}
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				return printJSON(cmd.OutOrStdout(), status)
+				return printJSON(cmd.OutOrStdout(), running)
 			}
-			screen{cmd.OutOrStdout(), painterFor(cmd.OutOrStdout())}.status(status)
+			screen{cmd.OutOrStdout(), painterFor(cmd.OutOrStdout())}.status(running)
 			return nil
 		},
 	}
@@ -77,14 +81,14 @@ func each[T any](items []T, line func(T) string) []string {
 
 func (s screen) bad(message string) string { return s.paint(text.FgRed, plaintext.Line(message)) }
 
-func (s screen) status(st agent.Status) {
+func (s screen) status(st status.Status) {
 	since := func(t time.Time) string { return max(st.At.Sub(t), 0).Round(time.Second).String() }
 	fmt.Fprintf(s.w, "crater-sidecar %s on %s, up %s", st.Version, plaintext.Line(st.Host), since(st.StartedAt))
 	if st.DryRun {
 		fmt.Fprint(s.w, s.paint(text.FgYellow, ", in a dry run: nothing is removed"))
 	}
 	fmt.Fprint(s.w, "\n\n")
-	if !slices.ContainsFunc(st.Disks, func(d agent.DiskStatus) bool { return d.Resource == agent.ResourceWorkspaceDisk }) {
+	if !slices.ContainsFunc(st.Disks, func(d status.DiskStatus) bool { return d.Resource == incident.WorkspaceDisk }) {
 		s.rows("workspace", "none")
 	}
 	for _, d := range st.Disks {
@@ -92,7 +96,7 @@ func (s screen) status(st agent.Status) {
 		if d.Write.Unwritable() || d.Write == probes.StateDenied {
 			s.rows("", s.bad(fmt.Sprintf("cannot be written (%s): %s", d.Write, d.WriteError)))
 		}
-		if d.Resource == agent.ResourceWorkspaceDisk && st.WorkspaceProblem != "" {
+		if d.Resource == incident.WorkspaceDisk && st.WorkspaceProblem != "" {
 			s.rows("", s.bad("not pruned: "+st.WorkspaceProblem))
 		}
 	}
@@ -102,13 +106,13 @@ func (s screen) status(st agent.Status) {
 	} else {
 		s.rows("memory", s.bad(cmp.Or(st.Memory.Error, "not read yet")))
 	}
-	s.rows("engines", "none", each(st.Engines, func(e agent.EngineStatus) string {
+	s.rows("engines", "none", each(st.Engines, func(e status.EngineStatus) string {
 		if e.State != probes.StateOK {
 			return s.bad(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", e.Resource, cmp.Or(e.State, "not read yet"), e.Error), ": "))
 		}
 		return plaintext.Line(fmt.Sprintf("%s %s ok", e.Resource, e.Version))
 	})...)
-	s.rows("logs", "none", each(st.Sources, func(src agent.SourceStatus) string {
+	s.rows("logs", "none", each(st.Sources, func(src watcher.SourceStatus) string {
 		line := plaintext.Line(src.Source) + " ok"
 		if src.Problem != "" {
 			line = s.bad(src.Source + ": " + src.Problem)
@@ -135,9 +139,9 @@ func (s screen) status(st agent.Status) {
 	s.rows("contain", "", s.contain(st)...)
 	s.rows("fence", s.fence(st))
 	s.rows("purges", s.purges(st))
-	s.rows("incidents", "none open", each(st.Incidents, func(in agent.Incident) string {
-		line := strings.TrimSuffix(fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, agent.Toll(in)), ", ")
-		if in.Severity == agent.SeverityInfo {
+	s.rows("incidents", "none open", each(st.Incidents, func(in incident.Incident) string {
+		line := strings.TrimSuffix(fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, alert.Toll(in)), ", ")
+		if in.Severity == incident.Info {
 			return plaintext.Line(line)
 		}
 		return s.bad(line)
@@ -171,21 +175,21 @@ func (s screen) status(st agent.Status) {
 	}
 }
 
-func (s screen) purges(st agent.Status) string {
+func (s screen) purges(st status.Status) string {
 	line := "none by crater since the start"
 	if n := st.Counts.CraterPurges; n > 0 {
 		line = s.bad(fmt.Sprintf("%d by crater since the start", n))
 	}
 	switch st.CraterPurge {
-	case watcher.PurgeWaiting:
+	case crater.PurgeWaiting:
 		line += s.paint(text.FgYellow, "; one waits for the workers, so no job is held")
-	case watcher.PurgeDeleting, watcher.PurgeCaches:
+	case crater.PurgeDeleting, crater.PurgeCaches:
 		line += s.paint(text.FgYellow, "; crater is deleting now, so the workspace is not pruned")
 	}
 	return line
 }
 
-func (s screen) prune(p agent.PruneSummary) string {
+func (s screen) prune(p status.PruneSummary) string {
 	items := english.Plural(p.Removed(), "item", "")
 	line := fmt.Sprintf("%s, %s freed, %.0f%% to %.0f%%", items, humanize.IBytes(p.FreedBytes), p.BeforePercent, p.AfterPercent)
 	if p.DryRun {
@@ -197,7 +201,7 @@ func (s screen) prune(p agent.PruneSummary) string {
 	return line
 }
 
-func (s screen) disk(d agent.DiskStatus) []string {
+func (s screen) disk(d status.DiskStatus) []string {
 	switch {
 	case d.State == "":
 		return []string{"its engine has not said where its data is"}
@@ -232,7 +236,7 @@ func (s screen) disk(d agent.DiskStatus) []string {
 	}
 }
 
-func unwritten(st agent.Status) string {
+func unwritten(st status.Status) string {
 	return fmt.Sprintf("%s in memory: %s", english.Plural(st.Ledger.Backlog, "record waits", "records wait"), st.Ledger.Error)
 }
 

@@ -8,12 +8,13 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/jedib0t/go-pretty/v6/text"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
-func jobUseLine(j agent.JobStatus) string {
-	use := func(u agent.JobUse) string {
+func jobUseLine(j status.JobStatus) string {
+	use := func(u status.JobUse) string {
 		if u.BytesPerSecond == 0 {
 			return humanize.IBytes(u.Bytes)
 		}
@@ -26,10 +27,10 @@ func jobUseLine(j agent.JobStatus) string {
 	return plaintext.Line(line)
 }
 
-func (s screen) contain(st agent.Status) []string {
-	lines := each(st.Contain.Jobs, func(c agent.Containment) string {
+func (s screen) contain(st status.Status) []string {
+	lines := each(st.Contain.Jobs, func(c incident.Containment) string {
 		verb := "PAUSED"
-		if c.State == agent.ContainWouldPause {
+		if c.State == incident.WouldPause {
 			verb = "would have paused"
 		}
 		return s.paint(text.FgYellow, plaintext.Line(fmt.Sprintf("%s %s %s ago: it %s", verb, c.Name(), st.At.Sub(c.At).Round(time.Second), c.Wrote())))
@@ -43,13 +44,13 @@ func (s screen) contain(st agent.Status) []string {
 	return []string{"disabled"}
 }
 
-func (s screen) fence(st agent.Status) string {
+func (s screen) fence(st status.Status) string {
 	f := st.Fence
 	ago := st.At.Sub(f.Since).Round(time.Second)
 	switch {
-	case f.Stage == agent.FenceSuspended:
+	case f.Stage == incident.Suspended:
 		return s.bad(fmt.Sprintf("the agent has been suspended for %s: %s", ago, f.Reason))
-	case f.Stage == agent.FenceWouldFence:
+	case f.Stage == incident.WouldFence:
 		return s.bad(fmt.Sprintf("would have stopped the agent %s ago: %s", ago, f.Reason))
 	case f.Stage != "":
 		return s.bad(fmt.Sprintf("FENCED %s ago: %s. `crater-sidecar unfence` starts the agent", ago, f.Reason))

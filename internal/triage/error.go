@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
 var (
@@ -16,15 +16,15 @@ var (
 
 // errorOf returns a failure's error code and message, without the names and numbers
 // that differ from crate to crate.
-func errorOf(job watcher.Job) string {
+func errorOf(job crater.Job) string {
 	switch {
-	case job.Cause == watcher.CauseTestFailure:
+	case job.Cause == crater.CauseTestFailure:
 		return "a test failed"
 	case len(job.Evidence) == 0:
 		return string(job.Cause)
 	}
 	for _, line := range job.Evidence {
-		if place := compilerPlace.FindString(line.Text); place != "" && job.Cause == watcher.CauseCompilerCrash {
+		if place := compilerPlace.FindString(line.Text); place != "" && job.Cause == crater.CauseCompilerCrash {
 			return "the compiler crashed at " + place
 		}
 	}

@@ -5,7 +5,7 @@ package triage
 import (
 	"cmp"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
 // Outcome says what to make of crater's category for a crate.
@@ -53,13 +53,13 @@ type Result struct {
 	// Retry reports that the crate is on the list to run again.
 	Retry bool `json:"retry"`
 	// Start is the baseline's job and End the other. One whose log is missing is nil.
-	Start *watcher.Job `json:"start"`
-	End   *watcher.Job `json:"end"`
+	Start *crater.Job `json:"start"`
+	End   *crater.Job `json:"end"`
 }
 
 // side is one log of a crate.
 type side struct {
-	Job watcher.Job
+	Job crater.Job
 	// Toolchain is as the path has it, with any flags.
 	Toolchain string
 	// CutOff reports a log that could not be read to its end.
@@ -81,20 +81,20 @@ func (s *side) ending() (ending, Fault) {
 		return notShown, ""
 	}
 	switch job := s.Job; {
-	case job.Blame == watcher.BlameHost && job.Cause == watcher.CauseDiskFull:
+	case job.Blame == crater.BlameHost && job.Cause == crater.CauseDiskFull:
 		return faulted, FullDisk
-	case job.Blame == watcher.BlameHost:
+	case job.Blame == crater.BlameHost:
 		return faulted, Host
 	case s.CutOff:
-	case job.Cause == watcher.CauseNone:
+	case job.Cause == crater.CauseNone:
 		return passed, ""
-	case job.Blame == watcher.BlameCrate || job.Blame == watcher.BlameCompiler:
+	case job.Blame == crater.BlameCrate || job.Blame == crater.BlameCompiler:
 		return ownFailure, ""
-	case job.Blame == watcher.BlameNetwork:
+	case job.Blame == crater.BlameNetwork:
 		return faulted, Network
-	case job.Cause == watcher.CauseOutOfMemory:
+	case job.Cause == crater.CauseOutOfMemory:
 		return faulted, MemoryLimit
-	case job.Cause == watcher.CauseTimeout:
+	case job.Cause == crater.CauseTimeout:
 		return faulted, TimeLimit
 	}
 	return notShown, ""
@@ -125,7 +125,7 @@ func judge(crate string, c Comparison, start, end *side) Result {
 func compare(start, end *side) Comparison {
 	a, _ := start.ending()
 	b, _ := end.ending()
-	testsOnly := func(s *side) bool { return s.Job.Cause == watcher.CauseTestFailure }
+	testsOnly := func(s *side) bool { return s.Job.Cause == crater.CauseTestFailure }
 	switch {
 	case a == passed && b == passed:
 		return TestPass
@@ -192,7 +192,7 @@ func (r *Result) decideChange(worse, better *side, craterDoubts bool) (Outcome, 
 	case craterDoubts:
 		return Unclear, "crater calls it spurious, but the log shows a failure of the crate's own"
 	// Crater calls any crash a regression, whatever the baseline failed of.
-	case otherFault != "" && worse.Job.Cause == watcher.CauseCompilerCrash:
+	case otherFault != "" && worse.Job.Cause == crater.CauseCompilerCrash:
 		r.Fault = otherFault
 		return Unclear, "the compiler crashed, but the other side did not run to its own end"
 	}

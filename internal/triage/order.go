@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // order tells the baseline from the toolchain under test. An archive has the baseline
@@ -58,7 +58,7 @@ func (o *order) sort(c Comparison, a, b *side) (start, end *side) {
 
 // guessEnd goes by the toolchain's name, or else by which side crater says has failed.
 func guessEnd(c Comparison, s *side) bool {
-	switch name, failed := s.Toolchain, s.Job.Cause != watcher.CauseNone; {
+	switch name, failed := s.Toolchain, s.Job.Cause != crater.CauseNone; {
 	case strings.HasPrefix(name, "try#"):
 		return true
 	case c == Regressed || c == SpuriousRegressed:

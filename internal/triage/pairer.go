@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
 // maxWaiting is how many logs wait in memory for their other side. In an archive one does.
@@ -66,7 +66,7 @@ func NewPairer(emit func(Result) error) *Pairer {
 }
 
 // Add takes the next job.
-func (p *Pairer) Add(job watcher.Job) error {
+func (p *Pairer) Add(job crater.Job) error {
 	// A log is one job's. If what its crate printed passes for more, the first that shows an ending counts.
 	if p.last != nil && p.last.Job.Source == job.Source {
 		if how, _ := p.last.ending(); how == notShown {

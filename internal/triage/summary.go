@@ -9,7 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
 const (
@@ -90,7 +90,7 @@ func NewSummary() *Summary {
 
 // Evidence returns the line that decided the outcome, or nothing.
 func (r Result) Evidence() string {
-	jobs := []*watcher.Job{r.End, r.Start}
+	jobs := []*crater.Job{r.End, r.Start}
 	if r.Comparison == Fixed || r.Comparison == SpuriousFixed {
 		slices.Reverse(jobs)
 	}
@@ -115,7 +115,7 @@ func (s *Summary) Add(r Result) {
 		s.MissingSide++
 	}
 	if r.Retry {
-		s.AddRetry(watcher.Job{Crate: r.Crate}.RetryName())
+		s.AddRetry(crater.Job{Crate: r.Crate}.RetryName())
 	}
 	t := s.tallies[r.Comparison]
 	if t == nil {

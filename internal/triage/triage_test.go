@@ -7,34 +7,34 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
-func failure(cause watcher.Cause, blame watcher.Blame, text string) watcher.Job {
-	return watcher.Job{Cause: cause, Blame: blame, Evidence: []watcher.Evidence{{Line: 1, Text: text}}}
+func failure(cause crater.Cause, blame crater.Blame, text string) crater.Job {
+	return crater.Job{Cause: cause, Blame: blame, Evidence: []crater.Evidence{{Line: 1, Text: text}}}
 }
 
 var (
-	pass     = watcher.Job{Cause: watcher.CauseNone, Blame: watcher.BlameNone}
-	silent   = watcher.Job{Cause: watcher.CauseUnknown, Blame: watcher.BlameUnknown}
-	own      = failure(watcher.CauseBuildError, watcher.BlameCrate, "error[E0425]: cannot find value `x` in this scope")
-	crash    = failure(watcher.CauseCompilerCrash, watcher.BlameCompiler, "panicked at compiler/rustc_middle/src/ty.rs:12:5")
-	fullDisk = failure(watcher.CauseDiskFull, watcher.BlameHost, "No space left on device")
-	offline  = failure(watcher.CauseNetwork, watcher.BlameNetwork, "Connection refused")
-	tooLarge = failure(watcher.CauseOutOfMemory, watcher.BlameSandboxLimit, "signal: 9")
+	pass     = crater.Job{Cause: crater.CauseNone, Blame: crater.BlameNone}
+	silent   = crater.Job{Cause: crater.CauseUnknown, Blame: crater.BlameUnknown}
+	own      = failure(crater.CauseBuildError, crater.BlameCrate, "error[E0425]: cannot find value `x` in this scope")
+	crash    = failure(crater.CauseCompilerCrash, crater.BlameCompiler, "panicked at compiler/rustc_middle/src/ty.rs:12:5")
+	fullDisk = failure(crater.CauseDiskFull, crater.BlameHost, "No space left on device")
+	offline  = failure(crater.CauseNetwork, crater.BlameNetwork, "Connection refused")
+	tooLarge = failure(crater.CauseOutOfMemory, crater.BlameSandboxLimit, "signal: 9")
 )
 
-func at(source string, job watcher.Job) watcher.Job {
+func at(source string, job crater.Job) crater.Job {
 	job.Source = source
 	return job
 }
 
-func both(c Comparison, name string, start, end watcher.Job) []watcher.Job {
+func both(c Comparison, name string, start, end crater.Job) []crater.Job {
 	dir := fmt.Sprintf("all.tar.zst:%s/reg/%s/1.0.0/", c, name)
-	return []watcher.Job{at(dir+"master#a.txt", start), at(dir+"try#b.txt", end)}
+	return []crater.Job{at(dir+"master#a.txt", start), at(dir+"try#b.txt", end)}
 }
 
-func pair(t *testing.T, jobs []watcher.Job) (results []Result, p *Pairer) {
+func pair(t *testing.T, jobs []crater.Job) (results []Result, p *Pairer) {
 	t.Helper()
 	p = NewPairer(func(r Result) error {
 		results = append(results, r)
@@ -54,7 +54,7 @@ func pair(t *testing.T, jobs []watcher.Job) (results []Result, p *Pairer) {
 func TestOutcomes(t *testing.T) {
 	for _, c := range []struct {
 		comparison Comparison
-		start, end watcher.Job
+		start, end crater.Job
 		want       Outcome
 		retry      bool
 	}{
@@ -103,7 +103,7 @@ func TestPaths(t *testing.T) {
 
 func TestMoreLogsThanMemoryHoldsPairInAnyOrder(t *testing.T) {
 	const crates = 4 * maxWaiting
-	var jobs []watcher.Job
+	var jobs []crater.Job
 	for i := range crates {
 		jobs = append(jobs, both(Regressed, fmt.Sprint("c", i), pass, own)...)
 	}
@@ -153,7 +153,7 @@ func TestCratersListJoinsOursHoweverItWasSaved(t *testing.T) {
 }
 
 func TestAFaultMasksACrateWhoseOtherLogIsMissing(t *testing.T) {
-	got, p := pair(t, []watcher.Job{both("error", "a", pass, fullDisk)[1], at("notes/a.txt", pass), at("index.html", pass)})
+	got, p := pair(t, []crater.Job{both("error", "a", pass, fullDisk)[1], at("notes/a.txt", pass), at("index.html", pass)})
 	if len(got) != 1 || got[0].Outcome != Masked || p.Strays != 1 {
 		t.Errorf("got %+v, with %d strays", got, p.Strays)
 	}

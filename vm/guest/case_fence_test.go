@@ -5,7 +5,9 @@ package guest
 import (
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 func TestADiskThatStaysFullFencesTheHost(t *testing.T) {
@@ -13,10 +15,10 @@ func TestADiskThatStaysFullFencesTheHost(t *testing.T) {
 	// The daemon gives back its reserve, which the filler must take too.
 	await(t, "the fence", func() bool {
 		rootDisk.fill(t)
-		return awaitStatus(t, "the daemon", func(agent.Status) bool { return true }).Fence.Stage == agent.FenceFenced
+		return awaitStatus(t, "the daemon", func(status.Status) bool { return true }).Fence.Stage == incident.Fenced
 	})
-	if in := h.awaitAlert(t, "the fence", func(in agent.Incident) bool { return in.Fence.Stage != "" }); in.Severity != agent.SeverityCritical {
-		t.Errorf("got %s", agent.Describe(in))
+	if in := h.awaitAlert(t, "the fence", func(in incident.Incident) bool { return in.Fence.Stage != "" }); in.Severity != incident.Critical {
+		t.Errorf("got %s", alert.Text(in))
 	}
 	await(t, "the agent's unit to end", func() bool {
 		out, _ := try("systemctl", "is-active", agentName) // it fails unless the unit runs
@@ -31,5 +33,5 @@ func TestADiskThatStaysFullFencesTheHost(t *testing.T) {
 	t.Log(run(t, "crater-sidecar", "unfence"))
 	awaitState(t, agentName, "running")
 	run(t, "systemctl", "is-active", agentName)
-	h.awaitAlert(t, "the fence's end", func(in agent.Incident) bool { return in.Fence.Stage == agent.FenceLifted })
+	h.awaitAlert(t, "the fence's end", func(in incident.Incident) bool { return in.Fence.Stage == incident.Lifted })
 }

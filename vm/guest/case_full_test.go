@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // oldPayload makes an image take 3% of the root filesystem.
@@ -41,7 +41,7 @@ func TestImagesGoOnceNoAgentHasThemPinned(t *testing.T) {
 
 	// This one takes the disk past its mark, and leaves the pin with no name.
 	latest := loadImage(t, rig.SandboxImage, oldPayload)
-	awaitRecord(t, "the images' removal", freed(agent.KindImage, 3*oldPayload))
+	awaitRecord(t, "the images' removal", freed(incident.Image, 3*oldPayload))
 	left := imageIDs(t)
 	if slices.Contains(left, old[0]) || slices.Contains(left, old[1]) || !slices.Contains(left, h.pin) || !slices.Contains(left, latest) {
 		t.Fatalf("got images %v, want %s and %s but not %v", left, h.pin, latest, old)
@@ -59,9 +59,9 @@ func TestImagesGoOnceNoAgentHasThemPinned(t *testing.T) {
 	await(t, "the old pin to go", func() bool { return !slices.Contains(imageIDs(t), oldPin) })
 }
 
-func keptImage(id, why string) func(agent.Incident) bool {
-	return func(in agent.Incident) bool {
-		return slices.ContainsFunc(in.Kept, func(k agent.Kept) bool { return k.Why == why && strings.Contains(id, k.What) })
+func keptImage(id, why string) func(incident.Incident) bool {
+	return func(in incident.Incident) bool {
+		return slices.ContainsFunc(in.Kept, func(k incident.Kept) bool { return k.Why == why && strings.Contains(id, k.What) })
 	}
 }
 
@@ -77,7 +77,7 @@ func TestTheAgentsLogIsTrimmedOnAFullDisk(t *testing.T) {
 	logBuildOutput(t, rig.MiB) // Docker fails to write these
 
 	run(t, "systemctl", "start", "crater-sidecar")
-	awaitRecord(t, "the trim", freed(agent.KindContainerLog, logSize*3/4))
+	awaitRecord(t, "the trim", freed(incident.ContainerLog, logSize*3/4))
 	var stat unix.Stat_t
 	rigtest.Check(t, unix.Stat(log, &stat))
 	if taken := stat.Blocks * 512; taken > logSize/4 {
@@ -98,8 +98,8 @@ func TestAFullDiskIsFreedAtBootBeforeReboot(t *testing.T) {
 
 func TestAFullDiskIsFreedAtBootAfterReboot(t *testing.T) {
 	h := currentHost(t)
-	h.awaitAlert(t, "the full disk", func(in agent.Incident) bool { return in.Cause == watcher.CauseDiskFull })
-	awaitRecord(t, "the images' removal", freed(agent.KindImage, 3*oldPayload))
+	h.awaitAlert(t, "the full disk", func(in incident.Incident) bool { return in.Cause == crater.CauseDiskFull })
+	awaitRecord(t, "the images' removal", freed(incident.Image, 3*oldPayload))
 	if left := imageIDs(t); len(left) != 2 {
 		t.Errorf("got images %v, want only the latest two", left)
 	}

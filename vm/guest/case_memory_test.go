@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const (
@@ -54,7 +54,7 @@ func (h host) exhaust(t *testing.T, v victims, s style, limit int64) (jobs []*jo
 }
 
 // recordedJobs returns the ledger's jobs, once it has at least so many.
-func recordedJobs(t *testing.T, least int) (jobs []agent.Job) {
+func recordedJobs(t *testing.T, least int) (jobs []incident.Job) {
 	t.Helper()
 	await(t, fmt.Sprint(least, " jobs on record"), func() bool {
 		jobs = nil
@@ -67,12 +67,12 @@ func recordedJobs(t *testing.T, least int) (jobs []agent.Job) {
 }
 
 // wantKilled checks that the ledger has each of these jobs once, and no other.
-func wantKilled(t *testing.T, want []*job, blame watcher.Blame, limit uint64) {
+func wantKilled(t *testing.T, want []*job, blame crater.Blame, limit uint64) {
 	t.Helper()
 	got := recordedJobs(t, len(want))
 	for _, j := range want {
-		if !slices.ContainsFunc(got, func(g agent.Job) bool {
-			return g.Crate == j.crate && g.Cause == watcher.CauseOutOfMemory && g.Verdict == agent.VerdictConfirmed && g.Blame == blame && g.LimitBytes == limit
+		if !slices.ContainsFunc(got, func(g incident.Job) bool {
+			return g.Crate == j.crate && g.Cause == crater.CauseOutOfMemory && g.Verdict == incident.Confirmed && g.Blame == blame && g.LimitBytes == limit
 		}) {
 			t.Errorf("%s is not on record with the blame %s", j.crate, blame)
 		}
@@ -93,15 +93,15 @@ func TestASandboxAtItsLimitIsNotTheHostsFault(t *testing.T) {
 				continue
 			}
 			killed = append(killed, jobs...)
-			wantKilled(t, killed, watcher.BlameSandboxLimit, smallLimit)
+			wantKilled(t, killed, crater.BlameSandboxLimit, smallLimit)
 		}
 	}
-	h.awaitAlert(t, "the limit", func(in agent.Incident) bool {
-		return in.Resource == agent.ResourceSandboxMemory && in.Severity == agent.SeverityInfo
+	h.awaitAlert(t, "the limit", func(in incident.Incident) bool {
+		return in.Resource == incident.SandboxMemory && in.Severity == incident.Info
 	})
 	h.wantInService(t)
-	wantKilled(t, killed, watcher.BlameSandboxLimit, smallLimit)
-	if slices.ContainsFunc(records(t), func(in agent.Incident) bool { return in.Resource == agent.ResourceHostMemory }) || len(retryList(t)) > 0 {
+	wantKilled(t, killed, crater.BlameSandboxLimit, smallLimit)
+	if slices.ContainsFunc(records(t), func(in incident.Incident) bool { return in.Resource == incident.HostMemory }) || len(retryList(t)) > 0 {
 		t.Error("the host was blamed")
 	}
 }
@@ -113,14 +113,14 @@ func TestAHostOutOfMemoryNamesEachVictimOnce(t *testing.T) {
 		for _, v := range victimCases {
 			t.Logf("%s: %s", s, v.name)
 			killed = append(killed, h.exhaust(t, v, s, productionLimit)...)
-			wantKilled(t, killed, watcher.BlameHost, 0)
+			wantKilled(t, killed, crater.BlameHost, 0)
 		}
 	}
-	h.awaitAlert(t, "the host's memory", func(in agent.Incident) bool {
-		return in.Resource == agent.ResourceHostMemory && in.Severity == agent.SeverityCritical
+	h.awaitAlert(t, "the host's memory", func(in incident.Incident) bool {
+		return in.Resource == incident.HostMemory && in.Severity == incident.Critical
 	})
 	h.wantInService(t)
-	wantKilled(t, killed, watcher.BlameHost, 0)
+	wantKilled(t, killed, crater.BlameHost, 0)
 	if list := retryList(t); len(list) != len(killed) {
 		t.Errorf("got the retry list %v, want %d crates", list, len(killed))
 	}

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 func TestAnUpgradeKeepsTheLedger(t *testing.T) {
@@ -24,18 +25,18 @@ func TestAnUpgradeKeepsTheLedger(t *testing.T) {
 	install(t, releasedDeb)
 	wantText(t, run(t, "crater-sidecar", "version"), run(t, "dpkg-deb", "--field", releasedDeb, "Version"))
 	killed := h.exhaust(t, victims{name: "Before", count: 1}, containerPerCommand, smallLimit)
-	wantKilled(t, killed, watcher.BlameSandboxLimit, smallLimit)
+	wantKilled(t, killed, crater.BlameSandboxLimit, smallLimit)
 	workspaceDisk.fillTo(t, 0.77)
-	open := awaitRecord(t, "the workspace's pressure", func(in agent.Incident) bool { return in.Resource == agent.ResourceWorkspaceDisk })
+	open := awaitRecord(t, "the workspace's pressure", func(in incident.Incident) bool { return in.Resource == incident.WorkspaceDisk })
 
 	run(t, "dpkg", "--force-confold", "--install", currentDeb)
-	awaitStatus(t, "the new daemon to take up the incident", func(s agent.Status) bool {
-		return s.Version == current && slices.ContainsFunc(s.Incidents, func(in agent.Incident) bool { return in.ID == open.ID })
+	awaitStatus(t, "the new daemon to take up the incident", func(s status.Status) bool {
+		return s.Version == current && slices.ContainsFunc(s.Incidents, func(in incident.Incident) bool { return in.ID == open.ID })
 	})
 	workspaceDisk.unfill(t)
 	killed = append(killed, h.exhaust(t, victims{name: "After", count: 1}, containerPerCommand, smallLimit)...)
-	h.awaitAlert(t, "the incident's end", func(in agent.Incident) bool { return in.ID == open.ID && in.State == agent.StateResolved })
-	wantKilled(t, killed, watcher.BlameSandboxLimit, smallLimit)
+	h.awaitAlert(t, "the incident's end", func(in incident.Incident) bool { return in.ID == open.ID && in.State == incident.Resolved })
+	wantKilled(t, killed, crater.BlameSandboxLimit, smallLimit)
 	if inspect(t, agentName, ".Id") != agentID {
 		t.Error("the agent was replaced")
 	}

@@ -3,9 +3,9 @@ package effect
 import (
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // Recorder carries out the effects that change incidents. The tracker is one.
@@ -34,7 +34,7 @@ type (
 	// was open when the reading was taken.
 	Observe struct {
 		Resource incident.Resource
-		Cause    watcher.Cause
+		Cause    crater.Cause
 		Reading  incident.Reading
 	}
 	// RecordProgress says how work on a disk stands, for its open incident.
@@ -53,7 +53,7 @@ type (
 	// Without a resource, the step belongs to no incident.
 	RecordAction struct {
 		Resource incident.Resource
-		Cause    watcher.Cause
+		Cause    crater.Cause
 		Action   incident.Action
 		// Freed credits the action's size at once. A pass may run on for minutes.
 		Freed bool
@@ -64,7 +64,7 @@ type (
 	// longer at hand, Otherwise runs.
 	NameJob struct {
 		ID  string
-		Job watcher.Job
+		Job crater.Job
 		// Verdict is for a job that was only possibly hit until now.
 		Verdict   incident.Verdict
 		Otherwise []Effect

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 var protecting = Settings{HoldEnabled: true, HoldLimit: 90 * time.Second, ContainEnabled: true, FenceEnabled: true}
@@ -46,7 +46,7 @@ func newBusyHost(settings Settings, percent float64) *busyHost {
 
 func (h *busyHost) start(name string, rate, size float64) *fakeJob {
 	j := &fakeJob{rate: rate, size: size, samples: []plan.Sample{{At: h.Now}}, Job: Job{
-		Sandbox: name, Worker: watcher.Worker{Name: "worker-0", Crate: name + "-1.0.0"}, Created: h.Now, Running: true, Command: true, Place: incident.InTarget,
+		Sandbox: name, Worker: crater.Worker{Name: "worker-0", Crate: name + "-1.0.0"}, Created: h.Now, Running: true, Command: true, Place: incident.InTarget,
 	}}
 	h.jobs = append(h.jobs, j)
 	return j

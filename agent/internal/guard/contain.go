@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 const (
@@ -244,12 +244,12 @@ func (g *Guard) settle(now time.Time, sandbox string) *containment {
 // was over its high mark without it.
 func (g *Guard) timedOut(now time.Time, c *containment) {
 	g.end(now, c, incident.TimedOut)
-	job := incident.Job{ID: "contained-" + c.Record.Sandbox, At: now, Verdict: incident.Confirmed, Contained: true, Job: watcher.Job{
+	job := incident.Job{ID: "contained-" + c.Record.Sandbox, At: now, Verdict: incident.Confirmed, Contained: true, Job: crater.Job{
 		Crate: c.Record.Crate, Toolchain: c.Record.Toolchain, Experiment: c.Record.Experiment, Worker: c.Record.Worker,
-		Cause: watcher.CauseTimeout, Area: g.reading.Area, Blame: watcher.BlameCrate,
+		Cause: crater.CauseTimeout, Area: g.reading.Area, Blame: crater.BlameCrate,
 	}}
 	if c.LeastUsed >= g.reading.Levels.High {
-		job.Blame = watcher.BlameHost
+		job.Blame = crater.BlameHost
 	}
 	report := g.newReport(now, condition.DiskPressure, condition.Facts{})
 	report.Job = &job

@@ -10,8 +10,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 const endless = 1000
@@ -141,7 +141,7 @@ func TestASandboxIsNotPausedBetweenCommands(t *testing.T) {
 }
 
 func TestATimeOutIsOursAndTheHostsOnlyIfTheJobMightHaveFitted(t *testing.T) {
-	for percent, want := range map[float64]watcher.Blame{70: watcher.BlameCrate, 85: watcher.BlameHost} {
+	for percent, want := range map[float64]crater.Blame{70: crater.BlameCrate, 85: crater.BlameHost} {
 		h, j := withPausedRunaway(t, percent)
 		h.run(5 * time.Minute)
 		j.Paused = false // `docker rm -f` thaws it to kill it
@@ -151,7 +151,7 @@ func TestATimeOutIsOursAndTheHostsOnlyIfTheJobMightHaveFitted(t *testing.T) {
 		passes := count[effect.Prune](h.fakeHost)
 		h.other += j.taken // its target is still there
 		h.run(3 * time.Second)
-		if len(h.Jobs) != 1 || !h.Jobs[0].Contained || h.Jobs[0].Blame != want || h.Jobs[0].Cause != watcher.CauseTimeout || h.Jobs[0].Crate != "runaway-1.0.0" {
+		if len(h.Jobs) != 1 || !h.Jobs[0].Contained || h.Jobs[0].Blame != want || h.Jobs[0].Cause != crater.CauseTimeout || h.Jobs[0].Crate != "runaway-1.0.0" {
 			t.Errorf("from %.0f%%: %+v", percent, h.Jobs)
 		}
 		if h.Last().Contained[0].State != incident.TimedOut || count[effect.Prune](h.fakeHost) < passes+2 {
@@ -243,7 +243,7 @@ func TestTheRoomThatAJobsEndFreesIsNoReasonToResumeIt(t *testing.T) {
 	h.fill(85) // the disk is read before the jobs are
 	h.fakeHost.step()
 	h.remove(j.Sandbox)
-	if h.step(); count[effect.ResumeJob](h.fakeHost) > 0 || len(h.Jobs) != 1 || h.Jobs[0].Blame != watcher.BlameHost {
+	if h.step(); count[effect.ResumeJob](h.fakeHost) > 0 || len(h.Jobs) != 1 || h.Jobs[0].Blame != crater.BlameHost {
 		t.Errorf("got %+v", h.Jobs)
 	}
 }
@@ -310,7 +310,7 @@ func TestATestThatASickHostPausedIsRetriedThoughTheHostHasRecovered(t *testing.T
 	h.other = 10
 	h.run(time.Minute)
 	h.remove(j.Sandbox)
-	if h.step(); len(h.Jobs) != 1 || h.Jobs[0].Blame != watcher.BlameHost {
+	if h.step(); len(h.Jobs) != 1 || h.Jobs[0].Blame != crater.BlameHost {
 		t.Errorf("got %+v", h.Jobs)
 	}
 }

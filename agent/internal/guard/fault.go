@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // How long each fault must last for a fence.
@@ -38,7 +38,7 @@ func NoRoom(d probes.Disk) bool { return 1-d.Writable().Used() < lastRoom }
 // fault is a reading by which new jobs would fail.
 type fault struct {
 	resource incident.Resource
-	cause    watcher.Cause
+	cause    crater.Cause
 	reason   string
 	// urgent is set if a job fails in moments, and final once nothing milder will cure it.
 	urgent, final bool
@@ -81,7 +81,7 @@ func (g *Guard) checkWrites(now time.Time, r Reading) (faults []fault) {
 		Lasted: lasted, Area: r.Area, Reason: reading.Detail, Readings: []incident.Reading{reading}, DryRun: g.settings.DryRun,
 	}})
 	return []fault{{
-		resource: g.disk, cause: watcher.CauseHostFault, reason: fmt.Sprintf("the %s is %s", g.disk.Name(), reading.State),
+		resource: g.disk, cause: crater.CauseHostFault, reason: fmt.Sprintf("the %s is %s", g.disk.Name(), reading.State),
 		urgent: dead, final: lasted >= max(c.Grace, deadFor),
 	}}
 }
@@ -126,7 +126,7 @@ func (g *Guard) checkRoom(now time.Time, r Reading, waiting bool) []fault {
 		pruned = g.episode != nil && g.episode.passEnded
 	}
 	return []fault{{
-		resource: g.disk, cause: watcher.CauseDiskFull, reason: fmt.Sprintf("the %s is full, and pruning cannot free it", g.disk.Name()),
+		resource: g.disk, cause: crater.CauseDiskFull, reason: fmt.Sprintf("the %s is full, and pruning cannot free it", g.disk.Name()),
 		urgent: true, final: spent && pruned && !g.holdsPausedSpace() && lasted >= wait,
 	}}
 }
@@ -162,7 +162,7 @@ func (s *Set) checkEngine(now time.Time, r EngineReading, host HostReading) (fau
 	failedFor, hungFor := e.failing.update(now, failing), e.hung.update(now, r.Needed && state == probes.StateHung)
 	s.engines[resource] = e
 	if idle := now.Sub(workedAt); min(failedFor, idle) >= engineFailsFor || min(hungFor, idle) >= engineHungFor {
-		faults = []fault{{resource: resource, cause: watcher.CauseDocker, reason: reason, final: true}}
+		faults = []fault{{resource: resource, cause: crater.CauseDocker, reason: reason, final: true}}
 	}
 	return faults, failing
 }

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 const (
@@ -50,7 +50,7 @@ type fenceState struct {
 	incident.Fence
 	Agent    Agent             `json:"agent"`
 	Resource incident.Resource `json:"resource"`
-	Cause    watcher.Cause     `json:"cause"`
+	Cause    crater.Cause      `json:"cause"`
 
 	stopping  bool // a StopAgent runs
 	notBefore time.Time

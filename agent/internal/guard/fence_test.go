@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 func (h *busyHost) setEngine(answer, write probes.State) {
@@ -21,17 +21,17 @@ func (h *busyHost) setEngine(answer, write probes.State) {
 // lastingFaults say how each fault begins, and how long the agent then has.
 var lastingFaults = map[string]struct {
 	begin func(*busyHost)
-	cause watcher.Cause
+	cause crater.Cause
 	after time.Duration
 }{
-	"a full workspace": {func(h *busyHost) { h.other = 100 }, watcher.CauseDiskFull, workspaceFullFor},
-	"a full boot disk": {func(h *busyHost) { h.other, h.reading.Engine = 100, true }, watcher.CauseDiskFull, engineFullFor},
-	"a read-only disk": {func(h *busyHost) { h.reading.Write.State = probes.StateReadOnly }, watcher.CauseHostFault, deadFor},
-	"I/O errors":       {func(h *busyHost) { h.reading.Write.State = probes.StateBroken }, watcher.CauseHostFault, deadFor},
-	"a hung disk":      {func(h *busyHost) { h.reading.Write.State = probes.StateHung }, watcher.CauseHostFault, 90 * time.Second},
-	"a dead engine":    {func(h *busyHost) { h.setEngine(probes.StateDown, "") }, watcher.CauseDocker, engineFailsFor},
-	"a broken engine":  {func(h *busyHost) { h.setEngine(probes.StateOK, probes.StateBroken) }, watcher.CauseDocker, engineFailsFor},
-	"a hung engine":    {func(h *busyHost) { h.setEngine(probes.StateHung, "") }, watcher.CauseDocker, engineHungFor},
+	"a full workspace": {func(h *busyHost) { h.other = 100 }, crater.CauseDiskFull, workspaceFullFor},
+	"a full boot disk": {func(h *busyHost) { h.other, h.reading.Engine = 100, true }, crater.CauseDiskFull, engineFullFor},
+	"a read-only disk": {func(h *busyHost) { h.reading.Write.State = probes.StateReadOnly }, crater.CauseHostFault, deadFor},
+	"I/O errors":       {func(h *busyHost) { h.reading.Write.State = probes.StateBroken }, crater.CauseHostFault, deadFor},
+	"a hung disk":      {func(h *busyHost) { h.reading.Write.State = probes.StateHung }, crater.CauseHostFault, 90 * time.Second},
+	"a dead engine":    {func(h *busyHost) { h.setEngine(probes.StateDown, "") }, crater.CauseDocker, engineFailsFor},
+	"a broken engine":  {func(h *busyHost) { h.setEngine(probes.StateOK, probes.StateBroken) }, crater.CauseDocker, engineFailsFor},
+	"a hung engine":    {func(h *busyHost) { h.setEngine(probes.StateHung, "") }, crater.CauseDocker, engineHungFor},
 }
 
 func (h *busyHost) mend() {
@@ -147,7 +147,7 @@ func TestAFenceWaitsForAPassThatIsFreeingSpace(t *testing.T) {
 func TestCratersPurgeIsNotSuspended(t *testing.T) {
 	h := newBusyHost(protecting, 90)
 	h.step()
-	h.sawPurge(watcher.PurgeDeleting)
+	h.sawPurge(crater.PurgeDeleting)
 	h.guard().purge.lowest = disk(100)
 	h.other = 100
 	if h.run(5 * time.Second); h.acted() > 0 {
@@ -217,7 +217,7 @@ func TestAPurgeLineCausesNoFence(t *testing.T) {
 	boot := Reading{Resource: incident.DockerDisk, Levels: levels, Engine: true, Disk: probes.Reading[probes.Disk]{State: probes.StateOK, Value: disk(99.3)}}
 	h.others = []Reading{boot}
 	h.run(time.Second)
-	h.sawPurge(watcher.PurgeWaiting)
+	h.sawPurge(crater.PurgeWaiting)
 	if h.run(time.Minute); h.acted() > 0 {
 		t.Errorf("got %+v", h.set.Fence())
 	}

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // Times are in seconds, and amounts are shares of what jobs can write on the disk.
@@ -34,7 +34,7 @@ const (
 type Job struct {
 	Sandbox string
 	// Worker is as the log shows it. It only ever names the job.
-	Worker  watcher.Worker
+	Worker  crater.Worker
 	Created time.Time
 	// Running is also true of a paused sandbox. Command and Testing are as in process.Activity.
 	Running, Paused, Command, Testing bool

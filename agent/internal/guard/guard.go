@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // Reading is one filesystem at one moment. For one that could not be measured,
@@ -17,7 +17,7 @@ import (
 type Reading struct {
 	Resource incident.Resource
 	Path     string
-	Area     watcher.Area
+	Area     crater.Area
 	Disk     probes.Reading[probes.Disk]
 	Levels   plan.Levels
 	// FillRate is as in plan.FillRate.

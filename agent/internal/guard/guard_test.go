@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 func TestAHealthyDiskOnlyGetsItsReserveEachMinute(t *testing.T) {
@@ -190,7 +190,7 @@ func TestAFullDiskGetsItsReserveBackWhileAPassWaits(t *testing.T) {
 	h.run(time.Second)
 	h.fill(100)
 	h.run(time.Second)
-	if n := count[effect.ReleaseReserves](h); n != 1 || h.Last().Cause != watcher.CauseDiskFull {
+	if n := count[effect.ReleaseReserves](h); n != 1 || h.Last().Cause != crater.CauseDiskFull {
 		t.Errorf("it was given back %d times, in %+v", n, h.Last())
 	}
 }

@@ -10,11 +10,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/trackertest"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const (
@@ -67,7 +67,7 @@ type timedEffect struct {
 
 func newFakeHost(settings Settings, percent float64) *fakeHost {
 	h := &fakeHost{Recorder: trackertest.New(settings.DryRun), set: New(settings, Saved{}), ends: func(effect.Effect) bool { return true }}
-	h.reading = Reading{Resource: resource, Path: "/ws", Area: watcher.AreaWorkspace, Levels: levels, ReserveBytes: gib, Workspace: true}
+	h.reading = Reading{Resource: resource, Path: "/ws", Area: crater.AreaWorkspace, Levels: levels, ReserveBytes: gib, Workspace: true}
 	h.fill(percent)
 	return h
 }

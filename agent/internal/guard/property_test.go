@@ -8,9 +8,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // invariants follows a fakeHost from outside, and fails at the first effect that
@@ -120,7 +120,7 @@ func TestGuardKeepsItsInvariants(t *testing.T) {
 		for range 150 {
 			switch rapid.IntRange(0, 11).Draw(t, "event") {
 			case 9:
-				stages := []watcher.PurgeStage{watcher.PurgeWaiting, watcher.PurgeDeleting, watcher.PurgeCaches, watcher.PurgeOver}
+				stages := []crater.PurgeStage{crater.PurgeWaiting, crater.PurgeDeleting, crater.PurgeCaches, crater.PurgeOver}
 				h.sawPurge(rapid.SampledFrom(stages).Draw(t, "purge"))
 			case 8:
 				h.allWaiting = !h.allWaiting

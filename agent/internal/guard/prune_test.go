@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // fullSize is 375 GB of ext4 that keeps 5% for root, with so many bytes in use.
@@ -103,7 +103,7 @@ func TestADiskIsFullOnlyWhenRootsBlocksAreGone(t *testing.T) {
 	}
 	h.reading.Disk.Value = fullSize(368 * gib)
 	h.run(10 * time.Second)
-	if in := h.Last(); in.Cause != watcher.CauseDiskFull || in.Severity != incident.Critical || !h.holding || strings.Contains(in.Reason, "root") {
+	if in := h.Last(); in.Cause != crater.CauseDiskFull || in.Severity != incident.Critical || !h.holding || strings.Contains(in.Reason, "root") {
 		t.Errorf("with nothing to write: %+v", in)
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const (
@@ -42,10 +42,10 @@ const (
 // can still spoil a purge. Crater then tries again at its next look.
 type purgeState struct {
 	// stage is the one that is believed, or empty.
-	stage watcher.PurgeStage
+	stage crater.PurgeStage
 	until time.Time
 	// claim is a line that no reading has agreed with yet, heard at claimedAt.
-	claim     watcher.Purge
+	claim     crater.Purge
 	claimedAt time.Time
 	// These are when a reading last showed each of crater's levels.
 	atPurgeLevel, atCacheLevel time.Time
@@ -61,7 +61,7 @@ type purgeState struct {
 }
 
 func (p *purgeState) deleting() bool {
-	return p.stage == watcher.PurgeDeleting || p.stage == watcher.PurgeCaches
+	return p.stage == crater.PurgeDeleting || p.stage == crater.PurgeCaches
 }
 
 // leavesItToCrater reports a disk that has room for crater's wait. The deletion
@@ -69,17 +69,17 @@ func (p *purgeState) deleting() bool {
 // from under it.
 func (g *Guard) leavesItToCrater() bool {
 	expected := g.reading.Disk.Value.Writable().Used() + g.passes.fillRate*waitAhead.Seconds()
-	return g.purge.stage == watcher.PurgeWaiting && expected < waitShare
+	return g.purge.stage == crater.PurgeWaiting && expected < waitShare
 }
 
 // Purge returns the stage of crater's purge that the guard is making way for, if any.
-func (g *Guard) Purge() watcher.PurgeStage { return g.purge.stage }
+func (g *Guard) Purge() crater.PurgeStage { return g.purge.stage }
 
 // SawPurge takes a turn of crater's purge from the agent's log.
-func (g *Guard) SawPurge(now time.Time, turn watcher.Purge) []effect.Effect {
+func (g *Guard) SawPurge(now time.Time, turn crater.Purge) []effect.Effect {
 	g.purge.claim, g.purge.claimedAt = turn, now
-	if turn.Stage == watcher.PurgeOver {
-		g.purge.claim, g.purge.waited = watcher.Purge{}, false
+	if turn.Stage == crater.PurgeOver {
+		g.purge.claim, g.purge.waited = crater.Purge{}, false
 		g.purge.end(now)
 	}
 	g.checkPurgeClaim(now)
@@ -108,7 +108,7 @@ func (g *Guard) followPurge(now time.Time, r Reading) {
 		}
 	}
 	if p.stage != "" && !now.Before(p.until) {
-		if p.stage == watcher.PurgeWaiting {
+		if p.stage == crater.PurgeWaiting {
 			p.nextWait = now.Add(longestWait)
 		}
 		p.end(now)
@@ -137,15 +137,15 @@ func (g *Guard) checkPurgeClaim(now time.Time) {
 	age := now.Sub(line.At)
 	mayDelete := age <= agreeWithin && !now.Before(p.nextDeletion)
 	switch {
-	case line.Stage == watcher.PurgeWaiting && p.stage == "" && age < longestWait && !now.Before(p.nextWait) && agrees(p.atPurgeLevel):
+	case line.Stage == crater.PurgeWaiting && p.stage == "" && age < longestWait && !now.Before(p.nextWait) && agrees(p.atPurgeLevel):
 		p.stage, p.until, p.waited = line.Stage, line.At.Add(longestWait), true
 		g.out.Log(slog.LevelWarn, "crater waits for its workers so as to purge the workspace, and no job is held meanwhile")
 	// Crater goes through with a purge even if a prune has since cured the disk.
-	case line.Stage == watcher.PurgeDeleting && mayDelete && (p.waited || agrees(p.atPurgeLevel)),
-		line.Stage == watcher.PurgeCaches && mayDelete && agrees(p.atCacheLevel):
+	case line.Stage == crater.PurgeDeleting && mayDelete && (p.waited || agrees(p.atPurgeLevel)),
+		line.Stage == crater.PurgeCaches && mayDelete && agrees(p.atCacheLevel):
 		p.stage, p.until, p.lowest, p.fellAt = line.Stage, now.Add(longestDeletion), g.reading.Disk.Value.Writable(), now
 		g.out.Log(slog.LevelInfo, "crater is purging the workspace, and nothing is pruned there meanwhile")
-		if line.Stage == watcher.PurgeDeleting && g.episode != nil {
+		if line.Stage == crater.PurgeDeleting && g.episode != nil {
 			g.report(now, condition.CraterPurged, condition.Facts{})
 		}
 		p.waited = false
@@ -153,7 +153,7 @@ func (g *Guard) checkPurgeClaim(now time.Time) {
 	default:
 		return
 	}
-	p.claim = watcher.Purge{}
+	p.claim = crater.Purge{}
 }
 
 func (g *Guard) stopRemoving() {

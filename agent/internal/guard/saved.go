@@ -3,8 +3,8 @@ package guard
 import (
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // Saved is what the ledger keeps for the guards. Its JSON is a stored format.
@@ -62,7 +62,7 @@ func Migrate(stored []incident.Incident) Saved {
 		old := savedGuard{Ended: in.ResolvedAt}
 		if in.State == incident.Open {
 			saved.DryRun = in.DryRun
-			old.Episode = &episode{Full: in.Cause == watcher.CauseDiskFull, Stuck: in.Stuck, CommandRan: incident.Did(in, incident.Command)}
+			old.Episode = &episode{Full: in.Cause == crater.CauseDiskFull, Stuck: in.Stuck, CommandRan: incident.Did(in, incident.Command)}
 		}
 		saved.Disks[in.Resource] = old
 	}

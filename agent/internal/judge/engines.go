@@ -9,10 +9,10 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // writeEvery spaces trial writes while something is wrong.
@@ -80,7 +80,7 @@ func (j *Judge) checkEngineDisk(now time.Time, e *engineState, r EngineReading) 
 
 func (j *Judge) engineAnswers(now time.Time, e *engineState, r EngineReading) {
 	e.seen, e.down = true, onset{}
-	j.out.Add(effect.Observe{Resource: e.resource, Cause: watcher.CauseDocker, Reading: r.Answer})
+	j.out.Add(effect.Observe{Resource: e.resource, Cause: crater.CauseDocker, Reading: r.Answer})
 	if r.Write.State == probes.StateBroken {
 		j.report(now, condition.EngineBroken, e.resource, condition.Facts{Reason: r.Write.Detail, Readings: []incident.Reading{r.Write}})
 	}

@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -24,7 +25,7 @@ const (
 type pendingUpdate struct {
 	source   string
 	position watcher.Position
-	findings []watcher.Finding
+	findings []crater.Finding
 	due      time.Time
 }
 
@@ -39,7 +40,7 @@ func (j *Judge) queue(now time.Time, u watcher.Update) {
 			continue
 		}
 		p.findings, p.due = append(p.findings, f), now.Add(probeDelay)
-		if f.Cause == watcher.CauseDocker || (f.Cause == watcher.CauseDiskFull && f.Area != watcher.AreaWorkspace) {
+		if f.Cause == crater.CauseDocker || (f.Cause == crater.CauseDiskFull && f.Area != crater.AreaWorkspace) {
 			for _, e := range j.engines {
 				j.tryWrite(now, e)
 			}
@@ -87,20 +88,20 @@ func (j *Judge) checkFindings(now time.Time, r Readings) {
 }
 
 // record returns the effects that add a finding's job to its incident.
-func (j *Judge) record(now time.Time, f watcher.Finding, readings Readings) []effect.Effect {
+func (j *Judge) record(now time.Time, f crater.Finding, readings Readings) []effect.Effect {
 	stands := true
 	switch {
 	case f.Sandbox != "":
 		f, stands = j.nameByExit(now, f, readings.Exits)
 	case f.Guessed && len(readings.Dead) > 0:
-		f.Cause, f.Area = watcher.CauseHostFault, ""
+		f.Cause, f.Area = crater.CauseHostFault, ""
 	case f.Guessed:
 		stands = fullAround(f.At, readings.disksOf(f.Area))
 	}
 	if !stands {
 		return nil
 	}
-	if f.Cause == watcher.CauseOutOfMemory {
+	if f.Cause == crater.CauseOutOfMemory {
 		f = j.nameVictim(f, readings.Kills)
 	}
 	r := j.rule(now, f, readings)
@@ -114,19 +115,19 @@ func (j *Judge) record(now time.Time, f watcher.Finding, readings Readings) []ef
 		j.seen.add(id)
 	}
 	job := incident.Job{Job: f.Job, ID: f.ID, At: f.At, Verdict: r.Verdict, Victim: r.Victim, LimitBytes: r.LimitBytes}
-	if job.Blame = r.Blame; job.Blame == watcher.BlameHost {
+	if job.Blame = r.Blame; job.Blame == crater.BlameHost {
 		recordedAs = append(recordedAs, j.unseen.count(now, f.Crate, ""))
 	}
 
 	var effects []effect.Effect
 	if i := slices.IndexFunc(readings.Disks, func(d DiskHistory) bool { return d.Resource == r.Resource }); i >= 0 {
-		job.Cause = watcher.CauseDiskFull
+		job.Cause = crater.CauseDiskFull
 		if areas := readings.Disks[i].Areas; !slices.Contains(areas, job.Area) {
 			job.Area = areas[0]
 		}
 		effects = append(effects, effect.PruneAfterFailure{At: now, Disk: r.Resource})
 	}
-	if f.Cause == watcher.CauseCacheDamaged {
+	if f.Cause == crater.CauseCacheDamaged {
 		effects = append(effects, effect.RepairAfresh{})
 	}
 	report := r.report(now)

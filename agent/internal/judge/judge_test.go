@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/trackertest"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -57,7 +58,7 @@ func (h *fakeHost) step() {
 	}}
 	if h.judge.FindingsDue(h.Now) {
 		r.Disks = []DiskHistory{{
-			Resource: incident.DockerDisk, Path: "/docker", Areas: []watcher.Area{watcher.AreaDocker}, High: 0.8, History: []probes.Reading[probes.Disk]{disk},
+			Resource: incident.DockerDisk, Path: "/docker", Areas: []crater.Area{crater.AreaDocker}, High: 0.8, History: []probes.Reading[probes.Disk]{disk},
 		}}
 	}
 	h.take(h.judge.Step(h.Now, r))
@@ -77,8 +78,8 @@ func (h *fakeHost) update(u watcher.Update) {
 	h.take(h.judge.Update(h.Now, u))
 }
 
-func (h *fakeHost) fail(id string, cause watcher.Cause) {
-	h.update(watcher.Update{Findings: []watcher.Finding{{ID: id, At: h.Now, Job: watcher.Job{Cause: cause, Blame: watcher.BlameHost}}}})
+func (h *fakeHost) fail(id string, cause crater.Cause) {
+	h.update(watcher.Update{Findings: []crater.Finding{{ID: id, At: h.Now, Job: crater.Job{Cause: cause, Blame: crater.BlameHost}}}})
 }
 
 func (h *fakeHost) openCauses() (causes []string) {
@@ -193,7 +194,7 @@ func TestTrialWritesAreFiveSecondsApartUnlessTheDiskWasRescued(t *testing.T) {
 func TestADryRunTriesNoWrite(t *testing.T) {
 	for dryRun, want := range map[bool]int{false: 1, true: 0} {
 		h := newFakeHost(dryRun)
-		h.fail("a", watcher.CauseDocker)
+		h.fail("a", crater.CauseDocker)
 		if n := count[effect.TryWrite](h); n != want {
 			t.Errorf("dry run %t: %d writes", dryRun, n)
 		}
@@ -202,9 +203,9 @@ func TestADryRunTriesNoWrite(t *testing.T) {
 
 func TestAFindingWaitsASecondAndItsPositionWithIt(t *testing.T) {
 	h := newFakeHost(false)
-	h.fail("a", watcher.CauseDiskFull)
-	h.fail("a", watcher.CauseDiskFull)
-	h.fail("stored", watcher.CauseDiskFull)
+	h.fail("a", crater.CauseDiskFull)
+	h.fail("a", crater.CauseDiskFull)
+	h.fail("stored", crater.CauseDiskFull)
 	h.update(watcher.Update{Position: "after"})
 	h.run(time.Second - tick)
 	if len(h.Jobs) > 0 || count[effect.StorePosition](h) > 0 {
@@ -212,7 +213,7 @@ func TestAFindingWaitsASecondAndItsPositionWithIt(t *testing.T) {
 	}
 	h.dockerPercent = 100
 	h.step()
-	if len(h.Jobs) != 1 || h.Jobs[0].Verdict != incident.Confirmed || h.Jobs[0].Area != watcher.AreaDocker ||
+	if len(h.Jobs) != 1 || h.Jobs[0].Verdict != incident.Confirmed || h.Jobs[0].Area != crater.AreaDocker ||
 		count[effect.PruneAfterFailure](h) != 1 || count[effect.StorePosition](h) != 1 {
 		t.Errorf("got %+v and %+v", h.Jobs, h.asked)
 	}
@@ -222,7 +223,7 @@ func TestAFloodOfFindingsIsJudgedAtOnce(t *testing.T) {
 	h := newFakeHost(false)
 	n := 0
 	for ; !h.judge.Overflowing(); n++ {
-		h.fail(strconv.Itoa(n), watcher.CauseDiskFull)
+		h.fail(strconv.Itoa(n), crater.CauseDiskFull)
 	}
 	h.judge.Hurry()
 	h.step()
@@ -235,7 +236,7 @@ func TestALogsTimeIsBelievedForADay(t *testing.T) {
 	for age, believed := range map[time.Duration]bool{24 * time.Hour: true, 25 * time.Hour: false, -time.Minute: false} {
 		h := newFakeHost(false)
 		at := h.Now.Add(-age)
-		h.update(watcher.Update{Findings: []watcher.Finding{{At: at, Job: watcher.Job{Cause: watcher.CauseDiskFull}}}})
+		h.update(watcher.Update{Findings: []crater.Finding{{At: at, Job: crater.Job{Cause: crater.CauseDiskFull}}}})
 		h.run(time.Second)
 		if h.Jobs[0].At.Equal(at) != believed {
 			t.Errorf("a line of age %s is dated %s", age, h.Jobs[0].At)
@@ -244,13 +245,13 @@ func TestALogsTimeIsBelievedForADay(t *testing.T) {
 }
 
 func TestOnlyAListedCauseIsJudgedAsAFullDisk(t *testing.T) {
-	for _, cause := range append(watcher.Causes(), "some-later-cause") {
+	for _, cause := range append(crater.Causes(), "some-later-cause") {
 		h := newFakeHost(false)
 		h.dockerPercent = 100
 		h.fail("a", cause)
 		h.run(time.Second)
-		want := cause == watcher.CauseDiskFull || cause == watcher.CauseDocker
-		if job := h.Jobs[0]; (job.Cause == watcher.CauseDiskFull) != want || (job.Verdict == incident.Confirmed) != want || (count[effect.PruneAfterFailure](h) > 0) != want {
+		want := cause == crater.CauseDiskFull || cause == crater.CauseDocker
+		if job := h.Jobs[0]; (job.Cause == crater.CauseDiskFull) != want || (job.Verdict == incident.Confirmed) != want || (count[effect.PruneAfterFailure](h) > 0) != want {
 			t.Errorf("%s: got %+v", cause, job)
 		}
 	}
@@ -260,7 +261,7 @@ func TestAnEnginesFailureExplainsAJobForAMinute(t *testing.T) {
 	for age, want := range map[time.Duration]incident.Verdict{58 * time.Second: incident.Confirmed, 60 * time.Second: incident.Unconfirmed} {
 		h := newFakeHost(false)
 		h.readings.EngineHistory = []incident.Reading{{Resource: incident.DockerEngine, At: h.Now.Add(-age), State: probes.StateDown}}
-		h.fail("a", watcher.CauseDocker)
+		h.fail("a", crater.CauseDocker)
 		h.run(time.Second)
 		if got := h.Jobs[0].Verdict; got != want {
 			t.Errorf("down %s before the job: %s", age, got)
@@ -271,8 +272,8 @@ func TestAnEnginesFailureExplainsAJobForAMinute(t *testing.T) {
 func TestAJobThatIsNamedLaterIsRecordedOnce(t *testing.T) {
 	for replaces, want := range map[string]int{"a": 1, "forgotten": 2} {
 		h := newFakeHost(false)
-		h.fail("a", watcher.CauseDiskFull)
-		h.update(watcher.Update{Findings: []watcher.Finding{{ID: "b", Replaces: replaces, At: h.Now, Job: watcher.Job{Cause: watcher.CauseDiskFull, Crate: "x-1.0.0"}}}})
+		h.fail("a", crater.CauseDiskFull)
+		h.update(watcher.Update{Findings: []crater.Finding{{ID: "b", Replaces: replaces, At: h.Now, Job: crater.Job{Cause: crater.CauseDiskFull, Crate: "x-1.0.0"}}}})
 		h.run(time.Second)
 		if jobs := h.Open()[0].Jobs; len(jobs) != want || jobs[want-1].Crate != "x-1.0.0" {
 			t.Errorf("replacing %q: %+v", replaces, jobs)

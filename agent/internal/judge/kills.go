@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // checkKills reports each kill that the kernel made, with or without a log line.
@@ -29,7 +29,7 @@ func (j *Judge) checkKills(now time.Time, r Readings) {
 		report := ruling.report(now)
 		if id := hostKillID(k, ruling); id != "" && j.seen.add(id) {
 			job := incident.Job{Job: j.jobIn(k.Worker, k.At), ID: id, At: k.At, Verdict: ruling.Verdict, Victim: k.Victim}
-			job.Cause, job.Blame, report.Job = watcher.CauseOutOfMemory, ruling.Blame, &job
+			job.Cause, job.Blame, report.Job = crater.CauseOutOfMemory, ruling.Blame, &job
 		}
 		j.out.Add(report)
 	}
@@ -38,7 +38,7 @@ func (j *Judge) checkKills(now time.Time, r Readings) {
 // hostKillID is that of the job which the host's lack of memory has failed, whether or not it
 // printed a line. It is empty for any other kill. A sandbox's kills are one job's.
 func hostKillID(k probes.Kill, r ruling) string {
-	if k.Worker == "" || r.Blame != watcher.BlameHost {
+	if k.Worker == "" || r.Blame != crater.BlameHost {
 		return ""
 	}
 	return "killed-" + k.Container
@@ -46,7 +46,7 @@ func hostKillID(k probes.Kill, r ruling) string {
 
 // nameVictim picks a finding's job among its candidates. A bare line of the
 // stream names no worker, but the killed process's sandbox does.
-func (j *Judge) nameVictim(f watcher.Finding, kills []probes.Kill) watcher.Finding {
+func (j *Judge) nameVictim(f crater.Finding, kills []probes.Kill) crater.Finding {
 	kill, ok := onlyKillFor(f, kills)
 	if f.Crate != "" || !ok {
 		return f
@@ -58,7 +58,7 @@ func (j *Judge) nameVictim(f watcher.Finding, kills []probes.Kill) watcher.Findi
 }
 
 // onlyKillFor returns the kill that explains f, unless another worker's could too.
-func onlyKillFor(f watcher.Finding, kills []probes.Kill) (probes.Kill, bool) {
+func onlyKillFor(f crater.Finding, kills []probes.Kill) (probes.Kill, bool) {
 	kill, found := killFor(f, kills)
 	worker := rustwide.Slot(kill.Worker).Worker()
 	rival := slices.ContainsFunc(kills, func(k probes.Kill) bool { return rustwide.Slot(k.Worker).Worker() != worker && killFit(f, k) > 0 })

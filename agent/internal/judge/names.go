@@ -5,26 +5,26 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // jobIn names the job that was in a slot at a time, as far as the logs have shown it.
-func (j *Judge) jobIn(slot string, at time.Time) watcher.Job {
-	var on []watcher.Worker // the worker's states on its latest crate, oldest first
+func (j *Judge) jobIn(slot string, at time.Time) crater.Job {
+	var on []crater.Worker // the worker's states on its latest crate, oldest first
 	for _, s := range j.sources {
 		for _, w := range slices.Concat(s.earlier, s.workers) {
 			switch {
 			case w.Name != rustwide.Slot(slot).Worker() || w.Since.After(at):
 			case len(on) == 0 || w.Since.After(on[0].Since) || w.Since.Equal(on[0].Since) && w.Crate != on[0].Crate:
-				on = []watcher.Worker{w}
+				on = []crater.Worker{w}
 			case w.Since.Equal(on[0].Since):
 				on = append(on, w)
 			}
 		}
 	}
-	job := watcher.Job{Worker: slot}
+	job := crater.Job{Worker: slot}
 	first := slot == string(rustwide.SlotsOf(rustwide.Slot(slot).Worker())[0])
 	for _, w := range on {
 		job.Crate, job.Experiment = w.Crate, w.Experiment
@@ -36,14 +36,14 @@ func (j *Judge) jobIn(slot string, at time.Time) watcher.Job {
 }
 
 // named returns f as the failure of another job.
-func named(f watcher.Finding, job watcher.Job) watcher.Finding {
+func named(f crater.Finding, job crater.Job) crater.Finding {
 	f.Crate, f.Toolchain, f.Experiment, f.Worker, f.Candidates = job.Crate, job.Toolchain, job.Experiment, job.Worker, nil
 	return f
 }
 
 // nameByExit asks the engine whose sandbox a finding's is, and whether its command
 // failed. It reports false for a finding that the answer disproves.
-func (j *Judge) nameByExit(now time.Time, f watcher.Finding, exits []probes.Exit) (watcher.Finding, bool) {
+func (j *Judge) nameByExit(now time.Time, f crater.Finding, exits []probes.Exit) (crater.Finding, bool) {
 	i := slices.IndexFunc(exits, func(e probes.Exit) bool { return strings.HasPrefix(f.Sandbox, e.Container) })
 	switch {
 	case i < 0:

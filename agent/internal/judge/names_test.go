@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -16,9 +17,9 @@ import (
 // newBusyHost has worker-N on the crate "cN-1.0.0".
 func newBusyHost() *fakeHost {
 	h := newFakeHost(false)
-	var workers []watcher.Worker
+	var workers []crater.Worker
 	for n := range 3 {
-		workers = append(workers, watcher.Worker{Name: fmt.Sprint("worker-", n), Crate: fmt.Sprintf("c%d-1.0.0", n), Since: h.Now})
+		workers = append(workers, crater.Worker{Name: fmt.Sprint("worker-", n), Crate: fmt.Sprintf("c%d-1.0.0", n), Since: h.Now})
 	}
 	h.update(watcher.Update{Workers: workers})
 	h.run(time.Second)
@@ -52,10 +53,10 @@ func TestEachHostKillInASandboxIsAJob(t *testing.T) {
 			})
 		}
 		for n := range lines {
-			h.update(watcher.Update{Findings: []watcher.Finding{{ID: fmt.Sprint(n), At: h.Now, Killed: true, Job: watcher.Job{Cause: watcher.CauseOutOfMemory}}}})
+			h.update(watcher.Update{Findings: []crater.Finding{{ID: fmt.Sprint(n), At: h.Now, Killed: true, Job: crater.Job{Cause: crater.CauseOutOfMemory}}}})
 		}
 		h.run(10 * time.Minute)
-		if got := h.crates(); !slices.Equal(got, []string{"c0-1.0.0", "c1-1.0.0"}) || len(h.Stored) != 1 || h.Jobs[0].Blame != watcher.BlameHost {
+		if got := h.crates(); !slices.Equal(got, []string{"c0-1.0.0", "c1-1.0.0"}) || len(h.Stored) != 1 || h.Jobs[0].Blame != crater.BlameHost {
 			t.Errorf("with %d lines: %q in %d incidents", lines, got, len(h.Stored))
 		}
 	}
@@ -66,7 +67,7 @@ func TestTheEngineSaysWhoseSandboxFailed(t *testing.T) {
 	h.exit(0, false)
 	h.exit(1, true)
 	for _, box := range []string{"box0", "box1", "unknown"} {
-		h.update(watcher.Update{Findings: []watcher.Finding{{ID: box, At: h.Now, Sandbox: box, Guessed: true, Job: watcher.Job{Cause: watcher.CauseDiskFull}}}})
+		h.update(watcher.Update{Findings: []crater.Finding{{ID: box, At: h.Now, Sandbox: box, Guessed: true, Job: crater.Job{Cause: crater.CauseDiskFull}}}})
 	}
 	h.run(time.Minute)
 	if got := h.crates(); !slices.Equal(got, []string{"c1-1.0.0"}) {
@@ -115,13 +116,13 @@ func TestAJobThatFailsUnexplainedOnAFullWorkspaceIsPossiblyHit(t *testing.T) {
 	}
 }
 
-func (h *fakeHost) find(f watcher.Finding) {
+func (h *fakeHost) find(f crater.Finding) {
 	f.At = h.Now
-	h.update(watcher.Update{Findings: []watcher.Finding{f}})
+	h.update(watcher.Update{Findings: []crater.Finding{f}})
 }
 
 func TestAJobIsOneWhateverOrderItsNewsComesIn(t *testing.T) {
-	oom := watcher.Job{Cause: watcher.CauseOutOfMemory}
+	oom := crater.Job{Cause: crater.CauseOutOfMemory}
 	kill := func(h *fakeHost, worker int, after time.Duration) {
 		h.readings.Kills = append(h.readings.Kills, probes.Kill{
 			At: h.Now.Add(after), Scope: probes.ScopeHost, Container: fmt.Sprint("box", worker), Worker: fmt.Sprintf("worker-%d-tc1", worker),
@@ -137,20 +138,20 @@ func TestAJobIsOneWhateverOrderItsNewsComesIn(t *testing.T) {
 		"c0-1.0.0 c1-1.0.0": func(h *fakeHost) { // the line comes before the kills
 			kill(h, 0, 300*time.Millisecond)
 			kill(h, 1, 301*time.Millisecond)
-			h.find(watcher.Finding{ID: "a", Killed: true, Job: oom})
+			h.find(crater.Finding{ID: "a", Killed: true, Job: oom})
 		},
 		"c2-1.0.0": func(h *fakeHost) { // and is named later
 			kill(h, 2, 0)
-			h.find(watcher.Finding{ID: "a", Killed: true, Job: oom})
+			h.find(crater.Finding{ID: "a", Killed: true, Job: oom})
 			h.run(3 * time.Second)
-			h.find(watcher.Finding{ID: "b", Replaces: "a", Killed: true, Job: watcher.Job{Crate: "c2-1.0.0", Worker: "worker-2", Cause: oom.Cause}})
+			h.find(crater.Finding{ID: "b", Replaces: "a", Killed: true, Job: crater.Job{Crate: "c2-1.0.0", Worker: "worker-2", Cause: oom.Cause}})
 		},
 		"c1-1.0.0": func(h *fakeHost) {
 			possiblyHit(h)
-			h.find(watcher.Finding{ID: "a", Job: watcher.Job{Crate: "c1-1.0.0", Cause: watcher.CauseDiskFull}})
+			h.find(crater.Finding{ID: "a", Job: crater.Job{Crate: "c1-1.0.0", Cause: crater.CauseDiskFull}})
 		},
 		"c1-1.0.0 c1-1.0.0?": func(h *fakeHost) { // a failure that is not the host's hides no later one
-			h.find(watcher.Finding{ID: "a", Job: watcher.Job{Crate: "c1-1.0.0", Cause: oom.Cause}})
+			h.find(crater.Finding{ID: "a", Job: crater.Job{Crate: "c1-1.0.0", Cause: oom.Cause}})
 			h.run(time.Minute)
 			possiblyHit(h)
 		},

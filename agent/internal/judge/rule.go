@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // engineWindow is how far back an engine's reading can explain a job's failure.
@@ -21,7 +21,7 @@ type ruling struct {
 	// Resource is what was at fault, or else what the log accused.
 	Resource incident.Resource
 	Verdict  incident.Verdict
-	Blame    watcher.Blame
+	Blame    crater.Blame
 	Severity incident.Severity
 	// Reason says, in one clause, what in the readings decided it.
 	Reason   string
@@ -40,34 +40,34 @@ func (r ruling) report(now time.Time) effect.Report {
 }
 
 // rule checks a finding against the readings that bear on its cause.
-func (j *Judge) rule(now time.Time, f watcher.Finding, r Readings) ruling {
+func (j *Judge) rule(now time.Time, f crater.Finding, r Readings) ruling {
 	switch f.Cause {
-	case watcher.CauseDiskFull:
+	case crater.CauseDiskFull:
 		return ruleOnDisk(f, r.disksOf(f.Area))
-	case watcher.CauseOutOfMemory:
+	case crater.CauseOutOfMemory:
 		return ruleOnMemory(f, r.Kills, r.Memory)
-	case watcher.CauseDocker:
+	case crater.CauseDocker:
 		// An engine with no room fails in many words.
-		if full := ruleOnDisk(f, r.disksOf(watcher.AreaDocker)); full.Verdict == incident.Confirmed {
+		if full := ruleOnDisk(f, r.disksOf(crater.AreaDocker)); full.Verdict == incident.Confirmed {
 			return full
 		}
 		return ruleOnEngine(slices.DeleteFunc(slices.Clone(r.EngineHistory), func(reading incident.Reading) bool {
 			// A containerd socket that was never there is a wrong address, not an outage.
 			return now.Sub(reading.At) > engineWindow || (reading.Resource != incident.DockerEngine && !j.engine(reading.Resource).seen)
 		}))
-	case watcher.CauseHostFault:
+	case crater.CauseHostFault:
 		if len(r.Dead) > 0 {
 			return ruleOnDeadDisk(r.Dead[0])
 		}
 		return ruling{
 			Condition: condition.HostAccused, Resource: incident.Host, Verdict: incident.Unconfirmed,
-			Blame: watcher.BlameHost, Severity: incident.Warning, Reason: "the disks take writes now, and no probe counts threads or descriptors",
+			Blame: crater.BlameHost, Severity: incident.Warning, Reason: "the disks take writes now, and no probe counts threads or descriptors",
 		}
-	case watcher.CauseCacheDamaged:
+	case crater.CauseCacheDamaged:
 		// Only the look at the cache's files, which comes later, can confirm it.
 		return ruling{
 			Condition: condition.CacheAccused, Resource: incident.CargoCache, Verdict: incident.Unconfirmed,
-			Blame: watcher.BlameHost, Severity: incident.Warning, Reason: "no damaged file has been found in the workspace",
+			Blame: crater.BlameHost, Severity: incident.Warning, Reason: "no damaged file has been found in the workspace",
 		}
 	}
 	return ruling{
@@ -77,15 +77,15 @@ func (j *Judge) rule(now time.Time, f watcher.Finding, r Readings) ruling {
 }
 
 // disksOf returns the disks of an area, or all if the area is not known.
-func (r Readings) disksOf(area watcher.Area) []DiskHistory {
+func (r Readings) disksOf(area crater.Area) []DiskHistory {
 	return slices.DeleteFunc(slices.Clone(r.Disks), func(d DiskHistory) bool {
-		return area != "" && area != watcher.AreaUnknown && !slices.Contains(d.Areas, area)
+		return area != "" && area != crater.AreaUnknown && !slices.Contains(d.Areas, area)
 	})
 }
 
 func ruleOnDeadDisk(disk incident.Reading) ruling {
 	return ruling{
 		Condition: condition.DiskDead, Resource: disk.Resource, Verdict: incident.Confirmed,
-		Blame: watcher.BlameHost, Reason: disk.Detail, Readings: []incident.Reading{disk},
+		Blame: crater.BlameHost, Reason: disk.Detail, Readings: []incident.Reading{disk},
 	}
 }

@@ -7,17 +7,17 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // DiskHistory is what the probes know of one filesystem.
 type DiskHistory struct {
 	Resource incident.Resource
 	// Areas lists whose data is there. The first names the disk.
-	Areas []watcher.Area
+	Areas []crater.Area
 	Path  string
 	// History is oldest first.
 	History []probes.Reading[probes.Disk]
@@ -37,7 +37,7 @@ const (
 
 // ruleOnDisk judges a disk-full finding against the disks of its area. One reading
 // is not enough: after a failed fetch, cargo at once removes what it wrote.
-func ruleOnDisk(f watcher.Finding, disks []DiskHistory) ruling {
+func ruleOnDisk(f crater.Finding, disks []DiskHistory) ruling {
 	best := ruling{Verdict: incident.Unconfirmed, Reason: "no probe watches that disk"}
 	for i, disk := range disks {
 		if r := disk.rule(f); i == 0 || r.Verdict.Stronger(best.Verdict) {
@@ -47,11 +47,11 @@ func ruleOnDisk(f watcher.Finding, disks []DiskHistory) ruling {
 	best.Condition = condition.DiskAccused
 	switch best.Verdict {
 	case incident.Confirmed:
-		best.Condition, best.Blame, best.Severity = condition.DiskFailedJob, watcher.BlameHost, incident.Critical
+		best.Condition, best.Blame, best.Severity = condition.DiskFailedJob, crater.BlameHost, incident.Critical
 	case incident.Unconfirmed:
-		best.Resource, best.Blame, best.Severity = incident.AnyDisk, watcher.BlameHost, incident.Warning
+		best.Resource, best.Blame, best.Severity = incident.AnyDisk, crater.BlameHost, incident.Warning
 	default:
-		best.Resource, best.Blame, best.Severity = incident.AnyDisk, watcher.BlameUnknown, incident.Info
+		best.Resource, best.Blame, best.Severity = incident.AnyDisk, crater.BlameUnknown, incident.Info
 	}
 	return best
 }
@@ -67,7 +67,7 @@ func fullAround(at time.Time, disks []DiskHistory) bool {
 	})
 }
 
-func (d DiskHistory) rule(f watcher.Finding) ruling {
+func (d DiskHistory) rule(f crater.Finding) ruling {
 	r := ruling{Verdict: incident.Unconfirmed, Resource: d.Resource}
 	var peak, last probes.Reading[probes.Disk]
 	var fall float64

@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 var firstReading = time.Unix(1e9, 0)
@@ -56,11 +56,11 @@ func TestFull(t *testing.T) {
 		"healthy":                    {[]DiskHistory{diskAt(ws, 30, 31, 30)}, 0, incident.Refuted},
 		"one healthy, one uncertain": {[]DiskHistory{diskAt(incident.DockerDisk, 10), diskAt(ws, 80)}, 0, incident.Unconfirmed},
 	} {
-		r := ruleOnDisk(watcher.Finding{At: firstReading.Add(-c.age)}, c.disks)
+		r := ruleOnDisk(crater.Finding{At: firstReading.Add(-c.age)}, c.disks)
 		if r.Verdict != c.want || r.Reason == "" || (r.Resource == ws) != (c.want == incident.Confirmed) {
 			t.Errorf("%s: %s on %s (%s), want %s", name, r.Verdict, r.Resource, r.Reason, c.want)
 		}
-		if (r.Blame == watcher.BlameHost) == (c.want == incident.Refuted) {
+		if (r.Blame == crater.BlameHost) == (c.want == incident.Refuted) {
 			t.Errorf("%s: blame %s", name, r.Blame)
 		}
 	}

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // ruleOnEngine judges a finding against Docker by the recent readings of Docker and
@@ -16,7 +16,7 @@ import (
 func ruleOnEngine(readings []incident.Reading) ruling {
 	r := ruling{
 		Condition: condition.DockerFailedJob, Resource: incident.DockerEngine,
-		Verdict: incident.Unconfirmed, Blame: watcher.BlameHost, Severity: incident.Warning,
+		Verdict: incident.Unconfirmed, Blame: crater.BlameHost, Severity: incident.Warning,
 	}
 	if len(readings) == 0 {
 		r.Reason = "no probe watches Docker"

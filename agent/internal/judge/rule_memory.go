@@ -8,11 +8,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const (
@@ -35,11 +35,11 @@ const (
 // ruleOnMemory rules on a finding of the cause out-of-memory. kills and history are
 // oldest first. They should begin memoryLookBack before the finding and end a
 // second or more after it.
-func ruleOnMemory(f watcher.Finding, kills []probes.Kill, history []probes.Reading[probes.Memory]) ruling {
+func ruleOnMemory(f crater.Finding, kills []probes.Kill, history []probes.Reading[probes.Memory]) ruling {
 	host := hostAround(f.At, history)
 	r := ruling{
 		Condition: condition.JobKilled, Resource: incident.HostMemory,
-		Verdict: incident.Unconfirmed, Blame: watcher.BlameUnknown, Severity: incident.Warning,
+		Verdict: incident.Unconfirmed, Blame: crater.BlameUnknown, Severity: incident.Warning,
 	}
 	kill, found := killFor(f, kills)
 	others := slices.ContainsFunc(kills, func(k probes.Kill) bool { return killedWithin(k, f.At, killNear) })
@@ -76,7 +76,7 @@ func killedWithin(k probes.Kill, at time.Time, span time.Duration) bool {
 }
 
 // killFor picks the kill that best explains f, the nearest in time among equals.
-func killFor(f watcher.Finding, kills []probes.Kill) (best probes.Kill, found bool) {
+func killFor(f crater.Finding, kills []probes.Kill) (best probes.Kill, found bool) {
 	bestFit := 0
 	for _, k := range kills {
 		if fit := killFit(f, k); fit > bestFit || fit > 0 && fit == bestFit && k.At.Sub(f.At).Abs() <= best.At.Sub(f.At).Abs() {
@@ -87,7 +87,7 @@ func killFor(f watcher.Finding, kills []probes.Kill) (best probes.Kill, found bo
 }
 
 // killFit is 0 for a kill that cannot explain f, and higher the better it does.
-func killFit(f watcher.Finding, k probes.Kill) int {
+func killFit(f crater.Finding, k probes.Kill) int {
 	near := killedWithin(k, f.At, killNear)
 	switch {
 	case !k.Superseded.IsZero() && f.At.After(k.Superseded.Add(killSlack)):
@@ -126,7 +126,7 @@ func ruleOnKill(k probes.Kill, host hostMemory) ruling {
 		}
 		r = ruling{
 			Condition: condition.SandboxOutOfMemory, Resource: incident.SandboxMemory,
-			Verdict: incident.Confirmed, Blame: watcher.BlameSandboxLimit, Severity: incident.Info,
+			Verdict: incident.Confirmed, Blame: crater.BlameSandboxLimit, Severity: incident.Info,
 			Reason:     fmt.Sprintf("the kernel killed %s when the sandbox of %s passed %s", victim, k.Worker, limit),
 			LimitBytes: k.LimitBytes,
 		}
@@ -144,7 +144,7 @@ func ruleOnKill(k probes.Kill, host hostMemory) ruling {
 func hostRanOut(reason string) ruling {
 	return ruling{
 		Condition: condition.HostOutOfMemory, Resource: incident.HostMemory,
-		Verdict: incident.Confirmed, Blame: watcher.BlameHost, Severity: incident.Critical, Reason: reason,
+		Verdict: incident.Confirmed, Blame: crater.BlameHost, Severity: incident.Critical, Reason: reason,
 	}
 }
 

@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 func TestMemory(t *testing.T) {
@@ -33,14 +33,14 @@ func TestMemory(t *testing.T) {
 	type outcome struct {
 		incident.Verdict
 		incident.Resource
-		watcher.Blame
+		crater.Blame
 		incident.Severity
 	}
-	limit := outcome{incident.Confirmed, incident.SandboxMemory, watcher.BlameSandboxLimit, incident.Info}
-	host := outcome{incident.Confirmed, incident.HostMemory, watcher.BlameHost, incident.Critical}
-	unsure := outcome{incident.Unconfirmed, incident.HostMemory, watcher.BlameUnknown, incident.Warning}
-	refuted := outcome{incident.Refuted, incident.HostMemory, watcher.BlameUnknown, incident.Warning}
-	routine := outcome{incident.Unconfirmed, incident.HostMemory, watcher.BlameUnknown, incident.Info}
+	limit := outcome{incident.Confirmed, incident.SandboxMemory, crater.BlameSandboxLimit, incident.Info}
+	host := outcome{incident.Confirmed, incident.HostMemory, crater.BlameHost, incident.Critical}
+	unsure := outcome{incident.Unconfirmed, incident.HostMemory, crater.BlameUnknown, incident.Warning}
+	refuted := outcome{incident.Refuted, incident.HostMemory, crater.BlameUnknown, incident.Warning}
+	routine := outcome{incident.Unconfirmed, incident.HostMemory, crater.BlameUnknown, incident.Info}
 	for name, c := range map[string]struct {
 		worker  string
 		refused bool // an allocation failed, and nothing was killed
@@ -77,7 +77,7 @@ func TestMemory(t *testing.T) {
 		"refused allocation, roomy host":  {refused: true, history: quiet, want: routine},
 		"refused allocation, host is out": {refused: true, history: starved, want: host},
 	} {
-		r := ruleOnMemory(watcher.Finding{Job: watcher.Job{Worker: c.worker}, At: logged, Killed: !c.refused}, c.kills, c.history)
+		r := ruleOnMemory(crater.Finding{Job: crater.Job{Worker: c.worker}, At: logged, Killed: !c.refused}, c.kills, c.history)
 		if got := (outcome{r.Verdict, r.Resource, r.Blame, r.Severity}); got != c.want || r.Reason == "" {
 			t.Errorf("%s: got %v (%s), want %v", name, got, r.Reason, c.want)
 		}
@@ -94,7 +94,7 @@ func TestEachToolchainsFailureGetsItsOwnKill(t *testing.T) {
 		{At: first.Add(time.Second), Scope: probes.ScopeSandbox, Worker: "worker-1-tc2"},
 	}
 	for _, want := range kills {
-		if got, ok := onlyKillFor(watcher.Finding{At: want.At.Add(50 * time.Millisecond), Killed: true}, kills); !ok || got != want {
+		if got, ok := onlyKillFor(crater.Finding{At: want.At.Add(50 * time.Millisecond), Killed: true}, kills); !ok || got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}

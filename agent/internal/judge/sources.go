@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -18,21 +19,13 @@ const (
 	sameSpell = 10 * time.Second
 )
 
-// SourceStatus is the health of one followed log.
-type SourceStatus struct {
-	Source  string `json:"source"`
-	Problem string `json:"problem,omitempty"`
-	// Gaps counts the spells in which lines may have been lost.
-	Gaps int `json:"gaps"`
-}
-
 type sourceState struct {
 	Source
 	problem string
 	unread  onset
-	workers []watcher.Worker
+	workers []crater.Worker
 	// earlier holds the latest jobs that are over, for findings judged late.
-	earlier []watcher.Worker
+	earlier []crater.Worker
 	gaps    int
 }
 
@@ -105,17 +98,17 @@ func (j *Judge) checkSources(now time.Time, r Readings) {
 }
 
 // Sources returns the health of each log.
-func (j *Judge) Sources() []SourceStatus {
-	all := []SourceStatus{}
+func (j *Judge) Sources() []watcher.SourceStatus {
+	all := []watcher.SourceStatus{}
 	for _, s := range j.sources {
-		all = append(all, SourceStatus{Source: s.Name, Problem: s.problem, Gaps: s.gaps})
+		all = append(all, watcher.SourceStatus{Source: s.Name, Problem: s.problem, Gaps: s.gaps})
 	}
 	return all
 }
 
 // Workers lists the current crates that readable logs show.
-func (j *Judge) Workers() []watcher.Worker {
-	workers := []watcher.Worker{}
+func (j *Judge) Workers() []crater.Worker {
+	workers := []crater.Worker{}
 	for _, s := range j.sources {
 		if s.problem == "" {
 			workers = append(workers, s.workers...)

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // logDelay is how long the log gets to name a job first.
@@ -72,13 +72,13 @@ func (j *Judge) checkUnseen(now time.Time, r Readings) {
 		disk := r.Engines[i].Disk
 		disk.Resource = r.Engines[i].Filesystem
 		u.extend(now, true, effect.Report{Condition: condition.DiskFailedJob, Resource: disk.Resource, Facts: condition.Facts{
-			Area: watcher.AreaDocker, Readings: []incident.Reading{disk},
+			Area: crater.AreaDocker, Readings: []incident.Reading{disk},
 		}})
 	} else if len(r.Dead) > 0 {
 		u.extend(now, false, ruleOnDeadDisk(r.Dead[0]).report(now))
 	} else if disk := r.FullWorkspace; disk != nil {
 		u.extend(now, false, effect.Report{Condition: condition.DiskFailedJob, Resource: disk.Resource, Facts: condition.Facts{
-			Area: watcher.AreaWorkspace, Readings: []incident.Reading{*disk},
+			Area: crater.AreaWorkspace, Readings: []incident.Reading{*disk},
 		}})
 	}
 	if u.to.IsZero() {
@@ -114,19 +114,19 @@ func (u *unseenState) extend(now time.Time, dropsLog bool, report effect.Report)
 func (j *Judge) Downloaded(now time.Time, crates []string) []effect.Effect {
 	j.unseen.listing = false
 	for _, crate := range crates {
-		j.possiblyHit(now, watcher.Job{Crate: crate}, j.unseen.to)
+		j.possiblyHit(now, crater.Job{Crate: crate}, j.unseen.to)
 	}
 	return j.out.Take()
 }
 
 // possiblyHit records a job, unless its crate has one already.
-func (j *Judge) possiblyHit(now time.Time, of watcher.Job, at time.Time) {
+func (j *Judge) possiblyHit(now time.Time, of crater.Job, at time.Time) {
 	u := &j.unseen
 	if u.recent(now, u.counted[of.Crate]) {
 		return
 	}
 	report := u.report
-	of.Cause, of.Area, of.Blame = report.Condition.Cause, report.Facts.Area, watcher.BlameHost
+	of.Cause, of.Area, of.Blame = report.Condition.Cause, report.Facts.Area, crater.BlameHost
 	id := fmt.Sprintf("unseen-%s-%s-%d", of.Crate, of.Worker, at.Unix())
 	u.count(now, of.Crate, id)
 	report.At, report.Job = now, &incident.Job{Job: of, ID: id, At: at, Verdict: incident.Unconfirmed, PossiblyHit: true}

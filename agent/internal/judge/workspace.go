@@ -4,8 +4,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 type workspaceState struct {

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
@@ -19,7 +19,7 @@ import (
 func wantFailing(t *testing.T, l opened) {
 	t.Helper()
 	if err, h := l.Flush(t.Context()), l.Health(); err == nil || h.Error == "" || h.Backlog == 0 {
-		t.Fatalf("Flush gave %v, and Health %+v", err, h)
+		t.Fatalf("Flush gave %v, and status.LedgerStatus %+v", err, h)
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // copyOfV1 returns a folder holding a ledger that format 1's code wrote.
@@ -98,7 +99,7 @@ func wantAside(t *testing.T, l opened, damaged []byte) {
 	if len(aside) != 1 || !bytes.Equal(contents(t, aside[0]), damaged) {
 		t.Errorf("set aside %v, want one file that is unchanged", aside)
 	}
-	same(t, "health", l.Health(), Health{})
+	same(t, "health", l.Health(), status.LedgerStatus{})
 	same(t, "log lines", l.logs.count("set it aside"), 1)
 }
 

@@ -16,8 +16,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -35,7 +37,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func same[T Stored | Health | int | string | []string | []incident.Incident](t *testing.T, what string, got, want T) {
+func same[T Stored | status.LedgerStatus | int | string | []string | []incident.Incident](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
@@ -92,7 +94,7 @@ var onset = time.Date(2026, 8, 20, 10, 0, 0, 0, time.UTC)
 
 func newIncident(id string, state incident.State, at time.Time) incident.Incident {
 	in := incident.Incident{
-		ID: id, Host: "crater-7", Resource: incident.WorkspaceDisk, Cause: watcher.CauseDiskFull, Area: watcher.AreaWorkspace,
+		ID: id, Host: "crater-7", Resource: incident.WorkspaceDisk, Cause: crater.CauseDiskFull, Area: crater.AreaWorkspace,
 		Verdict: incident.Confirmed, Severity: incident.Critical, State: state, OpenedAt: at, UpdatedAt: at,
 		Summary: "workspace disk is 100% full",
 	}
@@ -109,7 +111,7 @@ func jobs(of string, at time.Time, first, n int) []incident.Job {
 	for i := range all {
 		all[i] = incident.Job{
 			ID: fmt.Sprint(of, "-", first+i), Incident: of, At: at.Add(time.Duration(first+i) * time.Millisecond),
-			Job: watcher.Job{Crate: "serde-1.0.0", Evidence: []watcher.Evidence{{Line: 1, Text: strings.Repeat("no space ", 25)}}},
+			Job: crater.Job{Crate: "serde-1.0.0", Evidence: []crater.Evidence{{Line: 1, Text: strings.Repeat("no space ", 25)}}},
 		}
 	}
 	return all

@@ -14,9 +14,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/archive"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -75,17 +76,6 @@ type Batch struct {
 	Archive []archive.Waiting
 }
 
-// Health is how writing stands. It counts records: incidents, jobs, actions,
-// positions, values, messages and their removals.
-type Health struct {
-	// Error is empty when the latest write succeeded.
-	Error string `json:"error,omitempty"`
-	// Backlog counts the records not yet stored.
-	Backlog int `json:"backlog"`
-	// Dropped counts the records lost since Open.
-	Dropped int `json:"dropped"`
-}
-
 // Ledger writes the ledger. Its methods are safe for concurrent use, and other
 // processes may write the same file.
 type Ledger struct {
@@ -129,7 +119,7 @@ func Open(dir string, limits Limits, log *slog.Logger) (*Ledger, Stored, error) 
 		log.Warn("cannot read all of the ledger: open incidents, unsent alerts and log positions may be missing",
 			"path", l.path, "error", err)
 	}
-	_ = l.write(true) // logged, and shown in Health
+	_ = l.write(true) // logged, and shown in status.LedgerStatus
 	return l, stored, nil
 }
 
@@ -178,7 +168,7 @@ func (l *Ledger) Run(ctx context.Context) {
 			}
 		case <-later:
 			later = nil
-			_ = l.write(false) // logged, and shown in Health
+			_ = l.write(false) // logged, and shown in status.LedgerStatus
 		case <-urgent:
 			_ = l.write(false)
 		}
@@ -208,10 +198,10 @@ func (l *Ledger) SetLimits(limits Limits) {
 }
 
 // Health says how writing stands.
-func (l *Ledger) Health() Health {
+func (l *Ledger) Health() status.LedgerStatus {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	h := Health{Backlog: l.backlog.len() + l.inFlight, Dropped: l.dropped}
+	h := status.LedgerStatus{Backlog: l.backlog.len() + l.inFlight, Dropped: l.dropped}
 	if l.err != nil {
 		h.Error = l.err.Error()
 	}

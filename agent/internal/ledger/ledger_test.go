@@ -12,8 +12,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/alert"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -78,7 +80,7 @@ func TestOnlyPositionsWait(t *testing.T) {
 		backlog := func(what string, after time.Duration, want int) {
 			time.Sleep(after)
 			synctest.Wait()
-			same(t, what, l.Health(), Health{Backlog: want})
+			same(t, what, l.Health(), status.LedgerStatus{Backlog: want})
 		}
 		l.Record(Batch{Positions: map[string]watcher.Position{"log": "1"}})
 		backlog("a position", coalesce/2, 1)
@@ -101,7 +103,7 @@ func TestARecordThatCannotBeEncodedCostsOnlyItself(t *testing.T) {
 	batch, want := everything()
 	batch.Incidents = append(batch.Incidents, incident.Incident{ID: "bad", HeldSeconds: math.NaN()})
 	l.save(t, batch)
-	same(t, "health", l.Health(), Health{Dropped: 1})
+	same(t, "health", l.Health(), status.LedgerStatus{Dropped: 1})
 	same(t, "restored", open(t, dir, Limits{}).stored, want)
 }
 
@@ -170,9 +172,9 @@ func TestFilter(t *testing.T) {
 	dir := t.TempDir()
 	a := newIncident("aa1", incident.Open, onset)
 	b := newIncident("ab2", incident.Resolved, onset.Add(time.Hour))
-	b.Cause, b.Area, b.Severity = incident.DiskPressure, watcher.AreaDocker, incident.Info
+	b.Cause, b.Area, b.Severity = incident.DiskPressure, crater.AreaDocker, incident.Info
 	c := newIncident("b_3", incident.Resolved, onset.Add(2*time.Hour))
-	c.Cause, c.Area, c.Severity, c.Verdict = watcher.CauseOutOfMemory, "", incident.Warning, incident.Refuted
+	c.Cause, c.Area, c.Severity, c.Verdict = crater.CauseOutOfMemory, "", incident.Warning, incident.Refuted
 	open(t, dir, Limits{}).save(t, Batch{Incidents: []incident.Incident{c, a, b}, Jobs: jobs("aa1", onset, 0, 1200)})
 
 	for _, test := range []struct {
@@ -183,8 +185,8 @@ func TestFilter(t *testing.T) {
 		{incident.Filter{ID: "a"}, []string{"aa1", "ab2"}},
 		{incident.Filter{ID: "_"}, nil},
 		{incident.Filter{Since: onset.Add(90 * time.Minute)}, []string{"aa1", "b_3"}},
-		{incident.Filter{Causes: []watcher.Cause{incident.DiskPressure, watcher.CauseOutOfMemory}}, []string{"ab2", "b_3"}},
-		{incident.Filter{Area: watcher.AreaDocker}, []string{"ab2"}},
+		{incident.Filter{Causes: []crater.Cause{incident.DiskPressure, crater.CauseOutOfMemory}}, []string{"ab2", "b_3"}},
+		{incident.Filter{Area: crater.AreaDocker}, []string{"ab2"}},
 		{incident.Filter{Verdict: incident.Refuted}, []string{"b_3"}},
 		{incident.Filter{OpenOnly: true}, []string{"aa1"}},
 		{incident.Filter{Limit: 2}, []string{"ab2", "b_3"}},

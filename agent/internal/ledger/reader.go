@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	sqlite3 "modernc.org/sqlite/lib"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // jobsPerRead is how many jobs a Reader holds in memory at once.

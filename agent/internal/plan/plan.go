@@ -1,17 +1,20 @@
+// Package plan decides, from readings and marks alone, how much to free and
+// when to hold jobs. It does no I/O and reads no clock.
 package plan
 
 import (
 	"slices"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/mark"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
 // Marks are the levels that apply to one disk.
 type Marks struct {
-	High Mark // a prune starts here
-	Low  Mark // and stops here
-	Hold Mark // new jobs wait here
+	High mark.Mark // a prune starts here
+	Low  mark.Mark // and stops here
+	Hold mark.Mark // new jobs wait here
 }
 
 // Levels are marks resolved to shares of one disk, with Low ≤ High ≤ Hold. Hold

@@ -2,10 +2,10 @@ package plan
 
 import (
 	"math"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/mark"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
@@ -17,22 +17,8 @@ func disk(bytesUsed, inodesUsed uint64) probes.Disk {
 
 var levels = Levels{Low: 0.65, High: 0.75, Hold: 0.95}
 
-func TestMarksReadBackAsWritten(t *testing.T) {
-	for text, share := range map[string]float64{"75%": 0.75, "99.5%": 0.995, "20GiB free": 0.8, "200GiB free": 0} {
-		var m Mark
-		if err := m.UnmarshalText([]byte(text)); err != nil || m.String() != text || m.Share(disk(0, 0)) != share {
-			t.Errorf("%s reads as %s, share %v, error %v", text, m, m.Share(disk(0, 0)), err)
-		}
-	}
-	for _, text := range []string{"", "75", "0%", "101%", "NaN%", "-1%", "20GiB", "free", "1,5GiB free", "0 free"} {
-		if err := new(Mark).UnmarshalText([]byte(text)); err == nil || !strings.Contains(err.Error(), "write") {
-			t.Errorf("%q gives %v, want an error with the fix", text, err)
-		}
-	}
-}
-
 func TestLevelsAreOrderedWhateverTheMarks(t *testing.T) {
-	got := Marks{High: Percent(70), Low: Mark{free: 10 * gib}, Hold: Percent(50)}.On(disk(0, 0))
+	got := Marks{High: mark.Percent(70), Low: mark.Free(10 * gib), Hold: mark.Percent(50)}.On(disk(0, 0))
 	if want := (Levels{Low: 0.7, High: 0.7, Hold: 0.7}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -80,7 +66,7 @@ func TestCraterCountsRootsBlocksAsUsed(t *testing.T) {
 
 func TestAHoldMarkOfFreeSpaceCountsRootsBlocks(t *testing.T) {
 	d := probes.Disk{TotalBytes: 95 * gib, FreeBytes: 3 * gib, RootBytes: 5 * gib}
-	if got := (Marks{High: Percent(75), Hold: Mark{free: 8 * gib}}).On(d).Hold; math.Abs(got-d.Writable().Used()) > 1e-9 {
+	if got := (Marks{High: mark.Percent(75), Hold: mark.Free(8 * gib)}).On(d).Hold; math.Abs(got-d.Writable().Used()) > 1e-9 {
 		t.Errorf("the mark is %v, and with that much to write the disk is at %v", got, d.Writable().Used())
 	}
 }
@@ -110,7 +96,7 @@ func TestTimeToFull(t *testing.T) {
 }
 
 func TestSamplingQuickensAsRoomShrinks(t *testing.T) {
-	last, marks := SlowestSample, Marks{High: Percent(75)}
+	last, marks := SlowestSample, Marks{High: mark.Percent(75)}
 	for used := range uint64(101) {
 		every := SampleEvery(history(time.Second, used), marks)
 		if every > last || every < FastestSample {
@@ -121,7 +107,7 @@ func TestSamplingQuickensAsRoomShrinks(t *testing.T) {
 	if last != FastestSample || SampleEvery(history(time.Second, 0, 25, 50), marks) >= SlowestSample {
 		t.Error("a full or fast-filling disk is not sampled faster")
 	}
-	marks.High = Percent(60.01)
+	marks.High = mark.Percent(60.01)
 	if SampleEvery(history(time.Minute, 59, 60), marks) != FastestSample || SampleEvery(history(time.Minute, 60, 60), marks) != SlowestSample {
 		t.Error("just under the high mark, want the fastest pace only for a disk that moves")
 	}

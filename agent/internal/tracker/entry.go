@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // entry is an incident that is open, or was lately.
@@ -36,7 +36,7 @@ type entry struct {
 // notification is what a message about an incident said.
 type notification struct {
 	Severity incident.Severity `json:"severity"`
-	Cause    watcher.Cause     `json:"cause"`
+	Cause    crater.Cause      `json:"cause"`
 	Verdict  incident.Verdict  `json:"verdict"`
 	Jobs     int               `json:"jobs,omitempty"`
 	// These stay set, so that each is worth a message only once.
@@ -107,13 +107,13 @@ func (e *entry) apply(c *condition.Condition, f condition.Facts) {
 	}
 	text, verdict := c.Text(e.Resource, f), cmp.Or(f.Verdict, incident.Confirmed)
 	convicts := verdict.Stronger(e.Verdict)
-	fills := c.Cause == watcher.CauseDiskFull && e.Cause == incident.DiskPressure
+	fills := c.Cause == crater.CauseDiskFull && e.Cause == incident.DiskPressure
 	replace := convicts || fills || !e.Severity.AtLeast(c.Severity) || c.Replace == condition.Always ||
 		(c.Replace == condition.UnlessMilder && c.Severity.AtLeast(e.Severity))
 
 	if convicts {
 		set(e, &e.Verdict, verdict)
-		e.Blame, e.Area = cmp.Or(f.Blame, watcher.BlameHost), f.Area
+		e.Blame, e.Area = cmp.Or(f.Blame, crater.BlameHost), f.Area
 	}
 	if fills {
 		set(e, &e.Cause, c.Cause)

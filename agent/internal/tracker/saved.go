@@ -2,11 +2,9 @@ package tracker
 
 import (
 	"maps"
-	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // Saved is what the ledger keeps for the tracker, beside the incidents. Its JSON
@@ -41,8 +39,6 @@ func New(now time.Time, host string, dryRun bool, stored []incident.Incident, s 
 		e.Holding = false
 		if in.State == incident.Resolved {
 			e.lastNotified = e.notification(now)
-		} else if s.Past == nil {
-			e.pastSummary = migratePast(in)
 		}
 		e.lastChat = e.lastNotified
 		for _, job := range in.Jobs {
@@ -59,21 +55,4 @@ func New(now time.Time, host string, dryRun bool, stored []incident.Incident, s 
 		}
 	}
 	return t
-}
-
-// migratePast finds the past tense of a summary from release 0.1.0, which saved
-// none, by asking which condition would have said the same.
-func migratePast(in incident.Incident) string {
-	facts := condition.Facts{Readings: append(slices.Clip(in.Readings), incident.Reading{})}
-	for _, c := range []*condition.Condition{
-		condition.DiskPressure, condition.DiskFailedJob, condition.EngineDown, condition.WorkspaceLost, condition.CrateTruncated,
-	} {
-		if text := c.Text(in.Resource, facts); text.Summary == in.Summary {
-			return text.Past
-		}
-	}
-	if in.Resource.IsDisk() { // it may have named an earlier reading
-		return condition.DiskPressure.Text(in.Resource, facts).Past
-	}
-	return ""
 }

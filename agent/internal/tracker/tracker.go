@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 const (
@@ -47,13 +47,13 @@ type Tracker struct {
 
 type key struct {
 	resource incident.Resource
-	cause    watcher.Cause
+	cause    crater.Cause
 }
 
 // keyOf gives a disk one incident from pressure to full.
-func keyOf(resource incident.Resource, cause watcher.Cause) key {
+func keyOf(resource incident.Resource, cause crater.Cause) key {
 	if cause == incident.DiskPressure {
-		cause = watcher.CauseDiskFull
+		cause = crater.CauseDiskFull
 	}
 	return key{resource, cause}
 }
@@ -86,7 +86,7 @@ type Changes struct {
 	Actions []incident.Action
 	Events  []incident.Event
 	// Announced holds an incident's cause when it is first told, and when it changes.
-	Announced []watcher.Cause
+	Announced []crater.Cause
 	// ResolvedDisks lists the disks whose incident has ended.
 	ResolvedDisks []incident.Resource
 }
@@ -123,7 +123,7 @@ func (t *Tracker) DiskIncident(disk incident.Resource) string {
 	return ""
 }
 
-func (t *Tracker) openEntry(resource incident.Resource, cause watcher.Cause) *entry {
+func (t *Tracker) openEntry(resource incident.Resource, cause crater.Cause) *entry {
 	if e := t.entries[keyOf(resource, cause)]; e != nil && e.State == incident.Open {
 		return e
 	}
@@ -176,7 +176,7 @@ func (t *Tracker) Stop(now time.Time, archive string) Changes {
 
 func (t *Tracker) lastWord(in incident.Incident) string {
 	const stopped = " The daemon has stopped with this open."
-	switch failed := in.JobCount > 0 && in.Blame == watcher.BlameHost; {
+	switch failed := in.JobCount > 0 && in.Blame == crater.BlameHost; {
 	case !failed && !in.Uncounted:
 		return "Nothing to do if the host is gone." + stopped
 	case t.archive == "" || in.Uncounted:
@@ -207,12 +207,12 @@ func whatIsLeft(e *entry) string {
 	switch {
 	case e.Resource == incident.Logs && e.Cause == incident.Blind:
 		return fromReport + "jobs that failed meanwhile may not be recorded."
-	case e.Cause == watcher.CauseDiskFull && e.Area == watcher.AreaDocker && e.Resource.IsDisk():
+	case e.Cause == crater.CauseDiskFull && e.Area == crater.AreaDocker && e.Resource.IsDisk():
 		return fromReport + "Docker drops its logs on a full disk."
 	case e.Uncounted:
 		return fromReport + "failed jobs could not all be counted."
-	case e.JobCount == len(e.Jobs) && !slices.ContainsFunc(e.Jobs, func(j incident.Job) bool { return !j.Contained || j.Blame == watcher.BlameHost }):
-	case e.JobCount > 0 && e.Blame == watcher.BlameHost:
+	case e.JobCount == len(e.Jobs) && !slices.ContainsFunc(e.Jobs, func(j incident.Job) bool { return !j.Contained || j.Blame == crater.BlameHost }):
+	case e.JobCount > 0 && e.Blame == crater.BlameHost:
 		return "Run the failed crates again: `crater-sidecar retry-list` names them."
 	}
 	return "Nothing is left to do."

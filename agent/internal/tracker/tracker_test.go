@@ -7,12 +7,11 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/trackertest"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const disk = incident.WorkspaceDisk
@@ -136,7 +135,7 @@ func TestUpdatesAreTwoSecondsApart(t *testing.T) {
 	r.run(3, r.routine)
 	r.run(5, r.full)
 	r.wantEvents(t, incident.EventOpened, incident.EventUpdated)
-	if gap := r.Events[1].Timestamp.Sub(r.Events[0].Timestamp); gap != 2*time.Second || r.Last().Cause != watcher.CauseDiskFull {
+	if gap := r.Events[1].Timestamp.Sub(r.Events[0].Timestamp); gap != 2*time.Second || r.Last().Cause != crater.CauseDiskFull {
 		t.Errorf("after %s came %+v", gap, r.Last())
 	}
 }
@@ -252,22 +251,6 @@ func TestAnEnginesBlindSpellsDoNotDelayTheEndOfItsOutage(t *testing.T) {
 	}
 	if got := spell(condition.EngineDown); got != 10*time.Second {
 		t.Errorf("it resolved after %s", got)
-	}
-}
-
-func TestAReleasedIncidentEndsInThePastTense(t *testing.T) {
-	r := newRecorder()
-	for want, in := range map[string]incident.Incident{
-		"docker (sock) was down":          {Resource: incident.DockerEngine, Summary: "docker (sock) is down", Readings: []incident.Reading{{Path: "sock", State: probes.StateDown}}},
-		"the workspace was not protected": {Resource: incident.Workspace, Summary: "the workspace is not protected"},
-		"docker failed a job":             {Resource: incident.DockerEngine, Summary: "docker failed a job"},
-	} {
-		in.State, in.Severity = incident.Open, incident.Warning
-		r.Tracker = tracker.New(r.Now, "host", false, []incident.Incident{in}, tracker.Saved{})
-		r.run(20, nil)
-		if got := r.Last().Summary; got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 const journalDir = "/var/log/journal"

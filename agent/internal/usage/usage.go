@@ -8,12 +8,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const (
@@ -38,7 +38,7 @@ type Survey struct {
 	Workspace string
 	Targets   []Target
 	// Workers names the crate of whatever is a job's.
-	Workers []watcher.Worker
+	Workers []crater.Worker
 }
 
 // Target is what a slot's target took when it was last measured.
@@ -127,7 +127,7 @@ func (r *run) askEngine(ctx context.Context) []incident.SurveyItem {
 
 // withCrate adds to a worker's item the crate that the worker is on.
 func (r *run) withCrate(item incident.SurveyItem) incident.SurveyItem {
-	i := slices.IndexFunc(r.Workers, func(w watcher.Worker) bool { return w.Name == rustwide.Slot(item.Worker).Worker() })
+	i := slices.IndexFunc(r.Workers, func(w crater.Worker) bool { return w.Name == rustwide.Slot(item.Worker).Worker() })
 	if item.Worker != "" && i >= 0 && r.Workers[i].Crate != "" {
 		item.What += " (" + r.Workers[i].Crate + ")"
 	}

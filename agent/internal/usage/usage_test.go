@@ -11,12 +11,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // host is a disk with a workspace as deep in it as on a boot disk.
@@ -34,7 +34,7 @@ func newHost(t *testing.T) *host {
 	h.ws, err = rig.NewWorkspace(h.disk.Path("var/lib/crater/workspace"))
 	rigtest.Check(t, err)
 	h.Path, h.Workspace = h.ws.Dir, h.ws.Dir
-	h.Workers = []watcher.Worker{{Name: "worker-0", Crate: "ok-1.0.0"}, {Name: "worker-1", Crate: "hog-1.0.0"}}
+	h.Workers = []crater.Worker{{Name: "worker-0", Crate: "ok-1.0.0"}, {Name: "worker-1", Crate: "hog-1.0.0"}}
 	return h
 }
 

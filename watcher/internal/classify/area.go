@@ -5,13 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )
 
 // areaScratch is a path like /tmp: on Docker's disk if it is a container's.
-const areaScratch Area = "scratch"
+const areaScratch crater.Area = "scratch"
 
 var (
 	dockerParts  = []string{"/var/lib/docker/", "/containerd/", "/io.containerd.", "/overlay2/", "/docker/tmp/", "/run/docker/"}
@@ -27,7 +28,7 @@ var (
 
 // locate says which disk a line about a full disk means, and by which path.
 // chainPath is the last path in the lines that led up to it.
-func (rules *Rules) locate(s *Line, chainPath string) (Area, string) {
+func (rules *Rules) locate(s *Line, chainPath string) (crater.Area, string) {
 	own := nearestPath(s.Text, s.at)
 	path := chainPath
 	if own != nil {
@@ -40,10 +41,10 @@ func (rules *Rules) locate(s *Line, chainPath string) (Area, string) {
 	case s.rule.linker && area == areaScratch:
 		return "", ""
 	case strings.HasPrefix(path, rustwide.SandboxMount) && phrase.ContainsAny(before, layerWords):
-		return AreaDocker, path
-	case own != nil && area == AreaWorkspace:
+		return crater.AreaDocker, path
+	case own != nil && area == crater.AreaWorkspace:
 	case phrase.ContainsAny(before, engineWords):
-		return AreaDocker, path
+		return crater.AreaDocker, path
 	}
 	return area, path
 }
@@ -52,7 +53,7 @@ func (rules *Rules) locate(s *Line, chainPath string) (Area, string) {
 // disk. The lines before it may be another job's, and do not explain it away.
 func (rules *Rules) namesAgentsDisk(rec *logline.Record, at int) bool {
 	area := rules.areaOf(string(nearestPath(rec.Text, at)))
-	return rec.Style == logline.Agent && (area == AreaWorkspace || area == AreaDocker)
+	return rec.Style == logline.Agent && (area == crater.AreaWorkspace || area == crater.AreaDocker)
 }
 
 // OutsideSandbox reports a path that a build has no reason to write.
@@ -65,7 +66,7 @@ func underAny(path string, roots []string) bool {
 }
 
 // areaOf returns "" for no path, and AreaUnknown for one on neither disk.
-func (rules *Rules) areaOf(path string) Area {
+func (rules *Rules) areaOf(path string) crater.Area {
 	if path == "" {
 		return ""
 	}
@@ -74,15 +75,15 @@ func (rules *Rules) areaOf(path string) Area {
 	under := func(root string) bool { return strings.HasPrefix(path, root) }
 	switch {
 	case rules.workspace != "" && under(rules.workspace), under(rustwide.AgentMount + "/"):
-		return AreaWorkspace
+		return crater.AreaWorkspace
 	case slices.ContainsFunc(dockerParts, within):
-		return AreaDocker
+		return crater.AreaDocker
 	case rustwide.HasWorkspaceFolder(path):
-		return AreaWorkspace
+		return crater.AreaWorkspace
 	case underAny(path, scratchRoots):
 		return areaScratch
 	}
-	return AreaUnknown
+	return crater.AreaUnknown
 }
 
 // nearestPath returns the last absolute path before offset at, or else the

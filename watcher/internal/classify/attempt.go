@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
@@ -25,17 +26,19 @@ const (
 func Field(text []byte) string { return logline.Excerpt(text, 0, maxField) }
 
 // Evidence returns the start of the line.
-func (s *Line) Evidence() Evidence { return Evidence{s.Line, logline.Excerpt(s.Text, 0, maxExcerpt)} }
+func (s *Line) Evidence() crater.Evidence {
+	return crater.Evidence{s.Line, logline.Excerpt(s.Text, 0, maxExcerpt)}
+}
 
 // absurdAllocation matches a terabyte or more, which no limit is to blame for.
 var absurdAllocation = regexp.MustCompile(`allocation of \d{13,} bytes`)
 
 // Explanation gathers the lines of an attempt that point to one cause equally well.
 type Explanation struct {
-	Cause    Cause
+	Cause    crater.Cause
 	Rank     Rank
-	Area     Area
-	Blame    Blame
+	Area     crater.Area
+	Blame    crater.Blame
 	Warning  bool
 	Harmless bool
 	Killed   bool
@@ -46,7 +49,7 @@ type Explanation struct {
 	Path     string
 	Git      string
 	At       time.Time
-	Evidence []Evidence
+	Evidence []crater.Evidence
 }
 
 // Attempt collects the lines of one try at a job.
@@ -55,7 +58,7 @@ type Attempt struct {
 	// Signals holds those that are still in force.
 	Signals Signal
 	// Error is the first error line since the last success.
-	Error     *Evidence
+	Error     *crater.Evidence
 	Succeeded bool
 	// Git is the git dependency that cargo is fetching.
 	Git      string
@@ -96,7 +99,7 @@ func (a *Attempt) Add(s *Line, now func() time.Time) {
 	if s.rule == nil || !s.rule.operator && a.cratesOwn(s, testing) {
 		return
 	}
-	if s.rule.cause == CauseNetwork && s.Voice == logline.Stdout {
+	if s.rule.cause == crater.CauseNetwork && s.Voice == logline.Stdout {
 		a.Signals |= SignalSandbox // cargo and git, which run outside it, use stderr
 	}
 	a.addCause(s, now)
@@ -113,15 +116,15 @@ func (a *Attempt) cratesOwn(s *Line, testing bool) bool {
 		return true
 	}
 	switch s.rule.cause {
-	case CauseHostFault: // whatever ails the docker client is Docker's
+	case crater.CauseHostFault: // whatever ails the docker client is Docker's
 		return a.Listening() && s.Voice == logline.Stderr
-	case CauseBuildError, CauseNetwork:
+	case crater.CauseBuildError, crater.CauseNetwork:
 		return testing
-	case CauseCacheDamaged:
+	case crater.CauseCacheDamaged:
 		return testing || replayed && !s.rule.compiler
-	case CauseDocker: // the client's own errors come on stderr
+	case crater.CauseDocker: // the client's own errors come on stderr
 		return replayed || testing && (s.Voice == logline.Stdout || s.Voice != logline.Stderr && !s.IsError)
-	case CauseTimeout:
+	case crater.CauseTimeout:
 		return testing && s.Voice != logline.Unknown
 	default:
 		return false
@@ -162,16 +165,16 @@ func (a *Attempt) DropWarnings() {
 
 func (a *Attempt) addCause(s *Line, now func() time.Time) {
 	r := s.rule
-	if a.Signals&SignalRegistry != 0 && r.cause == CauseBuildError && bytes.Contains(s.Text, []byte("object not found")) {
+	if a.Signals&SignalRegistry != 0 && r.cause == crater.CauseBuildError && bytes.Contains(s.Text, []byte("object not found")) {
 		r = ruleBadIndex // in a git dependency, the same words are a commit that the crate has wrong
 	}
 	if r == ruleSpan && !rustwide.InToolHome(string(s.Text)) {
 		a.dropQuoted(s.Line - 1)
 	}
 	// rustwide's notice of truncation is a warning by level only.
-	warning := s.Warning && r.cause != CauseLogOverflow
+	warning := s.Warning && r.cause != crater.CauseLogOverflow
 	i := slices.IndexFunc(a.Explanations, func(c Explanation) bool { return c.Cause == r.cause && c.Rank == r.rank && c.Warning == warning })
-	late := r.cause == CauseDiskFull && a.Signals&SignalTestsPassed != 0 && a.Succeeded && a.Error == nil && s.Voice == logline.Stderr
+	late := r.cause == crater.CauseDiskFull && a.Signals&SignalTestsPassed != 0 && a.Succeeded && a.Error == nil && s.Voice == logline.Stderr
 	if i < 0 {
 		i = len(a.Explanations)
 		a.Explanations = append(a.Explanations, Explanation{Cause: r.cause, Rank: r.rank, Warning: warning, Harmless: s.Harmless, Late: late, At: now()})
@@ -179,21 +182,21 @@ func (a *Attempt) addCause(s *Line, now func() time.Time) {
 	c := &a.Explanations[i]
 	c.Killed, c.Late = c.Killed || r.killed, c.Late && late
 	c.Blame = cmp.Or(c.Blame, r.blame)
-	if r.cause == CauseTimeout && len(c.Evidence) == 0 {
+	if r.cause == crater.CauseTimeout && len(c.Evidence) == 0 {
 		c.Blame = cmp.Or(c.Blame, a.timeoutBlame())
 	}
-	if r.cause == CauseOutOfMemory && c.Blame == "" && absurdAllocation.Match(s.Text) {
-		c.Blame = BlameCrate
+	if r.cause == crater.CauseOutOfMemory && c.Blame == "" && absurdAllocation.Match(s.Text) {
+		c.Blame = crater.BlameCrate
 	}
-	if r.cause == CauseOutOfMemory && c.Blame == "" && !r.killed && bytes.Contains(s.Text, []byte("response from daemon")) {
-		c.Blame = BlameHost // the engine is in no sandbox
+	if r.cause == crater.CauseOutOfMemory && c.Blame == "" && !r.killed && bytes.Contains(s.Text, []byte("response from daemon")) {
+		c.Blame = crater.BlameHost // the engine is in no sandbox
 	}
-	if r.cause == CauseDiskFull {
+	if r.cause == crater.CauseDiskFull {
 		area := s.area
 		if area == "" && a.Signals&(SignalTesting|SignalTestsFailed) != 0 {
-			area = AreaUnknown // a test writes where it likes
+			area = crater.AreaUnknown // a test writes where it likes
 		}
-		if c.Area == "" || c.Area == AreaUnknown && area != "" {
+		if c.Area == "" || c.Area == crater.AreaUnknown && area != "" {
 			c.Area = area
 		}
 		c.Path, c.Git = cmp.Or(c.Path, s.Path), cmp.Or(c.Git, a.Git)
@@ -203,8 +206,8 @@ func (a *Attempt) addCause(s *Line, now func() time.Time) {
 	}
 	if len(c.Evidence) < maxEvidence {
 		text := logline.Excerpt(s.Text, s.at, maxExcerpt)
-		if !slices.ContainsFunc(c.Evidence, func(e Evidence) bool { return e.Text == text }) {
-			c.Evidence = append(c.Evidence, Evidence{s.Line, text})
+		if !slices.ContainsFunc(c.Evidence, func(e crater.Evidence) bool { return e.Text == text }) {
+			c.Evidence = append(c.Evidence, crater.Evidence{s.Line, text})
 		}
 	}
 }
@@ -213,7 +216,7 @@ func (a *Attempt) addCause(s *Line, now func() time.Time) {
 // compile_error! is. What the system has said comes with its errno.
 func (a *Attempt) dropQuoted(line int) {
 	a.Explanations = slices.DeleteFunc(a.Explanations, func(c Explanation) bool {
-		return (c.Cause == CauseHostFault || c.Cause == CauseOutOfMemory && !c.Killed) &&
+		return (c.Cause == crater.CauseHostFault || c.Cause == crater.CauseOutOfMemory && !c.Killed) &&
 			len(c.Evidence) == 1 && c.Evidence[0].Line == line && !strings.Contains(c.Evidence[0].Text, "os error")
 	})
 }
@@ -238,11 +241,11 @@ func (a *Attempt) Explain() Explanation {
 	for i := range a.Explanations {
 		c := &a.Explanations[i]
 		switch {
-		case c.Harmless && (!failed || c.Cause != CauseDiskFull):
+		case c.Harmless && (!failed || c.Cause != crater.CauseDiskFull):
 			harmless = true
 		case c.Late && !failed:
 		case c.Warning && (cratesFault || a.Succeeded && !failed || c.Rank == RankSymptom):
-		case c.Cause == CauseNetwork && c.Rank == RankNetwork && sandboxed:
+		case c.Cause == crater.CauseNetwork && c.Rank == RankNetwork && sandboxed:
 		case best == nil || c.Rank > best.Rank || c.Rank == best.Rank && best.Warning:
 			best = c
 		}
@@ -251,50 +254,50 @@ func (a *Attempt) Explain() Explanation {
 	case best != nil:
 		return a.complete(*best, sandboxed)
 	case failed && a.Error != nil && sandboxed && len(a.Explanations) > 0:
-		return Explanation{Cause: CauseBuildError, Rank: RankSymptom, Blame: BlameCrate, Evidence: []Evidence{*a.Error}}
+		return Explanation{Cause: crater.CauseBuildError, Rank: RankSymptom, Blame: crater.BlameCrate, Evidence: []crater.Evidence{*a.Error}}
 	case failed && a.Error != nil:
-		return Explanation{Cause: CauseUnknown, Blame: BlameUnknown, Evidence: []Evidence{*a.Error}}
+		return Explanation{Cause: crater.CauseUnknown, Blame: crater.BlameUnknown, Evidence: []crater.Evidence{*a.Error}}
 	case !failed && (a.Succeeded || harmless && a.Command.Step == ""):
-		return Explanation{Cause: CauseNone, Blame: BlameNone}
+		return Explanation{Cause: crater.CauseNone, Blame: crater.BlameNone}
 	}
-	return Explanation{Cause: CauseUnknown, Blame: BlameUnknown}
+	return Explanation{Cause: crater.CauseUnknown, Blame: crater.BlameUnknown}
 }
 
 // complete fills in what the explanation's own lines left open.
 func (a *Attempt) complete(c Explanation, sandboxed bool) Explanation {
 	c.Evidence = slices.Clone(c.Evidence)
-	if c.Cause == CauseTimeout && c.Blame == "" && a.Command.Step == "" && slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return e.Rank == RankLabel }) {
-		c.Blame = BlameHost // rustwide labels only the steps on the host
+	if c.Cause == crater.CauseTimeout && c.Blame == "" && a.Command.Step == "" && slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return e.Rank == RankLabel }) {
+		c.Blame = crater.BlameHost // rustwide labels only the steps on the host
 	}
 	if c.Blame == "" {
-		_, c.Blame = c.Cause.usual()
-		if c.Cause == CauseOutOfMemory && sandboxed {
-			c.Blame = BlameSandboxLimit
+		_, c.Blame = usual(c.Cause)
+		if c.Cause == crater.CauseOutOfMemory && sandboxed {
+			c.Blame = crater.BlameSandboxLimit
 		}
 	}
 	for _, other := range a.Explanations {
-		if c.Cause == CauseCompilerCrash && other.Cause == c.Cause && other.Rank < c.Rank && len(other.Evidence) > 0 { // the place of the panic
+		if c.Cause == crater.CauseCompilerCrash && other.Cause == c.Cause && other.Rank < c.Rank && len(other.Evidence) > 0 { // the place of the panic
 			c.Evidence = append(c.Evidence[:min(len(c.Evidence), maxEvidence-1)], other.Evidence[0])
 		}
 	}
-	if c.Cause != CauseDiskFull {
+	if c.Cause != crater.CauseDiskFull {
 		return c
 	}
 	for _, other := range a.Explanations {
-		if other.Cause == CauseDiskFull {
+		if other.Cause == crater.CauseDiskFull {
 			c.Area, c.Path, c.Git = cmp.Or(c.Area, other.Area), cmp.Or(c.Path, other.Path), cmp.Or(c.Git, other.Git)
 		}
 	}
 	inRustwide := a.Signals&SignalRustwide != 0
 	switch {
 	case c.Area == areaScratch && inRustwide:
-		c.Area = AreaDocker
-	case c.Area == "" && slices.ContainsFunc(a.Explanations, func(c Explanation) bool { return c.Cause == CauseDocker && !c.Warning }):
-		c.Area = AreaDocker
+		c.Area = crater.AreaDocker
+	case c.Area == "" && slices.ContainsFunc(a.Explanations, func(c Explanation) bool { return c.Cause == crater.CauseDocker && !c.Warning }):
+		c.Area = crater.AreaDocker
 	case c.Area == "" && inRustwide:
-		c.Area = AreaWorkspace // where git, cargo and rustc write
+		c.Area = crater.AreaWorkspace // where git, cargo and rustc write
 	case c.Area == "" || c.Area == areaScratch:
-		c.Area = AreaUnknown
+		c.Area = crater.AreaUnknown
 	}
 	return c
 }

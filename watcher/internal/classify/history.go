@@ -3,6 +3,8 @@ package classify
 import (
 	"cmp"
 	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
 // History is what a job's attempts have shown so far.
@@ -25,7 +27,7 @@ func (h *History) Retry(now func() time.Time) {
 // than what an earlier fault would have left behind.
 func (h *History) Explain() Explanation {
 	c := h.Current.Explain()
-	settled := c.Cause == CauseNone || c.Rank == RankCrate || c.Rank == RankTest
+	settled := c.Cause == crater.CauseNone || c.Rank == RankCrate || c.Rank == RankTest
 	if h.Earlier == nil || settled || c.Rank > h.Earlier.Rank {
 		return c
 	}
@@ -34,7 +36,7 @@ func (h *History) Explain() Explanation {
 	}
 	c.Git = cmp.Or(h.Earlier.Git, c.Git)
 	c.Path = cmp.Or(h.Earlier.Path, c.Path)
-	if c.Area == AreaUnknown {
+	if c.Area == crater.AreaUnknown {
 		c.Area = h.Earlier.Area
 	}
 	return c

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
@@ -27,13 +28,13 @@ const (
 
 // Rules that go by a line's shape, not by a phrase.
 var (
-	ruleDiagnostic = &rule{cause: CauseBuildError, rank: RankCrate}
-	ruleSpan       = &rule{cause: CauseBuildError, rank: RankCrate} // an error that points into the source
-	ruleKilled     = &rule{cause: CauseOutOfMemory, rank: RankMemory, killed: true}
-	ruleRustcDied  = &rule{cause: CauseCompilerCrash, rank: RankCrash}
-	ruleZeroed     = &rule{cause: CauseCacheDamaged, rank: RankCache, compiler: true} // a file of NULs in cargo-home
-	ruleBadIndex   = &rule{cause: CauseCacheDamaged, rank: RankCache}                 // an object that a registry's index lacks
-	ruleTestFailed = &rule{cause: CauseTestFailure, rank: RankTest}
+	ruleDiagnostic = &rule{cause: crater.CauseBuildError, rank: RankCrate}
+	ruleSpan       = &rule{cause: crater.CauseBuildError, rank: RankCrate} // an error that points into the source
+	ruleKilled     = &rule{cause: crater.CauseOutOfMemory, rank: RankMemory, killed: true}
+	ruleRustcDied  = &rule{cause: crater.CauseCompilerCrash, rank: RankCrash}
+	ruleZeroed     = &rule{cause: crater.CauseCacheDamaged, rank: RankCache, compiler: true} // a file of NULs in cargo-home
+	ruleBadIndex   = &rule{cause: crater.CauseCacheDamaged, rank: RankCache}                 // an object that a registry's index lacks
+	ruleTestFailed = &rule{cause: crater.CauseTestFailure, rank: RankTest}
 )
 
 var (
@@ -63,7 +64,7 @@ type Line struct {
 	// ofTool reports a cause in the form in which cargo, the compiler or git gives one.
 	ofTool bool
 	// For a full disk: the disk, and the path that showed it.
-	area Area
+	area crater.Area
 	Path string
 	// The offsets of a worker's name and a git dependency's phrase.
 	workerAt, gitAt int
@@ -117,7 +118,7 @@ func (l *LineClassifier) Classify(rules *Rules, rec *logline.Record, s *Line) {
 			s.workerAt = m.At
 		case r.signals&SignalGitSource != 0:
 			s.gitAt = m.At
-		case r.cause == "" || r.cause == CauseDiskFull && l.NotDisk > 0 && !rules.namesAgentsDisk(rec, m.At):
+		case r.cause == "" || r.cause == crater.CauseDiskFull && l.NotDisk > 0 && !rules.namesAgentsDisk(rec, m.At):
 		case s.rule == nil || r.rank > s.rule.rank || r.rank == s.rule.rank && r.operator:
 			if fits, onHostOnly := l.placed(rules, r, s, m.At); fits {
 				s.rule, s.at, s.onHostOnly = r, m.At, onHostOnly
@@ -162,7 +163,7 @@ func (l *LineClassifier) applyContext(rules *Rules, s *Line) {
 	if l.Chain == 0 || s.Voice == logline.Harness && s.Level == logline.Info || s.rule == ruleDiagnostic {
 		l.Chain, l.ChainPath = 0, ""
 	}
-	if s.rule != nil && s.rule.cause == CauseDiskFull {
+	if s.rule != nil && s.rule.cause == crater.CauseDiskFull {
 		s.area, s.Path = rules.locate(s, l.ChainPath)
 	} else if l.Chain > 0 {
 		if path := nearestPath(s.Text, len(s.Text)); path != nil {
@@ -184,7 +185,7 @@ func (r *rule) fits(text []byte, at int) bool {
 		return true
 	case r.everyday && (len(text) > shortLine && !phrase.ContainsAny(near, errorWords) || phrase.ContainsAny(near, guessWords)):
 		return false
-	case r.cause == CauseDiskFull && aboutOtherLimit(near):
+	case r.cause == crater.CauseDiskFull && aboutOtherLimit(near):
 		return false
 	}
 	return !phrase.ContainsAny(text[max(0, at-60):at], quotingWords)
@@ -305,7 +306,7 @@ func namesVersion(text []byte) bool {
 func (s *Line) Plain() bool { return s.Signals == 0 && s.rule == nil && !s.IsError }
 
 // Cause returns the highest-ranking cause that the line shows, or "" and 0.
-func (s *Line) Cause() (Cause, Rank) {
+func (s *Line) Cause() (crater.Cause, Rank) {
 	if s.rule == nil {
 		return "", 0
 	}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )
@@ -41,7 +42,7 @@ func (rules *Rules) holds(p place, path string) bool {
 	case writable:
 		return rustwide.InTarget(path) || rules.holds(hostsOwn, path)
 	case hostsOwn:
-		return !rustwide.InSandbox(path) && rules.areaOf(path) == AreaWorkspace
+		return !rustwide.InSandbox(path) && rules.areaOf(path) == crater.AreaWorkspace
 	}
 	return true
 }

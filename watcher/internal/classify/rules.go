@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )
 
@@ -13,10 +14,10 @@ import (
 // anywhere in a line, in either case.
 type rule struct {
 	phrases []string
-	cause   Cause
-	area    Area  // used when no path nearby names a disk
-	blame   Blame // in place of the usual one for the cause
-	rank    Rank  // in place of the usual one for the cause
+	cause   crater.Cause
+	area    crater.Area  // used when no path nearby names a disk
+	blame   crater.Blame // in place of the usual one for the cause
+	rank    Rank         // in place of the usual one for the cause
 	signals Signal
 	// killed says that a process was killed, not refused memory.
 	killed bool
@@ -101,7 +102,7 @@ type Rules struct {
 
 // NewRules adds an operator's signatures to the built-in ones. workspace is the
 // workspace's path on the host, or empty.
-func NewRules(workspace string, extra []Signature) (*Rules, error) {
+func NewRules(workspace string, extra []crater.Signature) (*Rules, error) {
 	var own []rule
 	for _, s := range extra {
 		if err := s.Validate(); err != nil {
@@ -109,7 +110,7 @@ func NewRules(workspace string, extra []Signature) (*Rules, error) {
 		}
 		r := rule{phrases: []string{strings.TrimSpace(s.Phrase)}, cause: s.Cause, area: s.Area, blame: s.Blame, operator: true}
 		// An operator who names a wording knows better than the symptoms after it.
-		usual, _ := s.Cause.usual()
+		usual, _ := usual(s.Cause)
 		r.rank = max(usual, RankGuess)
 		own = append(own, r)
 	}
@@ -120,7 +121,7 @@ func NewRules(workspace string, extra []Signature) (*Rules, error) {
 	var phrases []string
 	for _, r := range slices.Concat(own, signatures, signalRules) {
 		if r.rank == 0 {
-			r.rank, _ = r.cause.usual()
+			r.rank, _ = usual(r.cause)
 		}
 		for _, p := range r.phrases {
 			phrases, rules.byPhrase = append(phrases, p), append(rules.byPhrase, &r)

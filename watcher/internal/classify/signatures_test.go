@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )
 
@@ -30,13 +31,13 @@ func TestBuiltInPhrasesNeedOnePass(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
-	for want, s := range map[string]Signature{
-		"give 6 to":    {Phrase: " a ", Cause: CauseDocker},
-		"line break":   {Phrase: "two\nlines", Cause: CauseDocker},
-		"cause is":     {Phrase: "some words", Cause: CauseNone},
-		"only disk":    {Phrase: "some words", Cause: CauseDocker, Area: AreaDocker},
-		`area is "ssd`: {Phrase: "some words", Cause: CauseDiskFull, Area: "ssd"},
-		"blame is":     {Phrase: "some words", Cause: CauseDocker, Blame: "me"},
+	for want, s := range map[string]crater.Signature{
+		"give 6 to":    {Phrase: " a ", Cause: crater.CauseDocker},
+		"line break":   {Phrase: "two\nlines", Cause: crater.CauseDocker},
+		"cause is":     {Phrase: "some words", Cause: crater.CauseNone},
+		"only disk":    {Phrase: "some words", Cause: crater.CauseDocker, Area: crater.AreaDocker},
+		`area is "ssd`: {Phrase: "some words", Cause: crater.CauseDiskFull, Area: "ssd"},
+		"blame is":     {Phrase: "some words", Cause: crater.CauseDocker, Blame: "me"},
 	} {
 		if err := s.Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want an error with %q", s, err, want)
@@ -48,7 +49,7 @@ func TestEverySignalAndRankHasAStoredName(t *testing.T) {
 	var r Restorer
 	want := Attempt{Signals: SignalReplay<<1 - 1}
 	for rank := range RankDisk + 1 {
-		want.Explanations = append(want.Explanations, Explanation{Cause: CauseDocker, Rank: rank})
+		want.Explanations = append(want.Explanations, Explanation{Cause: crater.CauseDocker, Rank: rank})
 	}
 	for _, rule := range slices.Concat(signatures, signalRules) {
 		want.Signals |= rule.signals

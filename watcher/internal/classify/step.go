@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )
@@ -48,7 +49,7 @@ type Command struct {
 	CargoSpoke bool
 	// Said is the first thing that the docker client said on stderr. Failing that, it is
 	// the line that began the command.
-	Said       Evidence
+	Said       crater.Evidence
 	ClientSaid bool
 }
 
@@ -57,7 +58,7 @@ func (a *Attempt) Begin(step Step, s *Line) {
 	a.Command = Command{Step: step}
 	a.Signals &^= SignalTesting | SignalDownloading
 	if step == StepStart || step.InSandbox() {
-		a.Command.Said = Evidence{s.Line, logline.Excerpt(s.Text, 0, shortExcerpt)}
+		a.Command.Said = crater.Evidence{s.Line, logline.Excerpt(s.Text, 0, shortExcerpt)}
 	}
 	if step == StepBuild || step == StepTest {
 		a.Succeeded = false // an earlier command's success is not this one's
@@ -91,12 +92,12 @@ func (a *Attempt) listen(s *Line) {
 }
 
 // timeoutBlame says who kept the command from ending.
-func (a *Attempt) timeoutBlame() Blame {
+func (a *Attempt) timeoutBlame() crater.Blame {
 	switch step := a.Command.Step; {
 	case step == StepDownload, step == StepClone, step == StepFetch && a.Signals&SignalDownloading != 0:
-		return BlameNetwork
+		return crater.BlameNetwork
 	case step.onHost(), a.Command.Ended:
-		return BlameHost
+		return crater.BlameHost
 	}
 	return ""
 }
@@ -116,8 +117,8 @@ func (a *Attempt) explainByStep() (Explanation, bool) {
 	if c.Step == "" || slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return !e.Warning && !e.Late && e.Rank > RankLabel }) {
 		return Explanation{}, false
 	}
-	because := func(cause Cause, rank Rank, line Evidence) (Explanation, bool) {
-		return Explanation{Cause: cause, Rank: rank, Evidence: []Evidence{line}}, true
+	because := func(cause crater.Cause, rank Rank, line crater.Evidence) (Explanation, bool) {
+		return Explanation{Cause: cause, Rank: rank, Evidence: []crater.Evidence{line}}, true
 	}
 	failed := a.Signals&SignalFailed != 0 && a.Error != nil
 	refused := a.Error != nil && isRefusal(a.Error.Text)
@@ -128,28 +129,28 @@ func (a *Attempt) explainByStep() (Explanation, bool) {
 		switch {
 		case a.Signals&SignalCargoExit != 0:
 		case c.ClientSaid && (c.Ended || c.Step == StepCreate || failed), silent && !failed:
-			return because(CauseDocker, RankGuess, c.Said)
+			return because(crater.CauseDocker, RankGuess, c.Said)
 		case failed && a.Signals&SignalExit != 0:
-			return because(CauseDocker, RankGuess, *a.Error)
+			return because(crater.CauseDocker, RankGuess, *a.Error)
 		}
 	case failed && c.Step == StepDownload && strings.Contains(a.Error.Text, "Permission denied"):
-		return because(CauseHostFault, RankGuess, *a.Error)
+		return because(crater.CauseHostFault, RankGuess, *a.Error)
 	case failed && (c.Step == StepDownload || c.Step == StepClone):
-		return because(CauseNetwork, RankNetwork, *a.Error)
+		return because(crater.CauseNetwork, RankNetwork, *a.Error)
 	}
 	switch {
 	case !refused || a.Succeeded || len(a.Explanations) > 0 && c.Step.InSandbox() && !a.Explanations[0].Warning:
-	case a.Signals&SignalFetchFailed != 0 && slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return e.Cause == CauseNetwork }):
+	case a.Signals&SignalFetchFailed != 0 && slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return e.Cause == crater.CauseNetwork }):
 	case c.Step == StepCheckout && !phrase.ContainsAny([]byte(a.Error.Text), badContents):
-		return because(CauseCacheDamaged, RankGuess, *a.Error) // git reads nothing but rustwide's own clone
+		return because(crater.CauseCacheDamaged, RankGuess, *a.Error) // git reads nothing but rustwide's own clone
 	case c.Step == StepCheckout, c.Step == StepManifest, c.Step == StepFetch, c.Step.InSandbox():
 		// The host's faults have errnos, which are few. Cargo's and git's refusals have any words.
-		return because(CauseBuildError, RankCrate, *a.Error)
+		return because(crater.CauseBuildError, RankCrate, *a.Error)
 	}
 	// A sandbox that was gone when the harness came to remove it took the build with it.
-	i := slices.IndexFunc(a.Explanations, func(e Explanation) bool { return e.Cause == CauseDocker })
+	i := slices.IndexFunc(a.Explanations, func(e Explanation) bool { return e.Cause == crater.CauseDocker })
 	if i >= 0 && !a.Succeeded && !a.Failed() && (c.Step == StepBuild || c.Step == StepTest) {
-		return because(CauseDocker, RankGuess, a.Explanations[i].Evidence[0])
+		return because(crater.CauseDocker, RankGuess, a.Explanations[i].Evidence[0])
 	}
 	return Explanation{}, false
 }

@@ -5,6 +5,7 @@ package classify
 import (
 	"slices"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
 
@@ -69,7 +70,7 @@ type Restorer struct {
 func (r *Restorer) Attempt(s position.Attempt) Attempt {
 	a := Attempt{Succeeded: s.Succeeded, Git: s.Git}
 	c := s.Command
-	a.Command = Command{Step: Step(c.Step), Ended: c.Ended, CargoSpoke: c.CargoSpoke, ClientSaid: c.ClientSaid, Said: Evidence(c.Said)}
+	a.Command = Command{Step: Step(c.Step), Ended: c.Ended, CargoSpoke: c.CargoSpoke, ClientSaid: c.ClientSaid, Said: crater.Evidence(c.Said)}
 	r.Damaged = r.Damaged || !slices.Contains(steps, a.Command.Step)
 	for _, e := range s.Explanations {
 		a.Explanations = append(a.Explanations, *r.Explanation(&e))
@@ -79,7 +80,7 @@ func (r *Restorer) Attempt(s position.Attempt) Attempt {
 		r.Damaged = r.Damaged || signalNames[name] == 0
 	}
 	if s.Error != nil {
-		a.Error = new(Evidence(*s.Error))
+		a.Error = new(crater.Evidence(*s.Error))
 	}
 	return a
 }
@@ -91,13 +92,13 @@ func (r *Restorer) Explanation(s *position.Explanation) *Explanation {
 	}
 	rank := slices.Index(rankNames, s.Rank)
 	e := &Explanation{
-		Cause: Cause(s.Cause), Rank: Rank(rank), Area: Area(s.Area), Blame: Blame(s.Blame), Path: s.Path, Git: s.Git, At: s.At,
+		Cause: crater.Cause(s.Cause), Rank: Rank(rank), Area: crater.Area(s.Area), Blame: crater.Blame(s.Blame), Path: s.Path, Git: s.Git, At: s.At,
 		Warning: s.Warning, Harmless: s.Harmless, Killed: s.Killed, Late: s.Late, Guessed: s.Guessed,
 	}
 	for _, line := range s.Evidence {
-		e.Evidence = append(e.Evidence, Evidence(line))
+		e.Evidence = append(e.Evidence, crater.Evidence(line))
 	}
-	r.Damaged = r.Damaged || rank < 0 || !slices.Contains(Causes(), e.Cause) || e.Blame != "" && !slices.Contains(Blames(), e.Blame) ||
-		!slices.Contains([]Area{"", AreaWorkspace, AreaDocker, AreaUnknown, areaScratch}, e.Area)
+	r.Damaged = r.Damaged || rank < 0 || !slices.Contains(crater.Causes(), e.Cause) || e.Blame != "" && !slices.Contains(crater.Blames(), e.Blame) ||
+		!slices.Contains([]crater.Area{"", crater.AreaWorkspace, crater.AreaDocker, crater.AreaUnknown, areaScratch}, e.Area)
 	return e
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 )
 
@@ -137,13 +138,13 @@ func (m *stream) lastSeen() map[string]string {
 }
 
 // workers lists those whose crate is known, and is never nil.
-func (m *stream) workers() []Worker {
-	list := []Worker{}
+func (m *stream) workers() []crater.Worker {
+	list := []crater.Worker{}
 	for _, w := range m.Assignments {
 		if t := &w.Job; w.Name != "" && t.Crate != "" {
-			list = append(list, Worker{Name: w.Name, Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Since: w.Since})
+			list = append(list, crater.Worker{Name: w.Name, Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Since: w.Since})
 		}
 	}
-	slices.SortFunc(list, func(a, b Worker) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(list, func(a, b crater.Worker) int { return strings.Compare(a.Name, b.Name) })
 	return list
 }

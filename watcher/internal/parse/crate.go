@@ -9,24 +9,10 @@ import (
 )
 
 var (
-	registryCrate = regexp.MustCompile(`^([A-Za-z0-9_][\w-]*)-\d+\.\d+\.\d+[\w.+-]*$`)
-	githubCrate   = regexp.MustCompile(`^(\w[\w.-]*/[\w.-]+)(?:/[0-9a-f]+)?$`)
-
 	// Where a report keeps a log: on its site, and in its archives.
 	siteLog    = regexp.MustCompile(`([^/:]+)/(reg|gh)/([^/]+)/log\.txt$`)
 	archiveLog = regexp.MustCompile(`/(reg|gh)/([^/]+)/([^/]+)(?:/[0-9a-f]+)?/([^/]+)\.txt$`)
 )
-
-// RetryName returns the job's crate as a crater retry list names it: "name"
-// without a version, or "org/repo". It is empty for any other kind of crate.
-func (j Job) RetryName() string {
-	for _, form := range []*regexp.Regexp{registryCrate, githubCrate} {
-		if m := form.FindStringSubmatch(j.Crate); m != nil {
-			return m[1]
-		}
-	}
-	return ""
-}
 
 // ReportMember reads the crate and toolchain from a log's path in a report.
 func ReportMember(path string) (crate, toolchain string) {

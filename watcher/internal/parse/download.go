@@ -5,6 +5,7 @@ package parse
 // that the stream shows is a download that no task follows.
 
 import (
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
@@ -19,8 +20,8 @@ func (m *stream) noteDownload(p *Parser, s *classify.Line) {
 	crate, _ := fetchStart(s.Text)
 	if w := m.byCrate(crate); w != nil && w.Job.Toolchain == "" {
 		w.Download = &classify.Explanation{
-			Cause: classify.CauseDiskFull, Rank: classify.RankGuess, Area: classify.AreaWorkspace, Guessed: true, At: p.now(),
-			Evidence: []classify.Evidence{s.Evidence()},
+			Cause: crater.CauseDiskFull, Rank: classify.RankGuess, Area: crater.AreaWorkspace, Guessed: true, At: p.now(),
+			Evidence: []crater.Evidence{s.Evidence()},
 		}
 		w.Job.TicksLeft = downloadTicks
 	}

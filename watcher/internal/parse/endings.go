@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 )
 
@@ -41,7 +42,7 @@ func (e *endings) noteFinished(now time.Time) {
 
 // noteFault takes a line of u's that shows a fault.
 func (e *endings) noteFault(now time.Time, u *unattributedFailure, s *classify.Line) {
-	if cause, _ := s.Cause(); s.Warning || !u.maySandbox() || (cause != classify.CauseDiskFull && cause != classify.CauseHostFault) {
+	if cause, _ := s.Cause(); s.Warning || !u.maySandbox() || (cause != crater.CauseDiskFull && cause != crater.CauseHostFault) {
 		return
 	}
 	if e.Shared == nil || now.Sub(e.Shared.Last) > endsWithin {
@@ -170,7 +171,7 @@ func (m *stream) failedToCreate(w *assignment) {
 	}
 	m.take(w, func(u *unattributedFailure) bool {
 		c := u.Job.Explain()
-		return u.Sandbox == "" && u.Job.Line > w.Job.Line && u.failed() && (c.Cause == classify.CauseDocker || c.Area == classify.AreaDocker && u.Job.Current.Signals&classify.SignalSandbox == 0)
+		return u.Sandbox == "" && u.Job.Line > w.Job.Line && u.failed() && (c.Cause == crater.CauseDocker || c.Area == crater.AreaDocker && u.Job.Current.Signals&classify.SignalSandbox == 0)
 	})
 }
 

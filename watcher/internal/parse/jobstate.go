@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 )
 
@@ -25,17 +26,17 @@ func (t *jobState) retry(p *Parser) {
 	t.TicksLeft = 0
 }
 
-func (t *jobState) job(c classify.Explanation) Job {
-	return Job{
+func (t *jobState) job(c classify.Explanation) crater.Job {
+	return crater.Job{
 		Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Worker: t.Worker, Attempts: t.Attempts,
 		Cause: c.Cause, Area: c.Area, Blame: c.Blame, Evidence: c.Evidence, Path: c.Path, GitDependency: c.Git,
 	}
 }
 
 // addOutline adds what only a saved log tells.
-func (t *jobState) addOutline(job *Job) {
+func (t *jobState) addOutline(job *crater.Job) {
 	job.Mode = t.Mode
-	if name := t.Current.Packages.FailedDependency(); name != "" && job.Cause != classify.CauseNone && name != job.RetryName() {
+	if name := t.Current.Packages.FailedDependency(); name != "" && job.Cause != crater.CauseNone && name != job.RetryName() {
 		job.FailedDependency = name
 	}
 }

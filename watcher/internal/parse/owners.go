@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
@@ -97,7 +98,7 @@ func (m *stream) noteOwnError(at time.Time, inPackage string) {
 // builderOf returns the job that is building a package of its crate's name, or nil.
 func (m *stream) builderOf(name string) *assignment {
 	return m.find(func(w *assignment) bool {
-		crate := Job{Crate: w.Job.Crate}.RetryName()
+		crate := crater.Job{Crate: w.Job.Crate}.RetryName()
 		return name != "" && crate[strings.IndexByte(crate, '/')+1:] == name &&
 			slices.ContainsFunc(m.Boxes, func(box *sandbox) bool { return box.Step.InSandbox() && slices.Contains(box.Workers, w.Name) })
 	})

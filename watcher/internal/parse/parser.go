@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
@@ -44,15 +45,15 @@ type parserState struct {
 
 // Listener hears what a live log shows.
 type Listener interface {
-	Finding(Finding)
+	Finding(crater.Finding)
 	// SetWorkers gives every worker that is known now. The list is never nil.
-	SetWorkers([]Worker)
+	SetWorkers([]crater.Worker)
 	// Finish names a crate whose worker has moved on to another.
 	Finish(crate string)
 	// SetImage names the image of the latest sandbox.
 	SetImage(image string)
 	// Purge gives a turn of crater's own purge.
-	Purge(Purge)
+	Purge(crater.Purge)
 	// Gap says that what was logged from then until now may be missing.
 	Gap(from time.Time, reason string)
 }
@@ -63,7 +64,7 @@ type Parser struct {
 	rules  *classify.Rules
 	source string
 	// Exactly one is set: emit for a saved log, and listener for a live one.
-	emit     func(Job)
+	emit     func(crater.Job)
 	listener Listener
 
 	// logged is when the source says that the current line was written.
@@ -71,13 +72,13 @@ type Parser struct {
 	stamp          []byte
 	workersChanged bool
 	// purge is not stored: whoever heard of it forgets it at a restart too.
-	purge          PurgeStage
+	purge          crater.PurgeStage
 	classifiedLine classify.Line
 	record         func(*logline.Record)
 }
 
 // New returns a Parser that passes every job of a saved log to emit.
-func New(rules *classify.Rules, source string, emit func(Job)) *Parser {
+func New(rules *classify.Rules, source string, emit func(crater.Job)) *Parser {
 	p := &Parser{rules: rules, source: plaintext.Line(source), emit: emit}
 	p.record = p.add
 	return p
@@ -107,7 +108,7 @@ func (p *Parser) add(rec *logline.Record) {
 	case rec.Style == logline.Job && (rec.Exact || !p.InStream):
 		if p.InStream && p.live() && !p.Untrusted {
 			p.listener.Gap(p.now(), "the agent's stream has a line of a job's log, so its workers are no longer tracked")
-			p.listener.SetWorkers([]Worker{})
+			p.listener.SetWorkers([]crater.Worker{})
 		}
 		p.InStream, p.Untrusted = false, true
 	case rec.Style == logline.Agent:
@@ -199,11 +200,11 @@ func (p *Parser) Peek(at time.Time, partial []byte) {
 // findingsOnly keeps a line that may yet change from naming a worker, an image or a purge.
 type findingsOnly struct{ Listener }
 
-func (findingsOnly) SetWorkers([]Worker)   {}
-func (findingsOnly) Finish(string)         {}
-func (findingsOnly) SetImage(string)       {}
-func (findingsOnly) Purge(Purge)           {}
-func (findingsOnly) Gap(time.Time, string) {}
+func (findingsOnly) SetWorkers([]crater.Worker) {}
+func (findingsOnly) Finish(string)              {}
+func (findingsOnly) SetImage(string)            {}
+func (findingsOnly) Purge(crater.Purge)         {}
+func (findingsOnly) Gap(time.Time, string)      {}
 
 // DropFailures forgets every failure so far, and keeps who is at work.
 func (p *Parser) DropFailures() {
@@ -243,7 +244,7 @@ func (p *Parser) report(t *jobState, d doubt, replaces string) string {
 	id := hex.EncodeToString(sum[:12])
 	if !slices.Contains(p.Sent, id) {
 		p.Sent = append(p.Sent[max(0, len(p.Sent)-maxSent+1):], id)
-		p.listener.Finding(Finding{Job: job, ID: id, Replaces: replaces, At: c.At, Killed: c.Killed, Guessed: c.Guessed, Sandbox: d.sandbox})
+		p.listener.Finding(crater.Finding{Job: job, ID: id, Replaces: replaces, At: c.At, Killed: c.Killed, Guessed: c.Guessed, Sandbox: d.sandbox})
 	}
 	return id
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
@@ -198,7 +199,7 @@ func (m *stream) retractFetchFailure() {
 	if n > 0 && m.Unattributed[n-1].Job.Current.Signals&classify.SignalSandbox == 0 {
 		u := m.Unattributed[n-1]
 		c := u.Job.Explain()
-		u.Explained = u.Explained || c.Area != classify.AreaDocker && c.Cause != classify.CauseDocker && c.Cause != classify.CauseOutOfMemory
+		u.Explained = u.Explained || c.Area != crater.AreaDocker && c.Cause != crater.CauseDocker && c.Cause != crater.CauseOutOfMemory
 	}
 	for _, w := range m.Assignments {
 		if w.Job.Toolchain == "" {

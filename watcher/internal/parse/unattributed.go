@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
@@ -72,7 +73,7 @@ func (m *stream) addUnattributed(p *Parser, s *classify.Line) {
 		if !u.failed() && (u.Closed || rank >= classify.RankCrate && rank != classify.RankTest) {
 			return
 		}
-		if u.failed() && u.Job.Explain().Cause == classify.CauseDiskFull {
+		if u.failed() && u.Job.Explain().Cause == crater.CauseDiskFull {
 			line.Signals &^= classify.SignalSandbox // it may begin the next failure
 		}
 		line.DropCause()
@@ -102,7 +103,7 @@ func (m *stream) keep(p *Parser, u *unattributedFailure) {
 // maySandbox is false for a failure with a path that only the agent writes.
 func (u *unattributedFailure) maySandbox() bool {
 	c := u.Job.Explain()
-	return c.Area != classify.AreaWorkspace || !classify.OutsideSandbox(c.Path)
+	return c.Area != crater.AreaWorkspace || !classify.OutsideSandbox(c.Path)
 }
 
 func (u *unattributedFailure) failed() bool { return !u.StdoutOnly && u.Job.Current.Failed() }
@@ -114,7 +115,7 @@ func (u *unattributedFailure) sandboxed() bool { return rustwide.InSandbox(u.Job
 // check of a manifest logs no output, so no line is its.
 func (u *unattributedFailure) underLabel(label classify.Explanation) bool {
 	c := u.Job.Explain()
-	ofManifest := slices.ContainsFunc(label.Evidence, func(e classify.Evidence) bool { return strings.Contains(e.Text, "Cargo.toml") })
+	ofManifest := slices.ContainsFunc(label.Evidence, func(e crater.Evidence) bool { return strings.Contains(e.Text, "Cargo.toml") })
 	return !ofManifest && (c.Git != "" || rustwide.InToolHome(c.Path))
 }
 
@@ -126,7 +127,7 @@ func (u *unattributedFailure) differs(s *classify.Line) bool {
 	}
 	own := c.Cause
 	cause, _ := s.Cause()
-	return own != cause && (own == classify.CauseOutOfMemory || cause == classify.CauseOutOfMemory) && own != classify.CauseCompilerCrash && cause != classify.CauseCompilerCrash
+	return own != cause && (own == crater.CauseOutOfMemory || cause == crater.CauseOutOfMemory) && own != crater.CauseCompilerCrash && cause != crater.CauseCompilerCrash
 }
 
 func (u *unattributedFailure) report(p *Parser) {
@@ -204,7 +205,7 @@ func (m *stream) attribute(w *assignment) {
 			return mine(u) && u.failed() && (own.Rank == 0 || u.underLabel(own))
 		}
 		i := slices.IndexFunc(m.Unattributed, func(u *unattributedFailure) bool {
-			return fits(u) && u.Job.Explain().Cause != classify.CauseOutOfMemory
+			return fits(u) && u.Job.Explain().Cause != crater.CauseOutOfMemory
 		})
 		if i < 0 {
 			i = slices.IndexFunc(m.Unattributed, fits)
@@ -220,7 +221,7 @@ func (m *stream) attribute(w *assignment) {
 	m.Unattributed = slices.DeleteFunc(m.Unattributed, func(u *unattributedFailure) bool {
 		c := u.Job.Explain()
 		// "sandbox container could not be created" leaves the reason to Docker.
-		reason := own.Cause == classify.CauseDocker && c.Cause == classify.CauseDiskFull && c.Area == classify.AreaDocker
+		reason := own.Cause == crater.CauseDocker && c.Cause == crater.CauseDiskFull && c.Area == crater.AreaDocker
 		if !mine(u) || c.Cause != own.Cause && !reason {
 			return false
 		}

@@ -75,7 +75,7 @@ func (c catalog) judge(img image) (why string, removable bool) {
 		return "the agent's pinned sandbox image", false
 	case c.used[img.ID]:
 		return "a container uses it", false
-	case foreign && c.opts.Images != UnusedImages:
+	case foreign && !c.opts.AnyImage:
 		return "has a name that is not crater's", false
 	case c.newest(img):
 		return "the newest sandbox or agent image", false

@@ -62,7 +62,7 @@ func TestCatalog(t *testing.T) {
 		"no :latest":       {func(c *catalog) { c.agentStarted, c.images[2].Names = time.Time{}, []string{repo + ":v3"} }, "abd"},
 		"used":             {func(c *catalog) { settle(c); c.used = map[string]bool{digestOf("a"): true} }, "bd"},
 		"a stranger's tag": {func(c *catalog) { settle(c); c.images[0].Names = append(c.images[0].Names, "mine:1") }, "bd"},
-		"policy unused":    {func(c *catalog) { c.opts.Images = UnusedImages }, "e"},
+		"policy unused":    {func(c *catalog) { c.opts.AnyImage = true }, "e"},
 		"keep":             {func(c *catalog) { settle(c); c.opts.Keep = []string{"*@" + digestOf("1"), "dddddddddddd"} }, "b"},
 		"a parent":         {func(c *catalog) { settle(c); c.images[4].Parent = digestOf("d") }, "ab"},
 		"just used":        {func(c *catalog) { settle(c); c.opts.MinAge, c.images[3].Used = time.Hour, after }, "ab"},

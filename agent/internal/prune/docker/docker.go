@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // Pruner prunes one engine. It is safe for concurrent use, and beside other
@@ -168,7 +168,7 @@ func (r *run) recordRemoved(id string, action incident.Action) {
 // buildCache is not crater's, which builds no images: only the wider
 // policy touches it.
 func (r *run) buildCache(ctx context.Context) error {
-	if r.opts.Images != UnusedImages || !r.layout.layersHere {
+	if !r.opts.AnyImage || !r.layout.layersHere {
 		return nil
 	}
 	records, err := r.client.BuildCache(ctx, true)

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
@@ -34,7 +34,7 @@ func newHost(t *testing.T, o rig.EngineOptions) *host {
 	workspace := rigtest.Workspace(t, rigtest.Disk(t, rig.DiskOptions{}))
 	o.Dir = disk.Dir
 	h := &host{t: t, disk: disk, workspace: workspace, opts: Options{
-		Workspace: workspace.Path(), Agent: "crater-agent", Images: CraterImages, SandboxImages: sandboxPatterns,
+		Workspace: workspace.Path(), Agent: "crater-agent", SandboxImages: sandboxPatterns,
 		TrimLogs: true, LogLimit: 2 * rig.MiB, TailDir: t.TempDir(),
 	}}
 	rigtest.Check(t, os.MkdirAll(workspace.Path("builds"), 0o755))

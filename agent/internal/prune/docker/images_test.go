@@ -12,9 +12,9 @@ import (
 	"testing/fstest"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
@@ -47,7 +47,7 @@ func TestPolicies(t *testing.T) {
 	h.wantImages(false, craters)
 	h.wantImages(true, strangers)
 
-	h.opts.MinAge, h.opts.Images = 0, UnusedImages
+	h.opts.MinAge, h.opts.AnyImage = 0, true
 	p.SetOptions(h.opts)
 	h.pruneAll(p)
 	h.wantImages(false, strangers)
@@ -118,7 +118,7 @@ func TestAnImageGoesBeforeTheOneItIsBuiltOn(t *testing.T) {
 	if o := h.pruneAll(h.pruner(nil)); len(o.actions) > 0 || !h.HasImage(t.Context(), base.Name) {
 		t.Error("the base of a stranger's image was touched")
 	}
-	h.opts.Images = UnusedImages
+	h.opts.AnyImage = true
 	h.pruneAll(h.pruner(nil))
 	h.wantImages(false, map[string]rig.Image{"base": base, "child": child})
 }
@@ -130,7 +130,7 @@ func TestBuildCacheGoesOnlyUnderTheWiderPolicy(t *testing.T) {
 	if o := h.pruneAll(h.pruner(nil)); o.count(incident.BuildCache) > 0 {
 		t.Error("the cache went under the policy crater")
 	}
-	h.opts.Images, h.opts.MinAge = UnusedImages, time.Hour
+	h.opts.AnyImage, h.opts.MinAge = true, time.Hour
 	if o := h.pruneAll(h.pruner(nil)); o.count(incident.BuildCache) > 0 {
 		t.Error("the cache went within min_age")
 	}

@@ -9,17 +9,6 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 )
 
-// Policy says which images may be removed.
-type Policy string
-
-// The policies.
-const (
-	// CraterImages are superseded sandbox and agent images, and dangling ones.
-	CraterImages Policy = "crater"
-	// UnusedImages are all that nothing needs, and the build cache.
-	UnusedImages Policy = "unused"
-)
-
 // Options says what is crater's, and what may go.
 type Options struct {
 	// Workspace is the workspace's path on the host.
@@ -29,7 +18,8 @@ type Options struct {
 	// Containerd is containerd's socket, for an engine that uses the containerd
 	// store and is too old to name it. It may be empty.
 	Containerd string
-	Images     Policy
+	// AnyImage lets every image that nothing needs go, and the build cache.
+	AnyImage bool
 	// Keep and SandboxImages are path.Match patterns of image names, in which *
 	// also crosses slashes. One without a tag covers all of a repository. Keep
 	// also takes image IDs.

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
@@ -147,7 +147,7 @@ func TestWhatComesIntoUseDuringAPassStays(t *testing.T) {
 // The pin has lost its tag, which leaves it looking like any old image.
 func TestWorkersBesideEndlessPrunes(t *testing.T) {
 	h := newHost(t, rig.EngineOptions{})
-	h.opts.Images = UnusedImages
+	h.opts.AnyImage = true
 	old := h.pull(rig.SandboxImage, 0)
 	h.agent()
 	pin := h.pull(rig.SandboxImage, 0)

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
@@ -51,7 +51,7 @@ func TestContainerdStoreOnItsOwnDisk(t *testing.T) {
 	defer server.Close()
 	open := func() *Pruner {
 		p, err := New("tcp://"+server.Listener.Addr().String(), Options{
-			Workspace: workspace, Agent: "crater-agent", Images: CraterImages, SandboxImages: sandboxPatterns,
+			Workspace: workspace, Agent: "crater-agent", SandboxImages: sandboxPatterns,
 		}, nil)
 		rigtest.Check(t, err)
 		t.Cleanup(func() { p.Close() })

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
 // maxFinished is about twice the crates that one host takes in an experiment.
@@ -16,7 +16,7 @@ const maxFinished = 1 << 15
 // log can lag by any amount, so its times prove nothing about a source.
 type Evidence struct {
 	mu      sync.Mutex
-	workers []watcher.Worker
+	workers []crater.Worker
 	started time.Time
 	// finished holds when each crate was finished, in Unix seconds, by the
 	// hash of its key. Within an experiment a crate is taken once.
@@ -28,7 +28,7 @@ var keySeed = maphash.MakeSeed()
 
 // SetWorkers gives every worker's current crate, or none while the log cannot
 // be read.
-func (v *Evidence) SetWorkers(workers []watcher.Worker) {
+func (v *Evidence) SetWorkers(workers []crater.Worker) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.workers = workers

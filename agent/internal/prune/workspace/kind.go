@@ -3,9 +3,9 @@ package workspace
 import (
 	"context"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // kinds lists what the pruner removes. A kind comes after those that are

@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // crateCache is rustwide's copy of a crate under test: a .crate file or a git
@@ -71,10 +71,10 @@ func (crateCache) pinned(r *run, e *entry, p pins) keepReason {
 		return "no agent's log shows which crates are finished"
 	}
 	for _, crate := range p.cache().crates {
-		workers = append(slices.Clip(workers), watcher.Worker{Crate: crate})
+		workers = append(slices.Clip(workers), crater.Worker{Crate: crate})
 	}
 	switch {
-	case slices.ContainsFunc(workers, func(w watcher.Worker) bool { return crateKey(w.Crate) == key }):
+	case slices.ContainsFunc(workers, func(w crater.Worker) bool { return crateKey(w.Crate) == key }):
 		return "a worker is on that crate"
 	case e.poisoned: // none is writing it, and one that takes it up would fail
 		return ""
@@ -106,7 +106,7 @@ func (r *run) readCacheUse() cacheUse {
 		if crate != "" && !r.gone[slot] {
 			use.crates = append(use.crates, crate)
 		}
-		if i := slices.IndexFunc(workers, func(w watcher.Worker) bool { return w.Name == slot.Worker() }); i < 0 || slot.Other() == "" {
+		if i := slices.IndexFunc(workers, func(w crater.Worker) bool { return w.Name == slot.Worker() }); i < 0 || slot.Other() == "" {
 			known = false
 		} else if crate == crateKey(workers[i].Crate) {
 			agreed = append(agreed, slot)
@@ -120,7 +120,7 @@ func (r *run) readCacheUse() cacheUse {
 			return false
 		}
 		live := r.inUse(agreed)
-		return !slices.ContainsFunc(workers, func(w watcher.Worker) bool {
+		return !slices.ContainsFunc(workers, func(w crater.Worker) bool {
 			both := rustwide.SlotsOf(w.Name)
 			return !live[both[0]] && !live[both[1]]
 		})

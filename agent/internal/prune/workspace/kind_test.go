@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 const jobSlot = "worker-0-tc1"
@@ -49,11 +49,11 @@ var pinCases = map[incident.Kind]pinCase{
 		cached := rigtest.Plant(t, ws.PlantCached, rig.Plant{Name: "tested", Size: 4096})
 		moveOn := func() {
 			w.Log.Finished([]string{"tested-1.0.0"})
-			w.Log.SetWorkers([]watcher.Worker{{Name: "worker-0", Crate: "next-1.0.0"}})
+			w.Log.SetWorkers([]crater.Worker{{Name: "worker-0", Crate: "next-1.0.0"}})
 		}
 		moveOn()
 		return cached.Store, func() func() {
-			w.Log.SetWorkers([]watcher.Worker{{Name: "worker-0", Crate: "tested-1.0.0"}})
+			w.Log.SetWorkers([]crater.Worker{{Name: "worker-0", Crate: "tested-1.0.0"}})
 			return moveOn
 		}
 	},

@@ -13,11 +13,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // download keeps cargo's lock until the file is closed.
@@ -42,7 +42,7 @@ func TestWhatNeedsNoLockGoesWhileADownloadKeepsIt(t *testing.T) {
 			idle := []rig.Planted{dead, rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: "worker-1-tc1", Size: 4096})}
 			idle = append(idle, rig.Planted{Dir: rigtest.Plant(t, ws.PlantCached, rig.Plant{Name: "finished", Size: 4096}).Store})
 			w.Log.Finished([]string{"finished-1.0.0"})
-			w.Log.SetWorkers([]watcher.Worker{{Name: "worker-0", Crate: "job-1.0.0"}})
+			w.Log.SetWorkers([]crater.Worker{{Name: "worker-0", Crate: "job-1.0.0"}})
 			busy, source := rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: jobSlot, Size: 4096}), plantSource(t, ws, jobSlot)
 			stop := occupy(t, source)
 
@@ -192,7 +192,7 @@ func TestACachedCrateIsPutBackForAJobThatTheLogDoesNotShowYet(t *testing.T) {
 	w := New(ws.Dir, time.Hour)
 	cached := rigtest.Plant(t, ws.PlantCached, rig.Plant{Name: "job", Size: 4096})
 	w.Log.Finished([]string{"job-1.0.0"})
-	w.Log.SetWorkers([]watcher.Worker{{Name: "worker-0", Crate: "next-1.0.0"}})
+	w.Log.SetWorkers([]crater.Worker{{Name: "worker-0", Crate: "next-1.0.0"}})
 	download(t, ws)
 	w.beforeMove = func(*entry) { plantSource(t, ws, jobSlot) }
 	if pass := everything(t, w); !rig.Exists(cached.Store) || !pass.keptFor("a worker is on that crate") {

@@ -13,10 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 func TestAllSparesWhatJobsNeedAndWhatIsNotCache(t *testing.T) {
@@ -185,7 +185,7 @@ func TestSourceGoesOnlyWhenProvenDead(t *testing.T) {
 			source := rig.Planted{Dir: plantSource(t, ws, slot, dep)}
 			rigtest.Check(t, rig.Backdate(source.Dir, time.Hour))
 			// A log that lags announces a job after its source was made.
-			w.Log.SetWorkers([]watcher.Worker{{Name: "worker-0", Crate: "next-1.0.0", Since: later}})
+			w.Log.SetWorkers([]crater.Worker{{Name: "worker-0", Crate: "next-1.0.0", Since: later}})
 			everything(t, w)
 			wantKept(t, source, dep, target)
 
@@ -231,7 +231,7 @@ func TestCrateCacheGoesOnlyOnEvidence(t *testing.T) {
 	wantKept(t, finished, current, unseen, finishedRepo, currentRepo)
 
 	since := time.Now().Add(-time.Minute)
-	workers := []watcher.Worker{
+	workers := []crater.Worker{
 		{Name: "worker-0", Crate: "current-1.0.0", Since: since},
 		{Name: "worker-1", Crate: "Org/new/" + strings.Repeat("a", 40), Since: since},
 	}

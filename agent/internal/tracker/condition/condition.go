@@ -6,14 +6,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // Condition is one thing that can be wrong. Conditions of one cause on one
 // resource share an incident; disk-pressure and disk-full count as one cause.
 type Condition struct {
-	Cause watcher.Cause
+	Cause crater.Cause
 	// Severity is the least that the incident then has.
 	Severity incident.Severity
 	// Grace is how long the condition must last to count. Until then it only
@@ -56,8 +56,8 @@ type Facts struct {
 	Lasted time.Duration
 	// Verdict defaults to confirmed, and Blame to the host.
 	Verdict incident.Verdict
-	Blame   watcher.Blame
-	Area    watcher.Area
+	Blame   crater.Blame
+	Area    crater.Area
 	// Severity raises the condition's own.
 	Severity incident.Severity
 	Reason   string

@@ -7,9 +7,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // The conditions of a disk.
@@ -19,9 +19,9 @@ var (
 	OnlyRootCanWrite = &Condition{Cause: incident.DiskPressure, Severity: incident.Info, Replace: UnlessMilder, Text: says("", "")}
 	// A disk that refuses writes is full whether or not a job says so: Docker's
 	// loses the very lines that would.
-	DiskFull = &Condition{Cause: watcher.CauseDiskFull, Severity: incident.Warning, Replace: WithWorstReading, Text: diskText}
+	DiskFull = &Condition{Cause: crater.CauseDiskFull, Severity: incident.Warning, Replace: WithWorstReading, Text: diskText}
 	// A job can report long after the disk has recovered.
-	DiskFailedJob = &Condition{Cause: watcher.CauseDiskFull, Severity: incident.Warning, Late: probes.History, Replace: WithWorstReading,
+	DiskFailedJob = &Condition{Cause: crater.CauseDiskFull, Severity: incident.Warning, Late: probes.History, Replace: WithWorstReading,
 		Text: func(r incident.Resource, f Facts) Text { return is(diskName(r, f), "full", "") }}
 	JobsHeld = &Condition{Cause: incident.DiskPressure, Severity: incident.Warning, Grace: 3 * time.Second, Text: says("", "")}
 
@@ -31,36 +31,36 @@ var (
 		}}
 	JobContained = &Condition{Cause: incident.DiskPressure, Severity: incident.Warning, Replace: Always, Text: containedText}
 
-	DiskDead = &Condition{Cause: watcher.CauseHostFault, Severity: incident.Critical, Text: deadText}
+	DiskDead = &Condition{Cause: crater.CauseHostFault, Severity: incident.Critical, Text: deadText}
 	// Jobs wait on a hung disk, and fail only after minutes.
-	DiskHung = &Condition{Cause: watcher.CauseHostFault, Severity: incident.Critical, Grace: 90 * time.Second, Text: deadText}
+	DiskHung = &Condition{Cause: crater.CauseHostFault, Severity: incident.Critical, Grace: 90 * time.Second, Text: deadText}
 
 	DiskStuck        = stuck("Free space in the largest folders by hand, or replace the host. " + cannotPrune + ".")
 	DiskStuckWaiting = stuck("Look for a stalled cargo on the host. " + cannotPrune + ": it is waiting, most likely for cargo's lock.")
 	DiskStuckFailing = stuck("Mend this, or free space by hand. " + cannotPrune + ": {problem}.")
 	DiskNotPruned    = stuck("Correct workspace.path, or free space by hand. Nothing is pruned there, since {problem}.")
 	CommandFailed    = stuck("Free space by hand, or replace the host: stuck.command failed ({problem}).")
-	DiskStuckFull    = &Condition{Cause: watcher.CauseDiskFull, Severity: incident.Critical, Text: says("", "")}
+	DiskStuckFull    = &Condition{Cause: crater.CauseDiskFull, Severity: incident.Critical, Text: says("", "")}
 )
 
 // The conditions of Docker and containerd.
 var (
 	// A shorter failure is no outage.
-	EngineDown = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Grace: time.Second, Text: engineText}
+	EngineDown = &Condition{Cause: crater.CauseDocker, Severity: incident.Warning, Grace: time.Second, Text: engineText}
 	// The probe has waited already.
-	EngineHung   = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Text: engineText}
-	EngineBroken = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning,
+	EngineHung   = &Condition{Cause: crater.CauseDocker, Severity: incident.Warning, Text: engineText}
+	EngineBroken = &Condition{Cause: crater.CauseDocker, Severity: incident.Warning,
 		Text: func(r incident.Resource, f Facts) Text {
 			return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), "unable to make containers", "Read the journal of "+r.Name()+", and restart it.")
 		}}
 	// Restarting an engine that only waits for memory would fail every running job.
-	EngineStarved = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Replace: UnlessMilder,
+	EngineStarved = &Condition{Cause: crater.CauseDocker, Severity: incident.Warning, Replace: UnlessMilder,
 		Text: func(r incident.Resource, f Facts) Text {
 			return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), "hung, as the host is short of memory",
 				"Look at what uses the host's memory, or lower the agent's workers. Restarting "+r.Name()+" will not help.")
 		}}
 	// An engine may start well after the daemon.
-	EngineNeverSeen = &Condition{Cause: watcher.CauseDocker, Severity: incident.Warning, Grace: 2 * time.Minute, Text: engineText}
+	EngineNeverSeen = &Condition{Cause: crater.CauseDocker, Severity: incident.Warning, Grace: 2 * time.Minute, Text: engineText}
 )
 
 // The conditions in which the daemon cannot see.
@@ -82,24 +82,24 @@ var (
 
 // The conditions that a failed job or a kill shows. The verdict sets their severity.
 var (
-	DiskAccused = accusation(watcher.CauseDiskFull, "a log says that a disk was full",
+	DiskAccused = accusation(crater.CauseDiskFull, "a log says that a disk was full",
 		"If this goes on, look for a quota or a disk that is not watched. Nothing was removed on the log's word.")
-	JobKilled = accusation(watcher.CauseOutOfMemory, "a job was killed or refused memory",
+	JobKilled = accusation(crater.CauseOutOfMemory, "a job was killed or refused memory",
 		"If this goes on, look for a person or a program that kills processes. Nothing is pruned for memory.")
-	HostOutOfMemory = accusation(watcher.CauseOutOfMemory, "the host ran out of memory",
+	HostOutOfMemory = accusation(crater.CauseOutOfMemory, "the host ran out of memory",
 		"Look at what else runs on the host, or lower the agent's workers.")
-	SandboxOutOfMemory = accusation(watcher.CauseOutOfMemory, "a job passed its sandbox's memory limit",
+	SandboxOutOfMemory = accusation(crater.CauseOutOfMemory, "a job passed its sandbox's memory limit",
 		"Nothing to do: this is the crate's doing, and routine.")
-	DockerFailedJob     = accusation(watcher.CauseDocker, "docker failed a job", "If this goes on, read Docker's journal.")
-	ContainerdFailedJob = accusation(watcher.CauseDocker, "containerd failed a job", "If this goes on, read containerd's journal.")
-	CacheAccused        = accusation(watcher.CauseCacheDamaged, "a job found cargo's cache damaged",
+	DockerFailedJob     = accusation(crater.CauseDocker, "docker failed a job", "If this goes on, read Docker's journal.")
+	ContainerdFailedJob = accusation(crater.CauseDocker, "containerd failed a job", "If this goes on, read containerd's journal.")
+	CacheAccused        = accusation(crater.CauseCacheDamaged, "a job found cargo's cache damaged",
 		"If this goes on, remove the entry that the log names while the agent is stopped.")
-	HostAccused = accusation(watcher.CauseHostFault, "a job met an I/O error, or a host with no threads or descriptors left",
+	HostAccused = accusation(crater.CauseHostFault, "a job met an I/O error, or a host with no threads or descriptors left",
 		"Read the kernel's log. If this goes on, replace the host.")
-	CauseUnchecked = accusation(watcher.CauseUnknown, "a job failed for a cause that no probe checks",
+	CauseUnchecked = accusation(crater.CauseUnknown, "a job failed for a cause that no probe checks",
 		"Read the job's log. Nothing was removed.")
 
-	CrateTruncated = &Condition{Cause: watcher.CauseCacheDamaged, Severity: incident.Info, Replace: Always,
+	CrateTruncated = &Condition{Cause: crater.CauseCacheDamaged, Severity: incident.Info, Replace: Always,
 		Text: func(_ incident.Resource, f Facts) Text {
 			text := is("cargo's cache", "damaged", "")
 			if f.Problem == "" && !f.DryRun {
@@ -111,7 +111,7 @@ var (
 
 // HostFenced is the condition of a host that a fault of the given cause has taken out
 // of service. It joins that fault's incident.
-func HostFenced(cause watcher.Cause) *Condition {
+func HostFenced(cause crater.Cause) *Condition {
 	return &Condition{Cause: cause, Severity: incident.Critical, Replace: Always, Text: fencedText}
 }
 
@@ -121,7 +121,7 @@ func stuck(advice string) *Condition {
 	return &Condition{Cause: incident.DiskPressure, Severity: incident.Warning, Replace: Always, Text: says("", advice)}
 }
 
-func accusation(cause watcher.Cause, summary, next string) *Condition {
+func accusation(cause crater.Cause, summary, next string) *Condition {
 	return &Condition{Cause: cause, Severity: incident.Info, Text: says(summary, next)}
 }
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
 // Recorder is a tracker, with what a ledger and a receiver would keep of it.

@@ -1,0 +1,266 @@
+package alert
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+)
+
+const (
+	// lastTry is how long a stop waits for messages still queued. Discord takes three in that time.
+	lastTry = 7 * time.Second
+	// handOverLimit is short, since the host is not protected meanwhile.
+	handOverLimit = 2 * time.Second
+)
+
+// ErrHandOver is the cause with which to end Run's context when another Dispatcher will send what is left.
+var ErrHandOver = errors.New("handing over")
+
+// Health is how delivery to one receiver stands. Counts start at zero with
+// the process.
+type Health struct {
+	Name   string `json:"name"`
+	Format Format `json:"format"`
+	Queued int    `json:"queued"`
+	// Sent and Dropped count messages, and Failed counts tries.
+	Sent    int `json:"sent"`
+	Failed  int `json:"failed"`
+	Dropped int `json:"dropped"`
+	// LastError is empty when the latest try succeeded.
+	LastError string `json:"last_error,omitempty"`
+}
+
+// Dispatcher delivers messages, with a queue and a goroutine for each
+// receiver. Its methods are safe for concurrent use, and only Run blocks.
+type Dispatcher struct {
+	done    func(Message)
+	log     *slog.Logger
+	client  *http.Client
+	changed chan struct{} // tells Run of new queues
+
+	mu     sync.Mutex // never held across a request or a call of done
+	queues []*queue
+}
+
+// NewDispatcher returns a Dispatcher that sends nothing until Run is called.
+// It calls done once for each message, when it is delivered or given up. done
+// must not block: it is called from several goroutines, and from within
+// Enqueue and SetReceivers.
+func NewDispatcher(receivers []Receiver, done func(Message), log *slog.Logger) *Dispatcher {
+	d := &Dispatcher{done: done, log: log, client: newClient(), changed: make(chan struct{}, 1)}
+	d.SetReceivers(receivers)
+	return d
+}
+
+// Address returns the messages that tell of e, and changes nothing. A receiver
+// that has not heard of the incident gets an update as incident.opened, and a
+// resolution as incident.opened and then incident.resolved.
+func (d *Dispatcher) Address(e incident.Event) []Message {
+	e = cut(e)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var messages []Message
+	for _, q := range d.queues {
+		messages = append(messages, q.receiver.address(e)...)
+	}
+	return messages
+}
+
+// Enqueue queues messages in order. One that is queued already is ignored, and
+// one for a receiver that no longer exists is given up.
+func (d *Dispatcher) Enqueue(messages []Message) {
+	var dropped []Message
+	withoutReceiver := map[string]int{}
+	d.mu.Lock()
+	for _, m := range messages {
+		if q := d.find(m.Receiver); q != nil {
+			dropped = append(dropped, q.push(m, time.Now())...)
+		} else {
+			dropped = append(dropped, m)
+			withoutReceiver[m.Receiver]++
+		}
+	}
+	d.mu.Unlock()
+	for name, n := range withoutReceiver {
+		d.logNoReceiver(name, n)
+	}
+	d.finish(dropped)
+}
+
+// Resume keeps open incidents firing in every Alertmanager that should show
+// them. Call it after a restart, once the outbox is queued, and after
+// SetReceivers. Each must be resolved by an event in the end.
+func (d *Dispatcher) Resume(open []incident.Incident) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, q := range d.queues {
+		if q.receiver.Format != Alertmanager {
+			continue
+		}
+		for _, in := range open {
+			if in.State != incident.Resolved && in.Severity.AtLeast(q.receiver.MinSeverity) {
+				q.board.resume(in)
+			}
+		}
+		signal(q.wake)
+	}
+}
+
+// SetReceivers replaces the receivers. One that keeps its name keeps its
+// queue; the messages of one that is gone are given up.
+func (d *Dispatcher) SetReceivers(receivers []Receiver) {
+	d.mu.Lock()
+	var queues []*queue
+	for _, r := range receivers {
+		q := d.find(r.Name)
+		if q == nil {
+			q = newQueue(r, d.log)
+		}
+		q.reconfigure(r, time.Now())
+		queues = append(queues, q)
+	}
+	var dropped []Message
+	for _, q := range d.queues {
+		if slices.Contains(queues, q) {
+			continue
+		}
+		if len(q.messages) > 0 {
+			d.logNoReceiver(q.receiver.Name, len(q.messages))
+		}
+		dropped = append(dropped, q.messages...)
+		q.removed, q.messages = true, nil
+		signal(q.wake)
+	}
+	d.queues = queues
+	d.mu.Unlock()
+	signal(d.changed)
+	d.finish(dropped)
+}
+
+// Health describes each receiver, in the order they were given.
+func (d *Dispatcher) Health() []Health {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	all := make([]Health, len(d.queues))
+	for i, q := range d.queues {
+		all[i] = Health{
+			Name: q.receiver.Name, Format: q.receiver.Format, Queued: len(q.messages),
+			Sent: q.sent, Failed: q.failed, Dropped: q.dropped, LastError: cmp.Or(q.receiver.Problem, q.lastError),
+		}
+	}
+	return all
+}
+
+// Busy reports that a message waits for a receiver that can be used.
+func (d *Dispatcher) Busy() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(d.queues, func(q *queue) bool { return len(q.messages) > 0 && q.receiver.Problem == "" })
+}
+
+// Run delivers until ctx ends, then gives what is queued one last try of at
+// most lastTry. done is not called for what remains. Call Run once.
+func (d *Dispatcher) Run(ctx context.Context) {
+	// Requests outlive ctx, so that a stop does not cut off and repeat one.
+	sending, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	var workers sync.WaitGroup
+	for {
+		d.mu.Lock()
+		for _, q := range d.queues {
+			if !q.started {
+				q.started = true
+				workers.Go(func() { d.serve(sending, ctx.Done(), q) })
+			}
+		}
+		d.mu.Unlock()
+		select {
+		case <-d.changed:
+		case <-ctx.Done():
+			limit := lastTry
+			if errors.Is(context.Cause(ctx), ErrHandOver) {
+				limit = handOverLimit
+			}
+			defer time.AfterFunc(limit, stop).Stop()
+			workers.Wait()
+			return
+		}
+	}
+}
+
+// serve works through one queue. Once stop is closed it skips the backoff, and
+// returns at the first failure.
+func (d *Dispatcher) serve(ctx context.Context, stop <-chan struct{}, q *queue) {
+	stopping := false
+	for ctx.Err() == nil {
+		now := time.Now()
+		d.mu.Lock()
+		at, pending := q.due(stopping)
+		if q.removed || (stopping && (!pending || at.Sub(now) >= lastTry)) {
+			d.mu.Unlock()
+			return
+		}
+		if pending && !at.After(now) {
+			a := q.begin(now)
+			d.mu.Unlock()
+			if !d.try(ctx, q, a) && stopping {
+				return
+			}
+			continue
+		}
+		d.mu.Unlock()
+
+		var due <-chan time.Time
+		if pending {
+			due = time.After(at.Sub(now))
+		}
+		select {
+		case <-due:
+		case <-q.wake:
+		case <-ctx.Done():
+		case <-stop:
+			stopping, stop = true, nil
+		}
+	}
+}
+
+func (d *Dispatcher) try(ctx context.Context, q *queue, a attempt) (ok bool) {
+	err := a.err
+	if err == nil {
+		err = post(ctx, d.client, a.request)
+	}
+	var finished []Message
+	d.mu.Lock()
+	if !q.removed {
+		finished = q.settle(a, err, time.Now())
+	}
+	d.mu.Unlock()
+	d.finish(finished)
+	return err == nil
+}
+
+func (d *Dispatcher) find(name string) *queue {
+	for _, q := range d.queues {
+		if q.receiver.Name == name {
+			return q
+		}
+	}
+	return nil
+}
+
+func (d *Dispatcher) finish(messages []Message) {
+	for _, m := range messages {
+		d.done(m)
+	}
+}
+
+func (d *Dispatcher) logNoReceiver(name string, n int) {
+	d.log.Warn("dropped the alerts of a receiver that is no longer configured", "receiver", name, "messages", n)
+}

@@ -1,0 +1,45 @@
+package alert
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+)
+
+var containWords = map[incident.ContainState]string{
+	incident.Paused:     "Paused %s, which %s",
+	incident.Resumed:    "Paused %s, which %s, and let it go on",
+	incident.TimedOut:   "Paused %s, which %s, until crater timed it out: that result is the daemon's doing",
+	incident.Abandoned:  "Paused %s, which %s, and removed its sandbox once the agent had ended",
+	incident.WouldPause: "Would pause %s, which %s",
+}
+
+// contained names the latest jobs that were paused.
+func contained(in incident.Incident) string {
+	var parts []string
+	for _, c := range in.Contained[max(len(in.Contained)-maxNamed, 0):] {
+		c.Crate = clip(c.Crate, 100)
+		if words, ok := containWords[c.State]; ok {
+			parts = append(parts, sentence(fmt.Sprintf(words, c.Name(), c.Wrote())))
+		}
+		if c.Emptied && c.State == incident.Paused {
+			parts = append(parts, "Its files are deleted, as the other jobs need the room: do not unpause it.")
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+var fenceWords = map[incident.FenceStage]string{
+	incident.Stopping:   "Fenced: the agent is being stopped, since ",
+	incident.Fenced:     "Fenced: the agent was stopped, since ",
+	incident.Lifted:     "An agent runs again. The last was stopped since ",
+	incident.WouldFence: "Would fence the host by stopping the agent, since ",
+}
+
+func fence(in incident.Incident) string {
+	if words, ok := fenceWords[in.Fence.Stage]; ok {
+		return sentence(words + in.Fence.Reason)
+	}
+	return ""
+}

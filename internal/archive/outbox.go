@@ -1,0 +1,220 @@
+package archive
+
+import (
+	"container/list"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+)
+
+// Health is how the archive stands. It counts records.
+type Health struct {
+	URL    string `json:"url"`
+	Queued int    `json:"queued"`
+	// Sent starts at zero with the process, and Dropped with the ledger.
+	Sent    int `json:"sent"`
+	Dropped int `json:"dropped"`
+	// LastError is empty when the latest try succeeded.
+	LastError string `json:"last_error,omitempty"`
+}
+
+// Saved is what the ledger keeps for an Outbox, beside its records. Its JSON is a stored format.
+type Saved struct {
+	Instance string `json:"instance"`
+	Dropped  int    `json:"dropped"`
+}
+
+// Waiting is a record that has not been sent. A later one with the same Key replaces it, and
+// one with no Line removes it.
+type Waiting struct {
+	Key  string
+	Line []byte
+}
+
+// Settings are what an Outbox needs of the configuration.
+type Settings struct {
+	URL string
+	// Store is nil if Problem says why the archive cannot be used. Records then wait.
+	Store   Store
+	Problem string
+	// MaxBytes bounds the records that wait.
+	MaxBytes      int
+	Host, Version string
+	DryRun        bool
+}
+
+// Outbox holds records until they are in the archive. Its methods are safe for concurrent
+// use, and only Run, Flush and Finish do I/O.
+type Outbox struct {
+	// forget tells the ledger of records that no longer wait. It is called with mu held,
+	// and so before any later record with the same key is added.
+	forget func([]Waiting)
+	log    *slog.Logger
+	// wake tells Run of new records or settings. turn holds a token during a send.
+	wake, turn chan struct{}
+
+	mu       sync.Mutex
+	settings Settings
+	saved    Saved
+	queue    list.List // of Waiting, oldest first
+	byKey    map[string]*list.Element
+	size     int
+	// open holds the latest record of each open incident, which a heartbeat repeats so that a
+	// reader need not look far back.
+	open       map[string][]byte
+	experiment string
+	// unannounced is set until a file has told of this start, or of this experiment.
+	unannounced bool
+	lastAt      time.Time
+	sent        int
+	lastError   string
+	dropping    bool
+}
+
+// NewOutbox carries on with what the ledger has kept. It sends nothing until it is asked to.
+func NewOutbox(s Settings, saved Saved, waiting []Waiting, forget func([]Waiting), log *slog.Logger) *Outbox {
+	o := &Outbox{
+		forget: forget, log: log, wake: make(chan struct{}, 1), turn: make(chan struct{}, 1),
+		settings: s, saved: saved, byKey: map[string]*list.Element{}, open: map[string][]byte{}, unannounced: true,
+	}
+	if o.saved.Instance == "" {
+		o.saved.Instance = newID()
+	}
+	for _, w := range waiting {
+		o.push(w)
+	}
+	return o
+}
+
+// Configure gives new settings a try at once.
+func (o *Outbox) Configure(s Settings) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.unannounced = o.unannounced || s.URL != o.settings.URL || s.Host != o.settings.Host
+	o.settings = s
+	signal(o.wake)
+}
+
+// SetExperiment names the experiment that the host is working on.
+func (o *Outbox) SetExperiment(name string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if name != o.experiment {
+		o.experiment, o.unannounced = name, true
+		signal(o.wake)
+	}
+}
+
+// Add queues records, and returns the changes for the ledger to store with them. Past the
+// bound, the oldest are dropped.
+func (o *Outbox) Add(now time.Time, incidents []incident.Incident, jobs []incident.Job) (changes []Waiting) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.settings.URL == "" || len(incidents)+len(jobs) == 0 {
+		return nil
+	}
+	add := func(key string, r record) []byte {
+		line, err := o.stamp(now, r).encode()
+		if err != nil {
+			o.lose(err.Error())
+			return nil
+		}
+		changes = append(changes, Waiting{key, line})
+		o.push(Waiting{key, line})
+		return line
+	}
+	for _, job := range jobs {
+		add("job/"+job.ID, record{Type: ofJob, Experiment: job.Experiment, Job: &job})
+	}
+	for _, in := range incidents {
+		in.Jobs, in.Actions = []incident.Job{}, []incident.Action{}
+		o.open[in.ID] = add("incident/"+in.ID, record{Type: ofIncident, Experiment: in.Experiment, Incident: &in})
+		if in.State != incident.Open || o.open[in.ID] == nil {
+			delete(o.open, in.ID)
+		}
+		if f := in.Fence; f.Stage != "" {
+			add(fmt.Sprint("fence/", in.ID, "/", f.At.Unix()), record{Type: ofFence, Experiment: in.Experiment, Fence: &fence{f, in.ID}})
+		}
+	}
+	for o.size > o.settings.MaxBytes {
+		changes = append(changes, o.remove(o.queue.Front()))
+		o.lose("too many wait")
+	}
+	signal(o.wake)
+	return changes
+}
+
+// stamp keeps the times rising when the clock steps back, since the latest record stands.
+func (o *Outbox) stamp(now time.Time, r record) record {
+	now = now.UTC().Truncate(time.Microsecond)
+	if !now.After(o.lastAt) {
+		now = o.lastAt.Add(time.Microsecond)
+	}
+	o.lastAt, r.At, r.Host, r.Instance = now, now, o.settings.Host, o.saved.Instance
+	return r
+}
+
+func (o *Outbox) push(w Waiting) {
+	if old := o.byKey[w.Key]; old != nil {
+		o.remove(old)
+	}
+	o.byKey[w.Key] = o.queue.PushBack(w)
+	o.size += len(w.Line)
+}
+
+func waitingIn(e *list.Element) Waiting {
+	w, _ := e.Value.(Waiting) // the queue holds nothing else
+	return w
+}
+
+// remove returns the change that takes the record out of the ledger too.
+func (o *Outbox) remove(e *list.Element) Waiting {
+	w := waitingIn(e)
+	o.queue.Remove(e)
+	delete(o.byKey, w.Key)
+	o.size -= len(w.Line)
+	return Waiting{Key: w.Key}
+}
+
+func (o *Outbox) lose(why string) {
+	if o.saved.Dropped++; !o.dropping {
+		o.dropping = true
+		o.log.Error("dropping records: the archive will be incomplete", "why", why)
+	}
+}
+
+// Save returns the JSON of what NewOutbox needs beside the records, or nil if there is no archive.
+func (o *Outbox) Save() []byte {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.settings.URL == "" {
+		return nil
+	}
+	text, _ := json.Marshal(o.saved) // plain data
+	return text
+}
+
+// Health is zero if there is no archive.
+func (o *Outbox) Health() Health {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.settings.URL == "" {
+		return Health{}
+	}
+	h := Health{URL: o.settings.URL, Queued: o.queue.Len(), Sent: o.sent, Dropped: o.saved.Dropped, LastError: o.lastError}
+	if o.settings.Store == nil {
+		h.LastError = o.settings.Problem
+	}
+	return h
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

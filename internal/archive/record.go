@@ -1,0 +1,109 @@
+// Package archive takes a host's records to a bucket or a folder, and reads a fleet's back.
+// docs/reference.md has the format, which is a promise to users.
+package archive
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+)
+
+// formatVersion rises only for a change that older readers would misread. Fields are added freely.
+const formatVersion = 1
+
+// recordType names the one field of a record that is set.
+type recordType string
+
+const (
+	ofIncident recordType = "incident"
+	ofJob      recordType = "job"
+	ofFence    recordType = "fence"
+	ofDaemon   recordType = "daemon"
+)
+
+// record is one line of a file. Of those about one thing, the latest stands.
+type record struct {
+	Version int        `json:"version"`
+	Type    recordType `json:"type"`
+	At      time.Time  `json:"at"`
+	Host    string     `json:"host"`
+	// Instance tells apart the VMs that have had one name. A prune by hand has none.
+	Instance   string `json:"instance,omitempty"`
+	Experiment string `json:"experiment,omitempty"`
+
+	Incident *incident.Incident `json:"incident,omitempty"`
+	Job      *incident.Job      `json:"job,omitempty"`
+	Fence    *fence             `json:"fence,omitempty"`
+	Daemon   *daemon            `json:"daemon,omitempty"`
+}
+
+type fence struct {
+	incident.Fence
+	Incident string `json:"incident"`
+}
+
+// daemon ends each file that a daemon writes.
+type daemon struct {
+	// Stopped reports that the daemon has ended, with all of its records sent.
+	Stopped bool   `json:"stopped"`
+	Version string `json:"version"`
+	DryRun  bool   `json:"dry_run"`
+	// Dropped counts the records that this instance has lost.
+	Dropped int `json:"dropped"`
+}
+
+// A URL that a log quotes may hold a token in these places. They are matched in JSON, where "&" is an escape.
+var (
+	userinfo    = regexp.MustCompile(`://(?:[^/\s"\\]|\\u[0-9a-f]{4})+@`)
+	secretParam = regexp.MustCompile(`(?i)((?:\?|\\u0026)[\w-]*(?:token|key|secret|sig|signature|password|credential)=)[^\s"\\]+`)
+)
+
+func (r record) encode() ([]byte, error) {
+	r.Version = formatVersion
+	line, err := json.Marshal(r)
+	line = userinfo.ReplaceAll(line, []byte("://(hidden)@"))
+	if bytes.ContainsRune(line, '?') {
+		line = secretParam.ReplaceAll(line, []byte("${1}(hidden)"))
+	}
+	return line, err
+}
+
+const (
+	suffix = ".jsonl.gz"
+	// heartbeatSuffix marks a file with nothing new, of which a reader needs only the latest.
+	heartbeatSuffix = "-alive" + suffix
+	dateKey         = "date="
+	hostKey         = "host="
+)
+
+// fileName is new each time, so that no file is ever replaced.
+func fileName(now time.Time, host, instance, suffix string) string {
+	now = now.UTC()
+	return dateKey + now.Format(time.DateOnly) + "/" + hostKey + url.PathEscape(host) + "/" +
+		now.Format("20060102T150405Z-") + instance + "-" + newID() + suffix
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:8]) }
+
+// partition returns what a file's name has after a key such as "date=".
+func partition(name, key string) string {
+	for part := range strings.SplitSeq(name, "/") {
+		if value, ok := strings.CutPrefix(part, key); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// instanceOf reads a name that fileName made.
+func instanceOf(name string) string {
+	_, rest, _ := strings.Cut(name[strings.LastIndexByte(name, '/')+1:], "-")
+	instance, _, _ := strings.Cut(rest, "-")
+	return instance
+}

@@ -1,0 +1,185 @@
+package archive
+
+import (
+	"bytes"
+	"compress/gzip"
+	"container/list"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+)
+
+const (
+	// A record waits for company from gather up to sendEvery. With one try that hangs and
+	// another that works, it still leaves within half a minute.
+	gather     = time.Second
+	sendEvery  = 15 * time.Second
+	putLimit   = 8 * time.Second
+	retryEvery = 3 * time.Second
+	// hurriedRetry is for a host that is about to go.
+	hurriedRetry = 250 * time.Millisecond
+	// heartbeatEvery lets a reader tell a quiet host from one that has vanished.
+	heartbeatEvery = 10 * time.Minute
+	// maxFile bounds a file's text, give or take a record.
+	maxFile = 1 << 20
+)
+
+// Run sends until ctx ends. Finish sends what is left.
+func (o *Outbox) Run(ctx context.Context) {
+	for o.awaitWork(ctx) && pause.For(ctx, gather) {
+		for failed := true; failed; {
+			failed = o.send(ctx, false) != nil && pause.For(ctx, retryEvery)
+		}
+		pause.For(ctx, sendEvery-gather)
+	}
+}
+
+// awaitWork returns once a record or a heartbeat is due, and false once ctx has ended.
+func (o *Outbox) awaitWork(ctx context.Context) bool {
+	heartbeat := time.After(heartbeatEvery - sendEvery)
+	for !o.due() {
+		select {
+		case <-o.wake:
+		case <-heartbeat:
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+func (o *Outbox) due() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.settings.Store != nil && (o.unannounced || o.queue.Len() > 0)
+}
+
+// Flush sends what waits now, and tries again until ctx ends.
+func (o *Outbox) Flush(ctx context.Context) error { return o.insist(ctx, false) }
+
+// Finish is Flush for a daemon that is stopping. Its last record says so.
+func (o *Outbox) Finish(ctx context.Context) error { return o.insist(ctx, true) }
+
+func (o *Outbox) insist(ctx context.Context, stopped bool) error {
+	for {
+		err := o.send(ctx, stopped)
+		if _, refused := errors.AsType[refusal](err); err == nil || refused || !pause.For(ctx, hurriedRetry) {
+			return err
+		}
+	}
+}
+
+// file is the next one to send.
+type file struct {
+	store Store
+	name  string
+	lines [][]byte
+	// taken are the queue's elements that it holds. With more set, others wait behind them.
+	taken      []*list.Element
+	more       bool
+	experiment string
+}
+
+// send writes files until nothing waits, and at least one.
+func (o *Outbox) send(ctx context.Context, stopped bool) error {
+	select {
+	case o.turn <- struct{}{}:
+		defer func() { <-o.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for {
+		f, ok := o.nextFile(time.Now(), stopped)
+		if !ok {
+			return nil
+		}
+		err := putLines(ctx, f.store, f.name, f.lines)
+		if !errors.Is(ctx.Err(), context.Canceled) || err == nil {
+			o.settle(f, err)
+		}
+		if err != nil || !f.more {
+			return err
+		}
+	}
+}
+
+func (o *Outbox) nextFile(now time.Time, stopped bool) (f file, ok bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	s := o.settings
+	if s.Store == nil {
+		return f, false
+	}
+	f.store, f.experiment = s.Store, o.experiment
+	e := o.queue.Front()
+	for size := 0; e != nil && size < maxFile; e = e.Next() {
+		f.taken, f.lines = append(f.taken, e), append(f.lines, waitingIn(e).Line)
+		size += len(waitingIn(e).Line)
+	}
+	f.more = e != nil
+	ending := suffix
+	if len(f.taken) == 0 && !o.unannounced && !stopped {
+		ending, f.lines = heartbeatSuffix, slices.Collect(maps.Values(o.open))
+	}
+	state := daemon{Stopped: stopped && !f.more, Version: s.Version, DryRun: s.DryRun, Dropped: o.saved.Dropped}
+	last, _ := o.stamp(now, record{Type: ofDaemon, Experiment: o.experiment, Daemon: &state}).encode() // plain data
+	f.name, f.lines = fileName(now, s.Host, o.saved.Instance, ending), append(f.lines, last)
+	return f, true
+}
+
+func putLines(ctx context.Context, store Store, name string, lines [][]byte) error {
+	var body bytes.Buffer
+	packer := gzip.NewWriter(&body)
+	for _, line := range lines { // a buffer takes every write
+		_, _ = packer.Write(line)
+		_, _ = packer.Write([]byte{'\n'})
+	}
+	_ = packer.Close()
+	ctx, cancel := context.WithTimeout(ctx, putLimit)
+	defer cancel()
+	return store.put(ctx, name, body.Bytes())
+}
+
+func (o *Outbox) settle(f file, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if err != nil {
+		if o.lastError == "" {
+			o.log.Warn("cannot write to the archive: records wait, and are tried again", "error", plaintext.Cause(err.Error()))
+		}
+		o.lastError = plaintext.Cause(err.Error())
+		return
+	}
+	if o.lastError != "" {
+		o.log.Info("the archive is being written again")
+	}
+	o.lastError, o.dropping, o.sent = "", false, o.sent+len(f.taken)
+	o.unannounced = o.unannounced && (f.experiment != o.experiment || f.store != o.settings.Store)
+	var gone []Waiting
+	for _, e := range f.taken {
+		if o.byKey[waitingIn(e).Key] == e { // or else it was replaced or dropped meanwhile
+			gone = append(gone, o.remove(e))
+		}
+	}
+	if len(gone) > 0 {
+		o.forget(gone)
+	}
+}
+
+// Put makes one try to send an incident from outside the daemon.
+func Put(ctx context.Context, store Store, in incident.Incident) error {
+	now := time.Now().UTC()
+	in.Jobs, in.Actions = []incident.Job{}, []incident.Action{}
+	line, err := record{Type: ofIncident, At: now, Host: in.Host, Incident: &in}.encode()
+	if err != nil {
+		return err
+	}
+	return putLines(ctx, store, fileName(now, in.Host, "command", suffix), [][]byte{line})
+}

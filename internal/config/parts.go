@@ -1,0 +1,33 @@
+package config
+
+import (
+	"reflect"
+	"strings"
+)
+
+// Address returns an engine's address, or the empty string for None.
+func Address(setting string) string {
+	if setting == None {
+		return ""
+	}
+	return setting
+}
+
+// WorkspacePath returns the workspace's folder, or the empty string for None.
+func WorkspacePath(c Config) string { return Address(c.Workspace.Path) }
+
+// ContainerOf returns the container that a log source names.
+func ContainerOf(source string) (name string, ok bool) { return strings.CutPrefix(source, "docker:") }
+
+// NeedsRestart reports a change that the running parts cannot take. They are
+// then built anew from the ledger, and learn the rest again as after a restart.
+func NeedsRestart(old, next Config) bool {
+	fixed := func(c Config) Config {
+		return Config{
+			StateDir: c.StateDir, Logs: c.Logs, Listen: c.Listen, Signatures: c.Signatures, DryRun: c.DryRun,
+			Workspace: workspaceConfig{Path: c.Workspace.Path},
+			Docker:    dockerConfig{Host: c.Docker.Host, Containerd: c.Docker.Containerd, Agent: c.Docker.Agent},
+		}
+	}
+	return !reflect.DeepEqual(fixed(old), fixed(next))
+}

@@ -1,0 +1,66 @@
+// Package crater names what crater's logs show: jobs, workers, purges and the
+// causes of failures. Crates write most of that text, so none of it is proof.
+package crater
+
+import (
+	"time"
+)
+
+// Job is one crate on one toolchain, with all its attempts. Fields that the
+// log does not give are empty.
+type Job struct {
+	Source     string     `json:"source,omitempty"`
+	Crate      string     `json:"crate,omitempty"`
+	Toolchain  string     `json:"toolchain,omitempty"`
+	Experiment string     `json:"experiment,omitempty"`
+	Worker     string     `json:"worker,omitempty"`
+	Attempts   int        `json:"attempts,omitempty"`
+	Cause      Cause      `json:"cause"`
+	Area       Area       `json:"area,omitempty"`
+	Blame      Blame      `json:"blame"`
+	Evidence   []Evidence `json:"evidence,omitempty"`
+	// Path is the file that a full disk refused, and GitDependency the
+	// repository that cargo was fetching then, like "github.com/org/repo".
+	Path          string `json:"path,omitempty"`
+	GitDependency string `json:"git_dependency,omitempty"`
+	// Mode is the experiment's, in crater's words, like "check-only". FailedDependency is the
+	// package that cargo could not build, if it is not the crate's own. A Finding has neither.
+	Mode             string `json:"mode,omitempty"`
+	FailedDependency string `json:"failed_dependency,omitempty"`
+	// Candidates lists the crates in flight when an interleaved stream does
+	// not show whose failure this is. Crate is then empty.
+	Candidates []string `json:"candidates,omitempty"`
+}
+
+// Finding is a failed job seen in a live log.
+type Finding struct {
+	Job
+	// ID is the same whenever the same lines are read again, so a consumer
+	// that remembers IDs counts each job once.
+	ID string
+	// Replaces is the ID of an earlier finding, sent with candidates only,
+	// that later lines have tied to this job. The two are one failure.
+	Replaces string
+	// At is when the failure was logged: the line's own time where it has
+	// one, otherwise the time it was read.
+	At time.Time
+	// Killed reports that a process died of SIGKILL, or that rustwide called
+	// the container out of memory, as opposed to a refused allocation.
+	Killed bool
+	// Guessed reports that the log gives no reason for the failure. Cause is only
+	// the likely one, and means nothing unless a probe saw it at that time.
+	Guessed bool
+	// Sandbox is the ID of the container whose command ended just after the failure,
+	// where the log does not show whose that is or whether it failed. The engine does.
+	// With Guessed, the finding means nothing unless that command failed.
+	Sandbox string
+}
+
+// Worker is what the agent's stream shows of one worker.
+type Worker struct {
+	Name       string    `json:"name"` // like "worker-2"
+	Crate      string    `json:"crate"`
+	Toolchain  string    `json:"toolchain,omitempty"`
+	Experiment string    `json:"experiment,omitempty"`
+	Since      time.Time `json:"since"` // when it took the crate
+}
