@@ -135,7 +135,7 @@ func (k *Kills) catchUp(ctx context.Context) {
 	}
 	workspace, exists := engine.WorkspaceAt(k.workspace), map[string]bool{}
 	for _, c := range all {
-		if _, ok := workspace.Sandbox(c); ok {
+		if workspace.MayBeSandbox(c) {
 			exists[c.ID] = true
 			k.track(ctx, c.ID, false)
 		}
@@ -153,7 +153,7 @@ func (k *Kills) catchUp(ctx context.Context) {
 // counts are reported only if it is fresh.
 func (k *Kills) track(ctx context.Context, id string, fresh bool) {
 	c, err := k.client.InspectContainer(ctx, id)
-	job, ok := engine.WorkspaceAt(k.workspace).Sandbox(c.Listed)
+	job, ok := engine.WorkspaceAt(k.workspace).Sandbox(c)
 	if err != nil || !ok {
 		return
 	}

@@ -91,14 +91,15 @@ func TestSandboxesAreKnownByTheirMounts(t *testing.T) {
 	}
 	for source, want := range map[string]Sandbox{
 		dir + "/builds/worker-1-tc0/source":   {Slot: "worker-1-tc0", Source: dir + "/builds/worker-1-tc0/source"},
-		link + "/builds/worker-1-tc0/target":  {Slot: "worker-1-tc0"},
+		link + "/builds/worker-1-tc0/source":  {Slot: "worker-1-tc0", Source: link + "/builds/worker-1-tc0/source"},
+		dir + "/builds/worker-1-tc0/target":   {},
 		dir:                                   {},
-		dir + "/builds":                       {},
+		dir + "/builds/source":                {},
 		dir + "/builds/worker-1-tc0":          {},
-		dir + "/builds/a/../../cargo-home/x":  {},
+		dir + "/builds/a/../../x/source":      {},
 		dir + "-2/builds/worker-1-tc0/source": {},
 	} {
-		c := Listed{Mounts: []Mount{{Source: source}}}
+		c := Details{Listed: Listed{Name: "bold_wright", Mounts: []Mount{{Source: source, Destination: "/opt/rustwide/workdir"}}}}
 		if got, ok := WorkspaceAt(link).Sandbox(c); got != want || ok != (want != Sandbox{}) {
 			t.Errorf("%s: got %+v, %t", source, got, ok)
 		}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // Mount is a folder of the host inside a container.
@@ -34,6 +36,10 @@ type Details struct {
 	// Started and Finished are zero until the first start and stop.
 	Started, Finished time.Time
 	PID               int
+	// Interactive reports a terminal or an open stdin, and AutoRemove --rm.
+	Interactive, AutoRemove bool
+	// RustwideCommand reports a command that rustwide makes sandboxes with.
+	RustwideCommand bool
 	// MemoryLimit is in bytes, and 0 for none.
 	MemoryLimit uint64
 	// LogPath is empty unless the log is a json-file.
@@ -85,8 +91,10 @@ func (c *Client) InspectContainer(ctx context.Context, id string) (Details, erro
 		ImageName: r.Config.Image,
 		Started:   replyTime(r.State.StartedAt), Finished: replyTime(r.State.FinishedAt),
 		PID:         r.State.Pid,
-		MemoryLimit: uint64(max(r.HostConfig.Memory, 0)),
-		LayerDir:    r.GraphDriver.Data["UpperDir"],
+		Interactive: r.Config.Tty || r.Config.OpenStdin, AutoRemove: r.HostConfig.AutoRemove,
+		RustwideCommand: rustwide.StartsSandbox(r.Config.Cmd),
+		MemoryLimit:     uint64(max(r.HostConfig.Memory, 0)),
+		LayerDir:        r.GraphDriver.Data["UpperDir"],
 	}
 	d.LogPath, d.LogRotates = jsonFile(r)
 	return d, nil

@@ -2,8 +2,8 @@ package engine
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
@@ -23,31 +23,43 @@ func WorkspaceAt(path string) Workspace {
 	return Workspace{abs}
 }
 
+// generatedName matches the names that Docker gives to containers that have none.
+var generatedName = regexp.MustCompile(`^[a-z]+_[a-z]+\d?$`)
+
 // Sandbox is what a container's mounts say of the job that it serves.
 type Sandbox struct {
 	Slot rustwide.Slot
-	// Source is the attempt's source folder, or empty if that is not mounted.
+	// Source is the attempt's source folder.
 	Source string
 }
 
-// Sandbox reports whether c is one of the workspace's sandboxes. They have no
-// name or label, only mounts of folders inside a slot.
-func (w Workspace) Sandbox(c Listed) (Sandbox, bool) {
-	var s Sandbox
-	for _, m := range c.Mounts {
-		for _, root := range w {
-			rest, under := strings.CutPrefix(filepath.Clean(m.Source), filepath.Join(root, rustwide.Builds)+"/")
-			slot, folder, inside := strings.Cut(rest, "/")
-			if !under || !inside {
-				continue
-			}
-			s.Slot = rustwide.Slot(slot)
-			if folder == rustwide.Source {
-				return Sandbox{Slot: s.Slot, Source: m.Source}, true
-			}
-		}
+// Sandbox reports whether c is one of the workspace's sandboxes. Rustwide gives them
+// no name, no terminal and no --rm, and mounts a slot's source at its own path.
+// Any other container is somebody else's, whatever it mounts.
+func (w Workspace) Sandbox(c Details) (Sandbox, bool) {
+	if c.Interactive || c.AutoRemove {
+		return Sandbox{}, false
 	}
-	return s, s.Slot != ""
+	return w.sandboxByMounts(c.Listed)
+}
+
+// MayBeSandbox reports whether c is worth inspecting for Sandbox.
+func (w Workspace) MayBeSandbox(c Listed) bool {
+	_, ok := w.sandboxByMounts(c)
+	return ok
+}
+
+func (w Workspace) sandboxByMounts(c Listed) (Sandbox, bool) {
+	i := slices.IndexFunc(c.Mounts, func(m Mount) bool { return m.Destination == rustwide.SandboxSource })
+	if i < 0 || !generatedName.MatchString(c.Name) {
+		return Sandbox{}, false
+	}
+	source := filepath.Clean(c.Mounts[i].Source)
+	slot := rustwide.Slot(filepath.Base(filepath.Dir(source)))
+	if !slices.ContainsFunc(w, func(root string) bool { return filepath.Join(root, slot.SourceDir()) == source }) {
+		return Sandbox{}, false
+	}
+	return Sandbox{Slot: slot, Source: source}, true
 }
 
 // ServesAnother reports an agent that works in some other workspace. Its restart

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // Container names a container's first process.
@@ -86,16 +88,12 @@ func (t Table) Activity(c Container) (a Activity) {
 		args, _ := p.CmdLine() // one that has exited runs nothing
 		stat, err := p.Stat()
 		// The engine starts a command from outside. What a crate leaves running has a parent inside.
-		if err == nil && len(args) > 0 && !slices.Contains(a.PIDs, stat.PPID) && !keepsAlive(args) {
+		if err == nil && len(args) > 0 && !slices.Contains(a.PIDs, stat.PPID) && !rustwide.KeepsAlive(args) {
 			a.Command = true
 		}
 		a.Testing = a.Testing || runsTests(args)
 	}
 	return a
-}
-
-func keepsAlive(args []string) bool {
-	return len(args) == 2 && filepath.Base(args[0]) == "sleep" && args[1] == "infinity"
 }
 
 // runsTests reports a cargo that runs what it builds.

@@ -187,7 +187,12 @@ func (m *Meter) findAgent(ctx context.Context, workspace engine.Workspace, liste
 func (m *Meter) findJobs(ctx context.Context, workspace engine.Workspace, listed []engine.Listed) (jobs []Job) {
 	newest := map[rustwide.Slot]engine.Listed{}
 	for _, c := range listed {
-		box, ok := workspace.Sandbox(c)
+		if !workspace.MayBeSandbox(c) {
+			continue
+		}
+		details, _ := m.client.InspectContainer(ctx, c.ID) // a failure shows again below
+		details.Listed = c
+		box, ok := workspace.Sandbox(details)
 		if old, has := newest[box.Slot]; ok && box.Slot.Other() != "" && (!has || c.Created.After(old.Created) || c.Created.Equal(old.Created) && c.Running) {
 			newest[box.Slot] = c
 		}

@@ -44,7 +44,7 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.SurveyItem
 		owner, covers := "container "+c.Name, []string(nil)
 		if opts.isAgent(c.Listed) {
 			owner = "the agent"
-		} else if job, ok := workspace.Sandbox(c.Listed); ok {
+		} else if job, ok := workspace.Sandbox(c); ok {
 			box := sandbox{c, job}
 			owner, u.Worker, covers = box.label(), string(job.Slot), []string{box.actionName()}
 		}

@@ -97,7 +97,7 @@ func (h *host) create(worker, image string, command ...string) string {
 // start runs a sandbox that idles.
 func (h *host) start(worker, image string) string {
 	h.t.Helper()
-	return h.docker("start", h.create(worker, image, "sleep", "3600"))
+	return h.docker("start", h.create(worker, image, "sleep", "infinity"))
 }
 
 func (h *host) chatter(a *rig.Agent, size int64) {

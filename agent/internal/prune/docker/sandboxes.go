@@ -63,6 +63,9 @@ func (r *run) sandboxes(ctx context.Context) error {
 // judgeSandbox says whether no job can still want the sandbox, and why.
 func (r *run) judgeSandbox(box sandbox, agent *engine.Details) (why string, leaked bool) {
 	now := r.now()
+	if box.Running && !box.RustwideCommand { // a person may have copied a job's mounts
+		return "it runs a command that is not rustwide's", false
+	}
 	if now.Sub(latest(box.Created, box.Finished)) < grace || r.clock.stepped(grace) ||
 		!box.Running && r.clock.stepped(r.opts.MinAge) { // it has no process to date it by
 		return "a live job may be using it", false
@@ -84,9 +87,6 @@ func (r *run) judgeSandbox(box sandbox, agent *engine.Details) (why string, leak
 // the given time is over, or returns nothing. rustwide makes the folder before
 // an attempt's first sandbox and removes it after the last.
 func sourceEnded(workspace, source string, by time.Time) string {
-	if source == "" {
-		return ""
-	}
 	var stat unix.Statx_t
 	err := unix.Statx(unix.AT_FDCWD, source, 0, unix.STATX_BTIME, &stat)
 	if errors.Is(err, unix.ENOENT) {

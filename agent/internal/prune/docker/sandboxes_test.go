@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -25,7 +26,7 @@ func TestJudgeSandbox(t *testing.T) {
 	ago := func(d time.Duration) time.Time { return now.Add(-d) }
 	box := func(running bool, created, finished time.Time, source string) sandbox {
 		return sandbox{
-			engine.Details{Listed: engine.Listed{Running: running, Created: created}, Finished: finished},
+			engine.Details{Listed: engine.Listed{Running: running, Created: created}, Finished: finished, RustwideCommand: true},
 			engine.Sandbox{Source: source},
 		}
 	}
@@ -53,7 +54,6 @@ func TestJudgeSandbox(t *testing.T) {
 		"stopped within min_age":        {box: box(false, ago(time.Hour), ago(time.Minute), source), minAge: 10 * time.Minute},
 		"never started":                 {box: box(false, ago(time.Hour), never, source), minAge: 10 * time.Minute, leaked: true},
 		"source gone":                   {box: box(true, ago(time.Hour), never, source+"-gone"), leaked: true},
-		"source not mounted":            {box: box(true, ago(time.Hour), never, "")},
 		"a workspace that we can't see": {box: box(true, ago(time.Hour), never, source+"-gone"), workspace: "-hidden"},
 	} {
 		s := run{Pruner: &Pruner{now: func() time.Time { return now }}, opts: Options{Workspace: workspace + c.workspace, MinAge: c.minAge}}
@@ -123,7 +123,7 @@ func TestWhatComesIntoUseDuringAPassStays(t *testing.T) {
 	pinned := h.pull(rig.SandboxImage+":3", 0)
 	h.pull(rig.SandboxImage, 0)
 	leaked := h.create("worker-0-tc0", rig.SandboxImage, "true")
-	slow := h.create("worker-1-tc0", rig.SandboxImage, "sleep", "3600")
+	slow := h.create("worker-1-tc0", rig.SandboxImage, "sleep", "infinity")
 
 	pass := &prune.Pass{Path: h.disk.Dir, All: true, Record: func(a incident.Action) {
 		if a.Kind == incident.Sandbox {
@@ -212,4 +212,27 @@ func TestWorkersBesideEndlessPrunes(t *testing.T) {
 	h.pruneAll(daemon)
 	h.wantImages(true, map[string]rig.Image{"pinned": pin})
 	h.wantImages(false, map[string]rig.Image{"old": old})
+}
+
+func TestAPersonsContainerOnAJobsFoldersStays(t *testing.T) {
+	h := newHost(t, rig.EngineOptions{})
+	h.pull(rig.SandboxImage, 0)
+	leaked, source := h.start("worker-0-tc1", rig.SandboxImage), h.source("worker-0-tc1")
+	asRustwide, idle := source+":/opt/rustwide/workdir:ro", rig.SandboxImage+" sleep infinity"
+	people := map[string]string{}
+	for name, args := range map[string]string{
+		"own mount point": "run -d -v " + source + ":/src " + idle,
+		"shell":           "run -dit -v " + asRustwide + " " + rig.SandboxImage + " sh",
+		"stopped shell":   "create -it -v " + asRustwide + " " + rig.SandboxImage + " sh",
+		"named":           "run -d --name debug -v " + asRustwide + " " + idle,
+		"throwaway":       "run -d --rm -v " + asRustwide + " " + idle,
+		"own command":     "run -d -v " + asRustwide + " " + rig.SandboxImage + " tail -f /dev/null",
+	} {
+		people[name] = h.docker(slices.Insert(strings.Fields(args), 1, "--network", "none")...)
+	}
+	h.agent()
+
+	h.pruneAll(h.later(time.Hour))
+	h.wantContainers(false, map[string]string{"leaked": leaked})
+	h.wantContainers(true, people)
 }

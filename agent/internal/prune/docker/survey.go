@@ -32,9 +32,8 @@ func (p *Pruner) surveyContainers(ctx context.Context, opts Options) (containers
 	}
 	seen, workspace := containers{all: all}, engine.WorkspaceAt(opts.Workspace)
 	for _, listed := range all {
-		job, isSandbox := workspace.Sandbox(listed)
 		isAgent := opts.isAgent(listed)
-		if !isSandbox && !isAgent {
+		if !workspace.MayBeSandbox(listed) && !isAgent {
 			p.memo.note(listed.ImageID, imageFacts{Used: p.now(), UsedByOthers: p.now()}, p.now())
 			continue
 		}
@@ -50,7 +49,9 @@ func (p *Pruner) surveyContainers(ctx context.Context, opts Options) (containers
 		case isAgent:
 			seen.agent = &c
 		default:
-			seen.sandboxes = append(seen.sandboxes, sandbox{c, job})
+			if job, ok := workspace.Sandbox(c); ok {
+				seen.sandboxes = append(seen.sandboxes, sandbox{c, job})
+			}
 		}
 		p.noteContainer(c, opts, workspace)
 	}
@@ -71,7 +72,7 @@ func (p *Pruner) noteContainer(c engine.Details, opts Options, workspace engine.
 			agent.Repository = engine.ParseImageName(c.ImageName).Repository
 		}
 		p.memo.noteAgent(agent)
-	} else if _, ok := workspace.Sandbox(c.Listed); ok {
+	} else if _, ok := workspace.Sandbox(c); ok {
 		update.Role, update.Sandboxed = sandboxRole, c.Created
 	} else {
 		update.UsedByOthers = update.Used
