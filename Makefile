@@ -1,6 +1,6 @@
 # Needs Go, make and git. Tests that lack root or a program skip and say why.
 
-VERSION ?= 0.2.0
+VERSION ?= 0.3.0
 COMMIT ?= $(shell test -e .git && git describe --always --dirty --abbrev=40 --exclude='*')
 DIST = dist
 # gRPC's tracing uses templates, with which the linker keeps every exported method.

@@ -11,7 +11,7 @@ import (
 
 // These are set by the linker; see the Makefile.
 var (
-	release = "0.2.0-dev"
+	release = "0.3.0-dev"
 	commit  string
 )
 
