@@ -45,6 +45,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 	d := &daemon{runner: runner{log: opts.Log, tasks: newTasks(ctx)}, opts: opts, settings: s, secretsAt: now, started: now, memory: probes.NewMemory()}
 	d.stopPrune = map[incident.Resource]context.CancelFunc{}
 	d.withheld = map[incident.Resource]*atomic.Bool{}
+	d.dryRun.Store(cfg.DryRun)
 	d.server.Ask, d.server.Log = d.ask, d.log
 	defer func() {
 		if err != nil {
@@ -149,6 +150,8 @@ func (d *daemon) loop() (next *settings, err error) {
 			}
 		case cfg := <-d.opts.Reload:
 			next = d.reload(cfg)
+		case <-d.opts.DryRun:
+			d.setDryRun(true)
 		}
 	}
 	if next == nil {

@@ -24,6 +24,9 @@ func (r *runner) RunCommand(e effect.RunCommand) {
 	env := append(os.Environ(), "CRATER_SIDECAR_INCIDENT="+id, "CRATER_SIDECAR_RESOURCE="+string(e.Disk), "CRATER_SIDECAR_HOST="+r.cfg.Host)
 	r.tasks.group.Go(func() { // even while the daemon stops: it is on record as run
 		pause.For(r.tasks.ctx, commandDelay)
+		if r.dryRun.Load() {
+			return
+		}
 		ctx, cancel := context.WithTimeout(context.Background(), commandLimit)
 		defer cancel()
 		cmd := exec.CommandContext(ctx, command[0], command[1:]...)

@@ -34,6 +34,9 @@ func (r *runner) StopAgent(effect.StopAgent) {
 	r.sendAtOnce = true
 	r.onceStored(ledgerLimit, func(ctx context.Context) func() {
 		r.store.awaitDelivery(ctx, alertLimit)
+		if r.dryRun.Load() {
+			return func() { r.run(r.guards.AgentStopped(time.Now(), "dry_run was turned on")) }
+		}
 		if agent.Alive() {
 			ctx, cancel := context.WithTimeout(ctx, killLimit)
 			defer cancel()

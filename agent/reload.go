@@ -100,9 +100,26 @@ func (d *daemon) setReporting(s settings) {
 	d.store.archiveOpen(d.tracker.Open())
 }
 
+// setDryRun cannot fail and waits for nothing, since it is the operator's brake.
+func (d *daemon) setDryRun(on bool) {
+	if d.dryRun.Swap(on) == on {
+		return
+	}
+	d.cfg.DryRun, d.settings.cfg.DryRun, d.settings.archive.DryRun = on, on, on
+	d.run(d.guards.Configure(guardSettings(d.cfg)))
+	d.judge.SetDryRun(on)
+	d.tracker.SetDryRun(time.Now(), on)
+	d.store.archive.Configure(d.settings.archive)
+	d.stepNow = true
+	d.log.Warn("dry_run has changed", "dry_run", on)
+}
+
 // reload applies a configuration in place, or returns it if it needs a fresh
 // daemon.
 func (d *daemon) reload(cfg config.Config) *settings {
+	if cfg.DryRun { // whatever becomes of the rest
+		d.setDryRun(true)
+	}
 	next := readSecrets(cfg, d.opts)
 	d.logProblems(next)
 	next = next.keepingWhatWorks(d.settings)
@@ -115,12 +132,13 @@ func (d *daemon) reload(cfg config.Config) *settings {
 		d.log.Error(keepingOld, "error", "this change would lose the records and alerts that wait in memory: reload once the ledger can be written, or restart")
 		return nil
 	}
+	d.setDryRun(cfg.DryRun)
 	d.cfg = cfg
 	d.setReporting(next)
 	d.store.ledger.SetLimits(ledgerLimits(cfg))
 	d.tracker.SetHost(cfg.Host)
 	d.configurePruners()
-	d.guards.Configure(guardSettings(cfg))
+	d.run(d.guards.Configure(guardSettings(cfg)))
 	d.log.Info("reloaded the configuration")
 	return nil
 }

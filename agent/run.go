@@ -27,7 +27,9 @@ type RunOptions struct {
 	Supervisor Supervisor
 	// Reload brings new configurations. One that cannot be put to work is
 	// logged, and the old one stays.
-	Reload  <-chan config.Config
+	Reload <-chan config.Config
+	// DryRun turns dry_run on, and leaves every other setting as it is.
+	DryRun  <-chan struct{}
 	Version string
 }
 

@@ -29,6 +29,8 @@ type runner struct {
 	store   *store
 	counter counter
 	hold    *cargolock.Hold
+	// dryRun is cfg.DryRun, for a step that has waited beside the loop.
+	dryRun atomic.Bool
 	// disks are the filesystems as the policy last saw them.
 	disks      []filesystem
 	stopPrune  map[incident.Resource]context.CancelFunc

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -95,4 +96,41 @@ func TestFullStateDiskStopsNothing(t *testing.T) {
 	rigtest.Check(t, state.Unfill())
 	awaitStatus(t, daemon, "the backlog to be written", func(s status.Status) bool { return s.Ledger.Backlog == 0 })
 	awaitRecord(t, daemon, "the incident", func(stored incident.Incident) bool { return stored.ID == in.ID && len(stored.Actions) > 0 })
+}
+
+func TestDryRunStopsRemovalsWhateverElseIsWrong(t *testing.T) {
+	for name, config := range map[string]string{
+		"a full ledger":               "dry_run = true\n",
+		"a mistake in the file":       "dry_run = true\n[workspace]\nlow = \"90%\"\n",
+		"under a table":               "[workspace]\ndry_run = true\n",
+		"an address that is not ours": "dry_run = true\nlisten = \"192.0.2.1:1\"\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			h, state := newHost(t), rigtest.Disk(t, rig.DiskOptions{})
+			options := h.options("")
+			options.StateDir = state.Path("state")
+			if name == "a full ledger" {
+				rigtest.Check(t, state.Fill())
+			}
+			daemon := rigtest.Daemon(t, options)
+			awaitReserves(t, daemon)
+			reload := func(config string, dryRun bool) {
+				rigtest.Check(t, os.WriteFile(daemon.ConfigPath, []byte(config), 0o600))
+				rigtest.Check(t, daemon.Signal(syscall.SIGHUP))
+				rigtest.Eventually(t, "the reload", func() bool { return strings.Contains(daemon.Output(), fmt.Sprint(`changed" dry_run=`, dryRun)) })
+				rigtest.Check(t, os.WriteFile(daemon.ConfigPath, nil, 0o600)) // status refuses a bad file
+			}
+
+			reload(config, true)
+			cold := h.plantCold(t)
+			rigtest.Check(t, h.disk.FillTo(0.9))
+			awaitStatus(t, daemon, "a planned prune", func(s status.Status) bool { return s.LastPrune != nil && s.LastPrune.DryRun })
+			if !allPresent(cold) {
+				t.Error("an entry was removed")
+			}
+
+			reload("", false)
+			h.awaitShare(t, lowMark)
+		})
+	}
 }

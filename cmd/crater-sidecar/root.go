@@ -64,11 +64,14 @@ func (g *globals) dryRunFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&g.dryRun, "dry-run", false, "say what would be removed and why, and change nothing")
 }
 
+// configPath is empty unless a file has been named.
+func (g *globals) configPath() string { return cmp.Or(g.path, os.Getenv("CRATER_SIDECAR_CONFIG")) }
+
 // readerConfig is config for a command that only looks. The default file is
 // closed to plain users, and may have a mistake that the daemon refused to load.
 func (g *globals) readerConfig(cmd *cobra.Command) (config.Config, error) {
 	cfg, err := g.config(cmd)
-	if _, wrong := errors.AsType[usageError](err); err == nil || wrong || g.path != "" || os.Getenv("CRATER_SIDECAR_CONFIG") != "" {
+	if _, wrong := errors.AsType[usageError](err); err == nil || wrong || g.configPath() != "" {
 		return cfg, err
 	}
 	if !errors.Is(err, fs.ErrPermission) {
@@ -120,7 +123,7 @@ func (g *globals) strictConfig(cmd *cobra.Command) (config.Config, error) {
 		}
 	}
 
-	cfg, err := config.Load(cmp.Or(g.path, env("CONFIG")), over)
+	cfg, err := config.Load(g.configPath(), over)
 	if _, ok := errors.AsType[config.FlagError](err); ok {
 		return cfg, usageError{err}
 	}

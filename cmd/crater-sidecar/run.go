@@ -46,7 +46,7 @@ disk fills, and alert. SIGHUP reloads the configuration; SIGTERM stops cleanly.`
 			}
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
-			reloads := make(chan config.Config)
+			reloads, dryRuns := make(chan config.Config), make(chan struct{})
 			go func() {
 				for {
 					select {
@@ -57,6 +57,12 @@ disk fills, and alert. SIGHUP reloads the configuration; SIGTERM stops cleanly.`
 					next, err := g.config(cmd)
 					if err != nil {
 						log.Error("keeping the old configuration", "error", err)
+						if config.AsksForDryRun(g.configPath()) {
+							select {
+							case dryRuns <- struct{}{}:
+							case <-ctx.Done():
+							}
+						}
 						continue
 					}
 					notifier.Reloading()
@@ -66,7 +72,7 @@ disk fills, and alert. SIGHUP reloads the configuration; SIGTERM stops cleanly.`
 					}
 				}
 			}()
-			return agent.Run(ctx, cfg, agent.RunOptions{Log: log, Supervisor: notifier, Reload: reloads, Version: release})
+			return agent.Run(ctx, cfg, agent.RunOptions{Log: log, Supervisor: notifier, Reload: reloads, DryRun: dryRuns, Version: release})
 		},
 	}
 	g.daemonFlags(cmd)

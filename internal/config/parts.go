@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"reflect"
+	"regexp"
 	"strings"
 )
 
@@ -24,10 +26,19 @@ func ContainerOf(source string) (name string, ok bool) { return strings.CutPrefi
 func NeedsRestart(old, next Config) bool {
 	fixed := func(c Config) Config {
 		return Config{
-			StateDir: c.StateDir, Logs: c.Logs, Listen: c.Listen, Signatures: c.Signatures, DryRun: c.DryRun,
+			StateDir: c.StateDir, Logs: c.Logs, Listen: c.Listen, Signatures: c.Signatures,
 			Workspace: workspaceConfig{Path: c.Workspace.Path},
 			Docker:    dockerConfig{Host: c.Docker.Host, Containerd: c.Docker.Containerd, Agent: c.Docker.Agent},
 		}
 	}
 	return !reflect.DeepEqual(fixed(old), fixed(next))
+}
+
+var dryRunLine = regexp.MustCompile(`(?m)^\s*dry_run\s*=\s*true\b`)
+
+// AsksForDryRun reports whether any line of the file sets dry_run to true. It is for
+// a file that Load refuses: an operator who pulls the brake in a hurry makes mistakes.
+func AsksForDryRun(path string) bool {
+	text, _ := readText(cmp.Or(path, DefaultPath)) // Load has reported why not
+	return dryRunLine.Match(text)
 }

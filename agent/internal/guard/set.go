@@ -65,12 +65,20 @@ type Set struct {
 	unpausedAt time.Time
 }
 
-// Configure puts new settings to work, and ends every back-off.
-func (s *Set) Configure(settings Settings) {
-	s.settings, s.budget.limit = settings, settings.HoldLimit
+// Configure puts new settings to work, and ends every back-off. A change of dry_run
+// also stops each pass that runs, and ends every episode.
+func (s *Set) Configure(settings Settings) []effect.Effect {
 	for _, g := range s.guards {
 		g.passes.retryAt, g.reserve.dueAt = time.Time{}, time.Time{}
+		if settings.DryRun != s.settings.DryRun {
+			g.stopRemoving()
+			g.episode, g.passes.planned, g.repair.due = nil, 0, true
+			g.contain.jobs = slices.DeleteFunc(g.contain.jobs, func(c *containment) bool { return c.Record.State == incident.WouldPause })
+			s.out.Add(g.out.Take()...)
+		}
 	}
+	s.settings, s.budget.limit = settings, settings.HoldLimit
+	return s.out.Take()
 }
 
 // TakeBudgetOf carries on another set's hold, so that jobs which have waited do

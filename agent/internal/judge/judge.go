@@ -108,3 +108,6 @@ func (o *onset) update(now time.Time, wrong bool) (began bool) {
 	}
 	return began
 }
+
+// SetDryRun says whether engines must be spared the trial writes.
+func (j *Judge) SetDryRun(on bool) { j.dryRun = on }

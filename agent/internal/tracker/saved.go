@@ -46,13 +46,6 @@ func New(now time.Time, host string, dryRun bool, stored []incident.Incident, s 
 		}
 		t.entries[keyOf(in.Resource, in.Cause)] = e
 	}
-	// Start a new incident when dry_run changes, so that planned and real bytes are never summed.
-	for k, e := range t.entries {
-		if e.State == incident.Open && e.DryRun != dryRun && (e.ActionCount > 0 || e.Resource.IsDisk()) {
-			t.resolve(now, e, "Nothing to do: dry_run has changed. If the fault is still there, a new incident takes it up.")
-			delete(t.entries, k)
-			delete(t.flaps, flapKey(e))
-		}
-	}
+	t.SetDryRun(now, dryRun)
 	return t
 }

@@ -94,6 +94,18 @@ type Changes struct {
 // SetHost names the host of later incidents.
 func (t *Tracker) SetHost(host string) { t.host = host }
 
+// SetDryRun ends the incidents that began in the other mode, so that planned and
+// real bytes are never summed.
+func (t *Tracker) SetDryRun(now time.Time, dryRun bool) {
+	for k, e := range t.entries {
+		if e.State == incident.Open && e.DryRun != dryRun && (e.ActionCount > 0 || e.Resource.IsDisk()) {
+			t.resolve(now, e, "Nothing to do: dry_run has changed. If the fault is still there, a new incident takes it up.")
+			delete(t.entries, k)
+			delete(t.flaps, flapKey(e))
+		}
+	}
+}
+
 // SetExperiment names the experiment of later incidents and jobs, and of open incidents that have none.
 func (t *Tracker) SetExperiment(name string) {
 	t.experiment = name
