@@ -46,7 +46,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 	d.stopPrune = map[incident.Resource]context.CancelFunc{}
 	d.withheld = map[incident.Resource]*atomic.Bool{}
 	d.dryRun.Store(cfg.DryRun)
-	d.server.Ask, d.server.Log = d.ask, d.log
+	d.server.Ask, d.server.Log, d.server.Commands = d.ask, d.log, d.commands(cfg)
 	defer func() {
 		if err != nil {
 			d.close()

@@ -137,7 +137,7 @@ func (d *doctor) workspaceFolder() {
 		d.ok(name, path)
 		if slot := rustwide.ForeignSlot(path); slot != "" {
 			d.add(name, GradeWarning, fmt.Sprintf(
-				"%q is not a build folder of crater's, so %s is left alone while it is there: such builds, as on docs.rs, use dependencies that their lockfiles do not list",
+				"%q is not a build folder of crater's, so %s is left alone while a build runs there: such builds, as on docs.rs, use dependencies that their lockfiles do not list",
 				slot.Dir(), rustwide.CargoHome), "On a crater host, remove that folder. Elsewhere, clean "+rustwide.CargoHome+" between builds yourself.")
 		}
 		for _, part := range []string{rustwide.CargoHome, rustwide.Builds, rustwide.Cache} {

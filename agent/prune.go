@@ -54,6 +54,7 @@ func (h *host) pruneAll(ctx context.Context, opts PruneOptions) ([]status.PruneS
 		}
 	}
 
+	h.askDaemonForUse()
 	var summaries []status.PruneSummary
 	record := handRecord{cfg: h.cfg}
 	onAction := func(action incident.Action) {

@@ -41,6 +41,9 @@ func (d *daemon) startProbes() {
 	hasWorkspace := d.hasWorkspace()
 	if hasWorkspace {
 		d.tasks.every(d.workspace.MeasureTarget)
+		if err := d.workspace.Watch(d.tasks.ctx); err != nil {
+			d.log.Warn("what jobs open cannot be watched, so while they run cargo-home is pruned only on a full disk", "error", err)
+		}
 	}
 	d.tasks.every(func(ctx context.Context) time.Duration {
 		if time.Since(d.memory.Last().At) >= memoryEvery { // sharing the wake-up saves idle time

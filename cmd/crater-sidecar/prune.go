@@ -23,8 +23,9 @@ func newPrune(g *globals) *cobra.Command {
 		Use:   "prune",
 		Short: "Free space now, in one pass",
 		Long: `Bring each disk that is over its low mark down to it, and repair cargo's cache.
-It removes only what no job needs, and is safe beside running jobs and a running
-daemon. It does not see crater's own purge, which a prune can spoil: status does.
+It removes only what no job needs, and is safe beside running jobs, a running
+daemon and crater's own purge. Only the daemon sees what jobs open: without it,
+cargo's cache stays while crates run, unless the disk is past its hold mark.
 With dry_run in the configuration, give --dry-run=false to remove anything.`,
 		Example: `  crater-sidecar prune --dry-run
   crater-sidecar prune --all --json`,

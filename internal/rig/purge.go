@@ -93,7 +93,12 @@ func (d *DiskWatcher) log(level, module, text string) {
 // removeStrictly is os.RemoveAll, except that a path that vanishes is an error.
 func removeStrictly(ctx context.Context, path string, isDir bool) error {
 	if isDir {
-		entries, err := os.ReadDir(path)
+		dir, err := os.Open(path) // it stays open meanwhile, as in Rust
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		entries, err := dir.ReadDir(-1)
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}

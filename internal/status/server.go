@@ -37,6 +37,8 @@ func (ask Ask) handle(reply func(http.ResponseWriter, *http.Request, Status)) ht
 type Server struct {
 	Ask Ask
 	Log *slog.Logger
+	// Commands answers what the program's other commands ask on the socket, below /command/.
+	Commands http.Handler
 
 	running []*http.Server
 	serving sync.WaitGroup
@@ -83,6 +85,9 @@ func (s *Server) ServeSocket(dir string) {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(status) // the client has gone
 	}))
+	if s.Commands != nil {
+		mux.Handle("POST /command/", http.StripPrefix("/command", s.Commands))
+	}
 	s.serve(listener, mux)
 }
 

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -108,34 +109,47 @@ func dial(ctx context.Context, dir string) (conn net.Conn, err error) {
 }
 
 // Read asks the daemon whose socket is in dir.
-func Read(ctx context.Context, dir string) (Status, error) {
+func Read(ctx context.Context, dir string) (status Status, err error) {
+	err = call(ctx, dir, http.MethodGet, "/status", nil, &status)
+	return status, err
+}
+
+// Command posts a question to one of the daemon's Server.Commands, and decodes its answer.
+func Command(ctx context.Context, dir, name string, question, answer any) error {
+	body, err := json.Marshal(question)
+	if err != nil {
+		return err
+	}
+	return call(ctx, dir, http.MethodPost, "/command/"+name, body, answer)
+}
+
+func call(ctx context.Context, dir, method, path string, body []byte, answer any) error {
 	socket := filepath.Join(dir, socketName)
 	client := http.Client{Timeout: 2 * AnswerLimit, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, dir) },
 	}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://daemon/status", nil)
+	request, err := http.NewRequestWithContext(ctx, method, "http://daemon"+path, bytes.NewReader(body))
 	if err != nil {
-		return Status{}, err
+		return err
 	}
 	reply, err := client.Do(request)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return Status{}, fmt.Errorf("%w: nothing listens on %s", ErrNotRunning, socket)
+		return fmt.Errorf("%w: nothing listens on %s", ErrNotRunning, socket)
 	case errors.Is(err, fs.ErrPermission):
-		return Status{}, fmt.Errorf("only root and its group may open %s: use sudo", socket)
+		return fmt.Errorf("only root and its group may open %s: use sudo", socket)
 	case err != nil && os.Geteuid() != 0:
-		return Status{}, fmt.Errorf("the daemon does not answer this user on %s: use sudo", socket)
+		return fmt.Errorf("the daemon does not answer this user on %s: use sudo", socket)
 	case err != nil:
-		return Status{}, fmt.Errorf("the daemon does not answer on %s: %w", socket, errors.Unwrap(err))
+		return fmt.Errorf("the daemon does not answer on %s: %w", socket, errors.Unwrap(err))
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {
-		return Status{}, fmt.Errorf("the daemon's main loop does not answer on %s", socket)
+		return fmt.Errorf("the daemon's main loop does not answer on %s", socket)
 	}
-	var status Status
-	if err := json.NewDecoder(reply.Body).Decode(&status); err != nil {
-		return Status{}, fmt.Errorf("read the daemon's reply: %w", err)
+	if err := json.NewDecoder(reply.Body).Decode(answer); err != nil {
+		return fmt.Errorf("read the daemon's reply: %w", err)
 	}
-	return status, nil
+	return nil
 }

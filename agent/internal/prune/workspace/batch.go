@@ -37,8 +37,11 @@ func (r *run) remove(ctx context.Context, batch []*entry) error {
 		if freed > 0 && !r.pass.DryRun && r.root.FreesLate() {
 			r.awaitGain(ctx, before.Less(freed*3/4, 0).Bytes, before.Inodes)
 		}
+		_, purging := errors.AsType[*purgeError](err)
 		switch {
-		case err == nil:
+		case purging && r.yieldsToPurge(ctx):
+			return err
+		case err == nil, purging:
 			turns, batch = 0, rest
 			continue
 		case !errors.Is(err, errLockBusy):
@@ -84,7 +87,10 @@ func (r *run) moveBatch(ctx context.Context, batch []*entry) (removals []*remova
 	default:
 		return nil, batch, err
 	}
-	pins := r.readPins()
+	pins := r.readPins(ctx)
+	if err := r.findPurge(); err != nil {
+		return nil, batch, err
+	}
 	if r.busy != nil {
 		pins.unknown = r.busy.Error()
 	}

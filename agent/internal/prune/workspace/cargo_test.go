@@ -82,7 +82,7 @@ func TestEmptyIndexConfigFailsAJobWithNoPruner(t *testing.T) {
 }
 
 func TestBusyWorkersLoseNothingToAnEndlessPrune(t *testing.T) {
-	w, random := newWorld(t, 8, 1), rand.New(rand.NewPCG(1, 2))
+	w, random := newWorld(t, 24, 1), rand.New(rand.NewPCG(1, 2))
 	jobs := make(chan rig.Crate, *stressJobs)
 	for i := range *stressJobs / 2 { // each crate is a job on two toolchains
 		pick := random.Perm(len(w.deps))
@@ -95,6 +95,7 @@ func TestBusyWorkersLoseNothingToAnEndlessPrune(t *testing.T) {
 	rigtest.Check(t, w.worker(t, 0, rig.ModeCheck).Run(t.Context(), rigtest.Crate(t, w.up, rig.Package{Name: "first", Deps: w.deps[1:2]})).Err())
 	config := w.indexConfig(t)
 	rigtest.Check(t, errors.Join(unix.Mount(config, config, "", unix.MS_BIND, ""), unix.Mount("", config, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, "")))
+	pruner := watching(t, New(w.ws.Dir, 0))
 	var workers sync.WaitGroup
 	var passed atomic.Int32
 	for id := range 4 {
@@ -115,8 +116,9 @@ func TestBusyWorkersLoseNothingToAnEndlessPrune(t *testing.T) {
 		workers.Wait()
 		stop()
 	}()
-	removed, pruner := map[incident.Kind]int{}, New(w.ws.Dir, 0)
+	removed := map[incident.Kind]int{}
 	for ctx.Err() == nil {
+		observe(pruner)
 		for _, total := range everything(t, pruner).Totals {
 			removed[total.Kind] += total.Count
 		}

@@ -44,9 +44,8 @@ func (w want) at(now time.Time) float32 {
 	return w.jobs * float32(math.Exp2(-age.Seconds()/demandHalfLife.Seconds()))
 }
 
-// Observe notes what the present jobs depend on. Call it every second or so,
-// from one goroutine. It only serves the ranking, so a missed job is no harm.
-func (w *Workspace) Observe() {
+// observeDemand only serves the ranking, so a missed job is no harm.
+func (w *Workspace) observeDemand() {
 	d := &w.demand
 	slots, _ := w.slots()
 	if d.seen == nil || len(d.seen) > maxSlots {

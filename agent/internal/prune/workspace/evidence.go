@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"hash/maphash"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,9 +12,8 @@ import (
 // maxFinished is about twice the crates that one host takes in an experiment.
 const maxFinished = 1 << 15
 
-// Evidence is what the agent's log and container show of its workers. It only
-// ever releases things that are otherwise kept, and never starts a prune. The
-// log can lag by any amount, so its times prove nothing about a source.
+// Evidence is what the agent's log and container show of its workers. It never
+// starts a prune. The log can lag by any amount, so its times prove nothing about a source.
 type Evidence struct {
 	mu      sync.Mutex
 	workers []crater.Worker
@@ -60,6 +60,13 @@ func (v *Evidence) SetAgentStart(t time.Time) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.started = t
+}
+
+// showsAgent reports that an agent runs, which may be between a worker's toolchains.
+func (v *Evidence) showsAgent(worker string) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return !v.started.IsZero() || slices.ContainsFunc(v.workers, func(w crater.Worker) bool { return w.Name == worker })
 }
 
 func (v *Evidence) agentStart() time.Time {

@@ -65,6 +65,20 @@ func (d *done) order(part string) int {
 	return slices.IndexFunc(d.actions, func(a incident.Action) bool { return strings.Contains(a.What, part) })
 }
 
+// watching has w see what is opened, as a daemon does.
+func watching(t testing.TB, w *Workspace) *Workspace {
+	t.Helper()
+	rigtest.Check(t, w.Watch(t.Context()))
+	observe(w)
+	return w
+}
+
+// observe does not wait for the next listing to fall due.
+func observe(w *Workspace) {
+	w.relisting.due, w.relisting.notBefore = true, time.Time{}
+	w.Observe()
+}
+
 func plantSource(t testing.TB, ws *rig.Workspace, slot string, pins ...rig.Planted) string {
 	t.Helper()
 	source, err := ws.PlantSource(slot, pins...)

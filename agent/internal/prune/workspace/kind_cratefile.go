@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"path"
 	"strings"
 
@@ -31,11 +32,11 @@ func (k crateFile) scan(r *run, earlier scanned) []*entry {
 	return files
 }
 
-func (crateFile) pinned(_ *run, e *entry, p pins) keepReason {
+func (crateFile) pinned(r *run, e *entry, p pins) keepReason {
 	if e.damaged {
 		return "" // no job can be using it, and one that waits for it will fetch it again
 	}
-	return p.byLockfile(func(lock *lockfile) bool { return lock.crates[crateName(e)] })
+	return cmp.Or(p.byLockfile(func(lock *lockfile) bool { return lock.crates[crateName(e)] }), p.byDerived(r, e))
 }
 
 func (crateFile) recheck(r *run, e *entry, _ *tree.Dir, now tree.Info) keepReason {

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"path"
 	"slices"
@@ -30,11 +31,8 @@ func (k gitDB) scan(r *run, earlier scanned) []*entry {
 }
 
 // pinned matches by name too, for a job that has yet to make its checkout.
-func (gitDB) pinned(_ *run, e *entry, p pins) keepReason {
-	return p.byLockfile(func(lock *lockfile) bool {
-		return slices.Contains(lock.repos, repoOf(e.name)) ||
-			slices.ContainsFunc(e.derived, func(c *entry) bool { return !c.removed && lock.hasCommit(c.name) })
-	})
+func (gitDB) pinned(r *run, e *entry, p pins) keepReason {
+	return cmp.Or(p.byLockfile(func(lock *lockfile) bool { return slices.Contains(lock.repos, repoOf(e.name)) }), p.byDerived(r, e))
 }
 
 // recheck keeps a db for as long as it has any checkout, since a job that

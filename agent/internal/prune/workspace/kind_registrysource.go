@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"cmp"
+
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
@@ -22,7 +24,7 @@ func (k registrySource) scan(r *run, _ scanned) []*entry {
 }
 
 func (registrySource) pinned(_ *run, e *entry, p pins) keepReason {
-	return p.byLockfile(func(lock *lockfile) bool { return lock.crates[e.name] })
+	return cmp.Or(p.byLockfile(func(lock *lockfile) bool { return lock.crates[e.name] }), p.bySource(e))
 }
 
 func (registrySource) recheck(_ *run, e *entry, dir *tree.Dir, _ tree.Info) keepReason {

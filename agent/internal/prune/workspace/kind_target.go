@@ -34,32 +34,18 @@ func (k target) traits() traits {
 }
 
 func (k target) scan(r *run, _ scanned) []*entry {
-	return r.list(k, func(dir *tree.Dir, e *entry, info tree.Info) bool {
+	return r.splitForfeit(r.list(k, func(dir *tree.Dir, e *entry, info tree.Info) bool {
 		// The slot's own time moves as each attempt starts and ends.
 		if slot, err := dir.Stat("."); err == nil {
 			e.used = max(e.used, slot.Modified.UnixNano())
 		}
 		return e.name == rustwide.Target && info.Dir
-	}, r.subfolders(rustwide.Builds)...)
+	}, r.subfolders(rustwide.Builds)...))
 }
 
 func (target) pinned(r *run, e *entry, _ pins) keepReason {
 	_, err := os.Lstat(r.source(e.slot()))
-	return inAttempt.when(!absent(err) && !r.gone[e.slot()] && !r.isForfeit(e.slot()))
-}
-
-// Forfeit releases the target of the attempt that is in a slot now, which must never
-// run again. The slot's next attempt has a new source, and pins its target as usual.
-func (w *Workspace) Forfeit(slot rustwide.Slot) {
-	if source, err := tree.Stat(w.source(slot)); err == nil {
-		w.forfeit.Store(slot, source)
-	}
-}
-
-func (w *Workspace) isForfeit(slot rustwide.Slot) bool {
-	then, ok := w.forfeit.Load(slot)
-	now, err := tree.Stat(w.source(slot))
-	return ok && err == nil && then == now
+	return inAttempt.when(!absent(err) && !r.gone[e.slot()] && (!e.isPart() || !r.isForfeit(e.slot())))
 }
 
 func (target) cost(r *run, e *entry) float64 {
@@ -68,9 +54,15 @@ func (target) cost(r *run, e *entry) float64 {
 
 // recheck has nothing to add: pinned looks at the source afresh each time.
 func (target) recheck(*run, *entry, *tree.Dir, tree.Info) keepReason { return "" }
-func (target) reason(*run, *entry) removalReason                     { return "its worker is not using it" }
-func (target) inPlace(*entry) (string, bool)                         { return "", false }
+func (target) inPlace(e *entry) (string, bool)                       { return "", e.inDoc() }
 func (target) demandKey(*entry) string                               { return "" }
+
+func (target) reason(_ *run, e *entry) removalReason {
+	if e.isPart() {
+		return "its job is paused for good"
+	}
+	return "its worker is not using it"
+}
 
 // isLiveTarget reports a name in the trash that was the target of a slot which is
 // in an attempt. A pass that was killed just after the move never saw the job begin.

@@ -182,7 +182,12 @@ func TestCargoHomeIsLeftAloneBesideABuildThatIsNotCraters(t *testing.T) {
 		t.Errorf("the pass kept %+v", pass.Kept)
 	}
 	wantKept(t, std)
-	rigtest.Check(t, os.RemoveAll(source)) // an empty folder shows no layout
+	rigtest.Check(t, rig.Backdate(source, day))
+	stop := occupy(t, source)
+	everything(t, w)
+	wantKept(t, std)
+
+	stop() // what it leaves behind stops no prune
 	everything(t, w)
 	wantGone(t, std)
 }

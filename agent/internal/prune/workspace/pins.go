@@ -32,6 +32,7 @@ type pins struct {
 	unknown string
 	// unreadable lists the slots behind unknown.
 	unreadable []rustwide.Slot
+	use        Use
 	// cache is read only when an entry of cache/ asks for it.
 	cache func() cacheUse
 }
@@ -63,21 +64,24 @@ func absent(err error) bool {
 }
 
 // readPins is accurate only under cargo's lock, once that has settled.
-func (r *run) readPins() pins {
+func (r *run) readPins(ctx context.Context) pins {
 	p := pins{cache: sync.OnceValue(r.readCacheUse)}
 	slots, err := r.slots()
 	if err != nil {
 		p.unknown = "the build folders cannot be listed: " + err.Error()
-	}
-	if slot := rustwide.ForeignSlot(r.path); slot != "" {
-		// On docs.rs a job also uses the standard library's dependencies.
-		p.unknown = fmt.Sprintf("%s is not crater's, so its job may need more than its lockfile lists", slot.Dir())
 	}
 	var unlocked []rustwide.Slot
 	for _, slot := range slots {
 		source := r.source(slot)
 		info, err := os.Stat(source)
 		if absent(err) || (err == nil && !info.IsDir()) || r.gone[slot] {
+			continue
+		}
+		if err == nil && slot.Other() == "" {
+			// On docs.rs a job also uses the standard library's dependencies.
+			if r.now.Sub(info.ModTime()).Abs() < longestAttempt || len(r.inUse([]rustwide.Slot{slot})) > 0 {
+				p.unknown = fmt.Sprintf("%s is not crater's, so its job may need more than its lockfile lists", slot.Dir())
+			}
 			continue
 		}
 		lock, err := r.lockfiles.read(source)
@@ -96,6 +100,8 @@ func (r *run) readPins() pins {
 	for slot := range r.sandboxed(unlocked) {
 		p.unknown = fmt.Sprintf("the sandbox of %s runs without a lockfile", slot)
 	}
+	p.use = r.readUse(ctx) // last, to leave the least time for an open
+	p.use.RanCode = p.use.RanCode && !r.lastResort
 	return p
 }
 
@@ -115,7 +121,7 @@ const betweenLooks = time.Second
 // pruning for good, it stops waiting for those that are old and that nothing
 // uses at two looks.
 func (r *run) firstPins(ctx context.Context) pins {
-	p := r.readPins()
+	p := r.readPins(ctx)
 	old := map[rustwide.Slot]uint64{}
 	used := r.inUse(p.unreadable)
 	for _, slot := range p.unreadable {
@@ -129,7 +135,7 @@ func (r *run) firstPins(ctx context.Context) pins {
 	if pause.For(ctx, betweenLooks) {
 		r.abandoned = old
 	}
-	return r.readPins()
+	return r.readPins(ctx)
 }
 
 // byLockfile pins an entry of cargo-home that some job's lockfile lists, or may.

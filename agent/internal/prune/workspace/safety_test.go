@@ -182,6 +182,7 @@ func TestSourceGoesOnlyWhenProvenDead(t *testing.T) {
 			w := New(ws.Dir, time.Minute)
 			dep := rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: "dep", Size: 4096})
 			target := rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: slot, Size: 4096})
+			watching(t, w)
 			source := rig.Planted{Dir: plantSource(t, ws, slot, dep)}
 			rigtest.Check(t, rig.Backdate(source.Dir, time.Hour))
 			// A log that lags announces a job after its source was made.

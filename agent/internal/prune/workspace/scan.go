@@ -49,8 +49,11 @@ func (e *entry) lastUsed() time.Time { return time.Unix(0, e.used) }
 // changedBy reports whether now shows a change since the scan.
 func (e *entry) changedBy(now tree.Info) bool { return now.Changed.UnixNano() != e.changed }
 
-// slot is for an entry that lies directly in one.
-func (e *entry) slot() rustwide.Slot { return rustwide.Slot(path.Base(e.dir)) }
+// slot is for an entry that lies in one.
+func (e *entry) slot() rustwide.Slot {
+	slot, _, _ := strings.Cut(strings.TrimPrefix(e.dir, rustwide.Builds+"/"), "/")
+	return rustwide.Slot(slot)
+}
 
 func (e *entry) isLockFree() bool { return e.kind.traits().lockFree != nil }
 

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -10,7 +11,9 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
 // Workspace is the pruner of one workspace. It is safe for concurrent use.
@@ -20,10 +23,15 @@ type Workspace struct {
 	// Log is what the agent's log shows. While it is empty, whatever
 	// needs that evidence is kept.
 	Log *Evidence
+	// DaemonUse, if set, asks a running daemon for its Use.
+	DaemonUse func(context.Context) (Use, error)
 
 	minAge    atomic.Int64
 	lockfiles lockfiles
 	demand    demand
+	opens     opens
+	crates    crates
+	relisting relisting // Observe owns it
 	targets   targetSizes
 	// forfeit holds, by slot, the tree.Info of a source whose job will not run again.
 	forfeit sync.Map
@@ -53,15 +61,27 @@ func (w *Workspace) SetMinAge(age time.Duration) { w.minAge.Store(int64(age)) }
 // Lock returns cargo's lock, to be shared with the hold.
 func (w *Workspace) Lock() *cargolock.Lock { return w.lock }
 
+// Observe notes what the present jobs are and depend on. Call it every second or so,
+// from one goroutine.
+func (w *Workspace) Observe() {
+	w.observeUse()
+	w.observeDemand()
+}
+
 // Prune finishes any clean-up that was cut off, then removes what is damaged,
 // what is dead, and the least valuable of the rest, until the pass is done.
 func (w *Workspace) Prune(ctx context.Context, pass *prune.Pass) error {
 	return w.withRun(ctx, pass, func(r *run) error {
-		r.evicting = true
+		r.evicting, r.keptBefore = true, len(pass.Kept)
+		r.makeDocs()
+		defer r.makeDocs() // there may be room now
 		if err := r.hurryIfLate(ctx); err != nil {
 			return err
 		}
-		return r.evictKinds(ctx, kinds)
+		if err := r.evictKinds(ctx, kinds); err != nil {
+			return err
+		}
+		return r.evictUnwatched(ctx)
 	})
 }
 
@@ -84,6 +104,10 @@ type run struct {
 	// unlisted holds the folders that were reported as unreadable.
 	unlisted map[string]bool
 	kept     []keptEntry
+	// keptBefore is how much of the pass's Kept is not this prune's.
+	keptBefore int
+	// lastResort lets go of what is only unwatched, and noPurge ignores what looks like a purge.
+	lastResort, noPurge bool
 	// skipped counts entries that were chosen and then not removed.
 	skipped int
 	// busy is set once a cargo on the host has kept us from its cache.
@@ -114,12 +138,22 @@ func (w *Workspace) withRun(ctx context.Context, pass *prune.Pass, work func(*ru
 		return err
 	}
 	r := &run{
-		Workspace: w, root: root, pass: pass, now: time.Now(), disk: disk.TotalBytes, urgent: disk.Writable().Full() || disk.Writable().Used() >= pass.Levels.Hold,
+		Workspace: w, root: root, pass: pass, now: time.Now(), disk: disk.TotalBytes,
 		trash: &trash{root: root, pass: pass}, gone: map[rustwide.Slot]bool{}, unlisted: map[string]bool{}, recorded: map[string]bool{},
 	}
+	r.urgent = r.isUrgent(disk)
 	defer r.trash.close()
 	r.trash.finishLeftovers(ctx, w.isLiveTarget)
-	return work(r)
+	err = work(r)
+	if purge, ok := errors.AsType[*purgeError](err); ok {
+		pass.Keep(incident.Folder, purge.folder, purge.Error(), 0)
+		return nil
+	}
+	return err
+}
+
+func (r *run) isUrgent(disk probes.Disk) bool {
+	return disk.Writable().Full() || disk.Writable().Used() >= r.pass.Levels.Hold
 }
 
 // keep reports that e stays. An entry that is looked at out of turn is reported
