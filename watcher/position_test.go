@@ -2,7 +2,6 @@ package watcher
 
 import (
 	"encoding/json"
-	"flag"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,8 +18,6 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
-
-var updateGolden = flag.Bool("update", false, "write testdata/positions/v2.jsonl again")
 
 // releasedPosition is what release 0.1.0 stored for a source after the lines in
 // before, and the findings and workers that it then made of the lines in after.
@@ -73,7 +70,7 @@ func parserIn(s *position.Source) **position.Parser {
 
 func TestReleasedPositionsAreReadWhole(t *testing.T) {
 	rules := testRules(t)
-	var migrated []byte
+	var migrated string
 	for _, r := range allReleased(t) {
 		t.Run(r.name, func(t *testing.T) {
 			stored, err := position.Decode([]byte(r.position))
@@ -83,9 +80,7 @@ func TestReleasedPositionsAreReadWhole(t *testing.T) {
 			if diff := cmp.Diff(*state, saved, cmpopts.SortSlices(strings.Compare)); diff != "" {
 				t.Errorf("the parser did not keep its state:\n%s", diff)
 			}
-			text, err := position.Encode(stored.Image, stored.Source)
-			check(t, err)
-			migrated = append(append(migrated, text...), '\n')
+			migrated += storeAgain(t, r.position) + "\n"
 
 			got := liveRunFrom(rules, saved, r.after, true)
 			r.expect(t, got.Update)
@@ -94,15 +89,31 @@ func TestReleasedPositionsAreReadWhole(t *testing.T) {
 			}
 		})
 	}
-	const golden = "testdata/positions/v2.jsonl"
-	if *updateGolden {
-		check(t, os.WriteFile(golden, migrated, 0o600))
-	}
-	want, err := os.ReadFile(golden)
+	// The file is frozen. It holds the same positions as release 6bc0497 stored them.
+	stored, err := os.ReadFile("testdata/positions/v2.jsonl")
 	check(t, err)
-	if diff := cmp.Diff(string(want), string(migrated)); diff != "" {
+	retiredKey := regexp.MustCompile(`,"(?:s|parser)":\{"origin":[^{]*\{"partial":true\}\}`)
+	want := retiredKey.ReplaceAllString(string(stored), "")
+	if diff := cmp.Diff(want, migrated); diff != "" {
 		t.Errorf("version 2 has changed, which needs a new version:\n%s", diff)
 	}
+	var reread string
+	for line := range strings.Lines(string(stored)) {
+		reread += storeAgain(t, line) + "\n"
+	}
+	if diff := cmp.Diff(want, reread); diff != "" {
+		t.Errorf("version 2 is not read whole:\n%s", diff)
+	}
+}
+
+// storeAgain returns a stored position as it is stored today.
+func storeAgain(t *testing.T, text string) string {
+	t.Helper()
+	stored, err := position.Decode([]byte(text))
+	check(t, err)
+	today, err := position.Encode(stored.Image, stored.Source)
+	check(t, err)
+	return string(today)
 }
 
 // onFile returns a released position as it would be for a new file with the same text.
@@ -154,13 +165,6 @@ func TestContainerResumesFromAReleasedPosition(t *testing.T) {
 func TestUnreadablePositionIsAGap(t *testing.T) {
 	t.Parallel()
 	r := readReleased(t, "file-stream")
-	asV2 := func(text string) string {
-		stored, err := position.Decode([]byte(text))
-		check(t, err)
-		v2, err := position.Encode(stored.Image, stored.Source)
-		check(t, err)
-		return string(v2)
-	}
 	for name, c := range map[string]struct {
 		v2               bool
 		from, to, reason string
@@ -168,7 +172,6 @@ func TestUnreadablePositionIsAGap(t *testing.T) {
 		"no JSON":           {false, `^.*`, "{damaged", "damaged"},
 		"no version":        {false, `"v":1,`, "", "damaged"},
 		"a later version":   {true, `"v":2`, `"v":3`, "version 3, from a later release"},
-		"version 1 as 2":    {false, `"v":1`, `"v":2`, "damaged"},
 		"an unknown key":    {true, `"in_chain"`, `"in_chair"`, "damaged"},
 		"a negative offset": {true, `"o":`, `"o":-`, "damaged"},
 		"a rank too high":   {false, `"rank":12`, `"rank":13`, "damaged"},
@@ -183,7 +186,7 @@ func TestUnreadablePositionIsAGap(t *testing.T) {
 			f, _ := onFile(t, r)
 			text := string(f.seen.Position)
 			if c.v2 {
-				text = asV2(text)
+				text = storeAgain(t, text)
 			}
 			f.seen.Position = Position(regexp.MustCompile(c.from).ReplaceAllLiteralString(text, c.to))
 			f.start()

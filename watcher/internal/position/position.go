@@ -6,12 +6,14 @@
 package position
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
 const version = 2
@@ -54,9 +56,9 @@ type Feed struct {
 	// Ended reports that the container stopped, and its log was read to the end.
 	Ended bool `json:"ended,omitempty"`
 	// Cursor is the journal's name for the last whole line.
-	Cursor   string    `json:"cursor,omitempty"`
-	Parser   *Parser   `json:"state,omitempty"`
-	Rollback *v1Parser `json:"parser,omitempty"`
+	Cursor  string  `json:"cursor,omitempty"`
+	Parser  *Parser `json:"state,omitempty"`
+	Retired retired `json:"parser,omitzero"`
 }
 
 // Stream is the time of the last whole line of stdout or stderr, in Unix
@@ -94,18 +96,20 @@ type File struct {
 	Written int64 `json:"w,omitempty"`
 	// Path is the file's name when its parser began, and ReadAt when that last
 	// had a line, in Unix seconds.
-	Path     string    `json:"p,omitempty"`
-	ReadAt   int64     `json:"t,omitempty"`
-	Parser   *Parser   `json:"state,omitempty"`
-	Rollback *v1Parser `json:"s,omitempty"`
+	Path    string  `json:"p,omitempty"`
+	ReadAt  int64   `json:"t,omitempty"`
+	Parser  *Parser `json:"state,omitempty"`
+	Retired retired `json:"s,omitzero"`
 }
 
-// Encode returns the text to store. It sets the Rollback fields of source.
+// retired is the type of a key that stored positions of this version may have. Its value
+// is passed over, and never written.
+type retired struct{}
+
+func (*retired) UnmarshalJSON([]byte) error { return nil }
+
+// Encode returns the text to store.
 func Encode(image string, source *Source) ([]byte, error) {
-	source.Rollback = forV1(source.Parser)
-	for i, f := range source.Files {
-		source.Files[i].Rollback = forV1(f.Parser)
-	}
 	return json.Marshal(Position{Version: version, Image: image, Source: source})
 }
 
@@ -125,7 +129,8 @@ func Decode(text []byte) (Position, error) {
 		text, err = migrateV1(text)
 	}
 	var p Position
-	decoder := json.NewDecoder(bytes.NewReader(text))
+	// Earlier releases stored lines of logs with their secrets.
+	decoder := json.NewDecoder(strings.NewReader(plaintext.HideSecrets(string(text))))
 	decoder.DisallowUnknownFields()
 	if err != nil || decoder.Decode(&p) != nil || p.Source == nil ||
 		slices.ContainsFunc(p.Source.Files, func(f File) bool { return f.Key == "" || f.Offset < 0 }) {

@@ -6,7 +6,6 @@ package position
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 )
 
 var (
@@ -83,26 +82,4 @@ func migrateV1Value(key string, value json.RawMessage, depth int) (_ json.RawMes
 		return json.Marshal(migrated)
 	}
 	return value, nil
-}
-
-// v1Parser is what release 0.1.0 finds in place of the parser's state after a
-// rollback. It never checks the version, and reads on from the same line.
-type v1Parser struct {
-	Origin    string `json:"origin"`
-	InStream  bool   `json:"in_stream,omitempty"`
-	Untrusted bool   `json:"untrusted,omitempty"`
-	Stream    struct {
-		Partial bool `json:"partial"`
-	} `json:"stream"`
-}
-
-// forV1 tells that release that workers may be at work unseen, so that it pins no
-// failure on the wrong one. It counts lines from 0 again, so its IDs need a new origin.
-func forV1(p *Parser) *v1Parser {
-	if p == nil {
-		return nil
-	}
-	old := &v1Parser{Origin: fmt.Sprintf("%s/%d", p.Origin, p.Reader.Lines), InStream: p.InStream, Untrusted: p.Untrusted}
-	old.Stream.Partial = true
-	return old
 }
