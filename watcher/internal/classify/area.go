@@ -29,7 +29,7 @@ var (
 // locate says which disk a line about a full disk means, and by which path.
 // chainPath is the last path in the lines that led up to it.
 func (rules *Rules) locate(s *Line, chainPath string) (crater.Area, string) {
-	own := nearestPath(s.Text, s.at)
+	own := nearestPath(logline.HideSecrets(s.Text, s.at))
 	path := chainPath
 	if own != nil {
 		path = Field(own)

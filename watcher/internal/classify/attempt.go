@@ -303,6 +303,7 @@ func (a *Attempt) complete(c Explanation, sandboxed bool) Explanation {
 }
 
 func gitURL(text []byte) string {
+	text, _ = logline.HideSecrets(text, 0)
 	at := bytes.Index(text, []byte("://"))
 	if at < 0 {
 		return ""
@@ -311,7 +312,6 @@ func gitURL(text []byte) string {
 	if end := bytes.IndexAny(url, " `'?#"); end >= 0 {
 		url = url[:end]
 	}
-	// What stands before an @ may be a password.
 	url = url[bytes.LastIndexByte(url, '@')+1:]
 	return Field(bytes.TrimSuffix(bytes.TrimRight(url, "/"), []byte(".git")))
 }

@@ -166,7 +166,7 @@ func (l *LineClassifier) applyContext(rules *Rules, s *Line) {
 	if s.rule != nil && s.rule.cause == crater.CauseDiskFull {
 		s.area, s.Path = rules.locate(s, l.ChainPath)
 	} else if l.Chain > 0 {
-		if path := nearestPath(s.Text, len(s.Text)); path != nil {
+		if path := nearestPath(logline.HideSecrets(s.Text, len(s.Text))); path != nil {
 			l.ChainPath = Field(path)
 		}
 	}

@@ -26,9 +26,24 @@ func clean(line []byte) []byte {
 	return bytes.ReplaceAll(line, []byte(hardSpace), []byte(" "))
 }
 
+// HideSecrets returns text without the secrets of its URLs, and where offset at has moved to.
+// Take no part of a line before this: a part of a URL no longer shows what is secret.
+func HideSecrets(text []byte, at int) ([]byte, int) {
+	if bytes.IndexByte(text, '@') < 0 && bytes.IndexByte(text, '?') < 0 && !bytes.Contains(text, []byte("://")) {
+		return text, at
+	}
+	line := string(text)
+	hidden := plaintext.HideSecrets(line)
+	if hidden == line {
+		return text, at
+	}
+	return []byte(hidden), min(len(plaintext.HideSecrets(line[:at])), len(hidden))
+}
+
 // Excerpt returns about limit printable bytes of text that include offset at,
-// and its first words.
+// and its first words. Secrets are hidden.
 func Excerpt(text []byte, at, limit int) string {
+	text, at = HideSecrets(text, min(at, len(text)))
 	if len(text) > limit && at > limit*2/3 {
 		head := limit / 4
 		return around(text, 0, head) + " " + around(text[head:], at-head, limit-head)
