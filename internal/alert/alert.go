@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"time"
 
@@ -38,12 +39,20 @@ type protocol struct {
 	chat bool
 	// gone is the status after which its URL must never be called again.
 	gone int
+	// webhook matches a URL that takes no other format.
+	webhook *regexp.Regexp
 }
+
+var (
+	// Slack's workflows have other paths, and take any JSON.
+	slackWebhook   = regexp.MustCompile(`(?i)^https?://hooks\.slack(?:-gov)?\.com/services/`)
+	discordWebhook = regexp.MustCompile(`(?i)^https?://(?:\w+\.)?discord(?:app)?\.com/api/(?:v\d+/)?webhooks/`)
+)
 
 var protocols = map[Format]protocol{
 	JSON:         {render: renderJSON, gone: http.StatusGone},
-	Slack:        {render: renderSlack, gap: time.Second, chat: true},
-	Discord:      {render: renderDiscord, gap: 2 * time.Second, chat: true, gone: http.StatusNotFound},
+	Slack:        {render: renderSlack, gap: time.Second, chat: true, webhook: slackWebhook},
+	Discord:      {render: renderDiscord, gap: 2 * time.Second, chat: true, gone: http.StatusNotFound, webhook: discordWebhook},
 	Zulip:        {render: renderZulip, gap: 500 * time.Millisecond, chat: true},
 	Alertmanager: {render: renderAlertmanager},
 }
@@ -54,6 +63,16 @@ func (f Format) Validate() error {
 		return fmt.Errorf("%q is not a format: write one of %q", string(f), slices.Sorted(maps.Keys(protocols)))
 	}
 	return nil
+}
+
+// FormatOf returns the format of a chat's webhook, and nothing for any other URL.
+func FormatOf(url string) Format {
+	for format, p := range protocols {
+		if p.webhook != nil && p.webhook.MatchString(url) {
+			return format
+		}
+	}
+	return ""
 }
 
 // Receiver is one place that alerts go to. Printing one shows only its name.
@@ -92,6 +111,7 @@ func (r Receiver) render(m Message, now time.Time) (request, error) {
 	if err := r.Format.Validate(); err != nil {
 		return request{}, err
 	}
+	m.Event = cut(m.Event)
 	return protocols[r.Format].render(r, m, now)
 }
 

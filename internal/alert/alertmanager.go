@@ -48,6 +48,7 @@ type promAlert struct {
 }
 
 func newPromAlert(in incident.Incident) promAlert {
+	in = cut(incident.Event{Data: in}).Data // a board is also given stored incidents and messages
 	return promAlert{
 		Labels: promLabels{
 			Name: "CraterSidecarIncident", Incident: in.ID, Host: oneLine(in.Host), Resource: in.Resource,

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
 // maxEvent is the size that Standard Webhooks asks a body to stay under.
@@ -26,7 +27,8 @@ var allowances = []allowance{
 }
 
 // cut returns a deep copy of e whose JSON is under maxEvent bytes. Lists keep
-// their first entries and are never nil; counts and totals stay true.
+// their first entries and are never nil; counts and totals stay true. It hides the
+// secrets of URLs, which an incident or a message that an earlier release stored may hold.
 func cut(e incident.Event) incident.Event {
 	whole := e.Data
 	for _, a := range allowances {
@@ -42,7 +44,7 @@ func (a allowance) incident(in incident.Incident) incident.Incident {
 	in.JobCount, in.ActionCount = max(in.JobCount, len(in.Jobs)), max(in.ActionCount, len(in.Actions))
 	in.HeldSeconds = finite(in.HeldSeconds)
 	in.Totals = slices.Clone(in.Totals)
-	a.clip(&in.Host, &in.Experiment, &in.Summary, &in.Reason, &in.Next)
+	a.clip(&in.Host, &in.Experiment, &in.Summary, &in.Reason, &in.Next, &in.Fence.Reason)
 
 	in.Jobs = append([]incident.Job{}, in.Jobs[:min(len(in.Jobs), a.history)]...)
 	for i := range in.Jobs {
@@ -76,7 +78,7 @@ func (a allowance) incident(in incident.Incident) incident.Incident {
 }
 
 func (a allowance) job(j *incident.Job) {
-	a.clip(&j.Source, &j.Crate, &j.Toolchain, &j.Experiment, &j.Worker, &j.Victim)
+	a.clip(&j.Source, &j.Crate, &j.Toolchain, &j.Experiment, &j.Worker, &j.Victim, &j.Path, &j.GitDependency, &j.FailedDependency)
 	j.Evidence = slices.Clone(j.Evidence[:min(len(j.Evidence), a.details)])
 	for i := range j.Evidence {
 		a.clip(&j.Evidence[i].Text)
@@ -91,7 +93,7 @@ func (a allowance) clip(texts ...*string) {
 	for _, text := range texts {
 		// A file name need not be UTF-8. Mending it here keeps the body the
 		// same after the message has been through the outbox.
-		*text = clip(strings.ToValidUTF8(*text, "\uFFFD"), a.text)
+		*text = clip(plaintext.HideSecrets(strings.ToValidUTF8(*text, "\uFFFD")), a.text)
 	}
 }
 

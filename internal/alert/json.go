@@ -13,7 +13,7 @@ import (
 // renderJSON follows Standard Webhooks: the same id and body on every try,
 // with a fresh timestamp and signature.
 func renderJSON(r Receiver, m Message, now time.Time) (request, error) {
-	req, err := jsonRequest(r.URL, cut(m.Event))
+	req, err := jsonRequest(r.URL, m.Event)
 	if err != nil {
 		return request{}, err
 	}

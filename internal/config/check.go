@@ -104,10 +104,47 @@ func (p *problems) alert(key string, a alertConfig) {
 	}
 	p.addErr(key+"format", a.Format.Validate())
 	p.addErr(key+"min_severity", a.MinSeverity.Validate())
+	p.chatWebhook(key, a, a.URL)
+	p.unusedKeys(key, a)
 	if a.Format == alert.Zulip {
 		p.add(a.User == "", key+"user", "Zulip needs the bot's email address here")
 		p.add(a.Channel == "", key+"channel", "Zulip needs the channel to post in here")
 		p.add(a.Secret == "" && a.SecretFile == "", key+"secret", "Zulip needs the bot's API key in secret or secret_file")
+	}
+}
+
+// chatWebhook reports a chat's URL that would be sent json only because no format is given.
+func (p *problems) chatWebhook(key string, a alertConfig, url string) {
+	format := alert.FormatOf(url)
+	p.add(a.formatOmitted && format != "", key+"format",
+		fmt.Sprintf(`is missing, and the URL is a chat's webhook, which refuses the default, "json": add format = %q`, format))
+}
+
+// unusedKeys reports each key that the format would ignore, since another format was probably meant.
+func (p *problems) unusedKeys(key string, a alertConfig) {
+	if a.Format.Validate() != nil {
+		return
+	}
+	withSecret := []alert.Format{alert.JSON, alert.Alertmanager, alert.Zulip}
+	for _, k := range []struct {
+		name, value string
+		usedBy      []alert.Format
+	}{
+		{"channel", a.Channel, []alert.Format{alert.Zulip}},
+		{"topic", a.Topic, []alert.Format{alert.Zulip}},
+		{"user", a.User, []alert.Format{alert.Alertmanager, alert.Zulip}},
+		{"secret", a.Secret, withSecret},
+		{"secret_file", a.SecretFile, withSecret},
+	} {
+		if k.value == "" || slices.Contains(k.usedBy, a.Format) {
+			continue
+		}
+		formats := strings.ReplaceAll(strings.Trim(fmt.Sprintf("%q", k.usedBy), "[]"), " ", " or ")
+		text := fmt.Sprintf("is not used by the format %q: remove the key, or write format = %s", a.Format, formats)
+		if a.formatOmitted {
+			text = fmt.Sprintf("is not used by %q, the default format: add format = %s, or remove the key", a.Format, formats)
+		}
+		p.add(true, key+k.name, text)
 	}
 }
 

@@ -121,6 +121,8 @@ type alertConfig struct {
 	User        string            `toml:"user,omitempty" json:"user,omitempty"`
 	Channel     string            `toml:"channel,omitempty" json:"channel,omitempty"`
 	Topic       string            `toml:"topic,omitempty" json:"topic,omitempty"`
+	// formatOmitted reports that Format is only the default.
+	formatOmitted bool
 	// mistake is as in archiveConfig.
 	mistake string
 }

@@ -159,3 +159,41 @@ func TestKeysWrittenIntoAnAddressAreNotShown(t *testing.T) {
 		t.Errorf("shown as %s, error %v", shown, err)
 	}
 }
+
+func TestAReceiverIsNeverTakenForAnotherFormat(t *testing.T) {
+	hook := filepath.Join(t.TempDir(), "hook")
+	rigtest.Check(t, os.WriteFile(hook, []byte("https://hooks.slack.com/services/T/B/s3cret\n"), 0o600))
+	const url = "url = \"https://a/s3cret\"\n"
+	for table, want := range map[string]string{
+		url + "user = \"u\"\nchannel = \"c\"\nsecret = \"s3cret\"": `channel: is not used by "json", the default format: add format = "zulip", or remove the key`,
+		url + "user = \"u\"\nsecret = \"s3cret\"":                  `add format = "alertmanager" or "zulip"`,
+		url + "format = \"slack\"\nchannel = \"c\"":                `channel: is not used by the format "slack": remove the key, or write format = "zulip"`,
+		url + "format = \"discord\"\nsecret_file = \"f\"":          `secret_file: is not used by the format "discord"`,
+		url + "format = \"alertmanager\"\ntopic = \"t\"":           `topic: is not used by the format "alertmanager"`,
+		`url = "https://hooks.slack.com/services/T/B/s3cret"`:      `format = "slack"`,
+		`url = "https://Discord.com/api/v10/webhooks/1/s3cret"`:    `format = "discord"`,
+		`url_file = "` + hook + `"`:                                `format = "slack"`,
+
+		url + "secret = \"s3cret\"": "",
+		url + "format = \"alertmanager\"\nuser = \"u\"\nsecret = \"s3cret\"": "",
+		`url = "https://hooks.slack.com/triggers/T/1/s3cret"`:                "",
+		"format = \"json\"\nurl = \"https://discord.com/api/webhooks/1/s\"":  "",
+	} {
+		cfg, err := loadText(t, "[[alert]]\n"+url+"[[alert]]\n"+table, Overrides{})
+		if _, usable := errors.AsType[ReportingError](err); err != nil && !usable {
+			t.Fatalf("%s: %v", table, err)
+		}
+		r := Receivers(cfg)
+		if got := r[1].Problem; r[0].Problem != "" || !strings.Contains(got, want) || (got == "") != (want == "") || strings.Contains(got, "s3cret") {
+			t.Errorf("%s\ngives %q and %q, want %q", table, r[0].Problem, got, want)
+		}
+	}
+}
+
+func TestAChatsWebhookAsAFlagSpoilsThatReceiverAlone(t *testing.T) {
+	cfg, err := loadText(t, "", Overrides{Webhooks: []string{"https://a", "https://hooks.slack.com/services/T/B/s3cret"}})
+	rigtest.Check(t, err)
+	if r := Receivers(cfg); r[0].Problem != "" || !strings.Contains(r[1].Problem, `[[alert]] table with format = "slack"`) {
+		t.Errorf("the problems are %q and %q", r[0].Problem, r[1].Problem)
+	}
+}

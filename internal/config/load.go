@@ -107,7 +107,7 @@ func (c *Config) fillIn() {
 	}
 	for i := range c.Alerts {
 		a := &c.Alerts[i]
-		a.Format = cmp.Or(a.Format, alert.JSON)
+		a.Format, a.formatOmitted = cmp.Or(a.Format, alert.JSON), a.Format == ""
 		a.MinSeverity = cmp.Or(a.MinSeverity, incident.Warning)
 		a.Name = cmp.Or(a.Name, fmt.Sprintf("%s-%d", a.Format, i+1))
 	}
@@ -141,7 +141,11 @@ func (f *configFile) override(c *Config, over Overrides) {
 	if len(over.Webhooks) > 0 {
 		c.Alerts = nil
 		for i, url := range over.Webhooks {
-			c.Alerts = append(c.Alerts, alertConfig{URL: url})
+			a := alertConfig{URL: url, Format: alert.JSON}
+			if format := alert.FormatOf(url); format != "" {
+				a.mistake = fmt.Sprintf("--webhook sends json, which a chat's webhook refuses: use an [[alert]] table with format = %q", format)
+			}
+			c.Alerts = append(c.Alerts, a)
 			f.flags[fmt.Sprintf("alert.%d.url", i)] = "--webhook"
 		}
 	}

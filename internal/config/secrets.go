@@ -62,6 +62,9 @@ func (a alertConfig) complete(r *alert.Receiver) (err error) {
 	if err != nil {
 		return fmt.Errorf("url_file: %w", err)
 	}
+	if p.chatWebhook("", a, r.URL); len(p) > 0 {
+		return errors.New(p[0].key + ": " + p[0].text)
+	}
 	if r.Secret, err = readSecret(a.Secret, a.SecretFile); err != nil {
 		return fmt.Errorf("secret_file: %w", err)
 	}
