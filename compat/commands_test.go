@@ -114,6 +114,8 @@ var calls = []string{
 	"incidents --area workspace", "incidents --area docker", "incidents --area unknown",
 	"incidents --verdict confirmed", "incidents --verdict unconfirmed", "incidents --verdict refuted",
 	"incidents --severity info", "incidents --severity warning", "incidents --severity critical",
+	"incidents --cause host-fault", "incidents --experiment pr-1000 --host agent-1", "incidents --from MISSING", "retry-list --from MISSING",
+	"fleet", "fleet --from MISSING", "triage", "triage MISSING", "unfence",
 }
 
 func TestExitCodes(t *testing.T) {
@@ -147,6 +149,7 @@ func TestEnvironment(t *testing.T) {
 		{"LOG", "DIR/a.log,DIR/b.log", "--log", "logs[1]"},
 		{"WEBHOOK", "http://127.0.0.1/a http://127.0.0.1/b", "--webhook", "alert[1].name"},
 		{"LISTEN", "127.0.0.1:9812", "--listen", "listen"},
+		{"ARCHIVE", "file://DIR/archive", "--archive", "archive.url"},
 		{"DRY_RUN", "true", "--dry-run", "dry_run"},
 	} {
 		name, cmd := "CRATER_SIDECAR_"+v.name, s.Command(t.Context(), "config", "--json")

@@ -48,6 +48,20 @@ log_limit = "100MiB"
 enabled = false
 limit = "45s"
 
+[contain]
+enabled = false
+
+[fence]
+enabled = false
+unit = "agent.service"
+
+[archive]
+url = "s3://records/prod"
+endpoint = "https://s3.example.org"
+region = "us-west-1"
+access_key = "EXAMPLEKEYID"
+secret_file = "archive-key"
+
 [stuck]
 command = ["true", "argument"]
 after = "45m"
@@ -141,7 +155,8 @@ func requireEveryKey(t *testing.T, values facts) {
 	var full config.Config
 	fill(reflect.ValueOf(&full).Elem())
 	for name := range configValues(t, full) {
-		if key := index.ReplaceAllString(name, ""); !changed[key] {
+		// The one archive cannot have both secret and secret_file.
+		if key := index.ReplaceAllString(name, ""); !changed[key] && key != "config.archive.secret" {
 			t.Fatalf("everyKey does not set %s: add it, with a value that is not the default", key)
 		}
 	}

@@ -39,7 +39,7 @@ func TestPositionsAtEveryLine(t *testing.T) {
 		if recording() {
 			r.recordCuts(t)
 		}
-		cuts, dir := decode[cutLogs](t, r.readPacked(t, "cuts/positions.json.gz")), t.TempDir()
+		cuts, dir := decode[cutLogs](t, unpack(t, r.path("cuts/positions.json.gz"))), t.TempDir()
 		renames, titles := []string{cuts.Dir, dir}, map[string]string{}
 		for _, log := range cuts.Logs {
 			path := filepath.Join(dir, log.Path)

@@ -9,6 +9,6 @@
 //
 //	go test ./compat -record NAME
 //
-// For a commit that is older than this package, copy the package into a clone
-// of that commit first.
+// To record an earlier commit with today's tests, copy this package into a clone
+// of that commit, and mend its imports there.
 package compat

@@ -15,10 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
-	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // neverFull keeps the daemon idle on a shared disk, however full that is.
@@ -50,17 +48,6 @@ func startLiveHost(t *testing.T, ws *rig.Workspace, config string, args ...strin
 		Workspace: ws.Dir, Logs: []string{h.log}, Config: config, Args: append(args, "--json", "--listen", h.address),
 	})
 	return h
-}
-
-func awaitStatus(t *testing.T, s *rig.Sidecar, what string, match func(status.Status) bool) (text string) {
-	t.Helper()
-	rigtest.Eventually(t, what, func() bool {
-		time.Sleep(100 * time.Millisecond) // each look starts a process
-		var err error
-		text, err = s.Run(t.Context(), "status", "--json")
-		return err == nil && match(decode[status.Status](t, []byte(text)))
-	})
-	return text
 }
 
 func (h liveHost) get(t *testing.T, path string) string {
@@ -115,17 +102,14 @@ func (f facts) addWebhooks(t *testing.T, hook *rig.Receiver) {
 func TestOutput(t *testing.T) {
 	t.Parallel()
 	ws, today := rigtest.Workspace(t, nil), facts{}
-	rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: "cold", Size: 64 * rig.KiB, Age: 240 * time.Hour})
-	_, err := ws.PlantSource("worker-0-tc1", rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: "pinned", Size: 64 * rig.KiB}))
-	rigtest.Check(t, err)
 	// An engine that is down has its fields and its metric too.
 	h := startLiveHost(t, ws, neverFull, "--docker-host", "unix://"+filepath.Join(filepath.Dir(ws.Dir), "no.sock"))
 
 	appendText(t, h.log, streamBefore)
 	rigtest.Event(t, h.hook, "an alert with a job", func(e rig.Event) bool { return len(e.Incident.Jobs) > 0 })
-	today.addTypes(t, "status", awaitStatus(t, h.Sidecar, "the reserve and the failed jobs", func(s status.Status) bool {
+	today.addTypes(t, "status", awaitStatus(t, h.Sidecar, "the reserve and the failed jobs", func(s statusJSON) bool {
 		return s.Disks[0].ReserveBytes > 0 && len(s.Counts.Incidents) > 0 && s.Engines[0].Error != "" &&
-			slices.ContainsFunc(s.Incidents, func(in incident.Incident) bool { return in.JobCount > 1 })
+			slices.ContainsFunc(s.Incidents, func(in incidentJSON) bool { return in.JobCount > 1 })
 	}))
 	today.addMetrics(h.get(t, "/metrics"))
 	today.add("/healthz", strings.TrimSpace(h.get(t, "/healthz")))
@@ -139,6 +123,11 @@ func TestOutput(t *testing.T) {
 		}
 	}
 
+	// Plant only once the daemon has stopped. The log's damaged cache starts a deep repair,
+	// which would remove these made-up repositories and leave nothing to prune.
+	rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: "cold", Size: 64 * rig.KiB, Age: 240 * time.Hour})
+	_, err := ws.PlantSource("worker-0-tc1", rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: "pinned", Size: 64 * rig.KiB}))
+	rigtest.Check(t, err)
 	job := filepath.Join(t.TempDir(), "job.log")
 	appendText(t, job, diskFullJob)
 	for _, call := range [][]string{
@@ -175,7 +164,7 @@ func TestOutputOnAFullDisk(t *testing.T) {
 	rigtest.Check(t, disk.FillTo(0.99))
 	appendText(t, h.log, diskFullJob)
 	rigtest.Event(t, h.hook, "the alert that the disk is stuck", func(e rig.Event) bool {
-		in := decode[incident.Incident](t, e.Data)
+		in := decode[incidentJSON](t, e.Data)
 		return in.Stuck && in.JobCount > 0
 	})
 	today.addTypes(t, "status", run(t, h.Sidecar, "status", "--json"))

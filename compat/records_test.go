@@ -7,15 +7,18 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
+	"github.com/crater-sidecar/crater-sidecar/internal/triage"
 )
 
 // TestJSONOfFullRecords encodes each record that a command prints with every
-// field set. That covers the optional fields, which no one run shows.
+// field set. That covers the optional fields, which no one run shows. The keys
+// only label the recorded facts, and stay as they are when a type moves or is renamed.
 func TestJSONOfFullRecords(t *testing.T) {
 	t.Parallel()
 	today := facts{}
@@ -26,6 +29,8 @@ func TestJSONOfFullRecords(t *testing.T) {
 		"agent.Incident":     reflect.TypeFor[incident.Incident](),
 		"agent.PruneSummary": reflect.TypeFor[status.PruneSummary](),
 		"agent.Status":       reflect.TypeFor[status.Status](),
+		"fleet":              reflect.TypeFor[archive.Summary](),
+		"triage":             reflect.TypeFor[triage.Result](),
 		"watcher.Job":        reflect.TypeFor[crater.Job](),
 	} {
 		value := reflect.New(record).Elem()

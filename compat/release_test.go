@@ -70,9 +70,12 @@ func (r release) write(t *testing.T, file string, data []byte) {
 	rigtest.Check(t, errors.Join(err, f.Close()))
 }
 
-func (r release) readPacked(t *testing.T, file string) []byte {
+func unpack(t *testing.T, path string) []byte {
 	t.Helper()
-	packed, err := gzip.NewReader(bytes.NewReader(r.read(t, file)))
+	f, err := os.Open(path)
+	rigtest.Check(t, err)
+	defer f.Close()
+	packed, err := gzip.NewReader(f)
 	rigtest.Check(t, err)
 	data, err := io.ReadAll(packed)
 	rigtest.Check(t, err)

@@ -51,25 +51,25 @@ func neutralDir(t *testing.T) string {
 }
 
 // saveStateFolder stores each file as it is, packed.
-func (r release) saveStateFolder(t *testing.T, dir string) {
+func (r release) saveStateFolder(t *testing.T, name, dir string) {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
 	rigtest.Check(t, err)
 	for _, entry := range entries {
 		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
 		rigtest.Check(t, err)
-		r.writePacked(t, "state/folder/"+entry.Name()+".gz", data)
+		r.writePacked(t, name+"/folder/"+entry.Name()+".gz", data)
 	}
 }
 
 // copyStateFolder returns a new folder with the release's files, byte for byte.
-func (r release) copyStateFolder(t *testing.T) string {
+func (r release) copyStateFolder(t *testing.T, name string) string {
 	t.Helper()
 	dir := t.TempDir()
-	entries, err := os.ReadDir(r.path("state/folder"))
+	entries, err := os.ReadDir(r.path(name + "/folder"))
 	rigtest.Check(t, err)
 	for _, entry := range entries {
-		data := r.readPacked(t, "state/folder/"+entry.Name())
+		data := unpack(t, r.path(name+"/folder/"+entry.Name()))
 		rigtest.Check(t, os.WriteFile(filepath.Join(dir, strings.TrimSuffix(entry.Name(), ".gz")), data, 0o640))
 	}
 	return dir
@@ -80,6 +80,18 @@ func openLedger(t *testing.T, stateDir string) *sql.DB {
 	db, err := sql.Open("sqlite", filepath.Join(stateDir, "ledger.db")+"?_pragma=journal_mode(persist)")
 	rigtest.Check(t, err)
 	return db
+}
+
+// replaceInState changes a text in the saved policy and in the incidents, where it names
+// what cannot be made again, such as a container's ID.
+func replaceInState(t *testing.T, stateDir, recorded, now string) {
+	t.Helper()
+	db := openLedger(t, stateDir)
+	defer db.Close()
+	_, err := db.Exec(`UPDATE memos SET value = CAST(replace(CAST(value AS TEXT), ?1, ?2) AS BLOB)`, recorded, now)
+	rigtest.Check(t, err)
+	_, err = db.Exec(`UPDATE incidents SET body = replace(body, ?1, ?2)`, recorded, now)
+	rigtest.Check(t, err)
 }
 
 // copyLogs returns a new folder with the logs, and points the positions in

@@ -9,7 +9,6 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
-	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // recordState runs the daemon through a resolved incident and into two open
@@ -43,11 +42,11 @@ func (r release) recordState(t *testing.T) {
 	rigtest.Event(t, down, "the first incident to resolve", func(e rig.Event) bool { return e.Type == "incident.resolved" })
 	down.SetDown(true)
 	rigtest.Check(t, disk.Fill())
-	awaitStatus(t, s, "the prune", func(st status.Status) bool { return st.LastPrune != nil })
+	awaitStatus(t, s, "the prune", func(st statusJSON) bool { return st.LastPrune != nil })
 	for _, log := range logs[1:] {
 		appendText(t, filepath.Join(m.LogDir, log.name), log.before)
 	}
-	awaitStatus(t, s, "three jobs in two announced incidents", func(st status.Status) bool {
+	awaitStatus(t, s, "three jobs in two announced incidents", func(st statusJSON) bool {
 		jobs := 0
 		m.Open = nil
 		for _, in := range st.Incidents {
@@ -59,7 +58,7 @@ func (r release) recordState(t *testing.T) {
 		return jobs == 3 && len(m.Open) == 2
 	})
 	rigtest.Check(t, s.Stop())
-	r.saveStateFolder(t, s.StateDir)
+	r.saveStateFolder(t, "state", s.StateDir)
 
 	db := openLedger(t, s.StateDir)
 	defer db.Close()

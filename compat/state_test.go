@@ -9,10 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
-	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // stateOptions configures both the release's daemon and today's. Records are
@@ -39,7 +37,7 @@ func TestState(t *testing.T) {
 }
 
 func (r release) testReadState(t *testing.T) {
-	s, today := rigtest.Sidecar(t, rig.SidecarOptions{StateDir: r.copyStateFolder(t)}), facts{}
+	s, today := rigtest.Sidecar(t, rig.SidecarOptions{StateDir: r.copyStateFolder(t, "state")}), facts{}
 	for _, command := range []string{"incidents", "retry-list"} {
 		lines := strings.Split(run(t, s, command, "--json"), "\n")
 		today.addValues(t, command, []byte("["+strings.Join(lines, ",")+"]"))
@@ -52,13 +50,13 @@ func (r release) testReadState(t *testing.T) {
 // the same state and the same further lines.
 func (r release) testTakeUpState(t *testing.T) {
 	m, today := decode[manifest](t, r.read(t, "state/manifest.json")), facts{}
-	stateDir := r.copyStateFolder(t)
+	stateDir := r.copyStateFolder(t, "state")
 	logDir := r.copyLogs(t, m, stateDir)
 	up, down := rigtest.Receiver(t), rigtest.Receiver(t)
 	s := rigtest.Daemon(t, stateOptions(rigtest.Workspace(t, nil), stateDir, logDir, neverFull, up, down))
 
 	// Nothing new has been logged, so only the position can name the workers.
-	fields := decode[map[string]json.RawMessage](t, []byte(awaitStatus(t, s, "the workers that the position holds", func(st status.Status) bool {
+	fields := decode[map[string]json.RawMessage](t, []byte(awaitStatus(t, s, "the workers that the position holds", func(st statusJSON) bool {
 		return len(st.Workers) > 0 || st.At.Sub(st.StartedAt).Seconds() > 5
 	})))
 	today.addValues(t, "status.workers", fields["workers"])
@@ -67,12 +65,12 @@ func (r release) testTakeUpState(t *testing.T) {
 			appendText(t, filepath.Join(logDir, name), string(rest))
 		}
 	}
-	awaitStatus(t, s, "every incident to resolve and every alert to go out", func(st status.Status) bool {
+	awaitStatus(t, s, "every incident to resolve and every alert to go out", func(st statusJSON) bool {
 		return len(st.Incidents) == 0 && st.Receivers[0].Queued+st.Receivers[1].Queued == 0
 	})
 	// What was delivered must not be sent again, nor what was read be read again.
 	rigtest.Check(t, s.Restart(t.Context()))
-	awaitStatus(t, s, "time for a repeat", func(st status.Status) bool { return st.At.Sub(st.StartedAt).Seconds() > 3 })
+	awaitStatus(t, s, "time for a repeat", func(st statusJSON) bool { return st.At.Sub(st.StartedAt).Seconds() > 3 })
 	rigtest.Check(t, s.Stop())
 
 	for _, id := range m.Open {
@@ -107,7 +105,7 @@ func (f facts) addJobs(t *testing.T, m manifest, incidents string) {
 	var crates []string
 	counted := 0
 	for line := range strings.Lines(incidents) {
-		in := decode[incident.Incident](t, []byte(line))
+		in := decode[incidentJSON](t, []byte(line))
 		if in.Cause == "blind" {
 			t.Errorf("lines were lost in taking up the logs: %s: %s", in.Summary, in.Reason)
 		}
