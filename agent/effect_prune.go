@@ -48,6 +48,9 @@ func (r *runner) postAction(handle func(incident.Action) []effect.Effect) func(i
 	return func(action incident.Action) {
 		r.tasks.post(func() {
 			r.log.Debug("removal", "kind", action.Kind, "what", action.What, "why", action.Why, "bytes", action.Bytes, "error", action.Error)
+			if tookEffect(action) {
+				r.judge.Removed(action.At, action.What)
+			}
 			r.run(handle(action))
 		})
 	}

@@ -54,13 +54,16 @@ func (h *host) pruneAll(ctx context.Context, opts PruneOptions) ([]status.PruneS
 		}
 	}
 
-	h.askDaemonForUse()
+	daemon := &daemonLink{cfg: h.cfg}
+	h.workspace.DaemonUse = daemon.exchange
+	defer daemon.close(ctx)
 	var summaries []status.PruneSummary
 	record := handRecord{cfg: h.cfg}
 	onAction := func(action incident.Action) {
 		if !action.DryRun {
 			record.add(action)
 		}
+		daemon.add(action)
 		if opts.OnAction != nil {
 			opts.OnAction(action)
 		}

@@ -7,21 +7,44 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
 // useQuestion asks what the daemon has seen jobs use of a workspace.
 type useQuestion struct {
 	Workspace string `json:"workspace"`
+	// Removed is what has gone since the last question, for the daemon to know should a job fail on it.
+	Removed []string `json:"removed"`
 }
 
-func (h *host) askDaemonForUse() {
-	h.workspace.DaemonUse = func(ctx context.Context) (use workspace.Use, err error) {
-		err = status.Command(ctx, socketDir(h.cfg), "use", useQuestion{config.WorkspacePath(h.cfg)}, &use)
-		return use, err
+// daemonLink is the end that a prune by hand has.
+type daemonLink struct {
+	cfg     config.Config
+	removed []string
+}
+
+func (l *daemonLink) add(action incident.Action) {
+	if tookEffect(action) {
+		l.removed = append(l.removed, action.What)
+	}
+}
+
+func (l *daemonLink) exchange(ctx context.Context) (use workspace.Use, err error) {
+	ctx, cancel := context.WithTimeout(ctx, status.AnswerLimit)
+	defer cancel()
+	err = status.Command(ctx, socketDir(l.cfg), "use", useQuestion{config.WorkspacePath(l.cfg), l.removed}, &use)
+	l.removed = nil
+	return use, err
+}
+
+func (l *daemonLink) close(ctx context.Context) {
+	if len(l.removed) > 0 {
+		_, _ = l.exchange(context.WithoutCancel(ctx)) // no daemon need be running
 	}
 }
 
@@ -33,6 +56,14 @@ func (d *daemon) commands(cfg config.Config) http.Handler {
 		if json.NewDecoder(r.Body).Decode(&q) != nil || !sameFolder(q.Workspace, config.WorkspacePath(cfg)) {
 			http.NotFound(w, r)
 			return
+		}
+		select {
+		case d.tasks.inbox <- func() {
+			for _, path := range q.Removed {
+				d.judge.Removed(time.Now(), path)
+			}
+		}:
+		case <-r.Context().Done():
 		}
 		_ = json.NewEncoder(w).Encode(d.workspace.Use()) // the client has gone
 	})

@@ -36,6 +36,7 @@ type Update struct {
 	SandboxImage string
 	// Purges lists the turns of crater's purge, in order, from the agent's own lines.
 	Purges []crater.Purge
+	Misses []crater.Miss
 	Gaps   []Gap
 	// Problem says why the source cannot be read now, and is empty while it
 	// can. An update is sent whenever it changes.

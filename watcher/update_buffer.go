@@ -66,7 +66,7 @@ func (b *updateBuffer) Begin(log, origin string, state *position.Parser, midway 
 func (s sink) CaughtUp() {
 	s.DropFailures()
 	u := &s.buffer.Update
-	u.Findings, u.Gaps, u.Finished = nil, nil, u.Finished[max(0, len(u.Finished)-maxBatch):]
+	u.Findings, u.Misses, u.Gaps, u.Finished = nil, nil, nil, u.Finished[max(0, len(u.Finished)-maxBatch):]
 	if n := len(u.Purges); n > 0 && u.Purges[n-1].Stage == crater.PurgeWaiting {
 		u.Purges = u.Purges[n-1:]
 	} else {
@@ -78,6 +78,7 @@ func (b *updateBuffer) Finding(f crater.Finding)           { b.Findings = append
 func (b *updateBuffer) SetWorkers(workers []crater.Worker) { b.Workers = workers }
 func (b *updateBuffer) Finish(crate string)                { b.Finished = append(b.Finished, crate) }
 func (b *updateBuffer) Purge(p crater.Purge)               { b.Purges = append(b.Purges, p) }
+func (b *updateBuffer) Miss(m crater.Miss)                 { b.Misses = append(b.Misses, m) }
 func (b *updateBuffer) Moved()                             { b.moved = true }
 
 func (b *updateBuffer) SetImage(image string) {
@@ -101,10 +102,12 @@ func (b *updateBuffer) SetProblem(err error) {
 	}
 }
 
-func (b *updateBuffer) Full() bool { return len(b.Findings)+len(b.Finished)+len(b.Purges) >= maxBatch }
+func (b *updateBuffer) Full() bool {
+	return len(b.Findings)+len(b.Finished)+len(b.Purges)+len(b.Misses) >= maxBatch
+}
 
 func (b *updateBuffer) urgent() bool {
-	return len(b.Findings)+len(b.Finished)+len(b.Purges)+len(b.Gaps) > 0 || b.Workers != nil || b.SandboxImage != "" || b.Problem != b.sentProblem
+	return len(b.Findings)+len(b.Finished)+len(b.Purges)+len(b.Misses)+len(b.Gaps) > 0 || b.Workers != nil || b.SandboxImage != "" || b.Problem != b.sentProblem
 }
 
 func (b *updateBuffer) Send(save func() *position.Source) (waiting bool) {

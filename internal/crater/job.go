@@ -56,6 +56,14 @@ type Finding struct {
 	Sandbox string
 }
 
+// Miss is a line in a live log that says that an entry of cargo-home is missing. Its Job
+// has a crate only in a job's own log.
+type Miss struct {
+	Job
+	Entry string
+	At    time.Time
+}
+
 // Worker is what the agent's stream shows of one worker.
 type Worker struct {
 	Name       string    `json:"name"` // like "worker-2"

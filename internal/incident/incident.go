@@ -197,6 +197,9 @@ type Job struct {
 	PossiblyHit bool `json:"possibly_hit,omitempty"`
 	// Contained reports that the job timed out because the daemon had paused it.
 	Contained bool `json:"contained,omitempty"`
+	// Pruned names the entry of cargo-home that the job failed on, and that a prune had
+	// removed while its crate ran.
+	Pruned string `json:"pruned,omitempty"`
 }
 
 // EventType names a turn in an incident's life.

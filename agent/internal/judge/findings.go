@@ -67,6 +67,9 @@ func (j *Judge) Hurry() {
 	for i := range j.pending {
 		j.pending[i].due = time.Time{}
 	}
+	for i := range j.removed.misses {
+		j.removed.misses[i].due = time.Time{}
+	}
 }
 
 // FindingsDue reports whether a Step at this time rules on any finding.

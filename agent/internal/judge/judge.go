@@ -58,6 +58,7 @@ type Judge struct {
 	// suspectAt is when a guess at a sandbox last proved right.
 	suspectAt time.Time
 	unseen    unseenState
+	removed   removedState
 	engines   []*engineState
 	workspace workspaceState
 }
@@ -80,7 +81,7 @@ func New(now time.Time, dryRun bool, sources []Source, engines []incident.Resour
 // checks are what every step looks at, in order.
 var checks = []func(*Judge, time.Time, Readings){
 	(*Judge).checkEngines, (*Judge).checkWorkspace, (*Judge).checkSources, (*Judge).checkKills, (*Judge).checkFindings,
-	(*Judge).checkUnseen,
+	(*Judge).checkUnseen, (*Judge).checkMisses,
 }
 
 // Step acts on the latest readings.

@@ -40,6 +40,7 @@ func (j *Judge) Update(now time.Time, u watcher.Update) []effect.Effect {
 		j.experiment = cmp.Or(f.Experiment, j.experiment)
 	}
 	j.queue(now, u)
+	j.queueMisses(now, u.Misses)
 	return j.out.Take()
 }
 

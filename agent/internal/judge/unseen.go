@@ -135,5 +135,5 @@ func (j *Judge) possiblyHit(now time.Time, of crater.Job, at time.Time) {
 
 // NeedsExits reports whether a Step at this time looks at Readings.Exits.
 func (j *Judge) NeedsExits(now time.Time) bool {
-	return j.FindingsDue(now) || now.Sub(j.unseen.to) < probes.History
+	return j.FindingsDue(now) || len(j.removed.misses) > 0 || now.Sub(j.unseen.to) < probes.History
 }

@@ -54,6 +54,8 @@ type Listener interface {
 	SetImage(image string)
 	// Purge gives a turn of crater's own purge.
 	Purge(crater.Purge)
+	// Miss gives a line that says that an entry of cargo-home is missing.
+	Miss(crater.Miss)
 	// Gap says that what was logged from then until now may be missing.
 	Gap(from time.Time, reason string)
 }
@@ -122,6 +124,7 @@ func (p *Parser) add(rec *logline.Record) {
 	}
 	s := &p.classifiedLine
 	p.Classifier.Classify(p.rules, rec, s)
+	p.noteMiss(s)
 	if p.InStream {
 		p.Stream.add(p, s)
 	} else if !s.Plain() || rec.Voice < logline.Stdout || !p.JobLog.Prefixed || p.JobLog.Job.Current.Listening() {

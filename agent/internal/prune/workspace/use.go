@@ -50,13 +50,15 @@ func (w *Workspace) Use() Use {
 	return use
 }
 
-func (w *Workspace) readUse(ctx context.Context) Use {
-	if w.DaemonUse != nil {
-		if use, err := w.DaemonUse(ctx); err == nil {
+// readUse asks a daemon only until it fails to answer, since jobs wait meanwhile.
+func (r *run) readUse(ctx context.Context) Use {
+	if r.DaemonUse != nil && !r.noDaemon {
+		use, err := r.DaemonUse(ctx)
+		if r.noDaemon = err != nil; err == nil {
 			return use
 		}
 	}
-	return w.Use()
+	return r.Use()
 }
 
 // relisting says when cargo-home is next listed for things to watch.

@@ -108,6 +108,7 @@ type run struct {
 	keptBefore int
 	// lastResort lets go of what is only unwatched, and noPurge ignores what looks like a purge.
 	lastResort, noPurge bool
+	noDaemon            bool
 	// skipped counts entries that were chosen and then not removed.
 	skipped int
 	// busy is set once a cargo on the host has kept us from its cache.

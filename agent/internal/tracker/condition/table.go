@@ -99,6 +99,13 @@ var (
 	CauseUnchecked = accusation(crater.CauseUnknown, "a job failed for a cause that no probe checks",
 		"Read the job's log. Nothing was removed.")
 
+	PrunedInUse = &Condition{Cause: crater.CauseCacheDamaged, Severity: incident.Warning, Replace: Always,
+		Text: func(_ incident.Resource, f Facts) Text {
+			return Text{
+				Summary: "a job failed on " + f.Subject + ", which crater-sidecar had pruned",
+				Next:    "Run the crate again: its result is not its own. `crater-sidecar retry-list` has it.",
+			}
+		}}
 	CrateTruncated = &Condition{Cause: crater.CauseCacheDamaged, Severity: incident.Info, Replace: Always,
 		Text: func(_ incident.Resource, f Facts) Text {
 			text := is("cargo's cache", "damaged", "")

@@ -1,0 +1,25 @@
+package parse
+
+import (
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
+)
+
+// noteMiss passes on a line that says that an entry of cargo-home is missing. It is no
+// finding: the job's failure is its own, unless the daemon removed that entry.
+func (p *Parser) noteMiss(s *classify.Line) {
+	if !p.live() || s.Plain() && !logline.HasPrefix(s.Text, "failed to ") && !logline.HasPrefix(s.Text, "can't ") {
+		return
+	}
+	entry := rustwide.MissingEntry(s.Text)
+	if entry == "" {
+		return
+	}
+	job := crater.Job{Source: p.source, Evidence: []crater.Evidence{s.Evidence()}}
+	if t := &p.JobLog.Job; !p.InStream {
+		job.Crate, job.Toolchain, job.Experiment, job.Worker = t.Crate, t.Toolchain, t.Experiment, t.Worker
+	}
+	p.listener.Miss(crater.Miss{Job: job, Entry: classify.Field([]byte(entry)), At: p.now()})
+}
