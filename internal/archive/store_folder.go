@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // folder is an archive in a directory, such as a mounted share.
@@ -69,6 +70,11 @@ func (f folder) list(_ context.Context, _ string, visit func(string)) error {
 	})
 }
 
+// open neither waits for a FIFO's writer nor wakes a device.
 func (f folder) open(_ context.Context, name string) (io.ReadCloser, error) {
-	return os.Open(filepath.Join(f.path, name))
+	path := filepath.Join(f.path, name)
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, refusal("it is not a regular file")
+	}
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
