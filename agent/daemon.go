@@ -35,6 +35,7 @@ type daemon struct {
 	// allWaiting is allWorkersWait as of that step.
 	allWaiting bool
 	jobWatch
+	follower follower
 	// stepNow asks the loop for a step ahead of its time.
 	stepNow bool
 }
@@ -157,15 +158,20 @@ func (d *daemon) loop() (next *settings, err error) {
 	if next == nil {
 		d.opts.Supervisor.Stopping()
 	}
+	deadline := time.Now().Add(archiveDeadline)
 	d.hold.End()
+	if d.tasks.stop(); next == nil && d.store.archive.Health().URL != "" {
+		d.readLastLines()
+	}
+	d.follower.stop()
 	d.tasks.finish()
 	d.run(d.guards.Stop())
 	d.judgeAll()
 	if next == nil {
-		d.commit(d.tracker.Stop(time.Now(), d.store.workingArchive()))
+		d.commit(d.tracker.Stop(time.Now(), d.store.workingArchive(d.unrecorded())))
 	} else {
 		d.commit(d.tracker.Step(time.Now(), true))
 	}
-	stopStore(next == nil)
+	stopStore(next == nil, deadline)
 	return next, err
 }

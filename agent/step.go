@@ -37,6 +37,9 @@ func (d *daemon) step() (wait time.Duration, err error) {
 	d.run(d.guards.Step(now, d.guardReadings(), d.hostReading(hold)))
 	d.paceJobs(now)
 	d.watchWrites()
+	if d.sendAtOnce {
+		d.judge.Hurry() // the host may be about to go
+	}
 	d.run(d.judge.Step(now, d.judgeReadings(now)))
 	d.commit(d.tracker.Step(now, d.sendAtOnce))
 	d.opts.Supervisor.Alive()
@@ -83,7 +86,7 @@ func (d *daemon) commit(changes tracker.Changes) {
 		d.store.save(policyKey, text)
 	}
 	d.counter.AddChanges(changes)
-	d.store.commit(now, changes)
+	d.store.commit(now, changes, d.unrecorded())
 	for _, start := range d.afterCommit {
 		start()
 	}

@@ -66,42 +66,48 @@ func openStore(s settings, log *slog.Logger) (*store, ledger.Stored, error) {
 	alerts.Enqueue(stored.Outbox)
 	var saved archive.Saved
 	_ = json.Unmarshal(stored.Values[archiveKey], &saved) // a new ledger has none
-	outbox := archive.NewOutbox(s.archive, saved, stored.Archive, func(sent []archive.Waiting) { db.Record(ledger.Batch{Archive: sent}) }, log)
+	outbox := archive.NewOutbox(s.archive, saved, stored.Archive, func(sent []archive.Waiting) { db.Record(ledger.Batch{Archive: sent}) }, db.History, log)
 	return &store{ledger: db, alerts: alerts, archive: outbox, log: log, values: stored.Values}, stored, nil
 }
 
-// archiveLimit is how long a stop insists on the archive. With stopLimit before it and the
-// ledger's last write after, it stays within the 20 s that the unit gets.
-const archiveLimit = 10 * time.Second
+const (
+	// archiveLimit is how long a fence insists on the archive.
+	archiveLimit = 10 * time.Second
+	// archiveDeadline is how long after it began a stop does. That leaves time after catchUpLimit
+	// and stopLimit, and for the ledger's last write within the 20 s that the unit gets.
+	archiveDeadline = 16 * time.Second
+)
 
 // run writes and delivers until stop is called, which waits for a last try. With forGood
 // set, no daemon follows this one.
-func (s *store) run() (stop func(forGood bool)) {
+func (s *store) run() (stop func(forGood bool, deadline time.Time)) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { s.alerts.Run(ctx) })
 	running.Go(func() { s.ledger.Run(ctx) })
 	running.Go(func() { s.archive.Run(ctx) })
-	return func(forGood bool) {
+	return func(forGood bool, deadline time.Time) {
 		if !forGood {
 			cancel(alert.ErrHandOver)
 			running.Wait()
 			return
 		}
 		cancel(nil)
-		ctx, cancel := context.WithTimeout(context.Background(), archiveLimit)
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
 		defer cancel()
 		running.Go(func() { _ = s.ledger.Flush(ctx) }) // in case the stop is cut short; Close reports a failure
 		if err := s.archive.Finish(ctx); err != nil || s.archive.Health().Queued > 0 {
 			s.log.Error("the archive lacks this host's last records; they are sent if it starts again", "records", s.archive.Health().Queued, "error", s.archive.Health().LastError)
 		}
+		s.save(archiveKey, s.archive.Save())
+		s.ledger.Record(s.batch)
 		running.Wait()
 	}
 }
 
 // workingArchive returns the archive's URL, unless it lacks records or cannot be written.
-func (s *store) workingArchive() string {
-	if h := s.archive.Health(); h.LastError == "" && h.Dropped == 0 {
+func (s *store) workingArchive(unread bool) string {
+	if h := s.archive.Health(); h.LastError == "" && h.Dropped == 0 && !unread {
 		return h.URL
 	}
 	return ""
@@ -130,10 +136,12 @@ func (s *store) savePosition(source string, position watcher.Position) {
 	s.batch.Positions[source] = position
 }
 
-// commit stores jobs, the log positions behind them and their alerts together.
-func (s *store) commit(now time.Time, changes tracker.Changes) {
+// commit stores jobs, the log positions behind them and their alerts together. unread
+// reports that the logs may show more.
+func (s *store) commit(now time.Time, changes tracker.Changes, unread bool) {
 	jobs := slices.Concat(changes.Jobs, changes.Named)
 	s.batch.Archive = append(s.batch.Archive, s.archive.Add(now, changes.Incidents, jobs)...)
+	s.archive.SetUnread(unread)
 	s.save(archiveKey, s.archive.Save())
 	b := s.batch
 	s.batch = ledger.Batch{}
@@ -161,6 +169,16 @@ func (s *store) logEvent(event incident.Event) {
 	}
 	s.log.Log(context.Background(), level, string(event.Type), "summary", in.Summary, "id", in.ID,
 		"cause", in.Cause, "verdict", in.Verdict, "jobs", in.JobCount, "freed_bytes", in.FreedBytes)
+}
+
+// awaitRoom returns once the ledger and the archive can take more records, or limit has
+// passed. It is safe beside the loop.
+func (s *store) awaitRoom(ctx context.Context, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for waiting := true; waiting; {
+		waiting = (s.archive.Crowded() || s.ledger.Crowded()) && pause.For(ctx, 10*time.Millisecond)
+	}
 }
 
 // awaitDelivery returns once the archive and every receiver have all, or limit has passed.

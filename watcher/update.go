@@ -41,6 +41,9 @@ type Update struct {
 	// Problem says why the source cannot be read now, and is empty while it
 	// can. An update is sent whenever it changes.
 	Problem string
+	// Unread reports that the source holds lines, or may, that have not been read. An
+	// update is sent whenever it changes.
+	Unread bool
 }
 
 // SourceStatus is the health of one followed log.

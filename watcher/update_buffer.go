@@ -31,6 +31,7 @@ type updateBuffer struct {
 	moved       bool
 	sentAt      time.Time
 	sentProblem string
+	sentUnread  bool
 }
 
 // resume returns what a stored position holds for the source, or nil.
@@ -79,6 +80,7 @@ func (b *updateBuffer) SetWorkers(workers []crater.Worker) { b.Workers = workers
 func (b *updateBuffer) Finish(crate string)                { b.Finished = append(b.Finished, crate) }
 func (b *updateBuffer) Purge(p crater.Purge)               { b.Purges = append(b.Purges, p) }
 func (b *updateBuffer) Miss(m crater.Miss)                 { b.Misses = append(b.Misses, m) }
+func (b *updateBuffer) SetUnread(unread bool)              { b.Unread = unread }
 func (b *updateBuffer) Moved()                             { b.moved = true }
 
 func (b *updateBuffer) SetImage(image string) {
@@ -103,11 +105,12 @@ func (b *updateBuffer) SetProblem(err error) {
 }
 
 func (b *updateBuffer) Full() bool {
-	return len(b.Findings)+len(b.Finished)+len(b.Purges)+len(b.Misses) >= maxBatch
+	return len(b.Findings)+len(b.Finished)+len(b.Purges)+len(b.Misses) >= maxBatch || b.Unread && !b.sentUnread
 }
 
 func (b *updateBuffer) urgent() bool {
-	return len(b.Findings)+len(b.Finished)+len(b.Purges)+len(b.Misses)+len(b.Gaps) > 0 || b.Workers != nil || b.SandboxImage != "" || b.Problem != b.sentProblem
+	return len(b.Findings)+len(b.Finished)+len(b.Purges)+len(b.Misses)+len(b.Gaps) > 0 || b.Workers != nil || b.SandboxImage != "" ||
+		b.Problem != b.sentProblem || b.Unread != b.sentUnread
 }
 
 func (b *updateBuffer) Send(save func() *position.Source) (waiting bool) {
@@ -121,8 +124,8 @@ func (b *updateBuffer) Send(save func() *position.Source) (waiting bool) {
 		}
 	}
 	update, urgent := b.Update, b.urgent()
-	b.Update = Update{Source: b.Source, Problem: b.Problem}
-	b.moved, b.sentAt, b.sentProblem = false, time.Now(), b.Problem
+	b.Update = Update{Source: b.Source, Problem: b.Problem, Unread: b.Unread}
+	b.moved, b.sentAt, b.sentProblem, b.sentUnread = false, time.Now(), b.Problem, b.Unread
 	if urgent || update.Position != "" {
 		b.emit(update)
 	}

@@ -84,6 +84,8 @@ func printGaps(w io.Writer, prefix string, hosts []archive.Summary) {
 	}{
 		{func(h archive.Summary) bool { return h.Ending == archive.Vanished || h.EarlierVanished > 0 }, "ended without a last record"},
 		{func(h archive.Summary) bool { return h.Ending == archive.Unended }, "with no last record yet (still running, or only just gone)"},
+		{func(h archive.Summary) bool { return h.Unread }, "ended with some of the log unread"},
+		{func(h archive.Summary) bool { return h.Unsent }, "ended with records unsent"},
 		{func(h archive.Summary) bool { return h.Dropped > 0 }, "dropped records"},
 		{func(h archive.Summary) bool { return h.Unlisted > 0 }, "counted jobs that are not in the archive"},
 		{func(h archive.Summary) bool { return h.Uncounted }, "lost lines of the log, so crates may be missing"},

@@ -72,7 +72,7 @@ type vm struct {
 func startVM(t *testing.T, store Store, host string, maxBytes int) *vm {
 	t.Helper()
 	v := &vm{ledger: map[string]bool{}}
-	v.Outbox = NewOutbox(Settings{URL: "s3://b", Store: store, Host: host, MaxBytes: maxBytes}, Saved{}, nil, v.store, slog.New(slog.DiscardHandler))
+	v.Outbox = NewOutbox(Settings{URL: "s3://b", Store: store, Host: host, MaxBytes: maxBytes}, Saved{}, nil, v.store, nil, slog.New(slog.DiscardHandler))
 	v.SetExperiment("pr-1")
 	ctx, stop := context.WithCancel(t.Context())
 	v.stop = stop
@@ -156,10 +156,12 @@ func TestARecordThatChangesWhileItIsSentIsSentAgain(t *testing.T) {
 	})
 }
 
-func TestPastItsBoundTheOutboxDropsTheOldestAndSaysSo(t *testing.T) {
+func TestInAnOutageTheOutboxDropsTheOldestAndSaysSo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &memory{files: map[string]string{}}
 		v := startVM(t, store, "h", 3*maxFile)
+		store.setFault(func(context.Context) error { return errors.New("down") })
+		time.Sleep(2 * gather)
 		const jobs = 20_000
 		for i := range jobs {
 			v.fail(fmt.Sprint(i), fmt.Sprintf("c%d-1.0.0", i))
@@ -168,12 +170,50 @@ func TestPastItsBoundTheOutboxDropsTheOldestAndSaysSo(t *testing.T) {
 		if h.Dropped == 0 || h.Dropped+h.Queued != jobs+1 || v.stored() != h.Queued {
 			t.Fatalf("got %+v, and %d in the ledger", h, v.stored())
 		}
-		time.Sleep(2 * gather)
+		store.setFault(nil)
+		if err := v.Finish(t.Context()); err != nil {
+			t.Fatal(err)
+		}
 		hosts, _ := read(t, store, Query{})
 		s, _ := hosts[0].Summarise(time.Now(), incident.Filter{})
-		if s.Dropped != h.Dropped || s.Failed != jobs-h.Dropped || len(store.files) < 3 || s.Filled[0].What != "the agent's log" {
+		if s.Ending != Incomplete || s.Dropped != h.Dropped || s.Failed != jobs-h.Dropped || len(store.files) < 3 || s.Filled[0].What != "the agent's log" {
 			t.Errorf("%d files gave %+v", len(store.files), s)
 		}
+	})
+}
+
+func TestAnEndWithAnythingLeftIsIncomplete(t *testing.T) {
+	fence := []incident.Incident{{ID: "f", Fence: incident.Fence{Stage: incident.Stopping}}}
+	synctest.Test(t, func(t *testing.T) {
+		store := &memory{files: map[string]string{}}
+		want := func(host string, ending Ending, unread, unsent bool) {
+			t.Helper()
+			hosts, _ := read(t, store, Query{Host: host})
+			if s, _ := hosts[0].Summarise(time.Now(), incident.Filter{}); s.Ending != ending || s.Unread != unread || s.Unsent != unsent {
+				t.Errorf("got %+v", s)
+			}
+		}
+		v := startVM(t, store, "fenced", 1<<20)
+		v.SetUnread(true)
+		v.Add(time.Now(), fence, nil)
+		time.Sleep(time.Minute)
+		want("fenced", Incomplete, true, false)
+		v.SetUnread(false)
+		time.Sleep(sendEvery)
+		want("fenced", Fenced, false, false)
+		v.stop()
+
+		v = startVM(t, store, "cut-off", 1<<20)
+		v.stop()
+		for i := range 10_000 {
+			v.fail(fmt.Sprint(i), "a-1.0.0")
+		}
+		if !v.Crowded() || v.Health().Dropped > 0 {
+			t.Errorf("an archive that works should hold its reader back, and got %+v", v.Health())
+		}
+		store.setFault(func(context.Context) error { return refusal("no") })
+		_ = v.Finish(t.Context())
+		want("cut-off", Incomplete, false, true)
 	})
 }
 

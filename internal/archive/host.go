@@ -50,7 +50,10 @@ func (h *hostRecords) add(r record) {
 	case r.Job != nil:
 		h.jobs[r.Job.ID] = later(h.jobs[r.Job.ID], r)
 	case r.Fence != nil:
-		vm.fence = later(vm.fence, r)
+		// A folder that is sent the ledger again gets all of its fences with one time.
+		if old := vm.fence; old.Fence == nil || !r.At.Equal(old.At) || r.Fence.At.After(old.Fence.At) {
+			vm.fence = later(old, r)
+		}
 	case r.Daemon != nil:
 		vm.last = later(vm.last, r)
 	}

@@ -26,6 +26,9 @@ type Health struct {
 type Saved struct {
 	Instance string `json:"instance"`
 	Dropped  int    `json:"dropped"`
+	// Place is the folder that was last written to, and Resend is set while it lacks earlier records.
+	Place  place `json:"place,omitzero"`
+	Resend bool  `json:"resend,omitempty"`
 }
 
 // Waiting is a record that has not been sent. A later one with the same Key replaces it, and
@@ -41,7 +44,7 @@ type Settings struct {
 	// Store is nil if Problem says why the archive cannot be used. Records then wait.
 	Store   Store
 	Problem string
-	// MaxBytes bounds the records that wait.
+	// MaxBytes bounds the records that wait during an outage.
 	MaxBytes      int
 	Host, Version string
 	DryRun        bool
@@ -52,10 +55,13 @@ type Settings struct {
 type Outbox struct {
 	// forget tells the ledger of records that no longer wait. It is called with mu held,
 	// and so before any later record with the same key is added.
-	forget func([]Waiting)
-	log    *slog.Logger
+	forget  func([]Waiting)
+	history History
+	log     *slog.Logger
 	// wake tells Run of new records or settings. turn holds a token during a send.
 	wake, turn chan struct{}
+	// hurry ends Run's pause between two files.
+	hurry chan struct{}
 
 	mu       sync.Mutex
 	settings Settings
@@ -68,17 +74,20 @@ type Outbox struct {
 	open       map[string][]byte
 	experiment string
 	// unannounced is set until a file has told of this start, or of this experiment.
-	unannounced bool
-	lastAt      time.Time
-	sent        int
-	lastError   string
-	dropping    bool
+	unannounced  bool
+	lastAt       time.Time
+	sent         int
+	lastError    string
+	failingSince time.Time
+	dropping     bool
+	// unread is what SetUnread was last told, and saidUnread what the last file said.
+	unread, saidUnread bool
 }
 
 // NewOutbox carries on with what the ledger has kept. It sends nothing until it is asked to.
-func NewOutbox(s Settings, saved Saved, waiting []Waiting, forget func([]Waiting), log *slog.Logger) *Outbox {
+func NewOutbox(s Settings, saved Saved, waiting []Waiting, forget func([]Waiting), history History, log *slog.Logger) *Outbox {
 	o := &Outbox{
-		forget: forget, log: log, wake: make(chan struct{}, 1), turn: make(chan struct{}, 1),
+		forget: forget, history: history, log: log, hurry: make(chan struct{}, 1), wake: make(chan struct{}, 1), turn: make(chan struct{}, 1),
 		settings: s, saved: saved, byKey: map[string]*list.Element{}, open: map[string][]byte{}, unannounced: true,
 	}
 	if o.saved.Instance == "" {
@@ -109,8 +118,27 @@ func (o *Outbox) SetExperiment(name string) {
 	}
 }
 
-// Add queues records, and returns the changes for the ledger to store with them. Past the
-// bound, the oldest are dropped.
+// SetUnread says whether the logs hold anything that Add has not had yet.
+func (o *Outbox) SetUnread(unread bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.unread = unread; o.saidUnread && !unread {
+		signal(o.wake)
+	}
+}
+
+// Crowded reports that whoever makes records should wait for some to leave. In an outage
+// it soon stops saying so: the host's alerts need its log read.
+func (o *Outbox) Crowded() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.halfFull() && o.settings.Store != nil && (o.lastError == "" || time.Since(o.failingSince) < putLimit)
+}
+
+func (o *Outbox) halfFull() bool { return o.size > o.settings.MaxBytes/2 }
+
+// Add queues records, and returns the changes for the ledger to store with them. While the
+// archive cannot be written, the oldest are dropped past the bound.
 func (o *Outbox) Add(now time.Time, incidents []incident.Incident, jobs []incident.Job) (changes []Waiting) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -128,23 +156,25 @@ func (o *Outbox) Add(now time.Time, incidents []incident.Incident, jobs []incide
 		return line
 	}
 	for _, job := range jobs {
-		add("job/"+job.ID, record{Type: ofJob, Experiment: job.Experiment, Job: &job})
+		add("job/"+job.ID, jobRecord(job))
 	}
 	for _, in := range incidents {
-		in.Jobs, in.Actions = []incident.Job{}, []incident.Action{}
-		o.open[in.ID] = add("incident/"+in.ID, record{Type: ofIncident, Experiment: in.Experiment, Incident: &in})
+		records := incidentRecords(in)
+		o.open[in.ID] = add("incident/"+in.ID, records[0])
 		if in.State != incident.Open || o.open[in.ID] == nil {
 			delete(o.open, in.ID)
 		}
-		if f := in.Fence; f.Stage != "" {
-			add(fmt.Sprint("fence/", in.ID, "/", f.At.Unix()), record{Type: ofFence, Experiment: in.Experiment, Fence: &fence{f, in.ID}})
+		for _, r := range records[1:] {
+			add(fmt.Sprint("fence/", in.ID, "/", in.Fence.At.Unix()), r)
 		}
 	}
-	for o.size > o.settings.MaxBytes {
+	for o.size > o.settings.MaxBytes && (o.settings.Store == nil || o.lastError != "") {
 		changes = append(changes, o.remove(o.queue.Front()))
 		o.lose("too many wait")
 	}
-	signal(o.wake)
+	if signal(o.wake); o.halfFull() {
+		signal(o.hurry)
+	}
 	return changes
 }
 

@@ -50,12 +50,31 @@ type fence struct {
 
 // daemon ends each file that a daemon writes.
 type daemon struct {
-	// Stopped reports that the daemon has ended, with all of its records sent.
-	Stopped bool   `json:"stopped"`
+	// Stopping is set from the moment of a stop. Stopped reports that the daemon has ended,
+	// with all of its log read and all of its records sent.
+	Stopping bool `json:"stopping,omitempty"`
+	Stopped  bool `json:"stopped"`
+	// Unread reports lines of the log that are not yet records, and Unsent records that are not yet here.
+	Unread  bool   `json:"unread,omitempty"`
+	Unsent  bool   `json:"unsent,omitempty"`
 	Version string `json:"version"`
 	DryRun  bool   `json:"dry_run"`
 	// Dropped counts the records that this instance has lost.
 	Dropped int `json:"dropped"`
+}
+
+func jobRecord(job incident.Job) record {
+	return record{Type: ofJob, Experiment: job.Experiment, Job: &job}
+}
+
+// incidentRecords returns an incident's record, and then that of its fence if it has one.
+func incidentRecords(in incident.Incident) []record {
+	in.Jobs, in.Actions = []incident.Job{}, []incident.Action{}
+	records := []record{{Type: ofIncident, Experiment: in.Experiment, Incident: &in}}
+	if in.Fence.Stage != "" {
+		records = append(records, record{Type: ofFence, Experiment: in.Experiment, Fence: &fence{in.Fence, in.ID}})
+	}
+	return records
 }
 
 // A URL that a log quotes may hold a token in these places. They are matched in JSON, where "&" is an escape.

@@ -32,11 +32,15 @@ const (
 
 // Run sends until ctx ends. Finish sends what is left.
 func (o *Outbox) Run(ctx context.Context) {
-	for o.awaitWork(ctx) && pause.For(ctx, gather) {
+	for o.awaitWork(ctx) && (o.Crowded() || pause.For(ctx, gather)) && ctx.Err() == nil {
 		for failed := true; failed; {
 			failed = o.send(ctx, false) != nil && pause.For(ctx, retryEvery)
 		}
-		pause.For(ctx, sendEvery-gather)
+		select {
+		case <-time.After(sendEvery - gather):
+		case <-o.hurry:
+		case <-ctx.Done():
+		}
 	}
 }
 
@@ -46,6 +50,10 @@ func (o *Outbox) awaitWork(ctx context.Context) bool {
 	for !o.due() {
 		select {
 		case <-o.wake:
+		case <-time.After(pause.OnBeat(locateEvery)):
+			if o.locate(ctx) != nil {
+				return ctx.Err() == nil // the send reports it
+			}
 		case <-heartbeat:
 			return true
 		case <-ctx.Done():
@@ -58,7 +66,7 @@ func (o *Outbox) awaitWork(ctx context.Context) bool {
 func (o *Outbox) due() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.settings.Store != nil && (o.unannounced || o.queue.Len() > 0)
+	return o.settings.Store != nil && (o.unannounced || o.queue.Len() > 0 || o.saidUnread && !o.unread)
 }
 
 // Flush sends what waits now, and tries again until ctx ends.
@@ -84,6 +92,7 @@ type file struct {
 	// taken are the queue's elements that it holds. With more set, others wait behind them.
 	taken      []*list.Element
 	more       bool
+	unread     bool
 	experiment string
 }
 
@@ -96,15 +105,18 @@ func (o *Outbox) send(ctx context.Context, stopped bool) error {
 		return ctx.Err()
 	}
 	for {
+		err := o.locate(ctx)
 		f, ok := o.nextFile(time.Now(), stopped)
 		if !ok {
 			return nil
 		}
-		err := putLines(ctx, f.store, f.name, f.lines)
+		if err == nil {
+			err = putLines(ctx, f.store, f.name, f.lines)
+		}
 		if !errors.Is(ctx.Err(), context.Canceled) || err == nil {
 			o.settle(f, err)
 		}
-		if err != nil || !f.more {
+		if err != nil || !f.more && !o.resend(ctx) {
 			return err
 		}
 	}
@@ -117,7 +129,7 @@ func (o *Outbox) nextFile(now time.Time, stopped bool) (f file, ok bool) {
 	if s.Store == nil {
 		return f, false
 	}
-	f.store, f.experiment = s.Store, o.experiment
+	f.store, f.experiment, f.unread = s.Store, o.experiment, o.unread
 	e := o.queue.Front()
 	for size := 0; e != nil && size < maxFile; e = e.Next() {
 		f.taken, f.lines = append(f.taken, e), append(f.lines, waitingIn(e).Line)
@@ -128,7 +140,8 @@ func (o *Outbox) nextFile(now time.Time, stopped bool) (f file, ok bool) {
 	if len(f.taken) == 0 && !o.unannounced && !stopped {
 		ending, f.lines = heartbeatSuffix, slices.Collect(maps.Values(o.open))
 	}
-	state := daemon{Stopped: stopped && !f.more, Version: s.Version, DryRun: s.DryRun, Dropped: o.saved.Dropped}
+	state := daemon{Stopping: stopped, Unread: o.unread, Unsent: f.more || o.saved.Resend, Version: s.Version, DryRun: s.DryRun, Dropped: o.saved.Dropped}
+	state.Stopped = stopped && !state.Unread && !state.Unsent
 	last, _ := o.stamp(now, record{Type: ofDaemon, Experiment: o.experiment, Daemon: &state}).encode() // plain data
 	f.name, f.lines = fileName(now, s.Host, o.saved.Instance, ending), append(f.lines, last)
 	return f, true
@@ -152,6 +165,7 @@ func (o *Outbox) settle(f file, err error) {
 	defer o.mu.Unlock()
 	if err != nil {
 		if o.lastError == "" {
+			o.failingSince = time.Now()
 			o.log.Warn("cannot write to the archive: records wait, and are tried again", "error", plaintext.Cause(err.Error()))
 		}
 		o.lastError = plaintext.Cause(err.Error())
@@ -161,6 +175,7 @@ func (o *Outbox) settle(f file, err error) {
 		o.log.Info("the archive is being written again")
 	}
 	o.lastError, o.dropping, o.sent = "", false, o.sent+len(f.taken)
+	o.saidUnread = f.unread
 	o.unannounced = o.unannounced && (f.experiment != o.experiment || f.store != o.settings.Store)
 	var gone []Waiting
 	for _, e := range f.taken {

@@ -58,7 +58,7 @@ func Open(l Location) (Store, error) {
 		return nil, errors.New("the url " + err.Error())
 	}
 	if u.Scheme == "file" {
-		return folder{u.Path, make(chan struct{}, 1)}, nil
+		return folder{filepath.Clean(u.Path), make(chan struct{}, 1)}, nil
 	}
 	return newBucket(l, u.Scheme == "gs", u.Host, strings.Trim(u.Path, "/"))
 }

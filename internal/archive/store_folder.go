@@ -18,7 +18,19 @@ type folder struct {
 }
 
 func (f folder) put(ctx context.Context, name string, body []byte) error {
-	// A write to a hung share cannot be interrupted, only left behind. No second one joins it.
+	return f.do(ctx, func() error {
+		if _, err := findPlace(f.path, place{}); err != nil {
+			return err
+		}
+		return writeWhole(filepath.Join(f.path, name), body)
+	})
+}
+
+// do runs work on the share. A call to a hung one cannot be interrupted, only left behind.
+// No second one joins it.
+func (f folder) do(ctx context.Context, work func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, putLimit)
+	defer cancel()
 	select {
 	case f.writing <- struct{}{}:
 	case <-ctx.Done():
@@ -27,7 +39,7 @@ func (f folder) put(ctx context.Context, name string, body []byte) error {
 	result := make(chan error, 1)
 	go func() {
 		defer func() { <-f.writing }()
-		result <- writeWhole(filepath.Join(f.path, name), body)
+		result <- work()
 	}()
 	select {
 	case err := <-result:

@@ -38,3 +38,20 @@ func TestOnlyRegularFilesAreRead(t *testing.T) {
 		t.Errorf("of a FIFO for a folder, skipped %q", skipped)
 	}
 }
+
+func TestNothingIsWrittenUnderAShareThatFstabLists(t *testing.T) {
+	share, plain := t.TempDir(), t.TempDir()
+	old := fstab
+	t.Cleanup(func() { fstab = old })
+	fstab = filepath.Join(t.TempDir(), "fstab")
+	if err := os.WriteFile(fstab, []byte("/dev/a / ext4\n#b:/x "+plain+" nfs\nb:/y "+share+"/ nfs nofail\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	err := Put(t.Context(), openFolder(t, share+"/fleet"), incident.Incident{})
+	if made, _ := os.ReadDir(share); err == nil || len(made) > 0 {
+		t.Errorf("made %v under the mount point, with error %v", made, err)
+	}
+	if err := Put(t.Context(), openFolder(t, plain+"/fleet"), incident.Incident{}); err != nil {
+		t.Error(err)
+	}
+}

@@ -16,10 +16,13 @@ const Overdue = 2*heartbeatEvery + time.Minute
 // Ending says what a host's last record shows.
 type Ending string
 
-// The endings. After the first two, the host can have failed no job that is not on record.
+// The endings. After the first two, every failure that the host's log showed is on record.
 const (
 	Stopped Ending = "stopped"
 	Fenced  Ending = "fenced"
+	// Incomplete is a host that was stopped or fenced with some of its log unread, or with
+	// records unsent or lost.
+	Incomplete Ending = "incomplete"
 	// Vanished is a host with no last record, which has been silent for Overdue.
 	Vanished Ending = "vanished"
 	// Unended is one that has not: it is running, or has only just gone.
@@ -38,6 +41,10 @@ type Summary struct {
 	// Uncounted reports that the log was lost for a time, and Dropped how many records were.
 	Uncounted bool `json:"uncounted"`
 	Dropped   int  `json:"dropped"`
+	// Unread and Unsent report a VM that was stopped or fenced before it had read all of
+	// its log, or sent all of its records.
+	Unread bool `json:"unread,omitempty"`
+	Unsent bool `json:"unsent,omitempty"`
 	// Unlisted counts the jobs that an incident counts and no record names.
 	Unlisted  int `json:"unlisted"`
 	Incidents int `json:"incidents"`
@@ -102,6 +109,12 @@ func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 		}
 		s.Ending = vm.ending(f.Experiment, i+1 < len(h.instances) || now.Sub(vm.last.At) >= Overdue)
 		s.LastRecordAt, s.DryRun, s.Dropped = vm.last.At, vm.last.Daemon.DryRun, s.Dropped+vm.last.Daemon.Dropped
+		if s.Ending == Stopped || s.Ending == Fenced {
+			s.Unread, s.Unsent = s.Unread || vm.last.Daemon.Unread, s.Unsent || vm.last.Daemon.Unsent
+		}
+	}
+	if lacking := s.Unread || s.Unsent || s.Dropped+s.Unlisted > 0; lacking && (s.Ending == Stopped || s.Ending == Fenced) {
+		s.Ending = Incomplete
 	}
 	return s, s.Incidents > 0 || s.Ending != ""
 }
@@ -132,7 +145,7 @@ func (vm instance) ending(experiment string, gone bool) Ending {
 		return MovedOn
 	case f != nil && (f.Stage == incident.Stopping || f.Stage == incident.Fenced):
 		return Fenced
-	case vm.last.Daemon.Stopped:
+	case vm.last.Daemon.Stopped || vm.last.Daemon.Stopping:
 		return Stopped
 	case gone:
 		return Vanished

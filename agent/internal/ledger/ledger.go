@@ -208,6 +208,13 @@ func (l *Ledger) Health() status.LedgerStatus {
 	return h
 }
 
+// Crowded reports that records come faster than they are written, so their maker should wait.
+func (l *Ledger) Crowded() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err == nil && l.backlog.historySize > failingRoom/4
+}
+
 // Close makes a last, short try to store the backlog. An error means that it is lost.
 func (l *Ledger) Close() error {
 	if l.Health().Backlog == 0 {

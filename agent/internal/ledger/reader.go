@@ -165,6 +165,28 @@ func (r *Reader) Jobs(ctx context.Context, since time.Time, visit func(incident.
 	}
 }
 
+// History stores what waits, and then visits every job, and every incident without its jobs and actions.
+func (l *Ledger) History(ctx context.Context, visitIncident func(incident.Incident) error, visitJob func(incident.Job) error) error {
+	if err := l.Flush(ctx); err != nil {
+		return err
+	}
+	r, err := OpenReader(filepath.Dir(l.path))
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	incidents, err := r.Outlines(ctx)
+	for _, in := range incidents {
+		if err == nil {
+			err = visitIncident(in)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return r.Jobs(ctx, time.Time{}, visitJob)
+}
+
 // Value returns what Batch.Values last stored under key, or nil if nothing.
 func (r *Reader) Value(ctx context.Context, key string) ([]byte, error) {
 	var value []byte

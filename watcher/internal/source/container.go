@@ -128,7 +128,7 @@ func (c container) caughtUp() {
 	c.setEnded(false)
 	c.r.do(func() {
 		c.r.out.SetProblem(nil)
-		c.r.catchingUp = false
+		c.r.catchingUp, c.r.joined = false, true
 	})
 }
 

@@ -71,7 +71,9 @@ func (l *fileLog) notePosition() {
 }
 
 func (l *fileLog) catchUp(ctx context.Context) error {
-	for ctx.Err() == nil {
+	// One more entry after ctx has ended shows, by its age, whether a backlog is left.
+	for last := false; !last; {
+		last = ctx.Err() != nil
 		entry, err := l.file.Next()
 		damaged := errors.Is(err, jsonlog.ErrTorn) || errors.Is(err, jsonlog.ErrCut)
 		switch {

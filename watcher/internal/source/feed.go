@@ -21,6 +21,8 @@ const (
 	// often while it yields nothing.
 	retryFirst = 250 * time.Millisecond
 	retryMost  = 2 * time.Second
+	// maxLag is the age of a line that shows its reader to be behind.
+	maxLag = time.Second
 )
 
 // errFeedOver says that a feed will never give another line.
@@ -51,6 +53,9 @@ type receiver struct {
 	// catchingUp stops the clock while a feed looks for lines that are already
 	// logged: they may say whose a waiting failure is.
 	catchingUp bool
+	// behind is set if the feed has shown a backlog since the last tick, and joined while a
+	// container's lines arrive as they are logged.
+	behind, joined bool
 	// received counts writes, by which the clock tells a quiet spell from a backlog.
 	received int
 	wake     chan struct{}
@@ -78,6 +83,7 @@ func followFeed(ctx context.Context, source string, stored *position.Source, out
 		}
 		r.do(func() {
 			out.SetProblem(err)
+			r.joined = false
 			if r.received != before {
 				wait = retryFirst
 			}
@@ -87,7 +93,15 @@ func followFeed(ctx context.Context, source string, stored *position.Source, out
 		}
 	}
 	clock.Wait()
-	r.do(func() { out.Flush(r.save) })
+	r.do(func() {
+		out.SetUnread(r.unread())
+		out.Flush(r.save)
+	})
+}
+
+// unread reports a backlog, or a container that may have logged while it was out of reach.
+func (r *receiver) unread() bool {
+	return r.behind || r.pos.Container != "" && !r.pos.Ended && !r.joined
 }
 
 // begin ends the log that is being read, and starts the one that origin names.
@@ -104,6 +118,8 @@ func (r *receiver) do(change func()) {
 	defer r.mu.Unlock()
 	change()
 	if r.started && r.out.Full() {
+		r.behind = true
+		r.out.SetUnread(true)
 		r.out.Send(r.save)
 	}
 	select {
@@ -126,6 +142,7 @@ func (r *receiver) write(stream int, at time.Time, text []byte) bool {
 	lines := &r.lines[stream]
 	r.received++
 	r.logged = at
+	r.behind = r.behind || r.started && !at.IsZero() && time.Since(at) > maxLag
 	if r.pos.Midline[stream] && lines.Pending() == 0 {
 		_, _ = lines.Write([]byte(" "))
 	}
@@ -216,6 +233,8 @@ func (r *receiver) tick(idleTicks int) bool {
 	if len(partial) > 0 && idleTicks == peekTicks {
 		r.sink.Peek(r.logged, partial)
 	}
-	waiting := r.out.Send(r.save)
+	r.out.SetUnread(r.unread())
+	waiting := r.out.Send(r.save) || r.behind
+	r.behind = false
 	return waiting || r.sink.Pending() || len(partial) > 0 && idleTicks < peekTicks
 }

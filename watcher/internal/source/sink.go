@@ -43,6 +43,8 @@ type Output interface {
 	Gap(from time.Time, reason string)
 	// SetProblem says why the source cannot be read, or with nil that it can.
 	SetProblem(error)
+	// SetUnread says whether the source holds lines, or may, that have not been read.
+	SetUnread(bool)
 	// Moved says that the position has changed.
 	Moved()
 	// Full reports that Send should be called before more is read.

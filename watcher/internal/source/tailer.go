@@ -103,6 +103,9 @@ func (t *tailer) Poll(ctx context.Context) {
 		t.forget(began)
 		t.readBefore = t.forgotten
 	}
+	if ctx.Err() == nil {
+		t.out.SetUnread(false)
+	}
 }
 
 // scanDue keeps looking at every file to a small share of a core, however

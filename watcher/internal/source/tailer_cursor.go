@@ -21,6 +21,9 @@ import (
 // offset to hold.
 const checkBytes = 1024
 
+// backlogSize is more of a file than a reader that keeps up finds unread.
+const backlogSize = 1 << 20
+
 // cursor is how far one file has been read.
 type cursor struct {
 	position.File
@@ -126,6 +129,9 @@ func (t *tailer) readLines(ctx context.Context, c *cursor, f *os.File, size int6
 		c.Midline = false
 	}}
 	for next := c.Offset; next < size; {
+		if ctx.Err() != nil || size-next > backlogSize {
+			t.out.SetUnread(true)
+		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -49,6 +49,7 @@ func (t *tailer) restore(s *position.Source) {
 func (t *tailer) moved() {
 	t.out.Moved()
 	if t.out.Full() {
+		t.out.SetUnread(true) // until the Poll ends
 		t.out.Send(t.Save)
 	}
 }
