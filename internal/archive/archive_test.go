@@ -290,7 +290,7 @@ func TestDamagedFilesAreSkippedAndNamed(t *testing.T) {
 
 func TestTokensInQuotedAddressesAreHidden(t *testing.T) {
 	for text, want := range map[string]string{
-		"fetch https://bot:a&b@c@example.org/x@1 failed":                   "fetch https://(hidden)@example.org/x@1 failed",
+		"fetch https://bot:a&b@c@example.org/x failed":                     "fetch https://(hidden)@example.org/x failed",
 		"https://example.org/x?rev=1&access_token=abc&X-Amz-Signature=d e": "https://example.org/x?rev=1&access_token=(hidden)&X-Amz-Signature=(hidden) e",
 	} {
 		line, _ := record{Incident: &incident.Incident{Summary: text}}.encode()

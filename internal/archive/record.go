@@ -3,15 +3,14 @@
 package archive
 
 import (
-	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
 // formatVersion rises only for a change that older readers would misread. Fields are added freely.
@@ -77,20 +76,10 @@ func incidentRecords(in incident.Incident) []record {
 	return records
 }
 
-// A URL that a log quotes may hold a token in these places. They are matched in JSON, where "&" is an escape.
-var (
-	userinfo    = regexp.MustCompile(`://(?:[^/\s"\\]|\\u[0-9a-f]{4})+@`)
-	secretParam = regexp.MustCompile(`(?i)((?:\?|\\u0026)[\w-]*(?:token|key|secret|sig|signature|password|credential)=)[^\s"\\]+`)
-)
-
 func (r record) encode() ([]byte, error) {
 	r.Version = formatVersion
 	line, err := json.Marshal(r)
-	line = userinfo.ReplaceAll(line, []byte("://(hidden)@"))
-	if bytes.ContainsRune(line, '?') {
-		line = secretParam.ReplaceAll(line, []byte("${1}(hidden)"))
-	}
-	return line, err
+	return []byte(plaintext.HideSecrets(string(line))), err
 }
 
 const (
