@@ -62,7 +62,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 		return nil, err
 	}
 	var stored ledger.Stored
-	if d.store, stored, err = openStore(s, d.log); err != nil {
+	if d.store, stored, err = openStore(s, opts.handover, d.log); err != nil {
 		return nil, err
 	}
 	if d.host, err = newHost(cfg, func(key string) []byte { return stored.Values[key] }); err != nil {
@@ -119,7 +119,7 @@ func (d *daemon) close() {
 	}
 	if d.store != nil {
 		if err := d.store.ledger.Close(); err != nil {
-			d.log.Error("some records were not stored, and are lost", "error", err)
+			d.log.Error("some records were not stored, and are lost when this process ends", "error", err)
 		}
 	}
 	d.locks.workspace.release()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
@@ -38,6 +39,34 @@ func ReadMatchingJobs(ctx context.Context, cfg config.Config, filter incident.Fi
 			return visit(job)
 		})
 	})
+}
+
+// CountUnlisted returns how many jobs the matching incidents count that the ledger does not
+// hold, having trimmed them or had no room for them.
+func CountUnlisted(ctx context.Context, cfg config.Config, filter incident.Filter) (n int, err error) {
+	err = readLedger(cfg, func(r *ledger.Reader) error {
+		incidents, err := r.Outlines(ctx)
+		if err != nil {
+			return err
+		}
+		stored, err := r.JobCounts(ctx)
+		for id, in := range incidents {
+			if filter.Matches(in) {
+				n += max(in.JobCount-stored[id], 0)
+			}
+		}
+		return err
+	})
+	return n, err
+}
+
+// newHandover uses the folder in memory that systemd keeps for the unit.
+func newHandover(cfg config.Config) *ledger.Handover {
+	dir := os.Getenv("RUNTIME_DIRECTORY")
+	if dir == "" && cfg.StateDir == config.DefaultStateDir {
+		dir = socketDir(cfg)
+	}
+	return &ledger.Handover{Dir: dir}
 }
 
 func readLedger(cfg config.Config, read func(*ledger.Reader) error) error {

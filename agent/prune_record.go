@@ -51,7 +51,7 @@ func (r *handRecord) add(action incident.Action) {
 // what it can for the next try.
 func (r *handRecord) flush() {
 	if r.store == nil {
-		if r.store, _, r.err = ledger.Open(r.cfg.StateDir, ledgerLimits(r.cfg), slog.New(slog.DiscardHandler)); r.err != nil {
+		if r.store, _, r.err = ledger.Open(r.cfg.StateDir, ledgerLimits(r.cfg), nil, slog.New(slog.DiscardHandler)); r.err != nil {
 			r.actions = nil
 			return
 		}

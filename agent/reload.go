@@ -123,15 +123,10 @@ func (d *daemon) reload(cfg config.Config) *settings {
 	next := readSecrets(cfg, d.opts)
 	d.logProblems(next)
 	next = next.keepingWhatWorks(d.settings)
-	restart := config.NeedsRestart(d.cfg, cfg)
-	if restart && (d.store.ledger.Health().Error == "" || cfg.StateDir != d.cfg.StateDir) {
+	if config.NeedsRestart(d.cfg, cfg) {
 		return &next
 	}
 	defer d.opts.Supervisor.Ready()
-	if restart {
-		d.log.Error(keepingOld, "error", "this change would lose the records and alerts that wait in memory: reload once the ledger can be written, or restart")
-		return nil
-	}
 	d.setDryRun(cfg.DryRun)
 	d.cfg = cfg
 	d.setReporting(next)

@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 )
 
@@ -31,6 +32,8 @@ type RunOptions struct {
 	// DryRun turns dry_run on, and leaves every other setting as it is.
 	DryRun  <-chan struct{}
 	Version string
+
+	handover *ledger.Handover
 }
 
 type unsupervised struct{}
@@ -46,6 +49,7 @@ func Run(ctx context.Context, cfg config.Config, opts RunOptions) error {
 	if opts.Supervisor == nil {
 		opts.Supervisor = unsupervised{}
 	}
+	opts.handover = newHandover(cfg)
 	d, err := start(ctx, readSecrets(cfg, opts), opts)
 	for err == nil {
 		var next *settings

@@ -57,8 +57,8 @@ type store struct {
 	values map[string][]byte
 }
 
-func openStore(s settings, log *slog.Logger) (*store, ledger.Stored, error) {
-	db, stored, err := ledger.Open(s.cfg.StateDir, ledgerLimits(s.cfg), log)
+func openStore(s settings, handover *ledger.Handover, log *slog.Logger) (*store, ledger.Stored, error) {
+	db, stored, err := ledger.Open(s.cfg.StateDir, ledgerLimits(s.cfg), handover, log)
 	if err != nil {
 		return nil, stored, err
 	}

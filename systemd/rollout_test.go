@@ -247,10 +247,20 @@ func TestFleetChangesWithoutItsStartupScript(t *testing.T) {
 	rigtest.Check(t, m.disk.Fill())
 	m.sh("systemctl start crater-sidecar")
 	m.await("a ledger that cannot be written", func(s status.Status) bool { return s.Ledger.Error != "" })
+	pid = m.mainPID()
 	m.operate(leave)
 	m.mustSync()
 	m.await("the end of dry-run", func(s status.Status) bool { return !s.DryRun })
+
+	t.Log("it goes back to dry-run too, and neither change restarts it")
+	m.operate("sed -i '1i dry_run = true' config.toml\n" + strings.Replace(leave, "/^dry_run/d", "", 1))
+	m.mustSync()
+	m.await("dry-run", func(s status.Status) bool { return s.DryRun && s.Ledger.Error != "" })
+	m.want("systemctl show --value --property=MainPID crater-sidecar", pid)
 	m.want(agentPID, firstAgent)
+
+	t.Log("what waits for the ledger outlives a stop")
+	m.sh("systemctl stop crater-sidecar; test -s /run/crater-sidecar/backlog-*")
 }
 
 func TestMetricsLeaveWithNoPublicPort(t *testing.T) {

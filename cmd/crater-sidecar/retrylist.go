@@ -90,8 +90,12 @@ does. With no PATH it reads this host's ledger, or a fleet's archive.`,
 	return cmd
 }
 
-// warnOfGaps says so when the daemon did not see all of the log.
+// warnOfGaps says so when the daemon did not see all of the log, or the ledger has not kept all of it.
 func warnOfGaps(cmd *cobra.Command, cfg config.Config, filter incident.Filter) {
+	if n, err := agent.CountUnlisted(cmd.Context(), cfg, filter); n > 0 && err == nil {
+		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: crates may be missing: the ledger had no room for %s. "+
+			"retry-list on the run's report finds them all.\n", english.Plural(n, "job", ""))
+	}
 	spells := 0
 	filter.Causes = []crater.Cause{incident.Blind}
 	// An error is reported by the reading of the jobs.

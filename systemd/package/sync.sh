@@ -64,21 +64,6 @@ sync_package() {
 	dpkg --force-confold --install "$release/package.deb" && touch "$release/installed"
 }
 
-reload() {
-	local running
-	running=$(crater-sidecar status --json 2>/dev/null) || true
-	if ! jq --exit-status '.ledger.error // "" | . != ""' <<<"${running:-null}" >/dev/null; then
-		systemctl try-reload-or-restart crater-sidecar && rm "$reload_due"
-	elif [[ $(jq '.dry_run' <<<"$running") != $(jq '.dry_run' <<<"$1") ]]; then
-		# While records wait in memory the daemon refuses to leave dry-run, which would
-		# make room for them. That alone is worth their loss.
-		systemctl try-restart crater-sidecar && rm "$reload_due"
-	else
-		# It takes new keys and marks now. What it refuses is offered again by each run.
-		systemctl reload crater-sidecar
-	fi
-}
-
 install_prometheus() {
 	is_installed prometheus && return
 	# The package would start a server that listens on every address.
@@ -118,7 +103,8 @@ if ! { settings /usr/bin/crater-sidecar >/dev/null && update config.toml 640; };
 	complain "the configuration was not updated"
 fi
 if [[ -e $reload_due ]]; then
-	reload "$wanted" || complain "the daemon did not take the new settings: the next run tries again"
+	{ systemctl try-reload-or-restart crater-sidecar && rm "$reload_due"; } ||
+		complain "the daemon did not take the new settings: the next run tries again"
 fi
 systemctl is-active --quiet crater-sidecar || complain "the daemon is not running: see 'journalctl -u crater-sidecar'"
 sync_push || complain "the pushing of metrics was not updated: check the parameter push, and apt"

@@ -22,23 +22,23 @@ const (
 var errOverflow = errors.New("the backlog is full")
 
 type incidentRow struct {
-	id              string
-	opened, updated int64
-	open            bool
-	body            []byte
+	ID              string
+	Opened, Updated int64
+	Open            bool
+	Body            []byte
 }
 
-// historyRow is a job or an action. Only jobs have an id.
+// historyRow is a job or an action. Only jobs have an ID.
 type historyRow struct {
-	id, incident string
-	at           int64
-	body         []byte
+	ID, Incident string
+	At           int64
+	Body         []byte
 }
 
 type outboxRow struct {
-	id, receiver string
-	before       incident.Severity
-	body         []byte
+	ID, Receiver string
+	Before       incident.Severity
+	Body         []byte
 }
 
 // backlog is any number of batches folded into one. Storing it in a single
@@ -54,8 +54,8 @@ type backlog struct {
 	archive       []archive.Waiting
 	archiveAt     map[string]int // index into archive, by key
 
-	// historySize counts jobs and actions, archiveSize archive records, and stateSize the rest, in bytes.
-	historySize, archiveSize, stateSize int
+	// historySize counts jobs and actions, and stateSize all else but archive records, in bytes.
+	historySize, stateSize int
 }
 
 func newBacklog() *backlog {
@@ -82,23 +82,23 @@ func encodeBatch(batch Batch) (*backlog, []error) {
 		updated := max(in.OpenedAt.UnixMicro(), in.UpdatedAt.UnixMicro(), in.ResolvedAt.UnixMicro())
 		if body, err := json.Marshal(in); ok(err) {
 			b.incidents = append(b.incidents, incidentRow{
-				id: in.ID, opened: in.OpenedAt.UnixMicro(), updated: updated, open: in.State != incident.Resolved, body: body,
+				ID: in.ID, Opened: in.OpenedAt.UnixMicro(), Updated: updated, Open: in.State != incident.Resolved, Body: body,
 			})
 		}
 	}
 	for _, job := range batch.Jobs {
 		if body, err := json.Marshal(job); ok(err) {
-			b.jobs = append(b.jobs, historyRow{id: job.ID, incident: job.Incident, at: job.At.UnixMicro(), body: body})
+			b.jobs = append(b.jobs, historyRow{ID: job.ID, Incident: job.Incident, At: job.At.UnixMicro(), Body: body})
 		}
 	}
 	for _, action := range batch.Actions {
 		if body, err := json.Marshal(action); ok(err) {
-			b.actions = append(b.actions, historyRow{incident: action.Incident, at: action.At.UnixMicro(), body: body})
+			b.actions = append(b.actions, historyRow{Incident: action.Incident, At: action.At.UnixMicro(), Body: body})
 		}
 	}
 	for _, m := range batch.Outbox {
 		if body, err := json.Marshal(m.Event); ok(err) {
-			b.outbox = append(b.outbox, outboxRow{id: m.ID, receiver: m.Receiver, before: m.Event.Before, body: body})
+			b.outbox = append(b.outbox, outboxRow{ID: m.ID, Receiver: m.Receiver, Before: m.Event.Before, Body: body})
 		}
 	}
 	for source, position := range batch.Positions {
@@ -128,31 +128,30 @@ func (b *backlog) merge(later *backlog, room int) (dropped int) {
 	state := func(n int) bool { return fits(&b.stateSize, room/4, n) }
 
 	for _, row := range later.jobs {
-		if history(len(row.body)) {
+		if history(len(row.Body)) {
 			b.jobs = append(b.jobs, row)
 		}
 	}
 	for _, row := range later.actions {
-		if history(len(row.body)) {
+		if history(len(row.Body)) {
 			b.actions = append(b.actions, row)
 		}
 	}
-	// These lines are in memory anyway, for the archive's outbox, so they take nobody's share.
+	// The archive's outbox bounds its own lines. A removal that finds no room only costs a repeat.
 	for _, w := range later.archive {
 		if i, ok := b.archiveAt[w.Key]; ok {
-			b.archiveSize += len(w.Line) - len(b.archive[i].Line)
 			b.archive[i] = w
-		} else if fits(&b.archiveSize, room, len(w.Line)) {
+		} else if w.Line != nil || len(b.archive)*overhead < room {
 			b.archiveAt[w.Key] = len(b.archive)
 			b.archive = append(b.archive, w)
 		}
 	}
 	for _, row := range later.incidents {
-		if i, ok := b.incidentAt[row.id]; ok {
-			b.stateSize += len(row.body) - len(b.incidents[i].body)
+		if i, ok := b.incidentAt[row.ID]; ok {
+			b.stateSize += len(row.Body) - len(b.incidents[i].Body)
 			b.incidents[i] = row
-		} else if state(len(row.body)) {
-			b.incidentAt[row.id] = len(b.incidents)
+		} else if state(len(row.Body)) {
+			b.incidentAt[row.ID] = len(b.incidents)
 			b.incidents = append(b.incidents, row)
 		}
 	}
@@ -167,16 +166,16 @@ func (b *backlog) merge(later *backlog, room int) (dropped int) {
 		}
 	}
 	for _, row := range later.outbox {
-		if state(len(row.body)) {
+		if state(len(row.Body)) {
 			b.outbox = append(b.outbox, row)
 		}
 	}
 	for _, id := range later.delivered {
 		b.outbox = slices.DeleteFunc(b.outbox, func(row outboxRow) bool {
-			if row.id == id {
-				b.stateSize -= len(row.body) + overhead
+			if row.ID == id {
+				b.stateSize -= len(row.Body) + overhead
 			}
-			return row.id == id
+			return row.ID == id
 		})
 		if state(len(id)) {
 			b.delivered = append(b.delivered, id)

@@ -44,7 +44,16 @@ func identify(path string) fs.FileInfo {
 
 // update runs work in a transaction, on a new file if the old one proves
 // damaged. The caller has the turn.
-func (l *Ledger) update(work func(*sql.Tx) error) error {
+func (l *Ledger) update(work func(*sql.Tx) error) (err error) {
+	if l.state != nil {
+		var committed func()
+		work, committed = l.state.around(work)
+		defer func() {
+			if err == nil {
+				committed()
+			}
+		}()
+	}
 	if l.condemned == nil {
 		file := identify(l.path)
 		err := update(l.path, work)
@@ -56,7 +65,7 @@ func (l *Ledger) update(work func(*sql.Tx) error) error {
 	if err := l.setAside(); err != nil {
 		return fmt.Errorf("set the corrupt file aside: %w", err)
 	}
-	err := update(l.path, func(tx *sql.Tx) error {
+	err = update(l.path, func(tx *sql.Tx) error {
 		if err := l.condemned.salvage.store(tx); err != nil {
 			return err
 		}
@@ -79,11 +88,8 @@ func (l *Ledger) setAside() error {
 		return nil
 	}
 	stored, _ := restore(l.path, c.file) // known to fail, at least in part
-	batch := Batch{Incidents: stored.Incidents, Positions: stored.Positions, Values: stored.Values, Outbox: stored.Outbox, Archive: stored.Archive}
-	for _, in := range stored.Incidents {
-		batch.Jobs, batch.Actions = append(batch.Jobs, in.Jobs...), append(batch.Actions, in.Actions...)
-	}
-	c.salvage, _ = encodeBatch(batch) // what was decoded can be encoded
+	delete(stored.Values, markKey)       // the new file may lack some of the state
+	c.salvage = stored.rows()
 
 	aside := l.path + ".corrupt-" + time.Now().UTC().Format("20060102T150405.000000Z")
 	// The journal goes first, so that it can never be played into the new file.

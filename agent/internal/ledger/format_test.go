@@ -69,7 +69,7 @@ func TestANewerLedgerIsRefusedAndLeftAlone(t *testing.T) {
 	execute(t, dir, "PRAGMA user_version = 99")
 	before := contents(t, path)
 
-	_, _, openErr := Open(dir, Limits{}, slog.New(slog.DiscardHandler))
+	_, _, openErr := Open(dir, Limits{}, nil, slog.New(slog.DiscardHandler))
 	_, readErr := OpenReader(dir)
 	running.Record(Batch{Delivered: []string{"m1"}})
 	for _, err := range []error{openErr, readErr, running.Close()} {

@@ -71,7 +71,7 @@ type opened struct {
 func open(t *testing.T, dir string, limits Limits) opened {
 	t.Helper()
 	logs := new(logBuffer)
-	l, stored, err := Open(dir, limits, slog.New(slog.NewTextHandler(logs, nil)))
+	l, stored, err := Open(dir, limits, nil, slog.New(slog.NewTextHandler(logs, nil)))
 	must(t, err)
 	return opened{l, stored, logs}
 }

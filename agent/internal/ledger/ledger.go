@@ -2,7 +2,7 @@
 // outbox of alerts and archive records in SQLite.
 //
 // It lives on a disk that fills, so no caller ever waits for it: what cannot
-// be written stays in a bounded backlog.
+// be written stays in a bounded backlog, which a Handover takes to the next daemon.
 package ledger
 
 import (
@@ -87,13 +87,17 @@ type Ledger struct {
 	turn chan struct{}
 	// condemned is a damaged file still to be set aside. It belongs to the turn.
 	condemned *condemned
+	// handover and state are nil except in a daemon. state belongs to the turn.
+	handover *Handover
+	state    *state
 	// trimFailing belongs to Run.
 	trimFailing bool
 
-	mu       sync.Mutex // never held across I/O on the file
+	mu       sync.Mutex // never held across I/O on the ledger's file
 	limits   Limits
 	backlog  *backlog
-	inFlight int // records taken from the backlog and being written
+	inFlight *backlog // taken from the backlog and being written
+	closed   bool
 	err      error
 	dropped  int
 	dropping bool // keeps a run of losses to one log line
@@ -101,10 +105,10 @@ type Ledger struct {
 
 // Open returns the ledger in dir, and what it could read there. It fails only
 // with ErrNewer: any other trouble is logged, shows in Health, and leaves a
-// Ledger that writes as soon as it can.
-func Open(dir string, limits Limits, log *slog.Logger) (*Ledger, Stored, error) {
+// Ledger that writes as soon as it can. A daemon gives a handover, and a command nil.
+func Open(dir string, limits Limits, handover *Handover, log *slog.Logger) (*Ledger, Stored, error) {
 	l := &Ledger{
-		path: filepath.Join(dir, fileName), log: log, limits: limits, backlog: newBacklog(),
+		path: filepath.Join(dir, fileName), log: log, limits: limits, backlog: newBacklog(), inFlight: newBacklog(), handover: handover,
 		urgent: make(chan struct{}, 1), lazy: make(chan struct{}, 1), untidy: make(chan struct{}, 1),
 		turn: make(chan struct{}, 1),
 	}
@@ -118,6 +122,17 @@ func Open(dir string, limits Limits, log *slog.Logger) (*Ledger, Stored, error) 
 	case err != nil:
 		log.Warn("cannot read all of the ledger: open incidents, unsent alerts and log positions may be missing",
 			"path", l.path, "error", err)
+	}
+	mark := string(stored.Values[markKey])
+	delete(stored.Values, markKey)
+	if handover != nil {
+		l.state = &state{rows: stored.rows(), mark: mark}
+		if l.backlog, err = handover.take(l.path); err == nil {
+			stored, err = stored.with(l.backlog)
+		}
+		if err != nil {
+			log.Error("cannot read what the last daemon could not store: the ledger and retry-list may be incomplete", "error", err)
+		}
 	}
 	_ = l.write(true) // logged, and shown in status.LedgerStatus
 	return l, stored, nil
@@ -177,10 +192,12 @@ func (l *Ledger) Run(ctx context.Context) {
 
 // Flush returns once everything recorded so far is stored, or with the error
 // that prevents it. It does not need Run.
-func (l *Ledger) Flush(ctx context.Context) error {
+func (l *Ledger) Flush(ctx context.Context) error { return l.flush(ctx, false) }
+
+func (l *Ledger) flush(ctx context.Context, force bool) error {
 	// A write to a hung disk cannot be interrupted, only left behind.
 	result := make(chan error, 1)
-	go func() { result <- l.write(false) }()
+	go func() { result <- l.write(force) }()
 	select {
 	case err := <-result:
 		return err
@@ -201,7 +218,7 @@ func (l *Ledger) SetLimits(limits Limits) {
 func (l *Ledger) Health() status.LedgerStatus {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	h := status.LedgerStatus{Backlog: l.backlog.len() + l.inFlight, Dropped: l.dropped}
+	h := status.LedgerStatus{Backlog: l.backlog.len() + l.inFlight.len(), Dropped: l.dropped}
 	if l.err != nil {
 		h.Error = l.err.Error()
 	}
@@ -215,14 +232,25 @@ func (l *Ledger) Crowded() bool {
 	return l.err == nil && l.backlog.historySize > failingRoom/4
 }
 
-// Close makes a last, short try to store the backlog. An error means that it is lost.
+// Close makes a last, short try to store the backlog, and hands over what is left. An error
+// means that this is lost when the process ends.
 func (l *Ledger) Close() error {
-	if l.Health().Backlog == 0 {
+	if l.handover == nil && l.Health().Backlog == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeLimit)
 	defer cancel()
-	return l.Flush(ctx)
+	err := l.flush(ctx, true) // even with nothing new, since the file may have been replaced
+	if l.handover == nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	if keepErr := l.handover.put(l.path, join(l.inFlight, l.backlog)); keepErr != nil {
+		return errors.Join(err, keepErr)
+	}
+	return nil
 }
 
 func (l *Ledger) failure() error {

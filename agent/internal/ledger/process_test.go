@@ -30,7 +30,7 @@ const (
 // writeUntilKilled stores numbered batches, and prints each number once its
 // batch is stored.
 func writeUntilKilled(dir string) {
-	l, stored, err := Open(dir, Limits{}, slog.Default())
+	l, stored, err := Open(dir, Limits{}, nil, slog.Default())
 	if err != nil {
 		log.Fatal(err)
 	}

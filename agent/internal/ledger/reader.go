@@ -16,6 +16,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // jobsPerRead is how many jobs a Reader holds in memory at once.
@@ -165,6 +166,20 @@ func (r *Reader) Jobs(ctx context.Context, since time.Time, visit func(incident.
 	}
 }
 
+// JobCounts returns how many jobs are stored, by the ID of their incident.
+func (r *Reader) JobCounts(ctx context.Context) (map[string]int, error) {
+	counts := map[string]int{}
+	return counts, r.read(ctx, func(tx *sql.Tx) error {
+		return rowsOf(tx.Query("SELECT incident, count(*) FROM jobs GROUP BY incident")).each(func(rows *sql.Rows) error {
+			var id string
+			var n int
+			err := rows.Scan(&id, &n)
+			counts[id] = n
+			return err
+		})
+	})
+}
+
 // History stores what waits, and then visits every job, and every incident without its jobs and actions.
 func (l *Ledger) History(ctx context.Context, visitIncident func(incident.Incident) error, visitJob func(incident.Job) error) error {
 	if err := l.Flush(ctx); err != nil {
@@ -196,6 +211,20 @@ func (r *Reader) Value(ctx context.Context, key string) ([]byte, error) {
 		})
 	})
 	return value, err
+}
+
+// Position returns where the next daemon would resume a source, or nothing if that is not known.
+func Position(ctx context.Context, dir string, handover *Handover, source string) (position watcher.Position) {
+	if left, _ := handover.take(filepath.Join(dir, fileName)); left.positions[source] != nil {
+		return watcher.Position(left.positions[source])
+	}
+	if r, err := OpenReader(dir); err == nil {
+		defer r.Close()
+		_ = r.read(ctx, func(tx *sql.Tx) error {
+			return tx.QueryRow("SELECT value FROM positions WHERE key = ?", source).Scan(&position)
+		})
+	}
+	return position
 }
 
 // Close releases the file.

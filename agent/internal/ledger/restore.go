@@ -29,7 +29,7 @@ const (
 // restore reads what a daemon starts from, and checks the whole file. Beside
 // an error it returns whatever it could read.
 func restore(path string, file fs.FileInfo) (Stored, error) {
-	stored := Stored{Positions: map[string]watcher.Position{}, Values: map[string][]byte{}}
+	stored := newStored()
 	if file == nil {
 		return stored, nil
 	}
@@ -42,12 +42,30 @@ func restore(path string, file fs.FileInfo) (Stored, error) {
 		if version, err := formatVersion(tx, len(migrations)); err != nil || version == 0 {
 			return err
 		}
-		return errors.Join(stored.readOutbox(tx), stored.readPairs(tx), stored.readIncidents(tx), stored.readFindings(tx), check(tx))
+		return errors.Join(stored.read(tx), check(tx))
 	})
 	if resultCode(err) == sqlite3.SQLITE_ERROR {
 		err = fmt.Errorf("%w: %w", errDamaged, err) // a table or column is missing
 	}
 	return stored, err
+}
+
+func newStored() Stored {
+	return Stored{Positions: map[string]watcher.Position{}, Values: map[string][]byte{}}
+}
+
+func (s *Stored) read(tx *sql.Tx) error {
+	return errors.Join(s.readOutbox(tx), s.readPairs(tx), s.readIncidents(tx), s.readFindings(tx))
+}
+
+// rows returns what it takes to store s in another file.
+func (s Stored) rows() *backlog {
+	batch := Batch{Incidents: s.Incidents, Positions: s.Positions, Values: s.Values, Outbox: s.Outbox, Archive: s.Archive}
+	for _, in := range s.Incidents {
+		batch.Jobs, batch.Actions = append(batch.Jobs, in.Jobs...), append(batch.Actions, in.Actions...)
+	}
+	rows, _ := encodeBatch(batch) // what was decoded can be encoded
+	return rows
 }
 
 func check(tx *sql.Tx) error {

@@ -9,7 +9,7 @@ import (
 const applicationID = 0x63727363
 
 // forArchive is the receiver of the outbox's rows that wait for the archive. No real one has an
-// empty name, so release 0.1.0 takes them for the alerts of one that is gone.
+// empty name.
 const forArchive = ""
 
 // migrations[n] takes a ledger from format version n to n+1. A released entry

@@ -17,7 +17,7 @@ func (l *Ledger) write(force bool) error {
 		l.mu.Unlock()
 		return nil
 	}
-	l.backlog, l.inFlight = newBacklog(), taken.len()
+	l.backlog, l.inFlight = newBacklog(), taken
 	limit := l.limits.MaxSize
 	l.mu.Unlock()
 
@@ -28,6 +28,9 @@ func (l *Ledger) write(force bool) error {
 	} else if limit > 0 && diskSize(l.path) > limit {
 		signal(l.untidy)
 	}
+	if err == nil && l.state != nil {
+		l.state.add(taken)
+	}
 	l.settle(taken, err)
 	return err
 }
@@ -37,20 +40,23 @@ func (l *Ledger) settle(taken *backlog, err error) {
 	defer l.mu.Unlock()
 	switch {
 	case err != nil && l.err == nil:
-		l.log.Warn("cannot write the ledger: records wait in memory, and are lost if the process stops first",
+		l.log.Warn("cannot write the ledger: records wait in memory, and are lost if the host goes down first",
 			"path", l.path, "error", err)
 	case err == nil && l.err != nil:
 		l.log.Info("the ledger is being written again", "path", l.path)
 		signal(l.untidy)
 	}
-	l.err, l.inFlight = err, 0
+	l.err, l.inFlight = err, newBacklog()
+	left := newBacklog()
 	if err == nil {
 		l.dropping = false
-		return
+	} else {
+		l.lose(left.merge(taken, failingRoom)+left.merge(l.backlog, failingRoom), errOverflow)
+		l.backlog = join(left)
 	}
-	kept := newBacklog()
-	l.lose(kept.merge(taken, failingRoom)+kept.merge(l.backlog, failingRoom), errOverflow)
-	l.backlog = kept
+	if l.handover != nil && !l.closed {
+		_ = l.handover.put(l.path, left) // for a crash; Close reports a failure
+	}
 }
 
 // room and lose need l.mu.
@@ -75,23 +81,23 @@ func (b *backlog) store(tx *sql.Tx) error {
 		ON CONFLICT (id) DO UPDATE SET opened = excluded.opened, updated = excluded.updated, open = excluded.open, body = excluded.body`,
 		func(stmt *sql.Stmt, i int) (sql.Result, error) {
 			row := b.incidents[i]
-			return stmt.Exec(row.id, row.opened, row.updated, row.open, string(row.body))
+			return stmt.Exec(row.ID, row.Opened, row.Updated, row.Open, string(row.Body))
 		})
 	s.run(len(b.jobs), `INSERT INTO jobs (id, incident, at, body) VALUES (nullif(?, ''), ?, ?, ?)
 		ON CONFLICT (id) DO UPDATE SET body = excluded.body WHERE incident = excluded.incident`,
 		func(stmt *sql.Stmt, i int) (sql.Result, error) {
 			row := b.jobs[i]
-			return stmt.Exec(row.id, row.incident, row.at, string(row.body))
+			return stmt.Exec(row.ID, row.Incident, row.At, string(row.Body))
 		})
 	s.run(len(b.actions), `INSERT INTO actions (incident, at, body) VALUES (?, ?, ?)`,
 		func(stmt *sql.Stmt, i int) (sql.Result, error) {
 			row := b.actions[i]
-			return stmt.Exec(row.incident, row.at, string(row.body))
+			return stmt.Exec(row.Incident, row.At, string(row.Body))
 		})
 	s.run(len(b.outbox), `INSERT INTO outbox (id, receiver, severity_before, body) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
 		func(stmt *sql.Stmt, i int) (sql.Result, error) {
 			row := b.outbox[i]
-			return stmt.Exec(row.id, row.receiver, string(row.before), string(row.body))
+			return stmt.Exec(row.ID, row.Receiver, string(row.Before), string(row.Body))
 		})
 	s.run(len(b.delivered), `DELETE FROM outbox WHERE id = ?`,
 		func(stmt *sql.Stmt, i int) (sql.Result, error) { return stmt.Exec(b.delivered[i]) })
