@@ -1,7 +1,9 @@
 package agent
 
 import (
+	"context"
 	"path/filepath"
+	"slices"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
@@ -9,6 +11,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // marksOf returns the marks for the disk of an area, and the size of its reserve.
@@ -33,6 +36,11 @@ func dockerOptions(c config.Config, workspaceUsable bool) docker.Options {
 		Workspace: config.WorkspacePath(c), Agent: d.Agent, AnyImage: d.Images == config.UnusedImages, Keep: d.Keep, SandboxImages: d.SandboxImages,
 		MinAge: d.MinAge.Duration, TrimLogs: d.TrimLogs, LogLimit: d.LogLimit.Bytes, Containerd: config.Address(d.Containerd),
 		TailDir: filepath.Join(c.StateDir, "log-tails"),
+	}
+	if source := "docker:" + d.Agent; slices.Contains(c.Logs, source) {
+		opts.AgentPosition = func(ctx context.Context) watcher.Position {
+			return ledger.Position(ctx, c.StateDir, newHandover(c), source)
+		}
 	}
 	if workspaceUsable {
 		opts.TailDir = filepath.Join(c.Workspace.Path, prune.Folder, "log-tails")

@@ -23,7 +23,7 @@ var mayImport = map[string][]string{
 	"internal/engine":    {"internal/jsonlog", "internal/pause"},
 	"probes":             {"internal/engine", "internal/kmsg", "internal/pause"},
 
-	"watcher":                   {},
+	"watcher":                   {"internal/jsonlog"},
 	"watcher/internal/logline":  {},
 	"watcher/internal/phrase":   {},
 	"watcher/internal/position": {},

@@ -28,7 +28,8 @@ func TestFollowerOfAFileOutlivesATrimAndAFullDisk(t *testing.T) {
 	f.expect("before-1.0.0")
 	log, err := os.OpenFile(a.LogPath(), os.O_RDWR, 0)
 	check(t, err)
-	check(t, jsonlog.Shorten(log))
+	read, _ := jsonlog.ReadFrom(log)
+	check(t, jsonlog.Trim(log, read))
 	check(t, log.Close())
 	a.write(failedTask(2, "trimmed-1.0.0"))
 	if seen := f.expect("before-1.0.0", "trimmed-1.0.0"); len(seen.Gaps) > 0 || len(seen.Workers) != 3 {

@@ -4,11 +4,28 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
 
 // Position is where a source resumes. It is opaque text that later releases
 // can still read. One that is damaged, or from a later release, gives a Gap.
 type Position string
+
+// CursorIn returns where p resumes in the file of a container's log: at the zero Cursor if it
+// has yet to start on that container. It reports false if p does not resume from the file.
+func (p Position) CursorIn(container string) (jsonlog.Cursor, bool) {
+	stored, err := position.Decode([]byte(p))
+	switch {
+	case err != nil:
+		return jsonlog.Cursor{}, false
+	case stored.Source.Container != container:
+		return jsonlog.Cursor{}, true
+	case stored.Source.Entry == nil:
+		return jsonlog.Cursor{}, stored.Source.Streams == [2]position.Stream{}
+	}
+	return jsonlog.Cursor(*stored.Source.Entry), true
+}
 
 // Gap is a spell in which a source's lines were, or may have been, lost.
 type Gap struct {

@@ -1,8 +1,8 @@
 // Package jsonlog reads and trims the files behind Docker's json-file log driver
 // while the engine appends to them.
 //
-// A Reader covers what it has not read with an advisory lock, and a trim spares
-// that part. The two need not be in one process.
+// A Reader covers what it has not read with an advisory lock, so that a trim can
+// spare that part. The two need not be in one process.
 package jsonlog
 
 import (

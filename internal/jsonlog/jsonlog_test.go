@@ -153,60 +153,47 @@ func TestBack(t *testing.T) {
 	}
 }
 
-var trims = map[string]func(*os.File) error{
-	"punch":   func(f *os.File) error { return Punch(f, 4096) },
-	"shorten": Shorten,
+// trimRead trims what every open reader has read.
+func trimRead(f *os.File) error {
+	from, _ := ReadFrom(f)
+	return Trim(f, from)
 }
 
 func TestTrimSparesWhatIsUnread(t *testing.T) {
-	for _, fs := range []rig.FS{rig.Ext4, rig.XFS} {
+	for _, fs := range []rig.FS{rig.Ext4, rig.XFS, rig.Tmpfs} {
 		disk := rigtest.Disk(t, rig.DiskOptions{FS: fs})
-		for name, trim := range trims {
-			t.Run(string(fs)+"/"+name, func(t *testing.T) {
-				l := newLog(t, disk.Dir)
-				slow, fast := l.open(), l.open()
-				read := l.say(0, 8000)
-				expect(t, slow, read...)
-				stored := slow.Cursor()
-				unread := l.say(8000, 8500)
-				expect(t, fast, slices.Concat(read, unread)...)
+		t.Run(string(fs), func(t *testing.T) {
+			l := newLog(t, disk.Dir)
+			slow, fast := l.open(), l.open()
+			read := l.say(0, 8000)
+			expect(t, slow, read...)
+			stored := slow.Cursor()
+			unread := l.say(8000, 8500)
+			expect(t, fast, slices.Concat(read, unread)...)
 
-				rigtest.Check(t, l.file.Sync())
-				before := rigtest.Usage(t, disk)
-				rigtest.Check(t, disk.Fill())
-				l.trim(trim)
-				rigtest.Check(t, disk.Unfill())
-				rigtest.Eventually(t, "the space", func() bool { return rigtest.Usage(t, disk).Free > before.Free+7*rig.MiB })
+			rigtest.Check(t, l.file.Sync())
+			before := rigtest.Usage(t, disk)
+			rigtest.Check(t, disk.Fill())
+			l.trim(trimRead)
+			rigtest.Check(t, disk.Unfill())
+			rigtest.Eventually(t, "the space", func() bool { return rigtest.Usage(t, disk).Free > before.Free+7*rig.MiB })
 
-				later := l.say(8500, 8510)
-				restarted, first := l.open(), l.open()
-				restarted.Resume(stored)
-				expect(t, slow, slices.Concat(unread, later)...)
-				expect(t, restarted, slices.Concat(unread, later)...)
-				expect(t, fast, later...)
-				if whole, err := first.Back(20000); whole || err != nil {
-					t.Errorf("Back = %t, %v on a trimmed log", whole, err)
-				}
-				if got := drain(first); len(got) > len(unread)+len(later)+1 || !slices.Contains(got, unread[0]) || slices.Contains(got, ErrTorn.Error()) {
-					t.Errorf("a first start read %d entries, want what the trim left and no gap", len(got))
-				}
-			})
-		}
-	}
-}
-
-func TestReaderFarBehindIsNotWaitedFor(t *testing.T) {
-	disk := rigtest.Disk(t, rig.DiskOptions{})
-	for name, trim := range trims {
-		l := newLog(t, disk.Dir)
-		r := l.open()
-		expect(t, r, l.say(0, 10)...)
-		l.say(10, 4000)
-		l.trim(trim)
-		last := l.say(4000, 4001)
-		if got := drain(r); len(got) > 6 || got[0] != ErrCut.Error() || got[len(got)-1] != last[0] || slices.Contains(got, ErrTorn.Error()) {
-			t.Errorf("%s: got %.20q, want one gap and then the log's end", name, got)
-		}
+			later := l.say(8500, 8510)
+			restarted, first := l.open(), l.open()
+			restarted.Resume(stored)
+			if text, _ := os.ReadFile(l.path); !strings.Contains(string(text[Find(l.path, stored):][:20]), `{"log":"7999 `) {
+				t.Error("the stored position was not found")
+			}
+			expect(t, slow, slices.Concat(unread, later)...)
+			expect(t, restarted, slices.Concat(unread, later)...)
+			expect(t, fast, later...)
+			if whole, err := first.Back(20000); whole || err != nil {
+				t.Errorf("Back = %t, %v on a trimmed log", whole, err)
+			}
+			if got := drain(first); len(got) > len(unread)+len(later)+1 || !slices.Contains(got, unread[0]) || slices.Contains(got, ErrTorn.Error()) {
+				t.Errorf("a first start read %d entries, want what the trim left and no gap", len(got))
+			}
+		})
 	}
 }
 
@@ -314,29 +301,27 @@ func TestNoLineIsLostBesideRotations(t *testing.T) {
 
 func TestNoLineIsLostBesideAWriterAndTrims(t *testing.T) {
 	disk := rigtest.Disk(t, rig.DiskOptions{})
-	for name, trim := range trims {
-		l, dice := newLog(t, disk.Dir), rand.New(rand.NewPCG(1, 2))
-		r := l.open()
-		var want, got []string
-		for range 40 {
-			want = append(want, l.say(len(want), len(want)+400)...)
-			got = append(got, drain(r)...)
-			var racing sync.WaitGroup
-			more, delay := dice.IntN(100), time.Duration(dice.IntN(500))*time.Microsecond
-			racing.Go(func() { want = append(want, l.say(len(want), len(want)+more)...) })
-			racing.Go(func() {
-				for range 50 {
-					got = append(got, drain(r)...)
-				}
-			})
-			time.Sleep(delay)
-			l.trim(trim)
-			racing.Wait()
-		}
+	l, dice := newLog(t, disk.Dir), rand.New(rand.NewPCG(1, 2))
+	r := l.open()
+	var want, got []string
+	for range 40 {
+		want = append(want, l.say(len(want), len(want)+400)...)
 		got = append(got, drain(r)...)
-		if !slices.Equal(want, got) {
-			t.Errorf("%s: read %d entries of %d; gaps: %t", name, len(got), len(want), slices.Contains(got, ErrCut.Error()))
-		}
+		var racing sync.WaitGroup
+		more, delay := dice.IntN(100), time.Duration(dice.IntN(500))*time.Microsecond
+		racing.Go(func() { want = append(want, l.say(len(want), len(want)+more)...) })
+		racing.Go(func() {
+			for range 50 {
+				got = append(got, drain(r)...)
+			}
+		})
+		time.Sleep(delay)
+		l.trim(trimRead)
+		racing.Wait()
+	}
+	got = append(got, drain(r)...)
+	if !slices.Equal(want, got) {
+		t.Errorf("read %d entries of %d; gaps: %t", len(got), len(want), slices.Contains(got, ErrCut.Error()))
 	}
 }
 

@@ -16,8 +16,8 @@ func lockFrom(f *os.File, offset int64) {
 	}
 }
 
-// lockedFrom returns the least offset that a reader needs.
-func lockedFrom(f *os.File) (offset int64, ok bool) {
+// ReadFrom returns the least offset that a Reader needs, if any has the log open.
+func ReadFrom(f *os.File) (offset int64, ok bool) {
 	for {
 		lock := unix.Flock_t{Type: unix.F_WRLCK, Len: offset} // at first, the whole file
 		if unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &lock) != nil || lock.Type == unix.F_UNLCK {

@@ -183,7 +183,7 @@ func (r *Reader) fill() error {
 	}
 	lockFrom(r.file, r.cursor.Offset)
 	rest := r.buffer[r.cursor.Length:n]
-	r.unfinished = len(rest) > 0
+	r.unfinished = len(bytes.TrimLeft(rest, " ")) > 0
 	switch {
 	case bytes.IndexByte(rest, '\n') >= 0:
 		r.rest = rest

@@ -2,57 +2,70 @@ package jsonlog
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// Punch frees all of a log but its last remnant bytes and what a Reader has yet
-// to read. The file keeps its length and its offsets. f must be open for writing.
-func Punch(f *os.File, remnant int64) error {
-	from, size, err := unread(f)
+// Find returns the offset from which a Reader that resumes at c needs the log at path.
+// That is 0 if c's entry is not there.
+func Find(path string, c Cursor) int64 {
+	r, err := Open(path, 0)
 	if err != nil {
+		return 0
+	}
+	defer r.Close()
+	r.Resume(c)
+	if err = r.fill(); errors.Is(err, errMoved) {
+		err = r.relocate()
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return 0
+	}
+	return r.cursor.Offset
+}
+
+// Trimmed reports that the file being read has lost its start to a trim.
+func (r *Reader) Trimmed() bool {
+	var first [1]byte
+	n, _ := r.file.ReadAt(first[:], 0)
+	return n > 0 && first[0] != '{'
+}
+
+// Trim frees what a log holds before the entry at from, or all of it if from is its
+// length or more. f must be open for writing. The log then starts with a space, for Trimmed.
+//
+// The rest moves to the start, since the engine cannot read past a hole. Only ext4 and xfs
+// can do that, so elsewhere a hole is left after all, unless there is nothing to keep.
+func Trim(f *os.File, from int64) error {
+	var fsys unix.Statfs_t
+	if err := unix.Fstatfs(int(f.Fd()), &fsys); err != nil {
 		return err
 	}
-	end := min(from, size-remnant)
-	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, max(end, 1))
-}
-
-// Shorten empties a log but for what a Reader has yet to read, which moves to
-// the start. Only ext4 and xfs can do that; elsewhere it all goes. f must be
-// open for writing.
-func Shorten(f *os.File) error {
-	if from, size, err := unread(f); err == nil && from < size && collapse(f, from) {
+	if size, err := f.Seek(0, io.SeekEnd); err == nil && from >= size {
+		if _, err := f.WriteAt([]byte{' '}, 0); err != nil {
+			return f.Truncate(0) // a full disk has no block for the start of a hole
+		}
+		return f.Truncate(1)
+	}
+	// A reader that has skipped some damage may stand in mid-entry.
+	text := make([]byte, maxEntry)
+	n, _ := f.ReadAt(text, from)
+	from += int64(max(bytes.Index(text[:n], []byte(`{"log":`)), 0))
+	cut := max(from-1, 0) / fsys.Bsize * fsys.Bsize
+	if cut == 0 {
 		return nil
 	}
-	return f.Truncate(0)
-}
-
-// unread returns the part of a log to spare, which may be empty. A reader that
-// is behind by more than half of the log is not waited for: a full disk is
-// worse than a gap.
-func unread(f *os.File) (from, size int64, err error) {
-	from, ok := lockedFrom(f) // first, since a reader may pass an earlier size
-	var stat unix.Stat_t
-	err = unix.Fstat(int(f.Fd()), &stat)
-	if !ok || from > stat.Size || stat.Size-from > stat.Blocks*512/2 {
-		from = stat.Size
+	// The kernel takes whole blocks, and does so between two of the engine's appends.
+	// Spaces, which JSON ignores, cover the rest.
+	_, err := f.WriteAt(bytes.Repeat([]byte{' '}, int(from-cut)), cut)
+	if err == nil {
+		err = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_COLLAPSE_RANGE, 0, cut)
 	}
-	return from, stat.Size, err
-}
-
-// collapse removes what comes before the entry at from. The kernel takes whole
-// blocks, and does so between two of the engine's appends. Spaces, which JSON
-// ignores, cover the rest.
-func collapse(f *os.File, from int64) bool {
-	var fsys unix.Statfs_t
-	var first [1]byte
-	if _, err := f.ReadAt(first[:], from); err != nil || first[0] != '{' || unix.Fstatfs(int(f.Fd()), &fsys) != nil {
-		return false
+	if errors.Is(err, unix.EOPNOTSUPP) {
+		err = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, cut)
 	}
-	cut := from - from%fsys.Bsize
-	if _, err := f.WriteAt(bytes.Repeat([]byte{' '}, int(from-cut)), cut); err != nil {
-		return false
-	}
-	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_COLLAPSE_RANGE, 0, cut) == nil
+	return err
 }

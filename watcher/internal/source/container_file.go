@@ -28,12 +28,12 @@ type fileLog struct {
 func newFileLog(c container, file *jsonlog.Reader) *fileLog {
 	l := &fileLog{container: c, file: file}
 	c.r.do(c.r.reconnect)
-	pos, _ := c.r.current()
+	pos, started := c.r.current()
 	if pos.Entry != nil && pos.Entry.Length > 0 {
 		file.Resume(jsonlog.Cursor(*pos.Entry))
-	} else if pos.Streams != (streamTimes{}) {
+	} else if cut := started && file.Trimmed(); cut || pos.Streams != (streamTimes{}) {
 		l.had = new(streamTimes(pos.Streams))
-		if _, known := c.last(); known && pos.Entry == nil {
+		if _, known := c.last(); cut || known && pos.Entry == nil {
 			l.missing = jsonlog.ErrCut
 		}
 	}

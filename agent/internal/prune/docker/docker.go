@@ -68,7 +68,7 @@ func (p *Pruner) Prune(ctx context.Context, pass *prune.Pass) error {
 	err := r.pruneEngine(ctx)
 	if err != nil && ctx.Err() == nil {
 		// An engine on a full disk may be unable to start, and a log needs no engine.
-		r.trimWithoutEngine()
+		r.trimWithoutEngine(ctx)
 	}
 	return err
 }

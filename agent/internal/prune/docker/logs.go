@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,11 +16,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
-
-// logRemnant is how much of a log's end stays when the rest becomes a hole, for
-// other followers that lag and for `docker logs --tail`.
-const logRemnant = 8 << 20
 
 // containerLog is a json-file log.
 type containerLog struct {
@@ -27,6 +25,8 @@ type containerLog struct {
 	// owner is the container's name, or a sandbox's slot.
 	owner, what string
 	size        uint64
+	// position is nil for a log that the daemon does not follow.
+	position func(context.Context) watcher.Position
 }
 
 // logs trims the oversized logs of the agent and its sandboxes, largest first.
@@ -46,24 +46,24 @@ func (r *run) logs(ctx context.Context) error {
 	}
 	slices.SortStableFunc(logs, func(a, b containerLog) int { return cmp.Compare(b.size, a.size) })
 	for _, log := range logs {
-		r.trim(log, r.layout.Version)
+		r.trim(ctx, log, r.layout.Version)
 	}
 	return nil
 }
 
 func (r *run) agentLog(path string) containerLog {
-	return containerLog{path: path, owner: r.opts.Agent, what: "the agent's log", size: r.layout.logSize(engine.Details{LogPath: path})}
+	return containerLog{path: path, owner: r.opts.Agent, what: "the agent's log", size: r.layout.logSize(engine.Details{LogPath: path}), position: r.opts.AgentPosition}
 }
 
 // trimWithoutEngine trims the agent's log where it was last seen.
-func (r *run) trimWithoutEngine() {
+func (r *run) trimWithoutEngine(ctx context.Context) {
 	device, err := deviceOf(r.pass.Path)
 	if err != nil {
 		return
 	}
 	known := r.memo.snapshot()
 	r.layout.device = device
-	r.trim(r.agentLog(known.Agent.LogPath), known.Engine)
+	r.trim(ctx, r.agentLog(known.Agent.LogPath), known.Engine)
 }
 
 // logSize is the space that a container's log takes on this filesystem. It is 0
@@ -80,7 +80,7 @@ func (l layout) logSize(c engine.Details) uint64 {
 
 func allocated(stat *unix.Stat_t) uint64 { return uint64(stat.Blocks) * 512 }
 
-func (r *run) trim(log containerLog, engineVersion string) {
+func (r *run) trim(ctx context.Context, log containerLog, engineVersion string) {
 	disk, err := r.pass.Disk()
 	if err != nil || r.pass.Done() || r.gone[log.path] {
 		return
@@ -97,20 +97,20 @@ func (r *run) trim(log containerLog, engineVersion string) {
 		return
 	}
 	action := incident.Action{Kind: incident.ContainerLog, What: log.what, Why: "over the limit for a log", Bytes: log.size}
-	if !r.pass.DryRun {
-		var saved string
-		action.Bytes, saved, err = r.free(log, int64(min(logRemnant, limit/4)), followsByOffset(engineVersion))
-		switch {
-		case errors.Is(err, os.ErrNotExist): // its container was removed
-			return
-		case err != nil:
-			action.Error = err.Error()
-			r.pass.RecordAction(action)
-			return
+	err = r.free(ctx, log, &action, float64(disk.FreeBytes) < tightShare*float64(disk.TotalBytes))
+	switch why, kept := errors.AsType[keptLog](err); {
+	case kept:
+		r.pass.Keep(incident.ContainerLog, log.what, string(why), log.size)
+	case errors.Is(err, os.ErrNotExist): // its container was removed
+	case err != nil:
+		action.Bytes, action.Error = 0, err.Error()
+		r.pass.RecordAction(action)
+	default:
+		if followsByOffset(engineVersion) {
+			action.Why += "; `docker logs --follow` shows no new line until the container restarts"
 		}
-		action.Why += saved
+		r.recordRemoved(log.path, action)
 	}
-	r.recordRemoved(log.path, action)
 }
 
 // followsByOffset reports an engine that follows a log by counting the bytes it
@@ -122,46 +122,70 @@ func followsByOffset(version string) bool {
 	return err != nil || n >= 23
 }
 
-// free gives back a log's space. It returns the bytes freed, and a clause that says
+// keptLog says why a log is not trimmed now.
+type keptLog string
+
+func (k keptLog) Error() string { return string(k) }
+
+// free gives back a log's space, except in a dry run. It puts in the action how much, and
 // what became of the log's end.
-func (r *run) free(log containerLog, remnant int64, keepOffsets bool) (freed uint64, saved string, err error) {
-	f, err := os.OpenFile(log.path, os.O_RDWR|unix.O_NOFOLLOW, 0)
+func (r *run) free(ctx context.Context, log containerLog, action *incident.Action, tight bool) error {
+	mode := os.O_RDWR
+	if r.pass.DryRun {
+		mode = os.O_RDONLY
+	}
+	f, err := os.OpenFile(log.path, mode|unix.O_NOFOLLOW, 0)
 	if err != nil {
-		return 0, "", err
+		return err
 	}
 	defer f.Close()
 	fd := int(f.Fd())
+	// Another trim would move the lines from under the offsets found here.
+	if !r.pass.DryRun && errors.Is(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		return keptLog("another prune is trimming it")
+	}
 	var before, after unix.Stat_t
 	if err := unix.Fstat(fd, &before); err != nil {
-		return 0, "", err
+		return err
+	}
+	// Its start may be a hole, which frees nothing.
+	start := max(before.Size-int64(allocated(&before)), 0)
+	from := r.keepFrom(ctx, f, log, (start+before.Size)/2, tight)
+	switch {
+	case ctx.Err() != nil:
+		return keptLog("the prune was stopped")
+	case from-start <= (before.Size-start)/10:
+		return keptLog("the daemon has not read it yet, and the disk still has room")
+	case r.pass.DryRun:
+		action.Bytes -= min(action.Bytes, uint64(max(before.Size-from, 0)))
+		return nil
 	}
 	end := readTail(f, before.Size)
 	path, saveErr := end.save(r.opts.TailDir, log.owner, r.now())
 
-	if keepOffsets {
-		err = jsonlog.Punch(f, remnant)
-		if errors.Is(err, unix.ENOSPC) && r.pass.ReleaseReserves() {
-			err = jsonlog.Punch(f, remnant)
-		}
+	if err := unix.Fstat(fd, &before); err != nil { // it has grown meanwhile
+		return err
 	}
-	// A silent follower is better than a full disk.
-	if !keepOffsets || err != nil {
-		if err := jsonlog.Shorten(f); err != nil {
-			return 0, "", err
-		}
+	err = jsonlog.Trim(f, from)
+	if errors.Is(err, unix.ENOSPC) && r.pass.ReleaseReserves() {
+		err = jsonlog.Trim(f, from)
 	}
-	if unix.Fstat(fd, &after) == nil {
-		freed = allocated(&before) - min(allocated(&before), allocated(&after))
+	if err != nil && tight {
+		err = jsonlog.Trim(f, math.MaxInt64)
 	}
+	if err = cmp.Or(err, unix.Fstat(fd, &after)); err != nil {
+		return err
+	}
+	action.Bytes = allocated(&before) - min(allocated(&before), allocated(&after))
 
 	if saveErr != nil { // the folder may be on the disk that was full
 		path, saveErr = end.save(r.opts.TailDir, log.owner, r.now())
 	}
 	switch {
 	case saveErr != nil:
-		saved = "; its end could not be saved: " + saveErr.Error()
+		action.Why += "; its end could not be saved: " + saveErr.Error()
 	case path != "":
-		saved = "; its end is in " + path
+		action.Why += "; its end is in " + path
 	}
-	return freed, saved, nil
+	return nil
 }

@@ -1,12 +1,14 @@
 package docker
 
 import (
+	"context"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // Options says what is crater's, and what may go.
@@ -32,6 +34,8 @@ type Options struct {
 	LogLimit uint64
 	// TailDir receives the end of each trimmed log; empty means nowhere.
 	TailDir string
+	// AgentPosition returns the daemon's stored position in the agent's log. It is nil if that is not followed.
+	AgentPosition func(context.Context) watcher.Position
 }
 
 // matches reports whether a pattern covers the name, with or without its registry.
