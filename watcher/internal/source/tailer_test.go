@@ -39,6 +39,7 @@ func (*recorder) Save() *position.Parser          { return &position.Parser{} }
 func (*recorder) Interleaved() bool               { return true }
 func (*recorder) Pending() bool                   { return false }
 func (*recorder) Full() bool                      { return false }
+func (r *recorder) SetUnread(bool)                {}
 func (*recorder) Moved()                          {}
 func (*recorder) Tick()                           {}
 func (*recorder) End()                            {}
