@@ -27,7 +27,7 @@ func Field(text []byte) string { return logline.Excerpt(text, 0, maxField) }
 
 // Evidence returns the start of the line.
 func (s *Line) Evidence() crater.Evidence {
-	return crater.Evidence{s.Line, logline.Excerpt(s.Text, 0, maxExcerpt)}
+	return crater.Evidence{Line: s.Line, Text: logline.Excerpt(s.Text, 0, maxExcerpt)}
 }
 
 // absurdAllocation matches a terabyte or more, which no limit is to blame for.
@@ -207,7 +207,7 @@ func (a *Attempt) addCause(s *Line, now func() time.Time) {
 	if len(c.Evidence) < maxEvidence {
 		text := logline.Excerpt(s.Text, s.at, maxExcerpt)
 		if !slices.ContainsFunc(c.Evidence, func(e crater.Evidence) bool { return e.Text == text }) {
-			c.Evidence = append(c.Evidence, crater.Evidence{s.Line, text})
+			c.Evidence = append(c.Evidence, crater.Evidence{Line: s.Line, Text: text})
 		}
 	}
 }

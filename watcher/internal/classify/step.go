@@ -58,7 +58,7 @@ func (a *Attempt) Begin(step Step, s *Line) {
 	a.Command = Command{Step: step}
 	a.Signals &^= SignalTesting | SignalDownloading
 	if step == StepStart || step.InSandbox() {
-		a.Command.Said = crater.Evidence{s.Line, logline.Excerpt(s.Text, 0, shortExcerpt)}
+		a.Command.Said = crater.Evidence{Line: s.Line, Text: logline.Excerpt(s.Text, 0, shortExcerpt)}
 	}
 	if step == StepBuild || step == StepTest {
 		a.Succeeded = false // an earlier command's success is not this one's
