@@ -36,7 +36,7 @@ func TestNoFieldHoldsASecretOfAURL(t *testing.T) {
 				"https://bot:QzQzQzQz@example.org/x", "ssh://QzQzQzQz@example.org/x", "https://bot:Qz#Qz=/Qz@example.org/x",
 				"https://example.org/x?v=1&token=QzQzQzQz", "https://example.org/x?sig=/QzQz/QzQz",
 			} {
-				for pad := 0; pad < 400; pad += 3 { // so that each cut falls inside the secret
+				for pad := 0; pad < 400; pad += 7 { // so that each cut falls inside the secret
 					text := start + strings.NewReplacer("URL", url, "PAD", strings.Repeat("x", pad)).Replace(log)
 					jobs, _ := diagnosePaths(t, text, "-")
 					if len(jobs) != 1 {

@@ -32,12 +32,13 @@ var (
 // text is cut; of a text that was cut with "…", it hides what may be part of a password.
 // s may be encoded JSON, which stays valid. A second call changes nothing.
 func HideSecrets(s string) string {
+	// The patterns are slow, so each has a cheap test in front of it.
 	hasURL := strings.Contains(s, "://")
 	if strings.Contains(s, "@") {
 		s = userinfoTail.ReplaceAllLiteralString(s, "… "+hidden+"@")
 		s = userinfo.ReplaceAllLiteralString(s, "://"+hidden+"@")
 	}
-	if hasURL {
+	if lastWord := s[strings.LastIndexByte(s, ' ')+1:]; hasURL && (strings.Contains(s, "…") || strings.Contains(lastWord, "://")) {
 		s = userinfoHead.ReplaceAllString(s, "://"+hidden+"$1$2")
 	}
 	if strings.Contains(s, "=") && (hasURL || strings.ContainsAny(s, "?…")) {
