@@ -97,24 +97,24 @@ func TestATrimLosesNoJob(t *testing.T) {
 	awaitLogged(t, agent, "first-end")
 	wantText(t, run(t, daemon, "prune", "--all"), "the agent's log")
 	daemon.Kill()
-	if info, err := os.Stat(agent.LogPath()); err != nil || info.Size() > rig.MiB {
+	var log unix.Stat_t
+	if err := unix.Stat(agent.LogPath(), &log); err != nil || log.Blocks*512 > rig.MiB {
 		t.Errorf("the log was not trimmed: %v", err)
 	}
 
-	if out, err := h.engine.Command(t.Context(), "logs", agent.Name).CombinedOutput(); err != nil || !strings.HasSuffix(string(out), "first-end\n") {
+	if out, err := h.engine.Command(t.Context(), "logs", "--tail", "1", agent.Name).CombinedOutput(); err != nil || !strings.HasSuffix(string(out), "first-end\n") {
 		t.Errorf("docker logs: %v: %.200s", err, out)
 	}
 
 	crates = append(crates, failInStream(t, agent, "stopped", 20)...)
 	rigtest.Check(t, agent.Chatter(2*rig.MiB))
 	awaitLogged(t, agent, "second-end")
-	out := run(t, daemon, "prune", "--all")
+	run(t, daemon, "prune", "--all")
 	rigtest.Check(t, daemon.Start(t.Context()))
 	rigtest.Eventually(t, "every job, or a gap", func() bool {
 		return len(strings.Fields(run(t, daemon, "retry-list"))) >= len(crates) || run(t, daemon, "incidents", "--json", "--cause", "blind") != ""
 	})
 	wantCrates(t, run(t, daemon, "retry-list"), crates)
-	wantText(t, out, "the daemon has not read it yet")
 }
 
 func TestATrimFreesAFullDiskAndWhatItCutUnreadIsAGap(t *testing.T) {

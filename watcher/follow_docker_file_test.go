@@ -29,7 +29,7 @@ func TestFollowerOfAFileOutlivesATrimAndAFullDisk(t *testing.T) {
 	log, err := os.OpenFile(a.LogPath(), os.O_RDWR, 0)
 	check(t, err)
 	read, _ := jsonlog.ReadFrom(log)
-	check(t, jsonlog.Trim(log, read))
+	check(t, jsonlog.Shorten(log, read))
 	check(t, log.Close())
 	a.write(failedTask(2, "trimmed-1.0.0"))
 	if seen := f.expect("before-1.0.0", "trimmed-1.0.0"); len(seen.Gaps) > 0 || len(seen.Workers) != 3 {

@@ -156,7 +156,7 @@ func TestBack(t *testing.T) {
 // trimRead trims what every open reader has read.
 func trimRead(f *os.File) error {
 	from, _ := ReadFrom(f)
-	return Trim(f, from)
+	return Shorten(f, from)
 }
 
 func TestTrimSparesWhatIsUnread(t *testing.T) {

@@ -34,12 +34,29 @@ func (r *Reader) Trimmed() bool {
 	return n > 0 && first[0] != '{'
 }
 
-// Trim frees what a log holds before the entry at from, or all of it if from is its
+// notice is all that the engine can read of a log from its start once it has a hole. With no
+// newline, it is no entry to a Reader.
+const notice = ` {"log":"crater-sidecar has trimmed this log. Read the rest with: docker logs --tail 1000 [--follow] NAME\n","stream":"stderr"}`
+
+// Punch frees what a log holds before an offset, and keeps its length and its offsets. f must
+// be open for writing.
+func Punch(f *os.File, before int64) error {
+	if before <= int64(len(notice)) {
+		return nil
+	}
+	err := unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, before)
+	if err == nil {
+		_, _ = f.WriteAt([]byte(notice), 0) // the room may have been taken already
+	}
+	return err
+}
+
+// Shorten frees what a log holds before the entry at from, or all of it if from is its
 // length or more. f must be open for writing. The log then starts with a space, for Trimmed.
 //
 // The rest moves to the start, since the engine cannot read past a hole. Only ext4 and xfs
-// can do that, so elsewhere a hole is left after all, unless there is nothing to keep.
-func Trim(f *os.File, from int64) error {
+// can do that, so elsewhere it does as Punch does, unless there is nothing to keep.
+func Shorten(f *os.File, from int64) error {
 	var fsys unix.Statfs_t
 	if err := unix.Fstatfs(int(f.Fd()), &fsys); err != nil {
 		return err
@@ -65,7 +82,7 @@ func Trim(f *os.File, from int64) error {
 		err = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_COLLAPSE_RANGE, 0, cut)
 	}
 	if errors.Is(err, unix.EOPNOTSUPP) {
-		err = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, cut)
+		err = Punch(f, cut)
 	}
 	return err
 }

@@ -19,6 +19,10 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
+// logRemnant is how much of a log's end stays when the rest becomes a hole, for
+// other followers that lag and for `docker logs --tail`.
+const logRemnant = 8 << 20
+
 // containerLog is a json-file log.
 type containerLog struct {
 	path string
@@ -97,7 +101,11 @@ func (r *run) trim(ctx context.Context, log containerLog, engineVersion string) 
 		return
 	}
 	action := incident.Action{Kind: incident.ContainerLog, What: log.what, Why: "over the limit for a log", Bytes: log.size}
-	err = r.free(ctx, log, &action, float64(disk.FreeBytes) < tightShare*float64(disk.TotalBytes))
+	var remnant int64
+	if followsByOffset(engineVersion) {
+		remnant = int64(min(logRemnant, limit/4))
+	}
+	err = r.free(ctx, log, &action, remnant, float64(disk.FreeBytes) < tightShare*float64(disk.TotalBytes))
 	switch why, kept := errors.AsType[keptLog](err); {
 	case kept:
 		r.pass.Keep(incident.ContainerLog, log.what, string(why), log.size)
@@ -106,16 +114,15 @@ func (r *run) trim(ctx context.Context, log containerLog, engineVersion string) 
 		action.Bytes, action.Error = 0, err.Error()
 		r.pass.RecordAction(action)
 	default:
-		if followsByOffset(engineVersion) {
-			action.Why += "; `docker logs --follow` shows no new line until the container restarts"
-		}
 		r.recordRemoved(log.path, action)
 	}
 }
 
-// followsByOffset reports an engine that follows a log by counting the bytes it
-// wrote. Shorten that log, and `docker logs --follow` gets no other line until
-// the container restarts. Engines before version 23 notice and start again.
+// followsByOffset reports an engine that takes a log's length from the bytes that it
+// wrote, until the container restarts. Shorten that log, and `docker logs --follow` gets no
+// other line, while `docker logs --tail` never ends and keeps a core busy. A hole spares
+// both, but stops a read from the start. No file that frees space on ext4 suits all three.
+// Engines before version 23 look at the file, and so need no hole.
 func followsByOffset(version string) bool {
 	major, _, _ := strings.Cut(version, ".")
 	n, err := strconv.Atoi(major)
@@ -128,8 +135,8 @@ type keptLog string
 func (k keptLog) Error() string { return string(k) }
 
 // free gives back a log's space, except in a dry run. It puts in the action how much, and
-// what became of the log's end.
-func (r *run) free(ctx context.Context, log containerLog, action *incident.Action, tight bool) error {
+// what became of the log's end. With a remnant, at least that much stays, behind a hole.
+func (r *run) free(ctx context.Context, log containerLog, action *incident.Action, remnant int64, tight bool) error {
 	mode := os.O_RDWR
 	if r.pass.DryRun {
 		mode = os.O_RDONLY
@@ -166,12 +173,16 @@ func (r *run) free(ctx context.Context, log containerLog, action *incident.Actio
 	if err := unix.Fstat(fd, &before); err != nil { // it has grown meanwhile
 		return err
 	}
-	err = jsonlog.Trim(f, from)
-	if errors.Is(err, unix.ENOSPC) && r.pass.ReleaseReserves() {
-		err = jsonlog.Trim(f, from)
+	trim := jsonlog.Shorten
+	if remnant > 0 {
+		trim, from = jsonlog.Punch, min(from, before.Size-remnant)
 	}
-	if err != nil && tight {
-		err = jsonlog.Trim(f, math.MaxInt64)
+	err = trim(f, from)
+	if errors.Is(err, unix.ENOSPC) && r.pass.ReleaseReserves() {
+		err = trim(f, from)
+	}
+	if err != nil && tight { // a full disk is worse than any of it
+		err = jsonlog.Shorten(f, math.MaxInt64)
 	}
 	if err = cmp.Or(err, unix.Fstat(fd, &after)); err != nil {
 		return err

@@ -1,7 +1,9 @@
 package docker
 
 import (
+	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"io"
 	"os"
 	"path/filepath"
@@ -69,22 +71,23 @@ func TestTrimSparesStrangersAndFollowers(t *testing.T) {
 	if o := h.pruneAll(h.pruner(nil)); o.count(incident.ContainerLog) != 2 || o.actions[0].What != "the agent's log" {
 		t.Error("want the agent's log trimmed, then the sandbox's, and no other")
 	}
-	if !followsByOffset(h.docker("version", "--format", "{{.Server.Version}}")) {
-		h.hear(agent, follower, "after")
+	h.hear(agent, follower, "after")
+	want := "after\n"
+	if out, err := h.Command(t.Context(), "logs", "--tail", "1", agent.Name).CombinedOutput(); err != nil || string(out) != want {
+		t.Errorf("docker logs --tail: %v: %.200q", err, out)
 	}
-	rigtest.Check(t, agent.Log("the last line"))
-	for _, args := range [][]string{{"logs", agent.Name}, {"logs", "--tail", "1", agent.Name}} {
-		rigtest.Eventually(t, "the last line from docker "+strings.Join(args, " "), func() bool {
-			out, err := h.Command(t.Context(), args...).CombinedOutput()
-			return err == nil && strings.HasSuffix(string(out), "the last line\n")
-		})
+	if followsByOffset(h.docker("version", "--format", "{{.Server.Version}}")) {
+		want = "docker logs --tail"
+	}
+	if out, _ := h.Command(t.Context(), "logs", agent.Name).CombinedOutput(); !strings.Contains(string(out), want) {
+		t.Errorf("docker logs: %.200q", out)
 	}
 	if o := h.pruneAll(h.pruner(nil)); len(o.actions) > 0 {
 		t.Error("a small log was trimmed")
 	}
 }
 
-func TestTrimLeavesNoHoleOnAnyEngine(t *testing.T) {
+func TestTrimKeepsOffsetsForNewerEngines(t *testing.T) {
 	disk := rigtest.Disk(t, rig.DiskOptions{})
 	line := `{"log":"` + strings.Repeat("x", 90) + `"}` + "\n"
 	text := strings.Repeat(line, 8*rig.MiB/len(line))
@@ -99,13 +102,17 @@ func TestTrimLeavesNoHoleOnAnyEngine(t *testing.T) {
 	}
 	rigtest.Check(t, os.Mkdir(disk.Path("id"), 0o700))
 	path := disk.Path("id", "id-json.log")
-	for _, version := range []string{"20.10.24+dfsg1", "23.0.0", "29.7.2", "dev"} {
+	for version, size := range map[string]int{"20.10.24+dfsg1": 1, "23.0.0": len(text), "29.7.2": len(text), "dev": len(text)} {
 		rigtest.Check(t, os.WriteFile(path, []byte(text), 0o600))
 		o := trim(path, version)
 		left, err := os.ReadFile(path)
 		rigtest.Check(t, err)
-		if len(o.actions) != 1 || o.actions[0].Bytes < 6*rig.MiB || string(left) != " " {
-			t.Errorf("%s: actions %+v left a log of length %d", version, o.actions, len(left))
+		if len(o.actions) != 1 || o.actions[0].Bytes < 6*rig.MiB || len(left) != size {
+			t.Errorf("%s: actions %+v left a log of length %d, want %d", version, o.actions, len(left), size)
+		}
+		var first struct{ Log string }
+		if _ = json.NewDecoder(bytes.NewReader(left)).Decode(&first); size > 1 && (!strings.Contains(first.Log, "--tail") || !bytes.HasSuffix(left, []byte(line))) {
+			t.Errorf("%s: the log starts with %q, or has lost its end", version, first.Log)
 		}
 		if tails := readTails(t, disk.Path(version)); len(tails) != 1 || tails[0] != strings.Repeat(line, tailSize/len(line)) {
 			t.Errorf("%s: want one tail of whole lines", version)
