@@ -29,8 +29,7 @@ const (
 	rootKeyPrefix = "root/" // then an engine's address
 )
 
-// savedPolicy is the value of policyKey. Release 0.1.0 writes it without Guards,
-// so after a rollback they are migrated again, and are never stale.
+// savedPolicy is the value of policyKey. Release 0.1.0 wrote it without Guards.
 type savedPolicy struct {
 	tracker.Saved
 	Guards *guard.Saved `json:"guards"`

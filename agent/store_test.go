@@ -8,8 +8,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
-// Release 0.1.0 keeps the keys that it does not know, and drops the fields.
-func TestGuardsAreMigratedAgainAfterARollback(t *testing.T) {
+func TestGuardsThatWereNotStoredAreMigrated(t *testing.T) {
 	ran := incident.Incident{Resource: incident.WorkspaceDisk, State: incident.Open, Stuck: true}
 	for value, wantStuck := range map[string]bool{
 		`{"told":{},"flaps":{}}`: true,

@@ -202,6 +202,9 @@ func TestNoRestartLosesWhatTheLedgerCouldNotStore(t *testing.T) {
 	crates = append(crates, h.failJobs(t, "stopped", 5)...)
 	rigtest.Check(t, daemon.Start(t.Context()))
 	awaitStatus(t, daemon, "the jobs of both daemons", hasCounted(10))
+	daemon.Kill()
+	rigtest.Check(t, daemon.Start(t.Context()))
+	awaitStatus(t, daemon, "the jobs after a crash", hasCounted(10))
 
 	rigtest.Check(t, full.Unfill())
 	h.hook.SetDown(false)

@@ -106,7 +106,7 @@ func (r *run) trim(ctx context.Context, log containerLog, engineVersion string) 
 		remnant = int64(min(logRemnant, limit/4))
 	}
 	err = r.free(ctx, log, &action, remnant, float64(disk.FreeBytes) < tightShare*float64(disk.TotalBytes))
-	switch why, kept := errors.AsType[keptLog](err); {
+	switch why, kept := errors.AsType[keptError](err); {
 	case kept:
 		r.pass.Keep(incident.ContainerLog, log.what, string(why), log.size)
 	case errors.Is(err, os.ErrNotExist): // its container was removed
@@ -129,10 +129,10 @@ func followsByOffset(version string) bool {
 	return err != nil || n >= 23
 }
 
-// keptLog says why a log is not trimmed now.
-type keptLog string
+// keptError says why a log is not trimmed now.
+type keptError string
 
-func (k keptLog) Error() string { return string(k) }
+func (k keptError) Error() string { return string(k) }
 
 // free gives back a log's space, except in a dry run. It puts in the action how much, and
 // what became of the log's end. With a remnant, at least that much stays, behind a hole.
@@ -149,7 +149,7 @@ func (r *run) free(ctx context.Context, log containerLog, action *incident.Actio
 	fd := int(f.Fd())
 	// Another trim would move the lines from under the offsets found here.
 	if !r.pass.DryRun && errors.Is(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
-		return keptLog("another prune is trimming it")
+		return keptError("another prune is trimming it")
 	}
 	var before, after unix.Stat_t
 	if err := unix.Fstat(fd, &before); err != nil {
@@ -160,9 +160,9 @@ func (r *run) free(ctx context.Context, log containerLog, action *incident.Actio
 	from := r.keepFrom(ctx, f, log, (start+before.Size)/2, tight)
 	switch {
 	case ctx.Err() != nil:
-		return keptLog("the prune was stopped")
+		return keptError("the prune was stopped")
 	case from-start <= (before.Size-start)/10:
-		return keptLog("the daemon has not read it yet, and the disk still has room")
+		return keptError("the daemon has not read it yet, and the disk still has room")
 	case r.pass.DryRun:
 		action.Bytes -= min(action.Bytes, uint64(max(before.Size-from, 0)))
 		return nil
