@@ -64,7 +64,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	pages, err := filepath.Glob("../docs/*.md")
 	rigtest.Check(t, err)
 	link, heading, punctuation := regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`), regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
-	for _, page := range append(pages, "../README.md") {
+	for _, page := range append(pages, "../README.md", "../CHANGELOG.md") {
 		for _, to := range link.FindAllStringSubmatch(readPage(t, page), -1) {
 			target := page
 			if to[1] != "" {

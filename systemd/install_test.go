@@ -36,7 +36,7 @@ var buildPackages = sync.OnceValues(func() (*rig.Scratch, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, version := range []string{"0.2.0", "0.2.1"} {
+	for _, version := range []string{"0.3.0", "0.3.1"} {
 		cmd := exec.Command("package/build.sh", dist.Dir)
 		cmd.Env = append(os.Environ(), "VERSION="+version, "ARCHES="+runtime.GOARCH)
 		if out, err := cmd.CombinedOutput(); err != nil {
@@ -135,7 +135,7 @@ func TestPackageLifeCycle(t *testing.T) {
 	m := bootWithPackages(t, ws.Dir+":"+workspace)
 
 	t.Log("a plain install needs no configuration and no Docker")
-	m.install("0.2.0")
+	m.install("0.3.0")
 	m.want("systemctl is-enabled crater-sidecar", "enabled")
 	m.want("stat -c '%a %U:%G' "+configPath+" /run/crater-sidecar /run/crater-sidecar/status.sock", "640 root:root\n750 root:root\n660 root:root")
 	m.want("systemd-analyze verify crater-sidecar.service", "")
@@ -151,8 +151,8 @@ func TestPackageLifeCycle(t *testing.T) {
 	rigtest.Check(t, disk.FillTo(0.85))
 	m.until("an incident in the ledger", "crater-sidecar incidents --json | grep -q disk-pressure")
 	rigtest.Check(t, disk.Unfill())
-	m.install("0.2.1")
-	m.await("the new version", func(s status.Status) bool { return s.Version == "0.2.1" && s.Host == "edited" })
+	m.install("0.3.1")
+	m.await("the new version", func(s status.Status) bool { return s.Version == "0.3.1" && s.Host == "edited" })
 	m.sh("crater-sidecar incidents --json | grep -q disk-pressure")
 
 	t.Log("a stop is clean")
@@ -165,13 +165,13 @@ func TestPackageLifeCycle(t *testing.T) {
 	m.sh("dpkg --remove crater-sidecar")
 	m.sh("test ! -e " + reserve + "; test ! -e /usr/bin/crater-sidecar; test -s " + configPath + "; ls " + stateDir + "/*")
 	m.want("systemctl show --value --property=ActiveState crater-sidecar", "inactive")
-	m.install("0.2.1")
+	m.install("0.3.1")
 	m.want("systemctl is-enabled crater-sidecar", "enabled")
 
 	t.Log("a bad configuration blocks neither an install nor a purge")
 	m.until("the reserve", "test -s "+reserve)
 	m.write(configPath, "nonsense")
-	if out := m.sh("dpkg --install /dist/crater-sidecar_0.2.1_*.deb"); !strings.Contains(out, "did not start") {
+	if out := m.sh("dpkg --install /dist/crater-sidecar_0.3.1_*.deb"); !strings.Contains(out, "did not start") {
 		t.Errorf("the install hides that the daemon did not start:\n%s", out)
 	}
 	m.sh("dpkg --purge crater-sidecar")

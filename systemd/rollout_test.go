@@ -61,9 +61,9 @@ func bootInFleet(t *testing.T, config string, binds ...string) *machine {
 	m.write("/root/config.toml", config)
 	m.sh("mkdir -p /run/operator/dist " + parameters + "/secrets " + bucket + `
 		cd /run/operator; cp /root/config.toml .; echo http://127.0.0.1:1/hush >chat-url; echo hush >archive-key`)
-	m.publish("0.2.0")
+	m.publish("0.3.0")
 	// The operator has the program, and the VM does not yet.
-	m.operate("mkdir bin; ln -s /dist/crater-sidecar_0.2.0_linux_*64 bin/crater-sidecar; PATH=$PWD/bin:$PATH\n" + documented(t, "/secrets/"))
+	m.operate("mkdir bin; ln -s /dist/crater-sidecar_0.3.0_linux_*64 bin/crater-sidecar; PATH=$PWD/bin:$PATH\n" + documented(t, "/secrets/"))
 	return m
 }
 
@@ -84,7 +84,7 @@ func (m *machine) operate(script string) {
 func (m *machine) publish(version string) {
 	m.t.Helper()
 	m.operate("ln -sf /dist/*.deb dist; cp /dist/SHA256SUMS-" + version + " dist/SHA256SUMS\n" +
-		strings.ReplaceAll(documented(m.t, "/release --value"), "0.2.0", version))
+		strings.ReplaceAll(documented(m.t, "/release --value"), "0.3.0", version))
 }
 
 // startUp runs the manual's lines in a strict startup script, and demands that
@@ -152,7 +152,7 @@ func TestAgentStartsWhateverFails(t *testing.T) {
 		edits                []string
 	}{
 		{name: "a missing package", fault: "rm " + bucket + "/*", journal: "cannot stat"},
-		{name: "a wrong checksum", fault: "cp /dist/*0.2.1*.deb " + bucket + "/*", journal: "did NOT match"},
+		{name: "a wrong checksum", fault: "cp /dist/*0.3.1*.deb " + bucket + "/*", journal: "did NOT match"},
 		{name: "no checksum", fault: "sed -i 's/^[0-9a-f]*/none/' " + parameters + "/release", journal: "no properly formatted"},
 		{name: "a missing configuration", fault: "rm " + parameters + "/config", journal: "config: No such file"},
 		{name: "a bad configuration", fault: "echo 'dry_rum = true' >" + parameters + "/config", journal: "config.toml:1: unknown key"},
@@ -217,12 +217,12 @@ func TestFleetChangesWithoutItsStartupScript(t *testing.T) {
 
 	t.Log("a paused VM takes no upgrade")
 	m.sh(documented(t, "touch /run/"))
-	m.publish("0.2.1")
+	m.publish("0.3.1")
 	m.mustSync()
 	m.want("systemctl show --value --property=MainPID crater-sidecar; rm /run/crater-sidecar-sync.pause", pid)
 
 	t.Log("an upgrade, and back")
-	for _, version := range []string{"0.2.1", "0.2.0"} {
+	for _, version := range []string{"0.3.1", "0.3.0"} {
 		m.publish(version)
 		m.mustSync()
 		m.await("release "+version, func(s status.Status) bool { return s.Version == version && s.DryRun })

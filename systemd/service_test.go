@@ -41,7 +41,7 @@ func TestWorkspaceUnderHardening(t *testing.T) {
 	// with its own /proc does not see. journalctl would follow the wrong boot.
 	m.sh("mknod /dev/kmsg c 1 11; umount /proc/sys/kernel/random/boot_id; systemctl restart systemd-journald")
 	m.sh("mkdir " + workspace + "; chown -R 1000:1000 /mnt/later; chmod 700 /mnt/later/cargo-home")
-	m.install("0.2.0")
+	m.install("0.3.0")
 
 	t.Log("it starts with its own disk full and no state folder")
 	m.sh("systemctl stop crater-sidecar; rm -r " + stateDir)
@@ -104,7 +104,7 @@ func TestCommandsFindTheServicesCredential(t *testing.T) {
 	needMachine(t)
 	t.Parallel()
 	m := bootWithPackages(t)
-	m.install("0.2.0")
+	m.install("0.3.0")
 	receiver := m.receiver()
 	m.write(configPath, "[[alert]]\nurl_file = \"hook\"\n")
 	m.sh("systemctl daemon-reload && systemctl restart crater-sidecar && systemctl reload crater-sidecar")
@@ -121,7 +121,7 @@ func TestRestarts(t *testing.T) {
 	needMachine(t)
 	t.Parallel()
 	m := bootWithPackages(t)
-	m.install("0.2.0")
+	m.install("0.3.0")
 	replace := func(signal string) {
 		t.Helper()
 		pid := m.mainPID()
@@ -148,7 +148,7 @@ func TestDockerUnderHardening(t *testing.T) {
 		engine.Containerd) // where a newer engine says that its containerd is
 	hook := m.receiver()
 	m.write(configPath, "logs = []\n[docker]\nmin_age = \"0s\"\n"+hookTable)
-	m.install("0.2.0")
+	m.install("0.3.0")
 
 	t.Log("the engines appear after the daemon")
 	m.sh("mkdir /run/containerd; ln -s /mnt/docker.sock /run; ln -s /mnt/containerd.sock /run/containerd")
@@ -195,7 +195,7 @@ func TestStuckCommandTurnsTheHostOff(t *testing.T) {
 		echo end >>/root/report
 		exec systemctl poweroff`)
 	m.write(configPath, "[workspace]\npath = \"/home/crater/workspace\"\n[stuck]\ncommand = [\"sh\", \"/root/last-words\"]\nafter = \"1s\"\n")
-	m.install("0.2.0")
+	m.install("0.3.0")
 	rigtest.Eventually(t, "the machine to turn off", m.isOff)
 	report, err := os.ReadFile(m.path("root/report"))
 	if rigtest.Check(t, err); string(report) != "end\n" {

@@ -56,6 +56,8 @@ contents:
   - src: monitoring/dashboard.json
     dst: /usr/share/crater-sidecar/dashboard.json
     file_info: {mode: 0644}
+  - src: CHANGELOG.md
+    dst: /usr/share/doc/crater-sidecar/CHANGELOG.md
   - src: docs/*.md
     dst: /usr/share/doc/crater-sidecar/docs/
     file_info: {mode: 0644}

@@ -38,8 +38,7 @@ const (
 // which fails at the first path that vanishes. A line of the log only ever makes the
 // guard do less, and does so only while the readings agree.
 //
-// The line takes about a quarter of a second to arrive, so a pass that runs during the wait
-// can still spoil a purge. Crater then tries again at its next look.
+// The line arrives late, so a pass also watches for the purge itself.
 type purgeState struct {
 	// stage is the one that is believed, or empty.
 	stage crater.PurgeStage
