@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
@@ -45,8 +44,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 	cfg, now := s.cfg, time.Now()
 	d := &daemon{runner: runner{log: opts.Log, tasks: newTasks(ctx)}, opts: opts, settings: s, secretsAt: now, started: now, memory: probes.NewMemory()}
 	d.stopPrune = map[incident.Resource]context.CancelFunc{}
-	d.withheld = map[incident.Resource]*atomic.Bool{}
-	d.dryRun.Store(cfg.DryRun)
+	d.allowed.Store(permissionsOf(cfg))
 	d.server.Ask, d.server.Log, d.server.Commands = d.ask, d.log, d.commands(cfg)
 	defer func() {
 		if err != nil {
@@ -86,7 +84,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 func (d *daemon) restorePolicy(now time.Time, stored ledger.Stored) {
 	saved := loadPolicy(stored)
 	d.tracker = tracker.New(now, d.cfg.Host, d.cfg.DryRun, stored.Incidents, saved.Saved)
-	d.guards = guard.New(guardSettings(d.cfg), *saved.Guards)
+	d.policy = guard.New(guardSettings(d.cfg), *saved.Guards, d.cfg.DryRun)
 	d.store.alerts.Resume(d.tracker.Open())
 	d.store.archiveOpen(d.tracker.Open())
 
@@ -99,12 +97,11 @@ func (d *daemon) restorePolicy(now time.Time, stored ledger.Stored) {
 	for _, s := range d.services {
 		engines = append(engines, s.resource)
 	}
-	d.judge = judge.New(now, d.cfg.DryRun, sources, engines, stored.Findings)
+	d.judge = judge.New(now, sources, engines, stored.Findings)
 }
 
 func guardSettings(cfg config.Config) guard.Settings {
-	s := guard.Settings{DryRun: cfg.DryRun, HoldEnabled: cfg.Hold.Enabled, HoldLimit: cfg.Hold.Limit.Duration, CommandAfter: cfg.Stuck.After.Duration}
-	s.ContainEnabled, s.FenceEnabled = cfg.Contain.Enabled, cfg.Fence.Enabled
+	s := guard.Settings{HoldLimit: cfg.Hold.Limit.Duration, CommandAfter: cfg.Stuck.After.Duration}
 	if len(cfg.Stuck.Command) > 0 {
 		s.Command = cfg.Stuck.Command[0]
 	}
@@ -146,13 +143,13 @@ func (d *daemon) loop() (next *settings, err error) {
 			wait, err = d.step()
 			timer.Reset(wait)
 		case result := <-d.tasks.inbox:
-			if result(); d.stepNow {
+			if result(); d.stepNow || d.policyChanged {
 				timer.Reset(0)
 			}
 		case cfg := <-d.opts.Reload:
 			next = d.reload(cfg)
 		case <-d.opts.DryRun:
-			d.setDryRun(true)
+			d.turnOnDryRun()
 		}
 	}
 	if next == nil {
@@ -165,7 +162,7 @@ func (d *daemon) loop() (next *settings, err error) {
 	}
 	d.follower.stop()
 	d.tasks.finish()
-	d.run(d.guards.Stop())
+	d.run(d.policy.Stop(time.Now()))
 	d.judgeAll()
 	if next == nil {
 		d.commit(d.tracker.Stop(time.Now(), d.store.workingArchive(d.unrecorded())))

@@ -17,9 +17,10 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/running"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
-	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -48,6 +49,8 @@ type Check struct {
 
 type doctor struct {
 	*host
+	seen   snapshot.Host
+	look   running.Look
 	checks []Check
 }
 
@@ -65,12 +68,13 @@ func Doctor(ctx context.Context, cfg config.Config, testAlert bool) ([]Check, er
 		d.process()
 		d.workspaceFolder()
 		running, _ := ReadStatus(ctx, cfg) // the daemon has a check of its own
+		d.takeSnapshot(ctx, running)
 		d.disks(running)
 		d.engines(running)
 		if running.Fence.Stage != incident.Fenced {
 			d.agentContainer(ctx)
 		}
-		d.writes(ctx, running)
+		d.writes()
 		d.containAndFence(ctx, running)
 		d.sources(ctx, running)
 		d.stateFolder()
@@ -157,29 +161,29 @@ func writable(path string) error {
 }
 
 func (d *doctor) disks(running status.Status) {
-	for _, f := range d.filesystems() {
-		if !f.usable {
+	for _, f := range d.seen.Disks {
+		if !f.Prunable() {
 			continue
 		}
-		name, summary := f.resource.Name(), fmt.Sprintf("%s is %s", f.path, incident.Fullness(f.disk))
-		switch stuck, ok := stuckOn(running, f.resource); {
+		name, summary := f.Resource.Name(), fmt.Sprintf("%s is %s", f.Path, incident.Fullness(f.Reading.Value))
+		switch stuck, ok := stuckOn(running, f.Resource); {
 		case ok:
 			d.add(name, GradeFault, summary+", and pruning cannot bring it under its high mark. "+alert.Largest(stuck),
 				cmp.Or(stuck.Next, "Free space by hand, or replace the host."))
-		case f.disk.Writable().Full():
+		case f.NoRoom():
 			d.add(name, GradeFault, summary, "Run `crater-sidecar prune`.")
-		case f.disk.Used() >= f.levels.High:
+		case f.Reading.Value.Used() >= f.Levels.High:
 			d.add(name, GradeWarning, summary+", over its high mark", "See what would go with `crater-sidecar prune --dry-run`.")
 		default:
 			d.ok(name, summary)
 		}
-		marks := fmt.Sprintf("%s: low %g%%, high %g%%", name, incident.Percent(f.levels.Low), incident.Percent(f.levels.High))
-		switch purge := plan.PurgeLevel(f.disk); {
-		case f.has(crater.AreaWorkspace) && f.levels.High >= purge:
+		marks := fmt.Sprintf("%s: low %g%%, high %g%%", name, incident.Percent(f.Levels.Low), incident.Percent(f.Levels.High))
+		switch purge := plan.PurgeLevel(f.Reading.Value); {
+		case f.Workspace && f.Levels.High >= purge:
 			d.add("marks", GradeFault,
 				fmt.Sprintf("%s; crater's own purge fires first, stops every worker and deletes all caches: its 80%% is %.1f%% on this disk", marks, 100*purge),
 				fmt.Sprintf(`Set workspace.high below %.1f%%, such as "%.0f%%".`, 100*purge, min(75, 100*purge*0.95)))
-		case f.levels.Low == 0:
+		case f.Levels.Low == 0:
 			d.add("marks", GradeWarning, marks+"; the low mark asks for more free space than the disk has", "Ask for less, or give the marks as shares.")
 		default:
 			d.ok("marks", marks)

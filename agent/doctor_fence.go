@@ -4,27 +4,31 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
-// writes finds a disk that shows room and takes no writes.
-func (d *doctor) writes(ctx context.Context, running status.Status) {
-	for _, f := range d.filesystems() {
-		if !f.usable {
-			continue
-		}
-		r := d.writeProbe(&f.watchedDir, true).Sample(ctx)
-		for _, seen := range running.Disks { // only the daemon makes real writes
-			if seen.Resource == f.resource && seen.Write.Unwritable() {
-				r.State, r.Error = seen.Write, seen.WriteError
+// takeSnapshot probes the host, and adds the outcome of the daemon's writes, which are real ones.
+func (d *doctor) takeSnapshot(ctx context.Context, running status.Status) {
+	d.seen, d.look = d.probeOnce(ctx)
+	for i := range d.seen.Disks {
+		for _, disk := range running.Disks {
+			if write := &d.seen.Disks[i].Write; disk.Resource == d.seen.Disks[i].Resource && disk.Write.Unwritable() {
+				write.State, write.Error = disk.Write, disk.WriteError
 			}
 		}
-		if r.State.Unwritable() {
-			d.add(f.resource.Name(), GradeFault, fmt.Sprintf("%s is %s: %s", f.path, r.State, r.Error), "Read the kernel's log, and repair the filesystem or replace the host.")
+	}
+}
+
+// writes finds a disk that shows room and takes no writes.
+func (d *doctor) writes() {
+	for _, disk := range d.seen.Disks {
+		if f := disk.Fault(); f.Cause == crater.CauseHostFault {
+			d.add(disk.Resource.Name(), GradeFault, fmt.Sprintf("%s is %s: %s", disk.Path, disk.Write.State, f.Detail),
+				"Read the kernel's log, and repair the filesystem or replace the host.")
 		}
 	}
 }
@@ -38,18 +42,18 @@ func (d *doctor) containAndFence(ctx context.Context, running status.Status) {
 		will = "is only reported, in this dry run, and not"
 	}
 	switch {
-	case len(running.Contain.Jobs) > 0 && !running.DryRun:
+	case len(running.Contain.Jobs) > 0 && running.Contain.Jobs[0].State == incident.Paused:
 		c := running.Contain.Jobs[0]
-		d.add("contain", GradeWarning, fmt.Sprintf("%s is paused: it %s", c.Name(), c.Wrote()), "Wait: crater ends it within 5 minutes, and its space is then freed.")
+		d.add("contain", GradeWarning, fmt.Sprintf("%s is paused: it %s", c.Name(), c.Wrote()), "Wait: it goes on once there is room, or else is filed as spurious.")
 	case !d.cfg.Contain.Enabled:
-		d.ok("contain", "off, so one job can fill a disk")
+		d.ok("contain", "off, so a job that fills a disk is only reported")
 	case d.hasWorkspace():
-		d.ok("contain", "a job that would fill a disk "+will+" paused")
+		d.ok("contain", "a job that fills a disk "+will+" given up")
 	}
 
 	const name = "fence"
 	agent := agentDetails(ctx, d.cfg.Docker.Host, d.cfg.Docker.Agent)
-	first := process.Container{ID: agent.ID, PID: agent.PID}
+	first := d.look.Agent
 	switch stage := running.Fence.Stage; {
 	case stage == incident.Fenced || stage == incident.Stopping:
 		d.add(name, GradeFault, "the agent was stopped, since "+running.Fence.Reason, "Mend that and run `crater-sidecar unfence`, or replace the host.")
@@ -59,7 +63,7 @@ func (d *doctor) containAndFence(ctx context.Context, running status.Status) {
 		d.ok(name, "off, so a host with a full or dead disk goes on failing jobs")
 	case agent.Running && engine.WorkspaceAt(config.WorkspacePath(d.cfg)).ServesAnother(agent.Listed):
 		d.add(name, GradeWarning, agent.Name+" mounts another workspace, so it is never stopped", "Correct workspace.path or docker.agent.")
-	case agent.Running && !first.Alive():
+	case agent.Running && first.ID == "":
 		d.add(name, GradeWarning, "the processes of "+agent.Name+" cannot be seen, so it is never stopped and no job is paused",
 			"Run as root, in the PID namespace of the engine's host.")
 	default:

@@ -17,14 +17,15 @@ const (
 	commandLimit = 5 * time.Minute
 )
 
-// RunCommand never shows the arguments, which may hold a token.
-func (r *runner) RunCommand(e effect.RunCommand) {
+// runCommand never shows the arguments, which may hold a token.
+func (r *runner) runCommand(e effect.RunCommand) {
 	command, id := r.cfg.Stuck.Command, r.tracker.DiskIncident(e.Disk)
+	r.run(r.policy.Of(e.Disk).CommandStarted(time.Now()))
 	r.log.Warn("running the command for a stuck disk", "program", command[0], "id", id)
 	env := append(os.Environ(), "CRATER_SIDECAR_INCIDENT="+id, "CRATER_SIDECAR_RESOURCE="+string(e.Disk), "CRATER_SIDECAR_HOST="+r.cfg.Host)
 	r.tasks.group.Go(func() { // even while the daemon stops: it is on record as run
 		pause.For(r.tasks.ctx, commandDelay)
-		if r.dryRun.Load() {
+		if !r.may(e.Needs()) {
 			return
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), commandLimit)
@@ -33,7 +34,7 @@ func (r *runner) RunCommand(e effect.RunCommand) {
 		cmd.Env = env
 		if err := cmd.Run(); err != nil {
 			r.log.Error("the command for a stuck disk failed, and is not run again", "program", command[0], "error", err)
-			r.tasks.post(func() { r.run(r.guards.Of(e.Disk).CommandFailed(time.Now(), err.Error())) })
+			r.tasks.post(func() { r.run(r.policy.Of(e.Disk).CommandFailed(time.Now(), err.Error())) })
 		}
 	})
 }

@@ -1,98 +1,109 @@
 package agent
 
 import (
+	"cmp"
 	"context"
-	"path/filepath"
-	"slices"
+	"errors"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/running"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
-	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
-// recordLimit is how long a pause waits for the ledger.
-const recordLimit = 200 * time.Millisecond
+const (
+	// recordLimit is how long a step on a job waits for the ledger.
+	recordLimit = 200 * time.Millisecond
+	// endLimit is how long a job's last line may take to arrive, and its kill to work.
+	endLimit = 3 * time.Second
+)
 
-// job returns the job that an effect names.
-func (r *runner) job(sandbox string) running.Job {
-	return r.look.Jobs[slices.IndexFunc(r.look.Jobs, func(j running.Job) bool { return j.ID == sandbox })]
-}
-
-func (r *runner) PauseJob(e effect.PauseJob) {
-	box := r.job(e.Sandbox).Container
+// onJob runs work on a job beside the loop, once it is on record, and has the job looked at again.
+func (r *runner) onJob(e effect.Effect, sandbox string, work func(context.Context, snapshot.Job, process.Container) func() []effect.Effect) {
+	job := r.seen.Job(sandbox)
 	r.onceStored(recordLimit, func(ctx context.Context) func() {
-		paused, err := pauseCommand(ctx, r.client, box)
-		return func() { r.run(r.guards.Of(e.Disk).JobPaused(time.Now(), e.Sandbox, paused, errorText(err))) }
+		if !r.may(e.Needs()) {
+			return r.declineLate(e)
+		}
+		result := work(ctx, job, process.Container{ID: sandbox, PID: job.PID})
+		r.inventory.Invalidate(sandbox)
+		return func() {
+			r.run(result())
+			r.policyChanged = true
+			r.meter.Hurry()
+		}
 	})
 }
 
-// pauseCommand pauses a sandbox only during a command. Between two, rustwide's next
-// `docker exec` would be refused, and crater would file that as the crate's failure.
-func pauseCommand(ctx context.Context, client *engine.Client, box process.Container) (paused bool, err error) {
-	if !process.Scan().Activity(box).Command {
-		return false, nil
-	}
-	if err := client.Pause(ctx, box.ID); err != nil {
-		return false, err
-	}
-	if process.Scan().Activity(box).Command {
-		return true, nil
-	}
-	err = client.Unpause(ctx, box.ID)
-	return err != nil, nil // the guard tries again
-}
-
-func (r *runner) ResumeJob(e effect.ResumeJob) {
-	r.tasks.start(func(ctx context.Context) {
-		err := r.client.Unpause(context.WithoutCancel(ctx), e.Sandbox)
-		r.tasks.post(func() { r.run(r.guards.Of(e.Disk).JobResumed(time.Now(), e.Sandbox, errorText(err))) })
+// pauseJob pauses a sandbox only during the command that the policy saw. Between two,
+// rustwide's next `docker exec` would be refused, and crater would file that as the crate's failure.
+func (r *runner) pauseJob(e effect.PauseJob) {
+	r.onJob(e, e.Sandbox, func(ctx context.Context, _ snapshot.Job, box process.Container) func() []effect.Effect {
+		inCommand := func() bool { return process.Scan().Activity(box).Command == e.Command }
+		var err error
+		paused := inCommand()
+		if paused {
+			err = r.client.Pause(ctx, box.ID)
+			paused = err == nil && (inCommand() || r.client.Unpause(ctx, box.ID) != nil) // the policy tries again
+		}
+		return func() []effect.Effect { return r.policy.JobPaused(time.Now(), e.Sandbox, paused, errorText(err)) }
 	})
 }
 
-func (r *runner) EmptyJob(e effect.EmptyJob) {
-	job, device := r.job(e.Sandbox), r.disk(e.Disk).disk.Device
-	r.onceStored(recordLimit, func(ctx context.Context) func() {
-		var freed uint64
-		if now, err := r.client.InspectContainer(ctx, job.ID); err == nil && now.Paused {
-			freed = r.emptyJob(ctx, job, device)
+func (r *runner) resumeJob(e effect.ResumeJob) {
+	r.onJob(e, e.Sandbox, func(ctx context.Context, _ snapshot.Job, box process.Container) func() []effect.Effect {
+		var err error
+		if !e.Declined {
+			err = r.client.Unpause(ctx, box.ID)
 		}
-		return func() { r.run(r.guards.Of(e.Disk).JobEmptied(time.Now(), e.Sandbox, freed)) }
+		return func() []effect.Effect { return r.policy.JobResumed(time.Now(), e.Sandbox, errorText(err)) }
 	})
 }
 
-// emptyJob leaves the target to the next pass, which takes it whole: one with emptied
-// files would fail the slot's later jobs. What fails here shows as a disk that stays full.
-func (r *runner) emptyJob(ctx context.Context, job running.Job, device uint64) (freed uint64) {
-	for _, use := range job.Uses {
-		if use.Device != device || use.Place == incident.InLog {
-			continue
-		}
-		if use.Place == incident.InTarget {
-			r.workspace.Forfeit(job.Slot)
-		} else if parent, err := tree.Open(filepath.Dir(use.Path)); err == nil {
-			bytes, _ := parent.Truncate(ctx, filepath.Base(use.Path))
-			freed += bytes
-			parent.Close()
-		}
-		for _, f := range use.Unlinked(process.Scan().Activity(job.Container).PIDs) {
-			if f.Empty() == nil {
-				freed += f.Bytes
-			}
-		}
-	}
-	return freed
+func (r *runner) endJob(e effect.EndJob) {
+	r.onJob(e, e.Sandbox, func(ctx context.Context, job snapshot.Job, box process.Container) func() []effect.Effect {
+		result, err := r.end(ctx, e, job, box)
+		result.Problem = errorText(err)
+		return func() []effect.Effect { return r.policy.JobEnded(time.Now(), e.Sandbox, result) }
+	})
 }
 
-func (r *runner) RemoveJob(e effect.RemoveJob) {
-	r.tasks.start(func(ctx context.Context) {
-		err := r.client.RemoveContainer(ctx, e.Sandbox, true)
+func (r *runner) end(ctx context.Context, e effect.EndJob, job snapshot.Job, box process.Container) (result guard.EndResult, err error) {
+	result.Arrived = e.Arrived
+	if now, err := r.inventory.Inspect(ctx, box.ID); err != nil || !now.Paused {
+		return result, cmp.Or(err, errors.New("it is no longer paused"))
+	}
+	activity := process.Scan().Activity(box)
+	kill := e.Kill && activity.Command == rustwide.Build
+	if e.Line != "" {
+		ctx, cancel := context.WithTimeout(ctx, endLimit)
+		defer cancel()
+		err = box.Tell(ctx, e.Line)
+		result.Arrived = kill && err == nil
+	}
+	// While the job is paused the slot's source is still this attempt's. A pass then takes the
+	// target's parts whole: one with emptied files would fail the slot's later jobs.
+	r.workspace.Forfeit(job.Slot)
+	if kill && result.Arrived {
+		ctx, cancel := context.WithTimeout(ctx, endLimit)
+		defer cancel()
+		err = box.KillCommand(ctx, func() error { return r.client.Unpause(ctx, box.ID) })
+		result.Killed = err == nil
+	}
+	result.Freed = running.Empty(ctx, job, e.ByInodes)
+	return result, err
+}
+
+func (r *runner) removeJob(e effect.RemoveJob) {
+	r.onJob(e, e.Sandbox, func(ctx context.Context, _ snapshot.Job, box process.Container) func() []effect.Effect {
+		err := r.client.RemoveContainer(ctx, box.ID, true)
 		if engine.IsNotFound(err) {
 			err = nil
 		}
-		r.tasks.post(func() { r.run(r.guards.Of(e.Disk).JobRemoved(time.Now(), e.Sandbox, errorText(err))) })
+		return func() []effect.Effect { return r.policy.JobRemoved(time.Now(), e.Sandbox, errorText(err)) }
 	})
 }

@@ -15,27 +15,31 @@ const (
 	killLimit   = time.Second
 )
 
-func (r *runner) SuspendAgent(effect.SuspendAgent) {
+func (r *runner) suspendAgent() {
+	r.policyChanged = true
+	r.log.Warn("suspending the agent, since new jobs would fail", "fault", r.policy.Fence().Reason)
 	if err := r.look.Agent.Suspend(); err != nil {
 		r.log.Error("the agent could not be suspended", "error", err)
 	}
 }
 
-func (r *runner) ResumeAgent(effect.ResumeAgent) {
+func (r *runner) resumeAgent(e effect.ResumeAgent) {
+	r.policyChanged = true
+	r.log.Info("the agent goes on", "suspended_for", e.After.Round(time.Millisecond))
 	if err := r.look.Agent.Resume(); err != nil {
 		r.log.Error("the agent could not be resumed", "error", err)
 	}
 }
 
-// StopAgent asks the engine first, so that no restart policy brings the agent back.
+// stopAgent asks the engine first, so that no restart policy brings the agent back.
 // The signal works when the engine, or its disk, does not.
-func (r *runner) StopAgent(effect.StopAgent) {
+func (r *runner) stopAgent(e effect.StopAgent) {
 	agent := r.look.Agent
 	r.sendAtOnce = true
 	r.onceStored(ledgerLimit, func(ctx context.Context) func() {
 		r.store.awaitDelivery(ctx, alertLimit)
-		if r.dryRun.Load() {
-			return func() { r.run(r.guards.AgentStopped(time.Now(), "dry_run was turned on")) }
+		if !r.may(e.Needs()) {
+			return r.declineLate(e)
 		}
 		if agent.Alive() {
 			ctx, cancel := context.WithTimeout(ctx, killLimit)
@@ -43,6 +47,6 @@ func (r *runner) StopAgent(effect.StopAgent) {
 			_ = r.client.Kill(ctx, agent.ID)
 		}
 		err := agent.Kill()
-		return func() { r.run(r.guards.AgentStopped(time.Now(), errorText(err))) }
+		return func() { r.run(r.policy.AgentStopped(time.Now(), errorText(err))) }
 	})
 }

@@ -6,12 +6,13 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
-func (r *runner) Prune(e effect.Prune) {
-	f, g, began := r.disk(e.Disk), r.guards.Of(e.Disk), time.Now()
+func (r *runner) prune(e effect.Prune) {
+	f, g, began := r.disk(e.Disk), r.policy.Of(e.Disk), time.Now()
 	pass := r.newPass(f, r.postAction(func(action incident.Action) []effect.Effect {
 		if !action.DryRun && action.Error == "" {
 			r.counter.AddFreed(e.Disk, action.Bytes)
@@ -19,7 +20,6 @@ func (r *runner) Prune(e effect.Prune) {
 		return g.Removed(time.Now(), action)
 	}))
 	pass.ReserveShare, pass.Limit, pass.FillRate = e.ReserveShare, e.Limit, e.FillRate
-	pass.Withheld = r.reservesWithheld(e.Disk).Load
 	ctx, cancel := context.WithCancel(r.tasks.ctx)
 	r.stopPrune[e.Disk] = cancel
 	r.tasks.start(func(context.Context) {
@@ -27,7 +27,8 @@ func (r *runner) Prune(e effect.Prune) {
 		o := pass.Run(ctx, r.pruners(f)...)
 		result := guard.PruneResult{After: o.After, Removed: len(pass.Totals) > 0, Waited: pass.Waited}
 		if pass.DryRun {
-			result.Planned = pass.Share(o.Before)
+			bytes, inodes := pass.Sum()
+			result.OnlyPlanned, result.Planned = true, plan.Space{Bytes: float64(bytes), Inodes: float64(inodes)}
 		}
 		if ctx.Err() == nil {
 			result.Problem = errorText(o.Err)
@@ -40,8 +41,6 @@ func (r *runner) Prune(e effect.Prune) {
 		})
 	})
 }
-
-func (r *runner) StopPrune(e effect.StopPrune) { r.stopPrune[e.Disk]() }
 
 // postAction returns a Pass.Record that has the loop hand each action to the policy.
 func (r *runner) postAction(handle func(incident.Action) []effect.Effect) func(incident.Action) {

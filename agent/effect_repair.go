@@ -8,8 +8,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
-func (r *runner) Repair(e effect.Repair) {
-	g := r.guards.Of(e.Disk)
+func (r *runner) repair(e effect.Repair) {
+	g := r.policy.Of(e.Disk)
 	pass := r.newPass(r.disk(e.Disk), r.postAction(func(action incident.Action) []effect.Effect { return g.Repaired(time.Now(), action) }))
 	ctx, cancel := context.WithCancel(r.tasks.ctx)
 	r.stopRepair = cancel
@@ -25,5 +25,3 @@ func (r *runner) Repair(e effect.Repair) {
 		})
 	})
 }
-
-func (r *runner) StopRepair(effect.StopRepair) { r.stopRepair() }

@@ -9,7 +9,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
-func (r *runner) Survey(e effect.Survey) {
+func (r *runner) survey(e effect.Survey) {
 	f := r.disk(e.Disk)
 	survey := usage.Survey{Path: f.path, Disk: f.disk, Reserves: f.reserves(), Workers: r.judge.Workers()}
 	if f.has(crater.AreaDocker) && r.docker != nil {
@@ -26,7 +26,7 @@ func (r *runner) Survey(e effect.Survey) {
 			r.tasks.post(func() {
 				r.tracker.RecordLargest(e.Disk, found)
 				if !found.Interim {
-					r.guards.Of(e.Disk).SurveyDone()
+					r.policy.Of(e.Disk).SurveyDone()
 				}
 			})
 		})

@@ -7,7 +7,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 )
 
-func (r *runner) ListTaken(e effect.ListTaken) {
+func (r *runner) listTaken(e effect.ListTaken) {
 	usable := r.workspaceDir().usable
 	r.tasks.start(func(context.Context) {
 		var crates []string

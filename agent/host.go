@@ -23,8 +23,9 @@ type host struct {
 	workspace *workspace.Workspace
 	// workspaceErr says why the workspace could not be used at the last check.
 	workspaceErr error
-	docker       *docker.Pruner // nil without an engine
-	client       *engine.Client // the same
+	docker       *docker.Pruner    // nil without an engine
+	client       *engine.Client    // the same
+	inventory    *engine.Inventory // the same
 	services     []*service
 	// dirs starts with the workspace. If that is "none", it has no path and no probe,
 	// and is never usable.
@@ -68,6 +69,7 @@ func newHost(cfg config.Config, saved func(key string) []byte) (*host, error) {
 	}
 	if err == nil && cfg.Docker.Host != config.None {
 		h.client, err = engine.New(cfg.Docker.Host)
+		h.inventory = engine.NewInventory(h.client)
 	}
 	if err != nil {
 		h.close()

@@ -117,7 +117,7 @@ func (d *daemon) update(u watcher.Update) {
 	d.store.archive.SetExperiment(d.judge.Experiment())
 	for _, turn := range u.Purges {
 		d.counter.AddPurge(turn)
-		d.run(d.guards.Of(incident.WorkspaceDisk).SawPurge(time.Now(), turn))
+		d.run(d.policy.Of(incident.WorkspaceDisk).SawPurge(time.Now(), turn))
 	}
 	d.workspace.Log.Finished(u.Finished)
 	d.workspace.Log.SetWorkers(d.judge.Workers())

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
-	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
@@ -56,44 +55,6 @@ func (d *daemon) startProbes() {
 	})
 }
 
-// guardReadings has one reading for each filesystem, and one for each folder
-// that could not be measured.
-func (d *daemon) guardReadings() []guard.Reading {
-	var readings []guard.Reading
-	for _, f := range d.disks {
-		r := guard.Reading{
-			Resource: f.resource, Path: f.path, Area: f.area, Disk: f.last(), Levels: f.levels, FillRate: f.fillRate, ReserveBytes: f.reserve,
-			Workspace: f.has(crater.AreaWorkspace), Engine: f.has(crater.AreaDocker), Problem: errorText(d.workspaceErr),
-			Write: f.lastWrite(), Growth: f.growth, Jobs: d.jobsOn(f.disk.Device), JobsAt: d.look.At,
-		}
-		for _, s := range d.services {
-			if f.holds(s.data.resource) && s.Answer.Last().OK() {
-				r.Writes = append(r.Writes, incident.EngineReading(s.resource, s.address, s.Write.Last()))
-			}
-		}
-		readings = append(readings, r)
-	}
-	for _, dir := range d.dirs {
-		if last := dir.last(); !last.OK() && !last.At.IsZero() {
-			readings = append(readings, guard.Reading{Resource: dir.resource, Path: dir.path, Area: dir.area, Disk: last, Write: dir.lastWrite()})
-		}
-	}
-	return readings
-}
-
-func (d *daemon) hostReading(hold guard.HoldReading) guard.HostReading {
-	r := guard.HostReading{Hold: hold, Looked: d.looked, Suspended: d.foundSuspended, ListedAt: d.look.At, SandboxAt: d.sandboxAt}
-	agent := d.look.Agent
-	r.Agent = guard.Agent{ID: agent.ID, Started: agent.Started}
-	for _, s := range d.services {
-		r.Engines = append(r.Engines, guard.EngineReading{
-			Answer: incident.EngineReading(s.resource, s.address, s.Answer.Last()), Write: incident.EngineReading(s.resource, s.address, s.Write.Last()),
-			Needed: s.resource == incident.DockerEngine || agent.RunsOn(s.address),
-		})
-	}
-	return r
-}
-
 // allWorkersWait reports as many fetches behind the hold as the log shows workers.
 func (d *daemon) allWorkersWait() bool {
 	if !d.hold.On() {
@@ -106,36 +67,12 @@ func (d *daemon) allWorkersWait() bool {
 
 func (d *daemon) judgeReadings(now time.Time) judge.Readings {
 	since := now.Add(-probes.History)
-	r := judge.Readings{WorkspaceProblem: errorText(d.workspaceErr), Fenced: d.guards.Fence().Stage == incident.Fenced, Kills: d.kills.Since(since)}
-	for _, s := range d.services {
-		r.Engines = append(r.Engines, judge.EngineReading{
-			Answer:    incident.EngineReading(s.resource, s.address, s.Answer.Last()),
-			Write:     incident.EngineReading(s.resource, s.address, s.Write.Last()),
-			Disk:      incident.DiskReading(s.data.resource, s.data.path, s.data.last()),
-			RootBytes: s.data.last().Value.RootBytes, Filesystem: s.data.resource,
-		})
-		if i := slices.IndexFunc(d.disks, func(f filesystem) bool { return f.holds(s.data.resource) }); i >= 0 {
-			r.Engines[len(r.Engines)-1].Filesystem = d.disks[i].resource
-		}
-	}
-	for _, dir := range d.dirs {
-		if write := dir.lastWrite(); write.State == probes.StateReadOnly || write.State == probes.StateBroken {
-			r.Dead = append(r.Dead, incident.EngineReading(dir.resource, dir.path, write))
-		}
-	}
-	for _, f := range d.disks {
-		if last := f.last(); f.has(crater.AreaWorkspace) && last.OK() && last.Value.Writable().Full() {
-			r.FullWorkspace = new(incident.DiskReading(f.resource, f.path, last))
-		}
-	}
-	if d.judge.NeedsExits(now) {
-		r.Exits = d.kills.Exits()
-	}
+	r := judge.Readings{Host: d.seen, Fenced: d.policy.Fence().Stage == incident.Fenced, Kills: d.kills.Since(since)}
 	if d.judge.FindingsDue(now) {
 		d.memory.Sample(d.tasks.ctx)
-		r.Disks, r.EngineHistory = d.diskHistories(since), d.engineHistory(since)
+		r.DiskHistory, r.EngineHistory = d.diskHistories(since), d.engineHistory(since)
 	}
-	hung := slices.ContainsFunc(r.Engines, func(e judge.EngineReading) bool { return e.Answer.State == probes.StateHung })
+	hung := slices.ContainsFunc(r.Engines, func(e snapshot.Engine) bool { return e.Answer.State == probes.StateHung })
 	if len(r.Kills) > 0 || hung || d.judge.FindingsDue(now) {
 		r.Memory = d.memory.Since(since)
 	}

@@ -100,25 +100,35 @@ func (d *daemon) setReporting(s settings) {
 	d.store.archiveOpen(d.tracker.Open())
 }
 
-// setDryRun cannot fail and waits for nothing, since it is the operator's brake.
-func (d *daemon) setDryRun(on bool) {
-	if d.dryRun.Swap(on) == on {
+// turnOnDryRun cannot fail and waits for nothing, since it is the operator's brake.
+func (d *daemon) turnOnDryRun() {
+	cfg := d.cfg
+	cfg.DryRun = true
+	d.allow(cfg)
+}
+
+// allow puts a configuration's dry_run and its enabled steps to work.
+func (d *daemon) allow(cfg config.Config) {
+	next, dryRunChanged := permissionsOf(cfg), cfg.DryRun != d.cfg.DryRun
+	if *d.allowed.Swap(next) == *next {
 		return
 	}
-	d.cfg.DryRun, d.settings.cfg.DryRun, d.settings.archive.DryRun = on, on, on
-	d.run(d.guards.Configure(guardSettings(d.cfg)))
-	d.judge.SetDryRun(on)
-	d.tracker.SetDryRun(time.Now(), on)
-	d.store.archive.Configure(d.settings.archive)
+	d.cfg.DryRun, d.settings.cfg.DryRun, d.settings.archive.DryRun = cfg.DryRun, cfg.DryRun, cfg.DryRun
+	d.run(d.policy.StepsChanged(time.Now(), dryRunChanged))
+	d.policy.Configure(guardSettings(d.cfg))
 	d.stepNow = true
-	d.log.Warn("dry_run has changed", "dry_run", on)
+	if dryRunChanged {
+		d.tracker.SetDryRun(time.Now(), cfg.DryRun)
+		d.store.archive.Configure(d.settings.archive)
+		d.log.Warn("dry_run has changed", "dry_run", cfg.DryRun)
+	}
 }
 
 // reload applies a configuration in place, or returns it if it needs a fresh
 // daemon.
 func (d *daemon) reload(cfg config.Config) *settings {
 	if cfg.DryRun { // whatever becomes of the rest
-		d.setDryRun(true)
+		d.turnOnDryRun()
 	}
 	next := readSecrets(cfg, d.opts)
 	d.logProblems(next)
@@ -127,13 +137,13 @@ func (d *daemon) reload(cfg config.Config) *settings {
 		return &next
 	}
 	defer d.opts.Supervisor.Ready()
-	d.setDryRun(cfg.DryRun)
+	d.allow(cfg)
 	d.cfg = cfg
 	d.setReporting(next)
 	d.store.ledger.SetLimits(ledgerLimits(cfg))
 	d.tracker.SetHost(cfg.Host)
 	d.configurePruners()
-	d.run(d.guards.Configure(guardSettings(cfg)))
+	d.policy.Configure(guardSettings(cfg))
 	d.log.Info("reloaded the configuration")
 	return nil
 }

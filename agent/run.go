@@ -62,7 +62,7 @@ func Run(ctx context.Context, cfg config.Config, opts RunOptions) error {
 			d, err = start(ctx, old.settings, opts)
 		}
 		if err == nil {
-			d.guards.TakeBudgetOf(old.guards)
+			d.policy.TakeBudgetOf(old.policy)
 		}
 	}
 	return err

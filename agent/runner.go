@@ -12,7 +12,9 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/running"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
@@ -21,31 +23,120 @@ import (
 type runner struct {
 	*host
 	tracker *tracker.Tracker
-	guards  *guard.Set
+	policy  *guard.Policy
 	judge   *judge.Judge
-
 	log     *slog.Logger
 	tasks   *tasks
 	store   *store
 	counter counter
 	hold    *cargolock.Hold
-	// dryRun is cfg.DryRun, for a step that has waited beside the loop.
-	dryRun atomic.Bool
-	// disks are the filesystems as the policy last saw them.
-	disks      []filesystem
+	// allowed is what the operator allows. A step that has waited reads it beside the loop.
+	allowed atomic.Pointer[permissions]
+
+	// disks and seen are the filesystems and the host as the policy last saw them.
+	disks []filesystem
+	seen  snapshot.Host
+	// meter is nil without an engine, and look is its latest.
+	meter      *running.Meter
+	look       running.Look
 	stopPrune  map[incident.Resource]context.CancelFunc
 	stopRepair context.CancelFunc
-	withheld   map[incident.Resource]*atomic.Bool
-	// look is the agent and its jobs as the policy last saw them.
-	look running.Look
+
 	// afterCommit waits for the next commit. With sendAtOnce, that puts off no message.
 	afterCommit []func()
 	sendAtOnce  bool
+	// policyChanged has the next commit store the policy's state.
+	policyChanged bool
+}
+
+// permissions has true for each that is given.
+type permissions [effect.ToFence + 1]bool
+
+func permissionsOf(cfg config.Config) *permissions {
+	live := !cfg.DryRun
+	return &permissions{
+		effect.Always: true, effect.ToChange: live,
+		effect.ToHold: live && cfg.Hold.Enabled, effect.ToContain: live && cfg.Contain.Enabled, effect.ToFence: live && cfg.Fence.Enabled,
+	}
+}
+
+func (r *runner) may(p effect.Permission) bool { return r.allowed.Load()[p] }
+
+// run is the one place that enforces a dry run, and a step that is turned off.
+func (r *runner) run(effects []effect.Effect) {
+	for _, e := range effects {
+		if r.may(e.Needs()) {
+			r.carryOut(e)
+		} else if write, ok := e.(effect.TryWrite); ok {
+			r.run(r.judge.WriteDone(time.Now(), write.Engine))
+		} else {
+			r.run(r.policy.Declined(time.Now(), e))
+		}
+	}
+}
+
+func (r *runner) carryOut(e effect.Effect) {
+	now := time.Now()
+	switch e := e.(type) {
+	case effect.Prune:
+		r.prune(e)
+	case effect.StopPrune:
+		r.stopPrune[e.Disk]()
+	case effect.Repair:
+		r.repair(e)
+	case effect.StopRepair:
+		r.stopRepair()
+	case effect.ReleaseReserves:
+		r.releaseReserves(e)
+	case effect.MakeReserve:
+		r.makeReserve(e)
+	case effect.Survey:
+		r.survey(e)
+	case effect.TakeCensus:
+		r.takeCensus(e)
+	case effect.Hold:
+		r.setHold(e)
+	case effect.PauseJob:
+		r.pauseJob(e)
+	case effect.ResumeJob:
+		r.resumeJob(e)
+	case effect.EndJob:
+		r.endJob(e)
+	case effect.RemoveJob:
+		r.removeJob(e)
+	case effect.SuspendAgent:
+		r.suspendAgent()
+	case effect.ResumeAgent:
+		r.resumeAgent(e)
+	case effect.StopAgent:
+		r.stopAgent(e)
+	case effect.RunCommand:
+		r.runCommand(e)
+	case effect.TryWrite:
+		r.tryWrite(e)
+	case effect.ListTaken:
+		r.listTaken(e)
+	case effect.StorePosition:
+		r.store.savePosition(e.Source, e.Position)
+	case effect.Log:
+		r.log.LogAttrs(context.Background(), e.Level, e.Message, e.Attrs...)
+	case effect.PruneAfterFailure:
+		r.run(r.policy.Of(e.Disk).JobFailed(e.At))
+	case effect.RepairAfresh:
+		r.policy.Of(incident.WorkspaceDisk).RepairAfresh()
+	case effect.RetryWrites:
+		r.run(r.judge.RetryWrites(now))
+	case effect.ExpectFailure:
+		r.judge.ExpectFailure(now, e)
+	default:
+		r.run(r.tracker.Record(e))
+	}
 }
 
 // onceStored runs work beside the loop once the policy's state is in the ledger, or
 // limit has passed. Work is not cut short by a stop, and returns its result for the loop.
 func (r *runner) onceStored(limit time.Duration, work func(context.Context) func()) {
+	r.policyChanged = true
 	r.afterCommit = append(r.afterCommit, func() {
 		r.tasks.group.Go(func() {
 			ctx, cancel := context.WithTimeout(context.Background(), limit)
@@ -56,27 +147,12 @@ func (r *runner) onceStored(limit time.Duration, work func(context.Context) func
 	})
 }
 
-func (r *runner) run(effects []effect.Effect) { effect.Run(r, effects) }
-
-func (r *runner) Recorder() effect.Recorder { return r.tracker }
+// declineLate is the result of a step that was turned off while it waited.
+func (r *runner) declineLate(e effect.Effect) func() {
+	return func() { r.run(r.policy.Declined(time.Now(), e)) }
+}
 
 // disk returns the filesystem that an effect names.
 func (r *runner) disk(resource incident.Resource) filesystem {
 	return r.disks[slices.IndexFunc(r.disks, func(f filesystem) bool { return f.resource == resource })]
 }
-
-func (r *runner) Log(e effect.Log) {
-	r.log.LogAttrs(context.Background(), e.Level, e.Message, e.Attrs...)
-}
-
-func (r *runner) StorePosition(e effect.StorePosition) { r.store.savePosition(e.Source, e.Position) }
-
-func (r *runner) PruneAfterFailure(e effect.PruneAfterFailure) {
-	r.run(r.guards.Of(e.Disk).JobFailed(e.At))
-}
-
-func (r *runner) RepairAfresh(effect.RepairAfresh) {
-	r.guards.Of(incident.WorkspaceDisk).RepairAfresh()
-}
-
-func (r *runner) RetryWrites(effect.RetryWrites) { r.run(r.judge.RetryWrites(time.Now())) }

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
-	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -39,13 +38,13 @@ func (d *daemon) serveFleet() error {
 	return d.server.ServeFleet(d.cfg.Listen, kinds)
 }
 
-// ask has the main loop take a snapshot, for a goroutine that is not a task.
+// ask has the main loop make the status, for a goroutine that is not a task.
 func (d *daemon) ask(ctx context.Context) (status.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, status.AnswerLimit)
 	defer cancel()
 	reply := make(chan status.Status, 1)
 	select {
-	case d.tasks.inbox <- func() { reply <- d.snapshot(time.Now()) }:
+	case d.tasks.inbox <- func() { reply <- d.status(time.Now()) }:
 	case <-ctx.Done():
 	}
 	select {
@@ -56,8 +55,8 @@ func (d *daemon) ask(ctx context.Context) (status.Status, error) {
 	}
 }
 
-// snapshot shares no memory with the loop.
-func (d *daemon) snapshot(now time.Time) status.Status {
+// status shares no memory with the loop.
+func (d *daemon) status(now time.Time) status.Status {
 	s := status.Status{
 		Host: d.cfg.Host, Version: d.opts.Version, PID: os.Getpid(), At: now, StartedAt: d.started, DryRun: d.cfg.DryRun,
 		WorkspaceProblem: errorText(d.workspaceErr), Memory: d.memory.Last(), Disks: []status.DiskStatus{}, Engines: []status.EngineStatus{},
@@ -65,10 +64,10 @@ func (d *daemon) snapshot(now time.Time) status.Status {
 		Hold:      status.HoldStatus{Enabled: d.cfg.Hold.Enabled && d.hasWorkspace(), On: d.hold.On()},
 		Receivers: d.store.alerts.Health(), Ledger: d.store.ledger.Health(), Archive: d.store.archive.Health(),
 	}
-	s.CraterPurge = d.guards.Of(incident.WorkspaceDisk).Purge()
-	s.Jobs, s.Contain = d.jobStatuses(), status.ContainStatus{Enabled: d.cfg.Contain.Enabled && d.client != nil && d.hasWorkspace(), Jobs: d.guards.Paused()}
-	fence := d.guards.Fence()
-	s.Fence = status.FenceStatus{Enabled: d.cfg.Fence.Enabled && d.client != nil, AgentFound: d.look.Agent.ID != "", Stage: fence.Stage, Since: fence.At, Reason: fence.Reason}
+	s.CraterPurge = d.policy.Of(incident.WorkspaceDisk).Purge()
+	s.Jobs, s.Contain = d.jobStatuses(), status.ContainStatus{Enabled: d.cfg.Contain.Enabled && d.client != nil && d.hasWorkspace(), Jobs: d.policy.Paused()}
+	fence := d.policy.Fence()
+	s.Fence = status.FenceStatus{Enabled: d.cfg.Fence.Enabled && d.client != nil, AgentFound: d.seen.Agent.ID != "", Stage: fence.Stage, Since: fence.At, Reason: fence.Reason}
 	s.Counts, s.LastPrune = d.counter.Snapshot()
 	for _, dir := range d.dirs {
 		if dir != d.workspaceDir() || d.hasWorkspace() {
@@ -91,13 +90,12 @@ func (d *daemon) snapshot(now time.Time) status.Status {
 
 func (d *daemon) jobStatuses() []status.JobStatus {
 	jobs := []status.JobStatus{}
-	for _, j := range d.look.Jobs {
+	for _, j := range d.seen.Jobs {
 		if !j.Running {
 			continue
 		}
-		worker := d.workerOf(j)
-		job := status.JobStatus{Sandbox: j.ID, Worker: worker.Name, Crate: worker.Crate, Toolchain: worker.Toolchain, Paused: j.Paused}
-		places := map[incident.Place]*status.JobUse{incident.InTarget: &job.Target, incident.InLayer: &job.Layer, incident.InLog: &job.Log}
+		job := status.JobStatus{Sandbox: j.Sandbox, Worker: j.Worker.Name, Crate: j.Worker.Crate, Toolchain: j.Worker.Toolchain, Paused: j.Paused}
+		places := map[incident.Place]*status.JobUse{incident.InTarget: &job.Target, incident.InLayer: &job.Layer, incident.InLog: &job.Log, incident.InSource: &job.Source}
 		for _, use := range j.Uses {
 			if j.Paused {
 				use.Rate = plan.Space{}
@@ -112,25 +110,22 @@ func (d *daemon) jobStatuses() []status.JobStatus {
 func (d *daemon) diskStatus(now time.Time, dir *watchedDir) status.DiskStatus {
 	last, percent := dir.last(), incident.Percent
 	s := status.DiskStatus{Resource: dir.resource, Path: dir.path, State: last.State, Error: last.Error, Disk: last.Value, UsedPercent: percent(last.Value.Used())}
-	s.Write, s.WriteError = dir.lastWrite().State, dir.lastWrite().Error
-	disks := d.filesystems()
-	i := slices.IndexFunc(disks, func(f filesystem) bool { return f.holds(dir.resource) })
-	if i < 0 {
+	f := d.seen.DiskOf(dir.resource)
+	if s.Write, s.WriteError = f.Write.State, f.Write.Error; !f.Reading.OK() {
 		return s
 	}
-	f := disks[i]
-	if f.resource != dir.resource {
-		s.SameAs = f.resource
+	if f.Resource != dir.resource {
+		s.SameAs = f.Resource
 	}
-	s.LowPercent, s.HighPercent, s.HoldPercent = percent(f.levels.Low), percent(f.levels.High), percent(f.levels.Hold)
-	if f.has(crater.AreaWorkspace) {
-		s.PurgePercent = percent(plan.PurgeLevel(f.disk))
+	s.LowPercent, s.HighPercent, s.HoldPercent = percent(f.Levels.Low), percent(f.Levels.High), percent(f.Levels.Hold)
+	if f.Workspace {
+		s.PurgePercent = percent(plan.PurgeLevel(f.Reading.Value))
 	}
-	if f.usable {
-		s.ReserveBytes = f.reserves()[0].Size()
+	if f.Prunable() {
+		s.ReserveBytes = prune.ReserveIn(f.Path).Size()
 	}
 	history := dir.probe.Since(now.Add(-probes.History))
-	s.Stuck, s.Trend = d.guards.Of(f.resource).Stuck(), status.Trend(history)
+	s.Stuck, s.Trend = d.policy.Of(f.Resource).Stuck(), status.Trend(history)
 	if toFull := plan.Forecast(history); toFull != plan.Never {
 		s.SecondsToFull = math.Ceil(toFull.Seconds())
 	}

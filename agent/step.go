@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
@@ -15,7 +14,11 @@ import (
 // another daemon turns out to own a folder.
 func (d *daemon) step() (wait time.Duration, err error) {
 	for _, s := range d.services {
-		if answer := s.Answer.Last(); answer.OK() {
+		answer := s.Answer.Last()
+		if answer.At.IsZero() { // Docker names a disk that both share, so containerd must not be first
+			break
+		}
+		if answer.OK() {
 			s.data.moveTo(answer.Value.Root)
 			d.store.save(rootKeyPrefix+s.address, []byte(s.data.path))
 		}
@@ -33,8 +36,8 @@ func (d *daemon) step() (wait time.Duration, err error) {
 		d.allWaiting = d.allWorkersWait()
 	}
 	d.disks = d.filesystems()
-	hold := guard.HoldReading{On: d.hold.On(), Draining: d.hold.Draining(), AllWaiting: d.allWaiting, Problem: errorText(d.hold.Err())}
-	d.run(d.guards.Step(now, d.guardReadings(), d.hostReading(hold)))
+	d.seen = d.takeSnapshot()
+	d.run(d.policy.Decide(now, d.seen))
 	d.paceJobs(now)
 	d.watchWrites()
 	if d.sendAtOnce {
@@ -71,6 +74,7 @@ func (d *daemon) saveDocker() {
 func (d *daemon) judgeAll() {
 	now := time.Now()
 	d.judge.Hurry()
+	d.seen.Exits = d.kills.Exits()
 	d.run(d.judge.Step(now, d.judgeReadings(now)))
 	d.saveDocker()
 }
@@ -79,10 +83,12 @@ func (d *daemon) judgeAll() {
 func (d *daemon) commit(changes tracker.Changes) {
 	now := time.Now()
 	for _, disk := range changes.ResolvedDisks {
-		d.guards.Of(disk).Resolved(now)
+		d.policy.Of(disk).Resolved(now)
 	}
-	if len(changes.Incidents)+len(d.afterCommit) > 0 {
-		text, _ := json.Marshal(savedPolicy{d.tracker.Save(), new(d.guards.Save())}) // plain data
+	if len(changes.Incidents) > 0 || d.policyChanged {
+		saved := d.policy.Save()
+		saved.DryRun = d.cfg.DryRun
+		text, _ := json.Marshal(savedPolicy{d.tracker.Save(), &saved}) // plain data
 		d.store.save(policyKey, text)
 	}
 	d.counter.AddChanges(changes)
@@ -90,5 +96,5 @@ func (d *daemon) commit(changes tracker.Changes) {
 	for _, start := range d.afterCommit {
 		start()
 	}
-	d.afterCommit, d.sendAtOnce = nil, false
+	d.afterCommit, d.sendAtOnce, d.policyChanged = nil, false, false
 }

@@ -15,7 +15,7 @@ func TestGuardsThatWereNotStoredAreMigrated(t *testing.T) {
 		`{"told":{},"flaps":{},"guards":{"dry_run":false,"disks":{}}}`: false,
 	} {
 		saved := loadPolicy(ledger.Stored{Incidents: []incident.Incident{ran}, Values: map[string][]byte{"book": []byte(value)}})
-		if stuck := guard.New(guard.Settings{}, *saved.Guards).Of(incident.WorkspaceDisk).Stuck(); stuck != wantStuck {
+		if stuck := guard.New(guard.Settings{}, *saved.Guards, false).Of(incident.WorkspaceDisk).Stuck(); stuck != wantStuck {
 			t.Errorf("from %s, stuck is %t", value, stuck)
 		}
 	}

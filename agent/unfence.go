@@ -8,11 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
-	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
@@ -32,26 +30,19 @@ func Unfence(ctx context.Context, cfg config.Config) (done string, err error) {
 	})
 }
 
-// checkFit returns the first reading for which the daemon would fence the host.
+// checkFit returns the first fault for which the daemon would suspend or fence the agent.
 func (h *host) checkFit(ctx context.Context) error {
-	for _, s := range h.services {
-		if r := s.Answer.Last(); !r.OK() && (s.resource == incident.DockerEngine || r.State != probes.StateMissing) {
-			return fmt.Errorf("%s is %s: %s", s.resource, r.State, r.Error)
-		}
-	}
 	if h.workspaceErr != nil && !h.workspaceDir().last().OK() {
 		return h.workspaceErr
 	}
-	for _, f := range h.filesystems() {
-		if guard.NoRoom(f.disk) {
-			return fmt.Errorf("the %s (%s) is %s", f.resource.Name(), f.path, incident.Fullness(f.disk))
-		}
-		if r := h.writeProbe(&f.watchedDir, true).Sample(ctx); r.State.Unwritable() {
-			return fmt.Errorf("the %s is %s: %s", f.resource.Name(), r.State, r.Error)
-		}
+	if answer := h.dockerService().Answer.Last(); answer.State == probes.StateDenied {
+		return errors.New(answer.Error)
+	} else if answer.OK() {
+		h.dockerService().Write.Sample(ctx)
 	}
-	if r := h.dockerService().Write.Sample(ctx); r.State == probes.StateBroken || r.State == probes.StateFull {
-		return fmt.Errorf("docker cannot make a container: %s", r.Error)
+	host, _ := h.probeOnce(ctx)
+	if faults := host.Faults(); len(faults) > 0 {
+		return errors.New(strings.TrimSuffix(faults[0].Reason+": "+faults[0].Detail, ": "))
 	}
 	return nil
 }

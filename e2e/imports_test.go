@@ -52,15 +52,16 @@ var mayImport = map[string][]string{
 	// Guard and judge cannot see the tracker, and so cannot read an incident back.
 	"agent/internal/tracker/condition": {"probes", "watcher", "internal/incident"},
 	"agent/internal/effect":            {"watcher", "internal/incident", "agent/internal/plan", "agent/internal/tracker/condition"},
-	"agent/internal/guard":             {"probes", "watcher", "internal/incident", "agent/internal/plan", "agent/internal/tracker/condition", "agent/internal/effect"},
-	"agent/internal/judge":             {"probes", "watcher", "internal/incident", "agent/internal/tracker/condition", "agent/internal/effect"},
+	"agent/internal/guard":             {"probes", "watcher", "internal/incident", "agent/internal/plan", "agent/internal/tracker/condition", "agent/internal/effect", "agent/internal/snapshot"},
+	"agent/internal/judge":             {"probes", "watcher", "internal/incident", "agent/internal/tracker/condition", "agent/internal/effect", "agent/internal/snapshot"},
 	"agent/internal/tracker":           {"probes", "watcher", "internal/incident", "agent/internal/effect"},
 
-	"agent/internal/process": {},
-	"agent/internal/running": {"internal/engine", "internal/pause", "internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/tree"},
-	"agent/internal/usage":   {"probes", "watcher", "internal/incident", "agent/internal/prune", "agent/internal/tree"},
-	"internal/config":        {"watcher", "internal/incident", "internal/mark", "internal/alert", "internal/archive"},
-	"internal/status":        {"probes", "watcher", "internal/incident", "internal/alert", "internal/archive"},
+	"agent/internal/snapshot": {"probes", "internal/incident", "agent/internal/plan"},
+	"agent/internal/process":  {"internal/pause"},
+	"agent/internal/running":  {"internal/engine", "internal/pause", "internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/snapshot", "agent/internal/tree"},
+	"agent/internal/usage":    {"probes", "watcher", "internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/prune", "agent/internal/snapshot", "agent/internal/tree"},
+	"internal/config":         {"watcher", "internal/incident", "internal/mark", "internal/alert", "internal/archive"},
+	"internal/status":         {"probes", "watcher", "internal/incident", "internal/alert", "internal/archive"},
 	"agent": {
 		"probes", "watcher", "internal/engine", "internal/kmsg", "internal/pause",
 		"internal/incident", "internal/alert", "internal/archive", "internal/config", "internal/status",

@@ -37,7 +37,7 @@ func eachProductNode(t *testing.T, visit func(dir string, node ast.Node, at toke
 }
 
 func TestThePolicyDoesNoIOAndReadsNoClock(t *testing.T) {
-	pure := []string{"plan", "effect", "guard", "judge", "tracker", "tracker/condition"}
+	pure := []string{"plan", "snapshot", "effect", "guard", "judge", "tracker", "tracker/condition"}
 	libraries := []string{
 		"cmp", "encoding/json", "fmt", "hash/maphash", "log/slog", "maps", "math", "slices", "strconv", "strings", "time",
 		"github.com/dustin/go-humanize",

@@ -2,6 +2,7 @@ package probes
 
 import (
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
@@ -15,6 +16,8 @@ type Exit struct {
 	// At is when a command failed, or else when the latest ended.
 	At     time.Time
 	Failed bool
+	// Killed reports that the command which failed died of SIGKILL, as at crater's time-out.
+	Killed bool
 	// Over reports that the sandbox has stopped too.
 	Over bool
 }
@@ -44,7 +47,7 @@ func (k *Kills) addExit(e engine.Event) {
 	// A sandbox that runs its commands by exec is always killed in the end. Cargo never
 	// exits with 1, which is how rustwide's looks at a sandbox's memory fail.
 	if !exit.Failed && (isExec || !box.execs) {
-		exit.At, exit.Failed = e.At, e.ExitCode > 1
+		exit.At, exit.Failed, exit.Killed = e.At, e.ExitCode > 1, e.ExitCode == 128+int(syscall.SIGKILL)
 	}
 	box.execs = box.execs || isExec
 }

@@ -68,7 +68,7 @@ does. With no PATH it reads this host's ledger, or a fleet's archive.`,
 				warnOfGaps(cmd, cfg, filter)
 				err = list.addLedger(cmd, cfg, filter)
 			}
-			err = cmp.Or(list.addGuesses(), err)
+			err = cmp.Or(list.finish(), err)
 			flushErr := list.out.Flush()
 			if list.unnamed > 0 {
 				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %s left out: the log names no crate that a list can hold. "+
@@ -118,6 +118,8 @@ type retryList struct {
 	also    []crater.Cause
 	listed  map[string]struct{}
 	unnamed int
+	// contained holds the jobs that the daemon stopped, until all of a crate's are known.
+	contained []incident.Job
 	// guessed holds the crates that were possibly hit, and guesses counts those of them that were only that.
 	guessed map[string]crater.Cause
 	guesses int
@@ -154,10 +156,20 @@ func (l *retryList) addRecorded(job incident.Job) error {
 		l.guessed[name] = job.Cause
 		return nil
 	}
+	if job.Contained {
+		l.contained = append(l.contained, job)
+	}
 	return l.add(job.Job)
 }
 
-func (l *retryList) addGuesses() (err error) {
+// finish adds the crates that can be told only from all of the records.
+func (l *retryList) finish() (err error) {
+	for _, job := range incident.StoppedOnce(l.contained) {
+		if job.Blame != crater.BlameHost { // or it has been added
+			job.Blame = crater.BlameHost
+			err = cmp.Or(err, l.add(job.Job))
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(l.guessed)) {
 		if _, ok := l.listed[name]; !ok {
 			l.guesses++

@@ -30,7 +30,9 @@ func jobUseLine(j status.JobStatus) string {
 func (s screen) contain(st status.Status) []string {
 	lines := each(st.Contain.Jobs, func(c incident.Containment) string {
 		verb := "PAUSED"
-		if c.State == incident.WouldPause {
+		if c.State == incident.WouldPause && c.GivenUp {
+			verb = "would have given up"
+		} else if c.State == incident.WouldPause {
 			verb = "would have paused"
 		}
 		return s.paint(text.FgYellow, plaintext.Line(fmt.Sprintf("%s %s %s ago: it %s", verb, c.Name(), st.At.Sub(c.At).Round(time.Second), c.Wrote())))

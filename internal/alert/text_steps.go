@@ -10,6 +10,7 @@ import (
 var containWords = map[incident.ContainState]string{
 	incident.Paused:     "Paused %s, which %s",
 	incident.Resumed:    "Paused %s, which %s, and let it go on",
+	incident.Ended:      "Ended %s, which %s, the most of any job: crater files that as out of space",
 	incident.TimedOut:   "Paused %s, which %s, until crater timed it out: that result is the daemon's doing",
 	incident.Abandoned:  "Paused %s, which %s, and removed its sandbox once the agent had ended",
 	incident.WouldPause: "Would pause %s, which %s",
@@ -20,7 +21,9 @@ func contained(in incident.Incident) string {
 	var parts []string
 	for _, c := range in.Contained[max(len(in.Contained)-maxNamed, 0):] {
 		c.Crate = clip(c.Crate, 100)
-		if words, ok := containWords[c.State]; ok {
+		if c.State == incident.WouldPause && c.GivenUp {
+			parts = append(parts, sentence(fmt.Sprintf("Would give up %s, which %s", c.Name(), c.Wrote())))
+		} else if words, ok := containWords[c.State]; ok {
 			parts = append(parts, sentence(fmt.Sprintf(words, c.Name(), c.Wrote())))
 		}
 		if c.Emptied && c.State == incident.Paused {

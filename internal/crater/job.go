@@ -3,6 +3,7 @@
 package crater
 
 import (
+	"fmt"
 	"time"
 )
 
@@ -71,4 +72,10 @@ type Worker struct {
 	Toolchain  string    `json:"toolchain,omitempty"`
 	Experiment string    `json:"experiment,omitempty"`
 	Since      time.Time `json:"since"` // when it took the crate
+}
+
+// GivenUpLine starts the line that the daemon writes into the output of a job that it gives
+// up. Crater files a build with these words as spurious. A crate can print them too.
+func GivenUpLine(sandbox string) string {
+	return fmt.Sprintf("crater-sidecar: no space left on device for sandbox %.12s", sandbox)
 }

@@ -16,6 +16,7 @@ import (
 // Mount is a folder of the host inside a container.
 type Mount struct {
 	Source, Destination string
+	Writable            bool
 }
 
 // Listed is what the engine says of a container without locking it.
@@ -31,6 +32,8 @@ type Listed struct {
 // Details is what only an inspection shows.
 type Details struct {
 	Listed
+	// Inspected is false where only Listed is known.
+	Inspected bool
 	// ImageName is the image as it was asked for.
 	ImageName string
 	// Started and Finished are zero until the first start and stop.
@@ -88,8 +91,8 @@ func (c *Client) InspectContainer(ctx context.Context, id string) (Details, erro
 			ID: r.ID, Name: strings.TrimPrefix(r.Name, "/"), ImageID: r.Image,
 			Running: r.State.Running, Paused: r.State.Paused, Created: replyTime(r.Created), Mounts: bindMounts(r.Mounts),
 		},
-		ImageName: r.Config.Image,
-		Started:   replyTime(r.State.StartedAt), Finished: replyTime(r.State.FinishedAt),
+		Inspected: true, ImageName: r.Config.Image,
+		Started: replyTime(r.State.StartedAt), Finished: replyTime(r.State.FinishedAt),
 		PID:         r.State.Pid,
 		Interactive: r.Config.Tty || r.Config.OpenStdin, AutoRemove: r.HostConfig.AutoRemove,
 		RustwideCommand: rustwide.StartsSandbox(r.Config.Cmd),
@@ -141,7 +144,7 @@ func bindMounts(points []container.MountPoint) []Mount {
 	var mounts []Mount
 	for _, p := range points {
 		if p.Type == mount.TypeBind {
-			mounts = append(mounts, Mount{Source: p.Source, Destination: p.Destination})
+			mounts = append(mounts, Mount{Source: p.Source, Destination: p.Destination, Writable: p.RW})
 		}
 	}
 	return mounts

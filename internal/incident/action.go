@@ -23,7 +23,7 @@ const (
 	Image        Kind = "image"
 	BuildCache   Kind = "build-cache"
 	ContainerLog Kind = "container-log"
-	SandboxFiles Kind = "sandbox-files" // what a job that is paused for good has written
+	SandboxFiles Kind = "sandbox-files" // what a job that was given up has written
 )
 
 // The kinds on any disk.
@@ -35,13 +35,17 @@ const (
 
 // The steps that remove nothing.
 const (
+	HoldJobs  Kind = "hold-jobs" // only ever planned
+	EndJob    Kind = "end-job"
 	PauseJob  Kind = "pause-job"
 	ResumeJob Kind = "resume-job"
 	StopAgent Kind = "stop-agent"
 )
 
 // Controls reports a step that acts on a job or on the agent.
-func (k Kind) Controls() bool { return k == PauseJob || k == ResumeJob || k == StopAgent }
+func (k Kind) Controls() bool {
+	return k == HoldJobs || k == EndJob || k == PauseJob || k == ResumeJob || k == StopAgent
+}
 
 // Action is one removal, or one other step.
 type Action struct {

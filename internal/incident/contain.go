@@ -3,6 +3,7 @@ package incident
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -16,6 +17,7 @@ const (
 	InTarget Place = "target"
 	InLayer  Place = "layer" // the sandbox's own files, such as /tmp
 	InLog    Place = "log"
+	InSource Place = "source" // which only `cargo fix` can write
 )
 
 // ContainState says what became of a job that was filling a disk.
@@ -25,11 +27,13 @@ type ContainState string
 const (
 	Paused  ContainState = "paused"
 	Resumed ContainState = "resumed"
+	// Ended is a build that was told that it had no space, and killed.
+	Ended ContainState = "ended"
 	// TimedOut is a job that crater gave up while it was paused.
 	TimedOut ContainState = "timed-out"
 	// Abandoned is a job whose agent ended while it was paused, and so has no result.
 	Abandoned ContainState = "abandoned"
-	// WouldPause is the only state in a dry run.
+	// WouldPause is the only state while the step is off.
 	WouldPause ContainState = "would-pause"
 )
 
@@ -49,6 +53,8 @@ type Containment struct {
 	BytesPerSecond  uint64 `json:"bytes_per_second"`
 	Inodes          uint64 `json:"inodes"`
 	InodesPerSecond uint64 `json:"inodes_per_second"`
+	// GivenUp reports that it never goes on, or would not have.
+	GivenUp bool `json:"given_up,omitempty"`
 	// Emptied reports that its files were deleted for the other jobs' sake, so that it cannot go on.
 	Emptied bool `json:"emptied,omitempty"`
 	// ByInodes reports that it was using up the disk's inodes, not its bytes.
@@ -58,13 +64,24 @@ type Containment struct {
 // Name says whose job it is.
 func (c Containment) Name() string { return cmp.Or(c.Crate, "a job") + " on " + c.Worker }
 
-// Wrote says what the job had written, and how fast.
-func (c Containment) Wrote() string {
-	place := map[Place]string{InTarget: " to its target", InLayer: " to its sandbox's own files, such as /tmp,", InLog: " to its log"}[c.Place]
+// Took says what the job had written, and where.
+func (c Containment) Took() string {
+	place := map[Place]string{InTarget: " to its target", InLayer: " inside its sandbox", InLog: " to its log", InSource: " to its source"}[c.Place]
 	if c.ByInodes {
-		return fmt.Sprintf("wrote %s files%s at %s a second", humanize.Comma(int64(c.Inodes)), place, humanize.Comma(int64(c.InodesPerSecond)))
+		return fmt.Sprintf("wrote %s files%s", humanize.Comma(int64(c.Inodes)), place)
 	}
-	return fmt.Sprintf("wrote %s%s at %s/s", humanize.IBytes(c.Bytes), place, humanize.IBytes(c.BytesPerSecond))
+	return "wrote " + humanize.IBytes(c.Bytes) + place
+}
+
+// Wrote is Took, and how fast.
+func (c Containment) Wrote() string {
+	switch {
+	case c.ByInodes && c.InodesPerSecond > 0:
+		return fmt.Sprintf("%s at %s a second", c.Took(), humanize.Comma(int64(c.InodesPerSecond)))
+	case !c.ByInodes && c.BytesPerSecond > 0:
+		return fmt.Sprintf("%s at %s/s", c.Took(), humanize.IBytes(c.BytesPerSecond))
+	}
+	return c.Took()
 }
 
 // FenceStage says how far the taking of a host out of service has gone.
@@ -79,7 +96,7 @@ const (
 	Fenced   FenceStage = "fenced"
 	// Lifted is a fence after which an agent runs again.
 	Lifted FenceStage = "lifted"
-	// WouldFence is the only stage in a dry run.
+	// WouldFence is the only stage while the step is off.
 	WouldFence FenceStage = "would-fence"
 )
 
@@ -89,4 +106,14 @@ type Fence struct {
 	At    time.Time  `json:"at"`
 	// Reason says which reading showed that new jobs would fail.
 	Reason string `json:"reason"`
+}
+
+// StoppedOnce returns the jobs whose crate the daemon stopped on just one toolchain. Crater takes
+// any two failures for the same, so such a job can hide the other toolchain's result.
+func StoppedOnce(jobs []Job) []Job {
+	return slices.DeleteFunc(slices.Clone(jobs), func(job Job) bool {
+		return !job.Contained || slices.ContainsFunc(jobs, func(other Job) bool {
+			return other.Contained && other.Crate == job.Crate && other.Experiment == job.Experiment && (other.Worker != job.Worker || other.Toolchain != job.Toolchain)
+		})
+	})
 }

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 )
 
 // The folders below the workspace.
@@ -48,17 +47,6 @@ const (
 	SandboxMount  = "/opt/rustwide"
 	SandboxSource = SandboxMount + "/workdir"
 )
-
-// KeepsAlive reports the command with which newer rustwide keeps a sandbox running
-// between its own commands.
-func KeepsAlive(args []string) bool {
-	return len(args) == 2 && filepath.Base(args[0]) == "sleep" && args[1] == "infinity"
-}
-
-// StartsSandbox reports a command that rustwide makes a sandbox with.
-func StartsSandbox(args []string) bool {
-	return KeepsAlive(args) || len(args) > 0 && strings.HasPrefix(args[0], SandboxMount+"/")
-}
 
 // ErrNotWorkspace reports a folder that rustwide did not make, or not yet.
 var ErrNotWorkspace = errors.New("not a rustwide workspace")

@@ -110,6 +110,7 @@ type JobStatus struct {
 	Target JobUse `json:"target"`
 	Layer  JobUse `json:"layer"`
 	Log    JobUse `json:"log"`
+	Source JobUse `json:"source,omitzero"`
 }
 
 // JobUse is the space that a job takes in one place.

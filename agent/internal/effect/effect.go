@@ -8,51 +8,33 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // Effect is one step to take, or one thing to record.
-type Effect interface{ RunOn(Runner) }
-
-// Runner carries out every effect. Its methods return at once: slow work goes
-// on beside the loop, and its result is handed to the policy that asked.
-type Runner interface {
-	Recorder() Recorder
-	Prune(Prune)
-	StopPrune(StopPrune)
-	ReleaseReserves(ReleaseReserves)
-	MakeReserve(MakeReserve)
-	Repair(Repair)
-	StopRepair(StopRepair)
-	Survey(Survey)
-	Hold(Hold)
-	WithholdReserves(WithholdReserves)
-	PauseJob(PauseJob)
-	ResumeJob(ResumeJob)
-	EmptyJob(EmptyJob)
-	RemoveJob(RemoveJob)
-	SuspendAgent(SuspendAgent)
-	ResumeAgent(ResumeAgent)
-	StopAgent(StopAgent)
-	RunCommand(RunCommand)
-	TryWrite(TryWrite)
-	ListTaken(ListTaken)
-	StorePosition(StorePosition)
-	Log(Log)
-	PruneAfterFailure(PruneAfterFailure)
-	RepairAfresh(RepairAfresh)
-	RetryWrites(RetryWrites)
+type Effect interface {
+	// Needs says what the operator must allow for it to run.
+	Needs() Permission
 }
 
-// Sandbox names a job's container, and the disk whose guard asks.
-type Sandbox struct {
-	Disk    incident.Resource
-	Sandbox string
-}
+// Permission is something that the operator can turn off.
+type Permission int
+
+// The permissions. A dry run has only the first.
+const (
+	// Always is for what changes nothing on the host, or undoes a step of the daemon's own.
+	Always Permission = iota
+	ToChange
+	ToHold
+	ToContain
+	ToFence
+)
 
 // The effects that act on the host.
 type (
-	// Prune makes one pass over a disk. Its numbers are as in prune.Pass.
+	// Prune makes one pass over a disk. Its numbers are as in prune.Pass. Without
+	// ToChange, it and Repair only plan.
 	Prune struct {
 		Disk                          incident.Resource
 		Trigger                       plan.Trigger
@@ -74,30 +56,45 @@ type (
 	StopRepair struct{}
 	// Survey finds what fills a disk.
 	Survey struct{ Disk incident.Resource }
+	// TakeCensus finds whose files a disk holds, in at most Limit.
+	TakeCensus struct {
+		Disk  incident.Resource
+		Limit time.Duration
+	}
 	// Hold makes new jobs wait, or lets them go on. It must be renewed at each
 	// step. Held is how long they have waited since the last.
 	Hold struct {
 		On   bool
 		Held time.Duration
+		// For is the disk that needs it, if one does.
+		For incident.Resource
 	}
-	// WithholdReserves says whether passes must leave a disk's reserves alone.
-	WithholdReserves struct {
-		Disk incident.Resource
-		On   bool
+	// PauseJob freezes a sandbox, once that is on record, if it still runs that kind of command.
+	PauseJob struct {
+		Sandbox string
+		Command rustwide.Command
 	}
-	// PauseJob freezes the sandbox of a job that is filling a disk, once that is on record.
-	PauseJob Sandbox
-	// ResumeJob undoes PauseJob.
-	ResumeJob Sandbox
-	// EmptyJob frees what a paused job has written on the disk, once it is on record
-	// that the job must not go on.
-	EmptyJob Sandbox
+	// ResumeJob undoes PauseJob. If that was Declined there is nothing to do.
+	ResumeJob struct {
+		Sandbox  string
+		Declined bool
+	}
+	// EndJob gives up a paused job, once that is on record. It writes Line, if set, to the
+	// job's output, and frees its space. With Kill it then kills the job, but only if crater
+	// has the line, as it had before if Arrived is set.
+	EndJob struct {
+		Sandbox, Line           string
+		Arrived, Kill, ByInodes bool
+	}
 	// RemoveJob removes a paused sandbox that crater no longer will.
-	RemoveJob Sandbox
+	RemoveJob struct{ Sandbox string }
 	// SuspendAgent keeps the agent from running, at once.
 	SuspendAgent struct{}
-	// ResumeAgent undoes SuspendAgent.
-	ResumeAgent struct{}
+	// ResumeAgent undoes SuspendAgent, After that long. With Found, the daemon has no record of doing that.
+	ResumeAgent struct {
+		Found bool
+		After time.Duration
+	}
 	// StopAgent kills the agent, once the alerts and records so far have left.
 	StopAgent struct{}
 	// RunCommand runs the operator's command for a stuck disk.
@@ -128,38 +125,48 @@ type (
 	}
 	// RepairAfresh follows when a job complained of cargo's cache.
 	RepairAfresh struct{}
+	// ExpectFailure comes before a job is given up, so that its log is not taken for a second failure.
+	ExpectFailure struct{ Crate, Sandbox string }
 	// RetryWrites follows when a prune freed space on an engine's full disk.
 	RetryWrites struct{}
 )
 
 //revive:disable:exported Each of these implements Effect.
 
-func (e Prune) RunOn(r Runner)             { r.Prune(e) }
-func (e StopPrune) RunOn(r Runner)         { r.StopPrune(e) }
-func (e ReleaseReserves) RunOn(r Runner)   { r.ReleaseReserves(e) }
-func (e MakeReserve) RunOn(r Runner)       { r.MakeReserve(e) }
-func (e Repair) RunOn(r Runner)            { r.Repair(e) }
-func (e StopRepair) RunOn(r Runner)        { r.StopRepair(e) }
-func (e Survey) RunOn(r Runner)            { r.Survey(e) }
-func (e Hold) RunOn(r Runner)              { r.Hold(e) }
-func (e WithholdReserves) RunOn(r Runner)  { r.WithholdReserves(e) }
-func (e PauseJob) RunOn(r Runner)          { r.PauseJob(e) }
-func (e ResumeJob) RunOn(r Runner)         { r.ResumeJob(e) }
-func (e EmptyJob) RunOn(r Runner)          { r.EmptyJob(e) }
-func (e RemoveJob) RunOn(r Runner)         { r.RemoveJob(e) }
-func (e SuspendAgent) RunOn(r Runner)      { r.SuspendAgent(e) }
-func (e ResumeAgent) RunOn(r Runner)       { r.ResumeAgent(e) }
-func (e StopAgent) RunOn(r Runner)         { r.StopAgent(e) }
-func (e RunCommand) RunOn(r Runner)        { r.RunCommand(e) }
-func (e TryWrite) RunOn(r Runner)          { r.TryWrite(e) }
-func (e ListTaken) RunOn(r Runner)         { r.ListTaken(e) }
-func (e StorePosition) RunOn(r Runner)     { r.StorePosition(e) }
-func (e Log) RunOn(r Runner)               { r.Log(e) }
-func (e PruneAfterFailure) RunOn(r Runner) { r.PruneAfterFailure(e) }
-func (e RepairAfresh) RunOn(r Runner)      { r.RepairAfresh(e) }
-func (e RetryWrites) RunOn(r Runner)       { r.RetryWrites(e) }
+func (Prune) Needs() Permission             { return Always }
+func (StopPrune) Needs() Permission         { return Always }
+func (Repair) Needs() Permission            { return Always }
+func (StopRepair) Needs() Permission        { return Always }
+func (Survey) Needs() Permission            { return Always }
+func (TakeCensus) Needs() Permission        { return Always }
+func (ResumeJob) Needs() Permission         { return Always }
+func (ListTaken) Needs() Permission         { return Always }
+func (StorePosition) Needs() Permission     { return Always }
+func (Log) Needs() Permission               { return Always }
+func (PruneAfterFailure) Needs() Permission { return Always }
+func (RepairAfresh) Needs() Permission      { return Always }
+func (ExpectFailure) Needs() Permission     { return Always }
+func (RetryWrites) Needs() Permission       { return Always }
+func (ReleaseReserves) Needs() Permission   { return ToChange }
+func (MakeReserve) Needs() Permission       { return ToChange }
+func (RunCommand) Needs() Permission        { return ToChange }
+func (TryWrite) Needs() Permission          { return ToChange }
+func (PauseJob) Needs() Permission          { return ToContain }
+func (EndJob) Needs() Permission            { return ToContain }
+func (RemoveJob) Needs() Permission         { return ToContain }
+func (SuspendAgent) Needs() Permission      { return ToFence }
+func (StopAgent) Needs() Permission         { return ToFence }
+func (e Hold) Needs() Permission            { return ToHold.when(e.On) }
+func (e ResumeAgent) Needs() Permission     { return ToFence.when(e.Found) }
 
 //revive:enable:exported
+
+func (p Permission) when(needed bool) Permission {
+	if needed {
+		return p
+	}
+	return Always
+}
 
 // Queue gathers the effects of one decision.
 type Queue struct{ effects []Effect }

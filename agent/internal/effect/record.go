@@ -8,17 +8,6 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
-// Recorder carries out the effects that change incidents. The tracker is one.
-type Recorder interface {
-	Report(Report)
-	Observe(Observe)
-	RecordProgress(RecordProgress)
-	RecordAction(RecordAction)
-	RecordBlind(RecordBlind)
-	// NameJob reports whether the job is still at hand.
-	NameJob(NameJob) bool
-}
-
 // The effects that change incidents.
 type (
 	// Report says that a condition holds on a resource, and which job it hit, if
@@ -73,23 +62,11 @@ type (
 
 //revive:disable:exported Each of these implements Effect.
 
-func (e Report) RunOn(r Runner)         { r.Recorder().Report(e) }
-func (e Observe) RunOn(r Runner)        { r.Recorder().Observe(e) }
-func (e RecordProgress) RunOn(r Runner) { r.Recorder().RecordProgress(e) }
-func (e RecordAction) RunOn(r Runner)   { r.Recorder().RecordAction(e) }
-func (e RecordBlind) RunOn(r Runner)    { r.Recorder().RecordBlind(e) }
-
-func (e NameJob) RunOn(r Runner) {
-	if !r.Recorder().NameJob(e) {
-		Run(r, e.Otherwise)
-	}
-}
+func (Report) Needs() Permission         { return Always }
+func (Observe) Needs() Permission        { return Always }
+func (RecordProgress) Needs() Permission { return Always }
+func (RecordAction) Needs() Permission   { return Always }
+func (RecordBlind) Needs() Permission    { return Always }
+func (NameJob) Needs() Permission        { return Always }
 
 //revive:enable:exported
-
-// Run carries out effects in order.
-func Run(r Runner, effects []Effect) {
-	for _, e := range effects {
-		e.RunOn(r)
-	}
-}

@@ -1,121 +1,354 @@
 package guard
 
 import (
+	"fmt"
 	"slices"
+	"testing"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/trackertest"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
-var protecting = Settings{HoldEnabled: true, HoldLimit: 90 * time.Second, ContainEnabled: true, FenceEnabled: true}
+// The two disks of a busyHost. Each has 100 GiB, so an amount in GiB is a percentage.
+const (
+	work = iota
+	boot
+)
 
-// fakeJob takes rate percent of the disk each second, until it has size percent.
-type fakeJob struct {
-	// strayWriter is a process that has outlived its command.
-	strayWriter bool
-	Job
-	rate, size, taken float64
-	samples           []plan.Sample
+const endless = 1000
+
+// busyDisk is what a disk holds beside its jobs' files, in percent.
+type busyDisk struct {
+	snapshot.Disk
+	// others is not crater's, and grows by othersRate each second. idle goes in a pass. loose is
+	// a checkout, which goes only when the agent has run for a moment. hidden is held by a process outside crater.
+	others, othersRate, idle, loose, hidden float64
+	// passTakes is the length of a pass, and passProblem what keeps it from freeing anything.
+	passTakes   time.Duration
+	passProblem string
+	samples     []plan.Sample
+	leastRoom   float64
 }
 
-// busyHost is a fakeHost with an agent and jobs, which obey the guard's effects.
+// result is what crater records of a job.
+type result string
+
+const (
+	unreported result = ""
+	passed     result = "passed"
+	noSpace    result = "no space"
+	timedOut   result = "timed out"
+	// invented is what crater files as the crate's own failure.
+	invented result = "invented"
+)
+
+// busyJob takes rate percent of each disk every second, until it has size percent.
+type busyJob struct {
+	snapshot.Job
+	rate, size, taken [2]float64
+	// unseen makes its files invisible, and lingers keeps it running once it has written all.
+	unseen, lingers bool
+	// deaf keeps a line from reaching crater.
+	deaf bool
+
+	samples       [2][]plan.Sample
+	told, emptied bool
+	pausedAt      time.Time
+	pauses        int
+	// outcome is how it has ended, and reported is set once the agent has said so.
+	outcome  result
+	reported bool
+}
+
+type pending struct {
+	effect.Effect
+	began, due time.Time
+}
+
+// busyHost is a host with two disks, an agent and jobs, on a fake clock. It obeys
+// effects a step late, and ends its jobs as crater does.
 type busyHost struct {
-	*fakeHost
-	// other is the percent that is no job's, and otherRate its growth.
-	other, otherRate float64
-	jobs             []*fakeJob
-	samples          []plan.Sample
-	// leastRoom is in percent.
-	leastRoom float64
-	suspended bool
-	// handled counts the effects that have been obeyed. While deaf, none is.
-	handled int
-	deaf    bool
+	*trackertest.Recorder
+	setup  setup
+	policy *Policy
+	disks  [2]*busyDisk
+	// jobs are those that have a sandbox, and started all that ever had.
+	jobs, started      []*busyJob
+	host               snapshot.Host
+	holding, suspended bool
+	pending            []pending
+	asked              []timedEffect
+	// check, if set, sees each effect as it is asked for.
+	check func(effect.Effect)
+	// While stalled, no effect is obeyed. While blind, the jobs stay as they were last seen.
+	stalled, blind bool
 }
 
-func newBusyHost(settings Settings, percent float64) *busyHost {
-	h := &busyHost{fakeHost: newFakeHost(settings, percent), other: percent, leastRoom: 100}
-	h.host = HostReading{Looked: true, Agent: Agent{ID: "agent", Started: h.Now}}
-	h.reading.Write.State = probes.StateOK
+func newBusyHost(s setup, percent float64) *busyHost {
+	h := &busyHost{Recorder: trackertest.New(s.DryRun), setup: s, policy: New(s.Settings, Saved{}, s.DryRun)}
+	for i, name := range []incident.Resource{incident.WorkspaceDisk, incident.DockerDisk} {
+		h.disks[i] = &busyDisk{others: 30, leastRoom: 100, Disk: snapshot.Disk{
+			Resource: name, Holds: []incident.Resource{name}, Levels: levels, Workspace: i == work, Engine: i == boot, Write: probes.Reading[struct{}]{State: probes.StateOK},
+		}}
+	}
+	h.disks[work].others = percent
+	h.host.Agent = snapshot.Agent{Sought: true, Run: snapshot.Run{ID: "agent", Started: h.Now}}
+	h.setEngine(probes.StateOK, probes.StateOK)
+	h.step()
 	return h
 }
 
-func (h *busyHost) start(name string, rate, size float64) *fakeJob {
-	j := &fakeJob{rate: rate, size: size, samples: []plan.Sample{{At: h.Now}}, Job: Job{
-		Sandbox: name, Worker: crater.Worker{Name: "worker-0", Crate: name + "-1.0.0"}, Created: h.Now, Running: true, Command: true, Place: incident.InTarget,
+func (h *busyHost) setEngine(answer, write probes.State) {
+	h.host.Engines = []snapshot.Engine{{
+		Answer: incident.Reading{Resource: incident.DockerEngine, State: answer}, Write: incident.Reading{Resource: incident.DockerEngine, State: write},
+		Data: incident.DockerDisk, Needed: true,
 	}}
-	h.jobs = append(h.jobs, j)
+}
+
+// start begins a build that writes to one disk.
+func (h *busyHost) start(name string, disk int, rate, size float64) *busyJob {
+	worker := fmt.Sprint("worker-", len(h.started))
+	j := &busyJob{Job: snapshot.Job{
+		Sandbox: name, Slot: rustwide.SlotsOf(worker)[0], Worker: crater.Worker{Name: worker, Crate: name + "-1.0.0"},
+		Created: h.Now, Running: true, Command: rustwide.Build,
+	}}
+	j.rate[disk], j.size[disk] = rate, size
+	j.samples = [2][]plan.Sample{{{At: h.Now}}, {{At: h.Now}}}
+	h.jobs, h.started = append(h.jobs, j), append(h.started, j)
 	return j
 }
 
-// remove ends a job, and frees its space.
-func (h *busyHost) remove(sandbox string) {
-	h.jobs = slices.DeleteFunc(h.jobs, func(j *fakeJob) bool { return j.Sandbox == sandbox })
+func (h *busyHost) job(sandbox string) *busyJob {
+	return h.started[slices.IndexFunc(h.started, func(j *busyJob) bool { return j.Sandbox == sandbox })]
 }
 
-func (h *busyHost) job(sandbox string) *fakeJob {
-	return h.jobs[slices.IndexFunc(h.jobs, func(j *fakeJob) bool { return j.Sandbox == sandbox })]
-}
-
-func (h *busyHost) used() float64 {
-	used := h.other
+func (h *busyHost) room(disk int) float64 {
+	d := h.disks[disk]
+	used := d.others + d.idle + d.loose + d.hidden
 	for _, j := range h.jobs {
-		used += j.taken
+		used += j.taken[disk]
 	}
-	return min(used, 100)
+	return max(100-used, 0)
+}
+
+func (h *busyHost) exit(j *busyJob, outcome result) {
+	j.outcome, j.Running, j.Paused, j.Command = outcome, false, false, rustwide.NoCommand
+	h.host.Exits = append(h.host.Exits, probes.Exit{Worker: string(j.Slot), At: h.Now, Over: true, Failed: outcome != passed, Killed: outcome == timedOut})
+}
+
+func (h *busyHost) write(j *busyJob) {
+	if j.emptied {
+		h.exit(j, invented)
+		return
+	}
+	for disk := range h.disks {
+		wanted := min(j.rate[disk]*tick.Seconds(), j.size[disk]-j.taken[disk])
+		got := min(wanted, h.room(disk))
+		if j.taken[disk] += got; got < wanted && !j.lingers {
+			h.exit(j, noSpace)
+			return
+		}
+	}
+	if j.taken[work] >= j.size[work]-1e-9 && j.taken[boot] >= j.size[boot]-1e-9 && !j.lingers {
+		h.exit(j, passed)
+	}
+}
+
+// runAgent times out, reports and removes jobs.
+func (h *busyHost) runAgent() {
+	if h.suspended || h.host.Agent.ID == "" {
+		return
+	}
+	h.jobs = slices.DeleteFunc(h.jobs, func(j *busyJob) bool {
+		if j.Paused && h.Now.Sub(j.pausedAt) >= 5*time.Minute || j.Running && h.Now.Sub(j.Created) >= 15*time.Minute {
+			h.exit(j, timedOut)
+		}
+		if j.reported = !j.Running; j.reported && !j.unseen {
+			h.disks[work].idle += j.taken[work]
+		}
+		return j.reported
+	})
+	if d := h.disks[work]; h.room(work) == 0 { // the checkout has failed, and its source is dead
+		d.idle, d.loose = d.idle+d.loose, 0
+	}
 }
 
 func (h *busyHost) step() {
-	at := h.Now.Add(tick)
-	grow := func(samples *[]plan.Sample, percent float64) plan.Growth {
-		*samples = append((*samples)[max(len(*samples)-50, 0):], plan.Sample{At: at, Space: plan.Space{Bytes: percent * gib}})
-		return plan.GrowthOf(*samples)
+	h.Now = h.Now.Add(tick)
+	h.runAgent()
+	for i := 0; i < len(h.pending) && !h.stalled; i++ {
+		if p := h.pending[i]; !h.Now.Before(p.due) {
+			h.pending = slices.Delete(h.pending, i, i+1)
+			h.obey(p)
+			i--
+		}
 	}
-	h.other += min(h.otherRate*tick.Seconds(), 100-h.used())
-	h.reading.Jobs, h.reading.JobsAt = nil, at
+	h.Now = h.Now.Add(time.Microsecond)
 	for _, j := range h.jobs {
-		if !j.Paused && (j.Command || j.strayWriter) {
-			j.taken += min(j.rate*tick.Seconds(), j.size-j.taken, 100-h.used())
+		if j.Running && !j.Paused {
+			h.write(j)
 		}
-		j.Growth = grow(&j.samples, j.taken)
-		h.reading.Jobs = append(h.reading.Jobs, j.Job)
 	}
-	h.fill(h.used())
-	h.leastRoom, h.reading.Growth = min(h.leastRoom, 100-h.used()), grow(&h.samples, h.used())
-	h.fakeHost.step()
-	for ; h.handled < len(h.asked); h.handled++ {
-		if !h.deaf {
-			h.obey(h.asked[h.handled].Effect)
-		}
+	for i, d := range h.disks {
+		d.others += min(d.othersRate*tick.Seconds(), h.room(i))
+		d.leastRoom = min(d.leastRoom, h.room(i))
+	}
+	h.take(h.policy.Decide(h.Now, h.snapshot()))
+	for _, disk := range h.Commit().ResolvedDisks {
+		h.policy.Of(disk).Resolved(h.Now)
 	}
 }
 
-func (h *busyHost) obey(e effect.Effect) {
-	switch e := e.(type) {
+func space(percent float64) plan.Space { return plan.Space{Bytes: percent * gib} }
+
+func (h *busyHost) grow(samples *[]plan.Sample, percent float64) plan.Growth {
+	*samples = append((*samples)[max(len(*samples)-50, 0):], plan.Sample{At: h.Now, Space: space(percent)})
+	return plan.GrowthOf(*samples)
+}
+
+func (h *busyHost) snapshot() snapshot.Host {
+	h.host.Disks, h.host.Hold.On = nil, h.holding
+	for i, d := range h.disks {
+		d.Reading = probes.Reading[probes.Disk]{At: h.Now, State: probes.StateOK, Value: disk(100 - h.room(i))}
+		d.Reading.Value.Device, d.Growth = uint64(i), h.grow(&d.samples, 100-h.room(i))
+		h.host.Disks = append(h.host.Disks, d.Disk)
+	}
+	if h.blind {
+		return h.host
+	}
+	h.host.Jobs, h.host.JobsAt = nil, h.Now
+	for _, j := range h.jobs {
+		j.Uses = nil
+		for i, place := range []incident.Place{incident.InTarget, incident.InLayer} {
+			seen := j.taken[i]
+			if j.unseen {
+				seen = min(seen, 0.001)
+			}
+			j.Uses = append(j.Uses, snapshot.Use{Place: place, Device: uint64(i), Growth: h.grow(&j.samples[i], seen), At: h.Now})
+		}
+		h.host.Jobs = append(h.host.Jobs, j.Job)
+	}
+	return h.host
+}
+
+func (h *busyHost) index(disk incident.Resource) int {
+	return slices.IndexFunc(h.disks[:], func(d *busyDisk) bool { return d.Resource == disk })
+}
+
+func (h *busyHost) take(effects []effect.Effect) {
+	for _, e := range h.Record(effects...) {
+		if !h.setup.allows(e.Needs()) {
+			h.take(h.policy.Declined(h.Now, e))
+			continue
+		}
+		if h.check != nil {
+			h.check(e)
+		}
+		switch e := e.(type) {
+		case effect.Hold:
+			h.holding = e.On
+			continue
+		case effect.SuspendAgent:
+			h.suspended = true
+		case effect.ResumeAgent:
+			h.suspended = false
+		case effect.Prune:
+			h.pending = append(h.pending, pending{e, h.Now, h.Now.Add(h.disks[h.index(e.Disk)].passTakes)})
+		default:
+			h.pending = append(h.pending, pending{e, h.Now, h.Now})
+		}
+		h.asked = append(h.asked, timedEffect{h.Now, e})
+	}
+}
+
+func (h *busyHost) obey(p pending) {
+	switch e := p.Effect.(type) {
+	case effect.Prune:
+		h.prune(h.index(e.Disk))
+	case effect.MakeReserve:
+		h.take(h.policy.Of(e.Disk).ReserveDone(""))
+	case effect.Survey:
+		h.policy.Of(e.Disk).SurveyDone()
+	case effect.Repair:
+		h.take(h.policy.Of(e.Disk).RepairDone(h.Now, false, ""))
+	case effect.TakeCensus:
+		h.policy.Of(e.Disk).CensusDone(h.Now, h.census(h.index(e.Disk), p.began))
 	case effect.PauseJob:
-		h.job(e.Sandbox).Paused = true
-		h.take(h.guard().JobPaused(h.Now, e.Sandbox, true, ""))
+		j := h.job(e.Sandbox)
+		if j.Command == e.Command {
+			j.Paused, j.pausedAt = true, h.Now
+			j.pauses++
+		}
+		h.take(h.policy.JobPaused(h.Now, e.Sandbox, j.Paused, ""))
 	case effect.ResumeJob:
 		h.job(e.Sandbox).Paused = false
-		h.take(h.guard().JobResumed(h.Now, e.Sandbox, ""))
-	case effect.EmptyJob:
-		h.job(e.Sandbox).taken = 0
-		h.take(h.guard().JobEmptied(h.Now, e.Sandbox, 0))
+		h.take(h.policy.JobResumed(h.Now, e.Sandbox, ""))
+	case effect.EndJob:
+		h.take(h.policy.JobEnded(h.Now, e.Sandbox, h.end(e, h.job(e.Sandbox))))
 	case effect.RemoveJob:
-		h.remove(e.Sandbox)
-		h.take(h.guard().JobRemoved(h.Now, e.Sandbox, ""))
-	case effect.SuspendAgent:
-		h.suspended = true
-	case effect.ResumeAgent:
-		h.suspended = false
+		h.exit(h.job(e.Sandbox), invented)
+		h.jobs = slices.DeleteFunc(h.jobs, func(j *busyJob) bool { return j.Sandbox == e.Sandbox })
+		h.take(h.policy.JobRemoved(h.Now, e.Sandbox, ""))
 	case effect.StopAgent:
-		h.host.Agent, h.suspended = Agent{}, false
-		h.take(h.set.AgentStopped(h.Now, ""))
+		h.host.Agent.Run, h.suspended = snapshot.Run{}, false
+		h.take(h.policy.AgentStopped(h.Now, ""))
 	}
+}
+
+func (h *busyHost) prune(i int) {
+	d := h.disks[i]
+	g, freed := h.policy.Of(d.Resource), d.idle
+	if d.passProblem != "" {
+		freed = 0
+	}
+	result := PruneResult{After: disk(100 - h.room(i) - freed), Removed: freed > 0, Problem: d.passProblem, OnlyPlanned: h.setup.DryRun}
+	if h.setup.DryRun {
+		result.Planned = space(freed)
+	} else if freed > 0 {
+		d.idle = 0
+		h.take(g.Removed(h.Now, incident.Action{Kind: incident.Target, Bytes: uint64(freed * gib)}))
+	}
+	h.take(g.PruneDone(h.Now, result))
+}
+
+func (h *busyHost) census(i int, began time.Time) snapshot.Census {
+	d := h.disks[i]
+	c := snapshot.Census{Began: began, Whole: true, Others: space(d.others), Loose: space(d.loose), Crater: space(d.loose + d.idle)}
+	if i == boot { // old images pass for others'
+		c.Others, c.Crater = space(d.others+d.idle), plan.Space{}
+	}
+	for _, j := range h.jobs {
+		if !j.unseen {
+			c.Crater = c.Crater.Plus(space(j.taken[i]))
+		}
+	}
+	return c
+}
+
+// end ends a job as the daemon and crater together do: a kill is spurious only for a build that was told.
+func (h *busyHost) end(e effect.EndJob, j *busyJob) (r EndResult) {
+	if !j.Paused {
+		return EndResult{Problem: "it is no longer paused"}
+	}
+	j.told = j.told || e.Line != "" && !j.deaf
+	r.Arrived = e.Arrived || e.Kill && e.Line != "" && !j.deaf
+	if r.Killed = e.Kill && r.Arrived; r.Killed && j.told && j.Command == rustwide.Build {
+		h.exit(j, noSpace)
+	} else if r.Killed {
+		h.exit(j, invented)
+	}
+	if j.emptied = true; !j.unseen || r.Killed {
+		h.disks[work].idle += j.taken[work]
+		r.Freed, j.taken = uint64(j.taken[boot]*gib), [2]float64{}
+	}
+	return r
 }
 
 func (h *busyHost) run(span time.Duration) {
@@ -124,17 +357,51 @@ func (h *busyHost) run(span time.Duration) {
 	}
 }
 
-func (h *busyHost) until(done func() bool) time.Duration { return h.Until(h.step, done) }
+func (h *busyHost) until(done func() bool) time.Duration { return h.Until(h.step, done).Round(tick) }
 
-func (h *busyHost) fenced() bool { return h.set.Fence().Stage == incident.Fenced }
+func (h *busyHost) fenced() bool { return h.policy.Fence().Stage == incident.Fenced }
 
 // restart is a kill -9 and a new start.
 func (h *busyHost) restart() {
-	h.fakeHost.restart()
-	h.host.Suspended, h.deaf = h.suspended, false
+	h.Restart()
+	h.policy, h.pending, h.holding, h.stalled = restarted(h.policy, h.setup), nil, false, false
+	h.host.Agent.FoundSuspended = h.suspended
+}
+
+// asks counts the effects of the type E that have been run.
+func asks[E effect.Effect](h *busyHost) (n int) {
+	for _, a := range h.asked {
+		if is[E](a.Effect) {
+			n++
+		}
+	}
+	return n
 }
 
 // acted counts the steps taken on jobs and on the agent.
 func (h *busyHost) acted() int {
-	return count[effect.PauseJob](h.fakeHost) + count[effect.SuspendAgent](h.fakeHost) + count[effect.StopAgent](h.fakeHost)
+	return asks[effect.PauseJob](h) + asks[effect.SuspendAgent](h) + asks[effect.StopAgent](h)
+}
+
+func (h *busyHost) givenUp() (names []string) {
+	for _, j := range h.started {
+		if j.emptied {
+			names = append(names, j.Sandbox)
+		}
+	}
+	return names
+}
+
+func (h *busyHost) wantGivenUp(t *testing.T, names ...string) {
+	t.Helper()
+	if got := h.givenUp(); !slices.Equal(got, names) {
+		t.Errorf("%q were given up, want %q", got, names)
+	}
+}
+
+func (h *busyHost) wantInService(t *testing.T) {
+	t.Helper()
+	if asks[effect.StopAgent](h) > 0 || h.suspended {
+		t.Errorf("suspended: %t; fence: %+v", h.suspended, h.policy.Fence())
+	}
 }

@@ -1,287 +1,126 @@
 package guard
 
 import (
-	"fmt"
-	"log/slog"
+	"cmp"
 	"slices"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
-	"github.com/crater-sidecar/crater-sidecar/internal/crater"
-	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
-const (
-	// controlRetry is the wait after the engine has failed a step.
-	controlRetry = time.Second
-	// longestPause is well past crater's limit for a command.
-	longestPause = 20 * time.Minute
-	// latestResume leaves a job that goes on some of crater's five minutes of silence.
-	latestResume = 4 * time.Minute
-	// removalTakes is how long a sandbox may show as running while crater removes it.
-	removalTakes = 3 * time.Second
-	// roomDueWithin is how long rustwide may take to release the target of a job that has ended.
-	roomDueWithin = 10 * time.Second
-)
+// This file decides which jobs to pause, let go on and give up.
+//
+// A job crowds a disk when the room is under the floor and the job has taken more than
+// is left. Builds that crowd a disk are paused, which costs them only time. If a pass then
+// brings no room, the job that has taken the most is given up, and the others go on once its
+// space is free. A test may measure time, so it is paused only to be given up.
 
-// containment is a job that the guard has paused, or is pausing. Crater ends such a
-// job after five minutes of silence, and files that as spurious. Every other way to
-// stop a job is filed as the crate's failure. The exported fields outlive a restart.
-type containment struct {
-	Record incident.Containment `json:"record"`
-	// Confirmed is set once the sandbox is known to have been paused.
-	Confirmed bool `json:"confirmed"`
-	// ResumeAt is the room at which the job may go on.
-	ResumeAt float64 `json:"resume_at"`
-	// LeastUsed is what the disk held without any job, once a pass had had its chance.
-	LeastUsed float64 `json:"least_used"`
+// crowds reports whether a job is a danger to the room on a disk.
+func crowds(d snapshot.Disk, job snapshot.Job) bool {
+	return d.Reading.OK() && d.Room() < floor && d.Share(job.On(d).Taken) > d.Room()
+}
 
-	// busy is set while an effect runs. No look from before settledAt shows its outcome.
-	busy                 bool
-	settledAt, notBefore time.Time
-	runningSince         time.Time
-	// seen is the disk at an earlier step. It counts once a later look shows the job
-	// still paused, since the room may be what the job's own end has freed.
-	seen struct {
-		at         time.Time
-		room, used float64
+// jobsFill reports that jobs wrote at least half of what the disk has lately grown by.
+func jobsFill(h snapshot.Host, d snapshot.Disk) bool {
+	byJobs := d.Share(h.JobsOn(d).Grown)
+	return byJobs > 0 && 2*byJobs >= d.Share(d.Growth.Grown)
+}
+
+func (p *Policy) contain(now time.Time, h snapshot.Host) {
+	for _, d := range h.Disks {
+		p.Of(d.Resource).full.update(now, d)
+	}
+	for _, c := range slices.Clone(p.jobs) {
+		p.follow(now, h, c)
+	}
+	for _, d := range h.Disks {
+		p.containOn(now, h, d)
 	}
 }
 
-// containState is the jobs that one disk has paused.
-type containState struct {
-	jobs      []*containment
-	notBefore time.Time
-	// freedAt is when a job that had filled the disk last gave up its space, and
-	// endedAt when a paused one last ended.
-	freedAt, endedAt time.Time
-	filler           *filler
-	cramped          spell
-}
-
-func (g *Guard) containmentOf(sandbox string) *containment {
-	if i := slices.IndexFunc(g.contain.jobs, func(c *containment) bool { return c.Record.Sandbox == sandbox }); i >= 0 {
-		return g.contain.jobs[i]
-	}
-	return nil
-}
-
-// checkJobs follows the paused jobs, and pauses the filler when its time has come.
-func (g *Guard) checkJobs(now time.Time) {
-	r, s := g.reading, &g.contain
-	s.filler = nil
-	if r.JobsAt.IsZero() {
+func (p *Policy) containOn(now time.Time, h snapshot.Host, d snapshot.Disk) {
+	g := p.Of(d.Resource)
+	crowding := slices.DeleteFunc(slices.Clone(h.Jobs), func(job snapshot.Job) bool {
+		return !crowds(d, job) || job.Command == rustwide.NoCommand || p.givenUp(job)
+	})
+	g.crowded.update(now, len(crowding) > 0)
+	if len(crowding) == 0 || p.fence.stopped() {
 		return
 	}
-	s.cramped.update(now, g.room() < leastKept)
-	g.adoptPaused(now)
-	for _, c := range slices.Clone(s.jobs) {
-		g.followPaused(now, c)
-	}
-	f, found := g.findFiller(now)
-	if !found {
-		return
-	}
-	s.filler = &f
-	if g.settings.ContainEnabled && f.spare < 0 && f.Command && !g.squeezed(f) && !now.Before(s.notBefore) && !g.set.fence.stopped() {
-		g.pause(now, f)
-	}
-}
-
-func (g *Guard) newContainment(now time.Time, f filler) *containment {
-	c := &containment{LeastUsed: g.usedWithoutJobs(), ResumeAt: g.room() + max(roomKept, f.rate*reaction), Record: incident.Containment{
-		State: incident.Paused, At: now, Sandbox: f.Sandbox, Place: f.Place, ByInodes: f.by.inodes,
-		Worker: f.Worker.Name, Crate: f.Worker.Crate, Toolchain: f.Worker.Toolchain, Experiment: f.Worker.Experiment,
-		Bytes: uint64(f.Taken.Bytes), Inodes: uint64(f.Taken.Inodes),
-		BytesPerSecond:  uint64(max(f.Rate.Bytes, f.Grown.Bytes/plan.GrowthWindow.Seconds())),
-		InodesPerSecond: uint64(max(f.Rate.Inodes, f.Grown.Inodes/plan.GrowthWindow.Seconds())),
-	}}
-	g.contain.jobs = append(g.contain.jobs, c)
-	return c
-}
-
-func (g *Guard) pause(now time.Time, f filler) {
-	c := g.newContainment(now, f)
-	if g.settings.DryRun {
-		c.Record.State = incident.WouldPause
-		g.confirm(now, c)
-		return
-	}
-	c.busy = true
-	g.out.Add(effect.PauseJob{Disk: g.disk, Sandbox: f.Sandbox})
-}
-
-// adoptPaused takes up a pause of which no record is left, as when the ledger's
-// disk was full too. Any other paused sandbox is somebody else's.
-func (g *Guard) adoptPaused(now time.Time) {
-	r := g.reading
-	for _, job := range r.Jobs {
-		if job.Paused && g.settings.ContainEnabled && !g.settings.DryRun && !g.set.knowsPause(job.Sandbox, r.JobsAt) &&
-			r.Disk.Value.Used() >= r.Levels.High && g.shareOf(job.Taken) >= largeJob {
-			g.newContainment(now, filler{Job: job}).ResumeAt = min(g.room(), 2*roomKept) + roomKept
+	for _, job := range crowding {
+		switch {
+		case p.pauseOf(job.Sandbox) != nil:
+		case job.Paused:
+			p.adopt(now, h, d, job)
+		case job.Command == rustwide.Build && (jobsFill(h, d) || g.full.isNew(now)):
+			p.pause(now, h, d, job)
 		}
 	}
+
+	largest := slices.MaxFunc(crowding, func(a, b snapshot.Job) int {
+		return cmp.Compare(d.Share(a.On(d).Taken), d.Share(b.On(d).Taken))
+	})
+	if p.roomIsComing(now, h, d) {
+		g.roomComingAt = now
+	}
+	if p.mustGiveUp(now, h, d, largest) {
+		p.giveUp(now, h, d, largest)
+	}
 }
 
-func (g *Guard) confirm(now time.Time, c *containment) {
-	c.Confirmed = true
-	g.reportContainment(now, c)
-	g.recordControl(now, incident.PauseJob, c, "it "+c.Record.Wrote()+", and would have filled the disk", "")
+// roomIsComing reports that jobs whose command is over hold enough to lift the disk over
+// the floor. Crater removes their sandboxes, and a pass their targets.
+func (p *Policy) roomIsComing(now time.Time, h snapshot.Host, d snapshot.Disk) bool {
+	return d.Without(heldByEndedJobs(h, d)).Room() >= floor && p.Of(d.Resource).crowded.lasted(now) < settleTime
 }
 
-// JobPaused takes the end of a PauseJob. Without a problem, a job that is not
-// paused was between two commands.
-func (g *Guard) JobPaused(now time.Time, sandbox string, paused bool, problem string) []effect.Effect {
-	c := g.containmentOf(sandbox)
-	c.busy, c.settledAt = false, now
-	if paused {
-		g.confirm(now, c)
-		return g.out.Take()
-	}
-	if problem == "" {
-		g.forget(now, c)
-		return nil
-	}
-	// An engine that did not answer in time may have paused it. The next look tells.
-	g.contain.notBefore = now.Add(controlRetry)
-	g.recordControl(now, incident.PauseJob, c, "it would fill the disk", problem)
-	return g.out.Take()
-}
-
-func (g *Guard) followPaused(now time.Time, c *containment) {
-	r := g.reading
-	if c.Confirmed {
-		g.reportContainment(now, c)
-	}
-	if c.busy || !r.JobsAt.After(c.settledAt) {
-		return
-	}
-	var job Job
-	if i := slices.IndexFunc(r.Jobs, func(j Job) bool { return j.Sandbox == c.Record.Sandbox }); i >= 0 {
-		job = r.Jobs[i]
-	}
-	roomy := false
-	if job.Paused && r.JobsAt.After(c.seen.at) {
-		roomy = min(c.seen.room, g.room()) >= c.ResumeAt
-		if !c.seen.at.IsZero() && now.Sub(c.Record.At) < roomDueWithin && !c.Record.Emptied {
-			c.LeastUsed = min(c.LeastUsed, c.seen.used)
+func heldByEndedJobs(h snapshot.Host, d snapshot.Disk) (held plan.Space) {
+	for _, job := range h.Jobs {
+		if job.Command == rustwide.NoCommand {
+			held = held.Plus(job.On(d).Taken)
 		}
-		c.seen.at, c.seen.room, c.seen.used = now, g.room(), g.usedWithoutJobs()
 	}
-	switch {
-	case c.Record.State == incident.WouldPause:
-		if !job.Running {
-			g.forget(now, c)
-		}
-	case job.Paused:
-		c.runningSince = time.Time{}
-		if !c.Confirmed {
-			g.confirm(now, c)
-		}
-		g.releaseIfDue(now, c, job, roomy)
-	case !c.Confirmed:
-		g.forget(now, c)
-	case !job.Running:
-		g.timedOut(now, c)
-	case c.runningSince.IsZero():
-		c.runningSince = r.JobsAt
-	case r.JobsAt.Sub(c.runningSince) >= removalTakes: // somebody has let it go on
-		g.end(now, c, incident.Resumed)
+	return held
+}
+
+// mustGiveUp judges the job that has taken the most of those that crowd a disk.
+func (p *Policy) mustGiveUp(now time.Time, h snapshot.Host, d snapshot.Disk, job snapshot.Job) bool {
+	g, c := p.Of(d.Resource), p.pauseOf(job.Sandbox)
+	// One job's space may be enough.
+	if slices.ContainsFunc(p.jobs, func(other *containment) bool { return other.GivenUp && !other.Told }) {
+		return false
 	}
-}
-
-// releaseIfDue lets a paused job go on, or removes one that crater no longer will.
-func (g *Guard) releaseIfDue(now time.Time, c *containment, job Job, roomy bool) {
-	switch {
-	case now.Before(c.notBefore):
-	case !g.settings.DryRun && (g.set.agentHasLeft(job) || now.Sub(c.Record.At) >= longestPause):
-		c.busy = true
-		g.out.Add(effect.RemoveJob{Disk: g.disk, Sandbox: job.Sandbox})
-	case g.mustEmpty(now, c, job):
-		g.empty(now, c)
-	// A test that measures time would fail, and that is filed as a regression.
-	case job.Testing, c.Record.Emptied:
-	// So is a command that rustwide cannot start in a paused sandbox.
-	case !job.Command, !g.settings.ContainEnabled, roomy && now.Sub(c.Record.At) < latestResume:
-		c.busy = true
-		g.out.Add(effect.ResumeJob{Disk: g.disk, Sandbox: job.Sandbox})
+	if c == nil {
+		// A test writes on meanwhile, so it cannot wait long for a pass that removes nothing.
+		cannotWait := d.NoRoom() && g.idleFor(now) >= moment
+		return job.Command == rustwide.Test && !job.Paused && jobsFill(h, d) && (g.pruneHasTried(now) || cannotWait)
 	}
+	measured := !c.busy && job.Paused && job.On(d).At.After(c.settledAt)
+	return measured && g.pruneHasTried(now) && (c.ByJobs || g.full.mayBeFilledBy(now, h, d, job))
 }
 
-// JobResumed takes the end of a ResumeJob.
-func (g *Guard) JobResumed(now time.Time, sandbox, problem string) []effect.Effect {
-	c := g.settle(now, sandbox)
-	if problem == "" {
-		g.end(now, c, incident.Resumed)
-	}
-	g.recordControl(now, incident.ResumeJob, c, "the pause is no longer needed", problem)
-	return g.out.Take()
+// triedFrom is the time after which a pass must begin to show what pruning can do for the jobs that crowd the disk.
+func (g *Guard) triedFrom() time.Time {
+	return slices.MaxFunc([]time.Time{g.crowded.since, g.freedAt, g.roomComingAt.Add(moment)}, time.Time.Compare)
 }
 
-// JobRemoved takes the end of a RemoveJob.
-func (g *Guard) JobRemoved(now time.Time, sandbox, problem string) []effect.Effect {
-	c := g.settle(now, sandbox)
-	switch {
-	case problem != "":
-	case now.Sub(c.Record.At) >= longestPause:
-		g.timedOut(now, c)
-	default:
-		g.end(now, c, incident.Abandoned)
-	}
-	g.recordControl(now, incident.Sandbox, c, "it was paused, and no agent waits for it", problem)
-	return g.out.Take()
+// idleFor is how long the crowded disk has waited for a pass to remove anything.
+func (g *Guard) idleFor(now time.Time) time.Duration {
+	return min(now.Sub(g.triedFrom()), now.Sub(g.passes.removedAt))
 }
 
-func (g *Guard) settle(now time.Time, sandbox string) *containment {
-	c := g.containmentOf(sandbox)
-	c.busy, c.settledAt, c.notBefore = false, now, now.Add(controlRetry)
-	return c
+// pruneHasTried reports that a pass has done what it can, and the disk has been read since.
+// One that fails or waits for cargo's lock has done so too, once it has long removed nothing.
+func (g *Guard) pruneHasTried(now time.Time) bool {
+	whole := g.passes.lastWhole
+	return whole.began.After(g.triedFrom()) && g.reading.Reading.At.After(whole.ended) || g.idleFor(now) >= patience
 }
 
-// timedOut records the job. It might have fitted on a healthy host only if this one
-// was over its high mark without it.
-func (g *Guard) timedOut(now time.Time, c *containment) {
-	g.end(now, c, incident.TimedOut)
-	job := incident.Job{ID: "contained-" + c.Record.Sandbox, At: now, Verdict: incident.Confirmed, Contained: true, Job: crater.Job{
-		Crate: c.Record.Crate, Toolchain: c.Record.Toolchain, Experiment: c.Record.Experiment, Worker: c.Record.Worker,
-		Cause: crater.CauseTimeout, Area: g.reading.Area, Blame: crater.BlameCrate,
-	}}
-	if c.LeastUsed >= g.reading.Levels.High {
-		job.Blame = crater.BlameHost
-	}
-	report := g.newReport(now, condition.DiskPressure, condition.Facts{})
-	report.Job = &job
-	g.out.Add(report)
-}
-
-func (g *Guard) end(now time.Time, c *containment, state incident.ContainState) {
-	c.Record.State = state
-	if state != incident.Resumed {
-		g.contain.freedAt, g.contain.endedAt = now, now
-	}
-	g.forget(now, c)
-	g.reportContainment(now, c)
-	g.out.Log(slog.LevelInfo, "a pause has ended", slog.String("job", c.Record.Name()), slog.String("how", string(state)))
-}
-
-func (g *Guard) forget(now time.Time, c *containment) {
-	g.contain.jobs = slices.DeleteFunc(g.contain.jobs, func(other *containment) bool { return other == c })
-	g.set.unpausedAt = now
-}
-
-func (g *Guard) reportContainment(now time.Time, c *containment) {
-	g.report(now, condition.JobContained, condition.Facts{Contained: new(c.Record), StillPaused: len(g.contain.jobs) > 0})
-}
-
-func (g *Guard) recordControl(now time.Time, kind incident.Kind, c *containment, why, problem string) {
-	if problem != "" {
-		g.warnOfDisk(fmt.Sprintf("the step %s failed", kind), problem)
-	} else if kind == incident.PauseJob {
-		g.out.Log(slog.LevelWarn, "a job is filling the disk", slog.String("job", c.Record.Name()), slog.String("state", string(c.Record.State)), slog.String("why", why))
-	}
-	g.out.Add(effect.RecordAction{Resource: g.disk, Cause: incident.DiskPressure, Action: incident.Action{
-		At: now, Kind: kind, What: c.Record.Name(), Why: why, DryRun: c.Record.State == incident.WouldPause, Error: problem,
-	}})
+// staysPaused reports whether the reason for a build's pause still holds.
+func (p *Policy) staysPaused(now time.Time, h snapshot.Host, c *containment, job snapshot.Job) bool {
+	return slices.ContainsFunc(h.Disks, func(d snapshot.Disk) bool {
+		return crowds(d, job) && (c.ByJobs || !c.weighed || p.Of(d.Resource).full.isNew(now))
+	})
 }

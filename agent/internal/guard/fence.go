@@ -1,59 +1,33 @@
 package guard
 
 import (
+	"cmp"
+	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
-const (
-	// longestSuspension is well under the minute after which a VM whose agent does not
-	// answer is replaced.
-	longestSuspension = 25 * time.Second
-	// probesReadyIn is how long after a start every probe has had its say.
-	probesReadyIn = 2 * time.Second
-	stopRetry     = 5 * time.Second
-)
-
-// Agent names one run of the agent. It is zero while none is known to run.
-type Agent struct {
-	ID      string    `json:"id"`
-	Started time.Time `json:"started"`
-}
-
-func (a Agent) same(other Agent) bool { return a.ID == other.ID && a.Started.Equal(other.Started) }
-
-// HostReading is what is known of the host, apart from its disks.
-type HostReading struct {
-	Hold HoldReading
-	// Looked is set once Agent has been looked for, and Suspended if the first that
-	// was found was so.
-	Looked, Suspended bool
-	Agent             Agent
-	// ListedAt is when Docker last listed its containers, and SandboxAt when it made
-	// the newest sandbox that has been seen to run.
-	ListedAt, SandboxAt time.Time
-	Engines             []EngineReading
-}
-
 // fenceState is how far the host has been taken out of service.
 //
-// The agent is first suspended, which is instant and can be undone. It then takes
-// no crate and reports no failure while a prune tries its best and the alert leaves.
-// The exported fields outlive a restart; a suspension is found again in the agent itself.
+// The agent is first suspended, which is instant and can be undone. It then takes no crate
+// and reports no failure while the fault is cured or confirmed, and the alert leaves.
+// The exported fields outlive a restart.
 type fenceState struct {
 	incident.Fence
-	Agent    Agent             `json:"agent"`
+	Agent    snapshot.Run      `json:"agent"`
 	Resource incident.Resource `json:"resource"`
 	Cause    crater.Cause      `json:"cause"`
 
-	stopping  bool // a StopAgent runs
-	notBefore time.Time
+	// declined is set if the steps are only reported, and found for a suspension of which no record is left.
+	declined, found bool
+	stopping        bool // a StopAgent runs
+	notBefore       time.Time
 }
 
 // stopped reports an agent that will record nothing more.
@@ -62,133 +36,171 @@ func (f *fenceState) stopped() bool {
 }
 
 // Fence returns how the fence stands. It is zero on a host that is in service.
-func (s *Set) Fence() incident.Fence { return s.fence.Fence }
-
-// agentHasLeft reports that the agent which started a job no longer runs.
-func (s *Set) agentHasLeft(job Job) bool {
-	return s.fence.Stage == incident.Fenced || s.agent.Started.Sub(job.Created) > time.Second // Created is in whole seconds
+func (p *Policy) Fence() incident.Fence {
+	if p.fence.declined && p.fence.Stage == incident.Suspended {
+		return incident.Fence{}
+	}
+	return p.fence.Fence
 }
 
-// mayFence reports that there is an agent to stop, and leave to do so.
-func (s *Set) mayFence() bool { return s.settings.FenceEnabled && s.agent.ID != "" }
+type faultKey struct {
+	part incident.Resource
+	kind snapshot.FaultKind
+}
 
-func (s *Set) stepFence(now time.Time, host HostReading, faults []fault) {
-	f := &s.fence
-	if !host.Looked {
+// demand is a fault for which the agent must be suspended, or with stop set, stopped.
+type demand struct {
+	snapshot.Fault
+	stop bool
+}
+
+// strongestDemand times the faults, and returns the one that asks most of the agent, if any does.
+func (p *Policy) strongestDemand(now time.Time, h snapshot.Host) (worst *demand) {
+	ask := func(f snapshot.Fault, suspend, stop bool) {
+		if (suspend || stop) && (worst == nil || stop && !worst.stop) {
+			worst = &demand{f, stop}
+		}
+	}
+	since := map[faultKey]time.Time{}
+	for _, f := range h.Faults() {
+		if f.Kind == snapshot.DiskFull {
+			continue
+		}
+		key := faultKey{f.Part, f.Kind}
+		since[key] = cmp.Or(p.faultSince[key], now)
+		lasted := min(now.Sub(since[key]), now.Sub(f.WorkedAt))
+		p.reportWriteFault(now, h, f, lasted)
+		ask(f, f.Kind == snapshot.DiskDead, lasted >= stopAfter[f.Kind])
+	}
+	p.faultSince = since
+	for _, d := range h.Disks {
+		suspend, stop := p.judgeFull(now, h, d)
+		reason := fmt.Sprintf("the %s is full", d.Resource.Name())
+		if stop {
+			reason += " of data that is not crater's"
+		}
+		ask(snapshot.Fault{Resource: d.Resource, Cause: crater.CauseDiskFull, Reason: reason}, suspend, stop)
+	}
+	return worst
+}
+
+func (p *Policy) reportWriteFault(now time.Time, h snapshot.Host, f snapshot.Fault, lasted time.Duration) {
+	c := map[snapshot.FaultKind]*condition.Condition{snapshot.DiskDead: condition.DiskDead, snapshot.DiskHung: condition.DiskHung}[f.Kind]
+	if d := h.DiskOf(f.Part); c != nil {
+		p.out.Add(effect.Report{At: now, Condition: c, Resource: f.Resource, Facts: condition.Facts{
+			Lasted: lasted, Area: d.Area, Reason: f.Detail, Readings: []incident.Reading{d.WriteReading()},
+		}})
+	}
+}
+
+func (p *Policy) fenceIfUnfit(now time.Time, h snapshot.Host) {
+	f, agent, worst := &p.fence, h.Agent, p.strongestDemand(now, h)
+	if !agent.Sought {
 		return
 	}
-	if !s.sawAgent && host.Suspended && (!f.stopped() || !f.Agent.same(s.agent)) {
-		*f = fenceState{Fence: incident.Fence{Stage: incident.Suspended, At: now, Reason: "the daemon found it so"}, Agent: s.agent, notBefore: now.Add(probesReadyIn)}
+	if !p.sawAgent && agent.FoundSuspended && !f.Agent.Is(agent.Run) {
+		*f = fenceState{Fence: incident.Fence{Stage: incident.Suspended, At: now, Reason: "the daemon found it so"}, Agent: agent.Run, found: true}
 	}
-	s.sawAgent = s.sawAgent || s.agent.ID != ""
-	i := slices.IndexFunc(faults, func(f fault) bool { return f.final })
-	if i < 0 {
-		i = slices.IndexFunc(faults, func(f fault) bool { return f.urgent })
+	if !p.sawAgent && agent.ID != "" && f.Stage == incident.Suspended { // every probe gets its say first
+		f.notBefore = now.Add(2 * moment)
 	}
-	var worst *fault
-	if i >= 0 && s.mayFence() {
-		worst = &faults[i]
-	}
-
+	p.sawAgent = p.sawAgent || agent.ID != ""
 	switch {
 	case f.stopped():
-		s.followStop(now)
-	case f.Stage == incident.Suspended && (worst == nil || s.settings.DryRun || !f.Agent.same(s.agent)):
+		p.followStop(now, agent.Run)
+	case agent.ID == "": // it may be back, or be found
+	case f.Stage != "" && (worst == nil || !f.Agent.Is(agent.Run)):
 		if !now.Before(f.notBefore) {
-			s.out.Add(effect.ResumeAgent{})
-			s.out.Log(slog.LevelInfo, "the agent goes on", slog.Duration("suspended_for", now.Sub(f.At).Round(time.Millisecond)))
-			*f = fenceState{}
+			p.release(now)
 		}
 	case worst == nil:
-		*f = fenceState{}
-	case s.settings.DryRun:
-		if worst.final || f.Stage == incident.WouldFence {
-			s.planFence(now, *worst)
-		}
-	default:
-		s.advanceFence(now, *worst)
+	case f.Stage == "" || f.found:
+		p.enter(now, incident.Suspended, agent.Run, worst.Fault)
+		p.out.Add(effect.SuspendAgent{})
+	case f.Stage == incident.WouldFence:
+		p.reportFence(now)
+	case worst.stop && f.declined:
+		p.enter(now, incident.WouldFence, agent.Run, worst.Fault)
+		p.reportFence(now)
+		p.recordStop(now, "")
+	case worst.stop:
+		p.enter(now, incident.Stopping, agent.Run, worst.Fault)
+		p.followStop(now, agent.Run)
 	}
 }
 
-func (s *Set) planFence(now time.Time, cause fault) {
-	if s.fence.Stage == incident.WouldFence {
-		s.reportFence(now)
-		return
+func (p *Policy) enter(now time.Time, stage incident.FenceStage, agent snapshot.Run, cause snapshot.Fault) {
+	p.fence = fenceState{
+		Fence: incident.Fence{Stage: stage, At: now, Reason: cause.Reason}, Agent: agent, Resource: cause.Resource, Cause: cause.Cause,
+		declined: p.fence.declined,
 	}
-	s.enter(now, incident.WouldFence, cause)
-	s.reportFence(now)
-	s.recordStop(now, "")
-}
-
-func (s *Set) advanceFence(now time.Time, cause fault) {
-	f := &s.fence
-	if f.Stage != incident.Suspended {
-		s.out.Add(effect.SuspendAgent{})
-		s.enter(now, incident.Suspended, cause)
-	}
-	if cause.final || now.Sub(f.At) >= longestSuspension {
-		s.enter(now, incident.Stopping, cause)
-		s.followStop(now)
+	if stage != incident.Suspended { // a suspension is logged where it is made
+		p.out.Log(slog.LevelWarn, "new jobs would fail", slog.String("agent", string(stage)), slog.String("fault", cause.Reason))
 	}
 }
 
-func (s *Set) enter(now time.Time, stage incident.FenceStage, cause fault) {
-	s.fence = fenceState{Fence: incident.Fence{Stage: stage, At: now, Reason: cause.reason}, Agent: s.agent, Resource: cause.resource, Cause: cause.cause}
-	s.out.Log(slog.LevelWarn, "new jobs would fail", slog.String("agent", string(stage)), slog.String("fault", cause.reason))
+// release lets a suspended agent go on.
+func (p *Policy) release(now time.Time) {
+	if f := p.fence; !f.declined {
+		p.out.Add(effect.ResumeAgent{Found: f.found, After: now.Sub(f.At)})
+	}
+	p.fence = fenceState{}
 }
 
 // followStop sees a stop through, even if the fault has passed: the alert has said
 // so, and the failures that the agent has not reported must not be.
-func (s *Set) followStop(now time.Time) {
-	f := &s.fence
+func (p *Policy) followStop(now time.Time, agent snapshot.Run) {
+	f := &p.fence
 	switch {
 	case f.stopping:
-	case s.agent.ID != "" && (!f.Agent.same(s.agent) || (f.Stage == incident.Stopping && (!s.settings.FenceEnabled || s.settings.DryRun))):
-		s.out.Add(effect.ResumeAgent{})
-		f.Stage = incident.Lifted
-		s.reportFence(now)
-		s.out.Log(slog.LevelInfo, "an agent runs again, so the fence is lifted")
-		*f = fenceState{}
+	case agent.ID != "" && !f.Agent.Is(agent):
+		p.lift(now)
 		return
 	case f.Stage == incident.Stopping && !now.Before(f.notBefore):
 		f.stopping = true
-		s.out.Add(effect.StopAgent{})
+		p.out.Add(effect.StopAgent{})
 	}
-	s.reportFence(now)
+	p.reportFence(now)
+}
+
+func (p *Policy) lift(now time.Time) {
+	p.fence.Stage = incident.Lifted
+	p.reportFence(now)
+	p.out.Log(slog.LevelInfo, "an agent runs, so the fence is lifted")
+	p.fence = fenceState{}
 }
 
 // AgentStopped takes the end of a StopAgent.
-func (s *Set) AgentStopped(now time.Time, problem string) []effect.Effect {
-	f := &s.fence
-	f.stopping, f.notBefore = false, now.Add(stopRetry)
+func (p *Policy) AgentStopped(now time.Time, problem string) []effect.Effect {
+	f := &p.fence
+	f.stopping, f.notBefore = false, now.Add(5*moment)
 	if problem == "" {
 		f.Stage = incident.Fenced
-		s.out.Log(slog.LevelError, "stopped the agent", slog.String("fault", f.Reason))
+		p.out.Log(slog.LevelError, "stopped the agent", slog.String("fault", f.Reason))
 	} else {
-		s.out.Log(slog.LevelError, "the agent could not be stopped", slog.String("error", problem))
+		p.out.Log(slog.LevelError, "the agent could not be stopped", slog.String("error", problem))
 	}
-	s.reportFence(now)
-	s.recordStop(now, problem)
-	return s.out.Take()
+	p.reportFence(now)
+	p.recordStop(now, problem)
+	return p.out.Take()
 }
 
 // Stop returns what must be undone when the daemon stops.
-func (s *Set) Stop() []effect.Effect {
-	if s.fence.Stage != incident.Suspended {
-		return nil
+func (p *Policy) Stop(now time.Time) []effect.Effect {
+	if p.fence.Stage == incident.Suspended {
+		p.release(now)
 	}
-	s.fence = fenceState{}
-	return []effect.Effect{effect.ResumeAgent{}}
+	return p.out.Take()
 }
 
-func (s *Set) reportFence(now time.Time) {
-	f := &s.fence
-	s.out.Add(effect.Report{At: now, Condition: condition.HostFenced(f.Cause), Resource: f.Resource, Facts: condition.Facts{Fence: f.Fence, DryRun: s.settings.DryRun}})
+func (p *Policy) reportFence(now time.Time) {
+	f := &p.fence
+	p.out.Add(effect.Report{At: now, Condition: condition.HostFenced(f.Cause), Resource: f.Resource, Facts: condition.Facts{Fence: f.Fence}})
 }
 
-func (s *Set) recordStop(now time.Time, problem string) {
-	f := &s.fence
-	s.out.Add(effect.RecordAction{Resource: f.Resource, Cause: f.Cause, Action: incident.Action{
-		At: now, Kind: incident.StopAgent, What: "the agent", Why: f.Reason, DryRun: f.Stage == incident.WouldFence, Error: problem,
+func (p *Policy) recordStop(now time.Time, problem string) {
+	f := &p.fence
+	p.out.Add(effect.RecordAction{Resource: f.Resource, Cause: f.Cause, Action: incident.Action{
+		At: now, Kind: incident.StopAgent, What: "the agent", Why: f.Reason, DryRun: f.declined, Error: problem,
 	}})
 }

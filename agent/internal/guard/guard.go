@@ -2,50 +2,24 @@ package guard
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
-	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
-// Reading is one filesystem at one moment. For one that could not be measured,
-// only Resource, Path, Area, Disk and Write count.
-type Reading struct {
-	Resource incident.Resource
-	Path     string
-	Area     crater.Area
-	Disk     probes.Reading[probes.Disk]
-	Levels   plan.Levels
-	// FillRate is as in plan.FillRate.
-	FillRate     float64
-	ReserveBytes uint64
-	// Workspace and Engine say whose data can be pruned there. With neither, the
-	// folder is no usable workspace, and Problem says why.
-	Workspace, Engine bool
-	Problem           string
-	// Writes holds the latest trial write of each engine there that answers.
-	Writes []incident.Reading
-	// Write says whether the filesystem takes writes.
-	Write  probes.Reading[struct{}]
-	Growth plan.Growth
-	// Jobs are as of JobsAt, which is zero where jobs cannot be seen.
-	Jobs   []Job
-	JobsAt time.Time
+// limit is the share in use that the disk must not reach.
+func (g *Guard) limit() float64 {
+	return plan.Limit(g.reading.Reading.Value, g.reading.Levels, g.reading.Workspace)
 }
 
-func (r Reading) prunable() bool { return r.Workspace || r.Engine }
-
-// full reports that jobs can write no more.
-func (r Reading) full() bool { return r.Disk.Value.Writable().Full() }
-
-func (r Reading) limit() float64 { return plan.Limit(r.Disk.Value, r.Levels, r.Workspace) }
-
-func (r Reading) reserveShare() float64 {
-	return float64(r.ReserveBytes) / float64(max(r.Disk.Value.TotalBytes, 1))
+func (g *Guard) reserveShare() float64 {
+	return float64(g.reading.ReserveBytes) / float64(max(g.reading.Reading.Value.TotalBytes, 1))
 }
 
 // task is work that a guard has asked for and not yet heard the end of. A disk
@@ -60,11 +34,10 @@ const (
 
 // Guard is the state of one filesystem's protection.
 type Guard struct {
-	set      *Set
 	settings *Settings
 	disk     incident.Resource
-	out      effect.Queue
-	reading  Reading // the last that succeeded
+	out      *effect.Queue
+	reading  snapshot.Disk // the last that succeeded
 
 	task      task
 	taskBegan time.Time
@@ -79,9 +52,13 @@ type Guard struct {
 	// surveying is set during a survey that the incident waits for.
 	surveying bool
 
+	// crowded times the jobs that crowd the disk. freedAt is when a job was last given up, and
+	// roomComingAt when jobs that had ended last held room enough.
+	crowded               faultTimer
+	freedAt, roomComingAt time.Time
+
 	allowance holdAllowance
-	contain   containState
-	faults    faultState
+	full      fullState
 	purge     purgeState
 	passes    passHistory
 	reserve   reserveState
@@ -112,57 +89,53 @@ func (g *Guard) Resolved(now time.Time) { g.episode, g.episodeEnded = nil, now }
 // job that reports late, after the disk has recovered, starts nothing.
 func (g *Guard) JobFailed(now time.Time) []effect.Effect {
 	g.repair.due = true
-	if g.reading.Disk.OK() && (g.episode != nil || now.Sub(g.episodeEnded) >= condition.DiskFailedJob.Late) {
+	if g.reading.Reading.OK() && (g.episode != nil || now.Sub(g.episodeEnded) >= condition.DiskFailedJob.Late) {
 		g.report(now, condition.DiskPressure, condition.Facts{})
 		g.jobFailed, g.episode.Full = true, true
 	}
 	return g.out.Take()
 }
 
-func (g *Guard) step(now time.Time, r Reading, hold holdState) []effect.Effect {
+func (g *Guard) step(now time.Time, h snapshot.Host, r snapshot.Disk, hold holdState) {
 	progress := effect.RecordProgress{At: now, Disk: g.disk, Held: hold.held}
 	switch {
-	case !r.Disk.OK():
+	case !r.Reading.OK():
 		progress.Unread = true // a disk that cannot be read must not pass for cured
-	case !r.prunable() && g.episode == nil && !r.full():
+	case !r.Prunable() && g.episode == nil && !r.Full():
 		g.reading = r // the marks of a workspace do not apply to some other folder
 	default:
 		g.reading = r
-		pressed := pressureOn(r.Disk.Value, r.Levels, hold.on) != roomy
+		pressed := pressureOn(r.Reading.Value, r.Levels, hold.on) != roomy
 		progress.Holding = pressed && hold.on
-		progress.HoldExpired = pressed && !hold.on && (hold.exhausted || g.allowance.futile)
+		progress.HoldExpired = pressed && !hold.on && (hold.exhausted || g.allowance.gaveUp)
 		if progress.Holding && g.episode != nil {
 			g.episode.held += hold.held
 			g.report(now, condition.JobsHeld, condition.Facts{Lasted: g.episode.held})
 		}
-		g.checkJobs(now)
-		g.reconcile(now)
+		g.reconcile(now, h)
 	}
 	if g.episode != nil {
-		progress.Pruning, progress.Surveying, progress.Stuck = g.task == pruning, g.surveying, g.episode.Stuck
+		progress.Pruning, progress.Surveying, progress.Stuck = g.task == pruning, g.awaitsSurvey(now), g.episode.Stuck
 		g.out.Add(progress)
 	}
-	return g.out.Take()
 }
 
 // reconcile acts on the latest reading.
-func (g *Guard) reconcile(now time.Time) {
+func (g *Guard) reconcile(now time.Time, h snapshot.Host) {
 	g.trackFillRate(now)
 	trigger := g.trigger(now)
-	g.reportDisk(now, trigger)
+	g.reportDisk(now, h, trigger)
 	if g.episode != nil {
-		g.checkStuck(now)
+		g.checkStuck(now, h)
 		g.checkSurvey(now)
 	}
-	g.guardReserve(now)
 	switch {
-	case g.awaitsJobs(now):
 	case g.task != noTask:
 		g.releaseReserveIfFull()
 	case g.purge.deleting(), g.leavesItToCrater():
 	case trigger == plan.NoTrigger:
 		g.keepReserve(now)
-	case g.reading.prunable() && g.pruneDue(now):
+	case g.reading.Prunable() && g.pruneDue(now):
 		g.startPrune(now, trigger)
 	}
 	if g.reading.Workspace && g.task == noTask && !g.purge.deleting() {
@@ -171,14 +144,18 @@ func (g *Guard) reconcile(now time.Time) {
 }
 
 // reportDisk says what is wrong with the disk, if anything is.
-func (g *Guard) reportDisk(now time.Time, trigger plan.Trigger) {
+func (g *Guard) reportDisk(now time.Time, h snapshot.Host, trigger plan.Trigger) {
 	r, fullBecause := g.reading, ""
-	if r.full() {
+	if r.Full() {
 		fullBecause = "the probe found no room left"
 	}
-	for _, write := range r.Writes {
-		if write.State == probes.StateFull {
-			fullBecause = "a trial write failed: " + write.Detail
+	readings := []incident.Reading{incident.DiskReading(g.disk, r.Path, r.Reading)}
+	for _, e := range h.Engines {
+		if e.Answer.State != probes.StateOK || !slices.Contains(r.Holds, e.Data) {
+			continue
+		}
+		if readings = append(readings, e.Write); e.Write.State == probes.StateFull {
+			fullBecause = "a trial write failed: " + e.Write.Detail
 		}
 	}
 	switch {
@@ -188,12 +165,12 @@ func (g *Guard) reportDisk(now time.Time, trigger plan.Trigger) {
 		g.episode.Full = true
 	case trigger != plan.NoTrigger:
 		g.report(now, condition.DiskPressure, condition.Facts{Reason: string(trigger)})
-		if r.Disk.Value.Full() {
+		if r.Reading.Value.Full() {
 			g.report(now, condition.OnlyRootCanWrite, condition.Facts{Reason: "jobs can still write the blocks kept for root"})
 		}
 	}
 	if g.episode != nil {
-		for _, reading := range append([]incident.Reading{incident.DiskReading(g.disk, r.Path, r.Disk)}, r.Writes...) {
+		for _, reading := range readings {
 			g.out.Add(effect.Observe{Resource: g.disk, Cause: incident.DiskPressure, Reading: reading})
 		}
 	}
@@ -209,8 +186,8 @@ func (g *Guard) newReport(now time.Time, c *condition.Condition, facts condition
 	if g.episode == nil {
 		g.episode = &episode{}
 	}
-	facts.Area, facts.DryRun = g.reading.Area, g.settings.DryRun
-	facts.Readings = []incident.Reading{incident.DiskReading(g.disk, g.reading.Path, g.reading.Disk)}
+	facts.Area = g.reading.Area
+	facts.Readings = []incident.Reading{incident.DiskReading(g.disk, g.reading.Path, g.reading.Reading)}
 	return effect.Report{At: now, Condition: c, Resource: g.disk, Facts: facts}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -50,7 +51,7 @@ func TestTheBackOffIsCutShort(t *testing.T) {
 		change  func(*fakeHost)
 	}{
 		"by growth":               {77, func(h *fakeHost) { h.fill(77.6) }},
-		"by a reload":             {77, func(h *fakeHost) { h.set.Configure(defaults) }},
+		"by a reload":             {77, func(h *fakeHost) { h.set.Configure(defaults.Settings) }},
 		"on a disk that is tight": {96, func(*fakeHost) {}},
 	} {
 		h := newFakeHost(defaults, c.percent)
@@ -66,7 +67,7 @@ func TestAReadingFromBeforeAPassEndedStartsNothing(t *testing.T) {
 	h := newFakeHost(defaults, 80)
 	h.step()
 	h.take(h.guard().PruneDone(h.Now.Add(tick), PruneResult{After: disk(65), Removed: true}))
-	h.take(h.set.Step(h.Now.Add(tick), []Reading{h.reading}, HostReading{}))
+	h.take(h.set.Decide(h.Now.Add(tick), h.snapshot()))
 	if n := count[effect.Prune](h); n != 1 {
 		t.Errorf("%d passes", n)
 	}
@@ -78,9 +79,9 @@ func TestADryRunPlansAgainAfterHalfAnHourOrFivePoints(t *testing.T) {
 	h := newFakeHost(dry, 80)
 	h.result = PruneResult{After: disk(65), Removed: true}
 	next[effect.Prune](h)
-	h.reading.Disk.Value = disk(84.9)
+	h.reading.Reading.Value = disk(84.9)
 	wantAbout(t, "the second plan came", next[effect.Prune](h), 30*time.Minute)
-	h.reading.Disk.Value = disk(90)
+	h.reading.Reading.Value = disk(90)
 	wantAbout(t, "the third plan came", next[effect.Prune](h), 0)
 }
 
@@ -118,7 +119,7 @@ func TestTheCommandOfAReleasedLedgerIsNotRunAgain(t *testing.T) {
 	h := newFakeHost(defaults, 80)
 	next[effect.RunCommand](h)
 	h.Restart()
-	h.set, h.running = New(defaults, Migrate(h.Stored)), nil
+	h.set, h.running = New(defaults.Settings, Migrate(h.Stored), false), nil
 	h.run(time.Hour)
 	if n := count[effect.RunCommand](h); n != 1 || !h.guard().Stuck() {
 		t.Errorf("it ran %d times, and stuck is %t", n, h.guard().Stuck())
@@ -133,7 +134,7 @@ func TestAStuckDiskSaysWhy(t *testing.T) {
 	}{
 		"most likely for cargo's lock": {80, func(h *fakeHost) { h.ends = neverEnds[effect.Prune] }, time.Minute + tick},
 		"mark: read-only.":             {80, func(h *fakeHost) { h.result.Problem = "read-only" }, 10 * time.Second},
-		"since it has no cargo-home":   {100, func(h *fakeHost) { h.reading.Workspace, h.reading.Problem = false, "it has no cargo-home" }, 10 * time.Second},
+		"since it has no cargo-home":   {100, func(h *fakeHost) { h.reading.Workspace, h.host.WorkspaceProblem = false, "it has no cargo-home" }, 10 * time.Second},
 	} {
 		h := newFakeHost(defaults, c.percent)
 		c.change(h)
@@ -168,7 +169,7 @@ func TestTheMarksDoNotApplyToAFolderThatIsNoWorkspace(t *testing.T) {
 func TestADiskThatCannotBeReadIsNotCured(t *testing.T) {
 	h := newFakeHost(defaults, 80)
 	h.run(5 * time.Second)
-	h.reading.Disk = probes.Reading[probes.Disk]{State: probes.StateHung}
+	h.reading.Reading = probes.Reading[probes.Disk]{State: probes.StateHung}
 	h.run(time.Hour)
 	if len(h.Open()) != 1 {
 		t.Errorf("got %+v", h.Stored)
@@ -198,14 +199,16 @@ func TestAFullDiskGetsItsReserveBackWhileAPassWaits(t *testing.T) {
 func TestAFailedTrialWriteKeepsTheDiskFullUntilOneSucceeds(t *testing.T) {
 	h := newFakeHost(defaults, 80)
 	h.reading.Workspace, h.reading.Engine, h.result.Removed = false, true, true
-	h.reading.Writes = []incident.Reading{{Resource: incident.Containerd, State: probes.StateFull, Detail: "meta.db"}}
+	h.host.Engines = []snapshot.Engine{{
+		Data: resource, Answer: incident.Reading{State: probes.StateOK}, Write: incident.Reading{Resource: incident.Containerd, State: probes.StateFull, Detail: "meta.db"},
+	}}
 	next[effect.RetryWrites](h)
 	h.fill(50)
 	h.run(time.Minute)
 	if open := h.Open(); len(open) != 1 || open[0].Reason != "a trial write failed: meta.db" {
 		t.Fatalf("got %+v", h.Stored)
 	}
-	h.reading.Writes[0].State = probes.StateOK
+	h.host.Engines[0].Write.State = probes.StateOK
 	wantAbout(t, "it resolved", h.until(func() bool { return len(h.Open()) == 0 }), 10*time.Second)
 }
 
@@ -276,7 +279,7 @@ func TestARepairMakesWayForAPruneAndIsMadeUp(t *testing.T) {
 func TestAWorkspaceThatComesBackIsRepaired(t *testing.T) {
 	h := newFakeHost(defaults, 50)
 	h.run(time.Minute)
-	h.reading.Disk = probes.Reading[probes.Disk]{State: probes.StateMissing}
+	h.reading.Reading = probes.Reading[probes.Disk]{State: probes.StateMissing}
 	h.run(time.Minute)
 	h.fill(50)
 	h.run(time.Minute)

@@ -2,15 +2,8 @@ package guard
 
 import (
 	"time"
-)
 
-const (
-	// recoveryMargin is how far under its hold mark a disk must stay to have recovered.
-	recoveryMargin = 0.05
-	// earnBack is how many seconds without a hold earn one back.
-	earnBack = 20
-	// allWaitingLimit is how long a pass gets to free what the last job has released.
-	allWaitingLimit = 5 * time.Second
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 )
 
 // holdAllowance keeps a disk that stays tight from stalling the host for nothing.
@@ -21,39 +14,39 @@ const (
 // is gone. A full disk always gets its hold, since a new job would fail.
 type holdAllowance struct {
 	spent time.Duration
-	// futile is set once the bet is lost, and room is the share that was left then.
-	futile bool
+	// gaveUp is set once the bet is lost, and room is the share that was left then.
+	gaveUp bool
 	room   float64
-	// nearMarkAt is when the disk was last within recoveryMargin of its mark, and
-	// hopefulAt when there was last a reason to expect room.
-	nearMarkAt, hopefulAt time.Time
+	// nearMarkAt is when the disk was last within muchFuller of its mark, and
+	// lastProgressAt when there was last a reason to expect room.
+	nearMarkAt, lastProgressAt time.Time
 }
 
 // wantsHold returns the pressure for which the disk asks that new jobs wait.
-func (g *Guard) wantsHold(now time.Time, r Reading, hold holdState) pressure {
+func (g *Guard) wantsHold(now time.Time, r snapshot.Disk, hold holdState) pressure {
 	a, limit := &g.allowance, g.settings.HoldLimit
-	level, used := pressureOn(r.Disk.Value, r.Levels, hold.on), r.Disk.Value.Writable().Used()
-	if used >= r.Levels.Hold-recoveryMargin {
+	level, used := pressureOn(r.Reading.Value, r.Levels, hold.on), r.Reading.Value.Writable().Used()
+	if used >= r.Levels.Hold-muchFuller {
 		a.nearMarkAt = now
 	}
-	if !hold.allWaiting || g.passes.removedAt.After(a.hopefulAt) {
-		a.hopefulAt = now
+	if !hold.allWaiting || g.passes.removedAt.After(a.lastProgressAt) {
+		a.lastProgressAt = now
 	}
-	recovered := a.nearMarkAt.Before(now) && (!a.futile || used < r.Levels.High || now.Sub(a.nearMarkAt) >= limit)
+	recovered := a.nearMarkAt.Before(now) && (!a.gaveUp || used < r.Levels.High || now.Sub(a.nearMarkAt) >= limit)
 	switch {
-	case recovered, a.futile && level == tight && 1-used < a.room/2:
-		a.spent, a.futile = 0, false
-	case a.futile:
+	case recovered, a.gaveUp && level == tight && 1-used < a.room/2:
+		a.spent, a.gaveUp = 0, false
+	case a.gaveUp:
 	case level == roomy || !hold.on:
-		a.spent = max(a.spent-hold.elapsed/earnBack, 0)
+		a.spent = max(a.spent-hold.elapsed/(2*restFactor), 0)
 	default:
 		a.spent += hold.held
 	}
-	nothingToWaitFor := now.Sub(a.hopefulAt) >= allWaitingLimit && g.task != pruning
-	if level != roomy && !a.futile && (a.spent >= limit || hold.justExpired || nothingToWaitFor) {
-		a.futile, a.room = true, 1-used
+	nothingToWaitFor := now.Sub(a.lastProgressAt) >= settleTime/2 && g.task != pruning
+	if level != roomy && !a.gaveUp && (a.spent >= limit || hold.justExpired || nothingToWaitFor) {
+		a.gaveUp, a.room = true, 1-used
 	}
-	if level == tight && a.futile {
+	if level == tight && a.gaveUp {
 		return roomy
 	}
 	return level

@@ -11,6 +11,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/trackertest"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
@@ -25,8 +26,29 @@ const (
 
 var (
 	levels   = plan.Levels{Low: 0.65, High: 0.75, Hold: 0.95}
-	defaults = Settings{HoldEnabled: true, HoldLimit: 90 * time.Second, Command: "poweroff", CommandAfter: 30 * time.Minute}
+	defaults = setup{Settings: Settings{HoldLimit: 90 * time.Second, Command: "poweroff", CommandAfter: 30 * time.Minute}}
 )
+
+// setup is the settings, and what the operator has turned off.
+type setup struct {
+	Settings
+	DryRun bool
+	off    []effect.Permission
+}
+
+func (s setup) allows(p effect.Permission) bool {
+	return p == effect.Always || !s.DryRun && !slices.Contains(s.off, p)
+}
+
+func (s setup) without(p effect.Permission) setup {
+	s.off = append(slices.Clip(s.off), p)
+	return s
+}
+
+func (s setup) dry() setup {
+	s.DryRun = true
+	return s
+}
 
 func disk(percent float64) probes.Disk {
 	return probes.Disk{TotalBytes: 100 * gib, FreeBytes: uint64((100 - percent) * gib)}
@@ -43,13 +65,14 @@ func checkSeeded(t *testing.T, property func(*rapid.T)) {
 // fakeHost is one disk under guard, on a fake clock.
 type fakeHost struct {
 	*trackertest.Recorder
-	set     *Set
-	reading Reading
+	setup   setup
+	set     *Policy
+	reading snapshot.Disk
 	// others are further disks, whose passes never end.
-	others  []Reading
-	host    HostReading
+	others  []snapshot.Disk
+	host    snapshot.Host
 	holding bool
-	// allWaiting is as in HoldReading.
+	// allWaiting is as in snapshot.Hold.
 	allWaiting bool
 	// asked holds the effects so far, but those that change incidents.
 	asked []timedEffect
@@ -65,9 +88,9 @@ type timedEffect struct {
 	effect.Effect
 }
 
-func newFakeHost(settings Settings, percent float64) *fakeHost {
-	h := &fakeHost{Recorder: trackertest.New(settings.DryRun), set: New(settings, Saved{}), ends: func(effect.Effect) bool { return true }}
-	h.reading = Reading{Resource: resource, Path: "/ws", Area: crater.AreaWorkspace, Levels: levels, ReserveBytes: gib, Workspace: true}
+func newFakeHost(settings setup, percent float64) *fakeHost {
+	h := &fakeHost{Recorder: trackertest.New(settings.DryRun), setup: settings, set: New(settings.Settings, Saved{}, settings.DryRun), ends: func(effect.Effect) bool { return true }}
+	h.reading = snapshot.Disk{Resource: resource, Holds: []incident.Resource{resource}, Path: "/ws", Area: crater.AreaWorkspace, Levels: levels, ReserveBytes: gib, Workspace: true}
 	h.fill(percent)
 	return h
 }
@@ -76,7 +99,7 @@ func (h *fakeHost) guard() *Guard { return h.set.Of(resource) }
 
 // fill sets the disk, and has passes leave it so.
 func (h *fakeHost) fill(percent float64) {
-	h.reading.Disk = probes.Reading[probes.Disk]{State: probes.StateOK, Value: disk(percent)}
+	h.reading.Reading = probes.Reading[probes.Disk]{State: probes.StateOK, Value: disk(percent)}
 	h.result.After = disk(percent)
 }
 
@@ -90,8 +113,14 @@ func is[E effect.Effect](e effect.Effect) bool {
 
 func (h *fakeHost) take(effects []effect.Effect) {
 	for _, e := range h.Record(effects...) {
+		if !h.setup.allows(e.Needs()) {
+			h.take(h.set.Declined(h.Now, e))
+			continue
+		}
 		h.asked = append(h.asked, timedEffect{h.Now, e})
 		switch e := e.(type) {
+		case effect.RunCommand:
+			h.take(h.guard().CommandStarted(h.Now))
 		case effect.Hold:
 			h.holding = e.On
 		case effect.Prune:
@@ -114,6 +143,7 @@ func (h *fakeHost) stepAfter(wait time.Duration) {
 		}
 		switch g := h.guard(); e.(type) {
 		case effect.Prune:
+			h.result.OnlyPlanned = h.setup.DryRun
 			h.take(g.PruneDone(h.Now, h.result))
 		case effect.MakeReserve:
 			h.take(g.ReserveDone(""))
@@ -124,17 +154,17 @@ func (h *fakeHost) stepAfter(wait time.Duration) {
 		}
 		return true
 	})
-	h.reading.Disk.At = h.Now
-	h.take(h.set.Step(h.Now, append([]Reading{h.reading}, h.others...), h.hostReading()))
+	h.reading.Reading.At = h.Now
+	h.take(h.set.Decide(h.Now, h.snapshot()))
 	for _, disk := range h.Commit().ResolvedDisks {
 		h.set.Of(disk).Resolved(h.Now)
 	}
 }
 
-func (h *fakeHost) hostReading() HostReading {
-	r := h.host
-	r.Hold = HoldReading{On: h.holding, AllWaiting: h.allWaiting}
-	return r
+func (h *fakeHost) snapshot() snapshot.Host {
+	s := h.host
+	s.Disks, s.Hold = append([]snapshot.Disk{h.reading}, h.others...), snapshot.Hold{On: h.holding, AllWaiting: h.allWaiting}
+	return s
 }
 
 func (h *fakeHost) run(span time.Duration) {
@@ -148,10 +178,15 @@ func (h *fakeHost) until(done func() bool) time.Duration { return h.Until(h.step
 // restart keeps only what a ledger would.
 func (h *fakeHost) restart() {
 	h.Restart()
+	h.set, h.running, h.holding = restarted(h.set, h.setup), nil, false
+}
+
+func restarted(p *Policy, s setup) *Policy {
 	var saved Saved
-	text, _ := json.Marshal(h.set.Save())
+	text, _ := json.Marshal(p.Save())
 	_ = json.Unmarshal(text, &saved) // what is lost shows in the tests
-	h.set, h.running, h.holding = New(h.set.settings, saved), nil, false
+	saved.DryRun = s.DryRun
+	return New(s.Settings, saved, s.DryRun)
 }
 
 // all returns the effects of the type E so far, and when each was asked for.

@@ -41,9 +41,9 @@ func (v *invariants) step(wait time.Duration) {
 		v.longest = max(v.longest, v.idleSince.Sub(v.passBegan))
 	}
 	h.stepAfter(wait)
-	r, settings := h.reading, h.set.settings
-	over := r.Disk.OK() && r.Disk.Value.Used() >= levels.High
-	if r.Disk.OK() && !over {
+	r, settings := h.reading, h.setup
+	over := r.Reading.OK() && r.Reading.Value.Used() >= levels.High
+	if r.Reading.OK() && !over {
 		v.overSince = h.Now
 	}
 	for _, a := range h.asked[from:] {
@@ -55,7 +55,7 @@ func (v *invariants) step(wait time.Duration) {
 	}
 	tasks := running(is[effect.Prune]) + running(is[effect.MakeReserve])
 	v.require(tasks <= 1 && running(is[effect.Survey]) <= 1 && running(is[effect.Repair]) <= 1, "one of each kind of work runs at a time")
-	if !over || !r.prunable() || tasks > 0 || h.guard().purge.deleting() || h.guard().leavesItToCrater() {
+	if !over || !r.Prunable() || tasks > 0 || h.guard().purge.deleting() || h.guard().leavesItToCrater() {
 		v.idleSince = h.Now
 	}
 	rest := max(30*time.Second, v.longest)
@@ -66,14 +66,14 @@ func (v *invariants) step(wait time.Duration) {
 
 	open := h.Open()
 	v.require((h.guard().episode != nil) == (len(open) == 1) && len(open) <= 1, "an episode lasts just as long as its incident")
-	troubled := (over && r.prunable()) || r.Disk.Value.Full() || running(is[effect.Prune]) > 0
+	troubled := (over && r.Prunable()) || r.Reading.Value.Full() || running(is[effect.Prune]) > 0
 	v.require(len(open) == 1 || !troubled, "trouble and passes have an open incident")
 }
 
 func (v *invariants) checkEffect(e effect.Effect) {
 	h := v.h
-	r, settings, used := h.reading, h.set.settings, h.reading.Disk.Value.Used()
-	acts := r.Disk.OK() && r.prunable()
+	r, settings, used := h.reading, h.setup, h.reading.Reading.Value.Used()
+	acts := r.Reading.OK() && r.Prunable()
 	deleting := h.guard().purge.deleting()
 	switch e := e.(type) {
 	case effect.StopPrune:
@@ -88,15 +88,15 @@ func (v *invariants) checkEffect(e effect.Effect) {
 	case effect.StopRepair:
 		v.require(slices.ContainsFunc(h.running, is[effect.Repair]), "only a repair that runs is stopped")
 	case effect.MakeReserve:
-		v.require(acts && !settings.DryRun && used+r.reserveShare() < levels.High, "a reserve is made only where it fits")
+		v.require(acts && !settings.DryRun && used+h.guard().reserveShare() < levels.High, "a reserve is made only where it fits")
 	case effect.ReleaseReserves:
-		v.require(r.Disk.Value.Full() && !settings.DryRun, "a reserve is given back only to a full disk")
+		v.require(r.Reading.Value.Full() && !settings.DryRun, "a reserve is given back only to a full disk")
 	case effect.Hold:
 		v.held += e.Held
 		if !e.On {
 			v.held = 0
 		}
-		v.require(!e.On || (acts && r.Workspace && settings.HoldEnabled && !settings.DryRun && used >= levels.Hold-holdSlack), "jobs wait only for a tight disk")
+		v.require(!e.On || (acts && r.Workspace && settings.allows(effect.ToHold) && used >= levels.Hold-holdSlack), "jobs wait only for a tight disk")
 		v.require(!e.On || h.guard().Purge() == "", "no hold delays crater's purge")
 		v.require(v.held < settings.HoldLimit, "no hold outlasts its limit")
 	case effect.RunCommand:
@@ -112,7 +112,9 @@ func TestGuardKeepsItsInvariants(t *testing.T) {
 	commands := 0
 	checkSeeded(t, func(t *rapid.T) {
 		settings := defaults
-		settings.DryRun, settings.HoldEnabled = rapid.IntRange(0, 3).Draw(t, "dry run") == 3, rapid.IntRange(0, 3).Draw(t, "hold") != 3
+		if settings.DryRun = rapid.IntRange(0, 3).Draw(t, "dry run") == 3; rapid.IntRange(0, 3).Draw(t, "hold") == 3 {
+			settings = settings.without(effect.ToHold)
+		}
 		settings.CommandAfter = rapid.SampledFrom([]time.Duration{time.Second, time.Minute, 30 * time.Minute}).Draw(t, "after")
 		h := newFakeHost(settings, 50)
 		v := &invariants{t: t, h: h, overSince: h.Now, idleSince: h.Now, commands: map[string]bool{}}
@@ -140,7 +142,7 @@ func TestGuardKeepsItsInvariants(t *testing.T) {
 				h.take(h.guard().JobFailed(h.Now))
 				h.guard().RepairAfresh()
 			case 6:
-				h.reading.Disk = probes.Reading[probes.Disk]{State: probes.StateHung}
+				h.reading.Reading = probes.Reading[probes.Disk]{State: probes.StateHung}
 			case 7:
 				if rapid.IntRange(0, 3).Draw(t, "restart") == 3 {
 					h.restart()

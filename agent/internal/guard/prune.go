@@ -9,30 +9,16 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
-const (
-	// leastPruneTime allows for the wait for cargo's lock.
-	leastPruneTime = 10 * time.Second
-	// dryRunEvery spaces the passes of a dry run, which change nothing and so
-	// would otherwise never end.
-	dryRunEvery = 30 * time.Minute
-	// A disk that has grown by dryRunGrowth is planned again sooner.
-	dryRunGrowth = 0.05
-	// regrowth is the share by which a disk must grow to cut a back-off short.
-	regrowth = 0.005
-	// longestUrgentRest bounds the rest between passes on a disk that is running out.
-	longestUrgentRest = time.Second
-	// restAtPurgeLevel is the least rest on a workspace that crater would purge at its
-	// next look, which is at most half a minute away.
-	restAtPurgeLevel = 2 * time.Second
-)
-
 // passHistory is what a filesystem's last passes say about the next.
 type passHistory struct {
 	// progressAt is when a pass last began, removed something or ended.
-	progressAt         time.Time
-	removedAt, endedAt time.Time
-	// planned is the share of the disk that the last pass of a dry run would have freed.
-	planned float64
+	progressAt time.Time
+	removedAt  time.Time
+	// lastWhole is the last pass that did all it could.
+	lastWhole struct{ began, ended time.Time }
+	// onlyPlanned reports that the last pass changed nothing, and planned is what it would have freed.
+	onlyPlanned bool
+	planned     plan.Space
 	// took leaves out the wait for cargo's lock, which costs the host nothing and
 	// says nothing of the next pass.
 	took time.Duration
@@ -50,7 +36,7 @@ type passHistory struct {
 }
 
 // timeToAllow is how long the next pass may need.
-func (h *passHistory) timeToAllow() time.Duration { return max(2*h.took, leastPruneTime) }
+func (h *passHistory) timeToAllow() time.Duration { return max(2*h.took, settleTime) }
 
 // PruneResult is how a Prune ended.
 type PruneResult struct {
@@ -58,8 +44,9 @@ type PruneResult struct {
 	After probes.Disk
 	// Removed reports that something went, or in a dry run would have.
 	Removed bool
-	// Planned is the share of the disk that a dry run would have freed.
-	Planned float64
+	// OnlyPlanned reports a pass that was not allowed to change anything, and Planned is what it would have freed.
+	OnlyPlanned bool
+	Planned     plan.Space
 	// Waited is the part of the pass that went on waiting for cargo's lock.
 	Waited time.Duration
 	// Problem says why the pass could not finish.
@@ -70,8 +57,8 @@ type PruneResult struct {
 // long it has been over its mark.
 func (g *Guard) trigger(now time.Time) plan.Trigger {
 	r := g.reading
-	trigger := plan.Start(r.Disk.Value, r.Levels, r.limit(), r.FillRate, g.passes.timeToAllow())
-	g.jobFailed = g.jobFailed && r.Disk.Value.Used() > r.Levels.Low
+	trigger := plan.Start(r.Reading.Value, r.Levels, g.limit(), r.FillRate, g.passes.timeToAllow())
+	g.jobFailed = (g.jobFailed || !g.crowded.since.IsZero()) && r.Reading.Value.Used() > r.Levels.Low
 	if trigger == plan.NoTrigger && g.jobFailed {
 		trigger = plan.JobFailed
 	}
@@ -84,7 +71,7 @@ func (g *Guard) trigger(now time.Time) plan.Trigger {
 }
 
 // readingIsStale reports a reading from before the last pass ended.
-func (g *Guard) readingIsStale() bool { return g.reading.Disk.At.Before(g.passes.progressAt) }
+func (g *Guard) readingIsStale() bool { return g.reading.Reading.At.Before(g.passes.progressAt) }
 
 // trackFillRate keeps the rate from before a removal for as long as that removal
 // hides from the readings what jobs write.
@@ -98,38 +85,47 @@ func (g *Guard) trackFillRate(now time.Time) {
 // running out is tried often, since each job that ends releases what it pinned.
 func (g *Guard) pruneDue(now time.Time) bool {
 	h, r := &g.passes, g.reading
-	used, rested := r.Disk.Value.Used(), now.Sub(h.progressAt)
+	used, rested := r.Reading.Value.Used(), now.Sub(h.progressAt)
 	switch {
 	case g.readingIsStale():
 		return false
 	case !now.Before(h.retryAt):
 		return true
-	case g.settings.DryRun:
-		return used-h.leftAt >= dryRunGrowth
-	case g.runningOut(), now.Sub(g.contain.freedAt) < roomDueWithin:
-		return rested > min(max(h.took, plan.Retry(0)), longestUrgentRest)
-	case r.limit() < 1 && r.Disk.Value.BytesUsed() >= r.limit()-regrowth && rested > restAtPurgeLevel:
+	case h.failure == "" && g.awaitsPass(now):
+		return true
+	case h.onlyPlanned:
+		return used-h.leftAt >= muchFuller
+	case g.runningOut(), now.Sub(g.freedAt) < settleTime:
+		return rested > min(max(h.took, plan.Retry(0)), moment)
+	case g.limit() < 1 && r.Reading.Value.BytesUsed() >= g.limit()-noise && rested > 2*moment:
 		return true
 	}
-	return rested > h.took && used-h.leftAt >= regrowth
+	return rested > h.took && used-h.leftAt >= noise
+}
+
+// awaitsPass reports that a job or the host cannot be judged before another pass.
+func (g *Guard) awaitsPass(now time.Time) bool {
+	began := g.passes.lastWhole.began
+	forJob := !g.crowded.since.IsZero() && now.After(g.triedFrom()) && !began.After(g.triedFrom())
+	return forJob || !g.full.since.IsZero() && !began.After(g.full.since) || !began.After(g.freedAt) && !g.freedAt.IsZero()
 }
 
 // runningOut reports a disk that is near full, or that is rising and would be past
 // its limit before a pass could end.
 func (g *Guard) runningOut() bool {
 	r := g.reading
-	used, rise := r.Disk.Value.Used(), g.passes.fillRate*g.passes.timeToAllow().Seconds()
-	return r.full() || used >= max(r.Levels.Hold-holdSlack, r.Levels.High) || (rise >= regrowth && used+rise > r.limit())
+	used, rise := r.Reading.Value.Used(), g.passes.fillRate*g.passes.timeToAllow().Seconds()
+	return r.Full() || used >= max(r.Levels.Hold-holdSlack, r.Levels.High) || (rise >= noise && used+rise > g.limit())
 }
 
 func (g *Guard) startPrune(now time.Time, trigger plan.Trigger) {
 	g.task, g.taskBegan = pruning, now
 	g.jobFailed, g.episode.pruned = false, true
-	g.passes.progressAt, g.passes.leftAt = now, g.reading.Disk.Value.Used()
+	g.passes.progressAt, g.passes.leftAt = now, g.reading.Reading.Value.Used()
 	if g.repair.running { // it is in the way, and is made up later
 		g.out.Add(effect.StopRepair{})
 	}
-	g.out.Add(effect.Prune{Disk: g.disk, Trigger: trigger, ReserveShare: g.reading.reserveShare(), Limit: g.reading.limit(), FillRate: g.passes.fillRate})
+	g.out.Add(effect.Prune{Disk: g.disk, Trigger: trigger, ReserveShare: g.reserveShare(), Limit: g.limit(), FillRate: g.passes.fillRate})
 }
 
 // Removed takes one action of the Prune that runs.
@@ -149,7 +145,9 @@ func (g *Guard) PruneDone(now time.Time, result PruneResult) []effect.Effect {
 		h.stopped, g.repair.due = false, true // a repair empties the trash
 		return nil
 	}
-	h.endedAt = now
+	if result.Problem == "" {
+		h.lastWhole.began, h.lastWhole.ended = g.taskBegan, now
+	}
 	if g.episode != nil {
 		g.episode.passEnded = true
 	}
@@ -158,8 +156,8 @@ func (g *Guard) PruneDone(now time.Time, result PruneResult) []effect.Effect {
 	} else {
 		h.misses = 0
 	}
-	if g.settings.DryRun {
-		h.retryAt, h.planned = now.Add(dryRunEvery), result.Planned
+	if h.onlyPlanned, h.planned = result.OnlyPlanned, result.Planned; h.onlyPlanned {
+		h.retryAt = now.Add(planEvery)
 	} else {
 		h.leftAt = result.After.Used()
 		if h.misses > 0 || !result.Removed {

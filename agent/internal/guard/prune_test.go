@@ -66,7 +66,7 @@ func TestAPruneStartsTenSecondsAheadOfThePurgeAtFullSize(t *testing.T) {
 			for before := count[effect.Prune](h); count[effect.Prune](h) == before; h.step() {
 				used += mibPerSecond << 20 / uint64(time.Second/tick)
 				history = append(history, probes.Reading[probes.Disk]{At: h.Now, State: probes.StateOK, Value: fullSize(used)})
-				h.reading.Disk.Value, h.reading.FillRate = fullSize(used), plan.FillRate(history)
+				h.reading.Reading.Value, h.reading.FillRate = fullSize(used), plan.FillRate(history)
 			}
 			prunes, _ := all[effect.Prune](h)
 			p, d := prunes[len(prunes)-1], fullSize(used)
@@ -95,13 +95,13 @@ func TestARemovalDoesNotHideTheFillRateFromTheNextPass(t *testing.T) {
 
 func TestADiskIsFullOnlyWhenRootsBlocksAreGone(t *testing.T) {
 	h := newFakeHost(defaults, 100)
-	h.reading.Disk.Value = fullSize(349*gib + gib/4)
+	h.reading.Reading.Value = fullSize(349*gib + gib/4)
 	h.run(5 * time.Second)
 	if in := h.Last(); in.Cause != incident.DiskPressure || in.Severity == incident.Critical || in.HeldSeconds > 0 ||
 		!strings.Contains(in.Reason, "kept for root") {
 		t.Errorf("with 19 GiB to write: %+v", in)
 	}
-	h.reading.Disk.Value = fullSize(368 * gib)
+	h.reading.Reading.Value = fullSize(368 * gib)
 	h.run(10 * time.Second)
 	if in := h.Last(); in.Cause != crater.CauseDiskFull || in.Severity != incident.Critical || !h.holding || strings.Contains(in.Reason, "root") {
 		t.Errorf("with nothing to write: %+v", in)
@@ -114,7 +114,7 @@ func TestALongPassEarnsNoLongRestAtCratersLevel(t *testing.T) {
 	next[effect.Prune](h)
 	h.run(40 * time.Second)
 	h.result.Removed, h.ends = true, func(effect.Effect) bool { return true }
-	wantAbout(t, "the next pass began", next[effect.Prune](h), restAtPurgeLevel)
+	wantAbout(t, "the next pass began", next[effect.Prune](h), 2*moment)
 }
 
 func TestWhatAPassHasFreedCountsBeforeItEnds(t *testing.T) {
@@ -131,5 +131,5 @@ func TestAPassThatWaitsOnATightDiskIsSoonStuck(t *testing.T) {
 	h := newFakeHost(defaults, 97)
 	h.ends = neverEnds[effect.Prune]
 	h.step()
-	wantAbout(t, "it was stuck", h.until(h.guard().Stuck), stuckAfter)
+	wantAbout(t, "it was stuck", h.until(h.guard().Stuck), settleTime)
 }

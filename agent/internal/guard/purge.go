@@ -6,30 +6,10 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-)
-
-const (
-	// agreeWithin is how long before a line a reading may have shown the level that
-	// it speaks of, and agreeMargin by how much the reading may fall short.
-	agreeWithin = 30 * time.Second
-	agreeMargin = 0.01
-	// claimLife is how long a line waits for such a reading.
-	claimLife = 2 * time.Second
-	// longestWait is what crater gives one command. A wait that outlasts it is no
-	// longer believed, and nor is another for as long again.
-	longestWait = 15 * time.Minute
-	// A deletion is believed while the disk keeps falling: it must reach a new low
-	// every longestLull, and not rise by regrowth.
-	longestLull     = 10 * time.Second
-	longestDeletion = 10 * time.Minute
-	// deletionGap is less than the half minute that crater leaves between purges.
-	deletionGap = 15 * time.Second
-	// While crater waits, a disk is pruned only if it would pass waitShare within waitAhead.
-	waitShare = 0.85
-	waitAhead = 30 * time.Second
 )
 
 // purgeState follows crater's own purge of the workspace.
@@ -67,7 +47,7 @@ func (p *purgeState) deleting() bool {
 // starts just as the last job releases its target, which a pass would then take
 // from under it.
 func (g *Guard) leavesItToCrater() bool {
-	expected := g.reading.Disk.Value.Writable().Used() + g.passes.fillRate*waitAhead.Seconds()
+	expected := g.reading.Reading.Value.Writable().Used() + g.passes.fillRate*craterLooksEvery.Seconds()
 	return g.purge.stage == crater.PurgeWaiting && expected < waitShare
 }
 
@@ -87,19 +67,19 @@ func (g *Guard) SawPurge(now time.Time, turn crater.Purge) []effect.Effect {
 
 func (p *purgeState) end(now time.Time) {
 	if p.deleting() {
-		p.nextDeletion = now.Add(deletionGap)
+		p.nextDeletion = now.Add(craterLooksEvery / 2)
 	}
 	p.stage = ""
 }
 
 // followPurge holds the purge up against a reading.
-func (g *Guard) followPurge(now time.Time, r Reading) {
-	p, d := &g.purge, r.Disk.Value
-	if r.Disk.OK() && r.Workspace {
-		if d.BytesUsed() >= plan.PurgeLevel(d)-agreeMargin {
+func (g *Guard) followPurge(now time.Time, r snapshot.Disk) {
+	p, d := &g.purge, r.Reading.Value
+	if r.Reading.OK() && r.Workspace {
+		if d.BytesUsed() >= plan.PurgeLevel(d)-2*noise {
 			p.atPurgeLevel = now
 		}
-		if d.BytesUsed() >= plan.CachePurgeLevel(d)-agreeMargin {
+		if d.BytesUsed() >= plan.CachePurgeLevel(d)-2*noise {
 			p.atCacheLevel = now
 		}
 		if p.deleting() {
@@ -108,7 +88,7 @@ func (g *Guard) followPurge(now time.Time, r Reading) {
 	}
 	if p.stage != "" && !now.Before(p.until) {
 		if p.stage == crater.PurgeWaiting {
-			p.nextWait = now.Add(longestWait)
+			p.nextWait = now.Add(commandLimit)
 		}
 		p.end(now)
 	}
@@ -121,7 +101,7 @@ func (p *purgeState) followDeletion(now time.Time, d probes.Disk) {
 		p.fellAt = now
 	}
 	rose := max(d.BytesUsed()-p.lowest.BytesUsed(), d.InodesUsed()-p.lowest.InodesUsed())
-	if rose >= regrowth || now.Sub(p.fellAt) >= longestLull {
+	if rose >= noise || now.Sub(p.fellAt) >= settleTime {
 		p.end(now)
 	}
 }
@@ -129,20 +109,20 @@ func (p *purgeState) followDeletion(now time.Time, d probes.Disk) {
 // checkPurgeClaim believes the latest line, if it is recent and a reading agrees.
 func (g *Guard) checkPurgeClaim(now time.Time) {
 	p, line := &g.purge, g.purge.claim
-	if line.Stage == "" || now.Sub(p.claimedAt) > claimLife || line.At.Sub(now) > agreeWithin || p.deleting() {
+	if line.Stage == "" || now.Sub(p.claimedAt) > 2*moment || line.At.Sub(now) > craterLooksEvery || p.deleting() {
 		return
 	}
-	agrees := func(seen time.Time) bool { return line.At.Sub(seen) <= agreeWithin }
+	agrees := func(seen time.Time) bool { return line.At.Sub(seen) <= craterLooksEvery }
 	age := now.Sub(line.At)
-	mayDelete := age <= agreeWithin && !now.Before(p.nextDeletion)
+	mayDelete := age <= craterLooksEvery && !now.Before(p.nextDeletion)
 	switch {
-	case line.Stage == crater.PurgeWaiting && p.stage == "" && age < longestWait && !now.Before(p.nextWait) && agrees(p.atPurgeLevel):
-		p.stage, p.until, p.waited = line.Stage, line.At.Add(longestWait), true
+	case line.Stage == crater.PurgeWaiting && p.stage == "" && age < commandLimit && !now.Before(p.nextWait) && agrees(p.atPurgeLevel):
+		p.stage, p.until, p.waited = line.Stage, line.At.Add(commandLimit), true
 		g.out.Log(slog.LevelWarn, "crater waits for its workers so as to purge the workspace, and no job is held meanwhile")
 	// Crater goes through with a purge even if a prune has since cured the disk.
 	case line.Stage == crater.PurgeDeleting && mayDelete && (p.waited || agrees(p.atPurgeLevel)),
 		line.Stage == crater.PurgeCaches && mayDelete && agrees(p.atCacheLevel):
-		p.stage, p.until, p.lowest, p.fellAt = line.Stage, now.Add(longestDeletion), g.reading.Disk.Value.Writable(), now
+		p.stage, p.until, p.lowest, p.fellAt = line.Stage, now.Add(rarely), g.reading.Reading.Value.Writable(), now
 		g.out.Log(slog.LevelInfo, "crater is purging the workspace, and nothing is pruned there meanwhile")
 		if line.Stage == crater.PurgeDeleting && g.episode != nil {
 			g.report(now, condition.CraterPurged, condition.Facts{})

@@ -114,7 +114,7 @@ func TestADeletionIsBelievedOnlyWhileTheDiskFalls(t *testing.T) {
 			h.step()
 		}
 		wantAbout(t, name+" was pruned again", h.Until(repeat, func() bool { return count[effect.Prune](h) > 1 }), c.want)
-		wantAbout(t, name+": the next line was believed", h.Until(repeat, func() bool { return h.guard().Purge() != "" }), deletionGap-tick)
+		wantAbout(t, name+": the next line was believed", h.Until(repeat, func() bool { return h.guard().Purge() != "" }), craterLooksEvery/2-tick)
 	}
 }
 

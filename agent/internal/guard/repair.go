@@ -8,20 +8,12 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
-// A log can ask for a repair, and crates write the logs, so repairs are spaced.
-const (
-	repairEvery = 3 * time.Second
-	// The wait for a job to let go of a damaged entry doubles between these.
-	leastDamageWait, mostDamageWait = 5 * time.Second, 2 * time.Minute
-	afreshEvery                     = 10 * time.Minute
-)
-
 // repairState schedules the search for damaged entries: when the
 // workspace appears, after a full disk, and when a job complains of its cache.
+// Crates write the logs, so repairs are spaced.
 type repairState struct {
 	due, afresh, running bool
 	notBefore, afreshAt  time.Time
-	damageWait           time.Duration
 }
 
 // RepairAfresh asks for a repair that reads every file, as a job complained of cargo's cache.
@@ -29,14 +21,14 @@ func (g *Guard) RepairAfresh() { g.repair.due, g.repair.afresh = true, true }
 
 func (g *Guard) checkRepair(now time.Time) {
 	r := &g.repair
-	afresh := r.afresh && now.Sub(r.afreshAt) >= afreshEvery
+	afresh := r.afresh && now.Sub(r.afreshAt) >= rarely
 	if (!r.due && !afresh) || r.running || now.Before(r.notBefore) {
 		return
 	}
 	if afresh {
-		r.afresh, r.afreshAt, r.damageWait = false, now, 0
+		r.afresh, r.afreshAt = false, now
 	}
-	r.due, r.running, r.notBefore = false, true, now.Add(repairEvery)
+	r.due, r.running, r.notBefore = false, true, now.Add(3*moment)
 	g.out.Add(effect.Repair{Disk: g.disk, Afresh: afresh})
 }
 
@@ -61,7 +53,7 @@ func (g *Guard) RepairDone(now time.Time, stopped bool, problem string) []effect
 	r := &g.repair
 	r.running, r.due = false, r.due || stopped || problem != ""
 	if problem != "" && !stopped {
-		r.notBefore = now.Add(afreshEvery)
+		r.notBefore = now.Add(rarely)
 		g.warnOfDisk("cargo's cache could not be checked for damage", problem)
 	}
 	return g.out.Take()
@@ -70,7 +62,6 @@ func (g *Guard) RepairDone(now time.Time, stopped bool, problem string) []effect
 // DamageStays says that the Repair which has ended had to leave a damaged entry.
 func (g *Guard) DamageStays(now time.Time) {
 	if r := &g.repair; !r.due {
-		r.damageWait = min(max(2*r.damageWait, leastDamageWait), mostDamageWait)
-		r.due, r.notBefore = true, now.Add(r.damageWait)
+		r.due, r.notBefore = true, now.Add(settleTime)
 	}
 }

@@ -1,52 +1,59 @@
 package guard
 
 import (
+	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
-// Saved is what the ledger keeps for the guards. Its JSON is a stored format.
+// Saved is what the ledger keeps for the policy. Its JSON is a stored format.
 type Saved struct {
+	// DryRun is the mode that the episodes began in. The daemon sets it.
 	DryRun bool                             `json:"dry_run"`
 	Disks  map[incident.Resource]savedGuard `json:"disks"`
+	Jobs   []*containment                   `json:"jobs,omitempty"`
 	Fence  *fenceState                      `json:"fence,omitempty"`
 }
 
 type savedGuard struct {
-	Episode *episode       `json:"episode,omitempty"`
-	Ended   time.Time      `json:"ended,omitzero"`
-	Paused  []*containment `json:"paused,omitempty"`
+	Episode *episode  `json:"episode,omitempty"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// Paused is where release 0.2.0 kept Jobs.
+	Paused []*containment `json:"paused,omitempty"`
 }
 
-// New carries on from the last Save. A change of dry_run ends every episode.
-func New(settings Settings, saved Saved) *Set {
-	s := &Set{guards: map[incident.Resource]*Guard{}, engines: map[incident.Resource]engineState{}}
-	s.Configure(settings)
+// New carries on from the last Save. dryRun is the present mode, a change of which ends every episode.
+func New(settings Settings, saved Saved, dryRun bool) *Policy {
+	p := &Policy{guards: map[incident.Resource]*Guard{}, jobs: saved.Jobs}
+	p.Configure(settings)
 	if saved.Fence != nil {
-		s.fence = *saved.Fence
+		p.fence = *saved.Fence
 	}
 	for disk, old := range saved.Disks {
-		s.Of(disk).episodeEnded = old.Ended
-		if !saved.DryRun || settings.DryRun { // a real pause must be seen through
-			s.Of(disk).contain.jobs = old.Paused
+		p.Of(disk).episodeEnded = old.Ended
+		if saved.DryRun == dryRun {
+			p.Of(disk).episode = old.Episode
 		}
-		if saved.DryRun == settings.DryRun {
-			s.Of(disk).episode = old.Episode
+		for _, c := range old.Paused {
+			if c.Disk, c.NoResume, c.ByJobs = disk, c.Record.Emptied, true; c.Record.State == incident.Paused {
+				p.jobs = append(p.jobs, c)
+			}
 		}
 	}
-	return s
+	return p
 }
 
 // Save returns what must outlive a restart. Store it with the effects so far.
-func (s *Set) Save() Saved {
-	saved := Saved{DryRun: s.settings.DryRun, Disks: map[incident.Resource]savedGuard{}}
-	for disk, g := range s.guards {
-		saved.Disks[disk] = savedGuard{Episode: g.episode, Ended: g.episodeEnded, Paused: g.contain.jobs}
+func (p *Policy) Save() Saved {
+	saved := Saved{Disks: map[incident.Resource]savedGuard{}}
+	saved.Jobs = slices.DeleteFunc(slices.Clone(p.jobs), func(c *containment) bool { return c.declined })
+	for disk, g := range p.guards {
+		saved.Disks[disk] = savedGuard{Episode: g.episode, Ended: g.episodeEnded}
 	}
-	if s.fence.stopped() {
-		saved.Fence = &s.fence
+	if f := &p.fence; f.Stage != "" && !f.declined && !f.found {
+		saved.Fence = f
 	}
 	return saved
 }

@@ -5,31 +5,25 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
-const (
-	// stuckAfter gives running jobs a chance to end and release what they pin.
-	stuckAfter = 10 * time.Second
-	// stalledAfter is how long a task may remove nothing before it counts as a miss,
-	// on a disk that is under its hold mark.
-	stalledAfter = time.Minute
-)
-
 // checkStuck says, once, that pruning cannot cure the disk, and in time runs
 // the operator's command.
-func (g *Guard) checkStuck(now time.Time) {
+func (g *Guard) checkStuck(now time.Time, h snapshot.Host) {
 	e, r := g.episode, g.reading
-	patience := stalledAfter
-	if pressureOn(r.Disk.Value, r.Levels, false) != roomy {
-		patience = stuckAfter
+	wait := patience
+	if pressureOn(r.Reading.Value, r.Levels, false) != roomy {
+		wait = settleTime
 	}
-	stalled := g.task != noTask && min(now.Sub(g.taskBegan), now.Sub(g.passes.progressAt)) > patience
+	stalled := g.task != noTask && min(now.Sub(g.taskBegan), now.Sub(g.passes.progressAt)) > wait
 	// A disk that is left to crater's purge, or to a job's end, has not been tried.
-	untried := g.purge.deleting() || g.leavesItToCrater() || g.jobsExplain() || now.Sub(g.contain.freedAt) < roomDueWithin
-	missed := g.passes.misses > 0 || !r.prunable() || stalled
-	if g.overSince.IsZero() || !missed || now.Sub(g.overSince) < stuckAfter || untried {
+	onlyJobs := len(h.Jobs) > 0 && r.Without(h.JobsOn(r).Taken).Reading.Value.Used() < r.Levels.High
+	untried := g.purge.deleting() || g.leavesItToCrater() || onlyJobs || now.Sub(g.freedAt) < settleTime
+	missed := g.passes.misses > 0 || !r.Prunable() || stalled
+	if g.overSince.IsZero() || !missed || now.Sub(g.overSince) < settleTime || untried {
 		e.Stuck = e.Stuck && !g.overSince.IsZero()
 		g.stuckSince = time.Time{}
 		return
@@ -37,14 +31,14 @@ func (g *Guard) checkStuck(now time.Time) {
 	if g.stuckSince.IsZero() {
 		g.stuckSince = now
 	}
-	if g.surveying || e.surveyedAt.Before(g.stuckSince) {
+	if g.awaitsSurvey(now) || e.surveyedAt.Before(g.stuckSince) && now.Sub(g.stuckSince) < patience {
 		return // the alert should name the largest folders
 	}
 	if !e.Stuck {
 		e.Stuck = true
 		switch {
-		case !r.prunable():
-			g.report(now, condition.DiskNotPruned, condition.Facts{Problem: r.Problem})
+		case !r.Prunable():
+			g.report(now, condition.DiskNotPruned, condition.Facts{Problem: h.WorkspaceProblem})
 		case g.passes.failure != "":
 			g.report(now, condition.DiskStuckFailing, condition.Facts{Problem: g.passes.failure})
 		case g.passes.misses == 0:
@@ -53,17 +47,20 @@ func (g *Guard) checkStuck(now time.Time) {
 			g.report(now, condition.DiskStuck, condition.Facts{})
 		}
 	}
-	if r.full() {
+	if r.Full() {
 		g.report(now, condition.DiskStuckFull, condition.Facts{})
 	}
-	if s := g.settings; s.Command != "" && r.prunable() && !e.CommandRan && now.Sub(g.stuckSince) >= s.CommandAfter {
+	if s := g.settings; s.Command != "" && r.Prunable() && !e.CommandRan && now.Sub(g.stuckSince) >= s.CommandAfter {
 		// The step is stored before it is taken, so that a restart does not take it again.
 		e.CommandRan = true
-		g.recordCommand(now, "")
-		if !s.DryRun {
-			g.out.Add(effect.RunCommand{Disk: g.disk})
-		}
+		g.out.Add(effect.RunCommand{Disk: g.disk})
 	}
+}
+
+// CommandStarted takes the start of a RunCommand.
+func (g *Guard) CommandStarted(now time.Time) []effect.Effect {
+	g.recordCommand(now, "", false)
+	return g.out.Take()
 }
 
 // CommandFailed takes the error of a RunCommand. The command is not run again.
@@ -71,13 +68,13 @@ func (g *Guard) CommandFailed(now time.Time, problem string) []effect.Effect {
 	if g.Stuck() {
 		g.report(now, condition.CommandFailed, condition.Facts{Problem: problem})
 	}
-	g.recordCommand(now, problem)
+	g.recordCommand(now, problem, false)
 	return g.out.Take()
 }
 
-func (g *Guard) recordCommand(now time.Time, problem string) {
+func (g *Guard) recordCommand(now time.Time, problem string, declined bool) {
 	g.out.Add(effect.RecordAction{Resource: g.disk, Cause: incident.DiskPressure, Action: incident.Action{
-		At: now, Kind: incident.Command, What: g.settings.Command, DryRun: g.settings.DryRun, Error: problem,
+		At: now, Kind: incident.Command, What: g.settings.Command, DryRun: declined, Error: problem,
 		Why: fmt.Sprintf("the disk has been stuck for %s", g.settings.CommandAfter),
 	}})
 }

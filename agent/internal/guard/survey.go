@@ -8,17 +8,6 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 )
 
-const (
-	// A survey is out of date once the share in use has moved by surveyDrift, or
-	// after surveyMaxAge.
-	surveyDrift  = 0.01
-	surveyMaxAge = time.Minute
-	// Before it is taken again, the disk rests surveyRestFactor times as long as
-	// it took, and at least surveyLeastRest.
-	surveyRestFactor = 10
-	surveyLeastRest  = 2 * time.Second
-)
-
 // surveyState is what a guard knows of its latest survey.
 type surveyState struct {
 	running bool
@@ -29,8 +18,8 @@ type surveyState struct {
 }
 
 func (s surveyState) dueAgain(now time.Time) bool {
-	rest := max(surveyRestFactor*s.lastRunning.Sub(s.began), surveyLeastRest)
-	return (s.drifted || now.Sub(s.began) >= surveyMaxAge) && now.Sub(s.lastRunning) >= rest
+	rest := max(restFactor*s.lastRunning.Sub(s.began), 2*moment)
+	return (s.drifted || now.Sub(s.began) >= patience) && now.Sub(s.lastRunning) >= rest
 }
 
 // checkSurvey asks what fills the disk: once in an episode, when the disk is
@@ -38,8 +27,8 @@ func (s surveyState) dueAgain(now time.Time) bool {
 // that it never delays a rescue.
 func (g *Guard) checkSurvey(now time.Time) {
 	e, r, s := g.episode, g.reading, &g.survey
-	used := r.Disk.Value.Used()
-	s.drifted = s.drifted || math.Abs(used-s.used) >= surveyDrift
+	used := r.Reading.Value.Used()
+	s.drifted = s.drifted || math.Abs(used-s.used) >= 2*noise
 	serious := e.Full || e.Stuck || e.held >= condition.JobsHeld.Grace
 	switch {
 	case s.running:
@@ -54,7 +43,7 @@ func (g *Guard) checkSurvey(now time.Time) {
 		if !s.dueAgain(now) {
 			return
 		}
-	case r.prunable() && !e.pruned && used > r.Levels.Low:
+	case r.Prunable() && !e.pruned && used > r.Levels.Low:
 		return
 	case !serious && !r.Engine: // the workspace holds millions of files
 		return
@@ -63,6 +52,11 @@ func (g *Guard) checkSurvey(now time.Time) {
 	}
 	*s = surveyState{running: true, began: now, lastRunning: now, used: used}
 	g.out.Add(effect.Survey{Disk: g.disk})
+}
+
+// awaitsSurvey gives up on one that is stuck, as on a hung mount.
+func (g *Guard) awaitsSurvey(now time.Time) bool {
+	return g.surveying && now.Sub(g.survey.began) < patience
 }
 
 // SurveyDone takes the end of a Survey.

@@ -15,13 +15,13 @@ func stuckHost() *fakeHost {
 
 func TestASurveyIsTakenAgainWhenTheDiskMovesOrItIsOld(t *testing.T) {
 	h := stuckHost()
-	if wait := next[effect.Survey](h); wait < surveyMaxAge-time.Second || wait > surveyMaxAge+time.Second {
+	if wait := next[effect.Survey](h); wait < patience-time.Second || wait > patience+time.Second {
 		t.Errorf("a still disk was surveyed again after %s", wait)
 	}
 	h.fill(77) // a pass frees some, and jobs take it again
 	h.step()
 	h.fill(80)
-	if wait := next[effect.Survey](h); wait < surveyLeastRest-tick || wait > surveyLeastRest+time.Second {
+	if wait := next[effect.Survey](h); wait < 2*moment-tick || wait > 2*moment+time.Second {
 		t.Errorf("a disk that moved was surveyed again after %s", wait)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
@@ -17,25 +18,6 @@ import (
 
 // writeEvery spaces trial writes while something is wrong.
 const writeEvery = 5 * time.Second
-
-// EngineReading is the latest of Docker's or containerd's probes. A reading that
-// has not been taken yet has a zero time.
-type EngineReading struct {
-	Answer, Write incident.Reading
-	// Disk is the filesystem of the engine's data.
-	Disk incident.Reading
-	// Filesystem is the resource under which that is guarded.
-	Filesystem incident.Resource
-	// RootBytes is that filesystem's probes.Disk.RootBytes.
-	RootBytes uint64
-}
-
-// diskFull reports that the engine can write no more.
-func (r EngineReading) diskFull() bool {
-	d := r.Disk.Disk()
-	d.RootBytes = r.RootBytes
-	return d.Writable().Full()
-}
 
 type engineState struct {
 	resource incident.Resource
@@ -56,21 +38,23 @@ func (j *Judge) engine(resource incident.Resource) *engineState {
 func (j *Judge) checkEngines(now time.Time, readings Readings) {
 	for _, r := range readings.Engines {
 		e := j.engine(r.Answer.Resource)
-		j.checkEngineDisk(now, e, r)
+		disk := readings.DiskOf(r.Data)
+		j.checkEngineDisk(now, e, r, disk)
+		// An engine that fails on a faulty disk belongs to that disk's incident.
 		if r.Answer.State == probes.StateOK {
-			j.engineAnswers(now, e, r)
-		} else if !r.Answer.At.IsZero() {
+			j.engineAnswers(now, e, r, disk)
+		} else if !r.Answer.At.IsZero() && disk.Fault().Kind == 0 {
 			j.engineFails(now, e, r.Answer, readings.Memory)
 		}
 	}
 }
 
-func (j *Judge) checkEngineDisk(now time.Time, e *engineState, r EngineReading) {
-	e.unread.update(now, !r.Disk.At.IsZero() && r.Disk.State != probes.StateOK)
+func (j *Judge) checkEngineDisk(now time.Time, e *engineState, r snapshot.Engine, disk snapshot.Disk) {
+	e.unread.update(now, !disk.Reading.At.IsZero() && !disk.Reading.OK() && disk.Fault().Kind == 0)
 	if e.unread.at.IsZero() {
 		return
 	}
-	facts := condition.Facts{Reason: r.Disk.Detail, Subject: fmt.Sprintf("the %s (%s)", r.Disk.Resource.Name(), r.Disk.Path)}
+	facts := condition.Facts{Reason: disk.Reading.Error, Subject: fmt.Sprintf("the %s (%s)", disk.Resource.Name(), disk.Path)}
 	// An outage may be the cause, and has its own incident. This one then only stays open.
 	if r.Answer.State == probes.StateOK {
 		facts.Lasted = now.Sub(e.unread.at)
@@ -78,15 +62,15 @@ func (j *Judge) checkEngineDisk(now time.Time, e *engineState, r EngineReading) 
 	j.report(now, condition.EngineDiskUnread, e.resource, facts)
 }
 
-func (j *Judge) engineAnswers(now time.Time, e *engineState, r EngineReading) {
+func (j *Judge) engineAnswers(now time.Time, e *engineState, r snapshot.Engine, disk snapshot.Disk) {
 	e.seen, e.down = true, onset{}
 	j.out.Add(effect.Observe{Resource: e.resource, Cause: crater.CauseDocker, Reading: r.Answer})
-	if r.Write.State == probes.StateBroken {
+	if r.Write.State == probes.StateBroken && disk.Fault().Kind == 0 {
 		j.report(now, condition.EngineBroken, e.resource, condition.Facts{Reason: r.Write.Detail, Readings: []incident.Reading{r.Write}})
 	}
 	// A fault counts until a trial write succeeds.
 	failed := r.Write.State == probes.StateFull || r.Write.State == probes.StateBroken || r.Write.State == probes.StateHung
-	if failed || (e.unread.at.IsZero() && r.diskFull()) {
+	if failed || disk.Full() {
 		j.tryWrite(now, e)
 	}
 }
@@ -111,7 +95,7 @@ func (j *Judge) engineFails(now time.Time, e *engineState, answer incident.Readi
 
 // tryWrite asks for a trial write, unless one runs or has just ended.
 func (j *Judge) tryWrite(now time.Time, e *engineState) {
-	if !j.dryRun && !e.writing && now.Sub(e.wroteAt) >= writeEvery {
+	if !e.writing && now.Sub(e.wroteAt) >= writeEvery {
 		e.writing = true
 		j.out.Add(effect.TryWrite{Engine: e.resource})
 	}

@@ -92,11 +92,13 @@ func (j *Judge) checkFindings(now time.Time, r Readings) {
 
 // record returns the effects that add a finding's job to its incident.
 func (j *Judge) record(now time.Time, f crater.Finding, readings Readings) []effect.Effect {
-	stands := true
+	stands := !j.isGivenUp(f)
+	_, dead := readings.deadDisk()
 	switch {
+	case !stands:
 	case f.Sandbox != "":
 		f, stands = j.nameByExit(now, f, readings.Exits)
-	case f.Guessed && len(readings.Dead) > 0:
+	case f.Guessed && dead:
 		f.Cause, f.Area = crater.CauseHostFault, ""
 	case f.Guessed:
 		stands = fullAround(f.At, readings.disksOf(f.Area))
@@ -123,9 +125,9 @@ func (j *Judge) record(now time.Time, f crater.Finding, readings Readings) []eff
 	}
 
 	var effects []effect.Effect
-	if i := slices.IndexFunc(readings.Disks, func(d DiskHistory) bool { return d.Resource == r.Resource }); i >= 0 {
+	if i := slices.IndexFunc(readings.DiskHistory, func(d DiskHistory) bool { return d.Resource == r.Resource }); i >= 0 {
 		job.Cause = crater.CauseDiskFull
-		if areas := readings.Disks[i].Areas; !slices.Contains(areas, job.Area) {
+		if areas := readings.DiskHistory[i].Areas; !slices.Contains(areas, job.Area) {
 			job.Area = areas[0]
 		}
 		effects = append(effects, effect.PruneAfterFailure{At: now, Disk: r.Resource})

@@ -4,9 +4,11 @@
 package judge
 
 import (
+	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -14,23 +16,34 @@ import (
 
 // Readings are the latest readings of the host.
 type Readings struct {
-	Engines []EngineReading
-	// WorkspaceProblem says why the workspace cannot be pruned.
-	WorkspaceProblem string
+	snapshot.Host
 	// Fenced reports that the daemon has stopped the agent, whose log has therefore ended.
 	Fenced bool
-	// Dead holds the latest reading of each disk that takes no writes.
-	Dead []incident.Reading
-	// FullWorkspace is the latest reading of the workspace's disk, if jobs can write no more there.
-	FullWorkspace *incident.Reading
-	// Kills, Exits and Memory cover probes.History, oldest first.
+	// Kills and Memory cover probes.History, oldest first.
 	Kills  []probes.Kill
-	Exits  []probes.Exit
 	Memory []probes.Reading[probes.Memory]
-	// Disks and EngineHistory do too. They cost more to gather, and are looked at
+	// DiskHistory and EngineHistory do too. They cost more to gather, and are looked at
 	// only when FindingsDue says so.
-	Disks         []DiskHistory
+	DiskHistory   []DiskHistory
 	EngineHistory []incident.Reading
+}
+
+// deadDisk returns a disk that takes no writes, if there is one.
+func (r Readings) deadDisk() (disk incident.Reading, found bool) {
+	if i := slices.IndexFunc(r.Disks, snapshot.Disk.Dead); i >= 0 {
+		return r.Disks[i].WriteReading(), true
+	}
+	return disk, false
+}
+
+// fullDisk returns a disk of the engines', or else of the workspace's, on which nothing more can be written.
+func (r Readings) fullDisk(ofEngine bool) (disk incident.Reading, found bool) {
+	for _, d := range r.Disks {
+		if d.Full() && (ofEngine && d.Engine || !ofEngine && d.Workspace) {
+			return incident.DiskReading(d.Resource, d.Path, d.Reading), true
+		}
+	}
+	return disk, false
 }
 
 // Source is a log that is followed.
@@ -42,8 +55,7 @@ type Source struct {
 
 // Judge holds what is known of one host's logs and engines. One goroutine uses it.
 type Judge struct {
-	out    effect.Queue
-	dryRun bool
+	out effect.Queue
 
 	sources    []*sourceState
 	experiment string
@@ -57,6 +69,8 @@ type Judge struct {
 	killsSeen time.Time
 	// suspectAt is when a guess at a sandbox last proved right.
 	suspectAt time.Time
+	// givenUp holds the sandboxes of the jobs that were last given up.
+	givenUp   []string
 	unseen    unseenState
 	removed   removedState
 	engines   []*engineState
@@ -64,8 +78,8 @@ type Judge struct {
 }
 
 // New returns a judge that has already seen the findings with the given IDs.
-func New(now time.Time, dryRun bool, sources []Source, engines []incident.Resource, seen []string) *Judge {
-	j := &Judge{dryRun: dryRun, killsSeen: now}
+func New(now time.Time, sources []Source, engines []incident.Resource, seen []string) *Judge {
+	j := &Judge{killsSeen: now}
 	for _, s := range sources {
 		j.sources = append(j.sources, &sourceState{Source: s})
 	}
@@ -109,6 +123,3 @@ func (o *onset) update(now time.Time, wrong bool) (began bool) {
 	}
 	return began
 }
-
-// SetDryRun says whether engines must be spared the trial writes.
-func (j *Judge) SetDryRun(on bool) { j.dryRun = on }

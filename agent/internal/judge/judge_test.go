@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/trackertest"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
@@ -31,15 +32,15 @@ type fakeHost struct {
 	asked                     []effect.Effect
 }
 
-func newFakeHost(dryRun bool) *fakeHost {
-	h := &fakeHost{Recorder: trackertest.New(dryRun), answer: probes.StateOK, engineDisk: probes.StateOK, dockerPercent: 30}
+func newFakeHost() *fakeHost {
+	h := &fakeHost{Recorder: trackertest.New(false), answer: probes.StateOK, engineDisk: probes.StateOK, dockerPercent: 30}
 	h.restart()
 	return h
 }
 
 func (h *fakeHost) restart() {
 	h.Restart()
-	h.judge = New(h.Now, h.DryRun, []Source{{Name: agentLog, InDocker: true}}, []incident.Resource{incident.DockerEngine}, []string{"stored"})
+	h.judge = New(h.Now, []Source{{Name: agentLog, InDocker: true}}, []incident.Resource{incident.DockerEngine}, []string{"stored"})
 }
 
 func (h *fakeHost) take(effects []effect.Effect) { h.asked = append(h.asked, h.Record(effects...)...) }
@@ -51,13 +52,14 @@ func (h *fakeHost) step() {
 		disk.Value = probes.Disk{TotalBytes: 100 << 30, FreeBytes: (100 - h.dockerPercent) << 30}
 	}
 	r := h.readings
-	r.Engines = []EngineReading{{
+	r.Disks = append(slices.Clip(r.Disks), snapshot.Disk{Resource: incident.DockerDisk, Path: "/docker", Holds: []incident.Resource{incident.DockerDisk}, Reading: disk, Engine: true})
+	r.Engines = []snapshot.Engine{{
 		Answer: incident.Reading{Resource: incident.DockerEngine, At: h.Now, State: h.answer, Path: "sock"},
 		Write:  incident.Reading{Resource: incident.DockerEngine, At: h.Now, State: h.write},
-		Disk:   incident.DiskReading(incident.DockerDisk, "/docker", disk),
+		Data:   incident.DockerDisk,
 	}}
 	if h.judge.FindingsDue(h.Now) {
-		r.Disks = []DiskHistory{{
+		r.DiskHistory = []DiskHistory{{
 			Resource: incident.DockerDisk, Path: "/docker", Areas: []crater.Area{crater.AreaDocker}, High: 0.8, History: []probes.Reading[probes.Disk]{disk},
 		}}
 	}
@@ -117,7 +119,7 @@ func TestEachFaultOpensAnIncidentAfterItsGraceAndOutlivesARestart(t *testing.T) 
 			agentLog + " cannot be read", agentLog + " cannot be read"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := newFakeHost(false)
+			h := newFakeHost()
 			if !c.fromStart {
 				h.run(time.Hour)
 			}
@@ -142,7 +144,7 @@ func TestEachFaultOpensAnIncidentAfterItsGraceAndOutlivesARestart(t *testing.T) 
 }
 
 func TestShortFaultsDoNotAddUp(t *testing.T) {
-	h := newFakeHost(false)
+	h := newFakeHost()
 	for range 100 {
 		h.answer, h.readings.WorkspaceProblem = probes.StateOK, ""
 		h.step()
@@ -155,7 +157,7 @@ func TestShortFaultsDoNotAddUp(t *testing.T) {
 }
 
 func TestABlindSpellNeitherHidesAnOutageNorKeepsItOpen(t *testing.T) {
-	h := newFakeHost(false)
+	h := newFakeHost()
 	h.engineDisk = probes.StateHung
 	h.run(time.Minute)
 	h.answer = probes.StateDown
@@ -171,7 +173,7 @@ func TestABlindSpellNeitherHidesAnOutageNorKeepsItOpen(t *testing.T) {
 }
 
 func TestTrialWritesAreFiveSecondsApartUnlessTheDiskWasRescued(t *testing.T) {
-	h := newFakeHost(false)
+	h := newFakeHost()
 	h.run(time.Minute)
 	h.write = probes.StateFull
 	h.run(time.Minute)
@@ -191,18 +193,35 @@ func TestTrialWritesAreFiveSecondsApartUnlessTheDiskWasRescued(t *testing.T) {
 	}
 }
 
-func TestADryRunTriesNoWrite(t *testing.T) {
-	for dryRun, want := range map[bool]int{false: 1, true: 0} {
-		h := newFakeHost(dryRun)
-		h.fail("a", crater.CauseDocker)
-		if n := count[effect.TryWrite](h); n != want {
-			t.Errorf("dry run %t: %d writes", dryRun, n)
+func TestTheLineOfAJobThatWasGivenUpIsNoSecondFailure(t *testing.T) {
+	h := newFakeHost()
+	h.judge.ExpectFailure(h.Now, effect.ExpectFailure{Crate: "hog-1.0.0", Sandbox: "0123456789abcdef"})
+	for _, sandbox := range []string{"0123456789abcdef", "forged"} {
+		job := crater.Job{Crate: sandbox + "-1.0.0", Cause: crater.CauseDiskFull, Evidence: []crater.Evidence{{Text: crater.GivenUpLine(sandbox)}}}
+		h.take(h.judge.Update(h.Now, watcher.Update{Source: agentLog, Findings: []crater.Finding{{Job: job, ID: sandbox, At: h.Now}}}))
+	}
+	if h.run(5 * time.Second); len(h.Jobs) != 1 || h.Jobs[0].ID != "forged" {
+		t.Errorf("got %+v", h.Jobs)
+	}
+}
+
+func TestAnEngineThatFailsOnADeadDiskOpensNoIncidentOfItsOwn(t *testing.T) {
+	for _, c := range [][2]probes.State{{probes.StateDown, ""}, {probes.StateOK, probes.StateBroken}} {
+		h := newFakeHost()
+		h.step()
+		h.answer, h.write = c[0], c[1]
+		h.readings.WorkspaceProblem = "/ws gives I/O errors"
+		h.readings.Disks = []snapshot.Disk{{
+			Holds: []incident.Resource{incident.WorkspaceDisk, incident.DockerDisk}, Write: probes.Reading[struct{}]{State: probes.StateBroken},
+		}}
+		if h.run(time.Minute); len(h.Stored) > 0 {
+			t.Errorf("%v: got %+v", c, h.Stored)
 		}
 	}
 }
 
 func TestAFindingWaitsASecondAndItsPositionWithIt(t *testing.T) {
-	h := newFakeHost(false)
+	h := newFakeHost()
 	h.fail("a", crater.CauseDiskFull)
 	h.fail("a", crater.CauseDiskFull)
 	h.fail("stored", crater.CauseDiskFull)
@@ -220,7 +239,7 @@ func TestAFindingWaitsASecondAndItsPositionWithIt(t *testing.T) {
 }
 
 func TestAFloodOfFindingsIsJudgedAtOnce(t *testing.T) {
-	h := newFakeHost(false)
+	h := newFakeHost()
 	n := 0
 	for ; !h.judge.Overflowing(); n++ {
 		h.fail(strconv.Itoa(n), crater.CauseDiskFull)
@@ -234,7 +253,7 @@ func TestAFloodOfFindingsIsJudgedAtOnce(t *testing.T) {
 
 func TestALogsTimeIsBelievedForADay(t *testing.T) {
 	for age, believed := range map[time.Duration]bool{24 * time.Hour: true, 25 * time.Hour: false, -time.Minute: false} {
-		h := newFakeHost(false)
+		h := newFakeHost()
 		at := h.Now.Add(-age)
 		h.update(watcher.Update{Findings: []crater.Finding{{At: at, Job: crater.Job{Cause: crater.CauseDiskFull}}}})
 		h.run(time.Second)
@@ -246,7 +265,7 @@ func TestALogsTimeIsBelievedForADay(t *testing.T) {
 
 func TestOnlyAListedCauseIsJudgedAsAFullDisk(t *testing.T) {
 	for _, cause := range append(crater.Causes(), "some-later-cause") {
-		h := newFakeHost(false)
+		h := newFakeHost()
 		h.dockerPercent = 100
 		h.fail("a", cause)
 		h.run(time.Second)
@@ -259,7 +278,7 @@ func TestOnlyAListedCauseIsJudgedAsAFullDisk(t *testing.T) {
 
 func TestAnEnginesFailureExplainsAJobForAMinute(t *testing.T) {
 	for age, want := range map[time.Duration]incident.Verdict{58 * time.Second: incident.Confirmed, 60 * time.Second: incident.Unconfirmed} {
-		h := newFakeHost(false)
+		h := newFakeHost()
 		h.readings.EngineHistory = []incident.Reading{{Resource: incident.DockerEngine, At: h.Now.Add(-age), State: probes.StateDown}}
 		h.fail("a", crater.CauseDocker)
 		h.run(time.Second)
@@ -271,7 +290,7 @@ func TestAnEnginesFailureExplainsAJobForAMinute(t *testing.T) {
 
 func TestAJobThatIsNamedLaterIsRecordedOnce(t *testing.T) {
 	for replaces, want := range map[string]int{"a": 1, "forgotten": 2} {
-		h := newFakeHost(false)
+		h := newFakeHost()
 		h.fail("a", crater.CauseDiskFull)
 		h.update(watcher.Update{Findings: []crater.Finding{{ID: "b", Replaces: replaces, At: h.Now, Job: crater.Job{Cause: crater.CauseDiskFull, Crate: "x-1.0.0"}}}})
 		h.run(time.Second)
@@ -282,7 +301,7 @@ func TestAJobThatIsNamedLaterIsRecordedOnce(t *testing.T) {
 }
 
 func TestAKillIsReportedOnceAfterASecond(t *testing.T) {
-	h := newFakeHost(false)
+	h := newFakeHost()
 	h.readings.Kills = []probes.Kill{
 		{At: h.Now.Add(-time.Minute), Scope: probes.ScopeSandbox, Worker: "worker-0-tc1"}, // before the daemon
 		{At: h.Now, Scope: probes.ScopeHost, Victim: "a (matched b"},
@@ -298,7 +317,7 @@ func TestAKillIsReportedOnceAfterASecond(t *testing.T) {
 }
 
 func TestAFullDockerDiskIsOneGapForEachSpell(t *testing.T) {
-	h := newFakeHost(false)
+	h := newFakeHost()
 	for i, pause := range []time.Duration{9 * time.Second, 10 * time.Second, 0} {
 		h.dockerPercent = 100
 		h.run(5 * time.Second)
@@ -315,7 +334,7 @@ func TestAFullDockerDiskIsOneGapForEachSpell(t *testing.T) {
 
 func TestAnEngineThatHangsForLackOfMemorySaysSo(t *testing.T) {
 	for available, want := range map[uint64]string{1: "docker (sock) is hung, as the host is short of memory", 50: "docker (sock) is hung"} {
-		h := newFakeHost(false)
+		h := newFakeHost()
 		h.run(time.Minute)
 		h.answer = probes.StateHung
 		h.readings.Memory = []probes.Reading[probes.Memory]{{At: h.Now, State: probes.StateOK, Value: probes.Memory{TotalBytes: 100 << 30, AvailableBytes: available << 30}}}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -16,7 +17,7 @@ import (
 
 // newBusyHost has worker-N on the crate "cN-1.0.0".
 func newBusyHost() *fakeHost {
-	h := newFakeHost(false)
+	h := newFakeHost()
 	var workers []crater.Worker
 	for n := range 3 {
 		workers = append(workers, crater.Worker{Name: fmt.Sprint("worker-", n), Crate: fmt.Sprintf("c%d-1.0.0", n), Since: h.Now})
@@ -103,11 +104,12 @@ func TestJobsThatEndWhileDockerDropsTheLogArePossiblyHit(t *testing.T) {
 
 func TestAJobThatFailsUnexplainedOnAFullWorkspaceIsPossiblyHit(t *testing.T) {
 	h := newBusyHost()
-	h.readings.FullWorkspace = &incident.Reading{Resource: incident.WorkspaceDisk, At: h.Now, State: probes.StateFull}
+	full := probes.Reading[probes.Disk]{At: h.Now, State: probes.StateOK, Value: probes.Disk{TotalBytes: 100 << 30}}
+	h.readings.Disks = []snapshot.Disk{{Resource: incident.WorkspaceDisk, Reading: full, Workspace: true}}
 	h.exit(0, true)
 	h.exit(1, false)
 	h.run(time.Second)
-	h.readings.FullWorkspace = nil
+	h.readings.Disks = nil
 	h.run(5 * time.Second)
 	h.exit(2, true)
 	h.run(5 * time.Second)

@@ -51,13 +51,16 @@ func (j *Judge) rule(now time.Time, f crater.Finding, r Readings) ruling {
 		if full := ruleOnDisk(f, r.disksOf(crater.AreaDocker)); full.Verdict == incident.Confirmed {
 			return full
 		}
+		if disk, dead := r.deadDisk(); dead {
+			return ruleOnDeadDisk(disk)
+		}
 		return ruleOnEngine(slices.DeleteFunc(slices.Clone(r.EngineHistory), func(reading incident.Reading) bool {
 			// A containerd socket that was never there is a wrong address, not an outage.
 			return now.Sub(reading.At) > engineWindow || (reading.Resource != incident.DockerEngine && !j.engine(reading.Resource).seen)
 		}))
 	case crater.CauseHostFault:
-		if len(r.Dead) > 0 {
-			return ruleOnDeadDisk(r.Dead[0])
+		if disk, dead := r.deadDisk(); dead {
+			return ruleOnDeadDisk(disk)
 		}
 		return ruling{
 			Condition: condition.HostAccused, Resource: incident.Host, Verdict: incident.Unconfirmed,
@@ -78,7 +81,7 @@ func (j *Judge) rule(now time.Time, f crater.Finding, r Readings) ruling {
 
 // disksOf returns the disks of an area, or all if the area is not known.
 func (r Readings) disksOf(area crater.Area) []DiskHistory {
-	return slices.DeleteFunc(slices.Clone(r.Disks), func(d DiskHistory) bool {
+	return slices.DeleteFunc(slices.Clone(r.DiskHistory), func(d DiskHistory) bool {
 		return area != "" && area != crater.AreaUnknown && !slices.Contains(d.Areas, area)
 	})
 }

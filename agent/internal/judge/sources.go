@@ -78,7 +78,7 @@ func (j *Judge) reportGap(now time.Time, s *sourceState, gap watcher.Gap) {
 
 func (j *Judge) checkSources(now time.Time, r Readings) {
 	// An engine with no room drops its containers' lines, and does not tell a follower.
-	dockerFull := slices.ContainsFunc(r.Engines, EngineReading.diskFull)
+	_, dockerFull := r.fullDisk(true)
 	for _, s := range j.sources {
 		if dockerFull && s.InDocker {
 			if now.Sub(j.dockerFullAt) >= sameSpell {

@@ -68,17 +68,15 @@ func (u *unseenState) recent(now time.Time, c countedCrate) bool {
 func (j *Judge) checkUnseen(now time.Time, r Readings) {
 	u := &j.unseen
 	followsDocker := slices.ContainsFunc(j.sources, func(s *sourceState) bool { return s.InDocker })
-	if i := slices.IndexFunc(r.Engines, EngineReading.diskFull); i >= 0 && followsDocker {
-		disk := r.Engines[i].Disk
-		disk.Resource = r.Engines[i].Filesystem
+	if disk, full := r.fullDisk(true); full && followsDocker {
 		u.extend(now, true, effect.Report{Condition: condition.DiskFailedJob, Resource: disk.Resource, Facts: condition.Facts{
 			Area: crater.AreaDocker, Readings: []incident.Reading{disk},
 		}})
-	} else if len(r.Dead) > 0 {
-		u.extend(now, false, ruleOnDeadDisk(r.Dead[0]).report(now))
-	} else if disk := r.FullWorkspace; disk != nil {
+	} else if disk, dead := r.deadDisk(); dead {
+		u.extend(now, false, ruleOnDeadDisk(disk).report(now))
+	} else if disk, full := r.fullDisk(false); full {
 		u.extend(now, false, effect.Report{Condition: condition.DiskFailedJob, Resource: disk.Resource, Facts: condition.Facts{
-			Area: crater.AreaWorkspace, Readings: []incident.Reading{*disk},
+			Area: crater.AreaWorkspace, Readings: []incident.Reading{disk},
 		}})
 	}
 	if u.to.IsZero() {
@@ -131,9 +129,4 @@ func (j *Judge) possiblyHit(now time.Time, of crater.Job, at time.Time) {
 	u.count(now, of.Crate, id)
 	report.At, report.Job = now, &incident.Job{Job: of, ID: id, At: at, Verdict: incident.Unconfirmed, PossiblyHit: true}
 	j.out.Add(report)
-}
-
-// NeedsExits reports whether a Step at this time looks at Readings.Exits.
-func (j *Judge) NeedsExits(now time.Time) bool {
-	return j.FindingsDue(now) || len(j.removed.misses) > 0 || now.Sub(j.unseen.to) < probes.History
 }

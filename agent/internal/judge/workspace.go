@@ -25,6 +25,9 @@ func (j *Judge) checkWorkspace(now time.Time, r Readings) {
 	if w.missing.update(now, true) {
 		j.out.Log(slog.LevelWarn, "waiting for the workspace, and pruning nothing in it", slog.String("problem", r.WorkspaceProblem))
 	}
+	if r.DiskOf(incident.WorkspaceDisk).Fault().Kind != 0 { // that has an incident of its own
+		return
+	}
 	c := condition.WorkspaceNeverSeen
 	if w.seen {
 		c = condition.WorkspaceLost

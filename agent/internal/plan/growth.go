@@ -21,8 +21,8 @@ func (s Space) Plus(other Space) Space { return Space{s.Bytes + other.Bytes, s.I
 
 func (s Space) times(factor float64) Space { return Space{s.Bytes * factor, s.Inodes * factor} }
 
-// over returns by how much s exceeds other.
-func (s Space) over(other Space) Space {
+// Over returns by how much s exceeds other.
+func (s Space) Over(other Space) Space {
 	return Space{max(s.Bytes-other.Bytes, 0), max(s.Inodes-other.Inodes, 0)}
 }
 
@@ -56,9 +56,9 @@ func GrowthOf(samples []Sample) (g Growth) {
 		from, to := samples[i-1], samples[i]
 		age := last.At.Sub(from.At)
 		if age > 0 && (age <= RateWindow || i == len(samples)-1) {
-			g.Rate = last.over(from.Space).times(1 / age.Seconds())
+			g.Rate = last.Over(from.Space).times(1 / age.Seconds())
 		}
-		rise, left := to.over(from.Space), GrowthWindow-last.At.Sub(to.At)
+		rise, left := to.Over(from.Space), GrowthWindow-last.At.Sub(to.At)
 		if left <= 0 {
 			break
 		}

@@ -1,11 +1,10 @@
-// Package process looks at the processes of containers, and signals the agent's.
+// Package process looks at the processes of containers, and signals them.
 // It goes through /proc, so it works while the engine does not.
 package process
 
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -65,14 +64,33 @@ func Scan() Table {
 	return table
 }
 
+// PIDs lists the processes of all containers.
+func (t Table) PIDs() (pids []int) {
+	for _, procs := range t {
+		for _, p := range procs {
+			pids = append(pids, p.PID)
+		}
+	}
+	return pids
+}
+
+// HostPIDs lists the processes that are in no container, but this one.
+func HostPIDs() (pids []int) {
+	own := pidNamespace(os.Getpid())
+	all, _ := procfs.AllProcs() // without /proc there is none
+	for _, p := range all {
+		if p.PID != os.Getpid() && pidNamespace(p.PID) == own {
+			pids = append(pids, p.PID)
+		}
+	}
+	return pids
+}
+
 // Activity is what runs in a sandbox.
 type Activity struct {
-	// Command reports that one of rustwide's commands runs. Newer rustwide keeps a
-	// sandbox alive between its commands.
-	Command bool
-	// Testing reports that the crate's own programs run, which may measure time.
-	Testing bool
-	PIDs    []int
+	Command    rustwide.Command
+	CommandPID int
+	PIDs       []int
 }
 
 // Activity describes a sandbox's processes.
@@ -84,22 +102,18 @@ func (t Table) Activity(c Container) (a Activity) {
 	for _, p := range procs {
 		a.PIDs = append(a.PIDs, p.PID)
 	}
+	// The engine starts a command from outside. A later process with a parent there is an
+	// operator's shell or a crate's trick, and what a crate leaves running has a parent inside.
+	var started uint64
 	for _, p := range procs {
-		args, _ := p.CmdLine() // one that has exited runs nothing
 		stat, err := p.Stat()
-		// The engine starts a command from outside. What a crate leaves running has a parent inside.
-		if err == nil && len(args) > 0 && !slices.Contains(a.PIDs, stat.PPID) && !rustwide.KeepsAlive(args) {
-			a.Command = true
+		if err != nil || slices.Contains(a.PIDs, stat.PPID) || a.CommandPID != 0 && stat.Starttime >= started {
+			continue
 		}
-		a.Testing = a.Testing || runsTests(args)
+		args, _ := p.CmdLine() // one that has exited runs nothing
+		if command := rustwide.CommandOf(args); command != rustwide.NoCommand {
+			a.Command, a.CommandPID, started = command, p.PID, stat.Starttime
+		}
 	}
 	return a
-}
-
-// runsTests reports a cargo that runs what it builds.
-func runsTests(args []string) bool {
-	cargo := slices.IndexFunc(args, func(arg string) bool { return filepath.Base(arg) == "cargo" })
-	return cargo >= 0 && !slices.Contains(args, "--no-run") && slices.ContainsFunc(args[cargo:], func(arg string) bool {
-		return arg == "test" || arg == "bench" || arg == "run"
-	})
 }

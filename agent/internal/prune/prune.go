@@ -39,8 +39,6 @@ type Pass struct {
 	DryRun bool
 	// Reserves are the reserve files on this filesystem.
 	Reserves []Reserve
-	// Withheld, if set, says that a running job would take the reserves' space.
-	Withheld func() bool
 	// ReserveShare is how much lower a pass goes on a disk that has no reserve, so
 	// that the low mark still holds once one is made.
 	ReserveShare float64
@@ -115,14 +113,6 @@ func (p *Pass) Err() error {
 // Sum adds up the sizes of all actions that succeeded.
 func (p *Pass) Sum() (bytes, inodes uint64) { return p.bytes, p.inodes }
 
-// Share is Sum as a share of what d is shorter of.
-func (p *Pass) Share(d probes.Disk) float64 {
-	if d.InodesUsed() > d.BytesUsed() {
-		return float64(p.inodes) / float64(d.TotalInodes)
-	}
-	return float64(p.bytes) / float64(max(d.TotalBytes, 1))
-}
-
 // Keep records that one thing was left alone. Things of one kind that share
 // a reason are counted together; bytes is 0 when it was not measured.
 func (p *Pass) Keep(kind incident.Kind, what, why string, bytes uint64) {
@@ -157,9 +147,6 @@ func (p *Pass) KeepUndeletable(kind incident.Kind, what string, err error, bytes
 // ReleaseReserves gives back the filesystem's reserves, for a step that failed
 // for lack of space. It reports whether that freed anything.
 func (p *Pass) ReleaseReserves() bool {
-	if p.Withheld != nil && p.Withheld() {
-		return false
-	}
 	freed := false
 	for _, reserve := range p.Reserves {
 		bytes, files := reserve.Size(), uint64(reserveFiles)

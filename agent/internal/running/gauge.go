@@ -34,25 +34,23 @@ func (g *gauge) due(pace plan.Pace) bool {
 }
 
 // measure touches only the fields that never change.
-func (g *gauge) measure(ctx context.Context, walks *tree.Meter, pids []int) (space plan.Space) {
+func (g *gauge) measure(ctx context.Context, walks *tree.Meter, unlinked func() []process.OpenFile) (space plan.Space) {
 	if parent, err := tree.Open(filepath.Dir(g.path)); err == nil {
 		taken := walks.MeasureChanged(ctx, parent, filepath.Base(g.path), g.since)
 		parent.Close()
 		space = plan.Space{Bytes: float64(taken.Bytes), Inodes: float64(taken.Inodes)}
 	}
-	for _, f := range (Use{Place: g.place, Device: g.device}).Unlinked(pids) {
+	for _, f := range writtenIn(g.place, g.device, g.since, unlinked()) {
 		space = space.Plus(plan.Space{Bytes: float64(f.Bytes), Inodes: 1})
 	}
 	return space
 }
 
-// Unlinked returns the open files with no name that a job's processes have in this place.
-func (u Use) Unlinked(pids []int) []process.OpenFile {
-	if u.Place == incident.InLog {
-		return nil
-	}
-	return slices.DeleteFunc(process.Unlinked(pids), func(f process.OpenFile) bool {
-		return f.InLayer != (u.Place == incident.InLayer) || (!f.InLayer && f.Device != u.Device)
+// writtenIn picks, of a job's files with no name, those that it has written in one place.
+func writtenIn(place incident.Place, device uint64, since time.Time, files []process.OpenFile) []process.OpenFile {
+	return slices.DeleteFunc(slices.Clone(files), func(f process.OpenFile) bool {
+		here := place == incident.InLayer && f.InLayer || place == incident.InTarget && !f.InLayer && f.Device == device
+		return !here || f.Born.Before(since)
 	})
 }
 

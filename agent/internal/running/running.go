@@ -3,8 +3,8 @@
 package running
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
@@ -22,30 +23,11 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
-// lookEvery is the time between two listings of the containers.
+// lookEvery is the time between two looks.
 var lookEvery = map[plan.Pace]time.Duration{plan.Calm: 4 * time.Second, plan.Near: time.Second, plan.Urgent: 200 * time.Millisecond}
 
 // walkWait is how long a look waits for its walks. A slower one counts in a later look.
 const walkWait = 100 * time.Millisecond
-
-// Job is the newest sandbox of one of crater's slots.
-type Job struct {
-	process.Container
-	Slot    rustwide.Slot
-	Created time.Time
-	// Running is also true of a paused sandbox.
-	Running, Paused bool
-	process.Activity
-	Uses []Use
-}
-
-// Use is what a job has written in one place.
-type Use struct {
-	Place  incident.Place
-	Path   string
-	Device uint64
-	plan.Growth
-}
 
 // Agent is the agent's container. Its JSON is a stored format.
 type Agent struct {
@@ -66,46 +48,35 @@ type Look struct {
 	// At is when the engine listed its containers. While it does not answer, the
 	// jobs stay as they were then.
 	At   time.Time
-	Jobs []Job
+	Jobs []snapshot.Job
 	// Agent is zero unless one runs that serves this workspace.
 	Agent Agent
 }
 
 // Meter takes looks. It is safe for concurrent use.
 type Meter struct {
-	client    *engine.Client
+	inventory *engine.Inventory
 	workspace string
 	agentName string
 	walks     *tree.Meter
 	hurry     chan struct{}
 
-	// Only Run uses these.
-	look  Look
-	boxes map[string]*sandbox
+	// Only Look uses these.
+	look   Look
+	gauges map[string][]*gauge // by sandbox
 
-	mu       sync.Mutex
-	paces    map[uint64]plan.Pace // by device
-	pace     plan.Pace            // the fastest of them
-	followed []string
-}
-
-type sandbox struct {
-	process.Container
-	paused bool
-	gauges []*gauge
+	mu    sync.Mutex
+	paces map[uint64]plan.Pace // by device
+	pace  plan.Pace            // the fastest of them
 }
 
 // New returns a meter. known is the agent as last seen, for a start at which the
 // engine is down.
-func New(client *engine.Client, workspace, agentName string, known Agent) *Meter {
-	return &Meter{
-		client: client, workspace: workspace, agentName: agentName, walks: tree.NewMeter(), hurry: make(chan struct{}, 1),
-		look: Look{Agent: known}, boxes: map[string]*sandbox{},
-	}
+func New(inventory *engine.Inventory, workspace, agentName string, known Agent) *Meter {
+	return &Meter{inventory: inventory, workspace: workspace, agentName: agentName, walks: tree.NewMeter(), hurry: make(chan struct{}, 1), look: Look{Agent: known}}
 }
 
-// SetPaces says how closely to measure each device. Containers are listed at the
-// fastest of these paces and least.
+// SetPaces says how closely to measure each device. Looks are taken at the fastest of these paces and least.
 func (m *Meter) SetPaces(paces map[uint64]plan.Pace, least plan.Pace) {
 	pace := least
 	for _, p := range paces {
@@ -120,13 +91,6 @@ func (m *Meter) SetPaces(paces map[uint64]plan.Pace, least plan.Pace) {
 	}
 }
 
-// Follow names the sandboxes that may have been paused.
-func (m *Meter) Follow(sandboxes []string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.followed = sandboxes
-}
-
 // Hurry asks for a look at once.
 func (m *Meter) Hurry() {
 	select {
@@ -138,8 +102,7 @@ func (m *Meter) Hurry() {
 // Run calls report with each look until ctx ends.
 func (m *Meter) Run(ctx context.Context, report func(Look)) {
 	for ctx.Err() == nil {
-		m.takeLook(ctx)
-		report(m.look)
+		report(m.Look(ctx))
 		m.mu.Lock()
 		wait := lookEvery[m.pace]
 		m.mu.Unlock()
@@ -151,120 +114,105 @@ func (m *Meter) Run(ctx context.Context, report func(Look)) {
 	}
 }
 
-func (m *Meter) takeLook(ctx context.Context) {
+// Look takes one. It must not be called beside Run.
+func (m *Meter) Look(ctx context.Context) Look {
 	at := time.Now()
-	listed, err := m.client.ListContainers(ctx)
+	all, err := m.inventory.List(ctx)
 	if !m.look.Agent.Alive() {
 		m.look.Agent = Agent{}
 	}
-	if err != nil { // the probes report an engine that fails
-		return
+	if err == nil { // the probes report an engine that fails
+		workspace := engine.WorkspaceAt(m.workspace)
+		m.findAgent(workspace, all)
+		m.look.At, m.look.Jobs = at, m.findJobs(ctx, workspace, all)
 	}
-	workspace := engine.WorkspaceAt(m.workspace)
-	m.findAgent(ctx, workspace, listed)
-	jobs := m.findJobs(ctx, workspace, listed)
-	m.measure(ctx, jobs)
-	m.look.At, m.look.Jobs = at, jobs
+	return m.look
 }
 
-func (m *Meter) findAgent(ctx context.Context, workspace engine.Workspace, listed []engine.Listed) {
-	i := slices.IndexFunc(listed, func(c engine.Listed) bool { return c.Name == m.agentName && c.Running && !workspace.ServesAnother(c) })
-	if i >= 0 && listed[i].ID == m.look.Agent.ID {
+func (m *Meter) findAgent(workspace engine.Workspace, all []engine.Details) {
+	i := slices.IndexFunc(all, func(c engine.Details) bool {
+		return c.Name == m.agentName && c.Running && !workspace.ServesAnother(c.Listed)
+	})
+	if i >= 0 && all[i].ID == m.look.Agent.ID {
 		return
 	}
 	m.look.Agent = Agent{}
 	if i < 0 {
 		return
 	}
-	details, _ := m.client.InspectContainer(ctx, listed[i].ID) // the next look tries again
-	if first := (process.Container{ID: details.ID, PID: details.PID}); first.Alive() {
-		m.look.Agent = Agent{first, details.Started, first.Containerd()}
+	if first := (process.Container{ID: all[i].ID, PID: all[i].PID}); first.Alive() {
+		m.look.Agent = Agent{first, all[i].Started, first.Containerd()}
 	}
 }
 
 // findJobs keeps a sandbox that has exited, as it still holds what it wrote. Of a
 // slot's sandboxes all but the newest have leaked.
-func (m *Meter) findJobs(ctx context.Context, workspace engine.Workspace, listed []engine.Listed) (jobs []Job) {
-	newest := map[rustwide.Slot]engine.Listed{}
-	for _, c := range listed {
-		if !workspace.MayBeSandbox(c) {
-			continue
-		}
-		details, _ := m.client.InspectContainer(ctx, c.ID) // a failure shows again below
-		details.Listed = c
-		box, ok := workspace.Sandbox(details)
-		if old, has := newest[box.Slot]; ok && box.Slot.Other() != "" && (!has || c.Created.After(old.Created) || c.Created.Equal(old.Created) && c.Running) {
+func (m *Meter) findJobs(ctx context.Context, workspace engine.Workspace, all []engine.Details) (jobs []snapshot.Job) {
+	newest := map[rustwide.Slot]engine.Details{}
+	for _, c := range all {
+		if box, ok := workspace.Sandbox(c); ok && c.Inspected && box.Slot.Other() != "" && c.Created.After(newest[box.Slot].Created) {
 			newest[box.Slot] = c
 		}
 	}
-	m.mu.Lock()
-	followed := m.followed
-	m.mu.Unlock()
-	table, boxes := sync.OnceValue(process.Scan), map[string]*sandbox{}
-	for slot, c := range newest {
-		box := m.boxes[c.ID]
-		isNew := box == nil || (c.Running && box.PID == 0)
-		// On a full disk Docker cannot update its list, and only an inspection shows a pause.
-		if isNew || c.Paused || box.paused || slices.Contains(followed, c.ID) {
-			details, err := m.client.InspectContainer(ctx, c.ID)
-			switch {
-			case err != nil && (isNew || engine.IsNotFound(err)):
-				continue
-			case err != nil:
-			case isNew:
-				box = m.newSandbox(slot, details)
-				fallthrough
-			default:
-				c.Running, box.paused = details.Running, details.Paused
-			}
-		}
-		boxes[c.ID] = box
-		job := Job{Container: box.Container, Slot: slot, Created: c.Created, Running: c.Running, Paused: box.paused}
+	table, gauges, pids := sync.OnceValue(process.Scan), map[string][]*gauge{}, map[string][]int{}
+	for _, slot := range slices.Sorted(maps.Keys(newest)) {
+		c := newest[slot]
+		job := snapshot.Job{Sandbox: c.ID, PID: c.PID, Slot: slot, Created: c.Created, Running: c.Running, Paused: c.Paused}
 		if c.Running {
-			job.Activity = table().Activity(box.Container)
+			activity := table().Activity(process.Container{ID: c.ID, PID: c.PID})
+			job.Command, pids[c.ID] = activity.Command, activity.PIDs
 		}
+		gauges[c.ID] = m.gaugesOf(slot, c)
 		jobs = append(jobs, job)
 	}
-	m.boxes = boxes
-	return slices.SortedFunc(slices.Values(jobs), func(a, b Job) int { return cmp.Compare(a.Slot, b.Slot) })
+	m.gauges = gauges
+	m.measure(ctx, jobs, pids)
+	return jobs
 }
 
-func (m *Meter) newSandbox(slot rustwide.Slot, c engine.Details) *sandbox {
-	box := &sandbox{Container: process.Container{ID: c.ID, PID: c.PID}}
+// gaugesOf adds to a sandbox's gauges those whose place has only now shown.
+func (m *Meter) gaugesOf(slot rustwide.Slot, c engine.Details) []*gauge {
+	gauges := m.gauges[c.ID]
 	add := func(place incident.Place, path string, since time.Time) {
 		var stat unix.Stat_t
-		if path != "" && unix.Stat(filepath.Dir(path), &stat) == nil {
+		if path != "" && !slices.ContainsFunc(gauges, func(g *gauge) bool { return g.place == place }) && unix.Stat(filepath.Dir(path), &stat) == nil {
 			// File times come from a clock that lags by a tick.
-			box.gauges = append(box.gauges, &gauge{place: place, path: path, device: stat.Dev, since: since.Add(-20 * time.Millisecond)})
+			gauges = append(gauges, &gauge{place: place, path: path, device: stat.Dev, since: since.Add(-20 * time.Millisecond)})
 		}
 	}
 	// Rustwide makes the source before an attempt's first sandbox. A newer one, or
 	// none, shows that the target is no longer this sandbox's.
-	began := c.Created
-	source, err := tree.Stat(filepath.Join(m.workspace, slot.SourceDir()))
-	if err == nil && source.Changed.Before(began) {
+	began, sourceDir := c.Created, filepath.Join(m.workspace, slot.SourceDir())
+	if source, err := tree.Stat(sourceDir); err == nil && source.Changed.Before(began) {
 		began = source.Changed
 	}
 	if c.Running || began != c.Created {
 		add(incident.InTarget, filepath.Join(m.workspace, slot.Dir(), rustwide.Target), began)
 	}
-	add(incident.InLayer, c.WritableLayer(), c.Created)
+	if c.Running && slices.ContainsFunc(c.Mounts, func(m engine.Mount) bool { return m.Destination == rustwide.SandboxSource && m.Writable }) {
+		add(incident.InSource, sourceDir, c.Created)
+	}
+	add(incident.InLayer, c.LayerDir, c.Created)
 	add(incident.InLog, c.LogPath, c.Created)
-	return box
+	return gauges
 }
 
 // measure starts the walks that are due, and fills in each job's uses.
-func (m *Meter) measure(ctx context.Context, jobs []Job) {
+func (m *Meter) measure(ctx context.Context, jobs []snapshot.Job, pids map[string][]int) {
+	if len(jobs) == 0 {
+		return
+	}
 	var walks sync.WaitGroup
 	m.mu.Lock()
 	for _, job := range jobs {
-		for _, g := range m.boxes[job.ID].gauges {
+		unlinked := sync.OnceValue(func() []process.OpenFile { return process.Unlinked(pids[job.Sandbox]) })
+		for _, g := range m.gauges[job.Sandbox] {
 			if !g.due(m.paces[g.device]) {
 				continue
 			}
 			g.walking = true
 			walks.Go(func() {
-				began, space := time.Now(), g.measure(ctx, m.walks, job.PIDs)
+				began, space := time.Now(), g.measure(ctx, m.walks, unlinked)
 				m.mu.Lock()
 				defer m.mu.Unlock()
 				g.add(began, space)
@@ -272,19 +220,18 @@ func (m *Meter) measure(ctx context.Context, jobs []Job) {
 		}
 	}
 	m.mu.Unlock()
-	if len(jobs) > 0 {
-		waiting, stop := context.WithTimeout(ctx, walkWait)
-		go func() {
-			walks.Wait()
-			stop()
-		}()
-		<-waiting.Done()
-	}
+	waiting, stop := context.WithTimeout(ctx, walkWait)
+	go func() {
+		walks.Wait()
+		stop()
+	}()
+	<-waiting.Done()
+
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for i := range jobs {
-		for _, g := range m.boxes[jobs[i].ID].gauges {
-			jobs[i].Uses = append(jobs[i].Uses, Use{g.place, g.path, g.device, plan.GrowthOf(g.samples)})
+		for _, g := range m.gauges[jobs[i].Sandbox] {
+			jobs[i].Uses = append(jobs[i].Uses, snapshot.Use{Place: g.place, Path: g.path, Device: g.device, Growth: plan.GrowthOf(g.samples), At: g.endedAt.Add(-g.took)})
 		}
 	}
 }

@@ -2,6 +2,7 @@ package tracker
 
 import (
 	"cmp"
+	"fmt"
 	"hash/maphash"
 	"slices"
 
@@ -19,6 +20,29 @@ const (
 
 var hashSeed = maphash.MakeSeed()
 
+// Record carries out an effect that changes incidents, and returns those that must run in its place.
+func (t *Tracker) Record(e effect.Effect) (instead []effect.Effect) {
+	switch e := e.(type) {
+	case effect.Report:
+		t.Report(e)
+	case effect.Observe:
+		t.Observe(e)
+	case effect.RecordProgress:
+		t.RecordProgress(e)
+	case effect.RecordAction:
+		t.RecordAction(e)
+	case effect.RecordBlind:
+		t.RecordBlind(e)
+	case effect.NameJob:
+		if !t.NameJob(e) {
+			return e.Otherwise
+		}
+	default:
+		panic(fmt.Sprintf("nothing carries out %T", e))
+	}
+	return nil
+}
+
 // Report opens the incident of a condition, or keeps it open for another quiet spell.
 func (t *Tracker) Report(r effect.Report) {
 	c, k := r.Condition, keyOf(r.Resource, r.Condition.Cause)
@@ -32,7 +56,7 @@ func (t *Tracker) Report(r effect.Report) {
 		}
 		e = &entry{opened: r.At, Incident: incident.Incident{
 			ID: incident.NewID(r.At), Host: t.host, Experiment: t.experiment, Resource: r.Resource, Cause: c.Cause,
-			State: incident.Open, OpenedAt: r.At, DryRun: r.Facts.DryRun,
+			State: incident.Open, OpenedAt: r.At, DryRun: t.dryRun,
 		}}
 		t.entries[k] = e
 	}
@@ -157,7 +181,7 @@ func (t *Tracker) RecordAction(r effect.RecordAction) {
 	}
 	done := action.Error == "" && !action.DryRun
 	if !done {
-		hash := maphash.String(hashSeed, action.What)
+		hash := maphash.String(hashSeed, string(action.Kind)+action.What)
 		if e.repeatable[hash] {
 			return
 		}

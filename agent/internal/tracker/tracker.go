@@ -35,6 +35,7 @@ const (
 // One goroutine uses it.
 type Tracker struct {
 	host, experiment string
+	dryRun           bool
 	entries          map[key]*entry
 	flaps            map[string]flap // by flapKey
 	// recent holds the latest jobs, which later lines may yet name.
@@ -97,6 +98,7 @@ func (t *Tracker) SetHost(host string) { t.host = host }
 // SetDryRun ends the incidents that began in the other mode, so that planned and
 // real bytes are never summed.
 func (t *Tracker) SetDryRun(now time.Time, dryRun bool) {
+	t.dryRun = dryRun
 	for k, e := range t.entries {
 		if e.State == incident.Open && e.DryRun != dryRun && (e.ActionCount > 0 || e.Resource.IsDisk()) {
 			t.resolve(now, e, "Nothing to do: dry_run has changed. If the fault is still there, a new incident takes it up.")
@@ -223,7 +225,7 @@ func whatIsLeft(e *entry) string {
 		return fromReport + "Docker drops its logs on a full disk."
 	case e.Uncounted:
 		return fromReport + "failed jobs could not all be counted."
-	case e.JobCount == len(e.Jobs) && !slices.ContainsFunc(e.Jobs, func(j incident.Job) bool { return !j.Contained || j.Blame == crater.BlameHost }):
+	case e.JobCount == len(e.Jobs) && !slices.ContainsFunc(e.Jobs, func(j incident.Job) bool { return !j.Contained || j.Blame == crater.BlameHost }) && len(incident.StoppedOnce(e.Jobs)) == 0:
 	case e.JobCount > 0 && e.Blame == crater.BlameHost:
 		return "Run the failed crates again: `crater-sidecar retry-list` names them."
 	}

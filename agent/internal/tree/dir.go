@@ -74,6 +74,12 @@ func (d *Dir) child(name string) (*Dir, *unix.Statx_t, error) {
 	if name == ".." {
 		return nil, nil, unix.EINVAL
 	}
+	// A search of a whole filesystem meets other mounts, and opening one that hangs would hang.
+	if d.id.mount == anyMount {
+		if stat, err := d.peek(name); err == nil && unix.Mkdev(stat.Dev_major, stat.Dev_minor) != d.id.device {
+			return nil, nil, ErrMount
+		}
+	}
 	fd, err := unix.Openat(d.fd, name, dirFlags|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil, nil, err
@@ -90,6 +96,12 @@ func (d *Dir) child(name string) (*Dir, *unix.Statx_t, error) {
 		return nil, nil, err
 	}
 	return &Dir{fd: fd, id: id}, stat, nil
+}
+
+// peek describes a name without waiting for a remote filesystem that is mounted there.
+func (d *Dir) peek(name string) (stat unix.Statx_t, err error) {
+	err = unix.Statx(d.fd, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_STATX_DONT_SYNC, unix.STATX_BASIC_STATS, &stat)
+	return stat, err
 }
 
 // Make opens the folder name in d, and makes it if need be.

@@ -69,11 +69,12 @@ func (t *Tally) file(in *Dir, name string) error {
 	return nil
 }
 
-func (t *Tally) enter(_ *Dir, stat *unix.Statx_t) {
+func (t *Tally) enter(_ *Dir, stat *unix.Statx_t) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.size.Bytes += stat.Blocks * 512
 	t.size.Inodes++
+	return true
 }
 
 func (*Tally) leave(*Dir, string) error { return nil }

@@ -3,7 +3,9 @@ package tree
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,10 +50,44 @@ func (m *Meter) Measure(ctx context.Context, d *Dir, name string) Taken {
 // MeasureChanged is Measure for only the files that have changed since a time.
 // It goes by ctime, which a program cannot set.
 func (m *Meter) MeasureChanged(ctx context.Context, d *Dir, name string, since time.Time) Taken {
-	sum := &metered{turns: m.turns, since: since}
-	err := d.walk(ctx, name, sum)
+	return (&metered{turns: m.turns, since: since}).measure(ctx, d, name)
+}
+
+// MeasurePath is Measure for a folder that may be missing, or on another device. It then takes nothing.
+func (m *Meter) MeasurePath(ctx context.Context, path string, device uint64) Taken {
+	dir, err := Open(path)
+	if err != nil {
+		return Taken{Partial: !errors.Is(err, fs.ErrNotExist)}
+	}
+	defer dir.Close()
+	if dir.id.device != device {
+		return Taken{}
+	}
+	return m.Measure(ctx, dir, ".")
+}
+
+// MeasureExcept measures the filesystem at root, but for some of its folders and its bind mounts.
+func (m *Meter) MeasureExcept(ctx context.Context, root string, folders []string, mountIDs []uint64) Taken {
+	dir, err := Open(root)
+	if err != nil {
+		return Taken{Partial: true}
+	}
+	defer dir.Close()
+	dir.id.mount = anyMount // a hardened service sees /usr and more as bind mounts
+	sum := &metered{turns: m.turns, skipMounts: mountIDs}
+	for _, folder := range folders {
+		var stat unix.Stat_t
+		if unix.Stat(folder, &stat) == nil && stat.Dev == dir.id.device {
+			sum.skipInodes = append(sum.skipInodes, stat.Ino)
+		}
+	}
+	return sum.measure(ctx, dir, ".")
+}
+
+func (m *metered) measure(ctx context.Context, d *Dir, name string) Taken {
+	err := d.walk(ctx, name, m)
 	return Taken{
-		Bytes: uint64(math.Round(sum.bytes)), Inodes: uint64(math.Round(sum.inodes)),
+		Bytes: uint64(math.Round(m.bytes)), Inodes: uint64(math.Round(m.inodes)),
 		Partial: err != nil && !errors.Is(err, ErrMount),
 	}
 }
@@ -61,6 +97,8 @@ type metered struct {
 	turns chan struct{}
 	// since leaves out what has not changed since then.
 	since time.Time
+	// These leave out folders.
+	skipInodes, skipMounts []uint64
 
 	mu            sync.Mutex
 	bytes, inodes float64
@@ -77,9 +115,8 @@ func (m *metered) add(changed time.Time, blocks, names float64) {
 }
 
 func (m *metered) file(in *Dir, name string) error {
-	var stat unix.Stat_t
 	m.turns <- struct{}{} // a channel serves those who wait in order
-	err := unix.Fstatat(in.fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
+	stat, err := in.peek(name)
 	<-m.turns
 	if err != nil {
 		return err
@@ -87,12 +124,18 @@ func (m *metered) file(in *Dir, name string) error {
 	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		return unix.EISDIR
 	}
-	m.add(time.Unix(stat.Ctim.Unix()), float64(stat.Blocks), float64(max(stat.Nlink, 1)))
+	if stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 { // or it lies elsewhere
+		m.add(time.Unix(stat.Ctime.Sec, int64(stat.Ctime.Nsec)), float64(stat.Blocks), float64(max(stat.Nlink, 1)))
+	}
 	return nil
 }
 
-func (m *metered) enter(_ *Dir, stat *unix.Statx_t) {
+func (m *metered) enter(_ *Dir, stat *unix.Statx_t) bool {
+	if slices.Contains(m.skipInodes, stat.Ino) || slices.Contains(m.skipMounts, stat.Mnt_id) {
+		return false
+	}
 	m.add(time.Unix(stat.Ctime.Sec, int64(stat.Ctime.Nsec)), float64(stat.Blocks), 1)
+	return true
 }
 
 func (*metered) leave(*Dir, string) error { return nil }

@@ -50,10 +50,11 @@ func (r *remover) unlink(in *Dir, name string, flags int) error {
 
 func (r *remover) file(in *Dir, name string) error { return r.unlink(in, name, 0) }
 
-func (r *remover) enter(dir *Dir, stat *unix.Statx_t) {
+func (r *remover) enter(dir *Dir, stat *unix.Statx_t) bool {
 	if !r.root && stat.Mode&0o700 != 0o700 {
 		_ = unix.Fchmod(dir.fd, 0o700) // a failure shows when its contents stay
 	}
+	return true
 }
 
 func (r *remover) leave(in *Dir, name string) error {

@@ -36,6 +36,6 @@ func (t *truncator) file(in *Dir, name string) error {
 	return unix.Close(fd)
 }
 
-func (*truncator) enter(*Dir, *unix.Statx_t) {}
-func (*truncator) leave(*Dir, string) error  { return nil }
-func (*truncator) denied(*Dir, string) bool  { return false }
+func (*truncator) enter(*Dir, *unix.Statx_t) bool { return true }
+func (*truncator) leave(*Dir, string) error       { return nil }
+func (*truncator) denied(*Dir, string) bool       { return false }

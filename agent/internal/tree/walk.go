@@ -52,8 +52,8 @@ type visitor interface {
 	// file handles a name that the listing does not show to be a folder, and
 	// returns EISDIR if it is one after all.
 	file(in *Dir, name string) error
-	// enter sees a folder before its contents.
-	enter(dir *Dir, stat *unix.Statx_t)
+	// enter sees a folder before its contents, and says whether to visit them.
+	enter(dir *Dir, stat *unix.Statx_t) bool
 	// leave sees a folder's name after its contents.
 	leave(in *Dir, name string) error
 	// denied may make a folder readable, and says whether to try again.
@@ -125,7 +125,10 @@ func (w *walk) open(in *Dir, name string) *Dir {
 		w.fail(err)
 		return nil
 	}
-	w.enter(dir, stat)
+	if !w.enter(dir, stat) {
+		dir.Close()
+		return nil
+	}
 	return dir
 }
 

@@ -154,10 +154,10 @@ func diskText(r incident.Resource, f Facts) Text {
 
 func containedText(_ incident.Resource, f Facts) Text {
 	switch {
-	case f.DryRun:
-		return Text{Next: "Watch this host: in a dry run the job runs on, and may fill the disk."}
+	case f.Contained.State == incident.WouldPause:
+		return Text{Next: "Watch this host: the job runs on, and may fill the disk."}
 	case f.StillPaused:
-		return Text{Next: "Nothing to do: crater ends a paused job within 5 minutes and files that as spurious, and its space is then freed."}
+		return Text{Next: "Nothing to do: a paused job goes on once there is room, or else is filed as spurious."}
 	}
 	return Text{Next: "Nothing to do: no job is paused now."}
 }

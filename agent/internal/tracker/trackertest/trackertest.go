@@ -43,21 +43,9 @@ func (r *Recorder) Restart() {
 // Record runs the effects that change incidents, and returns the others.
 func (r *Recorder) Record(effects ...effect.Effect) (others []effect.Effect) {
 	for _, e := range effects {
-		switch e := e.(type) {
-		case effect.Report:
-			r.Report(e)
-		case effect.Observe:
-			r.Observe(e)
-		case effect.RecordProgress:
-			r.RecordProgress(e)
-		case effect.RecordAction:
-			r.RecordAction(e)
-		case effect.RecordBlind:
-			r.RecordBlind(e)
-		case effect.NameJob:
-			if !r.NameJob(e) {
-				others = append(others, r.Record(e.Otherwise...)...)
-			}
+		switch e.(type) {
+		case effect.Report, effect.Observe, effect.RecordProgress, effect.RecordAction, effect.RecordBlind, effect.NameJob:
+			others = append(others, r.Record(r.Tracker.Record(e)...)...)
 		default:
 			others = append(others, e)
 		}

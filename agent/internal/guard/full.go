@@ -1,0 +1,129 @@
+package guard
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+)
+
+// This file says whose doing it is that a disk has no room. Only somebody else's data may
+// fence a host: crater would hand a crate that fenced one host to the next.
+
+// fullState is one spell in which a disk has no room. A moment of room does not end it,
+// since whoever filled the disk may take that too.
+type fullState struct {
+	since, seenAt time.Time
+	// suspend reports that a suspension served a purpose when the disk last had no room.
+	suspend bool
+	// These are the spell's censuses.
+	first, previous, latest snapshot.Census
+	counting                bool
+	countedAt               time.Time
+}
+
+func (s *fullState) update(now time.Time, d snapshot.Disk) {
+	switch {
+	case d.NoRoom():
+		s.since, s.seenAt = cmp.Or(s.since, now), now
+	case now.Sub(s.seenAt) >= moment:
+		*s = fullState{counting: s.counting}
+	}
+}
+
+// isNew reports a spell that is young enough for jobs and the agent to wait it out.
+func (s *fullState) isNew(now time.Time) bool {
+	return !s.since.IsZero() && now.Sub(s.since) < longestSuspension
+}
+
+// countIfDue asks for a census, and less often the longer the spell lasts.
+func (g *Guard) countIfDue(now time.Time) {
+	if s := &g.full; !s.counting && now.Sub(s.countedAt) >= max(now.Sub(s.since)/restFactor, moment/2) {
+		s.counting = true
+		g.out.Add(effect.TakeCensus{Disk: g.disk, Limit: patience})
+	}
+}
+
+// CensusDone takes the end of a TakeCensus.
+func (g *Guard) CensusDone(now time.Time, census snapshot.Census) {
+	s := &g.full
+	if s.counting = false; s.since.IsZero() || census.Began.Before(s.since) {
+		return
+	}
+	s.previous, s.latest, s.countedAt = s.latest, census, now
+	if !s.first.Whole {
+		s.first = census
+	}
+}
+
+// othersFill reports that the disk would have no room even with all of crater's data gone.
+func (s *fullState) othersFill(h snapshot.Host, d snapshot.Disk) bool {
+	onlyOthers := d.Without(d.Used().Over(s.latest.Others))
+	if onlyOthers.NoRoom() {
+		return true
+	}
+	// Others have taken all the room that was freed for them, so they would take the rest.
+	tookMore := s.first.Whole && d.Share(s.latest.Others.Over(s.first.Others)) >= d.LeastRoom()
+	if tookMore && onlyOthers.Room() < 1-mostlyOthers {
+		return true
+	}
+	// Space that no walk finds is somebody else's once every job that may hold it is gone. It
+	// takes two walks, since one can miss files that are being moved or deleted.
+	mayHoldIt := func(job snapshot.Job) bool { return job.Running && !job.Created.After(s.since) }
+	noCure := func(c snapshot.Census) bool { return c.Whole && d.Without(c.Crater).NoRoom() }
+	return h.JobsAt.After(s.since) && !slices.ContainsFunc(h.Jobs, mayHoldIt) && noCure(s.previous) && noCure(s.latest)
+}
+
+// mayBeFilledBy reports, for a disk that jobs were not seen to fill, that a job may hold more
+// of it than anything else of crater's, and that the fault has not passed by itself.
+func (s *fullState) mayBeFilledBy(now time.Time, h snapshot.Host, d snapshot.Disk, job snapshot.Job) bool {
+	return now.Sub(s.since) >= stopAfter[snapshot.DiskFull] && s.worthGivingUp(h, d, job)
+}
+
+func (s *fullState) worthGivingUp(h snapshot.Host, d snapshot.Disk, job snapshot.Job) bool {
+	unseen := d.Used().Over(s.latest.Others.Plus(s.latest.Crater))
+	return !s.latest.Began.IsZero() && !s.othersFill(h, d) && d.Share(job.On(d).Taken.Plus(unseen)) > d.Share(s.latest.Loose)
+}
+
+// judgeFull says what to do with the agent for a disk that has no room.
+func (p *Policy) judgeFull(now time.Time, h snapshot.Host, d snapshot.Disk) (suspend, stop bool) {
+	g := p.Of(d.Resource)
+	s := &g.full
+	// Crater's purge is a cure, and suspending the agent would stop it.
+	if s.since.IsZero() || g.purge.deleting() {
+		return false, false
+	}
+	g.countIfDue(now)
+	othersFill := d.NoRoom() && s.othersFill(h, d)
+	// A census counts old images as others', so on an engine's disk a pass must have had its turn.
+	pruned := !d.Engine || g.passes.lastWhole.began.After(s.since) && d.Reading.At.After(g.passes.lastWhole.ended)
+	if othersFill && pruned && now.Sub(s.since) >= stopAfter[snapshot.DiskFull] {
+		return true, true
+	}
+	if d.NoRoom() {
+		s.suspend = othersFill || p.isCuring(now, h, d)
+	}
+	return s.isNew(now) && s.suspend, false
+}
+
+// isCuring reports that the daemon may yet free the disk, or learn that it cannot, without the
+// agent. Otherwise the agent must run: only it removes sources and reports a crate's result.
+func (p *Policy) isCuring(now time.Time, h snapshot.Host, d snapshot.Disk) bool {
+	g := p.Of(d.Resource)
+	freedAt := slices.MaxFunc([]time.Time{g.freedAt, g.passes.removedAt}, time.Time.Compare)
+	switch {
+	case now.Sub(freedAt) < moment:
+		return true
+	case jobsFill(h, d) && !d.Without(heldByEndedJobs(h, d)).NoRoom():
+		return false
+	case !g.full.latest.Began.After(freedAt):
+		return true
+	}
+	return slices.ContainsFunc(h.Jobs, func(job snapshot.Job) bool {
+		mayGiveUp := jobsFill(h, d) || p.pauseOf(job.Sandbox) != nil && g.full.worthGivingUp(h, d, job)
+		return crowds(d, job) && job.Command != rustwide.NoCommand && mayGiveUp
+	})
+}
