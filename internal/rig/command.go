@@ -3,7 +3,6 @@ package rig
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +16,7 @@ import (
 )
 
 // toolchain is the host's Rust, past any rustup proxy.
-type toolchain struct{ sysroot, cargo, rustc string }
+type toolchain struct{ sysroot, cargo, rustc, rustdoc string }
 
 var hostToolchain = sync.OnceValues(func() (toolchain, error) {
 	if err := Need("cargo", "rustc"); err != nil {
@@ -27,7 +26,7 @@ var hostToolchain = sync.OnceValues(func() (toolchain, error) {
 	if err != nil {
 		return toolchain{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	t := toolchain{sysroot: sysroot, cargo: filepath.Join(sysroot, "bin/cargo"), rustc: filepath.Join(sysroot, "bin/rustc")}
+	t := toolchain{sysroot: sysroot, cargo: filepath.Join(sysroot, "bin/cargo"), rustc: filepath.Join(sysroot, "bin/rustc"), rustdoc: filepath.Join(sysroot, "bin/rustdoc")}
 	return t, Need(t.cargo, t.rustc)
 })
 
@@ -67,6 +66,8 @@ type command struct {
 	shownEnv string
 	// captured says that rustwide keeps this command's stderr for its error.
 	captured bool
+	// searched says that crater looks in the output for the reason of a failure.
+	searched bool
 	// quiet keeps the output from the log.
 	quiet bool
 	// paths turns the host's paths into those that crater's log would have.
@@ -103,18 +104,22 @@ func (j *job) run(c command) (string, *failure) {
 		return "", fail(c.stage, err)
 	}
 	limit := j.Timeouts.start(c.cmd.Process.Pid)
-	var out string
+	var outLines []string
 	var wg sync.WaitGroup
-	wg.Go(func() { out, _ = j.relay(c, "stdout", stdout, limit) })
-	complaints, waited := j.relay(c, "stderr", stderr, limit)
+	wg.Go(func() { outLines, _ = j.relay(c, "stdout", stdout, limit) })
+	errLines, waited := j.relay(c, "stderr", stderr, limit)
 	wg.Wait()
 	j.waited += waited
+	out, complaints := strings.Join(outLines, "\n"), strings.Join(errLines, "\n")
 	err := c.cmd.Wait()
 	expired := limit.stop()
 	if err == nil {
 		return out, nil
 	}
-	f := &failure{stage: c.stage, exitCode: c.cmd.ProcessState.ExitCode(), output: out + "\n" + complaints}
+	f := &failure{stage: c.stage, exitCode: c.cmd.ProcessState.ExitCode()}
+	if c.searched {
+		f.reasonInOutput = searchOutput(slices.Concat(outLines, errLines))
+	}
 	if expired != "" {
 		j.log.record("ERROR", fromCmd, "error running command: "+expired)
 		f.reason, f.chain = reasonTimeout, []string{expired}
@@ -127,10 +132,9 @@ func (j *job) run(c command) (string, *failure) {
 	return out, f
 }
 
-// relay copies one of c's outputs to the log. It returns that output, and the
+// relay copies one of c's outputs to the log. It returns its raw lines, and the
 // time from each of cargo's notes that it is blocked to its next line.
-func (j *job) relay(c command, name string, r io.Reader, limit *commandTimer) (text string, waited time.Duration) {
-	var lines []string
+func (j *job) relay(c command, name string, r io.Reader, limit *commandTimer) (lines []string, waited time.Duration) {
 	var blocked time.Time
 	for reader := bufio.NewReader(r); ; {
 		line, err := reader.ReadString('\n')
@@ -139,33 +143,27 @@ func (j *job) relay(c command, name string, r io.Reader, limit *commandTimer) (t
 			blocked = time.Time{}
 		}
 		if line == "" && err != nil {
-			return strings.Join(lines, "\n"), waited
+			return lines, waited
 		}
 		limit.sawOutput()
 		if strings.Contains(line, "Blocking waiting for file lock") {
 			blocked = time.Now()
 		}
-		for _, line := range rendered(c.paths.Replace(strings.TrimSuffix(line, "\n"))) {
-			lines = append(lines, line)
-			if !c.quiet {
-				j.log.info(fromCmd, "["+name+"] "+line)
-			}
+		line = c.paths.Replace(strings.TrimSuffix(line, "\n"))
+		lines = append(lines, line)
+		for _, shown := range c.logged(line) {
+			j.log.info(fromCmd, "["+name+"] "+shown)
 		}
 	}
 }
 
-// rendered replaces one of cargo's JSON messages with its diagnostic, if it has
-// one, as crater does.
-func rendered(line string) []string {
-	var m struct {
-		Reason  string
-		Message struct{ Rendered string }
-	}
-	if !strings.HasPrefix(line, "{") || json.Unmarshal([]byte(line), &m) != nil {
-		return []string{line}
-	}
-	if m.Reason != "compiler-message" {
+// logged is what the log gets for one line of c's output.
+func (c command) logged(line string) []string {
+	switch {
+	case c.quiet:
 		return nil
+	case c.searched:
+		return rendered(line)
 	}
-	return strings.Split(m.Message.Rendered, "\n")
+	return []string{line}
 }

@@ -147,3 +147,23 @@ func TestABuildTakesRealBlocksOfASparseDisk(t *testing.T) {
 		t.Errorf("the full disk takes %d MiB of the host's", written/rig.MiB)
 	}
 }
+
+func TestAFailureToRemoveTheDocsReplacesTheResult(t *testing.T) {
+	rigtest.Need(t, "cc")
+	up := rigtest.Upstream(t)
+	o := rig.WorkerOptions{Workspace: rigtest.Workspace(t, nil), Upstream: up, Sandbox: rig.SandboxNone, Mode: rig.ModeRustdoc, LikeCrater: true}
+	w := rigtest.Worker(t, o)
+	docs := w.TargetDir() + "/doc"
+	if r := w.Run(t.Context(), rigtest.Crate(t, up, rig.Package{Name: "fine"})); r.Recorded != rig.RecordedPass || rig.Exists(docs) {
+		t.Errorf("recorded %s, or left its docs:\n%s", r.Recorded, r.Output)
+	}
+
+	o.Timeouts = rig.Timeouts{Total: 5 * time.Second}
+	w, hang := rigtest.Worker(t, o), rigtest.Crate(t, up, rig.Package{Name: "hang", Build: rig.Build{Duration: time.Hour}})
+	done := make(chan rig.Result, 1)
+	go func() { done <- w.Run(t.Context(), hang) }()
+	rigtest.Eventually(t, "cargo to make target/doc", func() bool { return os.Remove(docs) == nil })
+	if r := <-done; r.Recorded != "build-fail:unknown" {
+		t.Errorf("a time-out with no target/doc is %s", r.Recorded)
+	}
+}

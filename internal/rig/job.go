@@ -38,6 +38,8 @@ func (m Mode) words() (task, verb string) {
 		return "check", "checking"
 	case ModeTest:
 		return "build and test", "testing"
+	case ModeRustdoc:
+		return "doc", "documenting"
 	default:
 		return "build", "building"
 	}
@@ -121,7 +123,7 @@ func (j *job) enter(stage Stage) {
 func (j *job) result(f *failure) Result {
 	r := Result{
 		Crate: j.crate, Worker: j.name, Toolchain: j.toolchain,
-		OOM: j.oom, Attempts: j.attempts, Waited: j.waited, Output: j.log.String(), Recorded: j.recorded(f),
+		OOM: j.oom, Attempts: j.attempts, Waited: j.waited, Output: j.log.String(), Recorded: j.recorded(f), Ended: time.Now(),
 	}
 	if f != nil {
 		r.Failed, r.ExitCode = f.stage, f.exitCode

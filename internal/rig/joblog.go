@@ -69,8 +69,8 @@ type failure struct {
 	stage    Stage
 	exitCode int
 	chain    []string
-	// output is what the failed command printed, whether or not the chain has it.
-	output string
+	// reasonInOutput is set where crater searched the command's output, and found one.
+	reasonInOutput reason
 	// reason is set where the kind of error gives crater one.
 	reason reason
 	// override is the result that crater puts in place of an error.

@@ -2,9 +2,7 @@ package rig
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
-	"strings"
 )
 
 // Recorded is a job's result in crater's words: one of the constants, or
@@ -30,6 +28,8 @@ const (
 	reasonDocker  reason = "docker"
 	reasonOOM     reason = "oom"
 	reasonNoSpace reason = "no-space"
+	reasonICE     reason = "ice"
+	reasonNetwork reason = "network"
 )
 
 // overridden is the result that crater puts in front of an error's chain, if any.
@@ -63,23 +63,5 @@ func (j *job) recorded(f *failure) Recorded {
 		// Crater does not read the output of tests, so a full disk there is unknown.
 		return "test-fail:" + Recorded(ended)
 	}
-	return "build-fail:" + Recorded(cmp.Or(reasonInOutput(f.output), ended))
-}
-
-var errorCode = regexp.MustCompile(`(?m)^error\[(E\d+)\]`)
-
-// reasonInOutput is the reason that crater reads from a failed build, if any.
-func reasonInOutput(output string) reason {
-	if strings.Contains(strings.ToLower(output), "no space left on device") {
-		return reasonNoSpace
-	}
-	var codes []string
-	for _, match := range errorCode.FindAllStringSubmatch(output, -1) {
-		codes = append(codes, match[1])
-	}
-	if len(codes) == 0 {
-		return ""
-	}
-	slices.Sort(codes)
-	return reason("compiler-error(" + strings.Join(slices.Compact(codes), ", ") + ")")
+	return "build-fail:" + Recorded(cmp.Or(f.reasonInOutput, ended))
 }

@@ -70,22 +70,32 @@ func (o *WorkerOptions) prepareSandbox(ctx context.Context) error {
 type step struct {
 	stage Stage
 	args  []string
+	// env is added to buildEnv.
+	env []string
 }
 
 const asJSON = "--message-format=json"
 
 var (
-	buildStep = step{StageBuild, []string{"build", "--frozen", asJSON}}
-	testStep  = step{StageTest, []string{"test", "--frozen"}}
+	buildStep = step{stage: StageBuild, args: []string{"build", "--frozen", asJSON}}
+	testStep  = step{stage: StageTest, args: []string{"test", "--frozen"}}
+	docStep   = step{stage: StageBuild, args: []string{"doc", "--frozen", "--no-deps", "--document-private-items", asJSON}}
+	// docsRSStep documents a library as docs.rs would.
+	docsRSStep = step{stage: StageBuild, env: []string{"RUSTC_BOOTSTRAP=1"}, args: []string{
+		"rustdoc", "--lib", "-Zrustdoc-map", "--config",
+		`build.rustdocflags=["--cfg", "docsrs", "-Z", "unstable-options", "--document-private-items"]`, "--frozen", asJSON,
+	}}
 )
 
 // steps are the fewest commands that do the mode's work.
 func (m Mode) steps() []step {
 	switch m {
 	case ModeCheck:
-		return []step{{StageBuild, []string{"check", "--frozen", "--all", asJSON}}}
+		return []step{{stage: StageBuild, args: []string{"check", "--frozen", "--all", asJSON}}}
 	case ModeTest:
 		return []step{buildStep, testStep}
+	case ModeRustdoc:
+		return []step{docStep}
 	default:
 		return []step{buildStep}
 	}
@@ -93,22 +103,24 @@ func (m Mode) steps() []step {
 
 // craterSteps are all of the commands that crater runs.
 func (m Mode) craterSteps() []step {
-	packages := step{StagePackages, []string{"metadata", "--no-deps", "--format-version=1"}}
-	buildTests := step{StageBuild, []string{"test", "--frozen", "--no-run", asJSON}}
+	packages := step{stage: StagePackages, args: []string{"metadata", "--no-deps", "--format-version=1"}}
+	buildTests := step{stage: StageBuild, args: []string{"test", "--frozen", "--no-run", asJSON}}
 	switch m {
 	case ModeCheck:
-		return []step{packages, {StageBuild, []string{"check", "--frozen", "--all", "--all-targets", asJSON}}}
+		return []step{packages, {stage: StageBuild, args: []string{"check", "--frozen", "--all", "--all-targets", asJSON}}}
 	case ModeTest:
 		return []step{packages, buildStep, buildTests, testStep}
+	case ModeRustdoc:
+		return []step{packages, docStep, docsRSStep}
 	default:
 		return []step{packages, buildStep, buildTests}
 	}
 }
 
-// command is how the step is logged: crater reads the list of packages, and
-// only passes on the output of the others.
+// command is how the step is logged: crater reads the list of packages, searches the
+// output of the commands that print JSON messages, and only passes on that of tests.
 func (s step) command() command {
-	return command{stage: s.stage, quiet: s.stage == StagePackages, captured: s.stage == StagePackages}
+	return command{stage: s.stage, quiet: s.stage == StagePackages, captured: s.stage == StagePackages, searched: slices.Contains(s.args, asJSON)}
 }
 
 // buildEnv is crater's, but for debug information, which only costs time here.
@@ -118,26 +130,40 @@ func (j *job) inSandbox(ctx context.Context) *failure {
 	j.oom = false
 	switch j.Sandbox {
 	case SandboxDocker:
-		return j.eachStep(func(s step) *failure { return j.inNewContainer(ctx, s) })
+		return j.eachStep(ctx, func(s step) *failure { return j.inNewContainer(ctx, s) })
 	case SandboxDockerExec:
 		return j.inOneContainer(ctx)
 	default:
-		return j.eachStep(func(s step) *failure { return j.onHost(ctx, s) })
+		return j.eachStep(ctx, func(s step) *failure { return j.onHost(ctx, s) })
 	}
 }
 
-func (j *job) eachStep(run func(step) *failure) *failure {
+func (j *job) eachStep(ctx context.Context, run func(step) *failure) *failure {
 	steps := j.Mode.steps()
 	if j.LikeCrater {
 		steps = j.Mode.craterSteps()
 	}
 	for _, s := range steps {
 		j.enter(s.stage)
-		if f := run(s); f != nil {
+		f := run(s)
+		if j.Mode == ModeRustdoc && s.stage == StageBuild {
+			f = j.removeDocs(ctx, f)
+		}
+		if f != nil {
 			return f
 		}
 	}
 	return nil
+}
+
+// removeDocs follows a command that ended in f. As in crater, a failure to remove target/doc,
+// even because it is not there, replaces the command's result with one that has no reason.
+func (j *job) removeDocs(ctx context.Context, f *failure) *failure {
+	if err := removeStrictly(ctx, j.target+"/doc", true); err != nil {
+		j.oom = false
+		return fail(StageBuild, err)
+	}
+	return f
 }
 
 func (j *job) onHost(ctx context.Context, s step) *failure {
@@ -148,7 +174,7 @@ func (j *job) onHost(ctx context.Context, s step) *failure {
 		confine(cmd)
 	}
 	cmd.Dir = j.source
-	cmd.Env = slices.Concat(j.Workspace.CargoEnv(), buildEnv, []string{"CARGO_TARGET_DIR=" + j.target})
+	cmd.Env = slices.Concat(j.Workspace.CargoEnv(), buildEnv, s.env, []string{"CARGO_TARGET_DIR=" + j.target, "RUSTDOC=" + j.tools.rustdoc})
 	c := s.command()
 	c.cmd, c.shown = cmd, line
 	c.paths = strings.NewReplacer(j.source, boxSource, j.target, boxTarget, j.Workspace.CargoHome(), boxCargoHome)
@@ -196,11 +222,11 @@ func (j *job) create(ctx context.Context, flags, line []string) (string, *failur
 	return id, f.prefixed("sandbox container could not be created: ")
 }
 
-func (j *job) commandFlags() []string {
+func (j *job) commandFlags(s step) []string {
 	var flags []string
-	for _, v := range slices.Concat(buildEnv, []string{
+	for _, v := range slices.Concat(buildEnv, s.env, []string{
 		"SOURCE_DIR=" + boxSource, "CARGO_TARGET_DIR=" + boxTarget, "CARGO_HOME=" + boxCargoHome,
-		"RUSTUP_HOME=" + boxRustupHome, "RUSTC=" + j.tools.rustc,
+		"RUSTUP_HOME=" + boxRustupHome, "RUSTC=" + j.tools.rustc, "RUSTDOC=" + j.tools.rustdoc,
 	}) {
 		flags = append(flags, "-e", v)
 	}
@@ -213,7 +239,7 @@ func (j *job) commandFlags() []string {
 func (s step) boxed() []string { return append([]string{boxCargo}, s.args...) }
 
 func (j *job) inNewContainer(ctx context.Context, s step) *failure {
-	id, f := j.create(ctx, j.commandFlags(), s.boxed())
+	id, f := j.create(ctx, j.commandFlags(s), s.boxed())
 	if f != nil {
 		if j.LikeCrater {
 			// Making the container is part of the command, and fails it.
@@ -238,8 +264,8 @@ func (j *job) inOneContainer(ctx context.Context) *failure {
 			return j.remove(ctx, id, f)
 		}
 	}
-	return j.remove(ctx, id, j.eachStep(func(s step) *failure {
-		_, f := j.docker(ctx, s.command(), slices.Concat([]string{"exec"}, j.commandFlags(), []string{id}, s.boxed())...)
+	return j.remove(ctx, id, j.eachStep(ctx, func(s step) *failure {
+		_, f := j.docker(ctx, s.command(), slices.Concat([]string{"exec"}, j.commandFlags(s), []string{id}, s.boxed())...)
 		return j.inspect(ctx, id, f)
 	}))
 }

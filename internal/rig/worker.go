@@ -22,6 +22,8 @@ const (
 	ModeCheck
 	// ModeTest runs `cargo build`, then `cargo test`. It needs cc.
 	ModeTest
+	// ModeRustdoc runs `cargo doc`, and then removes target/doc.
+	ModeRustdoc
 )
 
 // Stage is a step of a job.
@@ -103,6 +105,8 @@ type Result struct {
 	Attempts int
 	// Waited is about how long cargo was blocked on its file locks.
 	Waited time.Duration
+	// Ended is when the job had its result.
+	Ended time.Time
 	// Recorded is the result that crater would send to its server.
 	Recorded Recorded
 	// Output is the job's log, as crater publishes it.
