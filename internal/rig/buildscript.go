@@ -13,6 +13,10 @@ type Build struct {
 	Duration time.Duration
 	// InTmp takes the space in the sandbox's /tmp instead, and fails only at its end.
 	InTmp bool
+	// TmpBytes is taken in /tmp as well, in the way of InTmp.
+	TmpBytes int64
+	// InTest has the package's test take the space, and not a build script.
+	InTest bool
 	// Only is 1 or 2 for a build that takes space on that toolchain alone. It needs a
 	// Docker sandbox.
 	Only int
@@ -21,35 +25,52 @@ type Build struct {
 // chosenToolchain is set in the sandbox of the job that Build.Only names.
 const chosenToolchain = "RIG_CHOSEN_TOOLCHAIN"
 
-const buildScript = `use std::{fs::File, io::Error, os::fd::AsRawFd, thread::sleep, time::{Duration, Instant}};
+// takeSpace is the body of a Rust function.
+const takeSpace = `use std::{fs::File, io::Error, os::fd::AsRawFd, thread::sleep, time::{Duration, Instant}};
 
-extern "C" {
-    fn fallocate(fd: i32, mode: i32, offset: i64, len: i64) -> i32;
-}
+    extern "C" {
+        fn fallocate(fd: i32, mode: i32, offset: i64, len: i64) -> i32;
+    }
+    fn take(path: String, size: i64, must: bool) {
+        let taken = File::create(&path).and_then(|file| {
+            if size > 0 && unsafe { fallocate(file.as_raw_fd(), 0, 0, size) } != 0 { Err(Error::last_os_error()) } else { Ok(()) }
+        });
+        if let (Err(error), true) = (taken, must) {
+            panic!("cannot write {path}: {error}");
+        }
+    }
 
-fn main() {
-    let (files, size, pause) = (%d, %d, Duration::from_micros(%d));
-    let in_tmp = %t;
-    let dir = if in_tmp { "/tmp".into() } else { std::env::var("OUT_DIR").unwrap() };
+    let (files, in_target, in_tmp, pause) = (%d, %d, %d, Duration::from_micros(%d));
+    let dir = std::env::var("OUT_DIR").or(std::env::var("CARGO_TARGET_DIR")).unwrap();
     if %t && std::env::var(%q).is_err() {
         return;
     }
     let mut due = Instant::now();
     for i in 0..files {
-        let taken = File::create(format!("{dir}/{i}.o")).and_then(|file| {
-            if size > 0 && unsafe { fallocate(file.as_raw_fd(), 0, 0, size) } != 0 { Err(Error::last_os_error()) } else { Ok(()) }
-        });
-        if let (Err(error), true) = (taken, !in_tmp || i + 1 == files) {
-            panic!("cannot write {dir}/{i}.o: {error}");
+        if in_target > 0 || in_tmp == 0 {
+            take(format!("{dir}/{i}.o"), in_target, true);
+        }
+        if in_tmp > 0 {
+            take(format!("/tmp/{i}.o"), in_tmp, i + 1 == files);
         }
         // Make up for a busy machine, but not for a pause of the container.
         due = due.max(Instant::now() - Duration::from_secs(1)) + pause;
         sleep(due.saturating_duration_since(Instant::now()));
-    }
-}
-`
+    }`
 
-func (b Build) script() string {
+// Takes is the bytes that the build takes in each place, on the toolchain 1 or 2.
+func (b Build) Takes(toolchain int) (target, tmp int64) {
+	switch {
+	case b.Only > 0 && b.Only != toolchain:
+		return 0, 0
+	case b.InTmp:
+		return 0, b.Bytes + b.TmpBytes
+	}
+	return b.Bytes, b.TmpBytes
+}
+
+func (b Build) code() string {
 	files := max(int64(b.Duration/(100*time.Millisecond)), 1)
-	return fmt.Sprintf(buildScript, files, b.Bytes/files, b.Duration.Microseconds()/files, b.InTmp, b.Only > 0, chosenToolchain)
+	target, tmp := b.Takes(b.Only)
+	return fmt.Sprintf(takeSpace, files, target/files, tmp/files, b.Duration.Microseconds()/files, b.Only > 0, chosenToolchain)
 }

@@ -51,6 +51,9 @@ type Package struct {
 	// Size is the bytes of data shipped beside the code, in Files files (default 1).
 	Size  int64
 	Files int
+	// Copies is how many more times a repository has each of those files. Git stores
+	// one, so only a checkout is large.
+	Copies int
 	// Deps are used by the code. A registry package that is itself a dependency
 	// can depend only on the registry.
 	Deps []Crate
@@ -183,6 +186,9 @@ func (p Package) code() string {
 		fmt.Fprintf(&b, "#[deprecated = \"%s\"]\nfn old() {}\n\n\n\npub fn new() { old() }\n", strings.Repeat(line, int(p.Warnings)/len(line)+1))
 	}
 	test := p.Test
+	if p.Build.InTest {
+		test += p.Build.code()
+	}
 	switch p.Flaw {
 	case CompileError:
 		b.WriteString("pub fn wrong() -> u32 { \"text\" }\n")
@@ -196,6 +202,8 @@ func (p Package) code() string {
 	return b.String()
 }
 
+const dataDir = "data/"
+
 type file struct {
 	path string
 	body []byte
@@ -206,15 +214,15 @@ func (p Package) files() []file {
 	if p.Lockfile != NoLock {
 		files = append(files, file{"Cargo.lock", []byte(p.lock())})
 	}
-	if p.Build != (Build{}) {
-		files = append(files, file{"build.rs", []byte(p.Build.script())})
+	if p.Build != (Build{}) && !p.Build.InTest {
+		files = append(files, file{"build.rs", []byte("fn main() {\n    " + p.Build.code() + "\n}\n")})
 	}
 	n := max(p.Files, 1)
 	data := noise(p.crate().String(), p.Size)
 	for i := range n {
 		body := make([]byte, p.Size/int64(n))
 		_, _ = io.ReadFull(data, body) // noise has enough, and cannot fail
-		files = append(files, file{fmt.Sprintf("data/%d", i), body})
+		files = append(files, file{fmt.Sprintf("%s%d", dataDir, i), body})
 	}
 	return files
 }

@@ -211,6 +211,15 @@ func (d *Disk) FillTo(share float64) error {
 	return nil
 }
 
+// Leave adds filler until root can write only room bytes more.
+func (d *Disk) Leave(room int64) error {
+	u, err := d.Usage()
+	if extra := d.RootRoom(u) - room; err == nil && extra > 0 {
+		return allocate(d.FillerDir(), extra)
+	}
+	return err
+}
+
 // Fill adds filler until not one block is left.
 func (d *Disk) Fill() error { return FillDir(d.FillerDir()) }
 

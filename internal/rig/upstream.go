@@ -140,6 +140,9 @@ func (u *Upstream) AddRepo(ctx context.Context, p Package) (Crate, error) {
 	}
 	for _, f := range files {
 		fmt.Fprintf(&script, "M 644 inline %s\ndata %d\n%s\n", f.path, len(f.body), f.body)
+		for i := 0; i < p.Copies && strings.HasPrefix(f.path, dataDir); i++ {
+			fmt.Fprintf(&script, "C %s %[1]s.%[2]d\n", f.path, i)
+		}
 	}
 	script.WriteString("\nget-mark :1\n")
 	// One stored pack, which upload-pack can send as it is.
