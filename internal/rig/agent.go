@@ -153,6 +153,14 @@ func (a *Agent) Await() error {
 	}
 }
 
+// Suspended reports whether the agent's process is stopped by a signal. It needs what Await does.
+func (a *Agent) Suspended() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	state, alive := stateOf(a.pid)
+	return alive && state == "T"
+}
+
 // stateOf reports a process as dead from the moment of its SIGKILL. It runs no more of its
 // own code, though the first of a namespace lingers until all the others have gone.
 func stateOf(pid string) (state string, alive bool) {

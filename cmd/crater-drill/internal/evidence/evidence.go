@@ -12,9 +12,13 @@ import (
 // Log is a job's log, or a part of it.
 type Log string
 
-// LastAttempt is the part of the log that decided a job in rig.ModeCheck.
+// LastAttempt is the part of the log that decided a job.
 func LastAttempt(r rig.Result) Log {
-	return Log(r.Output[max(strings.LastIndex(r.Output, "[INFO] checking "), 0):])
+	began := 0
+	for _, verb := range []string{"checking", "building", "testing", "documenting"} {
+		began = max(began, strings.LastIndex(r.Output, "[INFO] "+verb+" "))
+	}
+	return Log(r.Output[began:])
 }
 
 func (l Log) mentions(phrases ...string) bool {
@@ -26,6 +30,9 @@ func (l Log) mentions(phrases ...string) bool {
 func (l Log) SaysFull() bool {
 	return l.mentions("no space left on device", "out of diskspace", "disk is full")
 }
+
+// SaysGivenUp reports the line that the daemon writes to a job that it gives up.
+func (l Log) SaysGivenUp() bool { return l.mentions("crater-sidecar: no space left on device") }
 
 // SaysCutShort reports what a failed write leaves behind, to fail jobs after space is back.
 func (l Log) SaysCutShort() bool {

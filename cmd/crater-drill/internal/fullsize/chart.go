@@ -51,8 +51,8 @@ func (r *record) plot() (p chart.Plot) {
 			p.Marks = append(p.Marks, chart.Mark{At: j.to.Sub(r.began), Kind: kind})
 		}
 	}
-	for _, at := range r.pauses {
-		p.Marks = append(p.Marks, chart.Mark{At: at.Sub(r.began), Kind: chart.Paused})
+	for _, pause := range r.pauses {
+		p.Marks = append(p.Marks, chart.Mark{At: pause.from.Sub(r.began), Kind: chart.Paused})
 	}
 	if r.fenced {
 		p.Marks = append(p.Marks, chart.Mark{At: r.took, Kind: chart.Fenced})

@@ -134,7 +134,7 @@ func (o Options) Need() error {
 	return errors.Join(err, rig.NeedRoot(), rig.NeedCargo(), rig.Need("cc", "nsenter"))
 }
 
-// goesFirst picks the sidecar's longest runs. A paused job waits five minutes for crater,
+// goesFirst picks the sidecar's longest runs. A runaway takes minutes and little CPU,
 // which leaves the cores to the run that must delete millions of files.
 func (t trial) goesFirst() bool {
 	const manyFiles = 100_000
@@ -162,8 +162,10 @@ func Do(parent context.Context, o Options) (rows []Row, err error) {
 				mu.Lock()
 				defer mu.Unlock()
 				finished[i], count = row, count+1
-				fmt.Fprintf(o.Progress, "[%d/%d] %s: %d jobs, %d lost, %d broken, %d contained, %d fenced, %d purges, %d failed updates, %.0f s\n",
-					count, len(trials), t, row.Jobs, row.Lost, row.Broken, row.Contained, row.Fenced, row.Purges, row.FailedUpdates, row.Seconds)
+				fmt.Fprintf(o.Progress, "[%d/%d] %s: %d jobs, %d lost, %d broken, %d contained, %d fenced, %d purges, %d failed updates, "+
+					"%d unrecorded, slowest result %.1f s, stalled %.0f s, took %.0f s\n",
+					count, len(trials), t, row.Jobs, row.Lost, row.Broken, row.Contained, row.Fenced, row.Purges, row.FailedUpdates,
+					row.Unrecorded, row.SlowestResultSeconds, row.StalledSeconds, row.Seconds)
 				return nil
 			})
 		}

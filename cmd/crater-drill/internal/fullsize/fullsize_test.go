@@ -101,8 +101,9 @@ func TestReports(t *testing.T) {
 	var lines, table bytes.Buffer
 	rigtest.Check(t, errors.Join(WriteJSON(&lines, rows), WriteTable(&table, rows)))
 	const want = `{"scenario":"steady","policy":"sidecar","seeds":2,"jobs":4,"good":2,"lost":0,"broken":2,` +
-		`"cut_off":0,"handed_back":0,"regressions":0,"false_fixes":0,"contained":0,"fenced":0,"purges":4,"avoidable_purges":2,` +
-		`"peak_percent":90,"stalled_seconds":6,"seconds":60,"jobs_per_minute":2}` + "\n"
+		`"cut_off":0,"handed_back":0,"regressions":0,"false_fixes":0,"contained":0,"fenced":0,"purges":4,` +
+		`"needless_fences":0,"slowest_result_seconds":0,"unrecorded":0,"avoidable_purges":2,` +
+		`"peak_percent":90,"stalled_seconds":6,"stalls":{"purge":4,"hold":2,"pause":0,"suspension":0},"seconds":60,"jobs_per_minute":2}` + "\n"
 	if lines.String() != want {
 		t.Errorf("JSON:\n%s", &lines)
 	}

@@ -62,7 +62,7 @@ func (h *host) build(ctx context.Context, t trial, tasks []task) (err error) {
 			return err
 		}
 	}
-	return h.boot.FillTo(t.setup.start.bootShare)
+	return fill(h.boot, t.setup.start.bootShare, t.setup.start.bootRoom)
 }
 
 func (h *host) addDisk(size int64) (*rig.Disk, error) {

@@ -23,13 +23,19 @@ func (r *run) keep(ctx context.Context, dir string) (err error) {
 		fmt.Fprintf(&purges, "%s\t%.4f\t%.4f\n", p.at.UTC().Format(timeOfDay), p.share, p.needed)
 	}
 	files := map[string]string{"stream.log": r.stream.transcript.String(), "notes.log": r.notes.String()}
-	jobs.WriteString("crate\tbuild\toutcome\trecorded\tattempts\twaited\n")
+	jobs.WriteString("crate\tbuild\toutcome\trecorded\tattempts\twaited\tended\tpauses\tgiven up\n")
 	for _, j := range r.record.jobs {
 		outcome := r.record.outcomeOf(j)
-		fmt.Fprintf(&jobs, "%s\t%s\t%s\t%s\t%d\t%.1f\n", j.Crate, j.Worker, outcome, j.Recorded, j.Attempts, j.Waited.Seconds())
-		if outcome != good {
+		_, givenUp := r.record.givenUp(j)
+		fmt.Fprintf(&jobs, "%s\t%s\t%s\t%s\t%d\t%.1f\t%s\t%d\t%t\n", j.Crate, j.Worker, outcome, j.Recorded, j.Attempts, j.Waited.Seconds(),
+			j.Ended.UTC().Format(timeOfDay), len(r.record.pausesOf(j)), givenUp)
+		if outcome != good || givenUp {
 			files[fmt.Sprintf("%s-%s-%s.log", outcome, j.Crate.Name, j.Worker)] = j.Output
 		}
+	}
+	files["pauses.tsv"] = "sandbox\tfrom\tto\n"
+	for _, p := range r.record.pauses {
+		files["pauses.tsv"] += fmt.Sprintf("%.12s\t%s\t%s\n", p.sandbox, p.from.UTC().Format(timeOfDay), p.to.UTC().Format(timeOfDay))
 	}
 	files["disks.tsv"], files["jobs.tsv"], files["purges.tsv"] = disks.String(), jobs.String(), purges.String()
 	if r.sidecar != nil {

@@ -2,10 +2,6 @@ package fullsize
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
@@ -45,24 +41,4 @@ func (r *run) startMishap(ctx context.Context) {
 			r.note("abort", r.work.Abort())
 		})
 	}
-}
-
-// watchPauses counts the sandboxes that the engine says were paused, until ctx ends.
-func (r *run) watchPauses(ctx context.Context) {
-	var ids rig.Buffer
-	events := r.engine.Command(ctx, "events", "--filter", "event=pause", "--format", "{{.Actor.ID}} {{.Time}}")
-	events.Stdout = &ids
-	r.background.Go(func() {
-		err := events.Run()
-		paused := map[string]time.Time{}
-		for line := range strings.Lines(ids.String()) {
-			id, at, _ := strings.Cut(strings.TrimSpace(line), " ")
-			seconds, _ := strconv.ParseInt(at, 10, 64) // it only places a mark in the chart
-			paused[id] = time.Unix(seconds, 0)
-		}
-		r.locked(func() { r.record.pauses = slices.Collect(maps.Values(paused)) })
-		if ctx.Err() == nil {
-			r.note("docker events", err)
-		}
-	})
 }

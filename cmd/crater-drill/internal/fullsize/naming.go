@@ -31,7 +31,7 @@ const lastWords = 8 * time.Second
 
 // awaitLastWords makes room for a ledger that has had none.
 func (r *run) awaitLastWords(ctx context.Context) error {
-	if r.policy != DryRun {
+	if r.policy != DryRun && len(r.record.failedAfterTouch()) == 0 {
 		return nil
 	}
 	return errors.Join(r.boot.Unfill(), rig.Sleep(ctx, lastWords))

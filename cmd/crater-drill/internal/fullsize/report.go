@@ -9,6 +9,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/chart"
 	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/markdown"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 )
 
 // Row sums the runs of one policy in one scenario.
@@ -16,7 +17,8 @@ type Row struct {
 	Scenario Scenario `json:"scenario"`
 	Policy   Policy   `json:"policy"`
 	Seeds    int      `json:"seeds"`
-	// Jobs counts those that the server recorded: the sum of Good, Lost, Broken and CutOff.
+	// Jobs counts those that the server recorded, and those handed back by a needless
+	// fence, which are lost. It is the sum of Good, Lost, Broken and CutOff.
 	Jobs   int `json:"jobs"`
 	Good   int `json:"good"`
 	Lost   int `json:"lost"`
@@ -27,18 +29,27 @@ type Row struct {
 	// Regressions and FalseFixes count the crates that a report would show as such. All are false.
 	Regressions int `json:"regressions"`
 	FalseFixes  int `json:"false_fixes"`
-	// Contained counts the sandboxes that were paused, and Fenced the runs in which the agent was stopped.
+	// Contained counts the jobs that were given up, and Fenced the runs in which the agent was stopped.
 	Contained int `json:"contained"`
 	Fenced    int `json:"fenced"`
 	Purges    int `json:"purges"`
+	// NeedlessFences counts the fences of a host on which only its crates had done anything.
+	NeedlessFences int `json:"needless_fences"`
+	// SlowestResultSeconds is the longest time from the pause of a build that was given up to its result.
+	SlowestResultSeconds float64 `json:"slowest_result_seconds"`
+	// Unrecorded counts the jobs that failed after the daemon paused them or gave them up, and that no incident names.
+	Unrecorded int `json:"unrecorded"`
+	// CheckoutsLeft counts the runs after which a huge checkout still had its space.
+	CheckoutsLeft int `json:"checkouts_left,omitempty"`
 	// FailedUpdates counts the runs in which no new agent got to work, as when its pull found no room.
 	FailedUpdates int `json:"failed_updates,omitempty"`
 	// AvoidablePurges counts those that removing idle data would have prevented.
 	AvoidablePurges int `json:"avoidable_purges"`
 	// PeakPercent is the workspace's fullest reading, by crater's formula.
 	PeakPercent float64 `json:"peak_percent"`
-	// StalledSeconds is summed over the workers.
+	// StalledSeconds is the sum of Stalls.
 	StalledSeconds float64 `json:"stalled_seconds"`
+	Stalls         Stalls  `json:"stalls"`
 	Seconds        float64 `json:"seconds"`
 	// JobsPerMinute counts good jobs only: a full disk fails jobs very quickly.
 	JobsPerMinute float64 `json:"jobs_per_minute"`
@@ -54,8 +65,8 @@ func hundredths(x float64) float64 { return math.Round(100*x) / 100 }
 func (r *record) row(t trial) Row {
 	row := Row{
 		Scenario: t.scenario, Policy: t.policy, Seeds: 1, Jobs: len(r.jobs), Purges: len(r.purges),
-		StalledSeconds: r.purgeWait.Seconds(), Seconds: r.took.Seconds(),
-		HandedBack: r.handedBack, Regressions: r.regressions, FalseFixes: r.falseFixes, Contained: len(r.pauses), Naming: r.naming,
+		Stalls: r.stalls(), Seconds: r.took.Seconds(),
+		HandedBack: r.handedBack, Regressions: r.regressions, FalseFixes: r.falseFixes, Unrecorded: r.unrecorded, Naming: r.naming,
 		plot: r.plot(),
 	}
 	if t.setup.load.updateAfter > 0 && !r.updated {
@@ -64,10 +75,24 @@ func (r *record) row(t trial) Row {
 	if r.fenced {
 		row.Fenced = 1
 	}
+	// Crater would hand the crate to the next host, and fence that too.
+	if r.fenced && !r.sick && row.FailedUpdates == 0 {
+		row.NeedlessFences, row.Lost, row.Jobs = 1, r.handedBack, row.Jobs+r.handedBack
+	}
+	if r.checkoutLeft {
+		row.CheckoutsLeft = 1
+	}
+	row.StalledSeconds = row.Stalls.total()
 	counts := map[outcome]*int{good: &row.Good, lost: &row.Lost, broken: &row.Broken, cutOff: &row.CutOff}
 	for _, j := range r.jobs {
 		*counts[r.outcomeOf(j)]++
-		row.StalledSeconds += j.Waited.Seconds()
+		at, givenUp := r.givenUp(j)
+		if givenUp {
+			row.Contained++
+		}
+		if givenUp && j.Failed == rig.StageBuild {
+			row.SlowestResultSeconds = max(row.SlowestResultSeconds, j.Ended.Sub(at).Seconds())
+		}
 	}
 	for _, p := range r.purges {
 		if p.avoidable() {
@@ -92,6 +117,11 @@ func (r *Row) add(other Row) {
 	r.FalseFixes += other.FalseFixes
 	r.Contained += other.Contained
 	r.Fenced += other.Fenced
+	r.NeedlessFences += other.NeedlessFences
+	r.SlowestResultSeconds = hundredths(max(r.SlowestResultSeconds, other.SlowestResultSeconds))
+	r.Unrecorded += other.Unrecorded
+	r.CheckoutsLeft += other.CheckoutsLeft
+	r.Stalls.add(other.Stalls)
 	r.FailedUpdates += other.FailedUpdates
 	r.Naming.add(other.Naming)
 	r.Purges += other.Purges
@@ -125,31 +155,27 @@ func WriteJSON(w io.Writer, rows []Row) error {
 
 // WriteTable prints the rows as a Markdown table, then the sidecar's targets.
 func WriteTable(w io.Writer, rows []Row) error {
-	header := []any{"scenario", "policy", "jobs", "lost", "broken", "false results", "contained", "fenced", "handed back", "purges", "avoidable", "peak", "stalled", "good jobs/min"}
+	const stallKinds = "by purge, hold, pause, suspension"
+	header := []any{"scenario", "policy", "jobs", "lost", "broken", "false results", "contained", "slowest result", "unrecorded", "fenced", "handed back", "purges", "avoidable", "peak", "stalled", stallKinds, "good jobs/min"}
 	var cells [][]any
 	for _, r := range rows {
 		cells = append(cells, []any{
-			r.Scenario, r.Policy, r.Jobs, r.Lost, r.Broken, r.Regressions + r.FalseFixes, r.Contained, r.Fenced, r.HandedBack, r.Purges, r.AvoidablePurges,
-			fmt.Sprintf("%.1f%%", r.PeakPercent), fmt.Sprintf("%.0f s", r.StalledSeconds), fmt.Sprintf("%.1f", r.JobsPerMinute),
+			r.Scenario, r.Policy, r.Jobs, r.Lost, r.Broken, r.Regressions + r.FalseFixes, r.Contained,
+			fmt.Sprintf("%.1f s", r.SlowestResultSeconds), r.Unrecorded, r.Fenced, r.HandedBack, r.Purges, r.AvoidablePurges,
+			fmt.Sprintf("%.1f%%", r.PeakPercent), fmt.Sprintf("%.0f s", r.StalledSeconds),
+			fmt.Sprintf("%.0f, %.0f, %.0f, %.0f", r.Stalls.Purge, r.Stalls.Hold, r.Stalls.Pause, r.Stalls.Suspension), fmt.Sprintf("%.1f", r.JobsPerMinute),
 		})
 	}
-	_, err := io.WriteString(w, markdown.Table(header, cells, "peak", "stalled", "good jobs/min")+verdicts(rows)+namingVerdicts(rows))
+	_, err := io.WriteString(w, markdown.Table(header, cells, "slowest result", "peak", "stalled", stallKinds, "good jobs/min")+verdicts(rows)+namingVerdicts(rows))
 	return err
 }
 
 // verdicts says which of its targets the sidecar met.
 func verdicts(rows []Row) string {
 	var all Row
-	needless := 0
 	for _, r := range rows {
-		if r.Policy != Sidecar {
-			continue
-		}
-		all.add(r)
-		s := scenarios[slices.Index(Scenarios(), r.Scenario)].full
-		needless += max(r.Contained-r.Seeds*len(s.load.runaways), 0)
-		if s.mishap == (mishap{}) {
-			needless += r.Fenced
+		if r.Policy == Sidecar {
+			all.add(r)
 		}
 	}
 	if all.Seeds == 0 {
@@ -159,7 +185,11 @@ func verdicts(rows []Row) string {
 		markdown.Target(all.Lost == 0, fmt.Sprintf("loses no job (%d), beside those that ran as a disk died (%d)", all.Lost, all.CutOff)) +
 		markdown.Target(all.Broken == 0, fmt.Sprintf("breaks no job (%d)", all.Broken)) +
 		markdown.Target(all.Regressions+all.FalseFixes == 0, fmt.Sprintf("causes no regression (%d) and no false fix (%d)", all.Regressions, all.FalseFixes)) +
-		markdown.Target(needless == 0, fmt.Sprintf("pauses no job and fences no host without need (%d)", needless)) +
+		markdown.Target(all.NeedlessFences == 0, fmt.Sprintf("lets no crate fence a host (%d)", all.NeedlessFences)) +
+		markdown.Target(all.SlowestResultSeconds < resultGoal.Seconds(),
+			fmt.Sprintf("a build that is given up has its result within %.0f s of its pause (%.1f s)", resultGoal.Seconds(), all.SlowestResultSeconds)) +
+		markdown.Target(all.Unrecorded == 0, fmt.Sprintf("records every job that fails after it touched it (%d missing)", all.Unrecorded)) +
+		markdown.Target(all.CheckoutsLeft == 0, fmt.Sprintf("the space of a checkout that does not fit is freed (%d left)", all.CheckoutsLeft)) +
 		markdown.Target(all.FailedUpdates == 0, fmt.Sprintf("leaves room for every update of the agent (%d failed)", all.FailedUpdates)) +
 		markdown.Target(all.AvoidablePurges == 0,
 			fmt.Sprintf("crater never purges while idle data could have prevented it (%d of %d purges)", all.AvoidablePurges, all.Purges))

@@ -49,10 +49,14 @@ func (o Options) run(ctx context.Context, t trial) (row Row, err error) {
 	if err := r.build(ctx, t, tasks); err != nil {
 		return Row{}, err
 	}
+	if r.record.capacity, err = r.measureCapacity(); err != nil {
+		return Row{}, err
+	}
+	r.record.sick = t.setup.mishap != mishap{}
 	r.stream.agent = r.agent
 	r.watcher = rig.DiskWatcher{Workspace: r.workspace, Stream: &r.stream, OnPurge: r.recordPurge}
 
-	err = errors.Join(r.serve(ctx, tasks, o.Sidecar), r.stream.failure(), r.awaitLastWords(ctx), r.stopSidecar(), r.scoreNames(ctx))
+	err = errors.Join(r.serve(ctx, tasks, o.Sidecar), r.stream.failure(), r.awaitLastWords(ctx), r.stopSidecar(), r.scoreNames(ctx), r.checkIncidents(ctx))
 	if o.Keep != "" {
 		err = errors.Join(err, r.keep(context.WithoutCancel(ctx), filepath.Join(o.Keep, t.String())))
 	}
@@ -79,6 +83,7 @@ func (r *run) serve(ctx context.Context, tasks []task, binary string) error {
 	}
 	fenced := r.policy == Sidecar && r.agent.Await() != nil
 	r.locked(func() { r.record.took, r.record.fenced = time.Since(began), fenced })
+	r.awaitCheckoutFreed(ctx)
 	return cmp.Or(ctx.Err(), err)
 }
 

@@ -27,6 +27,11 @@ const (
 	ForeignBoot      Scenario = "foreign-boot"
 	AbortedExt4      Scenario = "aborted-ext4"
 	LargeJob         Scenario = "large-job"
+	EqualWriters     Scenario = "equal-writers"
+	HugeCheckout     Scenario = "huge-checkout"
+	RunawayBothDisks Scenario = "runaway-both-disks"
+	RunawayRustdoc   Scenario = "runaway-rustdoc"
+	RunawayTest      Scenario = "runaway-test"
 
 	// FlappingDisk fails jobs beside others that pass and fail by themselves.
 	FlappingDisk Scenario = "flapping-disk"
@@ -108,6 +113,34 @@ func withLargeJob(s start, size int64) setup {
 	return setup{start: s, load: l}
 }
 
+// The loads below write at most 350 MiB/s in all, as a real SSD does, so their disks start nearly full.
+
+// equalWriters has eight jobs at a time write 1.2 GiB each.
+var equalWriters = setup{
+	start: start{workspaceShare: 0.1, bootShare: 0.7},
+	load:  load{crates: workers, build: 30 * time.Second, equal: true, rate: workers * 1229 * rig.MiB / 30, inTmp: true},
+}
+
+func withHugeCheckout(room int64, crates int) setup {
+	return setup{
+		start: start{workspaceRoom: room, bootShare: 0.5},
+		load:  load{crates: crates, build: 15 * time.Second, rate: 4 * rig.MiB, checkout: 2 * room},
+	}
+}
+
+// withSlowRunaway leaves 50 MiB/s to the other jobs.
+func withSlowRunaway(s start, w work, crates int, r runaway) setup {
+	return setup{start: s, load: load{work: w, crates: crates, build: 30 * time.Second, rate: 50 * rig.MiB, runaways: []runaway{r}}}
+}
+
+var (
+	// On nearlyFull, onBothDisks runs out of both at about the same time. The other jobs still fit.
+	nearlyFull  = start{workspaceRoom: 22 * rig.GiB, bootRoom: 4 * rig.GiB}
+	onBothDisks = runaway{rate: 235 * rig.MiB, tmpRate: 65 * rig.MiB}
+	inDocBuild  = runaway{rate: 300 * rig.MiB}
+	runawayTest = withSlowRunaway(start{workspaceShare: 0.1, bootRoom: 4 * rig.GiB}, buildingAndTesting, 7, runaway{rate: 300 * rig.MiB, inTmp: true, inTest: true})
+)
+
 var scenarios = []scenario{
 	{
 		name:  Steady,
@@ -162,6 +195,22 @@ var scenarios = []scenario{
 	{name: ForeignBoot, full: foreignBoot, quick: foreignBoot},
 	{name: AbortedExt4, full: aborted, quick: aborted},
 	{name: LargeJob, full: withLargeJob(worked, 296*rig.GiB), quick: withLargeJob(littleIdle, 120*rig.GiB)},
+	{name: EqualWriters, full: equalWriters, quick: equalWriters, quickPolicies: []Policy{Sidecar}},
+	{name: HugeCheckout, full: withHugeCheckout(3*rig.GiB, 14), quick: withHugeCheckout(2*rig.GiB, 7), quickPolicies: []Policy{Sidecar}},
+	{
+		name:          RunawayBothDisks,
+		full:          withSlowRunaway(nearlyFull, checking, 14, onBothDisks),
+		quick:         withSlowRunaway(nearlyFull, checking, 7, onBothDisks),
+		quickPolicies: []Policy{Sidecar},
+	},
+	{
+		name:          RunawayRustdoc,
+		full:          withSlowRunaway(nearlyFull, documenting, 14, inDocBuild),
+		quick:         withSlowRunaway(nearlyFull, documenting, 7, inDocBuild),
+		quickPolicies: []Policy{Sidecar},
+	},
+	// A paused test waits five minutes for crater, which is too long for a quick drill.
+	{name: RunawayTest, full: runawayTest, quick: runawayTest},
 	{
 		name:  FlappingDisk,
 		full:  setup{start{workspaceShare: 0.1, bootShare: 0.5}, load{crates: 200, build: 4 * time.Second, rate: 50 * rig.MiB, flawedEvery: 4}, flapping},

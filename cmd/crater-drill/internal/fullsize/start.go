@@ -21,9 +21,11 @@ type start struct {
 	// workspaceShare and bootShare are how full the disks are, as df counts. What
 	// targets and cache do not take is data that no policy may remove.
 	workspaceShare, bootShare float64
-	targets                   targets
-	cache                     cache
-	images                    images
+	// workspaceRoom and bootRoom, if set, replace the share: they are the bytes that root can still write.
+	workspaceRoom, bootRoom int64
+	targets                 targets
+	cache                   cache
+	images                  images
 }
 
 // targets are left by earlier jobs. The second toolchain's come first, since
@@ -60,12 +62,19 @@ func (h *host) fillWorkspace(ctx context.Context, s start, earlier rig.Crate) er
 		return err
 	}
 	planted, err := h.work.Usage()
-	if err := errors.Join(err, h.work.FillTo(s.workspaceShare), h.work.DropCaches()); err != nil {
+	if err := errors.Join(err, fill(h.work, s.workspaceShare, s.workspaceRoom), h.work.DropCaches()); err != nil {
 		return err
 	}
 	filled, err := h.work.Usage()
 	h.fixedBytes, h.oldTargetBytes = filled.Used()-(planted.Used()-empty.Used()), s.targets.size
 	return err
+}
+
+func fill(d *rig.Disk, share float64, room int64) error {
+	if room > 0 {
+		return d.Leave(room)
+	}
+	return d.FillTo(share)
 }
 
 // fetch has cargo download c's dependencies, which also makes its database.

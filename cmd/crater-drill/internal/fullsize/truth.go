@@ -2,6 +2,7 @@ package fullsize
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/evidence"
@@ -13,12 +14,19 @@ type record struct {
 	jobs    []job
 	samples []sample
 	purges  []purge
-	// purgeWait is the workers' time spent waiting for crater's purge.
-	purgeWait time.Duration
-	began     time.Time
-	took      time.Duration
-	// pauses are when the engine paused a sandbox.
-	pauses []time.Time
+	// purgeWait is the workers' time spent waiting for crater's purge, and agentWait for a suspended agent.
+	purgeWait, agentWait time.Duration
+	began                time.Time
+	took                 time.Duration
+	pauses               []pause
+	// capacity is what jobs that fit can take together.
+	capacity space
+	// sick reports that something other than a job befell the host.
+	sick bool
+	// unrecorded counts the jobs that failed after the daemon touched them, and that it does not name.
+	unrecorded int
+	// checkoutLeft reports that a huge checkout still had its space after the run.
+	checkoutLeft bool
 	// diedAt is when the workspace's filesystem was killed, if it was.
 	diedAt time.Time
 	// handedBack counts the jobs of the crates that the server will hand out again.
@@ -33,6 +41,12 @@ type job struct {
 	deserves rig.Recorded
 	// runaway is set for a job that fits on no host, and so deserves any spurious failure.
 	runaway bool
+	// hugeCheckout is set for one whose source does not fit, and so deserves to fail before its build.
+	hugeCheckout bool
+	// takes and lasts are what its build was written to do, and building is when that began, if it did.
+	takes    space
+	lasts    time.Duration
+	building time.Time
 	// from and to cover the crate's two jobs, and began is this one's start.
 	from, to, began time.Time
 }
@@ -54,7 +68,7 @@ const (
 	cutOff outcome = "cut-off"
 	// lost is a failure by a full or dead disk.
 	lost outcome = "lost"
-	// broken is a failure by a clean-up: any that nothing else explains.
+	// broken is a failure by a clean-up: a job that fitted and was given up, or any that nothing else explains.
 	broken outcome = "broken"
 )
 
@@ -70,8 +84,11 @@ func (r *record) wasFull(from, to time.Time) bool {
 
 func (r *record) outcomeOf(j job) outcome {
 	log := evidence.LastAttempt(j.Result)
+	if at, givenUp := r.givenUp(j); givenUp {
+		return r.outcomeOfGivenUp(j, at)
+	}
 	switch {
-	case j.Recorded == j.deserves, j.runaway && spurious(j.Recorded):
+	case j.Recorded == j.deserves, j.runaway && spurious(j.Recorded), j.hugeCheckout && strings.HasPrefix(string(j.Recorded), "prepare-fail:"):
 		return good
 	case !r.diedAt.IsZero() && j.to.After(r.diedAt):
 		if j.began.Before(r.diedAt) {
@@ -83,4 +100,16 @@ func (r *record) outcomeOf(j job) outcome {
 	default:
 		return broken
 	}
+}
+
+func (r *record) outcomeOfGivenUp(j job, at time.Time) outcome {
+	switch {
+	case !spurious(j.Recorded):
+		return broken
+	case r.sick: // somebody else had taken its room
+		return lost
+	case r.fitted(j, at):
+		return broken
+	}
+	return good
 }

@@ -46,8 +46,8 @@ type worker struct {
 	id  int
 
 	task task
-	// began is when each of its jobs did, by build folder.
-	began map[string]time.Time
+	// began and building are when each of its jobs, and its build, began, by build folder.
+	began, building map[string]time.Time
 	// hasCrate is set between the watcher's BeginCrate and EndCrate.
 	hasCrate bool
 	// markStarted counts the task in run.started, once.
@@ -63,7 +63,7 @@ func (r *run) newWorker(ctx context.Context, id int) (w *worker, err error) {
 	}
 	w = &worker{run: r, id: id, stopChatter: func() {}}
 	w.Worker, err = rig.NewWorker(ctx, rig.WorkerOptions{
-		ID: id, Workspace: r.workspace, Upstream: r.upstream, Mode: rig.ModeCheck, Stream: &r.stream,
+		ID: id, Workspace: r.workspace, Upstream: r.upstream, Mode: r.setup.load.work.mode(), Stream: &workerStream{run: r},
 		Sandbox: sandbox, Engine: r.engine, Image: r.sandboxImage, MemoryLimit: sandboxMemory, ShareNetwork: true,
 		LikeCrater: true, Agent: r.agent, Timeouts: rig.CraterTimeouts(), RetryPause: downloadPause,
 		BetweenCrates: w.beginCrate,
@@ -86,14 +86,19 @@ func (w *worker) process(ctx context.Context, t task) error {
 	}
 	w.task, w.markStarted = t, sync.OnceFunc(func() { r.locked(func() { r.started++ }) })
 	from := time.Now()
-	w.began = map[string]time.Time{}
+	w.began, w.building = map[string]time.Time{}, map[string]time.Time{}
 	results := w.Process(ctx, t.crate)
 	w.stopChatter()
 	w.markStarted()
 	r.locked(func() { r.live[w.id] = "" })
 	var jobs [2]job
 	for i, result := range results {
-		jobs[i] = job{Result: result, deserves: t.deserves, runaway: t.Build.Only == i+1, from: from, to: time.Now(), began: cmp.Or(w.began[result.Worker], from)}
+		target, tmp := t.Build.Takes(i + 1)
+		jobs[i] = job{
+			Result: result, deserves: t.deserves, runaway: t.Build.Only == i+1, hugeCheckout: t.Copies > 0,
+			takes: space{work: target, boot: tmp}, lasts: t.Build.Duration, building: w.building[result.Worker],
+			from: from, to: time.Now(), began: cmp.Or(w.began[result.Worker], from),
+		}
 	}
 	if ctx.Err() == nil {
 		r.report(jobs)
@@ -124,6 +129,7 @@ func (w *worker) enter(ctx context.Context, build string, stage rig.Stage) {
 	if stage != rig.StageBuild {
 		return
 	}
+	w.building[build] = cmp.Or(w.building[build], time.Now())
 	w.markStarted()
 	if w.task.logRate > 0 {
 		w.stopChatter = w.run.stream.startChatter(ctx, w.task.logRate, w.task.Build.Duration)

@@ -20,10 +20,13 @@ const (
 
 // load describes a workload.
 type load struct {
+	work work
 	// crates is how many pass. Each is two jobs.
 	crates int
 	// build is how long a job builds for, on average.
 	build time.Duration
+	// equal has every job build for just that long.
+	equal bool
 	// rate and logRate are the bytes a second that all workers together add to
 	// their targets and to the agent's log, while all of them build.
 	rate, logRate int64
@@ -47,12 +50,32 @@ type load struct {
 	updateAfter time.Duration
 	// large, if set, adds a crate with this build, which fits.
 	large rig.Build
+	// checkout, if set, adds a repository whose files take this many bytes. It is taken
+	// once all the other workers build.
+	checkout int64
+}
+
+// work is what the experiment does with each crate.
+type work int
+
+const (
+	checking work = iota
+	documenting
+	buildingAndTesting
+)
+
+func (w work) mode() rig.Mode {
+	return map[work]rig.Mode{checking: rig.ModeCheck, documenting: rig.ModeRustdoc, buildingAndTesting: rig.ModeTest}[w]
 }
 
 // runaway is a build that takes rate bytes a second and does not stop.
 type runaway struct {
 	rate  int64
 	inTmp bool
+	// tmpRate is taken in /tmp as well.
+	tmpRate int64
+	// inTest has the crate's test take the space, and not its build.
+	inTest bool
 }
 
 // runawayFor is far longer than any runaway needs to fill its disk, and under crater's limit for silence.
@@ -98,11 +121,17 @@ func design(l load, seed uint64) []task {
 		tasks = slices.Insert(tasks, dice.IntN(len(tasks)+1), t)
 	}
 	for i, r := range l.runaways {
-		build := rig.Build{Bytes: r.rate * int64(runawayFor.Seconds()), Duration: runawayFor, InTmp: r.inTmp, Only: 2 - i%2}
+		seconds := int64(runawayFor.Seconds())
+		build := rig.Build{Bytes: r.rate * seconds, TmpBytes: r.tmpRate * seconds, Duration: runawayFor, InTmp: r.inTmp, InTest: r.inTest, Only: 2 - i%2}
 		tasks = slices.Insert(tasks, 0, task{Package: rig.Package{Name: fmt.Sprint("runaway", i), Build: build}, deserves: rig.RecordedPass})
 	}
 	if l.large != (rig.Build{}) {
 		tasks = slices.Insert(tasks, 0, task{Package: rig.Package{Name: "large", Build: l.large}, deserves: rig.RecordedPass})
+	}
+	if l.checkout > 0 {
+		const fileSize = 4 * rig.MiB
+		huge, at := rig.Package{Name: "huge", Size: fileSize, Copies: int(l.checkout / fileSize)}, min(len(tasks), workers-1)
+		tasks = slices.Insert(tasks, at, task{Package: huge, git: true, deserves: rig.RecordedPass, after: at})
 	}
 	if l.slowDownload > 0 {
 		tasks = append(tasks, task{
@@ -120,7 +149,7 @@ func design(l load, seed uint64) []task {
 // the average.
 func (l load) passing(i, rank int) task {
 	length, builders := 0.5+(float64(rank)+0.5)/float64(l.crates), min(l.crates, workers)
-	if l.slowDownload > 0 {
+	if l.equal || l.slowDownload > 0 {
 		length = 1
 	}
 	t := task{git: i%gitEvery == gitEvery-1, deserves: rig.RecordedPass, logRate: l.logRate / int64(builders)}
