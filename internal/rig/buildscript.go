@@ -11,6 +11,8 @@ import (
 type Build struct {
 	Bytes    int64
 	Duration time.Duration
+	// Linger is how long it goes on after it has taken it all.
+	Linger time.Duration
 	// InTmp takes the space in the sandbox's /tmp instead, and fails only at its end.
 	InTmp bool
 	// TmpBytes is taken in /tmp as well, in the way of InTmp.
@@ -56,7 +58,8 @@ const takeSpace = `use std::{fs::File, io::Error, os::fd::AsRawFd, thread::sleep
         // Make up for a busy machine, but not for a pause of the container.
         due = due.max(Instant::now() - Duration::from_secs(1)) + pause;
         sleep(due.saturating_duration_since(Instant::now()));
-    }`
+    }
+    sleep(Duration::from_millis(%d));`
 
 // Takes is the bytes that the build takes in each place, on the toolchain 1 or 2.
 func (b Build) Takes(toolchain int) (target, tmp int64) {
@@ -72,5 +75,5 @@ func (b Build) Takes(toolchain int) (target, tmp int64) {
 func (b Build) code() string {
 	files := max(int64(b.Duration/(100*time.Millisecond)), 1)
 	target, tmp := b.Takes(b.Only)
-	return fmt.Sprintf(takeSpace, files, target/files, tmp/files, b.Duration.Microseconds()/files, b.Only > 0, chosenToolchain)
+	return fmt.Sprintf(takeSpace, files, target/files, tmp/files, b.Duration.Microseconds()/files, b.Only > 0, chosenToolchain, b.Linger.Milliseconds())
 }

@@ -57,7 +57,7 @@ func (r *record) fitted(j job, at time.Time) bool {
 			continue
 		}
 		// Count what it would have written by the time that j finished.
-		done := min(max(j.building.Add(j.lasts).Sub(other.building).Seconds()/max(other.lasts.Seconds(), 1), 0), 1)
+		done := min(max(j.building.Add(j.lasts).Sub(other.building).Seconds()/max(other.writes.Seconds(), 1), 0), 1)
 		if other.takes.work <= j.takes.work {
 			need.work += int64(done * float64(other.takes.work))
 		}

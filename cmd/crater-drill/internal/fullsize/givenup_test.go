@@ -19,7 +19,7 @@ func writers(sizes ...int64) *record {
 		events += fmt.Sprintf("pause %s 28000000000\nunpause %[1]s 29000000000\n", sandbox)
 		r.jobs = append(r.jobs, job{
 			Result:   rig.Result{Worker: fmt.Sprint("worker-", i), Recorded: rig.RecordedPass, Output: sandbox, Ended: time.Unix(40, 0)},
-			deserves: rig.RecordedPass, takes: space{boot: size * rig.GiB}, lasts: 30 * time.Second, building: time.Unix(0, 0),
+			deserves: rig.RecordedPass, takes: space{boot: size * rig.GiB}, writes: 30 * time.Second, lasts: 30 * time.Second, building: time.Unix(0, 0),
 		})
 	}
 	r.pauses = parsePauses(events)

@@ -115,10 +115,11 @@ func withLargeJob(s start, size int64) setup {
 
 // The loads below write at most 350 MiB/s in all, as a real SSD does, so their disks start nearly full.
 
-// equalWriters has eight jobs at a time write 1.2 GiB each.
+// equalWriters has eight jobs at a time write 1.2 GiB each. They linger so that all hold it
+// at once, though a busy machine starts them many seconds apart.
 var equalWriters = setup{
 	start: start{workspaceShare: 0.1, bootShare: 0.7},
-	load:  load{crates: workers, build: 30 * time.Second, equal: true, rate: workers * 1229 * rig.MiB / 30, inTmp: true},
+	load:  load{crates: workers, build: 30 * time.Second, equal: true, linger: 20 * time.Second, rate: workers * 1229 * rig.MiB / 30, inTmp: true},
 }
 
 func withHugeCheckout(room int64, crates int) setup {

@@ -43,10 +43,10 @@ type job struct {
 	runaway bool
 	// hugeCheckout is set for one whose source does not fit, and so deserves to fail before its build.
 	hugeCheckout bool
-	// takes and lasts are what its build was written to do, and building is when that began, if it did.
-	takes    space
-	lasts    time.Duration
-	building time.Time
+	// Its build was written to take takes during writes, and to end after lasts. building is when it began, if it did.
+	takes         space
+	writes, lasts time.Duration
+	building      time.Time
 	// from and to cover the crate's two jobs, and began is this one's start.
 	from, to, began time.Time
 }

@@ -96,8 +96,9 @@ func (w *worker) process(ctx context.Context, t task) error {
 		target, tmp := t.Build.Takes(i + 1)
 		jobs[i] = job{
 			Result: result, deserves: t.deserves, runaway: t.Build.Only == i+1, hugeCheckout: t.Copies > 0,
-			takes: space{work: target, boot: tmp}, lasts: t.Build.Duration, building: w.building[result.Worker],
-			from: from, to: time.Now(), began: cmp.Or(w.began[result.Worker], from),
+			takes: space{work: target, boot: tmp}, writes: t.Build.Duration, lasts: t.Build.Duration + t.Build.Linger,
+			building: w.building[result.Worker],
+			from:     from, to: time.Now(), began: cmp.Or(w.began[result.Worker], from),
 		}
 	}
 	if ctx.Err() == nil {

@@ -25,8 +25,9 @@ type load struct {
 	crates int
 	// build is how long a job builds for, on average.
 	build time.Duration
-	// equal has every job build for just that long.
-	equal bool
+	// equal has every job write for just that long, and linger is how long each then keeps its space.
+	equal  bool
+	linger time.Duration
 	// rate and logRate are the bytes a second that all workers together add to
 	// their targets and to the agent's log, while all of them build.
 	rate, logRate int64
@@ -159,7 +160,7 @@ func (l load) passing(i, rank int) task {
 		t.own = &rig.Package{Name: fmt.Sprint("dep", i), Size: 64 * rig.KiB, Download: l.download}
 		share = l.download.Seconds() / 2 // two jobs for each download
 	}
-	t.Build = rig.Build{Bytes: int64(length * share * float64(l.rate)), Duration: time.Duration(length * float64(l.build)), InTmp: l.inTmp}
+	t.Build = rig.Build{Bytes: int64(length * share * float64(l.rate)), Duration: time.Duration(length * float64(l.build)), Linger: l.linger, InTmp: l.inTmp}
 	return t
 }
 
