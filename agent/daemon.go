@@ -66,9 +66,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 	if d.host, err = newHost(cfg, func(key string) []byte { return stored.Values[key] }); err != nil {
 		return nil, err
 	}
-	if d.kills, err = probes.NewKills(config.Address(cfg.Docker.Host), config.WorkspacePath(cfg)); err != nil {
-		return nil, err
-	}
+	d.kills = probes.NewKills(d.inventory, config.WorkspacePath(cfg))
 	if err = d.serveFleet(); err != nil {
 		return nil, err
 	}

@@ -224,7 +224,7 @@ func (d *doctor) agentContainer(ctx context.Context) {
 	}
 	const rotate = "Start the agent with --log-opt max-size=100m --log-opt max-file=3."
 	name := d.cfg.Docker.Agent
-	agent := agentDetails(ctx, d.cfg.Docker.Host, name)
+	agent := d.container(ctx, name)
 	if !agent.Running {
 		d.add("agent", GradeWarning, "no container named "+name+" is running", "Start the agent, or correct docker.agent.")
 		return
@@ -251,7 +251,7 @@ func (d *doctor) sources(ctx context.Context, running status.Status) {
 		switch container, isDocker := config.ContainerOf(source); {
 		case source == "-" || (isDocker && container == d.cfg.Docker.Agent): // checked with the agent
 		case isDocker:
-			if agentDetails(ctx, d.cfg.Docker.Host, container).ID == "" {
+			if d.container(ctx, container).ID == "" {
 				d.add(name, GradeWarning, source+": there is no such container; the daemon would wait for it", "Start it, or correct logs.")
 			} else {
 				d.ok(name, source)

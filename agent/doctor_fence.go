@@ -52,7 +52,7 @@ func (d *doctor) containAndFence(ctx context.Context, running status.Status) {
 	}
 
 	const name = "fence"
-	agent := agentDetails(ctx, d.cfg.Docker.Host, d.cfg.Docker.Agent)
+	agent := d.container(ctx, d.cfg.Docker.Agent)
 	first := d.look.Agent
 	switch stage := running.Fence.Stage; {
 	case stage == incident.Fenced || stage == incident.Stopping:

@@ -65,15 +65,15 @@ func newHost(cfg config.Config, saved func(key string) []byte) (*host, error) {
 		add(incident.Containerd, incident.ContainerdDisk, cfg.Docker.Containerd, probes.NewContainerd),
 	)
 	if err == nil && cfg.Docker.Host != config.None {
-		h.docker, err = docker.New(cfg.Docker.Host, dockerOptions(cfg, false), saved(dockerKey))
-	}
-	if err == nil && cfg.Docker.Host != config.None {
 		h.client, err = engine.New(cfg.Docker.Host)
-		h.inventory = engine.NewInventory(h.client)
 	}
 	if err != nil {
 		h.close()
 		return nil, err
+	}
+	if h.client != nil {
+		h.inventory = engine.NewInventory(h.client)
+		h.docker = docker.New(h.inventory, dockerOptions(cfg, false), saved(dockerKey))
 	}
 	return h, nil
 }
@@ -89,9 +89,6 @@ func (h *host) dockerService() *service { return h.services[0] }
 func (h *host) close() {
 	for _, s := range h.services {
 		s.Close()
-	}
-	if h.docker != nil {
-		h.docker.Close()
 	}
 	if h.client != nil {
 		h.client.Close()

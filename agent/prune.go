@@ -46,10 +46,9 @@ func (h *host) pruneAll(ctx context.Context, opts PruneOptions) ([]status.PruneS
 	}
 	if h.docker != nil {
 		if answer := h.dockerService().Answer.Last(); answer.OK() {
-			h.workspace.Log.SetAgentStart(agentStart(ctx, h.cfg))
+			h.workspace.Log.SetAgentStart(h.agentStart(ctx, h.cfg))
 		} else {
 			errs = append(errs, fmt.Errorf("docker is %s, so its disk was not pruned (--docker-host none leaves it out): %s", answer.State, answer.Error))
-			h.docker.Close()
 			h.docker = nil
 		}
 	}

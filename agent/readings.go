@@ -29,10 +29,10 @@ func (d *daemon) startProbes() {
 		})
 	}
 	if cfg := d.cfg; d.docker != nil {
-		d.tasks.start(d.docker.Watch)
+		d.tasks.start(func(ctx context.Context) { d.inventory.Follow(ctx, d.kills.Listen, d.docker.Listen) })
 		// The agent's start proves that older source folders are dead.
 		d.tasks.every(func(ctx context.Context) time.Duration {
-			d.workspace.Log.SetAgentStart(agentStart(ctx, cfg))
+			d.workspace.Log.SetAgentStart(d.agentStart(ctx, cfg))
 			return agentEvery
 		})
 	}

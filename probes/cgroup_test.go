@@ -43,8 +43,7 @@ func TestCgroupV2TellsTheLimitFromTheHost(t *testing.T) {
 		"host":          {kills: 1, want: ScopeHost},
 		"already ended": {gone: true, want: ScopeUnknown},
 	} {
-		k, err := NewKills("", "")
-		rigtest.Check(t, err)
+		k := NewKills(nil, "")
 		k.root = t.TempDir()
 		writeTree(t, k.root, map[string]string{
 			"memory.events": fmt.Sprintf("low 0\nhigh 0\nmax 212\noom %d\noom_kill %d\noom_group_kill 0\n", c.oom, c.kills),
@@ -53,7 +52,7 @@ func TestCgroupV2TellsTheLimitFromTheHost(t *testing.T) {
 			rigtest.Check(t, os.Remove(filepath.Join(k.root, "memory.events")))
 		}
 		k.sandboxes[id] = &sandbox{slot: "worker-1-tc0", limit: 1 << 30, cgroup: cgroup{dir: k.root, v2: true}}
-		k.handle(t.Context(), engine.Event{Kind: engine.ContainerOOM, At: time.Now(), ID: id})
+		k.Listen(t.Context(), engine.Event{Kind: engine.ContainerOOM, At: time.Now(), ID: id}, engine.Details{})
 		if got := k.Since(time.Time{}); len(got) != 1 || got[0].Scope != c.want || got[0].Worker != "worker-1-tc0" {
 			t.Errorf("%s: got %+v, want one kill of scope %s", name, got, c.want)
 		}

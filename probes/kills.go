@@ -24,7 +24,7 @@ const (
 // may be missing: the kernel's log, the sandboxes' cgroups and Docker's events.
 // It is safe for concurrent use.
 type Kills struct {
-	client    *engine.Client // nil without Docker
+	inventory *engine.Inventory // nil without Docker
 	workspace string
 	root      string // holds dev, proc and sys
 	started   chan struct{}
@@ -50,16 +50,9 @@ type sandbox struct {
 }
 
 // NewKills returns a collector for the sandboxes of the workspace at the given
-// path. An empty dockerHost means no Docker. It makes no connection yet.
-func NewKills(dockerHost, workspace string) (*Kills, error) {
-	k := &Kills{workspace: workspace, root: "/", started: make(chan struct{}, 1), sandboxes: map[string]*sandbox{}}
-	if dockerHost != "" {
-		var err error
-		if k.client, err = engine.New(dockerHost); err != nil {
-			return nil, err
-		}
-	}
-	return k, nil
+// path. The inventory, which is nil without Docker, must pass its events to Listen.
+func NewKills(inventory *engine.Inventory, workspace string) *Kills {
+	return &Kills{inventory: inventory, workspace: workspace, root: "/", started: make(chan struct{}, 1), sandboxes: map[string]*sandbox{}}
 }
 
 // Run collects until ctx ends. While no sandbox runs, it only waits.
@@ -72,13 +65,6 @@ func (k *Kills) Run(ctx context.Context) {
 			k.add(s)
 		})
 	})
-	if k.client != nil {
-		defer k.client.Close()
-		wg.Go(func() {
-			k.client.FollowEvents(ctx, func(e engine.Event) { k.handle(ctx, e) },
-				engine.ContainerCreated, engine.ContainerStarted, engine.ContainerOOM, engine.ContainerDied, engine.ExecDied, engine.ContainerRemoved)
-		})
-	}
 	defer wg.Wait()
 	var tick <-chan time.Time
 	for {
@@ -107,12 +93,13 @@ func (k *Kills) Since(t time.Time) []Kill {
 	return slices.DeleteFunc(mergeReports(k.reports, k.sandboxes), func(kill Kill) bool { return kill.At.Before(t) || kill.At.Before(oldest) })
 }
 
-func (k *Kills) handle(ctx context.Context, e engine.Event) {
+// Listen is an engine.Listener.
+func (k *Kills) Listen(ctx context.Context, e engine.Event, c engine.Details) {
 	switch e.Kind {
 	case engine.Connected:
 		k.catchUp(ctx)
 	case engine.ContainerCreated, engine.ContainerStarted:
-		k.track(ctx, e.ID, true)
+		k.track(c, true)
 	case engine.ContainerOOM:
 		k.addOOMEvent(e)
 	case engine.ContainerDied, engine.ExecDied:
@@ -129,16 +116,17 @@ func (k *Kills) handle(ctx context.Context, e engine.Event) {
 
 // catchUp finds what came and went while no events arrived.
 func (k *Kills) catchUp(ctx context.Context) {
-	all, err := k.client.ListContainers(ctx)
+	all, err := k.inventory.List(engine.Patient(ctx))
 	if err != nil {
 		return
 	}
 	workspace, exists := engine.WorkspaceAt(k.workspace), map[string]bool{}
 	for _, c := range all {
-		if workspace.MayBeSandbox(c) {
-			exists[c.ID] = true
-			k.track(ctx, c.ID, false)
+		exists[c.ID] = true
+		if _, ok := workspace.Sandbox(c); ok && !c.Inspected {
+			c, _ = k.inventory.Inspect(ctx, c.ID) // the kernel's log still shows its kills
 		}
+		k.track(c, false)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -151,24 +139,23 @@ func (k *Kills) catchUp(ctx context.Context) {
 
 // track notes a container if it is a sandbox. The kills that its cgroup already
 // counts are reported only if it is fresh.
-func (k *Kills) track(ctx context.Context, id string, fresh bool) {
-	c, err := k.client.InspectContainer(ctx, id)
+func (k *Kills) track(c engine.Details, fresh bool) {
 	job, ok := engine.WorkspaceAt(k.workspace).Sandbox(c)
-	if err != nil || !ok {
+	if !c.Inspected || !ok {
 		return
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	box := k.sandboxes[id]
+	box := k.sandboxes[c.ID]
 	if box == nil {
 		box = &sandbox{slot: job.Slot, limit: c.MemoryLimit, created: c.Created}
 		for _, other := range k.sandboxes {
 			box.supersede(other)
 			other.supersede(box)
 		}
-		k.sandboxes[id] = box
+		k.sandboxes[c.ID] = box
 	}
-	if found, ok := findCgroup(k.root, c.PID, id); ok && box.cgroup != found {
+	if found, ok := findCgroup(k.root, c.PID, c.ID); ok && box.cgroup != found {
 		box.cgroup, box.counts = found, cgroupCounts{}
 		if !fresh {
 			box.counts, _ = found.read()

@@ -1,11 +1,11 @@
 package probes
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,19 +19,21 @@ import (
 // runKills runs a collector that can see only the given parts of the host.
 func runKills(t *testing.T, host, workspace string, visible ...string) *Kills {
 	t.Helper()
-	k, err := NewKills(host, workspace)
-	rigtest.Check(t, err)
+	k := NewKills(nil, workspace)
 	k.root = t.TempDir()
 	for _, name := range visible {
 		rigtest.Check(t, os.Symlink("/"+name, filepath.Join(k.root, name)))
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		k.Run(ctx)
-	}()
-	t.Cleanup(func() { cancel(); <-done })
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	if host != "" {
+		client, err := engine.New(host)
+		rigtest.Check(t, err)
+		t.Cleanup(func() { client.Close() })
+		k.inventory = engine.NewInventory(client)
+		running.Go(func() { k.inventory.Follow(t.Context(), k.Listen) })
+	}
+	running.Go(func() { k.Run(t.Context()) })
 	return k
 }
 
@@ -151,8 +153,7 @@ func TestReportsOfOneKillMerge(t *testing.T) {
 }
 
 func TestAKillThatAgesOutLeavesNoPhantom(t *testing.T) {
-	k, err := NewKills("", t.TempDir())
-	rigtest.Check(t, err)
+	k := NewKills(nil, t.TempDir())
 	killed := time.Now().Add(-History - time.Second)
 	k.add(killReport{at: killed, source: fromKernel, scope: ScopeHost, container: "a"})
 	k.add(killReport{at: killed.Add(10 * time.Second), source: fromDocker, scope: ScopeUnknown, container: "a"})

@@ -14,11 +14,26 @@ import (
 	"github.com/docker/docker/client"
 )
 
-// The time limits of one call. A removal deletes gigabytes before it answers.
+// The time limits of one call.
 const (
-	readLimit   = 5 * time.Second
-	removeLimit = 2 * time.Minute
+	readLimit = 5 * time.Second
+	// LongLimit is for a removal, which deletes gigabytes before it answers, and for a Patient caller.
+	LongLimit = 2 * time.Minute
 )
+
+type patientKey struct{}
+
+// Patient returns a context under which each read may take LongLimit. It is for work
+// that is better done late than not at all.
+func Patient(ctx context.Context) context.Context { return context.WithValue(ctx, patientKey{}, true) }
+
+// limitRead gives a read its usual time limit, unless the caller is Patient.
+func limitRead(ctx context.Context, usual time.Duration) (context.Context, context.CancelFunc) {
+	if ctx.Value(patientKey{}) != nil {
+		return context.WithTimeout(ctx, LongLimit)
+	}
+	return context.WithTimeout(ctx, usual)
+}
 
 // Client talks to one engine. It is safe for concurrent use, connects on
 // demand, and so outlives the engine's restarts.
@@ -42,7 +57,7 @@ func (c *Client) Close() error { return c.api.Close() }
 // Ping is the cheapest call. When no connection can be made, the error is the
 // socket's own, so that a missing one can be told from one that refuses.
 func (c *Client) Ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	ctx, cancel := limitRead(ctx, readLimit)
 	defer cancel()
 	_, err := c.api.Ping(ctx)
 	if !client.IsErrConnectionFailed(err) {
@@ -72,7 +87,7 @@ type Info struct {
 
 // Info asks the engine about itself.
 func (c *Client) Info(ctx context.Context) (Info, error) {
-	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	ctx, cancel := limitRead(ctx, readLimit)
 	defer cancel()
 	reply, err := c.api.Info(ctx)
 	if err != nil {

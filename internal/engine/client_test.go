@@ -62,7 +62,7 @@ func TestTheAgentsTokenStaysInside(t *testing.T) {
 		}
 	}
 	c := docker29(t)
-	listed, err := c.ListContainers(t.Context())
+	listed, err := c.listContainers(t.Context())
 	if err != nil || len(listed) != 2 || listed[1].Name != "crater-agent" {
 		t.Fatalf("containers: %+v, %v", listed, err)
 	}
@@ -100,7 +100,7 @@ func TestSandboxesAreKnownByTheirMounts(t *testing.T) {
 		dir + "-2/builds/worker-1-tc0/source": {},
 	} {
 		c := Details{Listed: Listed{Name: "bold_wright", Mounts: []Mount{{Source: source, Destination: "/opt/rustwide/workdir"}}}}
-		if got, ok := WorkspaceAt(link).Sandbox(c); got != want || ok != (want != Sandbox{}) {
+		if got, ok := WorkspaceAt(link).Sandbox(c); got.Slot != want.Slot || got.Source != want.Source || ok != (want.Slot != "") {
 			t.Errorf("%s: got %+v, %t", source, got, ok)
 		}
 		if _, ok := WorkspaceAt("").Sandbox(c); ok {

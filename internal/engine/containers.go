@@ -49,13 +49,14 @@ type Details struct {
 	LogPath string
 	// LogRotates reports a json-file log with a size limit.
 	LogRotates bool
-	// LayerDir is the writable layer. The containerd store does not tell it.
+	// LayerDir is the writable layer. The containerd store does not tell it, so there only
+	// an Inventory that has seen the container run knows it.
 	LayerDir string
 }
 
-// ListContainers returns all containers, running or not.
-func (c *Client) ListContainers(ctx context.Context) ([]Listed, error) {
-	ctx, cancel := context.WithTimeout(ctx, readLimit)
+// listContainers returns all containers, running or not.
+func (c *Client) listContainers(ctx context.Context) ([]Listed, error) {
+	ctx, cancel := limitRead(ctx, readLimit)
 	defer cancel()
 	reply, err := c.api.ContainerList(ctx, container.ListOptions{All: true})
 	if err != nil {
@@ -77,7 +78,7 @@ func (c *Client) ListContainers(ctx context.Context) ([]Listed, error) {
 
 // InspectContainer describes the container with the given ID or name.
 func (c *Client) InspectContainer(ctx context.Context, id string) (Details, error) {
-	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	ctx, cancel := limitRead(ctx, readLimit)
 	defer cancel()
 	r, err := c.api.ContainerInspect(ctx, id)
 	if err == nil && (r.ContainerJSONBase == nil || r.State == nil || r.Config == nil || r.HostConfig == nil) {
@@ -115,7 +116,7 @@ func jsonFile(r container.InspectResponse) (path string, rotates bool) {
 // LayerSize has the engine measure a container's writable layer. That can
 // delay the container's removal, so prefer walking the layer's folder.
 func (c *Client) LayerSize(ctx context.Context, id string) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	ctx, cancel := limitRead(ctx, readLimit)
 	defer cancel()
 	r, _, err := c.api.ContainerInspectWithRaw(ctx, id, true)
 	if err != nil || r.ContainerJSONBase == nil || r.SizeRw == nil {
@@ -127,7 +128,7 @@ func (c *Client) LayerSize(ctx context.Context, id string) (uint64, error) {
 // RemoveContainer removes a container and never its volumes. Unless kill is
 // set, the engine refuses one that runs.
 func (c *Client) RemoveContainer(ctx context.Context, id string, kill bool) error {
-	ctx, cancel := context.WithTimeout(ctx, removeLimit)
+	ctx, cancel := context.WithTimeout(ctx, LongLimit)
 	defer cancel()
 	return c.api.ContainerRemove(ctx, id, container.RemoveOptions{Force: kill})
 }

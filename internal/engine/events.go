@@ -15,22 +15,29 @@ import (
 // EventKind is a thing that happens to a container or an image.
 type EventKind string
 
-// The kinds of event that can be followed.
+// The kinds of event that are followed.
 const (
-	ContainerCreated EventKind = "container create"
-	ContainerStarted EventKind = "container start"
-	ContainerOOM     EventKind = "container oom"
-	ContainerDied    EventKind = "container die"
-	ExecDied         EventKind = "container exec_die"
-	ContainerRemoved EventKind = "container destroy"
-	ImagePulled      EventKind = "image pull"
-	ImageTagged      EventKind = "image tag"
-	ImageLoaded      EventKind = "image load"
-	ImageImported    EventKind = "image import"
+	ContainerCreated  EventKind = "container create"
+	ContainerStarted  EventKind = "container start"
+	ContainerPaused   EventKind = "container pause"
+	ContainerUnpaused EventKind = "container unpause"
+	ContainerOOM      EventKind = "container oom"
+	ContainerDied     EventKind = "container die"
+	ExecDied          EventKind = "container exec_die"
+	ContainerRemoved  EventKind = "container destroy"
+	ImagePulled       EventKind = "image pull"
+	ImageTagged       EventKind = "image tag"
+	ImageLoaded       EventKind = "image load"
+	ImageImported     EventKind = "image import"
 	// Connected is not the engine's: it opens each connection. Events may have
 	// been lost before it.
 	Connected EventKind = "connected"
 )
+
+var followed = []EventKind{
+	ContainerCreated, ContainerStarted, ContainerPaused, ContainerUnpaused, ContainerOOM, ContainerDied, ExecDied, ContainerRemoved,
+	ImagePulled, ImageTagged, ImageLoaded, ImageImported,
+}
 
 // Event is one event of the engine.
 type Event struct {
@@ -44,11 +51,11 @@ type Event struct {
 
 const reconnectPause = 500 * time.Millisecond
 
-// FollowEvents calls handle, in order, for Connected and for each event of the
-// given kinds, until ctx ends. It outlives the engine's restarts.
-func (c *Client) FollowEvents(ctx context.Context, handle func(Event), kinds ...EventKind) {
+// followEvents calls handle, in order, for Connected and for each event,
+// until ctx ends. It outlives the engine's restarts.
+func (c *Client) followEvents(ctx context.Context, handle func(Event)) {
 	for {
-		_ = c.streamEvents(ctx, handle, kinds) // an outage is for the probes to report
+		_ = c.streamEvents(ctx, handle) // an outage is for the probes to report
 		select {
 		case <-ctx.Done():
 			return
@@ -58,7 +65,7 @@ func (c *Client) FollowEvents(ctx context.Context, handle func(Event), kinds ...
 }
 
 // streamEvents returns why the connection ended.
-func (c *Client) streamEvents(ctx context.Context, handle func(Event), kinds []EventKind) error {
+func (c *Client) streamEvents(ctx context.Context, handle func(Event)) error {
 	// The library settles the API version under a lock that ignores contexts, so
 	// the call that does it must have a time limit, which a stream has not.
 	limited, cancel := context.WithTimeout(ctx, readLimit)
@@ -68,7 +75,7 @@ func (c *Client) streamEvents(ctx context.Context, handle func(Event), kinds []E
 		return err
 	}
 	wanted := filters.NewArgs()
-	for _, kind := range kinds {
+	for _, kind := range followed {
 		object, action, _ := strings.Cut(string(kind), " ")
 		wanted.Add("type", object)
 		wanted.Add("event", action)
@@ -91,7 +98,7 @@ func (c *Client) streamEvents(ctx context.Context, handle func(Event), kinds []E
 		case err := <-failed:
 			return err
 		case m := <-messages:
-			if kind := EventKind(string(m.Type) + " " + string(m.Action)); slices.Contains(kinds, kind) {
+			if kind := EventKind(string(m.Type) + " " + string(m.Action)); slices.Contains(followed, kind) {
 				code, _ := strconv.Atoi(m.Actor.Attributes["exitCode"]) // other events have none
 				handle(Event{Kind: kind, At: time.Unix(0, m.TimeNano), ID: m.Actor.ID, ExitCode: code})
 			}

@@ -33,7 +33,7 @@ type Image struct {
 // ListImages returns all images, with those that others are built on.
 func (c *Client) ListImages(ctx context.Context) ([]Image, error) {
 	// The containerd store measures every snapshot to answer.
-	ctx, cancel := context.WithTimeout(ctx, 4*readLimit)
+	ctx, cancel := limitRead(ctx, 4*readLimit)
 	defer cancel()
 	reply, err := c.api.ImageList(ctx, image.ListOptions{All: true, SharedSize: true})
 	if err != nil {
@@ -52,7 +52,7 @@ func (c *Client) ListImages(ctx context.Context) ([]Image, error) {
 
 // InspectImage describes the image with the given ID or name.
 func (c *Client) InspectImage(ctx context.Context, ref string) (Image, error) {
-	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	ctx, cancel := limitRead(ctx, readLimit)
 	defer cancel()
 	r, err := c.api.ImageInspect(ctx, ref)
 	if err != nil {
@@ -82,7 +82,7 @@ func imageNames(tags, digests []string) []string {
 // the engine refuses an image that a container uses, and it leaves the images
 // that this one is built on.
 func (c *Client) RemoveImage(ctx context.Context, ref string) error {
-	ctx, cancel := context.WithTimeout(ctx, removeLimit)
+	ctx, cancel := context.WithTimeout(ctx, LongLimit)
 	defer cancel()
 	_, err := c.api.ImageRemove(ctx, ref, image.RemoveOptions{})
 	return err
@@ -129,7 +129,7 @@ type CacheRecord struct {
 // container and volume to answer, which can delay their removal: unless slow
 // is set, it is not asked and the error is errors.ErrUnsupported.
 func (c *Client) BuildCache(ctx context.Context, slow bool) ([]CacheRecord, error) {
-	ctx, cancel := context.WithTimeout(ctx, 4*readLimit)
+	ctx, cancel := limitRead(ctx, 4*readLimit)
 	defer cancel()
 	ping, err := c.api.Ping(ctx)
 	if err != nil {
@@ -158,7 +158,7 @@ func (c *Client) BuildCache(ctx context.Context, slow bool) ([]CacheRecord, erro
 
 // PruneBuildCache removes the build cache that has been idle for minAge.
 func (c *Client) PruneBuildCache(ctx context.Context, minAge time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, removeLimit)
+	ctx, cancel := context.WithTimeout(ctx, LongLimit)
 	defer cancel()
 	_, err := c.api.BuildCachePrune(ctx, build.CachePruneOptions{
 		All: true, Filters: filters.NewArgs(filters.Arg("until", minAge.String())),

@@ -9,6 +9,13 @@ import (
 	"time"
 )
 
+const (
+	// inspectWait is how long a List waits for an inspection, on an engine that lists at once.
+	inspectWait = time.Second
+	// listenerLag is how many events a listener may fall behind before the others wait for it.
+	listenerLag = 256
+)
+
 // Inventory is the one list of an engine's containers, kept fresh by one stream of its
 // events. It is safe for concurrent use. What is about to be removed is inspected afresh.
 type Inventory struct {
@@ -20,10 +27,16 @@ type Inventory struct {
 
 type record struct {
 	Details
-	// running and paused are as last listed. On a full disk Docker cannot update its list,
-	// so only a change in them says more than the last inspection.
-	running, paused bool
-	stale           bool
+	// listed is the last listing. On a full disk Docker cannot update its list, so only a
+	// change in it says more than the last inspection.
+	listed Listed
+	// Details are fresh if the inspection that gave them began after the last sign of a change.
+	inspectedAt, changedAt time.Time
+	gone                   bool
+	// pending is closed at the end of the inspection that a List began at pendingAt.
+	// Both are zero while there is none.
+	pending   chan struct{}
+	pendingAt time.Time
 }
 
 // NewInventory asks the engine nothing yet.
@@ -31,68 +44,114 @@ func NewInventory(client *Client) *Inventory {
 	return &Inventory{client: client, known: map[string]*record{}}
 }
 
-// List returns every container, and inspects those that are new or may have changed. One
-// that the engine has never described is not Inspected, and has only what a listing shows.
+// Client returns the engine's client.
+func (v *Inventory) Client() *Client { return v.client }
+
+// List returns every container, and inspects those that are new or may have changed. A slow
+// inspection counts in a later List, and its container is meanwhile as last seen. One that the
+// engine has never described is not Inspected, and has only what a listing shows.
 func (v *Inventory) List(ctx context.Context) ([]Details, error) {
 	asked := time.Now()
-	listed, err := v.client.ListContainers(ctx)
+	listed, err := v.client.listContainers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var all []Details
-	for _, c := range listed {
-		details, fresh := v.noteListed(c)
-		if !fresh {
-			now, err := v.Inspect(ctx, c.ID)
-			if IsNotFound(err) {
-				continue
-			}
-			if err == nil {
-				details = now
-			}
-		}
-		all = append(all, details)
+	// An engine that is slow in everything gets longer than one container that hangs.
+	wait := inspectWait + 4*time.Since(asked)
+
+	v.mu.Lock()
+	maps.DeleteFunc(v.known, func(id string, r *record) bool {
+		return r.inspectedAt.Before(asked) && r.changedAt.Before(asked) && !slices.ContainsFunc(listed, func(c Listed) bool { return c.ID == id })
+	})
+	records, before := make([]*record, len(listed)), make([]record, len(listed))
+	for i, c := range listed {
+		records[i] = v.noteListed(c, asked)
+		v.refresh(ctx, records[i])
+		before[i] = *records[i]
 	}
+	v.mu.Unlock()
+
+	for _, r := range before {
+		select {
+		case <-r.pending:
+		case <-time.After(time.Until(r.pendingAt.Add(wait))):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	maps.DeleteFunc(v.known, func(id string, r *record) bool {
-		return r.Created.Before(asked) && !slices.ContainsFunc(listed, func(c Listed) bool { return c.ID == id })
-	})
-	return all, ctx.Err()
+	var all []Details
+	for _, r := range records {
+		if !r.gone {
+			all = append(all, r.Details)
+		}
+	}
+	return all, nil
 }
 
-func (v *Inventory) noteListed(c Listed) (details Details, fresh bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
+// noteListed and refresh are called with mu held.
+func (v *Inventory) noteListed(c Listed, asked time.Time) *record {
 	r := v.known[c.ID]
 	if r == nil {
-		r = &record{Details: Details{Listed: c}, stale: true}
+		r = &record{Details: Details{Listed: c}}
 		v.known[c.ID] = r
 	}
-	if r.running != c.Running || r.paused != c.Paused || r.Name != c.Name {
-		r.running, r.paused, r.stale = c.Running, c.Paused, true
+	if r.listed.Running != c.Running || r.listed.Paused != c.Paused || r.listed.Name != c.Name {
+		if r.changedAt = time.Now(); asked.After(r.inspectedAt) {
+			r.Running, r.Paused, r.Name = c.Running, c.Paused, c.Name
+		}
 	}
-	return r.Details, !r.stale && !r.Paused
+	r.listed = c
+	return r
 }
 
-// Inspect describes a container as it is now. Its LayerDir is kept from when it last ran,
-// since the containerd store shows it only then.
-func (v *Inventory) Inspect(ctx context.Context, id string) (Details, error) {
-	c, err := v.client.InspectContainer(ctx, id)
-	if err != nil {
-		v.Invalidate(id)
-		return c, err
+// refresh starts an inspection if one is due. A paused container is always due, since
+// the policy acts on it and its thaw may show nowhere else.
+func (v *Inventory) refresh(ctx context.Context, r *record) {
+	fresh := r.inspectedAt.After(r.changedAt) && !r.Paused
+	if fresh || r.pending != nil && !r.pendingAt.Before(r.changedAt) {
+		return
 	}
-	c.LayerDir = c.WritableLayer()
+	id, done := r.ID, make(chan struct{})
+	r.pending, r.pendingAt = done, time.Now()
+	go func() {
+		defer close(done)
+		_, _ = v.Inspect(Patient(context.WithoutCancel(ctx)), id) // the next List tries again
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		if r.pending == done {
+			r.pending, r.pendingAt = nil, time.Time{}
+		}
+	}()
+}
+
+// Inspect describes the container with the given ID or name as it is now. Its LayerDir is
+// kept from when it last ran, since the containerd store shows it only then.
+func (v *Inventory) Inspect(ctx context.Context, id string) (Details, error) {
+	began := time.Now()
+	c, err := v.client.InspectContainer(ctx, id)
+	if err == nil {
+		c.LayerDir = c.writableLayer()
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if err != nil {
+		if r := v.known[id]; r != nil {
+			r.changedAt, r.gone = time.Now(), IsNotFound(err)
+		}
+		return c, err
+	}
 	r := v.known[c.ID]
 	if r == nil {
-		r = &record{running: c.Running, paused: c.Paused}
+		r = &record{listed: c.Listed}
 		v.known[c.ID] = r
 	}
 	c.LayerDir = cmp.Or(c.LayerDir, r.LayerDir)
-	r.Details, r.stale = c, false
+	if began.After(r.inspectedAt) { // answers can overtake each other
+		r.Details, r.inspectedAt, r.gone = c, began, false
+	}
 	return c, nil
 }
 
@@ -101,7 +160,7 @@ func (v *Inventory) Invalidate(id string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if r := v.known[id]; r != nil {
-		r.stale = true
+		r.changedAt = time.Now()
 	}
 }
 
@@ -109,22 +168,48 @@ func (v *Inventory) Invalidate(id string) {
 // description, which is not Inspected if there is none.
 type Listener func(ctx context.Context, e Event, c Details)
 
-// Follow passes the engine's events to each listener in turn until ctx ends, across its restarts.
+// Follow passes the engine's events to the listeners until ctx ends, across its restarts.
+// Each hears them in order, on a goroutine of its own, and so may call the engine.
 func (v *Inventory) Follow(ctx context.Context, listeners ...Listener) {
-	v.client.FollowEvents(ctx, func(e Event) {
-		var c Details
-		switch e.Kind {
-		case ContainerCreated, ContainerStarted, ContainerDied:
-			c, _ = v.Inspect(ctx, e.ID) // the next List tries again
-		case Connected:
-			v.mu.Lock()
-			for _, r := range v.known {
-				r.stale = true
+	type news struct {
+		event     Event
+		container Details
+	}
+	var listening sync.WaitGroup
+	queues := make([]chan news, len(listeners))
+	for i, listen := range listeners {
+		queues[i] = make(chan news, listenerLag)
+		listening.Go(func() {
+			for n := range queues[i] {
+				listen(ctx, n.event, n.container)
 			}
-			v.mu.Unlock()
+		})
+	}
+	v.client.followEvents(ctx, func(e Event) {
+		n := news{e, v.noteEvent(ctx, e)}
+		for _, queue := range queues {
+			queue <- n
 		}
-		for _, listen := range listeners {
-			listen(ctx, e, c)
+	})
+	for _, queue := range queues {
+		close(queue)
+	}
+	listening.Wait()
+}
+
+func (v *Inventory) noteEvent(ctx context.Context, e Event) (c Details) {
+	switch e.Kind {
+	case ContainerCreated, ContainerStarted, ContainerDied:
+		v.Invalidate(e.ID)
+		c, _ = v.Inspect(ctx, e.ID) // the next List tries again
+	case ContainerPaused, ContainerUnpaused, ContainerRemoved:
+		v.Invalidate(e.ID)
+	case Connected:
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		for _, r := range v.known {
+			r.changedAt = time.Now()
 		}
-	}, ContainerCreated, ContainerStarted, ContainerOOM, ContainerDied, ExecDied, ContainerRemoved, ImagePulled, ImageTagged, ImageLoaded, ImageImported)
+	}
+	return c
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/moby/sys/mountinfo"
 )
 
-// WritableLayer returns the folder of the container's writable layer. With the
+// writableLayer returns the folder of the container's writable layer. With the
 // containerd store that shows only while it runs, and is otherwise empty.
-func (d Details) WritableLayer() string {
+func (d Details) writableLayer() string {
 	if d.LayerDir != "" {
 		return d.LayerDir
 	}

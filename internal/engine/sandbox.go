@@ -26,8 +26,9 @@ func WorkspaceAt(path string) Workspace {
 // generatedName matches the names that Docker gives to containers that have none.
 var generatedName = regexp.MustCompile(`^[a-z]+_[a-z]+\d?$`)
 
-// Sandbox is what a container's mounts say of the job that it serves.
+// Sandbox is a container, with what its mounts say of the job that it serves.
 type Sandbox struct {
+	Details
 	Slot rustwide.Slot
 	// Source is the attempt's source folder.
 	Source string
@@ -35,21 +36,12 @@ type Sandbox struct {
 
 // Sandbox reports whether c is one of the workspace's sandboxes. Rustwide gives them
 // no name, no terminal and no --rm, and mounts a slot's source at its own path.
-// Any other container is somebody else's, whatever it mounts.
+// Any other container is somebody else's, whatever it mounts. Of one that is not
+// Inspected, only the name and the mounts count.
 func (w Workspace) Sandbox(c Details) (Sandbox, bool) {
 	if c.Interactive || c.AutoRemove {
 		return Sandbox{}, false
 	}
-	return w.sandboxByMounts(c.Listed)
-}
-
-// MayBeSandbox reports whether c is worth inspecting for Sandbox.
-func (w Workspace) MayBeSandbox(c Listed) bool {
-	_, ok := w.sandboxByMounts(c)
-	return ok
-}
-
-func (w Workspace) sandboxByMounts(c Listed) (Sandbox, bool) {
 	i := slices.IndexFunc(c.Mounts, func(m Mount) bool { return m.Destination == rustwide.SandboxSource })
 	if i < 0 || !generatedName.MatchString(c.Name) {
 		return Sandbox{}, false
@@ -59,7 +51,7 @@ func (w Workspace) sandboxByMounts(c Listed) (Sandbox, bool) {
 	if !slices.ContainsFunc(w, func(root string) bool { return filepath.Join(root, slot.SourceDir()) == source }) {
 		return Sandbox{}, false
 	}
-	return Sandbox{Slot: slot, Source: source}, true
+	return Sandbox{Details: c, Slot: slot, Source: source}, true
 }
 
 // ServesAnother reports an agent that works in some other workspace. Its restart

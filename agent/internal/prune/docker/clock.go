@@ -59,7 +59,7 @@ func startedAfter(a, b engine.Details) bool {
 
 // mountsSource reports that the sandbox runs in the very folder that is now its
 // worker's source.
-func (b sandbox) mountsSource() bool {
+func mountsSource(b engine.Sandbox) bool {
 	for _, m := range b.Mounts {
 		if m.Source == b.Source && b.PID != 0 {
 			ours, _ := os.Stat(b.Source)

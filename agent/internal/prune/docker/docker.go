@@ -15,29 +15,23 @@ import (
 // Pruner prunes one engine. It is safe for concurrent use, and beside other
 // processes that prune the same engine.
 type Pruner struct {
-	client *engine.Client
-	memo   *memo
-	now    func() time.Time
-	clock  stepWatch
+	inventory *engine.Inventory
+	client    *engine.Client
+	memo      *memo
+	now       func() time.Time
+	clock     stepWatch
 
 	mu             sync.Mutex
 	opts           Options
 	containerdRoot string // the last one known
 }
 
-// New returns a pruner for the engine at host, and makes no connection yet.
+// New returns a pruner for the inventory's engine, and makes no connection yet.
 // remembered is an earlier result of Remembered. It may be stale or nil, and is
 // ignored if it cannot be read: knowing less only keeps more.
-func New(host string, opts Options, remembered []byte) (*Pruner, error) {
-	client, err := engine.New(host)
-	if err != nil {
-		return nil, err
-	}
-	return &Pruner{client: client, memo: loadMemo(remembered, time.Now()), now: time.Now, opts: opts}, nil
+func New(inventory *engine.Inventory, opts Options, remembered []byte) *Pruner {
+	return &Pruner{inventory: inventory, client: inventory.Client(), memo: loadMemo(remembered, time.Now()), now: time.Now, opts: opts}
 }
-
-// Close drops idle connections.
-func (p *Pruner) Close() error { return p.client.Close() }
 
 // SetOptions applies from the next pass on.
 func (p *Pruner) SetOptions(opts Options) {

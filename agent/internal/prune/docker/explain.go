@@ -37,27 +37,21 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.SurveyItem
 	}
 	// The quick answers come first: a prune beside this is removing what they measure.
 	var all []incident.SurveyItem
-	var described []engine.Details
 	workspace := engine.WorkspaceAt(opts.Workspace)
 	// of names a part of a container, and says which slot it belongs to.
 	of := func(c engine.Details, part string, u incident.Usage) incident.SurveyItem {
 		owner, covers := "container "+c.Name, []string(nil)
 		if opts.isAgent(c.Listed) {
 			owner = "the agent"
-		} else if job, ok := workspace.Sandbox(c); ok {
-			box := sandbox{c, job}
-			owner, u.Worker, covers = box.label(), string(job.Slot), []string{box.actionName()}
+		} else if box, ok := workspace.Sandbox(c); ok {
+			owner, u.Worker, covers = label(box), string(box.Slot), []string{actionName(box)}
 		}
 		u.What = part + " of " + owner
 		return incident.SurveyItem{Usage: u, Covers: append(covers, u.What)}
 	}
-	listed, _ := p.client.ListContainers(ctx) // the rest can be told without them
-	for _, entry := range listed {
-		c, err := p.client.InspectContainer(ctx, entry.ID)
-		if err != nil {
-			continue
-		}
-		described = append(described, c)
+	described, _ := p.inventory.List(ctx) // the rest can be told without them
+	described = slices.DeleteFunc(described, func(c engine.Details) bool { return !c.Inspected })
+	for _, c := range described {
 		log := agentLogUsage(l, c)
 		if !opts.isAgent(c.Listed) {
 			log = of(c, "the log", log.Usage)
@@ -137,8 +131,8 @@ func (p *Pruner) writableLayer(ctx context.Context, l layout, c engine.Details) 
 	if !l.layersHere {
 		return incident.Usage{}
 	}
-	if dir := c.WritableLayer(); dir != "" && l.holds(dir) {
-		return l.usageOf(ctx, dir)
+	if c.LayerDir != "" && l.holds(c.LayerDir) {
+		return l.usageOf(ctx, c.LayerDir)
 	}
 	size, _ := p.client.LayerSize(ctx, c.ID) // 0 stands for unknown
 	return incident.Usage{Bytes: size}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
@@ -44,10 +45,15 @@ func newHost(t *testing.T, o rig.EngineOptions) *host {
 
 func (h *host) pruner(remembered []byte) *Pruner {
 	h.t.Helper()
-	p, err := New(h.Host, h.opts, remembered)
-	rigtest.Check(h.t, err)
-	h.t.Cleanup(func() { p.Close() })
-	return p
+	return newPruner(h.t, h.Host, h.opts, remembered)
+}
+
+func newPruner(t *testing.T, host string, opts Options, remembered []byte) *Pruner {
+	t.Helper()
+	client, err := engine.New(host)
+	rigtest.Check(t, err)
+	t.Cleanup(func() { client.Close() })
+	return New(engine.NewInventory(client), opts, remembered)
 }
 
 // later returns a pruner for which d has passed.
@@ -62,7 +68,7 @@ func (h *host) watch(p *Pruner) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		p.Watch(ctx)
+		p.inventory.Follow(ctx, p.Listen)
 	}()
 	h.t.Cleanup(func() { cancel(); <-done })
 	rigtest.Eventually(h.t, "the watch to connect", func() bool { return p.memo.snapshot().Engine != "" })

@@ -45,7 +45,7 @@ func (r *run) logs(ctx context.Context) error {
 	}
 	for _, box := range seen.sandboxes {
 		if !r.gone[box.ID] {
-			logs = append(logs, containerLog{path: box.LogPath, owner: string(box.Slot), what: "the log of " + box.label(), size: r.layout.logSize(box.Details)})
+			logs = append(logs, containerLog{path: box.LogPath, owner: string(box.Slot), what: "the log of " + label(box), size: r.layout.logSize(box.Details)})
 		}
 	}
 	slices.SortStableFunc(logs, func(a, b containerLog) int { return cmp.Compare(b.size, a.size) })

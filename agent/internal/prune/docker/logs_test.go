@@ -92,9 +92,7 @@ func TestTrimKeepsOffsetsForNewerEngines(t *testing.T) {
 	line := `{"log":"` + strings.Repeat("x", 90) + `"}` + "\n"
 	text := strings.Repeat(line, 8*rig.MiB/len(line))
 	trim := func(path, version string) outcome {
-		p, err := New("unix://"+disk.Path("absent.sock"), Options{TrimLogs: true, TailDir: disk.Path(version), Agent: "agent"}, nil)
-		rigtest.Check(t, err)
-		defer p.Close()
+		p := newPruner(t, "unix://"+disk.Path("absent.sock"), Options{TrimLogs: true, TailDir: disk.Path(version), Agent: "agent"}, nil)
 		p.memo.noteEngine(version)
 		p.memo.noteAgent(agentFacts{LogPath: path})
 		o, _ := runPass(t, p, &prune.Pass{Path: disk.Dir, All: true}) // fails for want of an engine

@@ -26,19 +26,16 @@ func (r *run) sandboxes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, c := range seen.unseen {
-		r.pass.Keep(incident.Sandbox, engine.ShortID(c.ID), "the engine did not describe it", 0)
-	}
-	slices.SortFunc(seen.sandboxes, func(a, b sandbox) int { return a.Created.Compare(b.Created) })
+	slices.SortFunc(seen.sandboxes, func(a, b engine.Sandbox) int { return a.Created.Compare(b.Created) })
 	for _, box := range seen.sandboxes {
 		if r.pass.Done() {
 			return nil
 		}
-		what := box.actionName()
+		what := actionName(box)
 		why, leaked := r.judgeSandbox(box, seen.agent)
-		if leaked {
+		if leaked || !box.Inspected {
 			// Earlier removals took time, in which it may have been started.
-			if box.Details, err = r.client.InspectContainer(ctx, box.ID); err != nil {
+			if box.Details, err = r.inventory.Inspect(ctx, box.ID); err != nil {
 				continue
 			}
 			why, leaked = r.judgeSandbox(box, seen.agent)
@@ -61,7 +58,7 @@ func (r *run) sandboxes(ctx context.Context) error {
 }
 
 // judgeSandbox says whether no job can still want the sandbox, and why.
-func (r *run) judgeSandbox(box sandbox, agent *engine.Details) (why string, leaked bool) {
+func (r *run) judgeSandbox(box engine.Sandbox, agent *engine.Details) (why string, leaked bool) {
 	now := r.now()
 	if box.Running && !box.RustwideCommand { // a person may have copied a job's mounts
 		return "it runs a command that is not rustwide's", false
@@ -74,7 +71,7 @@ func (r *run) judgeSandbox(box sandbox, agent *engine.Details) (why string, leak
 		return "left by an earlier run of the agent", true
 	}
 	// The engine makes a missing source when it starts a container.
-	if why := sourceEnded(r.opts.Workspace, box.Source, latest(box.Created, box.Started)); why != "" && !box.mountsSource() {
+	if why := sourceEnded(r.opts.Workspace, box.Source, latest(box.Created, box.Started)); why != "" && !mountsSource(box) {
 		return why, true
 	}
 	if !box.Running && now.Sub(latest(box.Created, box.Finished)) > r.opts.MinAge {
@@ -102,4 +99,8 @@ func sourceEnded(workspace, source string, by time.Time) string {
 }
 
 // actionName is what the record of its removal calls a sandbox.
-func (b sandbox) actionName() string { return engine.ShortID(b.ID) + " (" + string(b.Slot) + ")" }
+func actionName(b engine.Sandbox) string { return engine.ShortID(b.ID) + " (" + string(b.Slot) + ")" }
+
+func label(b engine.Sandbox) string {
+	return "sandbox " + engine.ShortID(b.ID) + " of " + string(b.Slot)
+}

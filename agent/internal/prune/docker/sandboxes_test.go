@@ -24,10 +24,10 @@ func TestJudgeSandbox(t *testing.T) {
 	rigtest.Check(t, os.MkdirAll(source, 0o755))
 	now := time.Now().Add(24 * time.Hour)
 	ago := func(d time.Duration) time.Time { return now.Add(-d) }
-	box := func(running bool, created, finished time.Time, source string) sandbox {
-		return sandbox{
-			engine.Details{Listed: engine.Listed{Running: running, Created: created}, Finished: finished, RustwideCommand: true},
-			engine.Sandbox{Source: source},
+	box := func(running bool, created, finished time.Time, source string) engine.Sandbox {
+		return engine.Sandbox{
+			Details: engine.Details{Listed: engine.Listed{Running: running, Created: created}, Finished: finished, RustwideCommand: true},
+			Source:  source,
 		}
 	}
 	agent := func(running bool, started time.Time, workspace string) *engine.Details {
@@ -37,7 +37,7 @@ func TestJudgeSandbox(t *testing.T) {
 	var never time.Time
 	old := box(true, ago(time.Hour), never, source)
 	for name, c := range map[string]struct {
-		box       sandbox
+		box       engine.Sandbox
 		agent     *engine.Details
 		minAge    time.Duration
 		workspace string
@@ -96,7 +96,7 @@ func TestStepOfTheClockLeaksNoLiveSandbox(t *testing.T) {
 	s := run{Pruner: h.later(24 * time.Hour), opts: h.opts}
 	seen, err := s.surveyContainers(t.Context(), h.opts)
 	rigtest.Check(t, err)
-	slices.SortFunc(seen.sandboxes, func(a, b sandbox) int { return a.Created.Compare(b.Created) })
+	slices.SortFunc(seen.sandboxes, func(a, b engine.Sandbox) int { return a.Created.Compare(b.Created) })
 	running, created := seen.sandboxes[0], seen.sandboxes[1]
 
 	// Set back, it dates a sandbox before its agent and before its source.
@@ -172,7 +172,7 @@ func TestWorkersBesideEndlessPrunes(t *testing.T) {
 			for rig.Sleep(ctx, 20*time.Millisecond) == nil {
 				p := daemon
 				if command { // remembers nothing
-					p, _ = New(h.Host, h.opts, nil)
+					p = New(engine.NewInventory(daemon.client), h.opts, nil)
 				}
 				pass := &prune.Pass{Path: h.disk.Dir, All: true, Record: func(a incident.Action) {
 					if a.Kind != incident.Image {
@@ -181,9 +181,6 @@ func TestWorkersBesideEndlessPrunes(t *testing.T) {
 				}}
 				if err := p.Prune(ctx, pass); err != nil && ctx.Err() == nil {
 					t.Error(err)
-				}
-				if command {
-					p.Close()
 				}
 			}
 		})

@@ -50,11 +50,9 @@ func TestContainerdStoreOnItsOwnDisk(t *testing.T) {
 	}))
 	defer server.Close()
 	open := func() *Pruner {
-		p, err := New("tcp://"+server.Listener.Addr().String(), Options{
+		p := newPruner(t, "tcp://"+server.Listener.Addr().String(), Options{
 			Workspace: workspace, Agent: "crater-agent", SandboxImages: sandboxPatterns,
 		}, nil)
-		rigtest.Check(t, err)
-		t.Cleanup(func() { p.Close() })
 		p.now = func() time.Time { return time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC) } // after the recording
 		return p
 	}

@@ -9,51 +9,38 @@ import (
 
 // containers is one look at the engine's containers.
 type containers struct {
-	all []engine.Listed
+	all []engine.Details
 	// agent is nil when no container has the agent's name.
-	agent     *engine.Details
-	sandboxes []sandbox
-	// unseen holds the sandboxes that the engine failed to describe.
-	unseen []engine.Listed
+	agent *engine.Details
+	// sandboxes has those that are not Inspected too.
+	sandboxes []engine.Sandbox
 }
 
-type sandbox struct {
-	engine.Details
-	engine.Sandbox
-}
-
-func (b sandbox) label() string { return "sandbox " + engine.ShortID(b.ID) + " of " + string(b.Slot) }
-
-// surveyContainers looks at the containers, and remembers what they tell.
+// surveyContainers looks at the containers, and remembers what they tell. The agent is
+// inspected afresh: its restart changes what may go, and need not show in a listing.
 func (p *Pruner) surveyContainers(ctx context.Context, opts Options) (containers, error) {
-	all, err := p.client.ListContainers(ctx)
+	all, err := p.inventory.List(ctx)
 	if err != nil {
 		return containers{}, err
 	}
 	seen, workspace := containers{all: all}, engine.WorkspaceAt(opts.Workspace)
-	for _, listed := range all {
-		isAgent := opts.isAgent(listed)
-		if !workspace.MayBeSandbox(listed) && !isAgent {
-			p.memo.note(listed.ImageID, imageFacts{Used: p.now(), UsedByOthers: p.now()}, p.now())
-			continue
-		}
-		c, err := p.client.InspectContainer(ctx, listed.ID)
-		switch {
-		case engine.IsNotFound(err):
-			continue
-		case err != nil && (isAgent || ctx.Err() != nil):
-			return containers{}, err
-		case err != nil:
-			seen.unseen = append(seen.unseen, listed)
-			continue
-		case isAgent:
-			seen.agent = &c
-		default:
-			if job, ok := workspace.Sandbox(c); ok {
-				seen.sandboxes = append(seen.sandboxes, sandbox{c, job})
+	for _, c := range all {
+		switch box, isSandbox := workspace.Sandbox(c); {
+		case opts.isAgent(c.Listed):
+			if c, err = p.inventory.Inspect(ctx, c.ID); engine.IsNotFound(err) {
+				continue
+			} else if err != nil {
+				return containers{}, err
 			}
+			seen.agent = &c
+		case isSandbox:
+			seen.sandboxes = append(seen.sandboxes, box)
+		default:
+			p.memo.note(c.ImageID, imageFacts{Used: p.now(), UsedByOthers: p.now()}, p.now())
 		}
-		p.noteContainer(c, opts, workspace)
+		if c.Inspected {
+			p.noteContainer(c, opts, workspace)
+		}
 	}
 	return seen, nil
 }
