@@ -124,6 +124,10 @@ func (missingError) Unwrap() error { return fs.ErrNotExist }
 func (h *host) configurePruners() {
 	h.workspace.SetMinAge(h.cfg.Workspace.MinAge.Duration)
 	if h.docker != nil {
-		h.docker.SetOptions(dockerOptions(h.cfg, h.workspaceDir().usable))
+		opts := dockerOptions(h.cfg, h.workspaceDir().usable)
+		if h.workspaceDir().usable {
+			opts.WorkspacePruner = h.workspace
+		}
+		h.docker.SetOptions(opts)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -56,10 +57,13 @@ func (p *Pruner) Remembered() []byte { return p.memo.marshal() }
 
 // Prune frees what the engine holds on the pass's filesystem. A removal that
 // fails is recorded as an action with an error, and the pass goes on; the error
-// returned says why the engine could not be asked.
+// returned says what the engine could not be asked. A slow engine only delays it.
 func (p *Pruner) Prune(ctx context.Context, pass *prune.Pass) error {
 	r := &run{Pruner: p, pass: pass, opts: p.options(), gone: map[string]bool{}}
 	err := r.pruneEngine(ctx)
+	if errors.Is(err, errDone) {
+		return nil
+	}
 	if err != nil && ctx.Err() == nil {
 		// An engine on a full disk may be unable to start, and a log needs no engine.
 		r.trimWithoutEngine(ctx)
@@ -78,21 +82,28 @@ type run struct {
 	// lackedSpace reports that a removal failed for lack of space, and freedSince
 	// that something went after that.
 	lackedSpace, freedSince bool
+	// missed is why this round of the stages left something out and went on.
+	missed    error
+	lastRound bool
 }
 
 func (r *run) pruneEngine(ctx context.Context) (err error) {
-	if r.layout, err = r.locate(ctx, r.pass.Path); err != nil {
+	path := r.pass.Path
+	if r.layout, err = ask(ctx, r, func(ctx context.Context) (layout, error) { return r.locate(ctx, path, engine.LongLimit) }); err != nil {
 		return err
 	}
 	r.memo.noteEngine(r.layout.Version)
 	if !r.layout.rootHere && !r.layout.layersHere {
 		return r.layout.unknown
 	}
-	kept := len(r.pass.Kept)
+	kept := slices.Clone(r.pass.Kept)
 	err = r.stages(ctx)
-	if err == nil && r.freedSince && !r.pass.Done() {
-		r.pass.Kept = r.pass.Kept[:kept]
+	if err == nil && (r.freedSince || r.missed != nil) && !r.pass.Done() {
+		r.pass.Kept, r.missed, r.lastRound = kept, nil, true
 		err = r.stages(ctx)
+	}
+	if err == nil && !r.pass.Done() {
+		err = r.missed
 	}
 	return errors.Join(err, r.layout.unknown)
 }
@@ -114,17 +125,27 @@ func (r *run) stages(ctx context.Context) error {
 // success and still hold the data. An error ends the pass.
 func (r *run) remove(ctx context.Context, id string, action incident.Action, step func() error) error {
 	before, _ := r.pass.Disk() // without a reading nothing counts as freed
+	var err error
+	try := func() {
+		await(slowRemoval, func() { err = step() }, func() {
+			// What goes meanwhile is not this step's gain.
+			bytes, inodes := r.pass.Sum()
+			r.freeWithoutEngine(ctx)
+			bytesNow, inodesNow := r.pass.Sum()
+			before.FreeBytes += bytesNow - bytes
+			before.FreeInodes += inodesNow - inodes
+		})
+	}
 	// The engine must write to remove, and a removal that fails halfway is worse
 	// than one that waits.
 	if before.Full() && r.pass.ReleaseReserves() {
 		before, _ = r.pass.Disk()
 	}
-	var err error
 	if !r.pass.DryRun {
-		err = step()
+		try()
 		if engine.IsFull(err) && r.pass.ReleaseReserves() {
 			before, _ = r.pass.Disk()
-			err = step()
+			try()
 		}
 	}
 	switch {
@@ -162,13 +183,15 @@ func (r *run) recordRemoved(id string, action incident.Action) {
 // buildCache is not crater's, which builds no images: only the wider
 // policy touches it.
 func (r *run) buildCache(ctx context.Context) error {
-	if !r.opts.AnyImage || !r.layout.layersHere {
+	const what = "build cache"
+	if !r.opts.AnyImage || !r.layout.layersHere || r.gone[what] {
 		return nil
 	}
-	records, err := r.client.BuildCache(ctx, true)
-	action := incident.Action{Kind: incident.BuildCache, What: "build cache", Why: `idle, and the policy is "unused"`}
+	records, err := ask(ctx, r, func(ctx context.Context) ([]engine.CacheRecord, error) { return r.client.BuildCache(ctx, true) })
+	action := incident.Action{Kind: incident.BuildCache, What: what, Why: `idle, and the policy is "unused"`}
 	if err != nil {
 		r.pass.Keep(action.Kind, action.What, "the engine could not list it", 0)
+		r.missed = err
 		return ctx.Err()
 	}
 	for _, record := range records {

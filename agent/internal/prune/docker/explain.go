@@ -27,7 +27,7 @@ const worthNaming = 1 << 20
 // layers, and would delay a prune.
 func (p *Pruner) Explain(ctx context.Context, path string) []incident.SurveyItem {
 	opts := p.options()
-	l, err := p.locate(ctx, path)
+	l, err := p.locate(ctx, path, 0)
 	if err != nil {
 		l.device, _ = deviceOf(path) // no log is on device 0
 		return ranked(agentLogUsage(l, engine.Details{LogPath: p.memo.snapshot().Agent.LogPath}))

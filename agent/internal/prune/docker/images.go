@@ -72,11 +72,14 @@ func (r *run) images(ctx context.Context) error {
 // readCatalog returns the images least recently used first.
 func (r *run) readCatalog(ctx context.Context) (catalog, error) {
 	c := catalog{opts: r.opts}
-	listed, err := r.surveyImages(ctx, r.opts)
+	listed, err := ask(ctx, r, func(ctx context.Context) ([]engine.Image, error) { return r.surveyImages(ctx, r.opts) })
 	if err != nil {
 		return c, err
 	}
 	for _, entry := range listed {
+		if r.gone[entry.ID] {
+			continue
+		}
 		img, err := r.describe(ctx, entry)
 		switch {
 		case err == nil:
@@ -92,7 +95,7 @@ func (r *run) readCatalog(ctx context.Context) (catalog, error) {
 
 // describe refreshes an image's names and dates. update adds what is remembered.
 func (r *run) describe(ctx context.Context, listed engine.Image) (image, error) {
-	fresh, err := r.client.InspectImage(ctx, listed.ID)
+	fresh, err := ask(ctx, r, func(ctx context.Context) (engine.Image, error) { return r.client.InspectImage(ctx, listed.ID) })
 	img := image{Image: listed}
 	img.Names, img.Tagged = fresh.Names, fresh.Tagged
 	file := filepath.Join(r.layout.Root, "image", r.layout.Driver, "imagedb/content/sha256", strings.TrimPrefix(listed.ID, "sha256:"))
@@ -104,7 +107,7 @@ func (r *run) describe(ctx context.Context, listed engine.Image) (image, error) 
 
 // update brings the catalog up to date with the containers and the memo.
 func (r *run) update(ctx context.Context, c *catalog) error {
-	seen, err := r.surveyContainers(ctx, r.opts)
+	seen, err := r.containers(ctx)
 	if err != nil {
 		return err
 	}
@@ -133,7 +136,9 @@ func (r *run) removeImage(ctx context.Context, img engine.Image) error {
 	for _, name := range img.Names {
 		switch {
 		case engine.HasSeveralNames(err):
-			if now, err := r.client.InspectImage(ctx, name); err != nil || now.ID != img.ID {
+			if now, err := r.client.InspectImage(engine.Patient(ctx), name); err != nil && !engine.IsNotFound(err) {
+				return err
+			} else if now.ID != img.ID {
 				continue
 			}
 			if err = r.client.RemoveImage(ctx, name); err != nil && !engine.IsFull(err) {

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
@@ -25,7 +27,8 @@ type layout struct {
 	unknown error
 }
 
-func (p *Pruner) locate(ctx context.Context, path string) (layout, error) {
+// locate waits up to wait for a containerd that has never told its root.
+func (p *Pruner) locate(ctx context.Context, path string, wait time.Duration) (layout, error) {
 	device, err := deviceOf(path)
 	if err != nil {
 		return layout{}, err
@@ -40,7 +43,7 @@ func (p *Pruner) locate(ctx context.Context, path string) (layout, error) {
 	}
 	l := layout{Info: info, device: device, rootHere: rootDevice == device, layers: filepath.Join(info.Root, info.Driver)}
 	if info.ContainerdStore {
-		l.layers, l.unknown = p.findContainerd(ctx, info.Containerd)
+		l.layers, l.unknown = p.findContainerd(ctx, info.Containerd, wait)
 	} else if _, err := deviceOf(l.layers); err != nil {
 		l.layers = info.Root
 	}
@@ -54,7 +57,7 @@ func (l layout) holds(path string) bool {
 }
 
 // findContainerd returns the root of the containerd behind the engine.
-func (p *Pruner) findContainerd(ctx context.Context, socket string) (string, error) {
+func (p *Pruner) findContainerd(ctx context.Context, socket string, wait time.Duration) (string, error) {
 	if socket == "" {
 		socket = p.options().Containerd
 	}
@@ -62,7 +65,13 @@ func (p *Pruner) findContainerd(ctx context.Context, socket string) (string, err
 	service, err := probes.NewContainerd(socket)
 	if err == nil {
 		defer service.Close()
+		p.mu.Lock()
+		known := p.containerdRoot != ""
+		p.mu.Unlock()
 		reading = service.Answer.Sample(ctx)
+		for end := time.Now().Add(wait); !known && reading.State == probes.StateHung && time.Now().Before(end) && pause.For(ctx, time.Second); {
+			reading = service.Answer.Sample(ctx)
+		}
 		err = errors.New(reading.Error)
 	}
 	p.mu.Lock()

@@ -35,7 +35,7 @@ type containerLog struct {
 
 // logs trims the oversized logs of the agent and its sandboxes, largest first.
 func (r *run) logs(ctx context.Context) error {
-	seen, err := r.surveyContainers(ctx, r.opts)
+	seen, err := r.containers(ctx)
 	if err != nil {
 		return err
 	}

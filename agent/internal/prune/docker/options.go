@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -15,6 +16,8 @@ import (
 type Options struct {
 	// Workspace is the workspace's path on the host.
 	Workspace string
+	// WorkspacePruner, if set, frees a disk that the workspace shares while a pass waits for the engine.
+	WorkspacePruner prune.Pruner
 	// Agent is the name of the agent's container.
 	Agent string
 	// Containerd is containerd's socket, for an engine that uses the containerd

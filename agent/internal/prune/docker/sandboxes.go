@@ -22,7 +22,7 @@ const grace = 5 * time.Second
 // sandboxes removes the leaked ones, oldest first. Each has a folder under the
 // engine's root and a writable layer, so either filesystem gains.
 func (r *run) sandboxes(ctx context.Context) error {
-	seen, err := r.surveyContainers(ctx, r.opts)
+	seen, err := r.containers(ctx)
 	if err != nil {
 		return err
 	}
@@ -31,11 +31,24 @@ func (r *run) sandboxes(ctx context.Context) error {
 		if r.pass.Done() {
 			return nil
 		}
+		if r.gone[box.ID] {
+			continue
+		}
 		what := actionName(box)
 		why, leaked := r.judgeSandbox(box, seen.agent)
 		if leaked || !box.Inspected {
 			// Earlier removals took time, in which it may have been started.
-			if box.Details, err = r.inventory.Inspect(ctx, box.ID); err != nil {
+			switch box.Details, err = r.inspect(ctx, box.ID); {
+			case engine.IsNotFound(err):
+				continue
+			case err != nil:
+				r.pass.Keep(incident.Sandbox, what, "the engine did not describe it", 0)
+				if r.missed = err; r.lastRound && errors.Is(err, context.DeadlineExceeded) {
+					return err
+				}
+				continue
+			}
+			if _, ok := engine.WorkspaceAt(r.opts.Workspace).Sandbox(box.Details); !ok {
 				continue
 			}
 			why, leaked = r.judgeSandbox(box, seen.agent)
