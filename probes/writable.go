@@ -21,21 +21,25 @@ const (
 
 // NewWritable returns a probe of whether the filesystem of dir takes writes, which
 // statfs does not show. It is cheap enough for ten samples a second: most only open
-// file for writing, and write nothing. Every half minute, and after a failure, it
-// writes a block to a file that has no name, and so leaves nothing behind.
+// file for writing, and write nothing. Without that file they make an empty one that has
+// no name, and so leaves nothing behind. Every half minute, and after a failure, it
+// writes a block to such a file.
 //
-// That write keeps the process from exiting while the filesystem is frozen. With
+// Making one keeps the process from exiting while the filesystem is frozen. With
 // openOnly it is left out.
 func NewWritable(dir, file string, openOnly bool) *Probe[struct{}] {
 	var wroteAt time.Time // a Probe runs one read at a time
 	return newProbe(writableLimit, func(context.Context) (struct{}, error) {
 		err := openForWriting(file)
+		if err != nil && !isDead(err) && !openOnly {
+			err = writeNameless(dir, 0)
+		}
 		if !isDead(err) {
 			err = nil
 		}
 		if !openOnly && (err != nil || time.Since(wroteAt) >= trialEvery) {
 			wroteAt = time.Time{}
-			if err = writeNameless(dir); !isDead(err) {
+			if err = writeNameless(dir, 512); !isDead(err) {
 				wroteAt = time.Now()
 			}
 		}
@@ -64,13 +68,13 @@ func openForWriting(file string) error {
 	return err
 }
 
-func writeNameless(dir string) error {
+func writeNameless(dir string, size int) error {
 	fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
 	if errors.Is(err, unix.EOPNOTSUPP) { // the kernel has checked for a read-only mount by then
 		return nil
 	}
 	if err == nil {
-		_, err = unix.Write(fd, make([]byte, 512))
+		_, err = unix.Write(fd, make([]byte, size))
 		unix.Close(fd)
 	}
 	if err != nil {

@@ -47,3 +47,17 @@ func TestWritableTellsADeadDiskFromOtherRefusals(t *testing.T) {
 		})
 	}
 }
+
+func TestWritableSeesADeadDiskAtOnceWithoutItsFile(t *testing.T) {
+	disk := rigtest.Disk(t, rig.DiskOptions{})
+	probe := NewWritable(disk.Dir, disk.Path("missing"), false)
+	for range 2 {
+		if r := probe.Sample(t.Context()); !r.OK() {
+			t.Fatalf("at first: %+v", r)
+		}
+	}
+	rigtest.Check(t, disk.Abort())
+	if r := probe.Sample(t.Context()); !r.State.Unwritable() {
+		t.Errorf("got %+v", r)
+	}
+}
