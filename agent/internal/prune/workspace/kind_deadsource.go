@@ -3,12 +3,15 @@ package workspace
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
+	"slices"
 	"time"
 
 	"github.com/prometheus/procfs"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -81,7 +84,7 @@ func (r *run) isDead(e *entry) (dead, workerElsewhere bool) {
 	return ok && now.Inode == e.inode && !e.changedBy(now) && !used[slot] && (r.isOld(e) || workerElsewhere), workerElsewhere
 }
 
-// attemptEnded says how times show that the attempt which made a source is
+// attemptEnded says what shows that the attempt which made a source is
 // over, or nothing. Age alone shows nothing: a job can last for hours. The
 // proof uses the time of change, which a crate cannot set back.
 func (r *run) attemptEnded(e *entry) (proof removalReason, movedOn bool) {
@@ -90,12 +93,24 @@ func (r *run) attemptEnded(e *entry) (proof removalReason, movedOn bool) {
 	switch {
 	case other != "" && ok && next.Changed.After(changed) && next.Modified.After(e.lastUsed()):
 		return "its worker has since begun an attempt on the other toolchain", true
+	// On a full disk the worker's next attempt cannot even make its source.
+	case r.isOld(e) && r.Log.finishedSince(crateIn(r.source(e.slot())), changed):
+		return "its crate is finished", false
 	case r.isOld(e) && r.Log.agentStart().After(changed):
 		return "the agent has restarted since", false
 	case r.isOld(e) && bootTime().After(changed):
 		return "the host has restarted since", false
 	}
 	return "", false
+}
+
+// finishedSince reports that the log has shown the end of the crate with this key since t,
+// and shows no worker on it now.
+func (v *Evidence) finishedSince(key string, t time.Time) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	at, finished := v.finished[maphash.String(keySeed, key)]
+	return key != "" && finished && t.Unix() <= int64(at) && !slices.ContainsFunc(v.workers, func(w crater.Worker) bool { return crateKey(w.Crate) == key })
 }
 
 // isOld waives the age on a disk that fails jobs. There each failure leaves a
