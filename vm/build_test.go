@@ -11,7 +11,7 @@ import (
 )
 
 // releaseCommit is the release that hosts upgrade from.
-const releaseCommit = "3df820f"
+const releaseCommit = "6bc0497"
 
 // buildImage returns a folder with the guest's kernel, initrd and root.img.
 func buildImage(t *testing.T) string {
@@ -53,11 +53,8 @@ func buildPackage(t *testing.T, tree string) string {
 	t.Helper()
 	out := scratch(t)
 	run(t, tree, "env", "-u", "MAKEFLAGS", "-u", "VERSION", "ARCHES=amd64", "make", "package", "DIST="+out.Dir)
-	// The release's Makefile knows no DIST.
-	for _, dir := range []string{out.Dir, filepath.Join(tree, "dist")} {
-		if debs, _ := filepath.Glob(filepath.Join(dir, "*_amd64.deb")); len(debs) == 1 {
-			return debs[0]
-		}
+	if debs, _ := filepath.Glob(out.Path("*_amd64.deb")); len(debs) == 1 {
+		return debs[0]
 	}
 	t.Fatalf("make package built no .deb from %s", tree)
 	return ""

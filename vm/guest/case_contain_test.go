@@ -4,58 +4,104 @@ package guest
 
 import (
 	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
 
-// growing is a script that adds step MiB to a file five times a second, until that fails.
+const givenUpLine = "crater-sidecar: no space left on device"
+
+// growing is a script that adds step MiB to a file five times a second, for ever.
 func growing(file string, step int) string {
-	return fmt.Sprintf("i=0; while :; do fallocate -o $((i*1048576)) -l %d %s; i=$((i+%d)); sleep 0.2; done", step*rig.MiB, file, step)
+	return fmt.Sprintf("i=0; while :; do fallocate -o $((i*1048576)) -l %d %s || true; i=$((i+%d)); sleep 0.2; done", step*rig.MiB, file, step)
 }
 
-func contained(state incident.ContainState) func(incident.Incident) bool {
-	return func(in incident.Incident) bool { return len(in.Contained) == 1 && in.Contained[0].State == state }
+// awaitContained waits for a record of the job that match accepts.
+func (j *job) awaitContained(t *testing.T, what string, match func(incident.Containment) bool) (c incident.Containment) {
+	t.Helper()
+	awaitRecord(t, what, func(in incident.Incident) bool {
+		return slices.ContainsFunc(in.Contained, func(got incident.Containment) bool {
+			c = got
+			return c.Sandbox == j.sandbox && match(c)
+		})
+	})
+	return c
 }
 
-func TestAJobThatFillsTmpIsContained(t *testing.T) {
+// wantEnded checks what crater sees of a build that is given up, and clears up as crater does.
+func (j *job) wantEnded(t *testing.T) incident.Containment {
+	t.Helper()
+	if err := j.wait(t); j.command.ProcessState.ExitCode() != 137 {
+		t.Errorf("%s ended with %v", j.crate, err)
+	}
+	wantText(t, j.stderr.String(), givenUpLine)
+	j.remove(t)
+	return j.awaitContained(t, "the build's end", func(c incident.Containment) bool { return c.State == incident.Ended })
+}
+
+func TestAContainedBuildThatMapsNamelessFilesIsEnded(t *testing.T) {
 	h := newHost(t)
 	rootDisk.fillTo(t, 0.7)
-	h.wantContained(t, rootDisk, incident.InLayer, execInOneContainer, growing("/tmp/big", 6))
-}
-
-func TestAJobThatFillsItsTargetIsContained(t *testing.T) {
-	h := newHost(t)
-	workspaceDisk.fillTo(t, 0.7)
-	h.wantContained(t, workspaceDisk, incident.InTarget, containerPerCommand, growing(sandboxTarget+"/big", 100))
-}
-
-// wantContained runs a script that would fill d, beside a job that must not suffer.
-func (h host) wantContained(t *testing.T, d disk, place incident.Place, s style, script string) {
-	t.Helper()
-	before := d.usage(t).Share()
-	innocent := h.newJob(t, 0, "innocent", s, productionLimit).start(t, awaitSignal+"fallocate -l 8388608 /tmp/file; fallocate -l 8388608 "+sandboxTarget+"/file")
-	hog := h.newJob(t, 1, "hog", s, productionLimit).start(t, script)
-
-	got := h.awaitAlert(t, "the pause", contained(incident.Paused)).Contained[0]
-	if got.Crate != hog.crate || got.Place != place || state(t, hog.sandbox) != "paused" {
-		t.Errorf("got %+v, and the sandbox is %s", got, state(t, hog.sandbox))
+	innocent := h.newJob(t, 0, "innocent", execInOneContainer, productionLimit).start(t, awaitSignal+"fallocate -l 8388608 /tmp/file")
+	hog := h.newJob(t, 1, "hog", execInOneContainer, productionLimit)
+	hog.start(t, hog.mappingFiles(t))
+	if got := hog.wantEnded(t); got.Crate != hog.crate || got.Place != incident.InLayer || got.Bytes < 20*mappedFileSize {
+		t.Errorf("got %+v", got)
 	}
-	status := run(t, "crater-sidecar", "status")
-	t.Log(status)
-	wantText(t, status, "PAUSED "+hog.crate)
 	innocent.signal(t)
 	if err := innocent.wait(t); err != nil {
 		t.Errorf("the other job failed: %v: %s", err, &innocent.stderr)
 	}
-	innocent.remove(t)
+	wantNoFence(t)
+}
+
+func TestAContainedBuildIsEndedOnAFullDiskAcrossAKill(t *testing.T) {
+	h := newHost(t)
+	daemon, err := strconv.Atoi(run(t, "systemctl", "show", "--value", "--property", "MainPID", "crater-sidecar"))
+	if err != nil || daemon == 0 {
+		t.Fatalf("the daemon's PID is %d: %v", daemon, err)
+	}
+	hog := h.newJob(t, 1, "hog", containerPerCommand, productionLimit).start(t, "fallocate -l 10000000000 /tmp/big || sleep 600")
+	// Docker is too slow to show the pause before the build is ended.
+	for end := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		if frozen, _ := os.ReadFile("/sys/fs/cgroup/system.slice/docker-" + hog.sandbox + ".scope/cgroup.freeze"); string(frozen) == "1\n" {
+			break
+		} else if time.Now().After(end) {
+			t.Fatal("gave up waiting for the pause")
+		}
+	}
+	rigtest.Check(t, unix.Kill(daemon, unix.SIGKILL))
+
+	hog.wantEnded(t)
+	await(t, "the room to come back", func() bool { return rootDisk.usage(t).Share() < 0.7 })
+	wantNoFence(t)
+}
+
+func TestAContainedTestIsToldEmptiedAndLeftPaused(t *testing.T) {
+	h := newHost(t)
+	workspaceDisk.fillTo(t, 0.7)
+	hog := h.newJob(t, 1, "hog", containerPerCommand, productionLimit)
+	hog.args = testArgs
+	hog.start(t, growing(sandboxTarget+"/big", 200))
+	await(t, "the line", func() bool { return strings.Contains(hog.stderr.String(), givenUpLine) })
+	await(t, "the room to come back", func() bool { return workspaceDisk.usage(t).Share() < 0.73 })
+	if got := state(t, hog.sandbox); got != "paused" {
+		t.Errorf("the sandbox is %s", got)
+	}
+	wantText(t, run(t, "crater-sidecar", "status"), "PAUSED "+hog.crate)
 
 	hog.remove(t)
-	in := awaitRecord(t, "the time-out", contained(incident.TimedOut))
-	if len(in.Jobs) != 1 || !in.Jobs[0].Contained || in.Jobs[0].Crate != hog.crate {
-		t.Errorf("got jobs %+v", in.Jobs)
+	if got := hog.awaitContained(t, "the time-out", func(c incident.Containment) bool { return c.State == incident.TimedOut }); got.Place != incident.InTarget {
+		t.Errorf("got %+v", got)
 	}
-	await(t, "the room to come back", func() bool { return d.usage(t).Share() < before+0.03 })
-	h.wantInService(t)
+	wantNoFence(t)
 }

@@ -3,15 +3,39 @@
 package guest
 
 import (
+	"os"
+	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
 )
 
-func TestADiskThatStaysFullFencesTheHost(t *testing.T) {
+// wantNoFence checks that the agent runs, and that the ledger has no fence.
+func wantNoFence(t *testing.T) {
+	t.Helper()
+	awaitStatus(t, "the agent to be at work", func(s status.Status) bool { return s.Fence.AgentFound && s.Fence.Stage == "" })
+	if slices.ContainsFunc(records(t), func(in incident.Incident) bool { return in.Fence.Stage == incident.Fenced }) || state(t, agentName) != "running" {
+		t.Fatal("the host was fenced")
+	}
+}
+
+func TestOnlyOthersDataFencesTheHost(t *testing.T) {
 	h := newHost(t)
+	checkout := h.newJob(t, 0, "huge", containerPerCommand, productionLimit).source
+	// A fence takes 10 s.
+	for range 5 {
+		out, _ := try("fallocate", "--length", "1T", filepath.Join(checkout, "big")) // it keeps what it got
+		wantText(t, out, "No space left")
+		time.Sleep(3 * time.Second)
+	}
+	wantNoFence(t)
+	rigtest.Check(t, os.RemoveAll(checkout))
+
 	// The daemon gives back its reserve, which the filler must take too.
 	await(t, "the fence", func() bool {
 		rootDisk.fill(t)

@@ -100,9 +100,7 @@ func TestAFullDiskIsFreedAtBootAfterReboot(t *testing.T) {
 	h := currentHost(t)
 	h.awaitAlert(t, "the full disk", func(in incident.Incident) bool { return in.Cause == crater.CauseDiskFull })
 	awaitRecord(t, "the images' removal", freed(incident.Image, 3*oldPayload))
-	if left := imageIDs(t); len(left) != 2 {
-		t.Errorf("got images %v, want only the latest two", left)
-	}
+	await(t, "only the latest two images to be left", func() bool { return len(imageIDs(t)) == 2 })
 	startAgent(t)
 	h.wantInService(t)
 }

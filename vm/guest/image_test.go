@@ -67,9 +67,17 @@ func imageID(t *testing.T, name string) string {
 	return run(t, "docker", "image", "inspect", "--format", "{{.Id}}", name)
 }
 
-func imageIDs(t *testing.T) []string {
+// imageIDs asks until it gets an answer: the containerd store fails to list while an image is removed.
+func imageIDs(t *testing.T) (ids []string) {
 	t.Helper()
-	return strings.Fields(run(t, "docker", "images", "--all", "--quiet", "--no-trunc"))
+	await(t, "the list of images", func() bool {
+		out, err := try("docker", "images", "--all", "--quiet", "--no-trunc")
+		if ids = strings.Fields(out); err != nil {
+			t.Logf("docker images: %v: %s", err, out)
+		}
+		return err == nil
+	})
+	return ids
 }
 
 // anHourAgo runs do with the clock set back, so that its images are older than min_age.

@@ -31,13 +31,15 @@ const (
 	sandboxTarget = "/opt/rustwide/target"
 	// productionLimit is a sandbox's memory on crater's hosts, and more than the guest has.
 	productionLimit = 1536 * rig.MiB
+	// The arguments of crater's commands.
+	buildArgs, testArgs = "check --frozen --message-format=json", "test --frozen"
 )
 
 // job runs a shell script where rustwide would run cargo, and logs what rustwide would.
 type job struct {
-	crate, slot, source, target, image string
-	style                              style
-	memoryLimit                        int64
+	crate, slot, source, target, image, args string
+	style                                    style
+	memoryLimit                              int64
 	// sandbox is set by create, and command by start.
 	sandbox string
 	command *exec.Cmd
@@ -46,7 +48,7 @@ type job struct {
 
 func (h host) newJob(t *testing.T, worker int, name string, s style, memoryLimit int64) *job {
 	t.Helper()
-	j := &job{crate: name + "-1.0.0", slot: fmt.Sprintf("worker-%d-tc1", worker), image: cmp.Or(h.pin, rig.SandboxImage), style: s, memoryLimit: memoryLimit}
+	j := &job{crate: name + "-1.0.0", slot: fmt.Sprintf("worker-%d-tc1", worker), image: cmp.Or(h.pin, rig.SandboxImage), args: buildArgs, style: s, memoryLimit: memoryLimit}
 	// One line may join an entry that a full disk tore, and the first after that gap is not trusted.
 	logLines(t, "crater::agent", "requesting a crate", "requesting a crate")
 	logLines(t, "crater::runner::worker", fmt.Sprintf("worker-%d processing crate %s", worker, j.crate), "running task: check stable of crate "+j.crate)
@@ -89,7 +91,7 @@ func (j *job) create(t *testing.T, command ...string) {
 func (j *job) start(t *testing.T, script string) *job {
 	t.Helper()
 	rigtest.Check(t, os.WriteFile(filepath.Join(j.source, "cargo"), []byte("#!/bin/sh -e\n"+script), 0o755))
-	command := []string{"/opt/rustwide/workdir/cargo", "+stable", "check", "--frozen"}
+	command := strings.Fields("/opt/rustwide/workdir/cargo +stable " + j.args)
 	if j.style == containerPerCommand {
 		j.create(t, command...)
 		j.command = loggedDocker(t, "start", "-a", j.sandbox)
