@@ -14,6 +14,8 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/versions"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 // Image is one image of the engine.
@@ -138,7 +140,12 @@ func (c *Client) BuildCache(ctx context.Context, slow bool) ([]CacheRecord, erro
 	if !slow && versions.LessThan(ping.APIVersion, "1.42") {
 		return nil, errors.ErrUnsupported
 	}
-	reply, err := c.api.DiskUsage(ctx, types.DiskUsageOptions{Types: []types.DiskUsageObject{types.BuildCacheObject}})
+	only := types.DiskUsageOptions{Types: []types.DiskUsageObject{types.BuildCacheObject}}
+	reply, err := c.api.DiskUsage(ctx, only)
+	// An old engine serves one such call at a time.
+	for err != nil && strings.Contains(err.Error(), "already running") && pause.For(ctx, reconnectPause) {
+		reply, err = c.api.DiskUsage(ctx, only)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("list the build cache: %w", err)
 	}

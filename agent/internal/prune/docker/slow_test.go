@@ -41,8 +41,8 @@ func (h *host) behindProxy(let func(*http.Request) bool) *Pruner {
 func TestASlowEngineOnlyDelaysAPass(t *testing.T) {
 	h := newHost(t, rig.EngineOptions{})
 	old := h.pull(rig.SandboxImage, 0)
-	leaked := h.create("worker-0-tc0", old.ID, "true")
 	h.pull(rig.SandboxImage, 0)
+	leaked := h.create("worker-0-tc0", rig.SandboxImage, "true")
 	// The sandbox is always slow to inspect, and each other route once.
 	routes := map[string]*atomic.Bool{"/info": {}, "/containers/json": {}, old.ID + "/json": {}}
 	h.pruneAll(h.behindProxy(func(r *http.Request) bool {
