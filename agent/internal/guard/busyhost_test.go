@@ -2,6 +2,7 @@ package guard
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -87,8 +88,12 @@ type busyHost struct {
 	asked              []timedEffect
 	// check, if set, sees each effect as it is asked for.
 	check func(effect.Effect)
+	// refuses, if set, picks the steps that fail.
+	refuses func(effect.Effect) bool
 	// While stalled, no effect is obeyed. While blind, the jobs stay as they were last seen.
 	stalled, blind bool
+	// On a slow host jobs are seen only each lookEvery, and a step on one takes stepTakes.
+	lookEvery, stepTakes time.Duration
 }
 
 func newBusyHost(s setup, percent float64) *busyHost {
@@ -186,7 +191,11 @@ func (h *busyHost) step() {
 	for i := 0; i < len(h.pending) && !h.stalled; i++ {
 		if p := h.pending[i]; !h.Now.Before(p.due) {
 			h.pending = slices.Delete(h.pending, i, i+1)
-			h.obey(p)
+			if h.refuses != nil && h.refuses(p.Effect) {
+				h.refuse(p.Effect)
+			} else {
+				h.obey(p)
+			}
 			i--
 		}
 	}
@@ -209,7 +218,12 @@ func (h *busyHost) step() {
 func space(percent float64) plan.Space { return plan.Space{Bytes: percent * gib} }
 
 func (h *busyHost) grow(samples *[]plan.Sample, percent float64) plan.Growth {
-	*samples = append((*samples)[max(len(*samples)-50, 0):], plan.Sample{At: h.Now, Space: space(percent)})
+	now := plan.Sample{At: h.Now, Space: space(percent)}
+	if !slices.ContainsFunc(*samples, func(s plan.Sample) bool { return s.Space != now.Space }) {
+		*samples = append((*samples)[:0], now)
+		return plan.Growth{Taken: now.Space}
+	}
+	*samples = append((*samples)[max(len(*samples)-41, 0):], now)
 	return plan.GrowthOf(*samples)
 }
 
@@ -220,7 +234,7 @@ func (h *busyHost) snapshot() snapshot.Host {
 		d.Reading.Value.Device, d.Growth = uint64(i), h.grow(&d.samples, 100-h.room(i))
 		h.host.Disks = append(h.host.Disks, d.Disk)
 	}
-	if h.blind {
+	if h.blind || h.Now.Sub(h.host.JobsAt) < h.lookEvery {
 		return h.host
 	}
 	h.host.Jobs, h.host.JobsAt = nil, h.Now
@@ -262,10 +276,28 @@ func (h *busyHost) take(effects []effect.Effect) {
 		case effect.Prune:
 			h.pending = append(h.pending, pending{e, h.Now, h.Now.Add(h.disks[h.index(e.Disk)].passTakes)})
 		default:
-			h.pending = append(h.pending, pending{e, h.Now, h.Now})
+			h.queue(e)
 		}
 		h.asked = append(h.asked, timedEffect{h.Now, e})
 	}
+}
+
+func sandboxOf(e effect.Effect) string {
+	if field := reflect.ValueOf(e).FieldByName("Sandbox"); field.IsValid() && !is[effect.ExpectFailure](e) {
+		return field.String()
+	}
+	return ""
+}
+
+func (h *busyHost) queue(e effect.Effect) {
+	due, sandbox := h.Now, sandboxOf(e)
+	if sandbox != "" || is[effect.StopAgent](e) || is[effect.TakeCensus](e) {
+		due = due.Add(h.stepTakes)
+		if slices.ContainsFunc(h.pending, func(p pending) bool { return p.Effect == e || sandbox != "" && sandboxOf(p.Effect) == sandbox }) {
+			panic(fmt.Sprintf("%#v is asked for while another step runs", e))
+		}
+	}
+	h.pending = append(h.pending, pending{e, h.Now, due})
 }
 
 func (h *busyHost) obey(p pending) {
@@ -299,6 +331,23 @@ func (h *busyHost) obey(p pending) {
 	case effect.StopAgent:
 		h.host.Agent.Run, h.suspended = snapshot.Run{}, false
 		h.take(h.policy.AgentStopped(h.Now, ""))
+	}
+}
+
+func (h *busyHost) refuse(e effect.Effect) {
+	const problem = "no answer"
+	switch e := e.(type) {
+	case effect.PauseJob:
+		h.take(h.policy.JobPaused(h.Now, e.Sandbox, false, problem))
+	case effect.ResumeJob:
+		h.take(h.policy.JobResumed(h.Now, e.Sandbox, problem))
+	case effect.EndJob:
+		h.end(effect.EndJob{Line: e.Line}, h.job(e.Sandbox))
+		h.take(h.policy.JobEnded(h.Now, e.Sandbox, EndResult{Arrived: true, Problem: problem}))
+	case effect.RemoveJob:
+		h.take(h.policy.JobRemoved(h.Now, e.Sandbox, problem))
+	case effect.StopAgent:
+		h.take(h.policy.AgentStopped(h.Now, problem))
 	}
 }
 

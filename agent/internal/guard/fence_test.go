@@ -253,11 +253,13 @@ func TestOnlyWholeCensusesOfTheSameSpellProveThatSpaceIsHidden(t *testing.T) {
 	whole, early := h.census(work, h.Now), h.census(work, h.Now.Add(-time.Minute))
 	early.Others = space(100)
 	for _, census := range []snapshot.Census{early, {Began: h.Now}, {Began: h.Now}, whole} {
+		h.pending = nil
 		h.policy.Of(resource).CensusDone(h.Now, census)
 		if h.run(time.Second); asks[effect.StopAgent](h) > 0 {
 			t.Fatalf("%+v fenced it", census)
 		}
 	}
+	h.pending = nil
 	h.policy.Of(resource).CensusDone(h.Now, whole)
 	if h.run(time.Second); asks[effect.StopAgent](h) != 1 {
 		t.Error("two whole ones did not")

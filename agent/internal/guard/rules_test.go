@@ -20,7 +20,7 @@ import (
 type rules struct {
 	t *rapid.T
 	h *busyHost
-	// faultyAt is when each disk was last dead, or so full of others' data that a job might not run.
+	// faultyAt is when a disk was last dead, or so full of others' data that a job might not run.
 	faultyAt     time.Time
 	suspendedFor time.Duration
 }
@@ -82,7 +82,6 @@ func TestThePolicyKeepsItsRulesWithEveryStepOn(t *testing.T) {
 		h := newBusyHost(s, rapid.Float64Range(10, 94).Draw(t, "percent"))
 		r := &rules{t: t, h: h}
 		h.check = r.checkEffect
-		restarts := 0
 		for range 25 {
 			i := rapid.IntRange(work, boot).Draw(t, "disk")
 			switch d := h.disks[i]; rapid.IntRange(0, 13).Draw(t, "event") {
@@ -115,7 +114,6 @@ func TestThePolicyKeepsItsRulesWithEveryStepOn(t *testing.T) {
 			case 11, 12:
 				h.restart()
 				r.suspendedFor = 0
-				restarts++
 			case 13:
 				if h.fenced() {
 					h.mend()

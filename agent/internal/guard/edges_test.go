@@ -1,0 +1,268 @@
+package guard
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+// This file has the cases in which what the policy is shown lags behind the host, or a step fails.
+
+func eachSlowHost(t *testing.T, test func(*testing.T, *busyHost)) {
+	for _, lookEvery := range []time.Duration{0, time.Second, 3 * time.Second} {
+		for _, stepTakes := range []time.Duration{0, 2 * time.Second} {
+			t.Run(fmt.Sprint(lookEvery, "/", stepTakes), func(t *testing.T) {
+				h := newBusyHost(defaults, 90)
+				h.lookEvery, h.stepTakes = lookEvery, stepTakes
+				test(t, h)
+			})
+		}
+	}
+}
+
+func (h *busyHost) wantSteps(t *testing.T, pauses, ends, resumes int) {
+	t.Helper()
+	if got := [3]int{asks[effect.PauseJob](h), asks[effect.EndJob](h), asks[effect.ResumeJob](h)}; got != [3]int{pauses, ends, resumes} {
+		t.Errorf("%v pauses, ends and resumes; want %d, %d and %d", got, pauses, ends, resumes)
+	}
+}
+
+func (h *busyHost) actions(kind incident.Kind) (n int) {
+	for _, a := range h.Actions {
+		if a.Kind == kind {
+			n++
+		}
+	}
+	return n
+}
+
+func TestOnASlowHostEachStepIsTakenOnce(t *testing.T) {
+	for _, command := range []rustwide.Command{rustwide.Build, rustwide.Test} {
+		eachSlowHost(t, func(t *testing.T, h *busyHost) {
+			j := h.start("runaway", work, 0.1, endless)
+			j.Command = command
+			h.until(func() bool { return j.reported })
+			h.run(5 * time.Second)
+			h.wantSteps(t, 1, 1, 0)
+			if len(h.Jobs) != 1 || h.actions(incident.PauseJob) != 1 || h.actions(incident.EndJob) != 1 || asks[effect.ExpectFailure](h) != 1 {
+				t.Errorf("%s: recorded %+v and %+v", command, h.Jobs, h.Actions)
+			}
+		})
+	}
+}
+
+func TestOnASlowHostOneJobsSpaceIsEnough(t *testing.T) {
+	eachSlowHost(t, func(t *testing.T, h *busyHost) {
+		h.start("larger", work, 0.06, 6)
+		smaller := h.start("smaller", work, 0.05, 5)
+		h.until(func() bool { return smaller.reported })
+		h.run(15 * time.Second)
+		h.wantSteps(t, 2, 1, 1)
+		if len(h.Jobs) != 1 || smaller.outcome != passed || len(h.policy.jobs) > 0 {
+			t.Errorf("recorded %+v; the smaller %s", h.Jobs, smaller.outcome)
+		}
+	})
+}
+
+func TestOnASlowHostAFenceStopsTheAgentOnce(t *testing.T) {
+	eachSlowHost(t, func(t *testing.T, h *busyHost) {
+		h.disks[work].others = 100
+		h.until(h.fenced)
+		h.start("left running", work, endless, endless).lingers = true
+		h.disks[work].others = 90
+		if h.run(time.Minute); asks[effect.StopAgent](h) != 1 || asks[effect.SuspendAgent](h) != 1 || asks[effect.PauseJob](h) > 0 {
+			t.Errorf("%d steps", h.acted())
+		}
+	})
+}
+
+// crowd starts a job that at once takes all but 1.5% of the workspace.
+func crowd(h *busyHost, command rustwide.Command) *busyJob {
+	j := h.start("job", work, endless, h.room(work)-1.5)
+	j.Command, j.lingers = command, true
+	return j
+}
+
+func TestATestIsGivenUpOnlyForWhatJobsWrote(t *testing.T) {
+	h := newBusyHost(defaults, 50)
+	j := h.start("test", work, endless, 5)
+	j.Command, j.lingers = rustwide.Test, true
+	h.run(15 * time.Second)
+	h.disks[work].others += h.room(work) - 0.5
+	h.run(2 * time.Minute)
+	h.wantSteps(t, 0, 0, 0)
+}
+
+func TestATestThatFillsTheDiskAtOnceWaitsForAPassThatFreesIt(t *testing.T) {
+	h := newBusyHost(defaults, 30)
+	h.disks[work].idle, h.disks[work].passTakes = 40, 2*tick
+	j := h.start("test", work, endless, 29.5)
+	j.Command, j.lingers = rustwide.Test, true
+	h.run(10 * time.Second)
+	h.wantSteps(t, 0, 0, 0)
+}
+
+func TestNoJobIsGivenUpOnAReadingFromBeforeThePassEnded(t *testing.T) {
+	h := newBusyHost(defaults, 50)
+	h.disks[work].passTakes = time.Hour
+	j := crowd(h, rustwide.Build)
+	h.run(5 * time.Second)
+	g, old := h.policy.Of(resource), h.snapshot()
+	g.taskBegan, h.Now = h.Now, h.Now.Add(tick)
+	h.take(g.PruneDone(h.Now, PruneResult{After: disk(60), Removed: true}))
+	if h.take(h.policy.Decide(h.Now, old)); !j.Paused || asks[effect.EndJob](h) > 0 {
+		t.Errorf("paused: %t, and given up", j.Paused)
+	}
+}
+
+func TestAJobThatWentOnToAnotherCommandIsNotGivenUpForTheLast(t *testing.T) {
+	for _, command := range []rustwide.Command{rustwide.Build, rustwide.Test} {
+		h := newBusyHost(defaults, 50)
+		h.lookEvery = 2 * time.Second
+		j := crowd(h, command)
+		h.until(func() bool { return asks[effect.PauseJob](h) > 0 })
+		j.Command = rustwide.NoCommand
+		h.run(5 * time.Second)
+		if h.wantSteps(t, 1, 0, 0); len(h.policy.jobs) > 0 || len(h.Last().Contained) > 0 || h.actions(incident.PauseJob) > 0 {
+			t.Errorf("%s: got %+v", command, h.Last())
+		}
+	}
+}
+
+func TestAPauseThatFailsIsTriedAgainOnlyAfterAMoment(t *testing.T) {
+	h := newBusyHost(defaults, 50)
+	h.refuses = is[effect.PauseJob]
+	crowd(h, rustwide.Build)
+	if h.run(6 * time.Second); asks[effect.PauseJob](h) < 2 || asks[effect.PauseJob](h) > 6 || asks[effect.EndJob](h) > 0 || len(h.Last().Contained)+len(h.Jobs) > 0 {
+		t.Errorf("%d pauses; %+v", asks[effect.PauseJob](h), h.Last())
+	}
+}
+
+func TestAStepThatFailsIsTriedAgain(t *testing.T) {
+	for name, c := range map[string]struct {
+		step  func(effect.Effect) bool
+		begin func(*busyHost, *busyJob)
+		done  func(*busyHost, *busyJob) bool
+	}{
+		"resume": {is[effect.ResumeJob], func(h *busyHost, j *busyJob) { h.disks[work].others, j.rate = 10, [2]float64{} }, func(_ *busyHost, j *busyJob) bool { return !j.Paused }},
+		"remove": {is[effect.RemoveJob], func(h *busyHost, _ *busyJob) { h.host.Agent.Started = h.Now }, func(h *busyHost, _ *busyJob) bool { return len(h.jobs) == 0 }},
+		"kill":   {is[effect.EndJob], func(h *busyHost, _ *busyJob) { h.run(patience) }, func(_ *busyHost, j *busyJob) bool { return j.outcome == noSpace }},
+		"stop":   {is[effect.StopAgent], func(h *busyHost, _ *busyJob) { h.disks[boot].Write.State = probes.StateBroken }, func(h *busyHost, _ *busyJob) bool { return h.fenced() }},
+	} {
+		h, j := withPausedBuild(t)
+		h.refuses = c.step
+		c.begin(h, j)
+		h.run(8 * time.Second)
+		tries := len(slices.DeleteFunc(slices.Clone(h.asked), func(a timedEffect) bool { return !c.step(a.Effect) }))
+		if tries < 2 || tries > 9 || c.done(h, j) {
+			t.Errorf("%s: %d tries", name, tries)
+		}
+		if h.refuses = nil; h.until(func() bool { return c.done(h, j) }) > 6*time.Second {
+			t.Errorf("%s: it was not tried again", name)
+		}
+	}
+}
+
+func TestAJobIsPausedAgainOnceItHasGoneOn(t *testing.T) {
+	h, j := withPausedBuild(t)
+	other := h.start("other", boot, endless, 68.5)
+	h.disks[boot].passTakes, other.lingers = time.Hour, true
+	h.run(2 * time.Second)
+	h.disks[work].others, h.disks[boot].others = 60, 10
+	h.until(func() bool { return !j.Paused && !other.Paused })
+	if h.step(); len(h.policy.Paused()) > 0 {
+		t.Errorf("got %+v", h.policy.Paused())
+	}
+	h.until(func() bool { return j.reported })
+	h.exit(other, noSpace)
+	if h.run(2 * time.Second); j.pauses != 2 || len(h.Jobs) != 2 {
+		t.Errorf("%d pauses; recorded %+v", j.pauses, h.Jobs)
+	}
+}
+
+func TestAJobThatSomebodyElseLetsGoOnIsStillFollowed(t *testing.T) {
+	h, j := withPausedBuild(t)
+	h.step()
+	j.Paused, j.rate, j.lingers, h.disks[work].others = false, [2]float64{}, true, 10
+	if h.run(2 * time.Second); h.Last().Contained[0].State != incident.Paused {
+		t.Error("`docker rm -f` would be taken for that")
+	}
+	if h.run(2 * time.Second); h.Last().Contained[0].State != incident.Resumed {
+		t.Errorf("got %+v", h.Last().Contained)
+	}
+}
+
+func TestAnEarlierFailureInASlotIsNotOurs(t *testing.T) {
+	h := newBusyHost(defaults, 70)
+	h.host.Exits = []probes.Exit{{Worker: "worker-0-tc1", At: h.Now, Failed: true}}
+	h.disks[work].others, h.disks[work].idle, h.disks[work].passTakes = 40, 30, 50*time.Second
+	j := h.start("large", work, 1, 50)
+	if h.run(2 * time.Minute); j.pauses != 1 || len(h.Jobs) > 0 {
+		t.Errorf("%d pauses; recorded %+v", j.pauses, h.Jobs)
+	}
+}
+
+func TestAJobBesideOtherLargeOnesMightFitAlone(t *testing.T) {
+	h := newBusyHost(defaults, 10)
+	h.start("large", work, endless, 35).lingers = true
+	h.start("larger", work, 2, endless)
+	if h.run(time.Minute); len(h.Jobs) != 1 || h.Jobs[0].Blame != crater.BlameHost {
+		t.Errorf("got %+v", h.Jobs)
+	}
+}
+
+func TestAPausedTestsSpaceIsFreedAgainWhileItHoldsAny(t *testing.T) {
+	h, j := withPausedTest(t, 70)
+	h.run(5 * time.Second)
+	j.taken[work] = 20 // a file that was open when the pass unlinked it
+	if h.run(3 * time.Second); j.taken[work] > 0 || h.actions(incident.EndJob) != 1 {
+		t.Errorf("it holds %g%%", j.taken[work])
+	}
+}
+
+func TestAPausedTestKeepsNoOtherRunawayWaiting(t *testing.T) {
+	h, _ := withPausedTest(t, 70)
+	h.jobs[0].unseen = true
+	h.start("second", work, 1, endless)
+	h.run(40 * time.Second)
+	h.wantGivenUp(t, "runaway", "second")
+}
+
+func TestAPauseOfTheLastReleaseIsTakenUp(t *testing.T) {
+	for _, emptied := range []bool{false, true} {
+		h := newBusyHost(defaults, 30)
+		j := h.start("job", work, 0, 0)
+		j.Paused, j.pausedAt, j.lingers = true, h.Now, true
+		record := incident.Containment{State: incident.Paused, At: h.Now, Sandbox: j.Sandbox, Emptied: emptied}
+		h.policy = New(defaults.Settings, Saved{Disks: map[incident.Resource]savedGuard{resource: {Paused: []*containment{{Record: record, Confirmed: true}}}}}, false)
+		if h.run(5 * time.Second); j.Paused != emptied {
+			t.Errorf("emptied: %t, paused: %t", emptied, j.Paused)
+		}
+	}
+}
+
+func TestAHoldThatIsOffIsReportedOnce(t *testing.T) {
+	h := newBusyHost(defaults.without(effect.ToHold), 96)
+	if h.run(time.Minute); h.holding || h.actions(incident.HoldJobs) != 1 || h.Last().Holding {
+		t.Errorf("holding: %t; %+v", h.holding, h.Actions)
+	}
+}
+
+func TestAStuckDiskIsToldThoughItsSurveyHangs(t *testing.T) {
+	h := newFakeHost(defaults, 90)
+	h.ends = neverEnds[effect.Survey]
+	if took := h.until(func() bool { return h.Last().Stuck }); took > 2*patience {
+		t.Errorf("after %s", took)
+	}
+	h.fill(30)
+	if took := h.until(func() bool { return len(h.Open()) == 0 }); took > patience {
+		t.Errorf("it resolved after %s", took)
+	}
+}
