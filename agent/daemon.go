@@ -152,6 +152,8 @@ func (d *daemon) loop() (next *settings, err error) {
 	}
 	if next == nil {
 		d.opts.Supervisor.Stopping()
+		d.run(d.policy.ResumeJobs(time.Now()))
+		d.commit(d.tracker.Step(time.Now(), false))
 	}
 	deadline := time.Now().Add(archiveDeadline)
 	d.hold.End()

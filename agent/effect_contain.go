@@ -43,23 +43,14 @@ func (r *runner) onJob(e effect.Effect, sandbox string, work func(context.Contex
 // rustwide's next `docker exec` would be refused, and crater would file that as the crate's failure.
 func (r *runner) pauseJob(e effect.PauseJob) {
 	r.onJob(e, e.Sandbox, func(ctx context.Context, _ snapshot.Job, box process.Container) func() []effect.Effect {
-		inCommand := func() bool { return process.Scan().Activity(box).Command == e.Command }
-		var err error
-		paused := inCommand()
-		if paused {
-			err = r.client.Pause(ctx, box.ID)
-			paused = err == nil && (inCommand() || r.client.Unpause(ctx, box.ID) != nil) // the policy tries again
-		}
+		paused, err := box.PauseCommand(e.Command, func() error { return r.client.Pause(ctx, box.ID) })
 		return func() []effect.Effect { return r.policy.JobPaused(time.Now(), e.Sandbox, paused, errorText(err)) }
 	})
 }
 
 func (r *runner) resumeJob(e effect.ResumeJob) {
 	r.onJob(e, e.Sandbox, func(ctx context.Context, _ snapshot.Job, box process.Container) func() []effect.Effect {
-		var err error
-		if !e.Declined {
-			err = r.client.Unpause(ctx, box.ID)
-		}
+		err := r.client.Unpause(ctx, box.ID)
 		return func() []effect.Effect { return r.policy.JobResumed(time.Now(), e.Sandbox, errorText(err)) }
 	})
 }
@@ -77,8 +68,8 @@ func (r *runner) end(ctx context.Context, e effect.EndJob, job snapshot.Job, box
 	if now, err := r.inventory.Inspect(ctx, box.ID); err != nil || !now.Paused {
 		return result, cmp.Or(err, errors.New("it is no longer paused"))
 	}
-	activity := process.Scan().Activity(box)
-	kill := e.Kill && activity.Command == rustwide.Build
+	result.Done = true
+	kill := e.Kill && process.Scan().Activity(box).Command == rustwide.Build
 	if e.Line != "" {
 		ctx, cancel := context.WithTimeout(ctx, endLimit)
 		defer cancel()

@@ -10,9 +10,9 @@ import (
 // startLimit allows for an engine that must first set up the container's network.
 const startLimit = 30 * time.Second
 
-// Pause freezes every process of a container.
+// Pause freezes every process of a container. It waits long, since a pause that is given up on may still take effect.
 func (c *Client) Pause(ctx context.Context, id string) error {
-	ctx, cancel := context.WithTimeout(ctx, readLimit)
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()
 	return c.api.ContainerPause(ctx, id)
 }

@@ -74,11 +74,8 @@ type (
 		Sandbox string
 		Command rustwide.Command
 	}
-	// ResumeJob undoes PauseJob. If that was Declined there is nothing to do.
-	ResumeJob struct {
-		Sandbox  string
-		Declined bool
-	}
+	// ResumeJob undoes PauseJob.
+	ResumeJob struct{ Sandbox string }
 	// EndJob gives up a paused job, once that is on record. It writes Line, if set, to the
 	// job's output, and frees its space. With Kill it then kills the job, but only if crater
 	// has the line, as it had before if Arrived is set.

@@ -121,7 +121,7 @@ func (h *busyHost) setEngine(answer, write probes.State) {
 func (h *busyHost) start(name string, disk int, rate, size float64) *busyJob {
 	worker := fmt.Sprint("worker-", len(h.started))
 	j := &busyJob{Job: snapshot.Job{
-		Sandbox: name, Slot: rustwide.SlotsOf(worker)[0], Worker: crater.Worker{Name: worker, Crate: name + "-1.0.0"},
+		Sandbox: name, PID: 1, Slot: rustwide.SlotsOf(worker)[0], Worker: crater.Worker{Name: worker, Crate: name + "-1.0.0"},
 		Created: h.Now, Running: true, Command: rustwide.Build,
 	}}
 	j.rate[disk], j.size[disk] = rate, size
@@ -343,7 +343,7 @@ func (h *busyHost) refuse(e effect.Effect) {
 		h.take(h.policy.JobResumed(h.Now, e.Sandbox, problem))
 	case effect.EndJob:
 		h.end(effect.EndJob{Line: e.Line}, h.job(e.Sandbox))
-		h.take(h.policy.JobEnded(h.Now, e.Sandbox, EndResult{Arrived: true, Problem: problem}))
+		h.take(h.policy.JobEnded(h.Now, e.Sandbox, EndResult{Done: true, Arrived: true, Problem: problem}))
 	case effect.RemoveJob:
 		h.take(h.policy.JobRemoved(h.Now, e.Sandbox, problem))
 	case effect.StopAgent:
@@ -386,7 +386,7 @@ func (h *busyHost) end(e effect.EndJob, j *busyJob) (r EndResult) {
 	if !j.Paused {
 		return EndResult{Problem: "it is no longer paused"}
 	}
-	j.told = j.told || e.Line != "" && !j.deaf
+	r.Done, j.told = true, j.told || e.Line != "" && !j.deaf
 	r.Arrived = e.Arrived || e.Kill && e.Line != "" && !j.deaf
 	if r.Killed = e.Kill && r.Arrived; r.Killed && j.told && j.Command == rustwide.Build {
 		h.exit(j, noSpace)

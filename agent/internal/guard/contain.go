@@ -28,6 +28,14 @@ func jobsFill(h snapshot.Host, d snapshot.Disk) bool {
 	return byJobs > 0 && 2*byJobs >= d.Share(d.Growth.Grown)
 }
 
+// filledByJobs is jobsFill, and stays true while the jobs that were paused for it write nothing.
+func (p *Policy) filledByJobs(h snapshot.Host, d snapshot.Disk) bool {
+	return jobsFill(h, d) || slices.ContainsFunc(h.Jobs, func(job snapshot.Job) bool {
+		c := p.pauseOf(job.Sandbox)
+		return c != nil && c.ByJobs && crowds(d, job)
+	})
+}
+
 func (p *Policy) contain(now time.Time, h snapshot.Host) {
 	for _, d := range h.Disks {
 		p.Of(d.Resource).full.update(now, d)
@@ -54,7 +62,7 @@ func (p *Policy) containOn(now time.Time, h snapshot.Host, d snapshot.Disk) {
 		case p.pauseOf(job.Sandbox) != nil:
 		case job.Paused:
 			p.adopt(now, h, d, job)
-		case job.Command == rustwide.Build && (jobsFill(h, d) || g.full.isNew(now)):
+		case job.Command == rustwide.Build && (p.filledByJobs(h, d) || g.full.isNew(now)):
 			p.pause(now, h, d, job)
 		}
 	}
@@ -89,19 +97,22 @@ func heldByEndedJobs(h snapshot.Host, d snapshot.Disk) (held plan.Space) {
 func (p *Policy) mustGiveUp(now time.Time, h snapshot.Host, d snapshot.Disk, job snapshot.Job) bool {
 	g, c := p.Of(d.Resource), p.pauseOf(job.Sandbox)
 	// One job's space may be enough.
-	if slices.ContainsFunc(p.jobs, func(other *containment) bool { return other.GivenUp && !other.Told }) {
+	if slices.ContainsFunc(p.jobs, func(other *containment) bool {
+		stillHolds := crowds(d, h.Job(other.Record.Sandbox)) && now.Sub(other.givenUpAt) < settleTime
+		return other.GivenUp && (!other.Told || stillHolds)
+	}) {
 		return false
 	}
 	if c == nil {
 		// A test writes on meanwhile, so it cannot wait long for a pass that removes nothing.
 		cannotWait := d.NoRoom() && g.idleFor(now) >= moment
-		return job.Command == rustwide.Test && !job.Paused && jobsFill(h, d) && (g.pruneHasTried(now) || cannotWait)
+		return job.Command == rustwide.Test && p.filledByJobs(h, d) && (g.pruneHasTried(now) || cannotWait)
 	}
 	measured := !c.busy && job.Paused && job.On(d).At.After(c.settledAt)
-	return measured && g.pruneHasTried(now) && (c.ByJobs || g.full.mayBeFilledBy(now, h, d, job))
+	return measured && g.pruneHasTried(now) && (p.filledByJobs(h, d) || g.full.mayBeFilledBy(now, h, d, job))
 }
 
-// triedFrom is the time after which a pass must begin to show what pruning can do for the jobs that crowd the disk.
+// triedFrom is when the disk last changed in a way that calls for another pass. Only a pass that begins later counts.
 func (g *Guard) triedFrom() time.Time {
 	return slices.MaxFunc([]time.Time{g.crowded.since, g.freedAt, g.roomComingAt.Add(moment)}, time.Time.Compare)
 }

@@ -373,7 +373,7 @@ func TestInodesAreContainedToo(t *testing.T) {
 	h.reading.Reading.Value.TotalInodes, h.reading.Reading.Value.FreeInodes = 1e6, 1.5e4
 	h.reading.Growth = plan.Growth{Taken: plan.Space{Inodes: 5e5}, Grown: plan.Space{Inodes: 2e5}}
 	h.host.JobsAt = h.Now
-	h.host.Jobs = []snapshot.Job{{Sandbox: "files", Running: true, Command: rustwide.Build, Uses: []snapshot.Use{{Growth: h.reading.Growth}}}}
+	h.host.Jobs = []snapshot.Job{{Sandbox: "files", PID: 1, Running: true, Command: rustwide.Build, Uses: []snapshot.Use{{Growth: h.reading.Growth}}}}
 	if h.step(); count[effect.PauseJob](h) != 1 || !h.set.Paused()[0].ByInodes {
 		t.Errorf("got %+v", h.set.Paused())
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // This file is all that the policy knows of a dry run, or of a step that is turned off. The
@@ -32,7 +33,7 @@ func (p *Policy) Declined(now time.Time, e effect.Effect) []effect.Effect {
 		return p.JobPaused(now, e.Sandbox, true, "")
 	case effect.EndJob:
 		if c := p.pauseOf(e.Sandbox); c.declined {
-			return p.JobEnded(now, e.Sandbox, EndResult{})
+			return p.JobEnded(now, e.Sandbox, EndResult{Done: true})
 		}
 		p.leaveToCrater(now, e.Sandbox)
 	case effect.RemoveJob:
@@ -76,7 +77,7 @@ func (p *Policy) asIfDone(now time.Time, h snapshot.Host) snapshot.Host {
 			for i, d := range h.Disks {
 				h.Disks[i] = d.Without(h.Jobs[at].On(d).Taken)
 			}
-			h.Jobs = slices.Delete(h.Jobs, at, at+1)
+			h.Jobs[at].Uses, h.Jobs[at].Command = nil, rustwide.NoCommand // it may still hold space that no walk finds
 		default:
 			h.Jobs[at].Paused = true
 		}
@@ -88,12 +89,7 @@ func (p *Policy) asIfDone(now time.Time, h snapshot.Host) snapshot.Host {
 // turns a step on or off. With dryRun, that was dry_run: every pass stops and every episode ends.
 func (p *Policy) StepsChanged(now time.Time, dryRun bool) []effect.Effect {
 	p.jobs = slices.DeleteFunc(p.jobs, func(c *containment) bool { return c.declined })
-	for _, c := range p.jobs {
-		if c.Record.State == incident.Paused && !c.busy && !c.GivenUp && !c.NoResume {
-			c.busy = true
-			p.out.Add(effect.ResumeJob{Sandbox: c.Record.Sandbox})
-		}
-	}
+	p.out.Add(p.ResumeJobs(now)...)
 	if !p.fence.stopped() && p.fence.Stage != "" {
 		p.release(now)
 	}

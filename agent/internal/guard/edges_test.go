@@ -266,3 +266,80 @@ func TestAStuckDiskIsToldThoughItsSurveyHangs(t *testing.T) {
 		t.Errorf("it resolved after %s", took)
 	}
 }
+
+func TestNoSecondJobIsGivenUpWhileTheFirstGivesUpItsSpace(t *testing.T) {
+	for name, delay := range map[string]func(*busyHost, *busyJob){
+		"its file is open": func(h *busyHost, j *busyJob) {
+			held := j.taken
+			h.step()
+			h.disks[work].idle, j.taken = 0, held
+		},
+		"the engine did not answer": func(h *busyHost, j *busyJob) {
+			h.pending = slices.DeleteFunc(h.pending, func(p pending) bool { return is[effect.EndJob](p.Effect) })
+			h.take(h.policy.JobEnded(h.Now, j.Sandbox, EndResult{Problem: "no answer"}))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newBusyHost(defaults, 70)
+			test := h.start("test", work, 0.4, endless)
+			test.Command = rustwide.Test
+			h.start("build", work, 0.1, 7)
+			h.until(func() bool { return asks[effect.EndJob](h) > 0 })
+			delay(h, test)
+			if h.run(time.Minute); !test.told {
+				t.Error("it was not told")
+			}
+			h.wantGivenUp(t, "test")
+		})
+	}
+}
+
+func TestBuildsDoNotWaitForGoodBesideALargerTestThatWritesNoMore(t *testing.T) {
+	h := newBusyHost(defaults, 60)
+	h.disks[work].passTakes = 20 * time.Second
+	test := h.start("test", work, endless, 30)
+	test.Command, test.lingers = rustwide.Test, true
+	build := h.start("build", work, 0.2, 9)
+	if h.run(3 * time.Minute); build.outcome != passed {
+		t.Errorf("it ended as %q", build.outcome)
+	}
+}
+
+func TestATestThatIsFoundPausedBetweenCommandsGoesOn(t *testing.T) {
+	h := newBusyHost(defaults, 50)
+	j := crowd(h, rustwide.Test)
+	h.until(func() bool { return j.Paused })
+	h.pending, j.Command = nil, rustwide.NoCommand
+	h.restart()
+	if h.run(5 * time.Second); j.Paused || j.emptied || h.Last().Contained[0].GivenUp {
+		t.Errorf("paused: %t, emptied: %t", j.Paused, j.emptied)
+	}
+}
+
+func TestAPauseOutlivesAnEngineThatIsSlowToDescribeItsSandbox(t *testing.T) {
+	h, j := withPausedBuild(t)
+	h.restart()
+	j.PID, j.Command = 0, rustwide.NoCommand
+	if h.run(20 * time.Second); !j.Paused || len(h.Jobs) > 0 {
+		t.Errorf("paused: %t; recorded %+v", j.Paused, h.Jobs)
+	}
+}
+
+func TestAJobThatIsOnlySaidToBeGivenUpMayStillHoldHiddenSpace(t *testing.T) {
+	h := newBusyHost(defaults.without(effect.ToContain), 30)
+	j := h.start("hides", boot, endless, endless)
+	j.unseen, j.lingers = true, true
+	h.run(2 * time.Minute)
+	h.wantInService(t)
+}
+
+func TestAPauseThatIsOnlyReportedEndsWithNoStep(t *testing.T) {
+	h := newBusyHost(defaults.dry(), 50)
+	h.disks[work].passTakes = time.Hour
+	crowd(h, rustwide.Build)
+	h.run(5 * time.Second)
+	h.disks[work].others = 10
+	if h.run(time.Second); len(h.policy.jobs) > 0 || asks[effect.ResumeJob](h) > 0 || h.Last().Contained[0].State != incident.WouldPause {
+		t.Errorf("got %+v", h.Last().Contained)
+	}
+}

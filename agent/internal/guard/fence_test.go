@@ -246,7 +246,7 @@ func TestHiddenSpaceFencesOnceTheJobsThatMayHoldItAreGone(t *testing.T) {
 	}
 }
 
-func TestOnlyWholeCensusesOfTheSameSpellProveThatSpaceIsHidden(t *testing.T) {
+func TestOnlyWholeCensusesOfTheSameFaultProveThatSpaceIsHidden(t *testing.T) {
 	h := newBusyHost(defaults, 30)
 	h.disks[work].hidden, h.stalled = 70, true
 	h.run(15 * time.Second)

@@ -13,13 +13,13 @@ import (
 // This file says whose doing it is that a disk has no room. Only somebody else's data may
 // fence a host: crater would hand a crate that fenced one host to the next.
 
-// fullState is one spell in which a disk has no room. A moment of room does not end it,
+// fullState is one stretch of time in which a disk has no room. A moment of room does not end it,
 // since whoever filled the disk may take that too.
 type fullState struct {
 	since, seenAt time.Time
 	// suspend reports that a suspension served a purpose when the disk last had no room.
 	suspend bool
-	// These are the spell's censuses.
+	// These are its censuses.
 	first, previous, latest snapshot.Census
 	counting                bool
 	countedAt               time.Time
@@ -34,12 +34,12 @@ func (s *fullState) update(now time.Time, d snapshot.Disk) {
 	}
 }
 
-// isNew reports a spell that is young enough for jobs and the agent to wait it out.
+// isNew reports that it began recently enough for jobs and the agent to wait it out.
 func (s *fullState) isNew(now time.Time) bool {
 	return !s.since.IsZero() && now.Sub(s.since) < longestSuspension
 }
 
-// countIfDue asks for a census, and less often the longer the spell lasts.
+// countIfDue asks for a census, and less often the longer the disk stays full.
 func (g *Guard) countIfDue(now time.Time) {
 	if s := &g.full; !s.counting && now.Sub(s.countedAt) >= max(now.Sub(s.since)/restFactor, moment/2) {
 		s.counting = true
@@ -77,12 +77,12 @@ func (s *fullState) othersFill(h snapshot.Host, d snapshot.Disk) bool {
 	return h.JobsAt.After(s.since) && !slices.ContainsFunc(h.Jobs, mayHoldIt) && noCure(s.previous) && noCure(s.latest)
 }
 
-// mayBeFilledBy reports, for a disk that jobs were not seen to fill, that a job may hold more
-// of it than anything else of crater's, and that the fault has not passed by itself.
+// mayBeFilledBy is for a disk that jobs were not seen to fill. The fault first gets time to pass.
 func (s *fullState) mayBeFilledBy(now time.Time, h snapshot.Host, d snapshot.Disk, job snapshot.Job) bool {
 	return now.Sub(s.since) >= stopAfter[snapshot.DiskFull] && s.worthGivingUp(h, d, job)
 }
 
+// worthGivingUp reports that a job may hold more than all checkouts and caches do. Space that no walk finds may be its own.
 func (s *fullState) worthGivingUp(h snapshot.Host, d snapshot.Disk, job snapshot.Job) bool {
 	unseen := d.Used().Over(s.latest.Others.Plus(s.latest.Crater))
 	return !s.latest.Began.IsZero() && !s.othersFill(h, d) && d.Share(job.On(d).Taken.Plus(unseen)) > d.Share(s.latest.Loose)

@@ -66,7 +66,7 @@ type Guard struct {
 	survey    surveyState
 }
 
-// episode is one spell of trouble, from its first report until Resolved. Its
+// episode is one stretch of trouble, from its first report until Resolved. Its
 // exported fields outlive a restart.
 type episode struct {
 	Full       bool `json:"full"`

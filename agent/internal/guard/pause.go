@@ -31,8 +31,8 @@ type containment struct {
 	ByJobs bool `json:"by_jobs"`
 	// NoResume is set for a pause whose job may have lost its files.
 	NoResume bool `json:"no_resume,omitempty"`
-	// GivenUp is stored before anything is done that cannot be undone. Line is what the job is
-	// then told. Told is set once that has been tried, and Arrived if crater was seen to get it.
+	// GivenUp is set before anything is done that cannot be undone. Line is what the job is
+	// then told. Told is set once that is written, and Arrived if crater was seen to get it.
 	GivenUp bool   `json:"given_up,omitempty"`
 	Line    string `json:"line,omitempty"`
 	Told    bool   `json:"told,omitempty"`
@@ -47,6 +47,7 @@ type containment struct {
 	// busy is set while an effect runs. No snapshot from before settledAt shows its outcome.
 	busy               bool
 	settledAt, retryAt time.Time
+	givenUpAt          time.Time
 	// seenAt is when the job was last seen as its record has it.
 	seenAt time.Time
 }
@@ -77,7 +78,7 @@ func (p *Policy) Paused() (jobs []incident.Containment) {
 }
 
 func (p *Policy) track(now time.Time, h snapshot.Host, d snapshot.Disk, job snapshot.Job) *containment {
-	c := &containment{Disk: d.Resource, Slot: job.Slot, ByJobs: jobsFill(h, d), seenAt: now, Record: incident.Containment{
+	c := &containment{Disk: d.Resource, Slot: job.Slot, ByJobs: p.filledByJobs(h, d), seenAt: now, Record: incident.Containment{
 		State: incident.Paused, At: now, Sandbox: job.Sandbox,
 		Worker: job.Worker.Name, Crate: job.Worker.Crate, Toolchain: job.Worker.Toolchain, Experiment: job.Worker.Experiment,
 	}}
@@ -123,7 +124,7 @@ func (p *Policy) giveUp(now time.Time, h snapshot.Host, d snapshot.Disk, job sna
 		}
 	}
 	c.noteUse(d, job)
-	c.Disk, c.GivenUp, c.Record.GivenUp = d.Resource, true, true
+	c.Disk, c.GivenUp, c.Record.GivenUp, c.givenUpAt = d.Resource, true, true, now
 	c.Line = fmt.Sprintf("%s: this job %s, more than any other, and the %s has %s left. It is stopped so that the other jobs can finish.",
 		crater.GivenUpLine(job.Sandbox), c.Record.Took(), d.Resource.Name(), humanize.IBytes(d.Reading.Value.Writable().FreeBytes))
 	taken := job.On(d).Taken
@@ -158,6 +159,7 @@ func (p *Policy) follow(now time.Time, h snapshot.Host, c *containment) {
 		return
 	}
 	switch job := h.Job(c.Record.Sandbox); {
+	case job.Running && job.PID == 0: // the engine has not described it yet
 	case job.Paused:
 		c.Slot, c.seenAt = job.Slot, now
 		if !c.Confirmed {
@@ -191,7 +193,7 @@ func (p *Policy) followPaused(now time.Time, h snapshot.Host, c *containment, jo
 	case p.agentHasLeft(h, job), now.Sub(c.Record.At) > commandLimit+patience:
 		c.busy = true
 		p.out.Add(effect.RemoveJob{Sandbox: job.Sandbox})
-	case c.GivenUp:
+	case c.GivenUp && (c.Told || job.Command != rustwide.NoCommand):
 		// An open file gives up its space only once a pass has unlinked it, so this is repeated.
 		holdsSpace := slices.ContainsFunc(h.Disks, func(d snapshot.Disk) bool { return d.Share(job.On(d).Taken) >= noise })
 		if !c.Told || c.Arrived || holdsSpace {
@@ -202,9 +204,27 @@ func (p *Policy) followPaused(now time.Time, h snapshot.Host, c *containment, jo
 	case job.Command == rustwide.Test && now.Sub(c.Record.At) >= settleTime:
 	// Resume between commands: docker exec fails on a paused container, and crater records a regression.
 	case job.Command == rustwide.NoCommand, !p.staysPaused(now, h, c, job):
-		c.busy = true
-		p.out.Add(effect.ResumeJob{Sandbox: job.Sandbox, Declined: c.declined})
+		p.resume(now, c)
 	}
+}
+
+func (p *Policy) resume(now time.Time, c *containment) {
+	if c.declined {
+		p.forget(now, c)
+		return
+	}
+	c.busy, c.GivenUp, c.Record.GivenUp = true, false, false
+	p.out.Add(effect.ResumeJob{Sandbox: c.Record.Sandbox})
+}
+
+// ResumeJobs lets the builds go on that only wait for room, for a daemon that will not see to them.
+func (p *Policy) ResumeJobs(now time.Time) []effect.Effect {
+	for _, c := range slices.Clone(p.jobs) {
+		if c.Record.State == incident.Paused && !c.busy && !c.GivenUp && !c.NoResume {
+			p.resume(now, c)
+		}
+	}
+	return p.out.Take()
 }
 
 // followResumed records a job as ours if its attempt fails after all: the pause counted

@@ -54,6 +54,8 @@ func (p *Policy) JobResumed(now time.Time, sandbox, problem string) []effect.Eff
 
 // EndResult is how an EndJob ended.
 type EndResult struct {
+	// Done is false if nothing was done to the job.
+	Done bool
 	// Arrived reports a build whose line crater has, so that a kill is filed as a lack of space.
 	Arrived, Killed bool
 	// Freed is what was freed in the sandbox itself. A pass takes the target.
@@ -65,13 +67,15 @@ type EndResult struct {
 func (p *Policy) JobEnded(now time.Time, sandbox string, result EndResult) []effect.Effect {
 	c := p.settle(now, sandbox)
 	g := p.Of(c.Disk)
+	if c.retryAt = now.Add(moment); !result.Done {
+		p.recordStep(now, incident.EndJob, c, "it was given up", result.Problem)
+		return p.out.Take()
+	}
 	if !c.Told {
 		p.recordStep(now, incident.EndJob, c, "it "+c.Record.Took()+", the most of any job, and a prune left too little room", result.Problem)
 	}
-	if !c.Told || result.Freed > 0 {
-		p.spaceIsComing(now)
-	}
-	c.Told, c.Arrived, c.Record.Emptied, c.retryAt = true, result.Arrived, !c.declined, now.Add(moment)
+	p.spaceIsComing(now)
+	c.Told, c.Arrived, c.Record.Emptied = true, result.Arrived, !c.declined
 	if result.Freed > 0 {
 		g.passes.removedAt = now
 		p.out.Add(effect.RecordAction{Resource: c.Disk, Cause: incident.DiskPressure, Freed: true, Action: incident.Action{
@@ -109,13 +113,10 @@ func (p *Policy) JobRemoved(now time.Time, sandbox, problem string) []effect.Eff
 
 // finish ends a pause. A job that goes on is still followed.
 func (p *Policy) finish(now time.Time, c *containment, state incident.ContainState) {
-	if state == incident.Resumed && !c.declined {
+	if state == incident.Resumed {
 		p.forgotAt, c.seenAt = now, now
 	} else {
 		p.forget(now, c)
-	}
-	if c.declined {
-		return
 	}
 	c.Record.State = state
 	p.reportJob(now, c)

@@ -3,7 +3,9 @@
 package process
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -64,26 +66,25 @@ func Scan() Table {
 	return table
 }
 
-// PIDs lists the processes of all containers.
-func (t Table) PIDs() (pids []int) {
-	for _, procs := range t {
-		for _, p := range procs {
-			pids = append(pids, p.PID)
-		}
-	}
-	return pids
-}
-
-// HostPIDs lists the processes that are in no container, but this one.
-func HostPIDs() (pids []int) {
+// Split lists the processes of crater's containers, and all others but this one. A container
+// counts as crater's if it has a folder where a sandbox or the agent has the workspace.
+func Split() (craters, others []int) {
 	own := pidNamespace(os.Getpid())
 	all, _ := procfs.AllProcs() // without /proc there is none
 	for _, p := range all {
-		if p.PID != os.Getpid() && pidNamespace(p.PID) == own {
-			pids = append(pids, p.PID)
+		has := func(folder string) bool {
+			_, err := os.Lstat(fmt.Sprintf("/proc/%d/root%s", p.PID, folder))
+			return !errors.Is(err, fs.ErrNotExist)
+		}
+		switch {
+		case p.PID == os.Getpid():
+		case pidNamespace(p.PID) != own && (has(rustwide.SandboxSource) || has(rustwide.AgentMount)):
+			craters = append(craters, p.PID)
+		default:
+			others = append(others, p.PID)
 		}
 	}
-	return pids
+	return craters, others
 }
 
 // Activity is what runs in a sandbox.

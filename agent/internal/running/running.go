@@ -1,5 +1,5 @@
-// Package running finds the agent and its running jobs, and measures the space
-// that each job takes. It changes nothing.
+// Package running finds the agent and its running jobs, measures the space that each
+// job takes, and frees that of a job which is given up.
 package running
 
 import (
@@ -150,7 +150,7 @@ func (m *Meter) findAgent(workspace engine.Workspace, all []engine.Details) {
 func (m *Meter) findJobs(ctx context.Context, workspace engine.Workspace, all []engine.Details) (jobs []snapshot.Job) {
 	newest := map[rustwide.Slot]engine.Details{}
 	for _, c := range all {
-		if box, ok := workspace.Sandbox(c); ok && c.Inspected && box.Slot.Other() != "" && c.Created.After(newest[box.Slot].Created) {
+		if box, ok := workspace.Sandbox(c); ok && box.Slot.Other() != "" && c.Created.After(newest[box.Slot].Created) {
 			newest[box.Slot] = c
 		}
 	}

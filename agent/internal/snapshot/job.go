@@ -12,7 +12,7 @@ import (
 
 // Job is the newest sandbox of one of crater's slots. One that has exited still holds what it wrote.
 type Job struct {
-	// Sandbox is the container's ID, and PID its first process.
+	// Sandbox is the container's ID, and PID its first process, or 0 while the engine has not told it.
 	Sandbox string
 	PID     int
 	Slot    rustwide.Slot
@@ -76,7 +76,7 @@ type Census struct {
 	// Crater is all that crater's jobs can have written or made the host keep. Loose
 	// is the part of it outside every job's Uses: sources, downloads and caches.
 	Crater, Loose plan.Space
-	// Others is the rest, which no crate can add to.
+	// Others is the rest. That includes the host's own logs, whose copy of the agent's output no prune can free.
 	Others plan.Space
 	// Whole is false if some files were not seen, so that each sum is only a lower bound.
 	Whole bool

@@ -73,10 +73,11 @@ func (c Census) Take(ctx context.Context) snapshot.Census {
 	late := measure(slices.DeleteFunc(after.Paths, func(path string) bool { return slices.Contains(before.Paths, path) })...)
 	late.Bytes += float64(max(before.Unplaced, after.Unplaced))
 
+	craterPIDs, otherPIDs := process.Split()
 	downloaded := measure(downloads...)
-	census.Others = space(others).Over(late).Plus(c.unlinked(process.HostPIDs(), false))
+	census.Others = space(others).Over(late).Plus(c.unlinked(otherPIDs, false))
 	census.Loose = downloaded.Plus(measure(sources...))
-	census.Crater = downloaded.Plus(measure(own...)).Plus(late).Plus(c.unlinked(process.Scan().PIDs(), c.Containers != nil))
+	census.Crater = downloaded.Plus(measure(own...)).Plus(late).Plus(c.unlinked(craterPIDs, c.Containers != nil))
 	census.Whole = whole && !others.Partial
 	return census
 }

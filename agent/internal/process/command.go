@@ -1,5 +1,7 @@
 package process
 
+// This file pauses, tells and kills the command in a sandbox.
+
 import (
 	"cmp"
 	"context"
@@ -20,6 +22,22 @@ import (
 
 // pollEvery is how often Tell and KillCommand look for their outcome.
 const pollEvery = 20 * time.Millisecond
+
+// PauseCommand calls freeze, if a command of the given kind runs. The command is stopped
+// meanwhile, so that it cannot end just then and leave the sandbox paused between two.
+func (c Container) PauseCommand(kind rustwide.Command, freeze func() error) (paused bool, err error) {
+	before := Scan().Activity(c)
+	if before.Command != kind {
+		return false, nil
+	}
+	if err := c.signal(before.CommandPID, unix.SIGSTOP); err != nil {
+		return false, err
+	}
+	if paused = Scan().Activity(c).CommandPID == before.CommandPID; paused {
+		err = freeze()
+	}
+	return paused && err == nil, errors.Join(err, c.signal(before.CommandPID, unix.SIGCONT))
+}
 
 // Tell writes a line to the stderr of the command in a paused sandbox. It returns nil only once
 // the docker client that the agent started has passed the line on. The agent reads that client's
