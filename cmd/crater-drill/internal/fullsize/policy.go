@@ -57,7 +57,11 @@ func (r *run) startPolicy(ctx context.Context, binary string) error {
 			return err
 		}
 	}
-	r.every(ctx, 0, rig.PurgeCheckEvery, func() { r.note("crater's purge", r.watcher.Check(ctx)) })
+	// The first look comes before any worker starts. On a nearly full disk, a race with them
+	// would leave one crate to run alone while the others wait for the purge.
+	look := func() { r.note("crater's purge", r.watcher.Check(ctx)) }
+	look()
+	r.every(ctx, rig.PurgeCheckEvery, rig.PurgeCheckEvery, look)
 	return nil
 }
 
