@@ -58,6 +58,7 @@ contents:
     file_info: {mode: 0644}
   - src: CHANGELOG.md
     dst: /usr/share/doc/crater-sidecar/CHANGELOG.md
+    file_info: {mode: 0644}
   - src: docs/*.md
     dst: /usr/share/doc/crater-sidecar/docs/
     file_info: {mode: 0644}
