@@ -15,6 +15,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -153,8 +154,9 @@ type record interface {
 	incident.Incident | incident.Job | incident.Action | incident.Event
 }
 
+// decode hides the secrets of URLs, which earlier releases stored.
 func decode[T record](body []byte, into *T) error {
-	if err := json.Unmarshal(body, into); err != nil {
+	if err := json.Unmarshal([]byte(plaintext.HideSecrets(string(body))), into); err != nil {
 		return fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	return nil
