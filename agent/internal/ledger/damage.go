@@ -44,15 +44,9 @@ func identify(path string) fs.FileInfo {
 
 // update runs work in a transaction, on a new file if the old one proves
 // damaged. The caller has the turn.
-func (l *Ledger) update(work func(*sql.Tx) error) (err error) {
+func (l *Ledger) update(work func(*sql.Tx) error) error {
 	if l.state != nil {
-		var committed func()
-		work, committed = l.state.around(work)
-		defer func() {
-			if err == nil {
-				committed()
-			}
-		}()
+		work = l.state.before(work)
 	}
 	if l.condemned == nil {
 		file := identify(l.path)
@@ -65,7 +59,7 @@ func (l *Ledger) update(work func(*sql.Tx) error) (err error) {
 	if err := l.setAside(); err != nil {
 		return fmt.Errorf("set the corrupt file aside: %w", err)
 	}
-	err = update(l.path, func(tx *sql.Tx) error {
+	err := update(l.path, func(tx *sql.Tx) error {
 		if err := l.condemned.salvage.store(tx); err != nil {
 			return err
 		}

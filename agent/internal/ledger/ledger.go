@@ -126,7 +126,7 @@ func Open(dir string, limits Limits, handover *Handover, log *slog.Logger) (*Led
 	mark := string(stored.Values[markKey])
 	delete(stored.Values, markKey)
 	if handover != nil {
-		l.state = &state{rows: stored.rows(), mark: mark}
+		l.state = newState(stored, mark)
 		if l.backlog, err = handover.take(l.path); err == nil {
 			stored, err = stored.with(l.backlog)
 		}

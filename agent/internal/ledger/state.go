@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"database/sql"
-	"errors"
 	"maps"
 	"slices"
 
@@ -19,30 +18,31 @@ const markKey = "ledger"
 // open incidents and the outbox. It goes into any file that takes the place of the ledger.
 type state struct {
 	rows *backlog
-	// mark is the file's value of markKey, and empty until it has one.
+	// mark is the value of markKey in a file that has the rows.
 	mark string
 }
 
-// around returns work for a transaction, and what to call once that is committed.
-func (s *state) around(work func(*sql.Tx) error) (all func(*sql.Tx) error, committed func()) {
-	mark := cmp.Or(s.mark, rand.Text())
+// newState takes what a file held, and its mark if it had one.
+func newState(stored Stored, mark string) *state {
+	s := &state{rows: newBacklog(), mark: cmp.Or(mark, rand.Text())}
+	s.add(stored.rows())
+	return s
+}
+
+// before returns work with the state stored first, in a file that lacks the mark. That
+// changes nothing in one that has the rows already.
+func (s *state) before(work func(*sql.Tx) error) func(*sql.Tx) error {
 	return func(tx *sql.Tx) error {
-		var found string
-		err := tx.QueryRow("SELECT value FROM memos WHERE key = ?", markKey).Scan(&found)
-		if errors.Is(err, sql.ErrNoRows) {
-			err = nil
-		}
-		if err == nil && found != s.mark {
-			err = s.rows.store(tx)
-		}
-		if err == nil && found != mark {
-			err = (&backlog{values: map[string][]byte{markKey: []byte(mark)}}).store(tx)
+		var marked bool
+		err := tx.QueryRow("SELECT EXISTS (SELECT 1 FROM memos WHERE key = ? AND value = ?)", markKey, []byte(s.mark)).Scan(&marked)
+		if err == nil && !marked {
+			err = join(s.rows, &backlog{values: map[string][]byte{markKey: []byte(s.mark)}}).store(tx)
 		}
 		if err != nil {
 			return err
 		}
 		return work(tx)
-	}, func() { s.mark = mark }
+	}
 }
 
 // add takes in what has been stored.
