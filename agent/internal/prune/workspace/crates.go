@@ -59,7 +59,10 @@ func (w *Workspace) lookAtCrates() crateTimes {
 	defer c.mu.Unlock()
 	w.opens.drain() // so that no earlier open counts for a later crate
 	now, times, byWorker := momentNow(), crateTimes{oldest: never, oldestRun: never}, map[string]crateRun{}
-	slots, _ := w.slots() // readPins keeps all of cargo-home on an error
+	slots, err := w.slots()
+	if err != nil {
+		return crateTimes{} // any crate may be running still
+	}
 	for _, slot := range slots {
 		worker := slot.Worker()
 		if _, done := byWorker[worker]; done || slot.Other() == "" {
@@ -78,6 +81,7 @@ func (w *Workspace) lookAtCrates() crateTimes {
 		}
 	}
 	c.lookedAt, c.byWorker = now, byWorker
+	w.opens.forgetBefore(min(times.oldest, now)) // a crate may have begun since
 	return times
 }
 

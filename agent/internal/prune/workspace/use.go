@@ -81,7 +81,6 @@ func (w *Workspace) observeUse() {
 		l.due, l.notBefore = times.oldest != never, began.Add(min(watchShare*time.Since(began), time.Minute))
 		w.lookAtCrates() // a crate that comes next has begun after these watches
 	}
-	w.opens.forgetBefore(times.oldest)
 }
 
 // byCheckout and bySource pin an entry that an unfinished crate may have used. One

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -204,4 +205,38 @@ func TestPruningResumesWithTheNextCrateAfterAStart(t *testing.T) {
 	beginAttempt(t, ws, "worker-0-tc1")
 	everything(t, w)
 	wantGone(t, cold...)
+}
+
+func TestALookThatFoundNoCrateForgetsNoLaterOpen(t *testing.T) {
+	ws := rigtest.Workspace(t, nil)
+	used := plantPair(t, ws, "used")[0]
+	rigtest.Check(t, os.MkdirAll(ws.Path(rustwide.Builds, "worker-1-tc1"), 0o755))
+	w := watching(t, New(ws.Dir, 0))
+	var looking sync.WaitGroup
+	w.Log.mu.Lock() // stalls the look once it has listed the slots
+	looking.Go(w.Observe)
+	time.Sleep(100 * time.Millisecond)
+	beginAttempt(t, ws, "worker-0-tc1")
+	open(t, used.Store)
+	w.opens.drain()
+	w.Log.mu.Unlock()
+	looking.Wait()
+	everything(t, w)
+	wantKept(t, used)
+}
+
+func TestALookThatFailsForgetsNothing(t *testing.T) {
+	ws := rigtest.Workspace(t, nil)
+	used := plantPair(t, ws, "used")[0]
+	w := watching(t, New(ws.Dir, 0))
+	beginAttempt(t, ws, "worker-0-tc1")
+	open(t, used.Store)
+	builds := ws.Path(rustwide.Builds)
+	rigtest.Check(t, os.Rename(builds, builds+".away"))
+	rigtest.Check(t, rig.WriteFile(builds, 1))
+	w.Observe()
+	rigtest.Check(t, os.Remove(builds))
+	rigtest.Check(t, os.Rename(builds+".away", builds))
+	everything(t, w)
+	wantKept(t, used)
 }
