@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
@@ -59,8 +61,17 @@ func (e *entry) inDoc() bool { return e.isPart() && path.Base(e.dir) == docFolde
 func (r *run) makeDocs() {
 	r.forfeit.Range(func(key, _ any) bool {
 		if slot := key.(rustwide.Slot); !r.pass.DryRun && r.isForfeit(slot) {
-			_ = os.Mkdir(filepath.Join(r.path, slot.Dir(), rustwide.Target, docFolder), 0o755) // it is there, or the next pass tries again
+			makeDoc(filepath.Join(r.path, slot.Dir(), rustwide.Target))
 		}
 		return true
 	})
+}
+
+// makeDoc gives the doc to the target's owner, since the agent need not be root. If it
+// fails, the doc is there or the next pass tries again.
+func makeDoc(target string) {
+	var owner unix.Stat_t
+	if doc := filepath.Join(target, docFolder); unix.Stat(target, &owner) == nil && os.Mkdir(doc, 0o755) == nil {
+		_ = os.Lchown(doc, int(owner.Uid), int(owner.Gid)) // only root can, or needs to
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
@@ -69,4 +71,19 @@ func TestADocThatCraterIsRemovingIsLeftToIt(t *testing.T) {
 	holdOpen(t, filepath.Dir(page))
 	everything(t, w)
 	wantKept(t, rig.Planted{Dir: page})
+}
+
+// An agent that is not root could neither remove root's doc nor write in it.
+func TestAMadeDocBelongsToTheTargetsOwner(t *testing.T) {
+	ws := rigtest.Workspace(t, rigtest.Disk(t, rig.DiskOptions{}))
+	plantSource(t, ws, "worker-0-tc1")
+	target := rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: "worker-0-tc1", Size: 4096}).Dir
+	rigtest.Check(t, os.Chown(target, 1234, 4321))
+	w := New(ws.Dir, time.Hour)
+	w.Forfeit("worker-0-tc1")
+	everything(t, w)
+	var doc unix.Stat_t
+	if err := unix.Stat(filepath.Join(target, "doc"), &doc); err != nil || doc.Uid != 1234 || doc.Gid != 4321 {
+		t.Errorf("the doc belongs to %d:%d (%v)", doc.Uid, doc.Gid, err)
+	}
 }
