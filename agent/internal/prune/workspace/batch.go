@@ -87,10 +87,10 @@ func (r *run) moveBatch(ctx context.Context, batch []*entry) (removals []*remova
 	default:
 		return nil, batch, err
 	}
-	pins := r.readPins(ctx)
 	if err := r.findPurge(); err != nil {
 		return nil, batch, err
 	}
+	pins := r.readPins(ctx) // after that slow search, which would leave time for an open
 	if r.busy != nil {
 		pins.unknown = r.busy.Error()
 	}
