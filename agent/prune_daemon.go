@@ -5,6 +5,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"os"
 	"time"
@@ -26,10 +27,12 @@ type useQuestion struct {
 type daemonLink struct {
 	cfg     config.Config
 	removed []string
+	// noDaemon is set while there is nobody to keep removed for.
+	noDaemon bool
 }
 
 func (l *daemonLink) add(action incident.Action) {
-	if tookEffect(action) {
+	if tookEffect(action) && !l.noDaemon {
 		l.removed = append(l.removed, action.What)
 	}
 }
@@ -38,7 +41,7 @@ func (l *daemonLink) exchange(ctx context.Context) (use workspace.Use, err error
 	ctx, cancel := context.WithTimeout(ctx, status.AnswerLimit)
 	defer cancel()
 	err = status.Command(ctx, socketDir(l.cfg), "use", useQuestion{config.WorkspacePath(l.cfg), l.removed}, &use)
-	l.removed = nil
+	l.removed, l.noDaemon = nil, errors.Is(err, status.ErrNotRunning)
 	return use, err
 }
 
