@@ -100,15 +100,20 @@ func TestFullStateDiskStopsNothing(t *testing.T) {
 
 func TestDryRunStopsRemovalsWhateverElseIsWrong(t *testing.T) {
 	for name, config := range map[string]string{
-		"a full ledger":               "dry_run = true\n",
-		"a mistake in the file":       "dry_run = true\n[workspace]\nlow = \"90%\"\n",
-		"under a table":               "[workspace]\ndry_run = true\n",
-		"an address that is not ours": "dry_run = true\nlisten = \"192.0.2.1:1\"\n",
+		"a full ledger":                  "dry_run = true\n",
+		"a mistake in the file":          "dry_run = true\n[workspace]\nlow = \"90%\"\n",
+		"in quotes":                      "dry-run = \"True\"\n",
+		"a variable that says otherwise": "dry_run = true\n",
+		"under a table":                  "[workspace]\ndry_run = true\n",
+		"an address that is not ours":    "dry_run = true\nlisten = \"192.0.2.1:1\"\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			h, state := newHost(t), rigtest.Disk(t, rig.DiskOptions{})
 			options := h.options("")
 			options.StateDir = state.Path("state")
+			if name == "a variable that says otherwise" {
+				options.Env = []string{"CRATER_SIDECAR_DRY_RUN=false"}
+			}
 			if name == "a full ledger" {
 				rigtest.Check(t, state.Fill())
 			}

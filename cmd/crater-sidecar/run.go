@@ -47,6 +47,8 @@ disk fills, and alert. SIGHUP reloads the configuration; SIGTERM stops cleanly.`
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
 			reloads, dryRuns := make(chan config.Config), make(chan struct{})
+			// A flag beats the file as it was at the start, but not a brake that is pulled later.
+			overridden := config.AsksForDryRun(g.configPath()) && !cfg.DryRun
 			go func() {
 				for {
 					select {
@@ -54,10 +56,13 @@ disk fills, and alert. SIGHUP reloads the configuration; SIGTERM stops cleanly.`
 						return
 					case <-hangups:
 					}
+					asks := config.AsksForDryRun(g.configPath())
+					overridden = overridden && asks
 					next, err := g.config(cmd)
+					next.DryRun = next.DryRun || asks && !overridden
 					if err != nil {
 						log.Error("keeping the old configuration", "error", err)
-						if config.AsksForDryRun(g.configPath()) {
+						if next.DryRun {
 							select {
 							case dryRuns <- struct{}{}:
 							case <-ctx.Done():

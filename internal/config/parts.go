@@ -34,10 +34,10 @@ func NeedsRestart(old, next Config) bool {
 	return !reflect.DeepEqual(fixed(old), fixed(next))
 }
 
-var dryRunLine = regexp.MustCompile(`(?m)^\s*dry_run\s*=\s*true\b`)
+var dryRunLine = regexp.MustCompile(`(?im)^\s*dry[_-]?run\s*[=:][ \t"']*(true|yes|on|1)\b`)
 
-// AsksForDryRun reports whether any line of the file sets dry_run to true. It is for
-// a file that Load refuses: an operator who pulls the brake in a hurry makes mistakes.
+// AsksForDryRun reports whether any line of the file means to turn dry_run on, even
+// if Load refuses it: an operator who pulls the brake in a hurry makes mistakes.
 func AsksForDryRun(path string) bool {
 	text, _ := readText(cmp.Or(path, DefaultPath)) // Load has reported why not
 	return dryRunLine.Match(text)
