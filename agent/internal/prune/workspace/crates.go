@@ -90,6 +90,10 @@ func (w *Workspace) lookAtCrates() crateTimes {
 func (w *Workspace) followCrate(worker string, crate crateRun, lastLook moment) crateRun {
 	slots := rustwide.SlotsOf(worker)
 	first, second := w.lastAttempt(slots[0]), w.lastAttempt(slots[1])
+	if lastLook == 0 && first.changed.IsZero() && !second.hasSource {
+		// Its target may have been pruned between the toolchains.
+		first.changed, first.built = first.slotChanged, !first.slotChanged.IsZero()
+	}
 	switch {
 	case first.changed.After(second.changed) && first.changed.After(crate.changed):
 		if first.hasSource || crate.second || !crate.running {
@@ -102,7 +106,7 @@ func (w *Workspace) followCrate(worker string, crate crateRun, lastLook moment) 
 		}
 		crate.second, crate.changed = true, second.changed
 	}
-	crate.ranCode = crate.ranCode || first.built || crate.second && (first.hasSlot || second.built)
+	crate.ranCode = crate.ranCode || first.built || crate.second && (!first.slotChanged.IsZero() || second.built)
 
 	idle := min(time.Since(crate.changed), time.Since(crate.seen))
 	switch {
@@ -114,7 +118,8 @@ func (w *Workspace) followCrate(worker string, crate crateRun, lastLook moment) 
 		crate.running = idle < longestRetry && crate.running
 	default:
 		// What an agent left before the first look counts only if that agent is still there.
-		crate.running = idle < longestReport && (crate.began > 0 || !crate.seen.IsZero() || w.Log.showsAgent(worker))
+		// A prune by hand reads no log, and so must assume that it is.
+		crate.running = idle < longestReport && (crate.began > 0 || !crate.seen.IsZero() || w.DaemonUse != nil || w.Log.showsAgent(worker))
 	}
 	return crate
 }
@@ -122,9 +127,12 @@ func (w *Workspace) followCrate(worker string, crate crateRun, lastLook moment) 
 // attempt is what a slot shows of its latest attempt.
 type attempt struct {
 	// changed is when its source was made, or else removed. It is zero if nothing shows that.
-	changed            time.Time
-	hasSlot, hasSource bool
-	// built reports that cargo has been at work in the slot's target.
+	changed time.Time
+	// slotChanged is the folder's own time, or zero if there is no folder.
+	slotChanged time.Time
+	hasSource   bool
+	// built reports a target, which rustwide makes before the first sandbox. What is in it
+	// shows nothing: cargo writes some of that late, and a crate can delete it.
 	built bool
 }
 
@@ -135,15 +143,15 @@ func (w *Workspace) lastAttempt(slot rustwide.Slot) (a attempt) {
 	if err != nil {
 		return a
 	}
-	_, err = os.Lstat(filepath.Join(dir, rustwide.Target, ".rustc_info.json"))
-	a.hasSlot, a.built = true, err == nil
+	_, err = os.Lstat(filepath.Join(dir, rustwide.Target))
+	a.slotChanged, a.built = info.ModTime(), err == nil
 	var source unix.Statx_t
 	a.hasSource = unix.Statx(unix.AT_FDCWD, w.source(slot), 0, unix.STATX_BTIME, &source) == nil
 	switch {
 	case a.hasSource && source.Mask&unix.STATX_BTIME != 0:
 		a.changed = time.Unix(source.Btime.Sec, int64(source.Btime.Nsec))
 	case a.hasSource, a.built: // with no target, the folder's time may be that of a prune
-		a.changed = info.ModTime()
+		a.changed = a.slotChanged
 	}
 	return a
 }

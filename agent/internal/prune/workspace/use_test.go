@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -24,6 +25,13 @@ func beginAttempt(t *testing.T, ws *rig.Workspace, slot string) (end func()) {
 	source := plantSource(t, ws, slot)
 	rigtest.Check(t, rig.WriteFile(ws.Path(rustwide.Builds, slot, "target/.rustc_info.json"), 10))
 	return func() { rigtest.Check(t, os.RemoveAll(source)) }
+}
+
+// withNoDaemon returns the pruner of a prune by hand that nobody answers.
+func withNoDaemon(ws *rig.Workspace) *Workspace {
+	w := New(ws.Dir, 0)
+	w.DaemonUse = func(context.Context) (Use, error) { return Use{}, os.ErrNotExist }
+	return w
 }
 
 func open(t *testing.T, path string) {
@@ -133,6 +141,23 @@ func TestWhatWasNotWatchedGoesOnlyFromAFullDisk(t *testing.T) {
 			w := watching(t, New(ws.Dir, 0))
 			w.Log.SetWorkers([]crater.Worker{{Name: "worker-0", Crate: "job-1.0.0"}})
 			return w
+		},
+		"a start in cargo's first run": func(t *testing.T, ws *rig.Workspace, plant func()) *Workspace {
+			plant()
+			plantSource(t, ws, "worker-0-tc1")
+			rigtest.Check(t, os.Mkdir(ws.Path(rustwide.Builds, "worker-0-tc1/target"), 0o755))
+			return watching(t, New(ws.Dir, 0))
+		},
+		"no daemon between toolchains": func(t *testing.T, ws *rig.Workspace, plant func()) *Workspace {
+			plant()
+			beginAttempt(t, ws, "worker-0-tc1")()
+			return withNoDaemon(ws)
+		},
+		"no daemon, and the target pruned": func(t *testing.T, ws *rig.Workspace, plant func()) *Workspace {
+			beginAttempt(t, ws, "worker-0-tc1")()
+			everything(t, withNoDaemon(ws))
+			plant()
+			return withNoDaemon(ws)
 		},
 		"folders made anew": func(t *testing.T, ws *rig.Workspace, plant func()) *Workspace {
 			plant()
