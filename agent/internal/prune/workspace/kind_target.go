@@ -52,10 +52,14 @@ func (target) cost(r *run, e *entry) float64 {
 	return entryCost + buildCost*min(float64(e.size.Bytes), warmTargetShare*float64(r.disk))
 }
 
-// recheck has nothing to add: pinned looks at the source afresh each time.
-func (target) recheck(*run, *entry, *tree.Dir, tree.Info) keepReason { return "" }
-func (target) inPlace(e *entry) (string, bool)                       { return "", e.inDoc() }
-func (target) demandKey(*entry) string                               { return "" }
+// recheck looks for mounts, which is too slow for pinned. A paused job's parts go in spite of its sandbox.
+func (target) recheck(r *run, e *entry, _ *tree.Dir, _ tree.Info) keepReason {
+	const mounted keepReason = "a running container has it mounted"
+	return mounted.when(!e.isPart() && len(r.users([]rustwide.Slot{e.slot()}, rustwide.Target, false)) > 0)
+}
+
+func (target) inPlace(e *entry) (string, bool) { return "", e.inDoc() }
+func (target) demandKey(*entry) string         { return "" }
 
 func (target) reason(_ *run, e *entry) removalReason {
 	if e.isPart() {
