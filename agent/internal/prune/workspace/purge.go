@@ -21,8 +21,13 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
-// purgeLull is how long a purge may free nothing on a full disk, and still be believed.
-const purgeLull = 2 * time.Second
+// On a full disk a purge is believed only if it frees purgeShare of the disk, or purgeFiles
+// files, within purgeLull. Jobs free a little all the time.
+const (
+	purgeLull  = 2 * time.Second
+	purgeShare = 0.005
+	purgeFiles = 1000
+)
 
 // purged matches the folders that crater deletes whole.
 var purged = []string{
@@ -100,7 +105,7 @@ func (r *run) yieldsToPurge(ctx context.Context) bool {
 			return true
 		}
 		now, err := r.pass.Disk()
-		if err != nil || now.FreeInodes > before.FreeInodes || now.Writable().FreeBytes > before.Writable().FreeBytes {
+		if err != nil || now.FreeInodes >= before.FreeInodes+purgeFiles || before.Used()-now.Used() >= purgeShare {
 			return true
 		}
 	}

@@ -46,34 +46,33 @@ func TestNothingVanishesUnderCratersPurge(t *testing.T) {
 }
 
 func TestAFullDiskIsLeftOnlyToAPurgeThatFreesIt(t *testing.T) {
-	disk := rigtest.Disk(t, rig.DiskOptions{})
-	ws := rigtest.Workspace(t, disk)
-	cold := plantPair(t, ws, "cold")
-	const files = 100
-	for i := range files {
-		rigtest.Check(t, rig.WriteFile(ws.Path("cache", fmt.Sprint(i)), 1))
-	}
-	rigtest.Check(t, disk.Fill())
-	w := New(ws.Dir, time.Hour)
-	holdOpen(t, ws.Path("cache"))
-	passed, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
+	for size, want := range map[int64]func(testing.TB, ...rig.Planted){rig.MiB / 2: wantKept, 1: wantGone} {
+		disk := rigtest.Disk(t, rig.DiskOptions{})
+		ws := rigtest.Workspace(t, disk)
+		cold := plantPair(t, ws, "cold")
+		const files = 40
 		for i := range files {
-			select {
-			case <-passed:
-				return
-			case <-time.After(200 * time.Millisecond):
-				_ = os.Remove(ws.Path("cache", fmt.Sprint(i)))
-			}
+			rigtest.Check(t, rig.WriteFile(ws.Path("cache", fmt.Sprint(i)), size))
 		}
-	}()
-	everything(t, w)
-	close(passed)
-	<-stopped
-	wantKept(t, cold...)
-	everything(t, w)
-	wantGone(t, cold...)
+		rigtest.Check(t, disk.Fill())
+		holdOpen(t, ws.Path("cache"))
+		passed, stopped := make(chan struct{}), make(chan struct{})
+		go func() {
+			defer close(stopped)
+			for i := range files {
+				select {
+				case <-passed:
+					return
+				case <-time.After(200 * time.Millisecond):
+					_ = os.Remove(ws.Path("cache", fmt.Sprint(i)))
+				}
+			}
+		}()
+		everything(t, New(ws.Dir, time.Hour))
+		close(passed)
+		<-stopped
+		want(t, cold...)
+	}
 }
 
 func TestASandboxCannotPassForAPurge(t *testing.T) {
