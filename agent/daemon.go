@@ -77,6 +77,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 	d.hold = cargolock.NewHold(d.workspace.Lock())
 	d.logProblems(s)
 	d.restorePolicy(now, stored)
+	d.store.recallRemovals(ctx, d.judge)
 	d.startProbes()
 	d.watchJobs(stored.Values[agentKey])
 	d.follow(stored.Positions)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
 	"github.com/crater-sidecar/crater-sidecar/internal/alert"
@@ -110,6 +111,13 @@ func (s *store) workingArchive(unread bool) string {
 		return h.URL
 	}
 	return ""
+}
+
+// recallRemovals tells the judge what an earlier daemon, or a prune by hand, has lately removed.
+func (s *store) recallRemovals(ctx context.Context, j *judge.Judge) {
+	if err := s.ledger.Removals(ctx, time.Now().Add(-judge.RemovalLife), j.Removed); err != nil {
+		s.log.Warn("cannot read earlier removals, so a job that fails on one is not recorded", "error", err)
+	}
 }
 
 // archiveOpen sends the open incidents again, for an archive that may be new.

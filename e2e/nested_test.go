@@ -109,3 +109,17 @@ func TestAJobThatFailsOnWhatWePrunedIsListed(t *testing.T) {
 		})
 	}
 }
+
+func TestAJobThatFailsOnAnEarlierPruneIsListed(t *testing.T) {
+	h := newNestedHost(t)
+	run(t, h.daemon, "prune", "--all")
+	rigtest.Check(t, h.daemon.Stop())
+	if h.cargo(t, t.TempDir(), h.gitDependency()) {
+		t.Fatal("the nested cargo passed without its dependency")
+	}
+	// The next daemon reads the failure together with the worker's next crate.
+	fmt.Fprint(h.log, rig.StreamLine(time.Now(), "INFO", "crater::runner::worker", "worker-0 processing crate next-1.0.0"))
+	rigtest.Check(t, h.daemon.Start(t.Context()))
+	awaitRecord(t, h.daemon, "the job", func(in incident.Incident) bool { return len(in.Jobs) > 0 && in.Jobs[0].Pruned != "" })
+	wantCrates(t, run(t, h.daemon, "retry-list"), []string{"ownlock"})
+}

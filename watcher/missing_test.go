@@ -20,10 +20,10 @@ func TestATestThatMissesAnEntryIsAMissAndNoFinding(t *testing.T) {
 	} {
 		b := &updateBuffer{rules: rules}
 		log := b.Begin("log", "origin", nil, false)
-		for line := range strings.Lines(runsTask + prints("stderr", output) + prints("stdout", "test t ... FAILED")) {
+		for line := range strings.Lines(agentLine("INFO", "crater::runner::worker", "worker-0 processing crate a-1.0.0") + runsTask + prints("stderr", output) + prints("stdout", "test t ... FAILED")) {
 			log.Line(time.Now(), []byte(strings.TrimSuffix(line, "\n")))
 		}
-		if len(b.Misses) != 1 || b.Misses[0].Entry != want || len(b.Findings) > 0 {
+		if len(b.Misses) != 1 || b.Misses[0].Entry != want || len(b.Misses[0].Workers) != 1 || len(b.Findings) > 0 {
 			t.Errorf("%s: got %+v", output, b.Update)
 		}
 	}

@@ -62,6 +62,8 @@ type Miss struct {
 	Job
 	Entry string
 	At    time.Time
+	// Workers are those of a stream as they stood at the line.
+	Workers []Worker
 }
 
 // Worker is what the agent's stream shows of one worker.

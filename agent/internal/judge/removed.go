@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// removalLife outlasts a crate's time on a host.
-	removalLife = 4 * time.Hour
+	// RemovalLife outlasts a crate's time on a host.
+	RemovalLife = 4 * time.Hour
 	// jobLogSpan stands for the time that a crate has run, which a job's own log does not show.
 	jobLogSpan = 15 * time.Minute
 	maxMisses  = 256
@@ -69,9 +69,9 @@ func (j *Judge) checkMisses(now time.Time, r Readings) {
 			j.recordMiss(now, m, time.Unix(int64(at), 0), r.Exits)
 		}
 	}
-	if s.at != nil && now.Sub(s.sweptAt) >= removalLife {
+	if s.at != nil && now.Sub(s.sweptAt) >= RemovalLife/8 {
 		s.sweptAt = now
-		maps.DeleteFunc(s.at, func(_ uint64, at uint32) bool { return now.Sub(time.Unix(int64(at), 0)) >= removalLife })
+		maps.DeleteFunc(s.at, func(_ uint64, at uint32) bool { return now.Sub(time.Unix(int64(at), 0)) >= RemovalLife })
 		if len(s.at) == 0 {
 			s.at = nil
 		}
@@ -79,7 +79,7 @@ func (j *Judge) checkMisses(now time.Time, r Readings) {
 }
 
 func (j *Judge) recordMiss(now time.Time, m crater.Miss, removedAt time.Time, exits []probes.Exit) {
-	jobs, certain := j.whoMissed(m, removedAt, exits)
+	jobs, certain := whoMissed(m, removedAt, exits)
 	for _, of := range jobs {
 		id := fmt.Sprintf("removed-%s-%s-%s", of.Crate, of.Toolchain, of.Experiment)
 		if !j.seen.add(id) {
@@ -98,26 +98,19 @@ func (j *Judge) recordMiss(now time.Time, m crater.Miss, removedAt time.Time, ex
 
 // whoMissed returns the jobs that may have printed a miss, and whose crate ran at the removal.
 // A stream does not say whose a line is, but the engine says whose command failed.
-func (j *Judge) whoMissed(m crater.Miss, removedAt time.Time, exits []probes.Exit) (jobs []crater.Job, certain bool) {
+func whoMissed(m crater.Miss, removedAt time.Time, exits []probes.Exit) (jobs []crater.Job, certain bool) {
 	if m.Crate != "" {
 		if m.At.Sub(removedAt) > jobLogSpan {
 			return nil, false
 		}
 		return []crater.Job{m.Job}, true
 	}
-	latest := map[string]crater.Worker{}
-	for _, s := range j.sources {
-		for _, w := range slices.Concat(s.earlier, s.workers) {
-			if !w.Since.After(m.At) && !w.Since.Before(latest[w.Name].Since) {
-				latest[w.Name] = w
-			}
-		}
-	}
-	suspects, failed := slices.Collect(maps.Values(latest)), []crater.Worker{}
+	suspects, failed := m.Workers, []crater.Worker{}
 	for _, e := range exits {
+		i := slices.IndexFunc(m.Workers, func(w crater.Worker) bool { return w.Name == rustwide.Slot(e.Worker).Worker() })
 		// A line's time may be cut to the second.
-		if w, ok := latest[rustwide.Slot(e.Worker).Worker()]; ok && e.Failed && e.Created.Before(m.At.Add(time.Second)) && e.At.After(m.At.Add(-time.Second)) {
-			failed = append(failed, w)
+		if i >= 0 && e.Failed && e.Created.Before(m.At.Add(time.Second)) && e.At.After(m.At.Add(-time.Second)) {
+			failed = append(failed, m.Workers[i])
 		}
 	}
 	if len(failed) > 0 {

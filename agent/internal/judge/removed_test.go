@@ -23,7 +23,7 @@ func TestAMissIsOursOnlyIfWeRemovedItWhileTheCrateRan(t *testing.T) {
 	} {
 		h := newBusyHost()
 		h.judge.Removed(h.Now.Add(-c.ago), "cargo-home/registry/cache/r/"+c.removed+".crate")
-		miss := crater.Miss{Entry: "depy-1.0.5", At: h.Now}
+		miss := crater.Miss{Entry: "depy-1.0.5", At: h.Now, Workers: h.judge.Workers()}
 		h.update(watcher.Update{Misses: []crater.Miss{miss, miss}})
 		h.exit(0, false)
 		h.exit(1, c.exits)

@@ -21,5 +21,5 @@ func (p *Parser) noteMiss(s *classify.Line) {
 	if t := &p.JobLog.Job; !p.InStream {
 		job.Crate, job.Toolchain, job.Experiment, job.Worker = t.Crate, t.Toolchain, t.Experiment, t.Worker
 	}
-	p.listener.Miss(crater.Miss{Job: job, Entry: classify.Field([]byte(entry)), At: p.now()})
+	p.listener.Miss(crater.Miss{Job: job, Entry: classify.Field([]byte(entry)), At: p.now(), Workers: p.Stream.workers()})
 }
