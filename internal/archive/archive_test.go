@@ -217,6 +217,33 @@ func TestAnEndWithAnythingLeftIsIncomplete(t *testing.T) {
 	})
 }
 
+func TestAHostThatLostLinesIsIncomplete(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &memory{files: map[string]string{}}
+		run := func(host, machine string, incidents ...incident.Incident) {
+			v := startVM(t, store, host, 1<<20)
+			v.stop()
+			v.machine = machine
+			v.Add(time.Now(), incidents, nil)
+			if err := v.Finish(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(time.Minute)
+		}
+		run("gap", "a", incident.Incident{ID: "b", Cause: incident.Blind, Uncounted: true})
+		run("new-ledger", "b")
+		run("new-ledger", "b")
+		run("new-vm", "c")
+		run("new-vm", "d")
+		for host, want := range map[string]Ending{"gap": Incomplete, "new-ledger": Incomplete, "new-vm": Stopped} {
+			hosts, _ := read(t, store, Query{Host: host})
+			if s, _ := hosts[0].Summarise(time.Now(), incident.Filter{}); s.Ending != want {
+				t.Errorf("got %+v", s)
+			}
+		}
+	})
+}
+
 func TestEndings(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &memory{files: map[string]string{}}

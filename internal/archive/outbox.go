@@ -57,6 +57,7 @@ type Outbox struct {
 	// and so before any later record with the same key is added.
 	forget  func([]Waiting)
 	history History
+	machine string
 	log     *slog.Logger
 	// wake tells Run of new records or settings. turn holds a token during a send.
 	wake, turn chan struct{}
@@ -87,7 +88,7 @@ type Outbox struct {
 // NewOutbox carries on with what the ledger has kept. It sends nothing until it is asked to.
 func NewOutbox(s Settings, saved Saved, waiting []Waiting, forget func([]Waiting), history History, log *slog.Logger) *Outbox {
 	o := &Outbox{
-		forget: forget, history: history, log: log, hurry: make(chan struct{}, 1), wake: make(chan struct{}, 1), turn: make(chan struct{}, 1),
+		forget: forget, history: history, machine: machineID(), log: log, hurry: make(chan struct{}, 1), wake: make(chan struct{}, 1), turn: make(chan struct{}, 1),
 		settings: s, saved: saved, byKey: map[string]*list.Element{}, open: map[string][]byte{}, unannounced: true,
 	}
 	if o.saved.Instance == "" {

@@ -4,8 +4,11 @@ package archive
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
@@ -60,6 +63,18 @@ type daemon struct {
 	DryRun  bool   `json:"dry_run"`
 	// Dropped counts the records that this instance has lost.
 	Dropped int `json:"dropped"`
+	// Machine tells a new VM with an old name from a new ledger on the same VM.
+	Machine string `json:"machine,omitempty"`
+}
+
+// machineID is a hash, since systemd asks that its own ID stay on the host.
+func machineID() string {
+	for _, file := range []string{"/etc/machine-id", "/proc/sys/kernel/random/boot_id"} {
+		if id, _ := os.ReadFile(file); len(id) >= 32 {
+			return fmt.Sprintf("%.8x", sha256.Sum256(append(id, "crater-sidecar"...)))
+		}
+	}
+	return ""
 }
 
 func jobRecord(job incident.Job) record {

@@ -20,7 +20,7 @@ type Ending string
 const (
 	Stopped Ending = "stopped"
 	Fenced  Ending = "fenced"
-	// Incomplete is a host that was stopped or fenced with some of its log unread, or with
+	// Incomplete is a host that was stopped or fenced with some of its log unread or lost, or with
 	// records unsent or lost.
 	Incomplete Ending = "incomplete"
 	// Vanished is a host with no last record, which has been silent for Overdue.
@@ -109,11 +109,12 @@ func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 		}
 		s.Ending = vm.ending(f.Experiment, i+1 < len(h.instances) || now.Sub(vm.last.At) >= Overdue)
 		s.LastRecordAt, s.DryRun, s.Dropped = vm.last.At, vm.last.Daemon.DryRun, s.Dropped+vm.last.Daemon.Dropped
+		s.Uncounted = s.Uncounted || slices.ContainsFunc(h.instances, vm.sharesMachine)
 		if s.Ending == Stopped || s.Ending == Fenced {
 			s.Unread, s.Unsent = s.Unread || vm.last.Daemon.Unread, s.Unsent || vm.last.Daemon.Unsent
 		}
 	}
-	if lacking := s.Unread || s.Unsent || s.Dropped+s.Unlisted > 0; lacking && (s.Ending == Stopped || s.Ending == Fenced) {
+	if lacking := s.Uncounted || s.Unread || s.Unsent || s.Dropped+s.Unlisted > 0; lacking && (s.Ending == Stopped || s.Ending == Fenced) {
 		s.Ending = Incomplete
 	}
 	return s, s.Incidents > 0 || s.Ending != ""
@@ -137,6 +138,13 @@ func fillersOf(in incident.Incident) (all []Filler) {
 		}
 	}
 	return all
+}
+
+// sharesMachine reports two ledgers on one VM. The later did not know where the earlier had
+// stopped in the log, and began at its end.
+func (vm instance) sharesMachine(other instance) bool {
+	machine := vm.last.Daemon.Machine
+	return machine != "" && machine == other.last.Daemon.Machine && vm.last.Instance != other.last.Instance
 }
 
 func (vm instance) ending(experiment string, gone bool) Ending {
