@@ -60,6 +60,14 @@ func CountUnlisted(ctx context.Context, cfg config.Config, filter incident.Filte
 	return n, err
 }
 
+// HasBacklog reports records that wait for the next daemon, and that the ledger therefore lacks.
+func HasBacklog(cfg config.Config) bool {
+	dir := cfg.StateDir
+	cfg.StateDir = config.DefaultStateDir // the unit has the same runtime folder whatever state_dir is
+	n, _ := newHandover(cfg).Waiting(dir) // the daemon reports a file that it cannot read
+	return n > 0
+}
+
 // newHandover uses the folder in memory that systemd keeps for the unit.
 func newHandover(cfg config.Config) *ledger.Handover {
 	dir := os.Getenv("RUNTIME_DIRECTORY")

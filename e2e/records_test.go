@@ -199,6 +199,10 @@ func TestNoRestartLosesWhatTheLedgerCouldNotStore(t *testing.T) {
 		t.Error("the reload was refused")
 	}
 	rigtest.Check(t, daemon.Stop())
+	for _, command := range []string{"retry-list", "incidents"} {
+		out, _ := daemon.Command(t.Context(), command).CombinedOutput()
+		wantText(t, string(out), "records are missing")
+	}
 	crates = append(crates, h.failJobs(t, "stopped", 5)...)
 	rigtest.Check(t, daemon.Start(t.Context()))
 	awaitStatus(t, daemon, "the jobs of both daemons", hasCounted(10))

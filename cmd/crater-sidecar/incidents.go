@@ -182,5 +182,8 @@ func warnOfBacklog(cmd *cobra.Command, cfg config.Config) {
 	defer cancel()
 	if status, err := agent.ReadStatus(ctx, cfg); err == nil && status.Ledger.Error != "" {
 		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: the ledger is behind; `status` shows open incidents. %s\n", plaintext.Line(unwritten(status)))
+	} else if err != nil && agent.HasBacklog(cfg) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: records are missing: the daemon stopped before it could store them. "+
+			"Free space in %s, and start it.\n", cfg.StateDir)
 	}
 }

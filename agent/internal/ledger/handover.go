@@ -135,3 +135,9 @@ func (s Stored) with(b *backlog) (Stored, error) {
 	all.Findings = slices.Concat(s.Findings, all.Findings)
 	return all, nil
 }
+
+// Waiting counts the jobs and incidents that a daemon could not store in the ledger in dir.
+func (h *Handover) Waiting(dir string) (int, error) {
+	left, err := h.take(filepath.Join(dir, fileName))
+	return len(left.jobs) + len(left.incidents), err
+}
