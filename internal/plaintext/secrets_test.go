@@ -15,6 +15,16 @@ var hiddenTexts = map[string]string{
 	"'https://a.org/f?sv=1&amp;sig=/a%2B='":                    "'https://a.org/f?sv=1&amp;sig=(hidden)'",
 	"GET /f?API_KEY=abc":                                       "GET /f?API_KEY=(hidden)",
 	"https://a.org/#id_token=abc":                              "https://a.org/#id_token=(hidden)",
+	`https:\/\/bob:a\/b@example.org\/r`:                        `https:\/\/(hidden)@example.org\/r`,
+	"?u=https%3A%2F%2Fbob%3Apw%40h":                            "?u=https%3A%2F%2F(hidden)%40h",
+	"?u=https%253a%252f%252fbob%253apw%2540h":                  "?u=https%253a%252f%252f(hidden)%2540h",
+	"u=https%3A%2F%2Fh%2F%3Ftoken%3Dabc":                       "u=https%3A%2F%2Fh%2F%3Ftoken%3D(hidden)",
+	"via bob:p@w@proxy:3128: no":                               "via (hidden)@proxy:3128: no",
+	"remote=bob:pw@example.org/r.git":                          "remote=(hidden)@example.org/r.git",
+	"jdbc:sqlserver://h;user=a;password=pw":                    "jdbc:sqlserver://h;user=a;password=(hidden)",
+	"Server=h;Pwd=pw;":                                         "Server=h;Pwd=(hidden);",
+	"https://hooks.slack.com/services/T0/B0/abc: gone":         "https://hooks.slack.com/(hidden): gone",
+	`https:\/\/discord.com\/api\/v10\/webhooks\/1\/a-b`:        `https:\/\/discord.com\/api\/v10\/webhooks\/(hidden)`,
 	"https://bot:hunt…":                                        "https://(hidden)…",
 	"https://ghp_ab… ter2@example.org/x":                       "https://(hidden)… (hidden)@example.org/x",
 	"https://a.org/f?token=ab…":                                "https://a.org/f?token=(hidden)…",
@@ -46,6 +56,7 @@ func TestHideSecretsLeavesTheRest(t *testing.T) {
 		"https://example.org:8080/@scope/name", "http://[::1]:80/a@b", "`http://localhost:8080`", "unix:///run/docker.sock",
 		"registry+https://example.org/index#serde@1.0.0", "https://example.org/a.git?branch=main#0a1b", "https://example.org/lo…",
 		"ghcr.io/a/b@sha256:00", "see https://example.org or write to a@example.org", "let key=f()?;",
+		"rust:1.80@sha256:00ab", "git@example.org:a/b.git", "journal:crater@a.service", "f::{closure@main.rs:1:2}", "https://github.com/a/webhooks/0a1b",
 	} {
 		if got := HideSecrets(text); got != text {
 			t.Errorf("%q became %q", text, got)

@@ -29,7 +29,7 @@ func clean(line []byte) []byte {
 // HideSecrets returns text without the secrets of its URLs, and where offset at has moved to.
 // Take no part of a line before this: a part of a URL no longer shows what is secret.
 func HideSecrets(text []byte, at int) ([]byte, int) {
-	if bytes.IndexByte(text, '@') < 0 && bytes.IndexByte(text, '?') < 0 && !bytes.Contains(text, []byte("://")) {
+	if !bytes.ContainsAny(text, "@=%") && !bytes.Contains(text, []byte("://")) && !bytes.Contains(text, []byte("hooks")) {
 		return text, at
 	}
 	line := string(text)

@@ -52,3 +52,11 @@ func TestExcerpt(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAnExcerptHidesSecretsOutsidePlainURLs(t *testing.T) {
+	for _, line := range []string{"u%3A%2F%2Fbob%3As3cret%40h", "a;password=s3cret", "hooks.slack.com/services/T/B/s3cret"} {
+		if got := Excerpt([]byte(line), 0, 200); strings.Contains(got, "s3cret") {
+			t.Errorf("got %q", got)
+		}
+	}
+}
