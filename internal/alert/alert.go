@@ -44,8 +44,9 @@ type protocol struct {
 }
 
 var (
-	// Slack's workflows have other paths, and take any JSON.
-	slackWebhook   = regexp.MustCompile(`(?i)^https?://hooks\.slack(?:-gov)?\.com/services/`)
+	// Slack's workflows have other paths, and take any JSON. Zulip has one path for Slack's format.
+	slackWebhook   = regexp.MustCompile(`(?i)^https?://(?:hooks\.slack(?:-gov)?\.com/services/|[^/]+/api/v1/external/slack_incoming)`)
+	zulipWebhook   = regexp.MustCompile(`(?i)^https?://(?:[^/]+\.zulipchat\.com(?:[:/?]|$)|[^/]+/api/v1/external/)`)
 	discordWebhook = regexp.MustCompile(`(?i)^https?://(?:\w+\.)?discord(?:app)?\.com/api/(?:v\d+/)?webhooks/`)
 )
 
@@ -53,7 +54,7 @@ var protocols = map[Format]protocol{
 	JSON:         {render: renderJSON, gone: http.StatusGone},
 	Slack:        {render: renderSlack, gap: time.Second, chat: true, webhook: slackWebhook},
 	Discord:      {render: renderDiscord, gap: 2 * time.Second, chat: true, gone: http.StatusNotFound, webhook: discordWebhook},
-	Zulip:        {render: renderZulip, gap: 500 * time.Millisecond, chat: true},
+	Zulip:        {render: renderZulip, gap: 500 * time.Millisecond, chat: true, webhook: zulipWebhook},
 	Alertmanager: {render: renderAlertmanager},
 }
 
@@ -67,8 +68,8 @@ func (f Format) Validate() error {
 
 // FormatOf returns the format of a chat's webhook, and nothing for any other URL.
 func FormatOf(url string) Format {
-	for format, p := range protocols {
-		if p.webhook != nil && p.webhook.MatchString(url) {
+	for _, format := range slices.Sorted(maps.Keys(protocols)) { // Slack before Zulip
+		if p := protocols[format]; p.webhook != nil && p.webhook.MatchString(url) {
 			return format
 		}
 	}

@@ -165,14 +165,17 @@ func TestAReceiverIsNeverTakenForAnotherFormat(t *testing.T) {
 	rigtest.Check(t, os.WriteFile(hook, []byte("https://hooks.slack.com/services/T/B/s3cret\n"), 0o600))
 	const url = "url = \"https://a/s3cret\"\n"
 	for table, want := range map[string]string{
-		url + "user = \"u\"\nchannel = \"c\"\nsecret = \"s3cret\"": `channel: is not used by "json", the default format: add format = "zulip", or remove the key`,
-		url + "user = \"u\"\nsecret = \"s3cret\"":                  `add format = "alertmanager" or "zulip"`,
-		url + "format = \"slack\"\nchannel = \"c\"":                `channel: is not used by the format "slack": remove the key, or write format = "zulip"`,
-		url + "format = \"discord\"\nsecret_file = \"f\"":          `secret_file: is not used by the format "discord"`,
-		url + "format = \"alertmanager\"\ntopic = \"t\"":           `topic: is not used by the format "alertmanager"`,
-		`url = "https://hooks.slack.com/services/T/B/s3cret"`:      `format = "slack"`,
-		`url = "https://Discord.com/api/v10/webhooks/1/s3cret"`:    `format = "discord"`,
-		`url_file = "` + hook + `"`:                                `format = "slack"`,
+		url + "user = \"u\"\nchannel = \"c\"\nsecret = \"s3cret\"":                      `channel: is not used by "json", the default format: add format = "zulip", or remove the key`,
+		url + "user = \"u\"\nsecret = \"s3cret\"":                                       `add format = "alertmanager" or "zulip"`,
+		url + "format = \"slack\"\nchannel = \"c\"":                                     `channel: is not used by the format "slack": remove the key, or write format = "zulip"`,
+		url + "format = \"discord\"\nsecret_file = \"f\"":                               `secret_file: is not used by the format "discord"`,
+		url + "format = \"alertmanager\"\ntopic = \"t\"":                                `topic: is not used by the format "alertmanager"`,
+		`url = "https://hooks.slack.com/services/T/B/s3cret"`:                           `format = "slack"`,
+		`url = "https://Discord.com/api/v10/webhooks/1/s3cret"`:                         `format = "discord"`,
+		`url = "https://example.zulipchat.com"`:                                         `format = "zulip"`,
+		`url = "https://a/api/v1/external/x?api_key=s3cret"`:                            `format = "zulip"`,
+		`url = "https://a.zulipchat.com/api/v1/external/slack_incoming?api_key=s3cret"`: `format = "slack"`,
+		`url_file = "` + hook + `"`:                                                     `format = "slack"`,
 
 		url + "secret = \"s3cret\"": "",
 		url + "format = \"alertmanager\"\nuser = \"u\"\nsecret = \"s3cret\"": "",
