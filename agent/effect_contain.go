@@ -78,8 +78,8 @@ func (r *runner) end(ctx context.Context, e effect.EndJob, job snapshot.Job, box
 	}
 	// While the job is paused the slot's source is still this attempt's. A pass then takes the
 	// target's parts whole: one with emptied files would fail the slot's later jobs.
-	r.workspace.Forfeit(job.Slot)
-	if kill && result.Arrived {
+	// On a full disk its doc must wait for that pass, and the kill for the next try.
+	if hasDoc := r.workspace.Forfeit(job.Slot); kill && result.Arrived && hasDoc {
 		ctx, cancel := context.WithTimeout(ctx, endLimit)
 		defer cancel()
 		err = box.KillCommand(ctx, func() error { return r.client.Unpause(ctx, box.ID) })

@@ -52,6 +52,8 @@ type job struct {
 	sandbox, slot string
 	client        *exec.Cmd
 	output        rig.Buffer
+	// hadDoc reports that crater would have found target/doc to remove.
+	hadDoc bool
 }
 
 // startJob runs a script in a sandbox of worker-N, which has the host's /usr.
@@ -84,6 +86,7 @@ func (h agentHost) finish(t *testing.T, j *job) (exitCode int) {
 	timeout := time.AfterFunc(90*time.Second, func() { _ = j.client.Process.Kill() })
 	defer timeout.Stop()
 	_ = j.client.Wait() // the code says it all
+	j.hadDoc = rig.Exists(h.ws.Path("builds", j.slot, "target", "doc"))
 	rigtest.Docker(t, h.engine, "rm", "--force", j.sandbox)
 	rigtest.Check(t, os.RemoveAll(h.ws.Path("builds", j.slot, "source")))
 	return j.client.ProcessState.ExitCode()
@@ -91,8 +94,8 @@ func (h agentHost) finish(t *testing.T, j *job) (exitCode int) {
 
 func (h agentHost) wantEnded(t *testing.T, j *job) {
 	t.Helper()
-	if code := h.finish(t, j); code != 137 {
-		t.Errorf("its exit code is %d", code)
+	if code := h.finish(t, j); code != 137 || !j.hadDoc {
+		t.Errorf("its exit code is %d; it had a doc: %t", code, j.hadDoc)
 	}
 	wantText(t, j.output.String(), "crater-sidecar: no space left on device", "this job wrote ")
 }
@@ -288,4 +291,25 @@ func TestADryRunReportsARunawayAndForeseesNoFence(t *testing.T) {
 	if h.state(t, j.sandbox) != "running" || j.output.String() != "" {
 		t.Errorf("it is %s, and printed %q", h.state(t, j.sandbox), j.output.String())
 	}
+}
+
+func TestAStopOfTheDaemonLetsAWaitingBuildGoOn(t *testing.T) {
+	h := newAgentHost(t)
+	daemon := h.startDaemon(t, h.options(""))
+	j := h.startJob(t, 3, rig.SandboxDocker, build, "/usr/bin/fallocate -l 400M /tmp/f; sleep 600")
+	awaitStatus(t, daemon, "the job", func(s status.Status) bool { return len(s.Jobs) == 1 && s.Jobs[0].Layer.Bytes > 0 })
+	leave(t, h.boot, 20*rig.MiB)
+	awaitRecord(t, daemon, "the pause", hasContained(incident.Paused))
+	rigtest.Check(t, daemon.Stop())
+	if state := h.state(t, j.sandbox); state != "running" || h.suspended(t) {
+		t.Errorf("the job is %s, or the agent suspended", state)
+	}
+}
+
+func TestADeletedFileOfSomebodyElsesContainerFencesTheHost(t *testing.T) {
+	h := newAgentHost(t)
+	daemon := h.startDaemon(t, h.options(""))
+	rigtest.Docker(t, h.engine, "run", "--detach", "--name", "other", "--network", "none", "-v", "/usr:/usr:ro", "-v", h.boot.Dir+":/data", h.image,
+		"sh", "-c", "exec 3>/data/f; rm /data/f; while :; do /usr/bin/fallocate -l 1T /proc/$$/fd/3; sleep 1; done 2>/dev/null")
+	awaitStatus(t, daemon, "the fence", fenceIs(incident.Fenced))
 }

@@ -1,6 +1,6 @@
 package workspace
 
-// This file gives up the target of a job that is paused for good. After a rustdoc command
+// This file gives up the target of a job that is given up. After a rustdoc command
 // crater removes target/doc, and records a regression if that is missing. So the target and
 // its doc never move, and their contents go one by one. That needs no mkdir, and a crash
 // leaves each part whole or gone.
@@ -22,10 +22,15 @@ const docFolder = "doc"
 
 // Forfeit releases the contents of the target of the attempt that is in a slot now, which
 // must never run again. The slot's next attempt has a new source, and pins its target as usual.
-func (w *Workspace) Forfeit(slot rustwide.Slot) {
+// It reports whether the target has its doc, without which the job must not end.
+func (w *Workspace) Forfeit(slot rustwide.Slot) (hasDoc bool) {
 	if source, err := tree.Stat(w.source(slot)); err == nil {
 		w.forfeit.Store(slot, source)
 	}
+	target := filepath.Join(w.path, slot.Dir(), rustwide.Target)
+	makeDoc(target)
+	_, err := os.Lstat(filepath.Join(target, docFolder))
+	return err == nil
 }
 
 func (w *Workspace) isForfeit(slot rustwide.Slot) bool {

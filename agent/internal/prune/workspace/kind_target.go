@@ -63,7 +63,7 @@ func (target) demandKey(*entry) string         { return "" }
 
 func (target) reason(_ *run, e *entry) removalReason {
 	if e.isPart() {
-		return "its job is paused for good"
+		return "its job was given up"
 	}
 	return "its worker is not using it"
 }
