@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/running"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
@@ -47,6 +48,12 @@ func (d *daemon) takeLook(look running.Look) {
 	if look.Agent != d.look.Agent && look.Agent.ID != "" {
 		text, _ := json.Marshal(look.Agent) // plain data
 		d.store.save(agentKey, text)
+	}
+	if d.look.At.IsZero() { // the last daemon may have died in the middle of a pause
+		for _, c := range d.policy.Paused() {
+			job := snapshot.Host{Jobs: look.Jobs}.Job(c.Sandbox)
+			process.Container{ID: job.Sandbox, PID: job.PID}.Continue()
+		}
 	}
 	if d.looked = true; !d.foundAgent && look.Agent.ID != "" {
 		d.foundAgent, d.foundSuspended = true, look.Agent.Suspended()

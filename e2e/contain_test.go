@@ -231,7 +231,7 @@ func TestJobsThatFitAreNotTouched(t *testing.T) {
 					t.Errorf("its exit code is %d", code)
 				}
 			}
-			if out := daemon.Output(); strings.Contains(out, "filling the disk") || strings.Contains(out, "suspending") {
+			if out := daemon.Output(); strings.Contains(out, "stopping a job") || strings.Contains(out, "suspending") {
 				t.Errorf("the daemon acted:\n%s", out)
 			}
 		})

@@ -16,6 +16,8 @@ import (
 // is left. Builds that crowd a disk are paused, which costs them only time. If a pass then
 // brings no room, the job that has taken the most is given up, and the others go on once its
 // space is free. A test may measure time, so it is paused only to be given up.
+//
+// While something else has left a disk with no room, the builds that use it wait, and do not fail.
 
 // crowds reports whether a job is a danger to the room on a disk.
 func crowds(d snapshot.Disk, job snapshot.Job) bool {
@@ -54,17 +56,22 @@ func (p *Policy) containOn(now time.Time, h snapshot.Host, d snapshot.Disk) {
 		return !crowds(d, job) || job.Command == rustwide.NoCommand || p.givenUp(job)
 	})
 	g.crowded.update(now, len(crowding) > 0)
-	if len(crowding) == 0 || p.fence.stopped() {
+	if p.fence.stopped() {
 		return
 	}
-	for _, job := range crowding {
+	for _, job := range h.Jobs {
 		switch {
 		case p.pauseOf(job.Sandbox) != nil:
 		case job.Paused:
-			p.adopt(now, h, d, job)
-		case job.Command == rustwide.Build && (p.filledByJobs(h, d) || g.full.isNew(now)):
+			if crowds(d, job) {
+				p.adopt(now, h, d, job)
+			}
+		case job.Command == rustwide.Build && (crowds(d, job) && p.filledByJobs(h, d) || p.isSheltered(now, h, d, job)):
 			p.pause(now, h, d, job)
 		}
+	}
+	if len(crowding) == 0 {
+		return
 	}
 
 	largest := slices.MaxFunc(crowding, func(a, b snapshot.Job) int {
@@ -76,6 +83,11 @@ func (p *Policy) containOn(now time.Time, h snapshot.Host, d snapshot.Disk) {
 	if p.mustGiveUp(now, h, d, largest) {
 		p.giveUp(now, h, d, largest)
 	}
+}
+
+// isSheltered reports a build that should wait for a disk which something else has just filled.
+func (p *Policy) isSheltered(now time.Time, h snapshot.Host, d snapshot.Disk, job snapshot.Job) bool {
+	return d.NoRoom() && p.Of(d.Resource).full.isNew(now) && d.Share(job.On(d).Taken) > 0 && !p.filledByJobs(h, d)
 }
 
 // roomIsComing reports that jobs whose command is over hold enough to lift the disk over
@@ -132,6 +144,6 @@ func (g *Guard) pruneHasTried(now time.Time) bool {
 // staysPaused reports whether the reason for a build's pause still holds.
 func (p *Policy) staysPaused(now time.Time, h snapshot.Host, c *containment, job snapshot.Job) bool {
 	return slices.ContainsFunc(h.Disks, func(d snapshot.Disk) bool {
-		return crowds(d, job) && (c.ByJobs || !c.weighed || p.Of(d.Resource).full.isNew(now))
+		return crowds(d, job) && (c.ByJobs || !c.weighed) || d.Resource == c.Disk && p.Of(d.Resource).full.isNew(now)
 	})
 }

@@ -343,3 +343,24 @@ func TestAPauseThatIsOnlyReportedEndsWithNoStep(t *testing.T) {
 		t.Errorf("got %+v", h.Last().Contained)
 	}
 }
+
+func TestBuildsWaitOutWhatSomethingElseFills(t *testing.T) {
+	for _, lasts := range []time.Duration{8 * time.Second, 2 * time.Minute} {
+		h := newBusyHost(defaults, 50)
+		build, elsewhere, test := h.start("build", work, 0.001, 0.03), h.start("elsewhere", boot, 0.001, 0.03), h.start("test", work, 0, 0)
+		test.Command, test.lingers = rustwide.Test, true
+		h.run(5 * time.Second)
+		h.disks[work].loose = h.room(work) - 0.5
+		h.run(time.Second)
+		if !build.Paused || elsewhere.Paused || test.Paused {
+			t.Errorf("paused: %t, %t and %t", build.Paused, elsewhere.Paused, test.Paused)
+		}
+		if h.run(lasts); build.Paused != (lasts < longestSuspension) {
+			t.Errorf("after %s: paused is %t", lasts, build.Paused)
+		}
+		h.disks[work].loose = 0
+		if h.run(time.Minute); build.outcome != passed || build.pauses != 1 {
+			t.Errorf("%q after %d pauses", build.outcome, build.pauses)
+		}
+	}
+}

@@ -16,7 +16,8 @@ import (
 // fullState is one stretch of time in which a disk has no room. A moment of room does not end it,
 // since whoever filled the disk may take that too.
 type fullState struct {
-	since, seenAt time.Time
+	// filledAt is when it last ran out of room, and seenAt when it was last seen with none.
+	since, filledAt, seenAt time.Time
 	// suspend reports that a suspension served a purpose when the disk last had no room.
 	suspend bool
 	// These are its censuses.
@@ -28,9 +29,11 @@ type fullState struct {
 func (s *fullState) update(now time.Time, d snapshot.Disk) {
 	switch {
 	case d.NoRoom():
-		s.since, s.seenAt = cmp.Or(s.since, now), now
+		s.since, s.filledAt, s.seenAt = cmp.Or(s.since, now), cmp.Or(s.filledAt, now), now
 	case now.Sub(s.seenAt) >= moment:
 		*s = fullState{counting: s.counting}
+	default:
+		s.filledAt = time.Time{}
 	}
 }
 
@@ -61,6 +64,9 @@ func (g *Guard) CensusDone(now time.Time, census snapshot.Census) {
 
 // othersFill reports that the disk would have no room even with all of crater's data gone.
 func (s *fullState) othersFill(h snapshot.Host, d snapshot.Disk) bool {
+	if !d.NoRoom() {
+		return false
+	}
 	onlyOthers := d.Without(d.Used().Over(s.latest.Others))
 	if onlyOthers.NoRoom() {
 		return true
@@ -72,9 +78,9 @@ func (s *fullState) othersFill(h snapshot.Host, d snapshot.Disk) bool {
 	}
 	// Space that no walk finds is somebody else's once every job that may hold it is gone. It
 	// takes two walks, since one can miss files that are being moved or deleted.
-	mayHoldIt := func(job snapshot.Job) bool { return job.Running && !job.Created.After(s.since) }
+	mayHoldIt := func(job snapshot.Job) bool { return !job.Created.After(s.filledAt) }
 	noCure := func(c snapshot.Census) bool { return c.Whole && d.Without(c.Crater).NoRoom() }
-	return h.JobsAt.After(s.since) && !slices.ContainsFunc(h.Jobs, mayHoldIt) && noCure(s.previous) && noCure(s.latest)
+	return h.JobsAt.After(s.filledAt) && !slices.ContainsFunc(h.Jobs, mayHoldIt) && noCure(s.previous) && noCure(s.latest)
 }
 
 // mayBeFilledBy is for a disk that jobs were not seen to fill. The fault first gets time to pass.
@@ -97,7 +103,7 @@ func (p *Policy) judgeFull(now time.Time, h snapshot.Host, d snapshot.Disk) (sus
 		return false, false
 	}
 	g.countIfDue(now)
-	othersFill := d.NoRoom() && s.othersFill(h, d)
+	othersFill := s.othersFill(h, d)
 	// A census counts old images as others', so on an engine's disk a pass must have had its turn.
 	pruned := !d.Engine || g.passes.lastWhole.began.After(s.since) && d.Reading.At.After(g.passes.lastWhole.ended)
 	if othersFill && pruned && now.Sub(s.since) >= stopAfter[snapshot.DiskFull] {
@@ -119,7 +125,7 @@ func (p *Policy) isCuring(now time.Time, h snapshot.Host, d snapshot.Disk) bool 
 		return true
 	case jobsFill(h, d) && !d.Without(heldByEndedJobs(h, d)).NoRoom():
 		return false
-	case !g.full.latest.Began.After(freedAt):
+	case !g.full.latest.Began.After(freedAt) || g.full.latest.Began.Before(g.full.filledAt):
 		return true
 	}
 	return slices.ContainsFunc(h.Jobs, func(job snapshot.Job) bool {

@@ -31,7 +31,7 @@ func (p *Policy) JobPaused(now time.Time, sandbox string, paused bool, problem s
 		p.forget(now, c)
 	default: // an engine that did not answer in time may have paused it, and a later snapshot tells
 		c.settledAt = now.Add(moment)
-		p.recordStep(now, incident.PauseJob, c, "it crowds the disk", problem)
+		p.recordStep(now, incident.PauseJob, c, "the disk is nearly full", problem)
 	}
 	return p.out.Take()
 }
@@ -39,7 +39,7 @@ func (p *Policy) JobPaused(now time.Time, sandbox string, paused bool, problem s
 func (p *Policy) confirm(now time.Time, c *containment) {
 	c.Confirmed = true
 	p.reportJob(now, c)
-	p.recordStep(now, incident.PauseJob, c, "it "+c.Record.Wrote()+", more than is left", "")
+	p.recordStep(now, incident.PauseJob, c, "it "+c.Record.Wrote()+", and the disk is nearly full", "")
 }
 
 // JobResumed takes the end of a ResumeJob.
@@ -153,7 +153,7 @@ func (p *Policy) recordStep(now time.Time, kind incident.Kind, c *containment, w
 	if problem != "" {
 		p.Of(c.Disk).warnOfDisk(fmt.Sprintf("the step %s failed", kind), problem)
 	} else if kind == incident.PauseJob || kind == incident.EndJob {
-		p.out.Log(slog.LevelWarn, "a job is filling the disk",
+		p.out.Log(slog.LevelWarn, "stopping a job",
 			slog.String("job", c.Record.Name()), slog.String("step", string(kind)), slog.Bool("dry_run", c.declined), slog.String("why", why))
 	}
 	p.out.Add(effect.RecordAction{Resource: c.Disk, Cause: incident.DiskPressure, Action: incident.Action{

@@ -39,7 +39,8 @@ func (r *rules) checkEffect(e effect.Effect) {
 	switch e := e.(type) {
 	case effect.PauseJob:
 		j := h.job(e.Sandbox)
-		r.require(j.Command != rustwide.NoCommand && crowding(j), "only a command that has taken more than is left, under the floor, is paused")
+		r.require(j.Command != rustwide.NoCommand && crowding(j) || j.Command == rustwide.Build && min(h.room(work), h.room(boot)) < 1,
+			"a job is paused only for crowding a disk, or as a build on one that has no room")
 	case effect.EndJob:
 		j := h.job(e.Sandbox)
 		r.require(j.Paused && (!e.Kill || j.Command == rustwide.Build), "only a paused job is ended, and only a build killed")

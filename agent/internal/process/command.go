@@ -23,20 +23,37 @@ import (
 // pollEvery is how often Tell and KillCommand look for their outcome.
 const pollEvery = 20 * time.Millisecond
 
-// PauseCommand calls freeze, if a command of the given kind runs. The command is stopped
-// meanwhile, so that it cannot end just then and leave the sandbox paused between two.
+// PauseCommand calls freeze, if a command of the given kind runs. The sandbox's processes are
+// stopped meanwhile: a busy engine takes seconds, in which the job would write on, or its command
+// end and leave the sandbox paused between two.
 func (c Container) PauseCommand(kind rustwide.Command, freeze func() error) (paused bool, err error) {
 	before := Scan().Activity(c)
 	if before.Command != kind {
 		return false, nil
 	}
-	if err := c.signal(before.CommandPID, unix.SIGSTOP); err != nil {
-		return false, err
+	c.signalAll(before.PIDs, unix.SIGSTOP)
+	defer c.Continue()
+	stopped := Scan().Activity(c)
+	if stopped.CommandPID != before.CommandPID {
+		return false, nil
 	}
-	if paused = Scan().Activity(c).CommandPID == before.CommandPID; paused {
-		err = freeze()
+	c.signalAll(stopped.PIDs, unix.SIGSTOP) // some may be new
+	// Under cgroup v1 it fails while a process is in a long system call.
+	for range 3 {
+		if err = freeze(); err == nil {
+			break
+		}
 	}
-	return paused && err == nil, errors.Join(err, c.signal(before.CommandPID, unix.SIGCONT))
+	return err == nil, err
+}
+
+// Continue undoes the stop of a PauseCommand. A paused sandbox stays paused.
+func (c Container) Continue() { c.signalAll(Scan().Activity(c).PIDs, unix.SIGCONT) }
+
+func (c Container) signalAll(pids []int, signal unix.Signal) {
+	for _, pid := range pids {
+		_ = c.signal(pid, signal) // without the right to, the engine's pause still works
+	}
 }
 
 // Tell writes a line to the stderr of the command in a paused sandbox. It returns nil only once
