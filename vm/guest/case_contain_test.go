@@ -70,7 +70,8 @@ func TestAContainedBuildIsEndedOnAFullDiskAcrossAKill(t *testing.T) {
 	if err != nil || daemon == 0 {
 		t.Fatalf("the daemon's PID is %d: %v", daemon, err)
 	}
-	hog := h.newJob(t, 1, "hog", containerPerCommand, productionLimit).start(t, "fallocate -l 10000000000 /tmp/big || sleep 600")
+	// It must take the reserve too, which on this small disk is more than the floor.
+	hog := h.newJob(t, 1, "hog", containerPerCommand, productionLimit).start(t, "until fallocate -l 10000000000 /tmp/big; do sleep 1; done")
 	// Docker is too slow to show the pause before the build is ended.
 	for end := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
 		if frozen, _ := os.ReadFile("/sys/fs/cgroup/system.slice/docker-" + hog.sandbox + ".scope/cgroup.freeze"); string(frozen) == "1\n" {
