@@ -48,7 +48,7 @@ func (w *watchedDir) snapshot() snapshot.Disk {
 
 // takeSnapshot adds what only the daemon knows.
 func (d *daemon) takeSnapshot() snapshot.Host {
-	s := d.host.snapshot(d.disks, d.look)
+	s := d.snapshot(d.disks, d.look)
 	s.Agent.Sought, s.Agent.FoundSuspended, s.SandboxAt, s.Exits = d.looked, d.foundSuspended, d.sandboxAt, d.kills.Exits()
 	s.Hold = snapshot.Hold{On: d.hold.On(), Draining: d.hold.Draining(), AllWaiting: d.allWaiting, Problem: errorText(d.hold.Err())}
 	s.Jobs = slices.Clone(s.Jobs)
