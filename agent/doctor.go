@@ -167,11 +167,11 @@ func (d *doctor) disks(running status.Status) {
 		}
 		name, summary := f.Resource.Name(), fmt.Sprintf("%s is %s", f.Path, incident.Fullness(f.Reading.Value))
 		switch stuck, ok := stuckOn(running, f.Resource); {
-		case ok:
+		case ok && f.Reading.Value.Used() >= f.Levels.High:
 			d.add(name, GradeFault, summary+", and pruning cannot bring it under its high mark. "+alert.Largest(stuck),
 				cmp.Or(stuck.Next, "Free space by hand, or replace the host."))
 		case f.NoRoom():
-			d.add(name, GradeFault, summary, "Run `crater-sidecar prune`.")
+			d.add(name, GradeFault, summary, "Run `crater-sidecar prune`. If that frees too little, `crater-sidecar incidents` names what fills it.")
 		case f.Reading.Value.Used() >= f.Levels.High:
 			d.add(name, GradeWarning, summary+", over its high mark", "See what would go with `crater-sidecar prune --dry-run`.")
 		default:

@@ -3,7 +3,9 @@ package agent
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
@@ -41,10 +43,16 @@ func (d *doctor) containAndFence(ctx context.Context, running status.Status) {
 	if d.cfg.DryRun || running.DryRun {
 		will = "is only reported, in this dry run, and not"
 	}
-	switch {
+	switch paused := slices.IndexFunc(d.seen.Jobs, func(job snapshot.Job) bool { return job.Paused }); {
+	case paused >= 0 && running.PID == 0:
+		d.add("contain", GradeFault, fmt.Sprintf("the job in %s is paused, and no daemon is seeing to it", d.seen.Jobs[paused].Slot),
+			"Start the daemon. Do not unpause it by hand: its files may be gone.")
 	case len(running.Contain.Jobs) > 0 && running.Contain.Jobs[0].State == incident.Paused:
-		c := running.Contain.Jobs[0]
-		d.add("contain", GradeWarning, fmt.Sprintf("%s is paused: it %s", c.Name(), c.Wrote()), "Wait: it goes on once there is room, or else is filed as spurious.")
+		c, wait := running.Contain.Jobs[0], "Wait: it goes on once there is room."
+		if c.GivenUp {
+			wait = "Wait: it is given up, and crater ends it within 5 minutes."
+		}
+		d.add("contain", GradeWarning, fmt.Sprintf("%s is paused, and %s", c.Name(), c.Wrote()), wait)
 	case !d.cfg.Contain.Enabled:
 		d.ok("contain", "off, so a job that fills a disk is only reported")
 	case d.hasWorkspace():

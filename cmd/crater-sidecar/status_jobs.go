@@ -29,13 +29,14 @@ func jobUseLine(j status.JobStatus) string {
 
 func (s screen) contain(st status.Status) []string {
 	lines := each(st.Contain.Jobs, func(c incident.Containment) string {
-		verb := "PAUSED"
-		if c.State == incident.WouldPause && c.GivenUp {
-			verb = "would have given up"
-		} else if c.State == incident.WouldPause {
+		verb, why := "PAUSED", "it waits for room"
+		if c.State == incident.WouldPause {
 			verb = "would have paused"
 		}
-		return s.paint(text.FgYellow, plaintext.Line(fmt.Sprintf("%s %s %s ago: it %s", verb, c.Name(), st.At.Sub(c.At).Round(time.Second), c.Wrote())))
+		if c.GivenUp {
+			why = "given up, as it " + c.Wrote()
+		}
+		return s.paint(text.FgYellow, plaintext.Line(fmt.Sprintf("%s %s %s ago: %s", verb, c.Name(), st.At.Sub(c.At).Round(time.Second), why)))
 	})
 	switch {
 	case len(lines) > 0:

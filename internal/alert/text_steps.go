@@ -27,7 +27,7 @@ func contained(in incident.Incident) string {
 			parts = append(parts, sentence(fmt.Sprintf(words, c.Name(), c.Wrote())))
 		}
 		if c.Emptied && c.State == incident.Paused {
-			parts = append(parts, "Its files are deleted, as the other jobs need the room: do not unpause it.")
+			parts = append(parts, "It is given up and its files go, so do not unpause it.")
 		}
 	}
 	return strings.Join(parts, " ")

@@ -342,8 +342,8 @@ func (h *busyHost) refuse(e effect.Effect) {
 	case effect.ResumeJob:
 		h.take(h.policy.JobResumed(h.Now, e.Sandbox, problem))
 	case effect.EndJob:
-		h.end(effect.EndJob{Line: e.Line}, h.job(e.Sandbox))
-		h.take(h.policy.JobEnded(h.Now, e.Sandbox, EndResult{Done: true, Arrived: true, Problem: problem}))
+		h.job(e.Sandbox).told = true
+		h.take(h.policy.JobEnded(h.Now, e.Sandbox, EndResult{Done: true, Arrived: e.Kill, Problem: problem}))
 	case effect.RemoveJob:
 		h.take(h.policy.JobRemoved(h.Now, e.Sandbox, problem))
 	case effect.StopAgent:
@@ -393,10 +393,13 @@ func (h *busyHost) end(e effect.EndJob, j *busyJob) (r EndResult) {
 	} else if r.Killed {
 		h.exit(j, invented)
 	}
-	if j.emptied = true; !j.unseen || r.Killed {
-		h.disks[work].idle += j.taken[work]
-		r.Freed, j.taken = uint64(j.taken[boot]*gib), [2]float64{}
+	if !j.unseen || r.Killed {
+		if !j.emptied { // a pass takes its target, and only what it has open is left for later
+			h.disks[work].idle, j.taken[work] = h.disks[work].idle+j.taken[work], 0
+		}
+		r.Freed, j.taken = uint64((j.taken[work]+j.taken[boot])*gib), [2]float64{}
 	}
+	j.emptied = true
 	return r
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
@@ -21,7 +22,14 @@ import (
 
 // crowds reports whether a job is a danger to the room on a disk.
 func crowds(d snapshot.Disk, job snapshot.Job) bool {
-	return d.Reading.OK() && d.Room() < floor && d.Share(job.On(d).Taken) > d.Room()
+	return d.Room() < floor && d.Share(job.On(d).Taken) > d.Room()
+}
+
+// crowding lists the jobs that crowd a disk and could be given up.
+func (p *Policy) crowding(h snapshot.Host, d snapshot.Disk) []snapshot.Job {
+	return slices.DeleteFunc(slices.Clone(h.Jobs), func(job snapshot.Job) bool {
+		return !crowds(d, job) || job.Command == rustwide.NoCommand || p.givenUp(job)
+	})
 }
 
 // jobsFill reports that jobs wrote at least half of what the disk has lately grown by.
@@ -51,12 +59,9 @@ func (p *Policy) contain(now time.Time, h snapshot.Host) {
 }
 
 func (p *Policy) containOn(now time.Time, h snapshot.Host, d snapshot.Disk) {
-	g := p.Of(d.Resource)
-	crowding := slices.DeleteFunc(slices.Clone(h.Jobs), func(job snapshot.Job) bool {
-		return !crowds(d, job) || job.Command == rustwide.NoCommand || p.givenUp(job)
-	})
+	g, crowding := p.Of(d.Resource), p.crowding(h, d)
 	g.crowded.update(now, len(crowding) > 0)
-	if p.fence.stopped() {
+	if p.fence.stopped() || p.fence.Stage == incident.WouldFence {
 		return
 	}
 	for _, job := range h.Jobs {
@@ -116,9 +121,9 @@ func (p *Policy) mustGiveUp(now time.Time, h snapshot.Host, d snapshot.Disk, job
 		return false
 	}
 	if c == nil {
-		// A test writes on meanwhile, so it cannot wait long for a pass that removes nothing.
+		// This is a test, as a build would be paused. It writes on, so it cannot wait long for a pass.
 		cannotWait := d.NoRoom() && g.idleFor(now) >= moment
-		return job.Command == rustwide.Test && p.filledByJobs(h, d) && (g.pruneHasTried(now) || cannotWait)
+		return p.filledByJobs(h, d) && (g.pruneHasTried(now) || cannotWait)
 	}
 	measured := !c.busy && job.Paused && job.On(d).At.After(c.settledAt)
 	return measured && g.pruneHasTried(now) && (p.filledByJobs(h, d) || g.full.mayBeFilledBy(now, h, d, job))
@@ -126,7 +131,7 @@ func (p *Policy) mustGiveUp(now time.Time, h snapshot.Host, d snapshot.Disk, job
 
 // triedFrom is when the disk last changed in a way that calls for another pass. Only a pass that begins later counts.
 func (g *Guard) triedFrom() time.Time {
-	return slices.MaxFunc([]time.Time{g.crowded.since, g.freedAt, g.roomComingAt.Add(moment)}, time.Time.Compare)
+	return latest(g.crowded.since, g.freedAt, g.roomComingAt.Add(moment))
 }
 
 // idleFor is how long the crowded disk has waited for a pass to remove anything.
@@ -144,6 +149,6 @@ func (g *Guard) pruneHasTried(now time.Time) bool {
 // staysPaused reports whether the reason for a build's pause still holds.
 func (p *Policy) staysPaused(now time.Time, h snapshot.Host, c *containment, job snapshot.Job) bool {
 	return slices.ContainsFunc(h.Disks, func(d snapshot.Disk) bool {
-		return crowds(d, job) && (c.ByJobs || !c.weighed) || d.Resource == c.Disk && p.Of(d.Resource).full.isNew(now)
+		return crowds(d, job) && p.filledByJobs(h, d) || d.Resource == c.Disk && p.Of(d.Resource).full.isNew(now)
 	})
 }

@@ -150,7 +150,7 @@ func TestNoJobIsGivenUpForRoomThatEndedJobsAreAboutToFree(t *testing.T) {
 
 func TestAJobBetweenCommandsDoesNotKeepARunawayWaiting(t *testing.T) {
 	h := newBusyHost(defaults, 30)
-	idle := h.start("idle", boot, endless, 30)
+	idle := h.start("idle", boot, endless, 40)
 	idle.lingers, idle.Command = true, rustwide.NoCommand
 	h.start("runaway", boot, 1, endless)
 	h.run(55 * time.Second)

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
@@ -362,5 +363,201 @@ func TestBuildsWaitOutWhatSomethingElseFills(t *testing.T) {
 		if h.run(time.Minute); build.outcome != passed || build.pauses != 1 {
 			t.Errorf("%q after %d pauses", build.outcome, build.pauses)
 		}
+	}
+}
+
+func TestAJobThatIsGivenUpAndKeepsItsSpaceDelaysTheNextOnlyBriefly(t *testing.T) {
+	h := newBusyHost(defaults, 70)
+	test := h.start("test", work, 0.4, endless)
+	test.Command = rustwide.Test
+	h.start("build", work, 0.1, endless)
+	h.until(func() bool { return asks[effect.EndJob](h) > 0 })
+	h.refuses = func(e effect.Effect) bool { return sandboxOf(e) == "test" } // its files cannot be deleted
+	if h.run(settleTime + 5*time.Second); h.started[1].outcome != noSpace {
+		t.Errorf("the build ended as %q", h.started[1].outcome)
+	}
+}
+
+func TestAJobWhoseSpaceIsFreeDelaysNoOther(t *testing.T) {
+	h, _ := withPausedTest(t, 70)
+	h.run(time.Second)
+	h.start("second", work, endless, 29).lingers = true
+	h.run(4 * time.Second)
+	h.wantGivenUp(t, "runaway", "second")
+}
+
+func TestNoJobIsGivenUpWhileOneThatIsHasNotBeenTold(t *testing.T) {
+	h := newBusyHost(defaults, 70)
+	h.stepTakes = 15 * time.Second
+	h.start("larger", work, endless, 15).lingers = true
+	h.start("smaller", work, endless, 13.5).lingers = true
+	h.run(time.Minute)
+	h.wantGivenUp(t, "larger")
+}
+
+func TestOnlyAJobThatIsPausedAndAtRestIsEnded(t *testing.T) {
+	for name, disturb := range map[string]func(*busyHost, *busyJob){
+		"it is being resumed": func(h *busyHost, _ *busyJob) {
+			h.stepTakes = time.Hour
+			h.take(h.policy.ResumeJobs(h.Now))
+		},
+		"somebody has unpaused it": func(_ *busyHost, j *busyJob) { j.Paused, j.rate = false, [2]float64{} },
+	} {
+		h, j := withPausedBuild(t)
+		h.run(time.Second)
+		disturb(h, j)
+		h.disks[work].passTakes = 0
+		h.prune(work)
+		h.pending = slices.DeleteFunc(h.pending, func(p pending) bool { return is[effect.Prune](p.Effect) })
+		if h.run(2 * time.Second); asks[effect.EndJob](h) > 0 || h.policy.jobs[0].GivenUp {
+			t.Errorf("%s: it was given up", name)
+		}
+	}
+}
+
+func TestATestThatFillsTheDiskAtOnceIsNotGivenUpAtFirstSight(t *testing.T) {
+	h := newBusyHost(defaults, 30)
+	h.disks[work].idle, h.disks[work].passTakes = 60, 3*tick
+	j := h.start("test", work, endless, 9.5)
+	j.Command, j.lingers = rustwide.Test, true
+	h.step()
+	h.pending = slices.DeleteFunc(h.pending, func(p pending) bool { return is[effect.TakeCensus](p.Effect) })
+	h.run(5 * time.Second)
+	h.wantSteps(t, 0, 0, 0)
+}
+
+func TestBuildsAreShelteredOnlyFromWhatNoJobFills(t *testing.T) {
+	h := newBusyHost(defaults, 50)
+	bystander := h.start("bystander", work, endless, 0.01)
+	bystander.lingers = true
+	h.run(time.Second)
+	h.start("hog", work, endless, 49.5).lingers = true
+	if h.run(5 * time.Second); bystander.pauses > 0 {
+		t.Error("it was paused beside a job that fills the disk")
+	}
+
+	for name, wait := range map[string]func(*busyHost){
+		"the disk has long been full": func(h *busyHost) { h.run(time.Minute) },
+		"there is room again":         func(h *busyHost) { h.disks[work].loose -= 5; h.step() },
+	} {
+		h = newBusyHost(defaults, 50)
+		h.disks[work].loose = 49.5
+		h.run(2 * time.Second)
+		wait(h)
+		late := h.start("late", work, endless, 0.001)
+		late.lingers, h.disks[work].othersRate = true, 0.01
+		if h.run(2 * time.Second); late.pauses > 0 {
+			t.Errorf("%s: it was paused", name)
+		}
+	}
+}
+
+func TestAPauseForOneDiskIsNoReasonToPauseForAnother(t *testing.T) {
+	h, j := withPausedBuild(t)
+	other := h.start("other", boot, endless, 5)
+	other.lingers = true
+	h.run(15 * time.Second)
+	h.disks[boot].loose = h.room(boot) - 1.5
+	if h.run(5 * time.Second); other.pauses > 0 {
+		t.Error("a job was paused for what is no job's")
+	}
+	h.disks[boot].loose, h.disks[work].others, j.rate = 64.5, 10, [2]float64{}
+	if h.run(2 * time.Second); j.Paused {
+		t.Error("a job waits for a disk that it does not use")
+	}
+}
+
+func TestOnlyBuildsThatWaitAreLetGoOnAtAStop(t *testing.T) {
+	for name, c := range map[string]containment{
+		"given up":       {GivenUp: true},
+		"with no record": {NoResume: true},
+		"in a step":      {busy: true},
+		"gone on":        {Record: incident.Containment{State: incident.Resumed}},
+	} {
+		c.Record.State = cmp.Or(c.Record.State, incident.Paused)
+		if effects := New(defaults.Settings, Saved{Jobs: []*containment{&c}}, false).ResumeJobs(time.Unix(1, 0)); len(effects) > 0 {
+			t.Errorf("%s: got %v", name, effects)
+		}
+	}
+}
+
+func TestAJobThatWasToldAndEmptiedNeverGoesOn(t *testing.T) {
+	h := newBusyHost(defaults, 70)
+	j := h.start("runaway", work, 1, endless)
+	j.deaf = true
+	h.until(func() bool { return j.emptied })
+	j.Command = rustwide.NoCommand // the kernel has killed it
+	if h.run(5 * time.Second); !j.Paused {
+		t.Error("it went on")
+	}
+}
+
+func TestABuildThatHadJustBecomeATestGoesOn(t *testing.T) {
+	h, j := withPausedBuild(t)
+	j.Command, j.rate, h.disks[work].others = rustwide.Test, [2]float64{}, 10
+	if h.run(2 * time.Second); j.Paused {
+		t.Error("it is paused")
+	}
+}
+
+func TestAFenceRemovesTheSandboxesThatItLeftPaused(t *testing.T) {
+	h, _ := withPausedBuild(t)
+	h.disks[boot].Write.State = probes.StateReadOnly
+	if h.run(5 * time.Second); len(h.jobs) > 0 || len(h.Jobs) > 0 {
+		t.Errorf("%d are left; recorded %+v", len(h.jobs), h.Jobs)
+	}
+}
+
+func TestAKillThatTheDaemonDidNotLiveToSeeIsStillAnEnd(t *testing.T) {
+	h, j := withPausedBuild(t)
+	h.refuses = is[effect.EndJob]
+	h.until(func() bool { return j.told })
+	h.restart()
+	h.exit(j, noSpace)
+	if h.run(time.Second); len(h.Jobs) != 1 || h.Jobs[0].Cause != crater.CauseDiskFull {
+		t.Errorf("recorded %+v", h.Jobs)
+	}
+}
+
+func TestWhatIsOnlyReportedEndsWithItsJob(t *testing.T) {
+	for _, givenUp := range []bool{false, true} {
+		h := newBusyHost(defaults.without(effect.ToContain), 50)
+		if !givenUp {
+			h.disks[work].passTakes = time.Hour
+		}
+		j := crowd(h, rustwide.Build)
+		h.run(5 * time.Second)
+		h.suspended = true // so that its sandbox stays
+		h.exit(j, noSpace)
+		if h.run(2 * time.Second); (len(h.policy.jobs) == 1) != givenUp || (h.actions(incident.EndJob) == 1) != givenUp {
+			t.Errorf("given up: %t; %d are followed", givenUp, len(h.policy.jobs))
+		}
+		h.suspended = false
+		if h.run(2 * time.Second); len(h.policy.jobs)+len(h.Jobs) > 0 {
+			t.Errorf("recorded %+v", h.Jobs)
+		}
+	}
+}
+
+func TestAChangeOfStepsUndoesOnlyASuspension(t *testing.T) {
+	for stage, resumes := range map[incident.FenceStage]int{"": 0, incident.Suspended: 1, incident.Fenced: 0} {
+		h := newBusyHost(defaults, 80)
+		if stage != "" {
+			h.disks[work].others = 100
+			h.until(func() bool { return h.policy.Fence().Stage == stage })
+		}
+		h.take(h.policy.StepsChanged(h.Now, false))
+		if asks[effect.ResumeAgent](h) != resumes || h.fenced() != (stage == incident.Fenced) || h.policy.Of(resource).episode == nil {
+			t.Errorf("at %q: %+v", stage, h.policy.Fence())
+		}
+	}
+}
+
+func TestAJobPausedBeforeADryRunIsLeftToCrater(t *testing.T) {
+	h, j := withPausedTest(t, 70)
+	h.setup, h.host.Agent.Started = defaults.dry(), h.Now
+	h.take(h.policy.StepsChanged(h.Now, true))
+	if h.run(6 * time.Minute); j.outcome != timedOut || len(h.Jobs) != 1 {
+		t.Errorf("%q; recorded %+v", j.outcome, h.Jobs)
 	}
 }

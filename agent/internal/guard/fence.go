@@ -57,7 +57,7 @@ type demand struct {
 // strongestDemand times the faults, and returns the one that asks most of the agent, if any does.
 func (p *Policy) strongestDemand(now time.Time, h snapshot.Host) (worst *demand) {
 	ask := func(f snapshot.Fault, suspend, stop bool) {
-		if (suspend || stop) && (worst == nil || stop && !worst.stop) {
+		if stop || suspend && worst == nil {
 			worst = &demand{f, stop}
 		}
 	}
@@ -95,19 +95,16 @@ func (p *Policy) reportWriteFault(now time.Time, h snapshot.Host, f snapshot.Fau
 
 func (p *Policy) fenceIfUnfit(now time.Time, h snapshot.Host) {
 	f, agent, worst := &p.fence, h.Agent, p.strongestDemand(now, h)
-	if !agent.Sought {
-		return
+	if !p.sawAgent && agent.ID != "" {
+		p.sawAgent = true
+		if agent.FoundSuspended && !f.Agent.Is(agent.Run) {
+			*f = fenceState{Fence: incident.Fence{Stage: incident.Suspended, At: now, Reason: "the daemon found it so"}, Agent: agent.Run, found: true}
+		}
+		f.notBefore = now.Add(2 * moment) // every probe gets its say before an earlier daemon's step goes on or is undone
 	}
-	if !p.sawAgent && agent.FoundSuspended && !f.Agent.Is(agent.Run) {
-		*f = fenceState{Fence: incident.Fence{Stage: incident.Suspended, At: now, Reason: "the daemon found it so"}, Agent: agent.Run, found: true}
-	}
-	if !p.sawAgent && agent.ID != "" && f.Stage == incident.Suspended { // every probe gets its say first
-		f.notBefore = now.Add(2 * moment)
-	}
-	p.sawAgent = p.sawAgent || agent.ID != ""
 	switch {
 	case f.stopped():
-		p.followStop(now, agent.Run)
+		p.followStop(now, agent)
 	case agent.ID == "": // it may be back, or be found
 	case f.Stage != "" && (worst == nil || !f.Agent.Is(agent.Run)):
 		if !now.Before(f.notBefore) {
@@ -125,7 +122,7 @@ func (p *Policy) fenceIfUnfit(now time.Time, h snapshot.Host) {
 		p.recordStop(now, "")
 	case worst.stop:
 		p.enter(now, incident.Stopping, agent.Run, worst.Fault)
-		p.followStop(now, agent.Run)
+		p.followStop(now, agent)
 	}
 }
 
@@ -149,14 +146,14 @@ func (p *Policy) release(now time.Time) {
 
 // followStop sees a stop through, even if the fault has passed: the alert has said
 // so, and the failures that the agent has not reported must not be.
-func (p *Policy) followStop(now time.Time, agent snapshot.Run) {
+func (p *Policy) followStop(now time.Time, agent snapshot.Agent) {
 	f := &p.fence
 	switch {
 	case f.stopping:
-	case agent.ID != "" && !f.Agent.Is(agent):
+	case agent.ID != "" && !f.Agent.Is(agent.Run):
 		p.lift(now)
 		return
-	case f.Stage == incident.Stopping && !now.Before(f.notBefore):
+	case f.Stage == incident.Stopping && agent.Sought && !now.Before(f.notBefore):
 		f.stopping = true
 		p.out.Add(effect.StopAgent{})
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
-	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // This file says whose doing it is that a disk has no room. Only somebody else's data may
@@ -39,7 +38,7 @@ func (s *fullState) update(now time.Time, d snapshot.Disk) {
 
 // isNew reports that it began recently enough for jobs and the agent to wait it out.
 func (s *fullState) isNew(now time.Time) bool {
-	return !s.since.IsZero() && now.Sub(s.since) < longestSuspension
+	return now.Sub(s.since) < longestSuspension
 }
 
 // countIfDue asks for a census, and less often the longer the disk stays full.
@@ -53,7 +52,7 @@ func (g *Guard) countIfDue(now time.Time) {
 // CensusDone takes the end of a TakeCensus.
 func (g *Guard) CensusDone(now time.Time, census snapshot.Census) {
 	s := &g.full
-	if s.counting = false; s.since.IsZero() || census.Began.Before(s.since) {
+	if s.counting = false; census.Began.Before(cmp.Or(s.since, now)) {
 		return
 	}
 	s.previous, s.latest, s.countedAt = s.latest, census, now
@@ -119,17 +118,15 @@ func (p *Policy) judgeFull(now time.Time, h snapshot.Host, d snapshot.Disk) (sus
 // agent. Otherwise the agent must run: only it removes sources and reports a crate's result.
 func (p *Policy) isCuring(now time.Time, h snapshot.Host, d snapshot.Disk) bool {
 	g := p.Of(d.Resource)
-	freedAt := slices.MaxFunc([]time.Time{g.freedAt, g.passes.removedAt}, time.Time.Compare)
+	freedAt := latest(g.freedAt, g.passes.removedAt)
 	switch {
 	case now.Sub(freedAt) < moment:
 		return true
 	case jobsFill(h, d) && !d.Without(heldByEndedJobs(h, d)).NoRoom():
 		return false
-	case !g.full.latest.Began.After(freedAt) || g.full.latest.Began.Before(g.full.filledAt):
+	case g.full.latest.Began.Before(latest(freedAt, g.full.filledAt)):
 		return true
 	}
-	return slices.ContainsFunc(h.Jobs, func(job snapshot.Job) bool {
-		mayGiveUp := jobsFill(h, d) || p.pauseOf(job.Sandbox) != nil && g.full.worthGivingUp(h, d, job)
-		return crowds(d, job) && job.Command != rustwide.NoCommand && mayGiveUp
-	})
+	mayGiveUp := func(job snapshot.Job) bool { return p.filledByJobs(h, d) || g.full.worthGivingUp(h, d, job) }
+	return slices.ContainsFunc(p.crowding(h, d), mayGiveUp)
 }

@@ -42,8 +42,6 @@ type containment struct {
 
 	// declined is set if the steps are only reported.
 	declined bool
-	// weighed is set once ByJobs rests on a size from after the pause.
-	weighed bool
 	// busy is set while an effect runs. No snapshot from before settledAt shows its outcome.
 	busy               bool
 	settledAt, retryAt time.Time
@@ -125,8 +123,13 @@ func (p *Policy) giveUp(now time.Time, h snapshot.Host, d snapshot.Disk, job sna
 	}
 	c.noteUse(d, job)
 	c.Disk, c.GivenUp, c.Record.GivenUp, c.givenUpAt = d.Resource, true, true, now
+	disk := d.Reading.Value.Writable()
+	left := humanize.IBytes(disk.FreeBytes)
+	if c.Record.ByInodes {
+		left = humanize.Comma(int64(disk.FreeInodes)) + " inodes"
+	}
 	c.Line = fmt.Sprintf("%s: this job %s, more than any other, and the %s has %s left. It is stopped so that the other jobs can finish.",
-		crater.GivenUpLine(job.Sandbox), c.Record.Took(), d.Resource.Name(), humanize.IBytes(d.Reading.Value.Writable().FreeBytes))
+		crater.GivenUpLine(job.Sandbox), c.Record.Took(), d.Resource.Name(), left)
 	taken := job.On(d).Taken
 	otherJobs := d.Share(h.JobsOn(d).Taken) - d.Share(taken)
 	c.MightFit = d.Without(taken).Reading.Value.Used() >= d.Levels.High || 2*otherJobs >= d.Share(taken)
@@ -186,16 +189,15 @@ func (c *containment) outcome() incident.ContainState {
 }
 
 func (p *Policy) followPaused(now time.Time, h snapshot.Host, c *containment, job snapshot.Job) {
-	if d := h.DiskOf(c.Disk); !c.weighed && job.On(d).At.After(c.settledAt) {
-		c.weighed, c.ByJobs = true, c.ByJobs || jobsFill(h, d)
-	}
 	switch {
 	case p.agentHasLeft(h, job), now.Sub(c.Record.At) > commandLimit+patience:
 		c.busy = true
 		p.out.Add(effect.RemoveJob{Sandbox: job.Sandbox})
 	case c.GivenUp && (c.Told || job.Command != rustwide.NoCommand):
 		// An open file gives up its space only once a pass has unlinked it, so this is repeated.
-		holdsSpace := slices.ContainsFunc(h.Disks, func(d snapshot.Disk) bool { return d.Share(job.On(d).Taken) >= noise })
+		holdsSpace := slices.ContainsFunc(h.Disks, func(d snapshot.Disk) bool {
+			return d.Share(job.On(d).Taken) >= noise && d.Reading.Value.Used() >= d.Levels.Low
+		})
 		if !c.Told || c.Arrived || holdsSpace {
 			p.end(c, job)
 		}

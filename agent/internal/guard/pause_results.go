@@ -74,7 +74,9 @@ func (p *Policy) JobEnded(now time.Time, sandbox string, result EndResult) []eff
 	if !c.Told {
 		p.recordStep(now, incident.EndJob, c, "it "+c.Record.Took()+", the most of any job, and a prune left too little room", result.Problem)
 	}
-	p.spaceIsComing(now)
+	if !c.Told || result.Freed > 0 {
+		p.spaceIsComing(now)
+	}
 	c.Told, c.Arrived, c.Record.Emptied = true, result.Arrived, !c.declined
 	if result.Freed > 0 {
 		g.passes.removedAt = now

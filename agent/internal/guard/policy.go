@@ -10,6 +10,7 @@
 package guard
 
 import (
+	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
@@ -102,3 +103,5 @@ func (t faultTimer) lasted(now time.Time) time.Duration {
 	}
 	return now.Sub(t.since)
 }
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

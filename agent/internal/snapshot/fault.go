@@ -24,7 +24,7 @@ func (d Disk) LeastRoom() float64 {
 }
 
 // NoRoom reports a disk on which new jobs would fail.
-func (d Disk) NoRoom() bool { return d.Reading.OK() && d.Prunable() && d.Room() < d.LeastRoom() }
+func (d Disk) NoRoom() bool { return d.Prunable() && d.Room() < d.LeastRoom() }
 
 // Dead reports a disk that refuses writes, whatever room it shows.
 func (d Disk) Dead() bool {

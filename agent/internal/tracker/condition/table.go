@@ -155,9 +155,11 @@ func diskText(r incident.Resource, f Facts) Text {
 func containedText(_ incident.Resource, f Facts) Text {
 	switch {
 	case f.Contained.State == incident.WouldPause:
-		return Text{Next: "Watch this host: the job runs on, and may fill the disk."}
+		return Text{Next: "Watch this host: the job runs on, so others may fail for lack of space."}
+	case f.Contained.State == incident.Paused && f.Contained.GivenUp:
+		return Text{Next: "Nothing to do: crater ends the paused job within 5 minutes, and files that as spurious."}
 	case f.StillPaused:
-		return Text{Next: "Nothing to do: a paused job goes on once there is room, or else is filed as spurious."}
+		return Text{Next: "Nothing to do yet: builds wait for room, and the largest job is given up if none comes."}
 	}
 	return Text{Next: "Nothing to do: no job is paused now."}
 }
