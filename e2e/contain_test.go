@@ -111,7 +111,7 @@ func (h agentHost) wantInService(t *testing.T, daemon *rig.Sidecar) {
 // leave fills a disk with somebody else's data, until root can write only so much.
 func leave(t *testing.T, disk *rig.Disk, room int64) {
 	t.Helper()
-	rigtest.Check(t, disk.Grow(int64(disk.RootRoom(rigtest.Usage(t, disk)))-room))
+	rigtest.Check(t, disk.Grow(disk.RootRoom(rigtest.Usage(t, disk))-room))
 }
 
 // growing is a script that adds step MiB to a file ten times a second, up to a limit.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -145,4 +146,18 @@ func TestNewJobsWaitWhileTheAgentsContainerdIsDown(t *testing.T) {
 	awaitStatus(t, daemon, "the hold", func(s status.Status) bool { return s.Hold.On })
 	rigtest.Check(t, h.engine.StartContainerd(t.Context()))
 	awaitStatus(t, daemon, "its end", func(s status.Status) bool { return !s.Hold.On && s.Counts.Fences == 0 })
+}
+
+func TestTheBrakeCallsOffAStop(t *testing.T) {
+	h := newAgentHost(t)
+	daemon := h.startDaemon(t, h.options(""))
+	rigtest.Check(t, os.WriteFile(daemon.ConfigPath, []byte("dry_run = true\n"), 0o600))
+	h.hook.SetDelay(time.Minute) // the stop waits 3 s for its alert
+	rigtest.Check(t, h.disk.Abort())
+	rigtest.Eventually(t, "the stop to begin", func() bool { return strings.Contains(daemon.Output(), "agent=stopping") })
+	rigtest.Check(t, daemon.Signal(syscall.SIGHUP))
+	awaitStatus(t, daemon, "the dry run's verdict", fenceIs(incident.WouldFence))
+	if h.state(t, h.agent.Name) != "running" || h.suspended(t) {
+		t.Errorf("the agent is %s", h.state(t, h.agent.Name))
+	}
 }

@@ -27,9 +27,9 @@ func withPausedBuild(t *testing.T) (*busyHost, *busyJob) {
 	return h, j
 }
 
-func withPausedTest(t *testing.T, percent float64) (*busyHost, *busyJob) {
+func withPausedTest(t *testing.T) (*busyHost, *busyJob) {
 	t.Helper()
-	h := newBusyHost(defaults, percent)
+	h := newBusyHost(defaults, 70)
 	j := h.start("runaway", work, 0.5, endless)
 	j.Command = rustwide.Test
 	if h.until(func() bool { return j.emptied }) > 3*time.Minute {
@@ -186,7 +186,7 @@ func TestATestIsPausedOnlyToBeGivenUp(t *testing.T) {
 		t.Errorf("%s after %d pauses", fits.outcome, fits.pauses)
 	}
 
-	h, j := withPausedTest(t, 70)
+	h, j := withPausedTest(t)
 	h.run(time.Minute)
 	h.restart()
 	if h.run(time.Minute); !j.Paused || !j.told || h.room(work) < 25 {
@@ -276,11 +276,11 @@ func TestOnlyAJobThatMightFitElsewhereIsTheHostsFault(t *testing.T) {
 }
 
 func TestAPausedSandboxThatCraterWillNotRemoveIsRemoved(t *testing.T) {
-	h, j := withPausedTest(t, 70)
+	h, j := withPausedTest(t)
 	j.pausedAt, j.Created = h.Now.Add(time.Hour), h.Now.Add(time.Hour)
 	wantAbout(t, "it was removed", h.until(func() bool { return len(h.jobs) == 0 }), commandLimit+patience-2*tick)
 
-	h, _ = withPausedTest(t, 70)
+	h, _ = withPausedTest(t)
 	h.host.Agent.Run = snapshot.Run{ID: "updated", Started: h.Now}
 	if h.run(2 * time.Second); len(h.jobs) > 0 || len(h.Jobs) > 0 || h.Last().Contained[0].State != incident.Abandoned {
 		t.Errorf("after an update of the agent: %+v", h.Last())
@@ -418,7 +418,7 @@ func TestTurningContainOffUndoesWhatCanBe(t *testing.T) {
 	if turnOff(h); build.Paused {
 		t.Error("the build is still paused")
 	}
-	h, test := withPausedTest(t, 70)
+	h, test := withPausedTest(t)
 	h.step()
 	if turnOff(h); !test.Paused {
 		t.Error("a job whose files are gone went on")

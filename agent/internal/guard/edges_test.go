@@ -220,7 +220,7 @@ func TestAJobBesideOtherLargeOnesMightFitAlone(t *testing.T) {
 }
 
 func TestAPausedTestsSpaceIsFreedAgainWhileItHoldsAny(t *testing.T) {
-	h, j := withPausedTest(t, 70)
+	h, j := withPausedTest(t)
 	h.run(5 * time.Second)
 	j.taken[work] = 20 // a file that was open when the pass unlinked it
 	if h.run(3 * time.Second); j.taken[work] > 0 || h.actions(incident.EndJob) != 1 {
@@ -229,7 +229,7 @@ func TestAPausedTestsSpaceIsFreedAgainWhileItHoldsAny(t *testing.T) {
 }
 
 func TestAPausedTestKeepsNoOtherRunawayWaiting(t *testing.T) {
-	h, _ := withPausedTest(t, 70)
+	h, _ := withPausedTest(t)
 	h.jobs[0].unseen = true
 	h.start("second", work, 1, endless)
 	h.run(40 * time.Second)
@@ -379,7 +379,7 @@ func TestAJobThatIsGivenUpAndKeepsItsSpaceDelaysTheNextOnlyBriefly(t *testing.T)
 }
 
 func TestAJobWhoseSpaceIsFreeDelaysNoOther(t *testing.T) {
-	h, _ := withPausedTest(t, 70)
+	h, _ := withPausedTest(t)
 	h.run(time.Second)
 	h.start("second", work, endless, 29).lingers = true
 	h.run(4 * time.Second)
@@ -554,7 +554,7 @@ func TestAChangeOfStepsUndoesOnlyASuspension(t *testing.T) {
 }
 
 func TestAJobPausedBeforeADryRunIsLeftToCrater(t *testing.T) {
-	h, j := withPausedTest(t, 70)
+	h, j := withPausedTest(t)
 	h.setup, h.host.Agent.Started = defaults.dry(), h.Now
 	h.take(h.policy.StepsChanged(h.Now, true))
 	if h.run(6 * time.Minute); j.outcome != timedOut || len(h.Jobs) != 1 {

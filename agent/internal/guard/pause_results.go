@@ -131,9 +131,10 @@ func (p *Policy) finish(now time.Time, c *containment, state incident.ContainSta
 	if c.GivenUp && !c.MightFit {
 		blame = crater.BlameCrate
 	}
-	if state == incident.Ended {
+	switch state {
+	case incident.Ended:
 		p.recordJob(now, c, crater.CauseDiskFull, blame)
-	} else if state == incident.TimedOut {
+	case incident.TimedOut:
 		p.recordJob(now, c, crater.CauseTimeout, blame)
 	}
 }
