@@ -30,6 +30,7 @@ func TestAllSparesWhatJobsNeedAndWhatIsNotCache(t *testing.T) {
 		rigtest.Plant(t, ws.PlantRegistry, rig.Plant{Name: "md-5", Version: "0.1.0", Size: 4096}),
 		rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: "worker-0-tc2", Size: 4096}),
 	}
+	w := watching(t, New(ws.Dir, time.Minute))
 	source := plantSource(t, ws, "worker-0-tc1", needed...)
 	needed = append(needed, rigtest.Plant(t, ws.PlantTarget, rig.Plant{Name: "worker-0-tc1", Size: 4096}),
 		rigtest.Plant(t, ws.PlantCached, rig.Plant{Name: "under-test", Size: 4096, Age: day}))
@@ -40,7 +41,7 @@ func TestAllSparesWhatJobsNeedAndWhatIsNotCache(t *testing.T) {
 	// A job can last for hours: age is no proof that it is over.
 	rigtest.Check(t, rig.Backdate(filepath.Dir(source), 30*day))
 
-	everything(t, New(ws.Dir, time.Minute))
+	everything(t, w)
 	wantKept(t, append(needed, rig.Planted{Dir: source})...)
 	wantGone(t, append(idle, rig.Planted{Dir: otherCommit.Dir})...)
 }

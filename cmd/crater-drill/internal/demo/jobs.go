@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // job is a crate with one git dependency of its own, which takes twice its
@@ -32,6 +33,7 @@ type runner interface {
 type cargoRunner struct {
 	upstream *rig.Upstream
 	worker   *rig.Worker
+	target   string
 	crates   map[job]rig.Crate
 }
 
@@ -52,7 +54,7 @@ func newCargoRunner(ctx context.Context, w *rig.Workspace, stream io.Writer) (*c
 	if err != nil {
 		return nil, errors.Join(err, upstream.Close())
 	}
-	return &cargoRunner{upstream: upstream, worker: worker, crates: map[job]rig.Crate{}}, nil
+	return &cargoRunner{upstream: upstream, worker: worker, target: w.Path(rustwide.Builds, string(rustwide.SlotsOf(worker.Name)[0]), rustwide.Target), crates: map[job]rig.Crate{}}, nil
 }
 
 func (r *cargoRunner) run(ctx context.Context, j job) (string, error) {
@@ -67,7 +69,9 @@ func (r *cargoRunner) run(ctx context.Context, j job) (string, error) {
 	}
 	result := r.worker.Run(ctx, r.crates[j])
 	if result.OK() || ctx.Err() != nil {
-		return "", ctx.Err()
+		// With a target in its slot, the job that fails may have run code while the daemon
+		// slept. All of cargo-home would then stay until its worker had moved on.
+		return "", errors.Join(ctx.Err(), os.RemoveAll(r.target))
 	}
 	for line := range strings.Lines(result.Output) {
 		if strings.Contains(line, noSpace) {
