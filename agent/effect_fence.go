@@ -31,8 +31,9 @@ func (r *runner) resumeAgent(e effect.ResumeAgent) {
 	}
 }
 
-// stopAgent asks the engine first, so that no restart policy brings the agent back.
-// The signal works when the engine, or its disk, does not.
+// stopAgent sends a signal, which works when the engine or its disk does not. It asks the
+// engine first only if a restart policy could bring the agent back. A slow engine that finds
+// the process gone can report exit code 0, and systemd then forgets the agent's transient unit.
 func (r *runner) stopAgent(e effect.StopAgent) {
 	agent := r.look.Agent
 	r.sendAtOnce = true
@@ -41,7 +42,7 @@ func (r *runner) stopAgent(e effect.StopAgent) {
 		if !r.may(e.Needs()) {
 			return r.declineLate(e)
 		}
-		if agent.Alive() {
+		if agent.Alive() && !agent.AutoRemove {
 			ctx, cancel := context.WithTimeout(ctx, killLimit)
 			defer cancel()
 			_ = r.client.Kill(ctx, agent.ID)

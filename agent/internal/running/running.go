@@ -35,6 +35,8 @@ type Agent struct {
 	Started time.Time `json:"started"`
 	// Containerd is the socket of the containerd that runs it, if that shows.
 	Containerd string `json:"containerd,omitempty"`
+	// AutoRemove reports --rm, which rules out a restart policy.
+	AutoRemove bool `json:"auto_remove,omitempty"`
 }
 
 // RunsOn reports that the agent's containerd is the one at address.
@@ -141,7 +143,7 @@ func (m *Meter) findAgent(workspace engine.Workspace, all []engine.Details) {
 		return
 	}
 	if first := (process.Container{ID: all[i].ID, PID: all[i].PID}); first.Alive() {
-		m.look.Agent = Agent{first, all[i].Started, first.Containerd()}
+		m.look.Agent = Agent{first, all[i].Started, first.Containerd(), all[i].AutoRemove}
 	}
 }
 
