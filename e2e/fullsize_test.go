@@ -98,13 +98,14 @@ func TestDoctorKnowsWhereCraterPurges(t *testing.T) {
 func TestATargetThatFallsIdleAfterAWaitForTheLockGoesAtOnce(t *testing.T) {
 	h := newFullSizeHost(t)
 	cold := rigtest.Plant(t, h.ws.PlantGit, rig.Plant{Name: "cold", Size: rig.MiB, Age: 30 * day})
-	target, endJob := h.plantBusyTarget(t, "worker-0-tc1", 100*gib)
-	rigtest.Check(t, h.disk.FillTo(0.99))
 	download, err := os.Create(filepath.Join(h.ws.CargoHome(), ".package-cache"))
 	rigtest.Check(t, err)
 	defer download.Close()
 	rigtest.Check(t, unix.Flock(int(download.Fd()), unix.LOCK_EX))
 	rigtest.Daemon(t, h.options(""))
+	time.Sleep(3 * time.Second) // the entry must be watched before a crate runs
+	target, endJob := h.plantBusyTarget(t, "worker-0-tc1", 100*gib)
+	rigtest.Check(t, h.disk.FillTo(0.99))
 	time.Sleep(10 * time.Second)
 	rigtest.Check(t, unix.Flock(int(download.Fd()), unix.LOCK_UN))
 	timeToGo(t, cold)

@@ -92,6 +92,8 @@ type busyHost struct {
 	refuses func(effect.Effect) bool
 	// While stalled, no effect is obeyed. While blind, the jobs stay as they were last seen.
 	stalled, blind bool
+	// unread has the disks that have vanished.
+	unread [2]bool
 	// On a slow host jobs are seen only each lookEvery, and a step on one takes stepTakes.
 	lookEvery, stepTakes time.Duration
 }
@@ -230,6 +232,10 @@ func (h *busyHost) grow(samples *[]plan.Sample, percent float64) plan.Growth {
 func (h *busyHost) snapshot() snapshot.Host {
 	h.host.Disks, h.host.Hold.On = nil, h.holding
 	for i, d := range h.disks {
+		if h.unread[i] {
+			h.host.Disks = append(h.host.Disks, snapshot.Disk{Resource: d.Resource, Holds: d.Holds, Reading: probes.Reading[probes.Disk]{At: h.Now, State: probes.StateMissing}})
+			continue
+		}
 		d.Reading = probes.Reading[probes.Disk]{At: h.Now, State: probes.StateOK, Value: disk(100 - h.room(i))}
 		d.Reading.Value.Device, d.Growth = uint64(i), h.grow(&d.samples, 100-h.room(i))
 		h.host.Disks = append(h.host.Disks, d.Disk)

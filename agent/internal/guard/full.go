@@ -98,7 +98,7 @@ func (p *Policy) judgeFull(now time.Time, h snapshot.Host, d snapshot.Disk) (sus
 	g := p.Of(d.Resource)
 	s := &g.full
 	// Crater's purge is a cure, and suspending the agent would stop it.
-	if s.since.IsZero() || g.purge.deleting() {
+	if s.since.IsZero() || !d.Reading.OK() || g.purge.deleting() {
 		return false, false
 	}
 	g.countIfDue(now)

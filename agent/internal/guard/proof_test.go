@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"reflect"
 	"testing"
 	"time"
 
@@ -224,4 +225,27 @@ func TestAHungContainerdIsFencedThoughDockerListsItsContainers(t *testing.T) {
 	h := newBusyHost(defaults, 30)
 	h.host.Engines = []snapshot.Engine{{Answer: incident.Reading{Resource: incident.Containerd, State: probes.StateHung}, Needed: true}}
 	wantAbout(t, "it was fenced", h.until(h.fenced), 10*time.Minute)
+}
+
+// The runner has no filesystem for a disk that it cannot read.
+func TestNoWorkIsAskedOnADiskThatHasVanished(t *testing.T) {
+	for ticks := range 120 {
+		h := newBusyHost(defaults, 90)
+		disk := ticks % 2
+		h.disks[disk].othersRate, h.disks[disk].idle = 40, 2
+		h.start("hog", disk, 5, endless).lingers = true
+		h.run(time.Duration(ticks) * tick)
+		h.unread[disk] = true
+		h.check = func(e effect.Effect) {
+			switch e.(type) {
+			case effect.Prune, effect.TakeCensus, effect.Survey, effect.Repair, effect.MakeReserve, effect.ReleaseReserves:
+				if reflect.ValueOf(e).FieldByName("Disk").String() == string(h.disks[disk].Resource) {
+					t.Fatalf("%d ticks in: %#v", ticks, e)
+				}
+			}
+		}
+		if h.run(15 * time.Second); h.suspended {
+			t.Fatalf("%d ticks in: the agent stays suspended", ticks)
+		}
+	}
 }
