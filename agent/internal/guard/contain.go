@@ -61,7 +61,8 @@ func (p *Policy) contain(now time.Time, h snapshot.Host) {
 func (p *Policy) containOn(now time.Time, h snapshot.Host, d snapshot.Disk) {
 	g, crowding := p.Of(d.Resource), p.crowding(h, d)
 	g.crowded.update(now, len(crowding) > 0)
-	if p.fence.stopped() || p.fence.Stage == incident.WouldFence {
+	// No job is to blame for a disk that would fence the host.
+	if p.fence.stopped() || p.fence.Stage == incident.WouldFence && p.fence.Resource == d.Resource {
 		return
 	}
 	for _, job := range h.Jobs {
