@@ -71,7 +71,7 @@ func (s *fullState) othersFill(h snapshot.Host, d snapshot.Disk) bool {
 		return true
 	}
 	// Others have taken all the room that was freed for them, so they would take the rest.
-	tookMore := s.first.Whole && d.Share(s.latest.Others.Over(s.first.Others)) >= d.LeastRoom()
+	tookMore := d.Share(s.latest.Others.Over(s.first.Others)) >= d.LeastRoom()
 	if tookMore && onlyOthers.Room() < 1-mostlyOthers {
 		return true
 	}
