@@ -374,3 +374,16 @@ func TestADryRunUndoesTheDaemonsOwnSuspension(t *testing.T) {
 		t.Errorf("suspended: %t, %+v", h.suspended, h.policy.Fence())
 	}
 }
+
+func TestAnEngineThatAnswersButMakesNoContainerFencesTheHost(t *testing.T) {
+	for write, after := range map[probes.State]time.Duration{probes.StateHung: 10 * time.Minute, probes.StateFull: 80 * time.Second} {
+		h := newBusyHost(defaults, 30)
+		h.unread[boot] = true
+		h.setEngine(probes.StateOK, write)
+		h.run(after - tick)
+		h.wantInService(t)
+		if h.run(time.Second); !h.fenced() || h.Last().Resource != incident.DockerEngine {
+			t.Errorf("%s: %+v", write, h.Last())
+		}
+	}
+}
