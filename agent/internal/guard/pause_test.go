@@ -65,3 +65,13 @@ func TestWithTheFenceOffJobsAreGivenUpOnlyForTheOtherDisk(t *testing.T) {
 	h.run(2 * time.Minute)
 	h.wantGivenUp(t, "hog")
 }
+
+func TestTheAgentWaitsWhileAJobMayHoldWhatNoWalkFinds(t *testing.T) {
+	h := newBusyHost(defaults, 30)
+	h.start("suspect", work, endless, 2).lingers = true
+	h.run(15 * time.Second)
+	h.disks[work].hidden = h.room(work)
+	if h.run(5 * time.Second); !h.suspended {
+		t.Error("it runs, and takes crates that must fail")
+	}
+}
