@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
@@ -73,5 +74,25 @@ func TestTheAgentWaitsWhileAJobMayHoldWhatNoWalkFinds(t *testing.T) {
 	h.disks[work].hidden = h.room(work)
 	if h.run(5 * time.Second); !h.suspended {
 		t.Error("it runs, and takes crates that must fail")
+	}
+}
+
+func TestAJobThatTimesOutWhileItOnlyWaitsIsTheHostsFault(t *testing.T) {
+	h, j := withPausedBuild(t)
+	h.run(time.Second)
+	h.exit(j, timedOut)
+	if h.run(time.Second); len(h.Jobs) != 1 || h.Jobs[0].Blame != crater.BlameHost {
+		t.Errorf("recorded %+v", h.Jobs)
+	}
+}
+
+func TestSpaceThatAGivenUpJobYieldsLateIsPrunedBeforeAnotherGoes(t *testing.T) {
+	h, j := withPausedTest(t)
+	h.run(5 * time.Second)
+	g := h.policy.Of(h.disks[work].Resource)
+	before := g.triedFrom()
+	j.taken[work] = 5
+	if h.run(3 * time.Second); !g.triedFrom().After(before) {
+		t.Error("an earlier pass still counts")
 	}
 }
