@@ -93,7 +93,7 @@ func (p *Policy) containOn(now time.Time, h snapshot.Host, d snapshot.Disk) {
 
 // isSheltered reports a build that should wait for a disk which something else has just filled.
 func (p *Policy) isSheltered(now time.Time, h snapshot.Host, d snapshot.Disk, job snapshot.Job) bool {
-	return d.NoRoom() && p.Of(d.Resource).full.isNew(now) && d.Share(job.On(d).Taken) > 0 && !p.filledByJobs(h, d)
+	return d.NoRoom() && p.Of(d.Resource).full.isWithin(now, patience) && d.Share(job.On(d).Taken) > 0 && !p.filledByJobs(h, d)
 }
 
 // roomIsComing reports that jobs whose command is over hold enough to lift the disk over
@@ -150,6 +150,6 @@ func (g *Guard) pruneHasTried(now time.Time) bool {
 // staysPaused reports whether the reason for a build's pause still holds.
 func (p *Policy) staysPaused(now time.Time, h snapshot.Host, c *containment, job snapshot.Job) bool {
 	return slices.ContainsFunc(h.Disks, func(d snapshot.Disk) bool {
-		return crowds(d, job) && p.filledByJobs(h, d) || d.Resource == c.Disk && p.Of(d.Resource).full.isNew(now)
+		return crowds(d, job) && p.filledByJobs(h, d) || d.Resource == c.Disk && p.Of(d.Resource).full.isWithin(now, patience)
 	})
 }

@@ -36,9 +36,9 @@ func (s *fullState) update(now time.Time, d snapshot.Disk) {
 	}
 }
 
-// isNew reports that it began recently enough for jobs and the agent to wait it out.
-func (s *fullState) isNew(now time.Time) bool {
-	return now.Sub(s.since) < longestSuspension
+// isWithin reports that it goes on, and has lasted less than a job or the agent can wait.
+func (s *fullState) isWithin(now time.Time, wait time.Duration) bool {
+	return now.Sub(s.since) < wait
 }
 
 // countIfDue asks for a census, and less often the longer the disk stays full.
@@ -111,7 +111,7 @@ func (p *Policy) judgeFull(now time.Time, h snapshot.Host, d snapshot.Disk) (sus
 	if d.NoRoom() {
 		s.suspend = othersFill || p.isCuring(now, h, d)
 	}
-	return s.isNew(now) && s.suspend, false
+	return s.isWithin(now, longestSuspension) && s.suspend, false
 }
 
 // isCuring reports that the daemon may yet free the disk, or learn that it cannot, without the

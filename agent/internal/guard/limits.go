@@ -28,7 +28,7 @@ const (
 	moment = time.Second
 	// settleTime is enough for a pass, or for a job that has ended to give up its space.
 	settleTime = 10 * time.Second
-	// patience is how long a pass or a walk that shows no progress is waited for.
+	// patience is how long a pass, a walk or a full disk that shows no progress is waited for.
 	patience = time.Minute
 	// rarely spaces work that is costly and seldom finds anything.
 	rarely = 10 * time.Minute

@@ -96,3 +96,17 @@ func TestSpaceThatAGivenUpJobYieldsLateIsPrunedBeforeAnotherGoes(t *testing.T) {
 		t.Error("an earlier pass still counts")
 	}
 }
+
+func TestBuildsOutwaitACheckoutThatIsSlowToFail(t *testing.T) {
+	h := newBusyHost(defaults, 30)
+	j := h.start("small", work, endless, 0.1)
+	j.lingers = true
+	h.run(15 * time.Second)
+	h.refuses, h.disks[work].hidden = is[effect.TakeCensus], h.room(work)
+	if h.run(45 * time.Second); !j.Paused {
+		t.Error("it goes on, on a full disk")
+	}
+	if h.run(20 * time.Second); j.Paused {
+		t.Error("it waits for good")
+	}
+}
