@@ -42,7 +42,7 @@ func (c *counter) AddChanges(changes tracker.Changes) {
 	}
 	for _, action := range changes.Actions {
 		switch {
-		case action.DryRun || action.Error != "":
+		case !action.TookEffect():
 		case action.Kind == incident.PauseJob:
 			c.counts.Contained++
 		case action.Kind == incident.StopAgent:

@@ -14,7 +14,7 @@ import (
 func (r *runner) prune(e effect.Prune) {
 	f, g, began := r.disk(e.Disk), r.policy.Of(e.Disk), time.Now()
 	pass := r.newPass(f, r.postAction(func(action incident.Action) []effect.Effect {
-		if !action.DryRun && action.Error == "" {
+		if action.TookEffect() {
 			r.counter.AddFreed(e.Disk, action.Bytes)
 		}
 		return g.Removed(time.Now(), action)
@@ -47,7 +47,7 @@ func (r *runner) postAction(handle func(incident.Action) []effect.Effect) func(i
 	return func(action incident.Action) {
 		r.tasks.post(func() {
 			r.log.Debug("removal", "kind", action.Kind, "what", action.What, "why", action.Why, "bytes", action.Bytes, "error", action.Error)
-			if tookEffect(action) {
+			if action.TookEffect() {
 				r.judge.Removed(action.At, action.What)
 			}
 			r.run(handle(action))

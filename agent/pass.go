@@ -43,8 +43,6 @@ func summarise(f filesystem, pass *prune.Pass, o prune.Outcome, trigger plan.Tri
 	}
 }
 
-func tookEffect(action incident.Action) bool { return !action.DryRun && action.Error == "" }
-
 func errorText(err error) string {
 	if err == nil {
 		return ""

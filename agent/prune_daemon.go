@@ -32,7 +32,7 @@ type daemonLink struct {
 }
 
 func (l *daemonLink) add(action incident.Action) {
-	if tookEffect(action) && !l.noDaemon {
+	if action.TookEffect() && !l.noDaemon {
 		l.removed = append(l.removed, action.What)
 	}
 }

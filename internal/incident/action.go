@@ -65,6 +65,9 @@ type Action struct {
 	Incident string `json:"incident,omitempty"`
 }
 
+// TookEffect reports an action that was neither only planned nor failed.
+func (a Action) TookEffect() bool { return !a.DryRun && a.Error == "" }
+
 // Total sums the actions of one kind that succeeded.
 type Total struct {
 	Kind  Kind   `json:"kind"`

@@ -34,7 +34,7 @@ func (l *Ledger) Removals(ctx context.Context, since time.Time, visit func(at ti
 	}
 	for _, row := range waiting {
 		var a incident.Action
-		if decode(row.Body, &a) == nil && !a.DryRun && a.Error == "" && !a.At.Before(since) {
+		if decode(row.Body, &a) == nil && a.TookEffect() && !a.At.Before(since) {
 			visit(a.At, a.What)
 		}
 	}

@@ -179,7 +179,7 @@ func (t *Tracker) RecordAction(r effect.RecordAction) {
 		t.changes.Actions = append(t.changes.Actions, action)
 		return
 	}
-	done := action.Error == "" && !action.DryRun
+	done := action.TookEffect()
 	if !done {
 		hash := maphash.String(hashSeed, string(action.Kind)+action.What)
 		if e.repeatable[hash] {
