@@ -66,12 +66,15 @@ type Attempt struct {
 	Packages Packages
 }
 
+// neverRan matches cargo's own words for a build script that it could not start, in either layout of a target.
+var neverRan = regexp.MustCompile("build[-_]script[-_]build` \\(never executed\\)$")
+
 // Add takes in a line that was logged at the given time.
 func (a *Attempt) Add(s *Line, now func() time.Time) {
 	if s.Style != logline.Bare {
 		a.Signals |= SignalRustwide
 	}
-	if s.Voice == logline.Harness || a.Signals&SignalReplay != 0 && bytes.HasSuffix(s.Text, []byte("build-script-build` (never executed)")) {
+	if s.Voice == logline.Harness || a.Signals&SignalReplay != 0 && neverRan.Match(s.Text) {
 		a.Signals &^= SignalReplay
 	}
 	if a.Listening() {

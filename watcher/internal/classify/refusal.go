@@ -28,13 +28,27 @@ const (
 	hostsOwn place = "host"
 )
 
-var toolsFolder = regexp.MustCompile(`/(deps|examples|build|incremental|\.fingerprint)(/|$)`)
+var (
+	toolsFolder = regexp.MustCompile(`/(deps|examples|build|incremental|\.fingerprint)(/|$)`)
+	// In cargo's new layout a folder named out holds either a build script's files or the compiler's.
+	// The compiler's have the unit's hash in their name, but for a build script.
+	unitsFile = regexp.MustCompile(`/build/[\w-]+/([0-9a-f]{16})/out/([^/]+)$`)
+)
+
+// isToolsOutput reports a path in a target that only cargo and the compiler write.
+func isToolsOutput(path string) bool {
+	if m := unitsFile.FindStringSubmatch(path); m != nil {
+		return strings.Contains(m[2], "-"+m[1]) || strings.HasPrefix(strings.ReplaceAll(m[2], "-", "_"), "build_script_") ||
+			strings.HasSuffix(m[2], ".rcgu.o") || strings.HasPrefix(m[2], "rmeta") || strings.HasPrefix(m[2], "rustc")
+	}
+	return toolsFolder.MatchString(path) && !strings.Contains(path+"/", "/out/") && !strings.Contains(path, "/tmp/")
+}
 
 // holds reports whether a path, which may be empty, is in the place.
 func (rules *Rules) holds(p place, path string) bool {
 	switch p {
 	case inOutput:
-		return rustwide.InTarget(path) && toolsFolder.MatchString(path) && !strings.Contains(path+"/", "/out/") && !strings.Contains(path, "/tmp/")
+		return rustwide.InTarget(path) && isToolsOutput(path)
 	case inCache:
 		return rustwide.InToolHome(path)
 	case inGitCache:

@@ -137,28 +137,52 @@ func corruptRepository(ctx context.Context, r *run, e *entry, deep bool) removal
 	})
 }
 
+// outputTests are for the compiler's own files. `cargo check` leaves some .rmeta files empty.
+var outputTests = map[string]func([]byte) bool{".rlib": lacks("!<arch>"), ".so": lacks("\x7fELF"), ".rmeta": allNULs}
+
 // brokenOutput is the damageProof of a target. Cargo trusts its fingerprints, and never
-// looks into the files that they stand for. `cargo check` leaves some .rmeta files empty.
+// looks into the files that they stand for.
+//
+// The old layout has the compiler's output in debug/deps, and each build script and each run of
+// one in debug/build/NAME-HASH. The new one has all of them in debug/build/NAME/HASH.
 func brokenOutput(ctx context.Context, r *run, e *entry, _ bool) removalReason {
-	tests := map[string]func([]byte) bool{".rlib": lacks("!<arch>"), ".so": lacks("\x7fELF"), ".rmeta": allNULs}
 	return r.inEntry(e, func(f files) removalReason {
-		if found := f.search(ctx, "debug/deps", func(name string) func([]byte) bool { return tests[path.Ext(name)] }); found != "" {
-			return found
+		found := f.brokenFile(ctx, "debug/deps")
+		units, _ := fs.Glob(f.FS(), "debug/build/*") // the patterns are good
+		newUnits, _ := fs.Glob(f.FS(), "debug/build/*/*/fingerprint")
+		for _, dir := range units {
+			found = cmp.Or(found, f.lostOut(dir, "output"), f.check(dir+"/build-script-build", blank))
 		}
-		scripts, _ := fs.ReadDir(f.FS(), "debug/build") // a target need have none
-		for _, script := range scripts {
-			dir := path.Join("debug/build", script.Name())
-			if _, err := f.Lstat(dir + "/output"); err == nil {
-				if _, err := f.Lstat(dir + "/out"); absent(err) {
-					return removalReason("damaged: " + dir + "/out is gone, and cargo would not make it again")
-				}
+		for _, fingerprint := range newUnits {
+			if found != "" || ctx.Err() != nil {
+				break
 			}
-			if found := f.check(dir+"/build-script-build", blank); found != "" {
-				return found
+			// What a build script writes in its out is its own affair.
+			if dir := path.Dir(fingerprint); f.has(dir + "/run") {
+				found = f.lostOut(dir, "run/stdout")
+			} else {
+				found = cmp.Or(f.check(dir+"/out/build_script_build", blank), f.check(dir+"/out/build-script-build", blank), f.brokenFile(ctx, dir+"/out"))
 			}
 		}
-		return ""
+		return found
 	})
+}
+
+func (f files) has(name string) bool {
+	_, err := f.Lstat(name)
+	return err == nil
+}
+
+func (f files) brokenFile(ctx context.Context, dir string) removalReason {
+	return f.search(ctx, dir, func(name string) func([]byte) bool { return outputTests[path.Ext(name)] })
+}
+
+// lostOut looks at the run of a build script, whose record is the file of the given name.
+func (f files) lostOut(dir, record string) removalReason {
+	if _, err := f.Lstat(dir + "/out"); absent(err) && f.has(dir+"/"+record) {
+		return removalReason("damaged: " + dir + "/out is gone, and cargo would not make it again")
+	}
+	return ""
 }
 
 // truncatedDownload is the damageProof of rustwide's copy of a crate, which it writes in

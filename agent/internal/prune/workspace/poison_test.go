@@ -144,3 +144,37 @@ func TestRepairLeavesWhatOnlyLooksDamaged(t *testing.T) {
 		t.Error("a live job's download was removed")
 	}
 }
+
+func TestRepairKnowsCargosNewLayout(t *testing.T) {
+	const unit = "debug/build/dep/0123456789abcdef/"
+	healthy := map[string]string{
+		unit + "fingerprint/lib-dep": "1", unit + "out/libdep-0123456789abcdef.rlib": "!<arch>\n", unit + "out/libdep-0123456789abcdef.rmeta": "",
+		"debug/build/dep/1/fingerprint/x": "1", "debug/build/dep/1/out/build_script_build": "\x7fELF",
+		// A build script may write anything.
+		"debug/build/dep/2/fingerprint/x": "1", "debug/build/dep/2/run/stdout": "", "debug/build/dep/2/out/stub.so": "",
+	}
+	for damaged, damage := range map[string]func(string) error{
+		"": nil, unit + "out/libdep-0123456789abcdef.rlib": zero, "debug/build/dep/1/out/build_script_build": zero, "debug/build/dep/2/out": os.RemoveAll,
+	} {
+		ws := rigtest.Workspace(t, nil)
+		target := ws.Path("builds/worker-0-tc1/target")
+		for name, text := range healthy {
+			rigtest.Check(t, errors.Join(os.MkdirAll(filepath.Dir(target+"/"+name), 0o755), os.WriteFile(target+"/"+name, []byte(text), 0o644)))
+		}
+		if damage != nil {
+			rigtest.Check(t, damage(target+"/"+damaged))
+		}
+		if pass := repair(t, New(ws.Dir, time.Hour), true); rig.Exists(target) != (damage == nil) {
+			t.Errorf("with %q damaged, the repair did %+v", damaged, pass.actions)
+		}
+	}
+}
+
+func TestRecentFilesOfRustupsStay(t *testing.T) {
+	ws := rigtest.Workspace(t, nil)
+	old, recent, toolchain := ws.Path("rustup-home/tmp/old/lib"), ws.Path("rustup-home/tmp/recent"), ws.ToolchainDir(1)+"/bin/rustc"
+	rigtest.Check(t, errors.Join(rig.WriteFile(old, 4096), rig.WriteFile(toolchain, 4096), rig.Backdate(ws.Path("rustup-home"), 2*time.Hour), rig.WriteFile(recent, 4096)))
+	if pass := everything(t, New(ws.Dir, time.Hour)); rig.Exists(old) || !rig.Exists(recent) || !rig.Exists(toolchain) {
+		t.Errorf("the pass did %+v", pass.actions)
+	}
+}
