@@ -15,6 +15,7 @@ import (
 type counter struct {
 	counts    status.Counts
 	lastPrune *status.PruneSummary
+	lastTrial incident.Trial
 }
 
 func bump[K comparable, V int | uint64](m *map[K]V, key K, by V) {
@@ -69,6 +70,13 @@ func (c *counter) AddPrune(p status.PruneSummary) {
 	}
 }
 
+// AddTrial counts a trial job.
+func (c *counter) AddTrial(t incident.Trial) {
+	bump(&c.counts.Trials, t.Outcome, 1)
+	c.counts.TrialSeconds += t.Seconds
+	c.lastTrial = t
+}
+
 // AddHeld counts time for which new jobs waited.
 func (c *counter) AddHeld(held time.Duration) { c.counts.HeldSeconds += held.Seconds() }
 
@@ -85,6 +93,7 @@ func (c *counter) Snapshot() (status.Counts, *status.PruneSummary) {
 	s := c.counts
 	s.Incidents, s.Removed, s.Jobs = maps.Clone(s.Incidents), slices.Clone(s.Removed), maps.Clone(s.Jobs)
 	s.Prunes, s.FailedPrunes, s.FreedBytes = maps.Clone(s.Prunes), maps.Clone(s.FailedPrunes), maps.Clone(s.FreedBytes)
+	s.Trials = maps.Clone(s.Trials)
 	for cause, byBlame := range s.Jobs {
 		s.Jobs[cause] = maps.Clone(byBlame)
 	}

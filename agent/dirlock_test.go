@@ -21,6 +21,7 @@ func TestALockThatFailsIsNotTakenForHeld(t *testing.T) {
 		rigtest.Check(t, os.MkdirAll(filepath.Join(scratch, name), 0o755))
 	}
 	cfg, err := config.Load(os.DevNull, config.Overrides{
+		Syslog:    config.None,
 		Workspace: filepath.Join(scratch, "ws"), StateDir: filepath.Join(scratch, "state"), DockerHost: config.None, Containerd: config.None,
 	})
 	rigtest.Check(t, err)

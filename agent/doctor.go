@@ -60,8 +60,8 @@ func (d *doctor) add(name string, grade Grade, detail, fix string) {
 	d.checks = append(d.checks, Check{Name: name, Grade: grade, Detail: strings.TrimSpace(plaintext.Cause(detail)), Fix: fix})
 }
 
-// Doctor checks a host, before or after the daemon is installed. It changes
-// nothing, and sends a test to each receiver and the archive only when asked to.
+// Doctor checks a host, before or after the daemon is installed. It leaves
+// nothing changed, and sends a test to each receiver and the archive only when asked to.
 func Doctor(ctx context.Context, cfg config.Config, testAlert bool) ([]Check, error) {
 	checks, err := onHost(ctx, cfg, func(ctx context.Context, h *host) ([]Check, error) {
 		d := &doctor{host: h}
@@ -75,6 +75,8 @@ func Doctor(ctx context.Context, cfg config.Config, testAlert bool) ([]Check, er
 			d.agentContainer(ctx)
 		}
 		d.writes()
+		d.trialJob(ctx)
+		d.syslogCopy()
 		d.containAndFence(ctx, running)
 		d.sources(ctx, running)
 		d.stateFolder()
@@ -237,6 +239,20 @@ func (d *doctor) agentContainer(ctx context.Context) {
 		d.add("agent's log", GradeWarning, "it never rotates; the daemon trims it when Docker's disk passes its mark", rotate)
 	default:
 		d.add("agent's log", GradeFault, "it never rotates and docker.trim_logs is off, so it will fill Docker's disk", rotate)
+	}
+}
+
+func (d *doctor) syslogCopy() {
+	const name = "syslog"
+	switch copied, err := d.syslog.HasCopy(); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		d.add(name, GradeWarning, err.Error(), "Run doctor with sudo.")
+	case copied:
+		d.add(name, GradeWarning, d.cfg.Syslog+" gets a copy of the agent's output; the daemon frees it when that disk passes its mark",
+			"Start the agent's unit with -p StandardOutput=null -p StandardError=null.")
+	default:
+		d.ok(name, d.cfg.Syslog+" has lately had none of the agent's output")
 	}
 }
 

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
@@ -32,6 +33,22 @@ func (d *doctor) writes() {
 			d.add(disk.Resource.Name(), GradeFault, fmt.Sprintf("%s is %s: %s", disk.Path, disk.Write.State, f.Detail),
 				"Read the kernel's log, and repair the filesystem or replace the host.")
 		}
+	}
+}
+
+func (d *doctor) trialJob(ctx context.Context) {
+	const name = "trial job"
+	if len(d.seen.ProbedFaults()) > 0 || os.Geteuid() != 0 { // each has a check of its own
+		return
+	}
+	switch t, ran := d.tryJobByHand(ctx, d.look.Agent); {
+	case !ran:
+	case t.Outcome == incident.TrialPassed:
+		d.ok(name, t.String())
+	case t.Outcome == incident.TrialSkipped || t.Outcome == incident.TrialTimedOut:
+		d.add(name, GradeWarning, t.String(), "Run doctor again once the agent has run a job, and the host is less busy.")
+	default:
+		d.add(name, GradeFault, t.String(), t.Step.Advice())
 	}
 }
 

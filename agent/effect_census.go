@@ -15,7 +15,7 @@ import (
 
 func (r *runner) takeCensus(e effect.TakeCensus) {
 	f := r.disk(e.Disk)
-	census := usage.Census{Path: f.path, Device: f.disk.Device}
+	census := usage.Census{Path: f.path, Device: f.disk.Device, InSyslog: r.syslog.MayFree}
 	for _, reserve := range f.reserves() {
 		census.Own = append(census.Own, filepath.Dir(reserve.Path))
 	}

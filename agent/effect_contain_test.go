@@ -41,7 +41,7 @@ func newSandboxHost(t *testing.T) *sandboxHost {
 	h := &sandboxHost{ws: rigtest.Workspace(t, nil), engine: rigtest.Engine(t, rig.EngineOptions{Dir: rigtest.Disk(t, rig.DiskOptions{Size: 256 * rig.MiB}).Dir})}
 	h.image = rigtest.Pull(t, h.engine, rig.SandboxImage, 0).Pinned
 	t.Setenv("RUNTIME_DIRECTORY", t.TempDir())
-	cfg, err := config.Load(os.DevNull, config.Overrides{Workspace: h.ws.Dir, StateDir: t.TempDir(), DockerHost: h.engine.Host, Containerd: config.None})
+	cfg, err := config.Load(os.DevNull, config.Overrides{Syslog: config.None, Workspace: h.ws.Dir, StateDir: t.TempDir(), DockerHost: h.engine.Host, Containerd: config.None})
 	rigtest.Check(t, err)
 	opts := RunOptions{Log: slog.New(slog.DiscardHandler), Supervisor: unsupervised{}}
 	h.daemon, err = start(t.Context(), readSecrets(cfg, opts), opts)

@@ -7,7 +7,9 @@ import (
 	"io/fs"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/syslog"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/trial"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
@@ -26,7 +28,10 @@ type host struct {
 	docker       *docker.Pruner    // nil without an engine
 	client       *engine.Client    // the same
 	inventory    *engine.Inventory // the same
-	services     []*service
+	// trials is nil without an engine or a workspace.
+	trials   *trial.Trials
+	syslog   *syslog.Pruner
+	services []*service
 	// dirs starts with the workspace. If that is "none", it has no path and no probe,
 	// and is never usable.
 	dirs []*watchedDir
@@ -43,6 +48,7 @@ type service struct {
 // newHost connects to nothing yet. saved gives a value that the ledger holds.
 func newHost(cfg config.Config, saved func(key string) []byte) (*host, error) {
 	h := &host{cfg: cfg, workspace: workspace.New(cfg.Workspace.Path, cfg.Workspace.MinAge.Duration)}
+	h.syslog = syslog.New(config.Address(cfg.Syslog), cfg.Docker.Agent, cfg.Fence.Unit)
 	h.dirs = []*watchedDir{{resource: incident.WorkspaceDisk, area: crater.AreaWorkspace}}
 	h.workspaceDir().moveTo(config.WorkspacePath(cfg))
 
@@ -74,6 +80,9 @@ func newHost(cfg config.Config, saved func(key string) []byte) (*host, error) {
 	if h.client != nil {
 		h.inventory = engine.NewInventory(h.client)
 		h.docker = docker.New(h.inventory, dockerOptions(cfg, false), saved(dockerKey))
+	}
+	if h.client != nil && h.hasWorkspace() {
+		h.trials = trial.New(cfg.Workspace.Path, h.client, h.docker.NewestSandboxImage, saved(trialKey))
 	}
 	return h, nil
 }

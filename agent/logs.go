@@ -124,6 +124,9 @@ func (d *daemon) update(u watcher.Update) {
 	if u.SandboxImage != "" && d.docker != nil {
 		d.docker.SawInLog(u.SandboxImage)
 	}
+	if u.SandboxImage != "" && d.trials != nil {
+		d.trials.SawInLog(u.SandboxImage)
+	}
 	if d.judge.Overflowing() {
 		d.judgeAll()
 		d.commit(d.tracker.Step(time.Now(), d.sendAtOnce))

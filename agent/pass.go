@@ -14,12 +14,14 @@ import (
 )
 
 // pruners lists those that can free f, in order. On a shared disk Docker goes
-// first, as what it removes is of no use to any job, unless it does not answer.
+// first, as what it removes is of no use to any job, unless it does not answer. The syslog
+// is of no use either, but must be read to be freed.
 func (h *host) pruners(f filesystem) []prune.Pruner {
 	var pruners []prune.Pruner
 	if f.has(crater.AreaWorkspace) {
 		pruners = append(pruners, h.workspace)
 	}
+	pruners = append(pruners, h.syslog)
 	if f.has(crater.AreaDocker) && h.docker != nil {
 		pruners = append(pruners, h.docker)
 		if h.dockerService().Answer.Last().OK() {
@@ -51,4 +53,4 @@ func errorText(err error) string {
 }
 
 // removables lists every kind that a pass can remove.
-var removables = slices.Concat(workspace.Removables(), docker.Removables(), []prune.Removable{{Kind: incident.Reserve}})
+var removables = slices.Concat(workspace.Removables(), docker.Removables(), []prune.Removable{{Kind: incident.Syslog}, {Kind: incident.Reserve}})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
@@ -29,7 +30,11 @@ func (d *daemon) startProbes() {
 		})
 	}
 	if cfg := d.cfg; d.docker != nil {
-		d.tasks.start(func(ctx context.Context) { d.inventory.Follow(ctx, d.kills.Listen, d.docker.Listen) })
+		listeners := []engine.Listener{d.kills.Listen, d.docker.Listen}
+		if d.trials != nil {
+			listeners = append(listeners, d.trials.Listen)
+		}
+		d.tasks.start(func(ctx context.Context) { d.inventory.Follow(ctx, listeners...) })
 		// The agent's start proves that older source folders are dead.
 		d.tasks.every(func(ctx context.Context) time.Duration {
 			d.workspace.Log.SetAgentStart(d.agentStart(ctx, cfg))

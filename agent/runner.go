@@ -37,10 +37,10 @@ type runner struct {
 	disks []filesystem
 	seen  snapshot.Host
 	// meter is nil without an engine, and look is its latest.
-	meter      *running.Meter
-	look       running.Look
-	stopPrune  map[incident.Resource]context.CancelFunc
-	stopRepair context.CancelFunc
+	meter                        *running.Meter
+	look                         running.Look
+	stopPrune                    map[incident.Resource]context.CancelFunc
+	stopRepair, stopRemoveLeaked context.CancelFunc
 
 	// afterCommit waits for the next commit. With sendAtOnce, that puts off no message.
 	afterCommit []func()
@@ -114,6 +114,14 @@ func (r *runner) carryOut(e effect.Effect) {
 		r.runCommand(e)
 	case effect.TryWrite:
 		r.tryWrite(e)
+	case effect.RunTrial:
+		r.runTrial(e)
+	case effect.RemoveLeaked:
+		r.removeLeaked(e)
+	case effect.StopRemoveLeaked:
+		r.stopRemoveLeaked()
+	case effect.Mend:
+		r.policy.Mend()
 	case effect.ListTaken:
 		r.listTaken(e)
 	case effect.StorePosition:

@@ -51,7 +51,7 @@ func (d *daemon) takeSnapshot() snapshot.Host {
 	s := d.snapshot(d.disks, d.look)
 	s.Agent.Sought, s.Agent.FoundSuspended, s.SandboxAt, s.Exits = d.looked, d.foundSuspended, d.sandboxAt, d.kills.Exits()
 	s.Hold = snapshot.Hold{On: d.hold.On(), Draining: d.hold.Draining(), AllWaiting: d.allWaiting, Problem: errorText(d.hold.Err())}
-	s.Jobs = slices.Clone(s.Jobs)
+	s.Jobs, s.Trial = slices.Clone(s.Jobs), d.judge.Trial()
 	workers := d.judge.Workers()
 	for i, job := range s.Jobs {
 		s.Jobs[i].Worker = crater.Worker{Name: job.Slot.Worker()}

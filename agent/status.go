@@ -69,6 +69,7 @@ func (d *daemon) status(now time.Time) status.Status {
 	fence := d.policy.Fence()
 	s.Fence = status.FenceStatus{Enabled: d.cfg.Fence.Enabled && d.client != nil, AgentFound: d.seen.Agent.ID != "", Stage: fence.Stage, Since: fence.At, Reason: fence.Reason}
 	s.Counts, s.LastPrune = d.counter.Snapshot()
+	s.LastTrial = d.counter.lastTrial
 	for _, dir := range d.dirs {
 		if dir != d.workspaceDir() || d.hasWorkspace() {
 			s.Disks = append(s.Disks, d.diskStatus(now, dir))

@@ -68,6 +68,9 @@ func (d *daemon) saveDocker() {
 	if d.docker != nil {
 		d.store.save(dockerKey, d.docker.Remembered())
 	}
+	if d.trials != nil {
+		d.store.save(trialKey, d.trials.Remembered())
+	}
 }
 
 // judgeAll rules at once on every finding that waits.

@@ -11,6 +11,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
@@ -40,9 +41,12 @@ func (h *host) checkFit(ctx context.Context) error {
 	} else if answer.OK() {
 		h.dockerService().Write.Sample(ctx)
 	}
-	host, _ := h.probeOnce(ctx)
+	host, look := h.probeOnce(ctx)
 	if faults := host.Faults(); len(faults) > 0 {
 		return errors.New(strings.TrimSuffix(faults[0].Reason+": "+faults[0].Detail, ": "))
+	}
+	if t, ran := h.tryJobByHand(ctx, look.Agent); ran && t.Outcome != incident.TrialPassed && t.Outcome != incident.TrialSkipped {
+		return fmt.Errorf("%s: %s. %s", t.Failure(), strings.TrimSuffix(t.Error, "."), t.Step.Advice())
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ var mayImport = map[string][]string{
 	"agent/internal/ledger": {"watcher", "internal/incident", "internal/alert", "internal/archive", "internal/status"},
 	"agent/internal/prune": {
 		"probes", "watcher", "internal/engine", "internal/jsonlog", "internal/pause",
-		"internal/incident", "agent/internal/plan", "agent/internal/tree", "agent/internal/cargolock",
+		"internal/incident", "agent/internal/plan", "agent/internal/tree", "agent/internal/cargolock", "agent/internal/process",
 	},
 
 	// Guard and judge cannot see the tracker, and so cannot read an incident back.
@@ -58,6 +58,7 @@ var mayImport = map[string][]string{
 
 	"agent/internal/snapshot": {"probes", "internal/incident", "agent/internal/plan"},
 	"agent/internal/process":  {"internal/pause"},
+	"agent/internal/trial":    {"probes", "internal/engine", "internal/pause", "internal/incident", "agent/internal/process"},
 	"agent/internal/running":  {"internal/engine", "internal/pause", "internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/snapshot", "agent/internal/tree"},
 	"agent/internal/usage":    {"probes", "watcher", "internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/prune", "agent/internal/snapshot", "agent/internal/tree"},
 	"internal/config":         {"watcher", "internal/incident", "internal/mark", "internal/alert", "internal/archive"},

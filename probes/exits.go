@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // Exit is how a sandbox's commands have ended, by Docker's events.
@@ -16,6 +17,8 @@ type Exit struct {
 	// At is when a command failed, or else when the latest ended.
 	At     time.Time
 	Failed bool
+	// Built reports that a build has passed, and no command has failed.
+	Built bool
 	// Killed reports that the command which failed died of SIGKILL, as at crater's time-out.
 	Killed bool
 	// Over reports that the sandbox has stopped too.
@@ -35,19 +38,43 @@ func (k *Kills) Exits() (exits []Exit) {
 	return exits
 }
 
-func (k *Kills) addExit(e engine.Event) {
+// noteCommand follows a sandbox's commands through one event.
+func (k *Kills) noteCommand(e engine.Event) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	box := k.sandboxes[e.ID]
 	if box == nil {
 		return
 	}
-	exit, isExec := &box.exit, e.Kind == engine.ExecDied
-	exit.Container, exit.Worker, exit.Created, exit.Over = engine.ShortID(e.ID), string(box.slot), box.created, exit.Over || !isExec
-	// A sandbox that runs its commands by exec is always killed in the end. Cargo never
-	// exits with 1, which is how rustwide's looks at a sandbox's memory fail.
-	if !exit.Failed && (isExec || !box.execs) {
-		exit.At, exit.Failed, exit.Killed = e.At, e.ExitCode > 1, e.ExitCode == 128+int(syscall.SIGKILL)
+	exit := &box.exit
+	switch e.Kind {
+	case engine.ExecStarted:
+		if box.execs = true; e.Command != rustwide.NoCommand {
+			box.command, box.exec = e.Command, e.Exec
+		}
+		return
+	case engine.ExecDied:
+		// Rustwide also looks at a sandbox's memory by exec, which may fail with 1.
+		if box.execs = true; e.Exec != "" && e.Exec == box.exec || e.ExitCode > 1 {
+			box.end(e)
+		}
+	case engine.ContainerRemoved:
+		if !box.started && !box.execs && exit.At.IsZero() {
+			exit.At, exit.Failed = e.At, true
+		}
+		exit.Over = true
+	default:
+		if !box.execs { // one that runs its commands by exec is always killed in the end
+			box.end(e)
+		}
+		exit.Over = true
 	}
-	box.execs = box.execs || isExec
+	exit.Container, exit.Worker, exit.Created = engine.ShortID(e.ID), string(box.slot), box.created
+}
+
+func (b *sandbox) end(e engine.Event) {
+	if exit := &b.exit; !exit.Failed {
+		exit.At, exit.Failed, exit.Killed = e.At, e.ExitCode != 0, e.ExitCode == 128+int(syscall.SIGKILL)
+		exit.Built = !exit.Failed && (exit.Built || b.command == rustwide.Build)
+	}
 }

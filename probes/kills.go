@@ -47,6 +47,10 @@ type sandbox struct {
 	// exit is zero until a command has ended, and execs is set if that was by `docker exec`.
 	exit  Exit
 	execs bool
+	// command is the latest of cargo's, and exec its name if that is by `docker exec`.
+	command rustwide.Command
+	exec    string
+	started bool
 }
 
 // NewKills returns a collector for the sandboxes of the workspace at the given
@@ -102,9 +106,10 @@ func (k *Kills) Listen(ctx context.Context, e engine.Event, c engine.Details) {
 		k.track(c, true)
 	case engine.ContainerOOM:
 		k.addOOMEvent(e)
-	case engine.ContainerDied, engine.ExecDied:
-		k.addExit(e)
+	case engine.ContainerDied, engine.ExecStarted, engine.ExecDied:
+		k.noteCommand(e)
 	case engine.ContainerRemoved:
+		k.noteCommand(e)
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		if box := k.sandboxes[e.ID]; box != nil {
@@ -148,13 +153,14 @@ func (k *Kills) track(c engine.Details, fresh bool) {
 	defer k.mu.Unlock()
 	box := k.sandboxes[c.ID]
 	if box == nil {
-		box = &sandbox{slot: job.Slot, limit: c.MemoryLimit, created: c.Created}
+		box = &sandbox{slot: job.Slot, limit: c.MemoryLimit, created: c.Created, command: c.Command}
 		for _, other := range k.sandboxes {
 			box.supersede(other)
 			other.supersede(box)
 		}
 		k.sandboxes[c.ID] = box
 	}
+	box.started = box.started || !c.Started.IsZero()
 	if found, ok := findCgroup(k.root, c.PID, c.ID); ok && box.cgroup != found {
 		box.cgroup, box.counts = found, cgroupCounts{}
 		if !fresh {

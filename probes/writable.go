@@ -32,14 +32,14 @@ func NewWritable(dir, file string, openOnly bool) *Probe[struct{}] {
 	return newProbe(writableLimit, func(context.Context) (struct{}, error) {
 		err := openForWriting(file)
 		if err != nil && !isDead(err) && !openOnly {
-			err = writeNameless(dir, 0)
+			err = WriteNameless(dir, 0)
 		}
 		if !isDead(err) {
 			err = nil
 		}
 		if !openOnly && (err != nil || time.Since(wroteAt) >= trialEvery) {
 			wroteAt = time.Time{}
-			if err = writeNameless(dir, 512); !isDead(err) {
+			if err = WriteNameless(dir, 512); !isDead(err) {
 				wroteAt = time.Now()
 			}
 		}
@@ -68,7 +68,8 @@ func openForWriting(file string) error {
 	return err
 }
 
-func writeNameless(dir string, size int) error {
+// WriteNameless writes a file that has no name, and so leaves nothing in dir.
+func WriteNameless(dir string, size int) error {
 	fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
 	if errors.Is(err, unix.EOPNOTSUPP) { // the kernel has checked for a read-only mount by then
 		return nil

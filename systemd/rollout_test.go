@@ -87,6 +87,9 @@ func (m *machine) publish(version string) {
 		strings.ReplaceAll(documented(m.t, "/release --value"), "0.3.0", version))
 }
 
+// agentScript has the agent's output say what its command line does not.
+const agentScript = "echo build output | tr a-z A-Z; echo build output | tr a-z A-Z >&2; exec sleep infinity"
+
 // startUp runs the manual's lines in a strict startup script, and demands that
 // the agent's line after them runs soon. edits are pairs of old and new text.
 func (m *machine) startUp(edits ...string) {
@@ -97,7 +100,8 @@ func (m *machine) startUp(edits ...string) {
 			m.t.Fatalf("the startup lines lack %q", edits[i])
 		}
 	}
-	m.write("/root/startup", "set -euo pipefail\n"+strings.NewReplacer(edits...).Replace(lines)+"systemd-run --unit=crater-agent sleep infinity\n")
+	m.write("/root/startup", "set -euo pipefail\n"+strings.NewReplacer(edits...).Replace(lines)+
+		"systemd-run --unit=crater-agent "+strings.TrimSpace(documented(m.t, "StandardOutput=null"))+" sh -c '"+agentScript+"'\n")
 	m.sh("systemctl stop crater-agent || true")
 	began := time.Now()
 	m.sh(localPath + "bash /root/startup")
@@ -258,6 +262,11 @@ func TestFleetChangesWithoutItsStartupScript(t *testing.T) {
 	m.await("dry-run", func(s status.Status) bool { return s.DryRun && s.Ledger.Error != "" })
 	m.want("systemctl show --value --property=MainPID crater-sidecar", pid)
 	m.want(agentPID, firstAgent)
+
+	t.Log("none of the agent's output has reached the journal")
+	if strings.Contains(m.sh("journalctl"), "BUILD OUTPUT") {
+		t.Error("it has")
+	}
 
 	t.Log("the folder in which records wait for the ledger outlives a stop")
 	m.sh("systemctl stop crater-sidecar; test -d /run/crater-sidecar")

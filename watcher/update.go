@@ -40,6 +40,7 @@ type Update struct {
 	// Source is the entry of FollowOptions.Sources that this is about.
 	Source   string
 	Findings []crater.Finding
+	Failures []crater.Failure
 	// Position is empty when it has not changed.
 	Position Position
 	// Workers is every worker known in an agent's stream, or nil when nothing

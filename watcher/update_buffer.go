@@ -67,7 +67,7 @@ func (b *updateBuffer) Begin(log, origin string, state *position.Parser, midway 
 func (s sink) CaughtUp() {
 	s.DropFailures()
 	u := &s.buffer.Update
-	u.Findings, u.Misses, u.Gaps, u.Finished = nil, nil, nil, u.Finished[max(0, len(u.Finished)-maxBatch):]
+	u.Findings, u.Failures, u.Misses, u.Gaps, u.Finished = nil, nil, nil, nil, u.Finished[max(0, len(u.Finished)-maxBatch):]
 	if n := len(u.Purges); n > 0 && u.Purges[n-1].Stage == crater.PurgeWaiting {
 		u.Purges = u.Purges[n-1:]
 	} else {
@@ -76,6 +76,7 @@ func (s sink) CaughtUp() {
 }
 
 func (b *updateBuffer) Finding(f crater.Finding)           { b.Findings = append(b.Findings, f) }
+func (b *updateBuffer) Failure(f crater.Failure)           { b.Failures = append(b.Failures, f) }
 func (b *updateBuffer) SetWorkers(workers []crater.Worker) { b.Workers = workers }
 func (b *updateBuffer) Finish(crate string)                { b.Finished = append(b.Finished, crate) }
 func (b *updateBuffer) Purge(p crater.Purge)               { b.Purges = append(b.Purges, p) }
@@ -104,12 +105,16 @@ func (b *updateBuffer) SetProblem(err error) {
 	}
 }
 
+func (b *updateBuffer) waiting() int {
+	return len(b.Findings) + len(b.Failures) + len(b.Finished) + len(b.Purges) + len(b.Misses)
+}
+
 func (b *updateBuffer) Full() bool {
-	return len(b.Findings)+len(b.Finished)+len(b.Purges)+len(b.Misses) >= maxBatch || b.Unread && !b.sentUnread
+	return b.waiting() >= maxBatch || b.Unread && !b.sentUnread
 }
 
 func (b *updateBuffer) urgent() bool {
-	return len(b.Findings)+len(b.Finished)+len(b.Purges)+len(b.Misses)+len(b.Gaps) > 0 || b.Workers != nil || b.SandboxImage != "" ||
+	return b.waiting()+len(b.Gaps) > 0 || b.Workers != nil || b.SandboxImage != "" ||
 		b.Problem != b.sentProblem || b.Unread != b.sentUnread
 }
 

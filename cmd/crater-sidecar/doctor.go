@@ -20,7 +20,7 @@ func newDoctor(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this host, before or after install",
-		Long:  "Check the configuration, paths, rights, sockets, marks and receivers, and give the\nfix for each finding. It changes nothing, and exits 1 if it finds a fault.",
+		Long:  "Check the configuration, paths, rights, sockets, marks and receivers, and give the\nfix for each finding. It runs one trial job, changes nothing else, and exits 1 if it finds a fault.",
 		Example: `  sudo crater-sidecar doctor
   sudo crater-sidecar doctor --test-alert`,
 		Args: cobra.NoArgs,

@@ -81,6 +81,7 @@ type (
 
 var actionVerbs = map[incident.Kind][2]string{
 	incident.ContainerLog: {"trimmed", "would trim"},
+	incident.Syslog:       {"trimmed", "would trim"},
 	incident.Reserve:      {"gave back", "would give back"},
 	incident.Command:      {"started", "would start"},
 	incident.PauseJob:     {"paused", "would pause"},

@@ -36,6 +36,7 @@ on), which beats the configuration file.`,
 	flags.StringVar(&g.over.StateDir, "state-dir", "", "`folder` for the ledger and the status socket")
 	flags.StringVar(&g.over.DockerHost, "docker-host", "", "Docker's `address`, or none")
 	flags.StringVar(&g.over.Containerd, "containerd", "", "containerd's `socket`, or none")
+	flags.StringVar(&g.over.Syslog, "syslog", "", "the syslog's `file`, which may hold a copy of the agent's output, or none")
 	root.AddCommand(
 		newRun(g), newDiagnose(g), newRetryList(g), newTriage(g), newPrune(g), newRelease(g), newUnfence(g),
 		newStatus(g), newIncidents(g), newFleet(g), newDoctor(g), newConfig(g), newVersion(),
@@ -99,6 +100,7 @@ func (g *globals) strictConfig(cmd *cobra.Command) (config.Config, error) {
 	over.StateDir = cmp.Or(over.StateDir, env("STATE_DIR"))
 	over.DockerHost = cmp.Or(over.DockerHost, env("DOCKER_HOST"))
 	over.Containerd = cmp.Or(over.Containerd, env("CONTAINERD"))
+	over.Syslog = cmp.Or(over.Syslog, env("SYSLOG"))
 	over.Archive = cmp.Or(over.Archive, env("ARCHIVE"))
 	over.Listen = cmp.Or(over.Listen, env("LISTEN"))
 	if len(over.Logs) == 0 && env("LOG") != "" {
@@ -117,7 +119,7 @@ func (g *globals) strictConfig(cmd *cobra.Command) (config.Config, error) {
 		over.DryRun = &dry
 	}
 	// An unset shell variable must not send a prune to the host's defaults.
-	for _, name := range []string{"config", "workspace", "state-dir", "docker-host", "containerd"} {
+	for _, name := range []string{"config", "workspace", "state-dir", "docker-host", "containerd", "syslog"} {
 		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return config.Config{}, usageError{fmt.Errorf("--%s is empty: give it a value, or leave it out", name)}
 		}

@@ -23,7 +23,7 @@ func TestScripts(t *testing.T) {
 			config := filepath.Join(env.WorkDir, "empty.toml")
 			for name, value := range map[string]string{
 				"CONFIG": config, "WORKSPACE": filepath.Join(env.WorkDir, "ws"), "STATE_DIR": filepath.Join(env.WorkDir, "state"),
-				"DOCKER_HOST": "none", "CONTAINERD": "none",
+				"DOCKER_HOST": "none", "SYSLOG": "none", "CONTAINERD": "none",
 			} {
 				env.Setenv("CRATER_SIDECAR_"+name, value)
 			}

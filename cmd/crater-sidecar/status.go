@@ -138,6 +138,9 @@ func (s screen) status(st status.Status) {
 	}
 	s.rows("contain", "", s.contain(st)...)
 	s.rows("fence", s.fence(st))
+	if t := st.LastTrial; !t.At.IsZero() {
+		s.rows("trial job", since(t.At)+" ago: "+s.trial(t))
+	}
 	s.rows("purges", s.purges(st))
 	s.rows("incidents", "none open", each(st.Incidents, func(in incident.Incident) string {
 		line := strings.TrimSuffix(fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, alert.Toll(in)), ", ")
@@ -173,6 +176,13 @@ func (s screen) status(st status.Status) {
 	if st.Ledger.Error != "" {
 		s.rows("ledger", s.bad(unwritten(st)))
 	}
+}
+
+func (s screen) trial(t incident.Trial) string {
+	if t.Outcome == incident.TrialPassed || t.Outcome == incident.TrialSkipped {
+		return plaintext.Line(t.String())
+	}
+	return s.bad(t.String())
 }
 
 func (s screen) purges(st status.Status) string {

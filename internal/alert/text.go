@@ -189,6 +189,7 @@ var nouns = map[incident.Kind]string{
 	incident.Target:       "target folder",
 	incident.DeadSource:   "dead source folder",
 	incident.Trash:        "leftover",
+	incident.Syslog:       "syslog file",
 	incident.BuildCache:   "build cache record",
 	incident.Command:      "operator command",
 	incident.SandboxFiles: "paused job's file set",
@@ -201,6 +202,7 @@ func things(n int, kind incident.Kind) string {
 // verbs holds the past and the plain form for the kinds that are not removed.
 var verbs = map[incident.Kind][2]string{
 	incident.ContainerLog: {"trimmed", "trim"},
+	incident.Syslog:       {"trimmed", "trim"},
 	incident.Reserve:      {"gave back", "give back"},
 	incident.Command:      {"started", "start"},
 }

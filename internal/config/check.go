@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,7 @@ func (c Config) problems() problems {
 	var p problems
 	p.add(c.StateDir == "", "state_dir", "is empty: name a folder, or remove the key")
 	p.add(c.Workspace.Path == "", "workspace.path", `is empty: name crater's workspace, write "none", or remove the key`)
+	p.add(c.Syslog != None && !filepath.IsAbs(c.Syslog), "syslog", `is not a full path: write one like "/var/log/syslog", or "none"`)
 	p.marks("workspace", c.Workspace.Disk)
 	p.marks("docker", c.Docker.Disk)
 	for _, source := range c.Logs {

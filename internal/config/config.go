@@ -12,7 +12,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/mark"
 )
 
-// None turns off the workspace, or the Docker or containerd socket.
+// None turns off the workspace, the syslog, or the Docker or containerd socket.
 const None = "none"
 
 // DefaultStateDir holds the ledger unless state_dir says otherwise.
@@ -23,6 +23,7 @@ const DefaultStateDir = "/var/lib/crater-sidecar"
 type Config struct {
 	StateDir   string             `toml:"state_dir" json:"state_dir"`
 	Logs       []string           `toml:"logs" json:"logs"`
+	Syslog     string             `toml:"syslog" json:"syslog"`
 	Host       string             `toml:"host" json:"host"`
 	Listen     string             `toml:"listen" json:"listen"`
 	DryRun     bool               `toml:"dry_run" json:"dry_run"`
@@ -133,6 +134,7 @@ func defaultConfig() Config {
 	minAge := duration{10 * time.Minute}
 	return Config{
 		StateDir: DefaultStateDir,
+		Syslog:   "/var/log/syslog",
 		Host:     host,
 		Workspace: workspaceConfig{
 			Path: "/var/lib/crater-agent-workspace",

@@ -28,6 +28,7 @@ type Overrides struct {
 	StateDir   string
 	DockerHost string
 	Containerd string
+	Syslog     string
 	Listen     string
 	Archive    string
 	Logs       []string
@@ -133,6 +134,7 @@ func (f *configFile) override(c *Config, over Overrides) {
 	set("state_dir", "--state-dir", &c.StateDir, over.StateDir)
 	set("docker.host", "--docker-host", &c.Docker.Host, over.DockerHost)
 	set("docker.containerd", "--containerd", &c.Docker.Containerd, over.Containerd)
+	set("syslog", "--syslog", &c.Syslog, over.Syslog)
 	set("listen", "--listen", &c.Listen, over.Listen)
 	set("archive.url", "--archive", &c.Archive.URL, over.Archive)
 	if len(over.Logs) > 0 {

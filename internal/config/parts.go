@@ -26,7 +26,7 @@ func ContainerOf(source string) (name string, ok bool) { return strings.CutPrefi
 func NeedsRestart(old, next Config) bool {
 	fixed := func(c Config) Config {
 		return Config{
-			StateDir: c.StateDir, Logs: c.Logs, Listen: c.Listen, Signatures: c.Signatures,
+			StateDir: c.StateDir, Logs: c.Logs, Syslog: c.Syslog, Listen: c.Listen, Signatures: c.Signatures,
 			Workspace: workspaceConfig{Path: c.Workspace.Path},
 			Docker:    dockerConfig{Host: c.Docker.Host, Containerd: c.Docker.Containerd, Agent: c.Docker.Agent},
 		}

@@ -57,6 +57,13 @@ type Finding struct {
 	Sandbox string
 }
 
+// Failure is an attempt that the agent itself says has failed, whatever the cause. Its Job
+// has only names, and no toolchain if the crate could not be downloaded.
+type Failure struct {
+	Job
+	At time.Time
+}
+
 // Miss is a line in a live log that says that an entry of cargo-home is missing. Its Job
 // has a crate only in a job's own log.
 type Miss struct {

@@ -13,10 +13,18 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
-// Mount is a folder of the host inside a container.
+// Mount is a folder of the host inside a container. Its JSON is a stored format.
 type Mount struct {
-	Source, Destination string
-	Writable            bool
+	Source      string `json:"source"`
+	Destination string `json:"destination"`
+	Writable    bool   `json:"writable,omitempty"`
+}
+
+// Limits are those that rustwide can set on a sandbox. Zero is no limit. Its JSON is a stored format.
+type Limits struct {
+	MemoryLimit uint64 `json:"memory_bytes,omitempty"`
+	NanoCPUs    int64  `json:"nano_cpus,omitempty"`
+	CPUSet      string `json:"cpuset,omitempty"`
 }
 
 // Listed is what the engine says of a container without locking it.
@@ -43,8 +51,9 @@ type Details struct {
 	Interactive, AutoRemove bool
 	// RustwideCommand reports a command that rustwide makes sandboxes with.
 	RustwideCommand bool
-	// MemoryLimit is in bytes, and 0 for none.
-	MemoryLimit uint64
+	// Command is what it runs when it is started.
+	Command rustwide.Command
+	Limits
 	// LogPath is empty unless the log is a json-file.
 	LogPath string
 	// LogRotates reports a json-file log with a size limit.
@@ -97,7 +106,8 @@ func (c *Client) InspectContainer(ctx context.Context, id string) (Details, erro
 		PID:         r.State.Pid,
 		Interactive: r.Config.Tty || r.Config.OpenStdin, AutoRemove: r.HostConfig.AutoRemove,
 		RustwideCommand: rustwide.StartsSandbox(r.Config.Cmd),
-		MemoryLimit:     uint64(max(r.HostConfig.Memory, 0)),
+		Command:         rustwide.CommandOf(r.Config.Cmd),
+		Limits:          Limits{MemoryLimit: uint64(max(r.HostConfig.Memory, 0)), NanoCPUs: r.HostConfig.NanoCPUs, CPUSet: r.HostConfig.CpusetCpus},
 		LayerDir:        r.GraphDriver.Data["UpperDir"],
 	}
 	d.LogPath, d.LogRotates = jsonFile(r)

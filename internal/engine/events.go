@@ -10,6 +10,8 @@ import (
 
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // EventKind is a thing that happens to a container or an image.
@@ -23,6 +25,7 @@ const (
 	ContainerUnpaused EventKind = "container unpause"
 	ContainerOOM      EventKind = "container oom"
 	ContainerDied     EventKind = "container die"
+	ExecStarted       EventKind = "container exec_start"
 	ExecDied          EventKind = "container exec_die"
 	ContainerRemoved  EventKind = "container destroy"
 	ImagePulled       EventKind = "image pull"
@@ -35,7 +38,7 @@ const (
 )
 
 var followed = []EventKind{
-	ContainerCreated, ContainerStarted, ContainerPaused, ContainerUnpaused, ContainerOOM, ContainerDied, ExecDied, ContainerRemoved,
+	ContainerCreated, ContainerStarted, ContainerPaused, ContainerUnpaused, ContainerOOM, ContainerDied, ExecStarted, ExecDied, ContainerRemoved,
 	ImagePulled, ImageTagged, ImageLoaded, ImageImported,
 }
 
@@ -47,6 +50,9 @@ type Event struct {
 	ID string
 	// ExitCode is set for ContainerDied and ExecDied.
 	ExitCode int
+	// Exec names the command of an ExecStarted or an ExecDied, and Command is what the first runs.
+	Exec    string
+	Command rustwide.Command
 }
 
 const reconnectPause = 500 * time.Millisecond
@@ -98,9 +104,13 @@ func (c *Client) streamEvents(ctx context.Context, handle func(Event)) error {
 		case err := <-failed:
 			return err
 		case m := <-messages:
-			if kind := EventKind(string(m.Type) + " " + string(m.Action)); slices.Contains(followed, kind) {
+			action, commandLine, _ := strings.Cut(string(m.Action), ": ")
+			if kind := EventKind(string(m.Type) + " " + action); slices.Contains(followed, kind) {
 				code, _ := strconv.Atoi(m.Actor.Attributes["exitCode"]) // other events have none
-				handle(Event{Kind: kind, At: time.Unix(0, m.TimeNano), ID: m.Actor.ID, ExitCode: code})
+				handle(Event{
+					Kind: kind, At: time.Unix(0, m.TimeNano), ID: m.Actor.ID, ExitCode: code,
+					Exec: m.Actor.Attributes["execID"], Command: rustwide.CommandOf(strings.Fields(commandLine)),
+				})
 			}
 		}
 	}

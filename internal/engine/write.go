@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -9,7 +10,9 @@ import (
 )
 
 const (
-	probeName  = "crater-sidecar-probe"
+	// ownPrefix starts the name of each container that the daemon makes, and probeLabel is on all of them.
+	ownPrefix  = "crater-sidecar-"
+	probeName  = ownPrefix + "probe"
 	probeLabel = "crater-sidecar.probe"
 )
 
@@ -48,18 +51,30 @@ func (c *Client) TryWrite(ctx context.Context) error {
 // SweepWrite removes the container of a TryWrite that was cut off, if there is
 // one. A stranger's container of the same name stays.
 func (c *Client) SweepWrite(ctx context.Context) error {
-	r, err := c.api.ContainerInspect(ctx, probeName)
-	if IsNotFound(err) {
-		return nil
-	}
-	if err != nil || r.ContainerJSONBase == nil || r.Config == nil {
+	id, err := c.findOwn(ctx, probeName)
+	if id == "" {
 		return err
 	}
-	if _, ours := r.Config.Labels[probeLabel]; !ours {
-		return nil
-	}
-	return c.removeProbe(ctx, r.ID)
+	return c.removeProbe(ctx, id)
 }
+
+// findOwn returns the ID of the daemon's own container of that name, if there is one.
+func (c *Client) findOwn(ctx context.Context, name string) (id string, err error) {
+	r, err := c.api.ContainerInspect(ctx, name)
+	if IsNotFound(err) {
+		return "", nil
+	}
+	if err != nil || r.ContainerJSONBase == nil || r.Config == nil {
+		return "", err
+	}
+	if _, ours := r.Config.Labels[probeLabel]; !ours {
+		return "", nil
+	}
+	return r.ID, nil
+}
+
+// IsOwn reports a container that the daemon has made.
+func (c Listed) IsOwn() bool { return strings.HasPrefix(c.Name, ownPrefix) }
 
 func (c *Client) removeProbe(ctx context.Context, id string) error {
 	if err := c.RemoveContainer(ctx, id, false); !IsNotFound(err) && !IsConflict(err) {

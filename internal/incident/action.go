@@ -14,7 +14,8 @@ const (
 	CrateCache     Kind = "crate-cache" // rustwide's copy of a crate under test
 	Target         Kind = "target"
 	DeadSource     Kind = "dead-source"
-	Trash          Kind = "trash" // left by a prune that was cut off
+	RustupFile     Kind = "rustup-file" // a download or a temporary file
+	Trash          Kind = "trash"       // left by a prune that was cut off
 )
 
 // The kinds on Docker's disk.
@@ -29,6 +30,7 @@ const (
 // The kinds on any disk.
 const (
 	Reserve Kind = "reserve"
+	Syslog  Kind = "syslog"  // its copy of the agent's output
 	Folder  Kind = "folder"  // only ever kept
 	Command Kind = "command" // the operator's command for a stuck disk
 )

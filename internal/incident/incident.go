@@ -91,7 +91,7 @@ const (
 	CargoCache     Resource = "cargo-cache"
 	Workspace      Resource = "workspace" // the folder, as opposed to its disk
 	Logs           Resource = "logs"
-	Host           Resource = "host" // a log accused it of a fault that no probe has seen
+	Host           Resource = "host" // as a whole: a trial job failed, or a log accused it of a fault that no probe has seen
 )
 
 // IsDisk reports one of the disks that are watched.
@@ -158,6 +158,8 @@ type Incident struct {
 	// set if the fault took the host out of service.
 	Contained []Containment `json:"contained,omitempty"`
 	Fence     Fence         `json:"fence,omitzero"`
+	// Trial is the trial job that showed the fault, if one did.
+	Trial Trial `json:"trial,omitzero"`
 	// DryRun reports that the actions were only planned.
 	DryRun bool `json:"dry_run,omitempty"`
 	// Largest says what fills the disk, and Kept what a prune had to leave.

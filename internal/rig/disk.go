@@ -268,10 +268,17 @@ func (d *Disk) Abort() error {
 	return os.NewSyscallError("remount", unix.Mount("", d.Dir, "", unix.MS_REMOUNT, "abort"))
 }
 
+// ForbidExec mounts the disk again with noexec. Mounts that were made from it before stay as they are.
+func (d *Disk) ForbidExec() error {
+	return os.NewSyscallError("remount", unix.Mount("", d.Dir, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_NOEXEC, ""))
+}
+
 // FillInodes adds empty files until no more can be made.
-func (d *Disk) FillInodes() error {
+func (d *Disk) FillInodes() error { return fillInodes(d.FillerDir()) }
+
+func fillInodes(dir string) error {
 	for {
-		f, err := os.CreateTemp(d.FillerDir(), "")
+		f, err := os.CreateTemp(dir, "")
 		if errors.Is(err, unix.ENOSPC) {
 			return nil
 		}

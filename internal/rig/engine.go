@@ -58,6 +58,8 @@ type EngineOptions struct {
 	// ContainerdStore keeps images in containerd, as Docker does by default from version 29.
 	// It needs version 24.
 	ContainerdStore bool
+	// SmallRun keeps containerd's state on a tmpfs with few inodes, for FillRun.
+	SmallRun bool
 }
 
 // Engine is a private dockerd and containerd. They run in a network namespace
@@ -122,6 +124,11 @@ func (e *Engine) boot(ctx context.Context) error {
 	})
 	if err != nil {
 		return err
+	}
+	if state := e.scratch.Path("state"); e.options.SmallRun {
+		if err := errors.Join(os.Mkdir(state, 0o700), unix.Mount("tmpfs", state, "tmpfs", 0, "nr_inodes=1000")); err != nil {
+			return err
+		}
 	}
 	// Before version 23 dockerd writes a key to /etc/docker unless told otherwise.
 	daemonJSON := "{}"
@@ -242,6 +249,15 @@ func (e *Engine) FreezeContainerd() error { return e.get(&e.containerd).signal(u
 
 // ThawContainerd undoes FreezeContainerd.
 func (e *Engine) ThawContainerd() error { return e.get(&e.containerd).signal(unix.SIGCONT) }
+
+// FillRun takes the inodes that are left where containerd keeps its state, which on a host
+// is /run. Containers can then be made, and do not start. It needs SmallRun.
+func (e *Engine) FillRun() error {
+	if !e.options.SmallRun {
+		return errors.New("the engine has no disk of its own for its state")
+	}
+	return fillInodes(e.scratch.Path("state"))
+}
 
 // Log is what both daemons have printed.
 func (e *Engine) Log() string { return e.log.String() }

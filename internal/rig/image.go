@@ -88,7 +88,7 @@ func (e *Engine) HasContainer(ctx context.Context, ref string) bool {
 
 const (
 	imagePath = "PATH=/usr/bin:/bin"
-	applets   = "[ awk cat cp date dd df echo env false find grep head kill ls mkdir mv printf ps rm sed seq sh sleep sync tail test touch tr true wc yes"
+	applets   = "[ awk cat chmod cp date dd df echo env false find grep head kill ls mkdir mv printf ps rm sed seq sh sleep sync tail test touch tr true wc yes"
 )
 
 // writeLayer writes a root filesystem. Its library folders are links into

@@ -162,9 +162,14 @@ func categorize(f *failure) *failure {
 	return f.because("uncategorized prepare error")
 }
 
-func (j *job) toolchainID() string {
-	_, id, _ := strings.Cut(j.toolchain, "#")
-	return id
+func (j *job) toolchainID() string { return toolchainID(j.toolchain) }
+
+// cargoLine picks the job's toolchain, where there is a proxy that takes one.
+func (j *job) cargoLine(cargo string, args []string) []string {
+	if j.Workspace.hasRustup {
+		return append([]string{cargo, "+" + j.toolchainID()}, args...)
+	}
+	return append([]string{cargo}, args...)
 }
 
 func (j *job) copySource(ctx context.Context) *failure {
@@ -225,10 +230,18 @@ func (j *job) tweakManifest() error {
 
 // CargoEnv is the whole environment of a cargo that works in w's cargo-home.
 func (w *Workspace) CargoEnv() []string {
+	// Cargo takes a full disk for a network fault, and would sleep between retries.
+	return slices.Concat(gitEnv(), w.compilerEnv(),
+		[]string{"HOME=" + w.Path("rustup-home"), "CARGO_HOME=" + w.CargoHome(), "RUSTUP_HOME=" + w.Path("rustup-home"), noCargoRetries})
+}
+
+// compilerEnv points a cargo that has no rustup at the host's compiler.
+func (w *Workspace) compilerEnv() []string {
+	if w.hasRustup {
+		return nil
+	}
 	tools, _ := hostToolchain() // without one there is no cargo to run
-	return append(gitEnv(), "HOME="+w.Path("rustup-home"), "CARGO_HOME="+w.CargoHome(), "RUSTUP_HOME="+w.Path("rustup-home"),
-		// Cargo takes a full disk for a network fault, and would sleep between retries.
-		"RUSTC="+tools.rustc, noCargoRetries)
+	return []string{"RUSTC=" + tools.rustc, "RUSTDOC=" + tools.rustdoc}
 }
 
 const noCargoRetries = "CARGO_NET_RETRY=0"
@@ -244,7 +257,7 @@ func (j *job) hostCargo(ctx context.Context, stage Stage, args ...string) *failu
 		env = slices.DeleteFunc(env, func(v string) bool { return v == noCargoRetries })
 		c.shownEnv = fmt.Sprintf("CARGO_HOME=%q RUSTUP_HOME=%q ", j.Workspace.CargoHome(), j.Workspace.Path("rustup-home"))
 	}
-	c.cmd = j.agentCommand(ctx, j.source, env, append([]string{cargo}, args...)...)
+	c.cmd = j.agentCommand(ctx, j.source, env, j.cargoLine(cargo, args)...)
 	_, f := j.run(c)
 	return f
 }

@@ -167,14 +167,14 @@ func (j *job) removeDocs(ctx context.Context, f *failure) *failure {
 }
 
 func (j *job) onHost(ctx context.Context, s step) *failure {
-	line := append([]string{j.Workspace.Path("cargo-home/bin/cargo")}, s.args...)
+	line := j.cargoLine(j.Workspace.Path("cargo-home/bin/cargo"), s.args)
 	cmd := groupCommand(ctx, line[0], line[1:]...)
 	if j.Sandbox == SandboxNamespace {
 		cmd = groupCommand(ctx, "sh", append([]string{"-c", readOnlyScript, j.Workspace.CargoHome()}, line...)...)
 		confine(cmd)
 	}
 	cmd.Dir = j.source
-	cmd.Env = slices.Concat(j.Workspace.CargoEnv(), buildEnv, s.env, []string{"CARGO_TARGET_DIR=" + j.target, "RUSTDOC=" + j.tools.rustdoc})
+	cmd.Env = slices.Concat(j.Workspace.CargoEnv(), buildEnv, s.env, []string{"CARGO_TARGET_DIR=" + j.target})
 	c := s.command()
 	c.cmd, c.shown = cmd, line
 	c.paths = strings.NewReplacer(j.source, boxSource, j.target, boxTarget, j.Workspace.CargoHome(), boxCargoHome)
@@ -186,7 +186,7 @@ func (j *job) docker(ctx context.Context, c command, args ...string) (string, *f
 	c.cmd = j.Engine.Command(ctx, args...)
 	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	// Only rustup's proxy takes a toolchain, so the real cargo is not given it.
-	if at := slices.Index(c.cmd.Args, boxCargo); j.LikeCrater && at >= 0 {
+	if at := slices.Index(c.cmd.Args, boxCargo); j.LikeCrater && at >= 0 && !j.Workspace.hasRustup {
 		c.shown = slices.Insert(slices.Clone(c.cmd.Args), at+1, "+"+j.toolchainID())
 	}
 	return j.run(c)
@@ -224,9 +224,9 @@ func (j *job) create(ctx context.Context, flags, line []string) (string, *failur
 
 func (j *job) commandFlags(s step) []string {
 	var flags []string
-	for _, v := range slices.Concat(buildEnv, s.env, []string{
+	for _, v := range slices.Concat(buildEnv, s.env, j.Workspace.compilerEnv(), []string{
 		"SOURCE_DIR=" + boxSource, "CARGO_TARGET_DIR=" + boxTarget, "CARGO_HOME=" + boxCargoHome,
-		"RUSTUP_HOME=" + boxRustupHome, "RUSTC=" + j.tools.rustc, "RUSTDOC=" + j.tools.rustdoc,
+		"RUSTUP_HOME=" + boxRustupHome,
 	}) {
 		flags = append(flags, "-e", v)
 	}
@@ -236,10 +236,8 @@ func (j *job) commandFlags(s step) []string {
 	return append(flags, "-w", boxSource, "--user", "0:0")
 }
 
-func (s step) boxed() []string { return append([]string{boxCargo}, s.args...) }
-
 func (j *job) inNewContainer(ctx context.Context, s step) *failure {
-	id, f := j.create(ctx, j.commandFlags(s), s.boxed())
+	id, f := j.create(ctx, j.commandFlags(s), j.cargoLine(boxCargo, s.args))
 	if f != nil {
 		if j.LikeCrater {
 			// Making the container is part of the command, and fails it.
@@ -265,7 +263,7 @@ func (j *job) inOneContainer(ctx context.Context) *failure {
 		}
 	}
 	return j.remove(ctx, id, j.eachStep(ctx, func(s step) *failure {
-		_, f := j.docker(ctx, s.command(), slices.Concat([]string{"exec"}, j.commandFlags(s), []string{id}, s.boxed())...)
+		_, f := j.docker(ctx, s.command(), slices.Concat([]string{"exec"}, j.commandFlags(s), []string{id}, j.cargoLine(boxCargo, s.args))...)
 		return j.inspect(ctx, id, f)
 	}))
 }

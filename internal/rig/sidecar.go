@@ -44,8 +44,7 @@ func BuildSidecar() (string, error) {
 	return built.scratch.Path(name), nil
 }
 
-// SidecarOptions describes a Sidecar. Every path and socket is passed as a
-// flag, so no default of the daemon's can reach the host's own.
+// SidecarOptions describes a Sidecar. Every path and socket is passed, so no default of the daemon's can reach the host's own.
 type SidecarOptions struct {
 	// Binary defaults to what BuildSidecar builds.
 	Binary string
@@ -55,6 +54,8 @@ type SidecarOptions struct {
 	StateDir string
 	// Engine gives --docker-host and --containerd. Without one both are none.
 	Engine *Engine
+	// Syslog defaults to none.
+	Syslog string
 	// Config is the text of the configuration file.
 	Config string
 	// Logs and Webhook are given to `run` as --log and --webhook.
@@ -141,7 +142,7 @@ func (s *Sidecar) Command(ctx context.Context, command string, args ...string) *
 		command, "--config", s.ConfigPath, "--state-dir", s.StateDir, "--workspace", s.options.Workspace,
 		"--docker-host", host, "--containerd", containerd,
 	}, args...)...)
-	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, s.options.Env...)
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "CRATER_SIDECAR_SYSLOG=" + cmp.Or(s.options.Syslog, "none")}, s.options.Env...)
 	return cmd
 }
 

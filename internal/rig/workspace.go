@@ -21,6 +21,8 @@ const cacheDirTag = "Signature: 8a477f597d28d172789f06886806bc55\n"
 // and goes with the Disk or folder it is in.
 type Workspace struct {
 	Dir string
+
+	hasRustup bool
 }
 
 // NewWorkspace lays out an empty workspace at dir, making dir if need be.

@@ -18,6 +18,9 @@ const (
 	RegistrySources = CargoHome + "/registry/src"
 	RegistryFiles   = CargoHome + "/registry/cache"
 	RustupHome      = "rustup-home"
+	Toolchains      = RustupHome + "/toolchains"
+	RustupTemp      = RustupHome + "/tmp"
+	RustupDownloads = RustupHome + "/downloads"
 	// Builds holds one folder for each Slot.
 	Builds = "builds"
 	// Cache holds rustwide's copies of the crates under test.
@@ -44,9 +47,17 @@ const (
 	// AgentMount is the whole workspace in the agent's container.
 	AgentMount = "/workspace"
 	// SandboxMount holds a sandbox's source, target and cargo-home.
-	SandboxMount  = "/opt/rustwide"
-	SandboxSource = SandboxMount + "/workdir"
+	SandboxMount      = "/opt/rustwide"
+	SandboxSource     = SandboxMount + "/workdir"
+	SandboxTarget     = SandboxMount + "/" + Target
+	SandboxCargoHome  = SandboxMount + "/" + CargoHome
+	SandboxRustupHome = SandboxMount + "/" + RustupHome
 )
+
+// WrittenFolders are those in which every job makes files, apart from its own slot.
+var WrittenFolders = []string{
+	".", Builds, Cache, GitRepos, Cache + "/cratesio" + CrateSourcesSuffix, CargoHome, GitDBs, GitCheckouts, RegistrySources, RegistryFiles,
+}
 
 // ErrNotWorkspace reports a folder that rustwide did not make, or not yet.
 var ErrNotWorkspace = errors.New("not a rustwide workspace")

@@ -18,6 +18,8 @@ type Counts struct {
 	// CraterPurges counts the times that crater deleted all caches and builds for lack of space.
 	CraterPurges int `json:"crater_purges"`
 	// Contained counts the times that a job was paused, and Fences that the agent was stopped.
-	Contained int `json:"contained"`
-	Fences    int `json:"fences"`
+	Contained    int                           `json:"contained"`
+	Fences       int                           `json:"fences"`
+	Trials       map[incident.TrialOutcome]int `json:"trials,omitempty"`
+	TrialSeconds float64                       `json:"trial_seconds"`
 }

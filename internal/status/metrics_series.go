@@ -40,6 +40,10 @@ func (m metricSink) daemon(s Status) {
 	m.counter("jobs_contained_total", "Times that a job was paused for filling a disk.", float64(s.Counts.Contained), nil)
 	m.flag("fenced", "Whether the daemon has stopped the agent, and none has run since.", s.Fence.Stage == incident.Fenced || s.Fence.Stage == incident.Stopping, nil)
 	m.counter("fences_total", "Times that the daemon stopped the agent.", float64(s.Counts.Fences), nil)
+	for _, outcome := range incident.TrialOutcomes() {
+		m.counter("trials_total", "Trial jobs that the daemon ran.", float64(s.Counts.Trials[outcome]), prometheus.Labels{"outcome": string(outcome)})
+	}
+	m.counter("trial_seconds_total", "The time that they took.", s.Counts.TrialSeconds, nil)
 	m.flag("crater_purge_active", "Whether crater waits to purge the workspace, or is purging it.", s.CraterPurge != "", nil)
 	m.counter("crater_purges_total", "Times that crater deleted all caches and builds for lack of space.", float64(s.Counts.CraterPurges), nil)
 }

@@ -35,6 +35,7 @@ type Status struct {
 	Jobs      []JobStatus                   `json:"jobs"`
 	Contain   ContainStatus                 `json:"contain"`
 	Fence     FenceStatus                   `json:"fence"`
+	LastTrial incident.Trial                `json:"last_trial,omitzero"`
 	Incidents []incident.Incident           `json:"incidents"`
 	LastPrune *PruneSummary                 `json:"last_prune,omitempty"`
 	Receivers []alert.Health                `json:"receivers"`

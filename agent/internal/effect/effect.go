@@ -34,7 +34,7 @@ const (
 // The effects that act on the host.
 type (
 	// Prune makes one pass over a disk. Its numbers are as in prune.Pass. Without
-	// ToChange, it and Repair only plan.
+	// ToChange, it, Repair and RemoveLeaked only plan.
 	Prune struct {
 		Disk                          incident.Resource
 		Trigger                       plan.Trigger
@@ -98,6 +98,19 @@ type (
 	RunCommand struct{ Disk incident.Resource }
 	// TryWrite has an engine make something and remove it.
 	TryWrite struct{ Engine incident.Resource }
+	// RunTrial runs a trial job. Its fields are as in trial.Request.
+	RunTrial struct {
+		Toolchains []string
+		Installed  bool
+	}
+	// RemoveLeaked removes every sandbox that no job can still want, but those in Spare.
+	// AgentEnded is when the agent was first missed, if none has run since.
+	RemoveLeaked struct {
+		AgentEnded time.Time
+		Spare      []string
+	}
+	// StopRemoveLeaked cuts short the RemoveLeaked that runs.
+	StopRemoveLeaked struct{}
 	// ListTaken finds the crates that the agent downloaded between two times.
 	ListTaken struct{ From, To time.Time }
 	// StorePosition stores where a log resumes, with the jobs recorded so far.
@@ -122,6 +135,8 @@ type (
 	}
 	// RepairAfresh follows when a job complained of cargo's cache.
 	RepairAfresh struct{}
+	// Mend follows when a trial job has failed.
+	Mend struct{}
 	// ExpectFailure comes before a job is given up, so that its log is not taken for a second failure.
 	ExpectFailure struct{ Crate, Sandbox string }
 	// RetryWrites follows when a prune freed space on an engine's full disk.
@@ -137,6 +152,10 @@ func (StopRepair) Needs() Permission        { return Always }
 func (Survey) Needs() Permission            { return Always }
 func (TakeCensus) Needs() Permission        { return Always }
 func (ResumeJob) Needs() Permission         { return Always }
+func (RunTrial) Needs() Permission          { return Always }
+func (RemoveLeaked) Needs() Permission      { return Always }
+func (StopRemoveLeaked) Needs() Permission  { return Always }
+func (Mend) Needs() Permission              { return Always }
 func (ListTaken) Needs() Permission         { return Always }
 func (StorePosition) Needs() Permission     { return Always }
 func (Log) Needs() Permission               { return Always }

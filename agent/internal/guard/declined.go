@@ -93,6 +93,9 @@ func (p *Policy) StepsChanged(now time.Time, dryRun bool) []effect.Effect {
 	if !p.fence.stopped() && p.fence.Stage != "" {
 		p.release(now)
 	}
+	if p.leaks.due = p.leaks.due || dryRun; dryRun && p.leaks.running {
+		p.out.Add(effect.StopRemoveLeaked{})
+	}
 	for _, g := range p.guards {
 		if dryRun {
 			g.stopRemoving()

@@ -23,6 +23,7 @@ type fenceState struct {
 	Agent    snapshot.Run      `json:"agent"`
 	Resource incident.Resource `json:"resource"`
 	Cause    crater.Cause      `json:"cause"`
+	Advice   string            `json:"advice,omitempty"`
 
 	// declined is set if the steps are only reported, and found for a suspension of which no record is left.
 	declined, found bool
@@ -70,7 +71,11 @@ func (p *Policy) strongestDemand(now time.Time, h snapshot.Host) (worst *demand)
 		since[key] = cmp.Or(p.faultSince[key], now)
 		lasted := min(now.Sub(since[key]), now.Sub(f.WorkedAt))
 		p.reportWriteFault(now, h, f, lasted)
-		ask(f, f.Kind == snapshot.DiskDead, lasted >= stopAfter[f.Kind])
+		if f.Kind == snapshot.TrialFailing {
+			ask(f, now.Sub(since[key]) < longestSuspension, h.Trial.Standing == snapshot.Unfit)
+		} else {
+			ask(f, f.Kind == snapshot.DiskDead, lasted >= stopAfter[f.Kind])
+		}
 	}
 	p.faultSince = since
 	for _, d := range h.Disks {
@@ -128,7 +133,7 @@ func (p *Policy) fenceIfUnfit(now time.Time, h snapshot.Host) {
 
 func (p *Policy) enter(now time.Time, stage incident.FenceStage, agent snapshot.Run, cause snapshot.Fault) {
 	p.fence = fenceState{
-		Fence: incident.Fence{Stage: stage, At: now, Reason: cause.Reason}, Agent: agent, Resource: cause.Resource, Cause: cause.Cause,
+		Fence: incident.Fence{Stage: stage, At: now, Reason: cause.Reason}, Agent: agent, Resource: cause.Resource, Cause: cause.Cause, Advice: cause.Advice,
 		declined: p.fence.declined,
 	}
 	if stage != incident.Suspended { // a suspension is logged where it is made
@@ -192,7 +197,7 @@ func (p *Policy) Stop(now time.Time) []effect.Effect {
 
 func (p *Policy) reportFence(now time.Time) {
 	f := &p.fence
-	p.out.Add(effect.Report{At: now, Condition: condition.HostFenced(f.Cause), Resource: f.Resource, Facts: condition.Facts{Fence: f.Fence}})
+	p.out.Add(effect.Report{At: now, Condition: condition.HostFenced(f.Cause), Resource: f.Resource, Facts: condition.Facts{Fence: f.Fence, Advice: f.Advice}})
 }
 
 func (p *Policy) recordStop(now time.Time, problem string) {

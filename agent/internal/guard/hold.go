@@ -110,7 +110,7 @@ func (p *Policy) readHold(now time.Time, hold snapshot.Hold) holdState {
 	return state
 }
 
-// hold makes new jobs wait while a disk is tight, or an engine fails.
+// hold makes new jobs wait while a disk is tight, or an engine or a trial job fails.
 func (p *Policy) hold(now time.Time, h snapshot.Host, state holdState) {
 	e, worst, purging := effect.Hold{Held: state.held}, roomy, false
 	for _, d := range h.Disks {
@@ -123,7 +123,8 @@ func (p *Policy) hold(now time.Time, h snapshot.Host, state holdState) {
 			worst, e.For = wanted, d.Resource
 		}
 	}
-	if h.Agent.ID != "" && slices.ContainsFunc(h.Faults(), func(f snapshot.Fault) bool { return f.Kind == snapshot.EngineFailing }) {
+	engineFails := slices.ContainsFunc(h.Faults(), func(f snapshot.Fault) bool { return f.Kind == snapshot.EngineFailing })
+	if h.Agent.ID != "" && (engineFails || h.Trial.Standing != snapshot.Fit) {
 		worst = full
 	}
 	// The hold is on cargo's lock. Crater's purge waits for every worker, and so for any that waits there.

@@ -43,12 +43,14 @@ type Policy struct {
 	// faultSince is when each present fault began.
 	faultSince map[faultKey]time.Time
 	sawAgent   bool
+	leaks      leakState
 }
 
 // Decide acts on a snapshot, from the mildest step to the strongest.
 func (p *Policy) Decide(now time.Time, h snapshot.Host) []effect.Effect {
 	hold := p.readHold(now, h.Hold)
 	p.prune(now, h, hold)
+	p.endLeaked(now, h.Agent)
 	h = p.asIfDone(now, h)
 	p.hold(now, h, hold)
 	p.contain(now, h)

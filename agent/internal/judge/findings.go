@@ -92,7 +92,8 @@ func (j *Judge) checkFindings(now time.Time, r Readings) {
 
 // record returns the effects that add a finding's job to its incident.
 func (j *Judge) record(now time.Time, f crater.Finding, readings Readings) []effect.Effect {
-	stands := !j.isGivenUp(f)
+	// While trials fail, they list every job that does.
+	stands := !j.isGivenUp(f) && !j.trials.listsJobs()
 	_, dead := readings.deadDisk()
 	switch {
 	case !stands:

@@ -73,6 +73,8 @@ type Judge struct {
 	givenUp   []string
 	unseen    unseenState
 	removed   removedState
+	outcomes  outcomeState
+	trials    trialState
 	engines   []*engineState
 	workspace workspaceState
 }
@@ -80,6 +82,7 @@ type Judge struct {
 // New returns a judge that has already seen the findings with the given IDs.
 func New(now time.Time, sources []Source, engines []incident.Resource, seen []string) *Judge {
 	j := &Judge{killsSeen: now}
+	j.outcomes.exitsSeen = now
 	for _, s := range sources {
 		j.sources = append(j.sources, &sourceState{Source: s})
 	}
@@ -95,7 +98,7 @@ func New(now time.Time, sources []Source, engines []incident.Resource, seen []st
 // checks are what every step looks at, in order.
 var checks = []func(*Judge, time.Time, Readings){
 	(*Judge).checkEngines, (*Judge).checkWorkspace, (*Judge).checkSources, (*Judge).checkKills, (*Judge).checkFindings,
-	(*Judge).checkUnseen, (*Judge).checkMisses,
+	(*Judge).checkUnseen, (*Judge).checkMisses, (*Judge).checkExits, (*Judge).checkTrial,
 }
 
 // Step acts on the latest readings.

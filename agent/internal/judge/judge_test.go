@@ -56,7 +56,7 @@ func (h *fakeHost) step() {
 	r.Engines = []snapshot.Engine{{
 		Answer: incident.Reading{Resource: incident.DockerEngine, At: h.Now, State: h.answer, Path: "sock"},
 		Write:  incident.Reading{Resource: incident.DockerEngine, At: h.Now, State: h.write},
-		Data:   incident.DockerDisk,
+		Data:   incident.DockerDisk, Needed: true,
 	}}
 	if h.judge.FindingsDue(h.Now) {
 		r.DiskHistory = []DiskHistory{{

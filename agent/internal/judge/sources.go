@@ -39,6 +39,12 @@ func (j *Judge) Update(now time.Time, u watcher.Update) []effect.Effect {
 	for _, f := range u.Findings { // a job's own log shows no worker
 		j.experiment = cmp.Or(f.Experiment, j.experiment)
 	}
+	for _, f := range u.Failures {
+		j.outcomes.fail(now, f.Job)
+	}
+	if u.Workers != nil {
+		j.trials.noteWorkers(u.Workers)
+	}
 	j.queue(now, u)
 	j.queueMisses(now, u.Misses)
 	return j.out.Take()

@@ -47,6 +47,8 @@ const (
 	// EngineFailing is an engine that is down, or cannot make a container.
 	EngineFailing
 	EngineHung
+	// TrialFailing is any other reason for which a job cannot run.
+	TrialFailing
 )
 
 // Fault is a reading by which new jobs would fail.
@@ -58,12 +60,26 @@ type Fault struct {
 	Cause          crater.Cause
 	// Reason is a clause such as "docker is down", and Detail the probe's error.
 	Reason, Detail string
+	// Advice says how to mend it, where Reason does not.
+	Advice string
 	// WorkedAt is when an engine last did what the probe says it cannot. It is then at worst slow.
 	WorkedAt time.Time
 }
 
-// Faults lists the faults of the disks, then those of the engines.
-func (h Host) Faults() (faults []Fault) {
+// Faults lists those that the probes read. Where there is none, it has that of a failed trial.
+func (h Host) Faults() []Fault {
+	faults := h.ProbedFaults()
+	if t := h.Trial; len(faults) == 0 && t.Standing >= Suspected {
+		return []Fault{{
+			Kind: TrialFailing, Part: incident.Host, Resource: incident.Host, Cause: crater.CauseHostFault,
+			Reason: t.Failure(), Detail: t.Error, Advice: t.Step.Advice(),
+		}}
+	}
+	return faults
+}
+
+// ProbedFaults lists the faults of the disks, then those of the engines.
+func (h Host) ProbedFaults() (faults []Fault) {
 	for _, d := range h.Disks {
 		if f := d.Fault(); f.Kind != 0 {
 			faults = append(faults, f)

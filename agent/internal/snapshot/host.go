@@ -27,6 +27,7 @@ type Host struct {
 	// Exits says how the commands of the last few minutes ended, oldest first.
 	Exits []probes.Exit
 	Hold  Hold
+	Trial Trial
 	// WorkspaceProblem says why the workspace cannot be pruned.
 	WorkspaceProblem string
 }
@@ -108,6 +109,28 @@ type Hold struct {
 	// Problem says why the lock could not be taken.
 	Problem string
 }
+
+// Trial is what the trial jobs have shown.
+type Trial struct {
+	// Trial is the latest with an outcome that counts, or zero.
+	incident.Trial
+	Standing Standing
+}
+
+// Standing says how far failed trials count against the host.
+type Standing int
+
+// The standings, mildest first.
+const (
+	// Fit is a host whose trial passes, or whose jobs do.
+	Fit Standing = iota
+	// Starved is one whose jobs fail for lack of something that a running job may hold.
+	Starved
+	// Suspected is one on which both jobs and a trial have failed.
+	Suspected
+	// Unfit is one on which that has lasted.
+	Unfit
+)
 
 // Agent is crater's agent. Its Run is zero while none is known to run.
 type Agent struct {

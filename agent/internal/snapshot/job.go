@@ -76,7 +76,7 @@ type Census struct {
 	// Crater is all that crater's jobs can have written or made the host keep. Loose
 	// is the part of it outside every job's Uses: sources, downloads and caches.
 	Crater, Loose plan.Space
-	// Others is the rest. That includes the host's own logs, whose copy of the agent's output no prune can free.
+	// Others is the rest. That includes the journal, which bounds itself.
 	Others plan.Space
 	// Whole is false if some files were not seen, so that each sum is only a lower bound.
 	Whole bool

@@ -134,6 +134,9 @@ func (e *entry) apply(c *condition.Condition, f condition.Facts) {
 	if f.Contained != nil {
 		e.addContainment(*f.Contained)
 	}
+	if f.Trial.Step != e.Trial.Step && f.Trial.Step != "" {
+		e.Trial, e.dirty = f.Trial, true
+	}
 	if f.Fence.Stage != "" {
 		set(e, &e.Fence, f.Fence)
 	}

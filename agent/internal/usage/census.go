@@ -26,6 +26,8 @@ type Census struct {
 	Workspace string
 	// Own lists the daemon's own folders there.
 	Own []string
+	// InSyslog, if set, says how many bytes of the syslog on a device may be the agent's.
+	InSyslog func(device uint64) uint64
 	// Containers, if an engine's data is there, says what the agent and its sandboxes have written.
 	Containers func(context.Context) (Containers, error)
 }
@@ -72,6 +74,9 @@ func (c Census) Take(ctx context.Context) snapshot.Census {
 	// The walk has taken these for others'.
 	late := measure(slices.DeleteFunc(after.Paths, func(path string) bool { return slices.Contains(before.Paths, path) })...)
 	late.Bytes += float64(max(before.Unplaced, after.Unplaced))
+	if c.InSyslog != nil {
+		late.Bytes += float64(c.InSyslog(c.Device))
+	}
 
 	craterPIDs, otherPIDs := process.Split()
 	downloaded := measure(downloads...)

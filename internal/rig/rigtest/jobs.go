@@ -111,3 +111,11 @@ func Bucket(t testing.TB) *rig.Bucket {
 	closeLater(t, b, err)
 	return b
 }
+
+// Syslog starts a real rsyslog that writes to path.
+func Syslog(t testing.TB, path string, traditional bool) *rig.Syslog {
+	t.Helper()
+	s, err := rig.NewSyslog(t.Context(), path, traditional)
+	closeLater(t, s, err)
+	return s
+}

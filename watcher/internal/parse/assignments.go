@@ -46,6 +46,9 @@ func (m *stream) assign(p *Parser, name, crate string, line int) {
 	if old := m.byName(name); old != nil {
 		m.leaveSandbox(old)
 		old.guessDownloadFailed()
+		if old.Job.Crate != "" && old.Job.Toolchain == "" { // no task followed its download
+			p.failed(&old.Job)
+		}
 		m.close(p, old)
 		if was := old.Job.Crate; was != "" && was != crate && m.byCrate(was) == nil {
 			p.finished(was)

@@ -46,6 +46,8 @@ type parserState struct {
 // Listener hears what a live log shows.
 type Listener interface {
 	Finding(crater.Finding)
+	// Failure gives each attempt that ended in an error. The agent logs no failed build or test.
+	Failure(crater.Failure)
 	// SetWorkers gives every worker that is known now. The list is never nil.
 	SetWorkers([]crater.Worker)
 	// Finish names a crate whose worker has moved on to another.
@@ -203,6 +205,7 @@ func (p *Parser) Peek(at time.Time, partial []byte) {
 // findingsOnly keeps a line that may yet change from naming a worker, an image or a purge.
 type findingsOnly struct{ Listener }
 
+func (findingsOnly) Failure(crater.Failure)     {}
 func (findingsOnly) SetWorkers([]crater.Worker) {}
 func (findingsOnly) Finish(string)              {}
 func (findingsOnly) SetImage(string)            {}
@@ -262,6 +265,13 @@ func (p *Parser) publish() {
 func (p *Parser) finished(crate string) {
 	if p.live() && !p.Untrusted {
 		p.listener.Finish(crate)
+	}
+}
+
+func (p *Parser) failed(t *jobState) {
+	if p.live() && !p.Untrusted {
+		job := crater.Job{Source: p.source, Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Worker: t.Worker}
+		p.listener.Failure(crater.Failure{Job: job, At: p.now()})
 	}
 }
 

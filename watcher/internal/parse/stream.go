@@ -133,6 +133,7 @@ func (m *stream) harness(p *Parser, s *classify.Line) bool {
 		m.task(p, s, text[len("running task: "):])
 	case logline.HasPrefix(text, "Retrying task "):
 		if w := m.task(p, s, text[len("Retrying task "):]); w != nil {
+			p.failed(&w.Job)
 			w.Job.Current.Signals |= classify.SignalFailed
 			if !bytes.HasSuffix(text, []byte(lastRetry)) {
 				m.attribute(w)
@@ -141,11 +142,13 @@ func (m *stream) harness(p *Parser, s *classify.Line) bool {
 		}
 	case logline.HasPrefix(text, "task ") && bytes.HasSuffix(text, []byte(" failed")):
 		if w := m.task(p, s, text[len("task "):]); w != nil {
+			p.failed(&w.Job)
 			m.fail(p, w, s)
 		}
 	case logline.HasPrefix(text, "Retrying crate fetch"):
 		m.retractFetchFailure()
-	case logline.HasPrefix(text, "running tasks in "), logline.HasPrefix(text, "connecting to crater server"):
+	case logline.HasPrefix(text, "running tasks in "), logline.HasPrefix(text, "connecting to crater server"),
+		logline.HasPrefix(text, "uninstalling toolchains"), logline.HasPrefix(text, "preparing the execution"):
 		m.end(p)
 		m.Partial = false
 	default:

@@ -56,7 +56,7 @@ func await(rest time.Duration, call, meanwhile func()) {
 // freeWithoutEngine takes the agent's log and the workspace out of turn. What they
 // keep, and why they fail, is reported in their own turn.
 func (r *run) freeWithoutEngine(ctx context.Context) {
-	if r.pass.DryRun || ctx.Err() != nil {
+	if r.pass.DryRun || r.onlyLeaked || ctx.Err() != nil {
 		return
 	}
 	kept := slices.Clone(r.pass.Kept)

@@ -50,6 +50,19 @@ func (p *Pruner) options() Options {
 // SawInLog notes that the agent just pulled the image or made a sandbox from it.
 func (p *Pruner) SawInLog(image string) { p.memo.noteMention(image, p.now()) }
 
+// NewestSandboxImage returns the sandbox image that a new agent would use, or nothing if there is none here.
+func (p *Pruner) NewestSandboxImage(ctx context.Context) string {
+	images, _ := p.client.ListImages(engine.Patient(ctx)) // the probes report an engine that fails
+	for _, img := range images {
+		for _, name := range img.Names {
+			if engine.ParseImageName(name).Tag == "latest" && matches(p.options().SandboxImages, name) {
+				return img.ID
+			}
+		}
+	}
+	return ""
+}
+
 // Remembered returns what the engine cannot tell after a restart, such as the
 // agent's pin. The bytes are the same while nothing changes, and on a busy host
 // change about once a minute.
@@ -85,6 +98,9 @@ type run struct {
 	// missed is why this round of the stages left something out and went on.
 	missed    error
 	lastRound bool
+	// These are for RemoveLeaked.
+	agentEnded            time.Time
+	onlyLeaked, undecided bool
 }
 
 func (r *run) pruneEngine(ctx context.Context) (err error) {

@@ -70,6 +70,11 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.SurveyItem
 		volumes.What = "volumes"
 		return nil
 	})
+	var orphans []incident.SurveyItem
+	measuring.Go(func() error {
+		orphans = l.orphanUsage(ctx)
+		return nil
+	})
 	layers := make([]incident.SurveyItem, len(described))
 	for i, c := range described {
 		measuring.Go(func() error {
@@ -86,7 +91,7 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.SurveyItem
 		all = append(all, incident.SurveyItem{Usage: cache, Covers: []string{cache.What}})
 	}
 	_ = measuring.Wait() // none fails
-	return ranked(append(append(all, layers...), incident.SurveyItem{Usage: volumes})...)
+	return ranked(slices.Concat(all, layers, orphans, []incident.SurveyItem{{Usage: volumes}})...)
 }
 
 func agentLogUsage(l layout, c engine.Details) incident.SurveyItem {

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -10,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -18,6 +21,19 @@ import (
 // grace covers the moments in which a live job's container does not run:
 // between create and start, and between its exit, inspect and rm.
 const grace = 5 * time.Second
+
+// RemoveLeaked removes every sandbox that no job can still want, whatever the disks show, but
+// those in spare. agentEnded is when the agent was first missed, or zero. It reports undecided
+// if a sandbox of an earlier agent's has to be looked at again in a moment.
+func (p *Pruner) RemoveLeaked(ctx context.Context, pass *prune.Pass, agentEnded time.Time, spare []string) (undecided bool, err error) {
+	r := &run{Pruner: p, pass: pass, opts: p.options(), gone: map[string]bool{}, agentEnded: agentEnded, onlyLeaked: true}
+	for _, id := range spare {
+		r.gone[id] = true
+	}
+	pass.All = true
+	err = r.sandboxes(ctx)
+	return r.undecided, cmp.Or(err, r.missed, pass.Err())
+}
 
 // sandboxes removes the leaked ones, oldest first. Each has a folder under the
 // engine's root and a writable layer, so either filesystem gains.
@@ -76,11 +92,14 @@ func (r *run) judgeSandbox(box engine.Sandbox, agent *engine.Details) (why strin
 	if box.Running && !box.RustwideCommand { // a person may have copied a job's mounts
 		return "it runs a command that is not rustwide's", false
 	}
-	if now.Sub(latest(box.Created, box.Finished)) < grace || r.clock.stepped(grace) ||
-		!box.Running && r.clock.stepped(r.opts.MinAge) { // it has no process to date it by
+	orphaned := r.isOrphaned(box, agent)
+	// An agent that has ended will not come back to inspect or remove it.
+	inGrace := !orphaned && now.Sub(latest(box.Created, box.Finished)) < grace
+	if inGrace || r.clock.stepped(grace) || !box.Running && r.clock.stepped(r.opts.MinAge) { // it has no process to date it by
+		r.undecided = r.undecided || orphaned && box.Running
 		return "a live job may be using it", false
 	}
-	if agent != nil && agent.Running && box.Created.Before(agent.Started) && !startedAfter(box.Details, *agent) && !engine.WorkspaceAt(r.opts.Workspace).ServesAnother(agent.Listed) {
+	if orphaned {
 		return "left by an earlier run of the agent", true
 	}
 	// The engine makes a missing source when it starts a container.
@@ -91,6 +110,15 @@ func (r *run) judgeSandbox(box engine.Sandbox, agent *engine.Details) (why strin
 		return "stopped, and never removed by its job", true
 	}
 	return "a live job may be using it", false
+}
+
+// isOrphaned reports a sandbox that was made before the running agent started, or before the last one ended.
+func (r *run) isOrphaned(box engine.Sandbox, agent *engine.Details) bool {
+	if agent != nil && agent.Running {
+		return box.Created.Before(agent.Started) && !startedAfter(box.Details, *agent) && !engine.WorkspaceAt(r.opts.Workspace).ServesAnother(agent.Listed)
+	}
+	// An agent's docker clients end with it. One that is left belongs to a crater that runs outside Docker.
+	return box.Created.Before(r.agentEnded) && !process.Container{ID: box.ID}.HasReader()
 }
 
 // sourceEnded says how a source folder shows that the attempt which began by

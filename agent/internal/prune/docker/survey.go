@@ -33,6 +33,8 @@ func (p *Pruner) surveyContainers(ctx context.Context, opts Options) (containers
 				return containers{}, err
 			}
 			seen.agent = &c
+		case c.IsOwn(): // a trial job says nothing of who needs its image
+			continue
 		case isSandbox:
 			seen.sandboxes = append(seen.sandboxes, box)
 		default:

@@ -21,7 +21,7 @@ func (p *Pruner) Listen(ctx context.Context, e engine.Event, c engine.Details) {
 		_, _ = p.surveyContainers(ctx, opts)
 		_, _ = p.surveyImages(ctx, opts)
 	case engine.ContainerCreated, engine.ContainerStarted, engine.ContainerDied:
-		if c.Inspected {
+		if c.Inspected && !c.IsOwn() {
 			p.noteContainer(c, opts, engine.WorkspaceAt(opts.Workspace))
 		}
 	case engine.ImagePulled, engine.ImageTagged, engine.ImageLoaded, engine.ImageImported:

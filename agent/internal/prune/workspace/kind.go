@@ -16,6 +16,7 @@ var kinds = []kind{
 	registrySource{},
 	crateFile{},
 	crateCache{},
+	rustupFile{},
 	target{},
 	deadSource{},
 }

@@ -1,7 +1,9 @@
 package workspace
 
 import (
+	"errors"
 	"os"
+	"os/exec"
 	"slices"
 	"testing"
 	"time"
@@ -55,6 +57,17 @@ var pinCases = map[incident.Kind]pinCase{
 		return cached.Store, func() func() {
 			w.Log.SetWorkers([]crater.Worker{{Name: "worker-0", Crate: "tested-1.0.0"}})
 			return moveOn
+		}
+	},
+	incident.RustupFile: func(t *testing.T, ws *rig.Workspace, _ *Workspace) (string, func() func()) {
+		path, rustup := ws.Path("rustup-home/downloads/0123.partial"), t.TempDir()+"/rustup"
+		rigtest.Check(t, errors.Join(rig.WriteFile(path, 4096), rig.Backdate(path, time.Hour), os.Symlink("/bin/sh", rustup)))
+		return path, func() func() {
+			cmd := exec.Command(rustup, "-c", "read x")
+			cmd.Env = ws.CargoEnv()
+			_, err := cmd.StdinPipe()
+			rigtest.Check(t, errors.Join(err, cmd.Start()))
+			return func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
 		}
 	},
 	incident.Target: func(t *testing.T, ws *rig.Workspace, _ *Workspace) (string, func() func()) {

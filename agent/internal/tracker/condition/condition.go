@@ -70,6 +70,9 @@ type Facts struct {
 	Contained   *incident.Containment
 	StillPaused bool
 	Fence       incident.Fence
+	Trial       incident.Trial
+	// Advice says how to mend the fault behind Fence, where that is known.
+	Advice string
 	// DryRun reports that what is done about it is only planned.
 	DryRun bool
 }

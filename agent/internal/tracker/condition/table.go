@@ -63,6 +63,21 @@ var (
 	EngineNeverSeen = &Condition{Cause: crater.CauseDocker, Severity: incident.Warning, Grace: 2 * time.Minute, Text: engineText}
 )
 
+// The conditions that a trial job shows.
+var (
+	TrialFailed = &Condition{Cause: crater.CauseHostFault, Severity: incident.Warning, Replace: UnlessMilder,
+		Text: func(_ incident.Resource, f Facts) Text {
+			return Text{Summary: f.Trial.Failure(), Next: f.Trial.Step.Advice()}
+		}}
+	TrialUnlikeJobs = &Condition{Cause: incident.Blind, Severity: incident.Warning, Replace: UnlessMilder,
+		Text: func(_ incident.Resource, f Facts) Text {
+			return Text{
+				Summary: f.Trial.Failure() + ", though jobs pass",
+				Next:    "Run `crater-sidecar doctor`, and mend what it shows. Until a trial passes, this failure fences nothing.",
+			}
+		}}
+)
+
 // The conditions in which the daemon cannot see.
 var (
 	EngineDiskUnread = &Condition{Cause: incident.Blind, Severity: incident.Warning, Grace: 30 * time.Second,
@@ -177,9 +192,10 @@ func fencedText(_ incident.Resource, f Facts) Text {
 	case incident.Lifted:
 		return Text{Next: "Nothing to do: the agent is stopped again if the fault is still there."}
 	case incident.WouldFence:
-		return Text{Next: "Mend the fault, or replace the host: jobs fail on it until then."}
+		return Text{Next: strings.TrimSpace("Mend the fault, or replace the host: jobs fail on it until then. " + f.Advice)}
 	}
-	return Text{Next: "Nothing to do if the VM is managed: it is replaced, and its crates go to other hosts. To keep it, mend the fault and run `crater-sidecar unfence`."}
+	return Text{Next: "Nothing to do if the VM is managed: it is replaced, and its crates go to other hosts. " +
+		strings.TrimSpace("To keep it, mend the fault and run `crater-sidecar unfence`. "+f.Advice)}
 }
 
 func engineText(r incident.Resource, f Facts) Text {
