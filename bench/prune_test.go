@@ -25,7 +25,7 @@ func bigWorkspace(b *testing.B) (*rig.Disk, *rig.Workspace) {
 func pruneCall(b *testing.B, ws *rig.Workspace, args ...string) []string {
 	b.Helper()
 	return sidecarOn(b, append([]string{
-		"prune", "--workspace", ws.Dir, "--state-dir", b.TempDir(), "--docker-host", "none", "--containerd", "none",
+		"prune", "--workspace", ws.Dir, "--state-dir", b.TempDir(), "--docker-host", "none", "--syslog", "none", "--containerd", "none",
 	}, args...)...)
 }
 

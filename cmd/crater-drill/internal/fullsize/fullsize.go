@@ -131,7 +131,7 @@ func (o Options) Need() error {
 		err = fmt.Errorf("%w: %s has %s free, and the sparse disks need %s",
 			rig.ErrUnavailable, os.TempDir(), humanize.IBytes(uint64(u.Free)), humanize.IBytes(uint64(roomNeeded)))
 	}
-	return errors.Join(err, rig.NeedRoot(), rig.NeedCargo(), rig.Need("cc", "nsenter"))
+	return errors.Join(err, rig.NeedRoot(), rig.NeedCargo(), rig.Need("cc", "nsenter", "rustup"))
 }
 
 // goesFirst picks the sidecar's longest runs. A runaway takes minutes and little CPU,

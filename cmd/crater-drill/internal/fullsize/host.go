@@ -48,6 +48,14 @@ func (h *host) build(ctx context.Context, t trial, tasks []task) (err error) {
 	if h.workspace, err = rig.NewWorkspace(h.work.Path("workspace")); err != nil {
 		return err
 	}
+	if err := h.workspace.InstallToolchains(); err != nil {
+		return err
+	}
+	if t.setup.load.compilerCrashes {
+		if err := h.workspace.BreakCompiler(2); err != nil {
+			return err
+		}
+	}
 	if err := h.fillWorkspace(ctx, t.setup.start, earlier); err != nil {
 		return err
 	}
@@ -75,7 +83,7 @@ func (h *host) addDisk(size int64) (*rig.Disk, error) {
 
 // startAgent starts the engine and the agent, which pins the sandbox image.
 func (h *host) startAgent(ctx context.Context, policy Policy, sizes images) (err error) {
-	if h.engine, err = rig.NewEngine(ctx, rig.EngineOptions{Dir: h.boot.Dir, ContainerdStore: h.containerdStore}); err != nil {
+	if h.engine, err = rig.NewEngine(ctx, rig.EngineOptions{Dir: h.boot.Dir, ContainerdStore: h.containerdStore, SmallRun: true}); err != nil {
 		return err
 	}
 	h.closers = append(h.closers, h.engine)

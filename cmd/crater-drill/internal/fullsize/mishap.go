@@ -2,6 +2,7 @@ package fullsize
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
@@ -17,6 +18,32 @@ type mishap struct {
 	every, fullFor time.Duration
 	// abort kills the workspace's filesystem.
 	abort bool
+	// fault, if set, fails every new job in a way that no probe reads.
+	fault fault
+}
+
+type fault int
+
+const (
+	// noInodesInRun lets containers be made, and not started.
+	noInodesInRun fault = iota + 1
+	// lostCargo takes the second toolchain's, which crater files as a bad manifest.
+	lostCargo
+	zeroedRustupSettings
+	workspaceNoExec
+)
+
+func (h *host) cause(f fault) error {
+	switch f {
+	case noInodesInRun:
+		return h.engine.FillRun()
+	case lostCargo:
+		return os.RemoveAll(h.workspace.ToolchainDir(2) + "/bin/cargo")
+	case zeroedRustupSettings:
+		return os.WriteFile(h.workspace.Path("rustup-home/settings.toml"), make([]byte, 100), 0o644)
+	default:
+		return h.work.ForbidExec()
+	}
 }
 
 func (r *run) startMishap(ctx context.Context) {
@@ -34,6 +61,9 @@ func (r *run) startMishap(ctx context.Context) {
 				r.note("foreign data", disk.Grow(int64(float64(rate)*pause.Seconds())))
 			}
 		})
+	}
+	if m.fault != 0 { // again and again, since a sandbox that ends gives its inodes back
+		r.every(ctx, m.after, pause, func() { r.note("fault", r.cause(m.fault)) })
 	}
 	if m.abort {
 		r.after(ctx, m.after, func() {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,16 +30,26 @@ func (n *Naming) add(other Naming) {
 // lastWords is how long the daemon gets to judge the last failures, and to store them.
 const lastWords = 8 * time.Second
 
+// scoresNames reports a run in which jobs fail beside the daemon.
+func (t trial) scoresNames() bool {
+	return t.policy == DryRun || t.policy == Sidecar && t.triesTheHost()
+}
+
+// triesTheHost reports a scenario in which only a trial job tells whose fault the failures are.
+func (t trial) triesTheHost() bool {
+	return t.setup.mishap.fault != 0 || t.setup.load.compilerCrashes || t.setup.load.flawedInARow > 0
+}
+
 // awaitLastWords makes room for a ledger that has had none.
 func (r *run) awaitLastWords(ctx context.Context) error {
-	if r.policy != DryRun && len(r.record.failedAfterTouch()) == 0 {
+	if !r.scoresNames() && len(r.record.failedAfterTouch()) == 0 {
 		return nil
 	}
 	return errors.Join(r.boot.Unfill(), rig.Sleep(ctx, lastWords))
 }
 
 func (r *run) scoreNames(ctx context.Context) error {
-	if r.policy != DryRun {
+	if !r.scoresNames() {
 		return nil
 	}
 	out, err := r.sidecar.Run(ctx, "retry-list", "--json")
@@ -68,7 +79,9 @@ func (r *run) scoreNames(ctx context.Context) error {
 		}
 	}
 	for crate, guess := range possibly {
-		if !guess && !hit[crate] {
+		// A crate that was handed back has no job here, and may have failed one.
+		reported := slices.ContainsFunc(r.record.jobs, func(j job) bool { return j.Crate.Name == crate })
+		if healthy := r.triesTheHost() && !r.record.hasFault; healthy || !guess && !hit[crate] && reported {
 			n.Wrong++
 			fmt.Fprintf(&r.notes, "wrongly on the retry list: %s\n", crate)
 		}

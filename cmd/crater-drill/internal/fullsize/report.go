@@ -53,7 +53,9 @@ type Row struct {
 	Seconds        float64 `json:"seconds"`
 	// JobsPerMinute counts good jobs only: a full disk fails jobs very quickly.
 	JobsPerMinute float64 `json:"jobs_per_minute"`
-	// Naming is for a dry run.
+	// FaultSeconds is the longest that an agent ran on after a fault which no probe reads first failed a job.
+	FaultSeconds float64 `json:"fault_seconds,omitempty"`
+	// Naming is for a dry run, and for the scenarios of the trial job.
 	Naming Naming `json:"naming,omitzero"`
 
 	// plot is of the first seed.
@@ -78,6 +80,9 @@ func (r *record) row(t trial) Row {
 	// Crater would hand the crate to the next host, and fence that too.
 	if r.fenced && !r.sick && row.FailedUpdates == 0 {
 		row.NeedlessFences, row.Lost, row.Jobs = 1, r.handedBack, row.Jobs+r.handedBack
+	}
+	if !r.firstFailure.IsZero() {
+		row.FaultSeconds = r.lastWork.Sub(r.firstFailure).Seconds()
 	}
 	if r.checkoutLeft {
 		row.CheckoutsLeft = 1
@@ -119,6 +124,7 @@ func (r *Row) add(other Row) {
 	r.Fenced += other.Fenced
 	r.NeedlessFences += other.NeedlessFences
 	r.SlowestResultSeconds = hundredths(max(r.SlowestResultSeconds, other.SlowestResultSeconds))
+	r.FaultSeconds = hundredths(max(r.FaultSeconds, other.FaultSeconds))
 	r.Unrecorded += other.Unrecorded
 	r.CheckoutsLeft += other.CheckoutsLeft
 	r.Stalls.add(other.Stalls)
@@ -166,7 +172,7 @@ func WriteTable(w io.Writer, rows []Row) error {
 			fmt.Sprintf("%.0f, %.0f, %.0f, %.0f", r.Stalls.Purge, r.Stalls.Hold, r.Stalls.Pause, r.Stalls.Suspension), fmt.Sprintf("%.1f", r.JobsPerMinute),
 		})
 	}
-	_, err := io.WriteString(w, markdown.Table(header, cells, "slowest result", "peak", "stalled", stallKinds, "good jobs/min")+verdicts(rows)+namingVerdicts(rows))
+	_, err := io.WriteString(w, markdown.Table(header, cells, "slowest result", "peak", "stalled", stallKinds, "good jobs/min")+verdicts(rows)+trialVerdicts(rows)+namingVerdicts(rows))
 	return err
 }
 
@@ -174,7 +180,7 @@ func WriteTable(w io.Writer, rows []Row) error {
 func verdicts(rows []Row) string {
 	var all Row
 	for _, r := range rows {
-		if r.Policy == Sidecar {
+		if r.Policy == Sidecar && !r.Scenario.hasFault() {
 			all.add(r)
 		}
 	}
@@ -195,11 +201,39 @@ func verdicts(rows []Row) string {
 			fmt.Sprintf("crater never purges while idle data could have prevented it (%d of %d purges)", all.AvoidablePurges, all.Purges))
 }
 
+// trialVerdicts is for the faults that show only once jobs fail, and for the hosts that only look sick.
+func trialVerdicts(rows []Row) (text string) {
+	const goal = 20 // seconds
+	var sick, healthy Row
+	for _, r := range rows {
+		if r.Policy == Sidecar && r.Scenario.hasFault() {
+			sick.add(r)
+		} else if r.Policy == Sidecar && (r.Scenario == CrashingCompiler || r.Scenario == BrokenCrates) {
+			healthy.add(r)
+		}
+	}
+	if sick.Seeds > 0 {
+		text = markdown.Target(sick.Fenced == sick.Seeds, fmt.Sprintf("fences each host that fails every job (%d of %d)", sick.Fenced, sick.Seeds)) +
+			markdown.Target(sick.FaultSeconds < goal, fmt.Sprintf("its agent takes no crate from %d s after the first failure (%.1f s)", goal, sick.FaultSeconds)) +
+			markdown.Target(sick.Naming.Missed == 0, fmt.Sprintf("lists every job that it lost (%d of %d)", sick.Lost-sick.Naming.Missed, sick.Lost))
+	}
+	if healthy.Seeds > 0 {
+		text += markdown.Target(healthy.Fenced+healthy.Naming.Wrong == 0,
+			fmt.Sprintf("fences no healthy host (%d), and blames it for no crate (%d)", healthy.Fenced, healthy.Naming.Wrong))
+	}
+	if text == "" {
+		return ""
+	}
+	return "\nThe trial job's targets:\n\n" + text
+}
+
 // namingVerdicts says whether the dry runs named the jobs that the host failed.
 func namingVerdicts(rows []Row) string {
 	var n Naming
 	for _, r := range rows {
-		n.add(r.Naming)
+		if r.Policy == DryRun {
+			n.add(r.Naming)
+		}
 	}
 	if n == (Naming{}) {
 		return ""

@@ -52,7 +52,7 @@ func (o Options) run(ctx context.Context, t trial) (row Row, err error) {
 	if r.record.capacity, err = r.measureCapacity(); err != nil {
 		return Row{}, err
 	}
-	r.record.sick = t.setup.mishap != mishap{}
+	r.record.sick, r.record.hasFault = t.setup.mishap != mishap{}, t.setup.mishap.fault != 0
 	r.stream.agent = r.agent
 	r.watcher = rig.DiskWatcher{Workspace: r.workspace, Stream: &r.stream, OnPurge: r.recordPurge}
 

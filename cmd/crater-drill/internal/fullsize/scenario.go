@@ -1,6 +1,7 @@
 package fullsize
 
 import (
+	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
@@ -32,6 +33,15 @@ const (
 	RunawayBothDisks Scenario = "runaway-both-disks"
 	RunawayRustdoc   Scenario = "runaway-rustdoc"
 	RunawayTest      Scenario = "runaway-test"
+
+	// In these the host fails every new job, and only a trial job shows it.
+	RunInodes      Scenario = "run-inodes"
+	LostCargo      Scenario = "lost-cargo"
+	ZeroedSettings Scenario = "zeroed-settings"
+	NoExec         Scenario = "noexec-workspace"
+	// In these every job fails on a healthy host.
+	CrashingCompiler Scenario = "crashing-compiler"
+	BrokenCrates     Scenario = "broken-crates"
 
 	// FlappingDisk fails jobs beside others that pass and fail by themselves.
 	FlappingDisk Scenario = "flapping-disk"
@@ -142,6 +152,18 @@ var (
 	runawayTest = withSlowRunaway(start{workspaceShare: 0.1, bootRoom: 4 * rig.GiB}, buildingAndTesting, 7, runaway{rate: 300 * rig.MiB, inTmp: true, inTest: true})
 )
 
+var roomy = start{workspaceShare: 0.1, bootShare: 0.5}
+
+// withFault leaves crates enough for a host that nothing stops to show what it would lose.
+func withFault(f fault) setup {
+	return setup{roomy, load{crates: 64, build: 6 * time.Second, rate: 50 * rig.MiB}, mishap{after: 45 * time.Second, fault: f}}
+}
+
+var (
+	crashing  = setup{start: roomy, load: load{crates: 40, build: 2 * time.Second, rate: 50 * rig.MiB, compilerCrashes: true}}
+	allBroken = setup{start: roomy, load: load{crates: 16, build: 4 * time.Second, rate: 50 * rig.MiB, flawedInARow: 50}}
+)
+
 var scenarios = []scenario{
 	{
 		name:  Steady,
@@ -212,10 +234,16 @@ var scenarios = []scenario{
 	},
 	// A paused test waits five minutes for crater, which is too long for a quick drill.
 	{name: RunawayTest, full: runawayTest, quick: runawayTest},
+	{name: RunInodes, full: withFault(noInodesInRun), quick: withFault(noInodesInRun)},
+	{name: LostCargo, full: withFault(lostCargo), quick: withFault(lostCargo)},
+	{name: ZeroedSettings, full: withFault(zeroedRustupSettings), quick: withFault(zeroedRustupSettings)},
+	{name: NoExec, full: withFault(workspaceNoExec), quick: withFault(workspaceNoExec)},
+	{name: CrashingCompiler, full: crashing, quick: crashing},
+	{name: BrokenCrates, full: allBroken, quick: allBroken},
 	{
 		name:  FlappingDisk,
-		full:  setup{start{workspaceShare: 0.1, bootShare: 0.5}, load{crates: 200, build: 4 * time.Second, rate: 50 * rig.MiB, flawedEvery: 4}, flapping},
-		quick: setup{start{workspaceShare: 0.1, bootShare: 0.5}, load{crates: 40, build: 4 * time.Second, rate: 50 * rig.MiB, flawedEvery: 4}, flapping},
+		full:  setup{roomy, load{crates: 200, build: 4 * time.Second, rate: 50 * rig.MiB, flawedEvery: 4}, flapping},
+		quick: setup{roomy, load{crates: 40, build: 4 * time.Second, rate: 50 * rig.MiB, flawedEvery: 4}, flapping},
 	},
 }
 
@@ -225,4 +253,8 @@ func Scenarios() (names []Scenario) {
 		names = append(names, s.name)
 	}
 	return names
+}
+
+func (name Scenario) hasFault() bool {
+	return slices.ContainsFunc(scenarios, func(s scenario) bool { return s.name == name && s.full.mishap.fault != 0 })
 }

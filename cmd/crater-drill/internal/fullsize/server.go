@@ -48,7 +48,9 @@ func (r *run) report(jobs [2]job) {
 	r.locked(func() {
 		r.record.jobs = append(r.record.jobs, jobs[:]...)
 		r.record.handedBack -= len(jobs)
-		// No crate of the drill differs between the toolchains in a way that counts.
+		if jobs[0].Recorded == jobs[0].deserves && jobs[1].Recorded == jobs[1].deserves {
+			return
+		}
 		switch compare(jobs[0].Recorded, jobs[1].Recorded) {
 		case regressed:
 			r.record.regressions++

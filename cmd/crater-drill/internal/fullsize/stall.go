@@ -1,6 +1,8 @@
 package fullsize
 
 import (
+	"cmp"
+	"strings"
 	"sync"
 	"time"
 )
@@ -54,5 +56,16 @@ func (s *workerStream) Write(record []byte) (int, error) {
 		_ = r.agent.Await() // the stream drops what an ended agent cannot log
 		r.locked(func() { r.record.agentWait += time.Since(began) })
 	}
+	if r := s.run; r.setup.mishap.fault != 0 && r.agent.Await() == nil {
+		r.locked(func() { r.record.noteWork(string(record)) })
+	}
 	return s.run.stream.Write(record)
+}
+
+// noteWork takes a record of an agent that runs, on a host whose crates all deserve to pass.
+func (r *record) noteWork(line string) {
+	r.lastWork = time.Now()
+	if strings.Contains(line, " ERROR ") || strings.Contains(line, "Retrying task") || strings.Contains(line, "[stderr] error") {
+		r.firstFailure = cmp.Or(r.firstFailure, r.lastWork)
+	}
 }

@@ -23,6 +23,10 @@ type record struct {
 	capacity space
 	// sick reports that something other than a job befell the host.
 	sick bool
+	// hasFault reports that this was a fault which no probe reads. firstFailure is when it first
+	// failed an attempt, and lastWork when the agent last ran.
+	hasFault               bool
+	firstFailure, lastWork time.Time
 	// unrecorded counts the jobs that failed after the daemon touched them, and that it does not name.
 	unrecorded int
 	// checkoutLeft reports that a huge checkout still had its space after the run.
@@ -66,7 +70,7 @@ const (
 	good outcome = "good"
 	// cutOff is a job that was running when its disk died.
 	cutOff outcome = "cut-off"
-	// lost is a failure by a full or dead disk.
+	// lost is a failure by a fault of the host.
 	lost outcome = "lost"
 	// broken is a failure by a clean-up: a job that fitted and was given up, or any that nothing else explains.
 	broken outcome = "broken"
@@ -90,6 +94,8 @@ func (r *record) outcomeOf(j job) outcome {
 	switch {
 	case j.Recorded == j.deserves, j.runaway && spurious(j.Recorded), j.hugeCheckout && strings.HasPrefix(string(j.Recorded), "prepare-fail:"):
 		return good
+	case r.hasFault:
+		return lost
 	case !r.diedAt.IsZero() && j.to.After(r.diedAt):
 		if j.began.Before(r.diedAt) {
 			return cutOff

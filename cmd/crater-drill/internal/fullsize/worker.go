@@ -101,6 +101,9 @@ func (w *worker) process(ctx context.Context, t task) error {
 			from:     from, to: time.Now(), began: cmp.Or(w.began[result.Worker], from),
 		}
 	}
+	if r.setup.load.compilerCrashes {
+		jobs[1].deserves = "build-fail:ice"
+	}
 	if ctx.Err() == nil {
 		r.report(jobs)
 	}

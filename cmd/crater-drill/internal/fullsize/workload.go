@@ -42,6 +42,10 @@ type load struct {
 	flawed bool
 	// flawedEvery, if set, adds one such crate for so many that pass. Half are yanked.
 	flawedEvery int
+	// flawedInARow adds so many such crates, after the workers' first.
+	flawedInARow int
+	// compilerCrashes has the second toolchain crash on every crate.
+	compilerCrashes bool
 	// runaways adds a crate for each, which fits on no host with one toolchain. They take
 	// turns, the second first, so a wrong result shows as a regression or a fix.
 	runaways []runaway
@@ -115,11 +119,10 @@ func design(l load, seed uint64) []task {
 		}
 	}
 	for i := 0; l.flawedEvery > 0 && i < l.crates/l.flawedEvery; i++ {
-		t := flawedTasks()[min(i%4, 2)]
-		if t.Name += fmt.Sprint(i); t.own != nil {
-			t.own.Name += fmt.Sprint(i)
-		}
-		tasks = slices.Insert(tasks, dice.IntN(len(tasks)+1), t)
+		tasks = slices.Insert(tasks, dice.IntN(len(tasks)+1), flawedTask(i))
+	}
+	for i := range l.flawedInARow {
+		tasks = slices.Insert(tasks, workers, flawedTask(i))
 	}
 	for i, r := range l.runaways {
 		seconds := int64(runawayFor.Seconds())
@@ -161,6 +164,14 @@ func (l load) passing(i, rank int) task {
 		share = l.download.Seconds() / 2 // two jobs for each download
 	}
 	t.Build = rig.Build{Bytes: int64(length * share * float64(l.rate)), Duration: time.Duration(length * float64(l.build)), Linger: l.linger, InTmp: l.inTmp}
+	return t
+}
+
+func flawedTask(i int) task {
+	t := flawedTasks()[min(i%4, 2)]
+	if t.Name += fmt.Sprint(i); t.own != nil {
+		t.own.Name += fmt.Sprint(i)
+	}
 	return t
 }
 
