@@ -155,9 +155,9 @@ func TestNoLineOfARealRsyslogIsLost(t *testing.T) {
 		})
 		var freed uint64
 		rigtest.Eventually(t, "the last line", func() bool {
+			text, _ := os.ReadFile(path)
 			bytes, _ := pruneAll(t, p, disk.Dir, false).Sum()
 			freed += bytes
-			text, _ := os.ReadFile(path)
 			return strings.Contains(string(text), fmt.Sprint("line ", lines-1, "\n"))
 		})
 		sending.Wait()
