@@ -2,16 +2,15 @@ package agent
 
 import (
 	"maps"
-	"slices"
-	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
+	"github.com/crater-sidecar/crater-sidecar/internal/tally"
 )
 
-// counter keeps the Counts, and the last pass that is worth showing.
+// counter keeps what only status and the metrics show. The book has the rest.
 type counter struct {
 	counts    status.Counts
 	lastPrune *status.PruneSummary
@@ -40,16 +39,8 @@ func (c *counter) AddChanges(changes tracker.Changes) {
 		byBlame := c.counts.Jobs[job.Cause]
 		bump(&byBlame, job.Blame, 1)
 		c.counts.Jobs[job.Cause] = byBlame
-	}
-	for _, action := range changes.Actions {
-		switch {
-		case !action.TookEffect():
-		case action.Kind == incident.PauseJob:
-			c.counts.Contained++
-		case action.Kind == incident.StopAgent:
-			c.counts.Fences++
-		case !action.Kind.Controls():
-			c.counts.Removed = action.AddTo(c.counts.Removed)
+		if job.WouldSave != "" {
+			bump(&c.counts.WouldSave, job.WouldSave, 1)
 		}
 	}
 }
@@ -70,32 +61,14 @@ func (c *counter) AddPrune(p status.PruneSummary) {
 	}
 }
 
-// AddTrial counts a trial job.
-func (c *counter) AddTrial(t incident.Trial) {
-	bump(&c.counts.Trials, t.Outcome, 1)
-	c.counts.TrialSeconds += t.Seconds
-	c.lastTrial = t
-}
-
-// AddHeld counts time for which new jobs waited.
-func (c *counter) AddHeld(held time.Duration) { c.counts.HeldSeconds += held.Seconds() }
-
-// AddPurge counts crater's purge as it starts to delete. The one with which it
-// enters an experiment is routine, and does not count.
-func (c *counter) AddPurge(turn crater.Purge) {
-	if turn.Stage == crater.PurgeDeleting {
-		c.counts.CraterPurges++
-	}
-}
-
-// Snapshot shares no memory that will change.
-func (c *counter) Snapshot() (status.Counts, *status.PruneSummary) {
+// Snapshot adds the book's total, and shares no memory that will change.
+func (c *counter) Snapshot(total tally.Tally) status.Counts {
 	s := c.counts
-	s.Incidents, s.Removed, s.Jobs = maps.Clone(s.Incidents), slices.Clone(s.Removed), maps.Clone(s.Jobs)
+	s.Counts, s.Peaks = total.Counts, total.Disks
+	s.Incidents, s.Jobs, s.WouldSave = maps.Clone(s.Incidents), maps.Clone(s.Jobs), maps.Clone(s.WouldSave)
 	s.Prunes, s.FailedPrunes, s.FreedBytes = maps.Clone(s.Prunes), maps.Clone(s.FailedPrunes), maps.Clone(s.FreedBytes)
-	s.Trials = maps.Clone(s.Trials)
 	for cause, byBlame := range s.Jobs {
 		s.Jobs[cause] = maps.Clone(byBlame)
 	}
-	return s, c.lastPrune
+	return s
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/account"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
@@ -31,8 +32,12 @@ type daemon struct {
 	server    status.Server
 	// slowStepAt is when the work that one step a second does was last done.
 	slowStepAt time.Time
-	// allWaiting is allWorkersWait as of that step.
-	allWaiting bool
+	// heldJobs is countHeldJobs as of that step.
+	heldJobs int
+	estimate account.Estimate
+	// bookUnsaved reports counts that the ledger has not had since bookStoredAt.
+	bookUnsaved  bool
+	bookStoredAt time.Time
 	jobWatch
 	follower follower
 	// stepNow asks the loop for a step ahead of its time.
@@ -73,6 +78,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 	d.hold = cargolock.NewHold(d.workspace.Lock())
 	d.logProblems(s)
 	d.restorePolicy(now, stored)
+	d.openBook(now, stored.Values[tallyKey])
 	d.store.recallRemovals(ctx, d.judge)
 	d.startProbes()
 	d.watchJobs(stored.Values[agentKey])
@@ -164,7 +170,10 @@ func (d *daemon) loop() (next *settings, err error) {
 	d.follower.stop()
 	d.tasks.finish()
 	d.run(d.policy.Stop(time.Now()))
+	d.tellOfFence()
 	d.judgeAll()
+	d.keepBook(time.Now())
+	d.book.Close(time.Now())
 	if next == nil {
 		d.commit(d.tracker.Stop(time.Now(), d.store.workingArchive(d.unrecorded())))
 	} else {

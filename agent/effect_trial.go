@@ -8,6 +8,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/running"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/trial"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/tally"
 )
 
 func (r *runner) runTrial(e effect.RunTrial) {
@@ -20,7 +21,8 @@ func (r *runner) runTrial(e effect.RunTrial) {
 		result := r.tryJob(ctx, request)
 		r.tasks.post(func() {
 			r.log.Debug("trial job", "outcome", result.Outcome, "step", result.Step, "error", result.Error, "seconds", result.Seconds)
-			r.counter.AddTrial(result)
+			r.counter.lastTrial = result
+			r.book.Add(tally.Counts{Trials: map[incident.TrialOutcome]int{result.Outcome: 1}, TrialSeconds: result.Seconds})
 			r.run(r.judge.TrialDone(time.Now(), result))
 		})
 	})

@@ -115,8 +115,11 @@ func (d *daemon) update(u watcher.Update) {
 	d.run(d.judge.Update(time.Now(), u))
 	d.tracker.SetExperiment(d.judge.Experiment())
 	d.store.archive.SetExperiment(d.judge.Experiment())
+	for _, experiment := range u.Begun {
+		d.book.AddJob(time.Now(), experiment)
+	}
 	for _, turn := range u.Purges {
-		d.counter.AddPurge(turn)
+		d.book.AddPurge(turn)
 		d.run(d.policy.Of(incident.WorkspaceDisk).SawPurge(time.Now(), turn))
 	}
 	d.workspace.Log.Finished(u.Finished)

@@ -30,7 +30,7 @@ func (d *daemon) startProbes() {
 		})
 	}
 	if cfg := d.cfg; d.docker != nil {
-		listeners := []engine.Listener{d.kills.Listen, d.docker.Listen}
+		listeners := []engine.Listener{d.kills.Listen, d.docker.Listen, d.watchFootprints()}
 		if d.trials != nil {
 			listeners = append(listeners, d.trials.Listen)
 		}
@@ -60,14 +60,13 @@ func (d *daemon) startProbes() {
 	})
 }
 
-// allWorkersWait reports as many fetches behind the hold as the log shows workers.
-func (d *daemon) allWorkersWait() bool {
+// countHeldJobs counts the fetches behind the hold.
+func (d *daemon) countHeldJobs() int {
 	if !d.hold.On() {
-		return false
+		return 0
 	}
-	workers := len(d.judge.Workers())
 	queued, _ := d.workspace.Lock().Queued() // none, if that cannot be told
-	return workers > 0 && len(queued) >= workers
+	return len(queued)
 }
 
 func (d *daemon) judgeReadings(now time.Time) judge.Readings {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/account"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/cargolock"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
@@ -29,6 +30,7 @@ type runner struct {
 	tasks   *tasks
 	store   *store
 	counter counter
+	book    *account.Book
 	hold    *cargolock.Hold
 	// allowed is what the operator allows. A step that has waited reads it beside the loop.
 	allowed atomic.Pointer[permissions]

@@ -50,9 +50,9 @@ func (w *watchedDir) snapshot() snapshot.Disk {
 func (d *daemon) takeSnapshot() snapshot.Host {
 	s := d.snapshot(d.disks, d.look)
 	s.Agent.Sought, s.Agent.FoundSuspended, s.SandboxAt, s.Exits = d.looked, d.foundSuspended, d.sandboxAt, d.kills.Exits()
-	s.Hold = snapshot.Hold{On: d.hold.On(), Draining: d.hold.Draining(), AllWaiting: d.allWaiting, Problem: errorText(d.hold.Err())}
-	s.Jobs, s.Trial = slices.Clone(s.Jobs), d.judge.Trial()
 	workers := d.judge.Workers()
+	s.Hold = snapshot.Hold{On: d.hold.On(), Draining: d.hold.Draining(), AllWaiting: len(workers) > 0 && d.heldJobs >= len(workers), Problem: errorText(d.hold.Err())}
+	s.Jobs, s.Trial = slices.Clone(s.Jobs), d.judge.Trial()
 	for i, job := range s.Jobs {
 		s.Jobs[i].Worker = crater.Worker{Name: job.Slot.Worker()}
 		if at := slices.IndexFunc(workers, func(w crater.Worker) bool { return w.Name == job.Slot.Worker() }); at >= 0 {

@@ -68,8 +68,10 @@ func (d *daemon) status(now time.Time) status.Status {
 	s.Jobs, s.Contain = d.jobStatuses(), status.ContainStatus{Enabled: d.cfg.Contain.Enabled && d.client != nil && d.hasWorkspace(), Jobs: d.policy.Paused()}
 	fence := d.policy.Fence()
 	s.Fence = status.FenceStatus{Enabled: d.cfg.Fence.Enabled && d.client != nil, AgentFound: d.seen.Agent.ID != "", Stage: fence.Stage, Since: fence.At, Reason: fence.Reason}
-	s.Counts, s.LastPrune = d.counter.Snapshot()
-	s.LastTrial = d.counter.lastTrial
+	if fence.Early() && (fence.Stage == incident.Stopping || fence.Stage == incident.Fenced) {
+		s.Fence.Early = d.policy.FencedFor()
+	}
+	s.Counts, s.LastPrune, s.LastTrial = d.counter.Snapshot(d.book.Total()), d.counter.lastPrune, d.counter.lastTrial
 	for _, dir := range d.dirs {
 		if dir != d.workspaceDir() || d.hasWorkspace() {
 			s.Disks = append(s.Disks, d.diskStatus(now, dir))

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
@@ -33,11 +34,13 @@ func (d *daemon) step() (wait time.Duration, err error) {
 		}
 		d.saveDocker()
 		d.awaitSecrets(now)
-		d.allWaiting = d.allWorkersWait()
+		d.heldJobs = d.countHeldJobs()
 	}
 	d.disks = d.filesystems()
 	d.seen = d.takeSnapshot()
 	d.run(d.policy.Decide(now, d.seen))
+	d.keepBook(now)
+	d.tellOfFence()
 	d.paceJobs(now)
 	d.watchWrites()
 	if d.sendAtOnce {
@@ -47,6 +50,11 @@ func (d *daemon) step() (wait time.Duration, err error) {
 	d.commit(d.tracker.Step(now, d.sendAtOnce))
 	d.opts.Supervisor.Alive()
 	return wait, nil
+}
+
+func (d *daemon) tellOfFence() {
+	stage := d.policy.Fence().Stage
+	d.tracker.SetFencing(stage == incident.Suspended || stage == incident.Stopping || stage == incident.Fenced)
 }
 
 // checkFolders keeps up with the workspace and the state folder coming and going.
@@ -94,7 +102,8 @@ func (d *daemon) commit(changes tracker.Changes) {
 		text, _ := json.Marshal(savedPolicy{d.tracker.Save(), &saved}) // plain data
 		d.store.save(policyKey, text)
 	}
-	d.counter.AddChanges(changes)
+	d.enterChanges(changes)
+	d.storeBook(now)
 	d.store.commit(now, changes, d.unrecorded())
 	for _, start := range d.afterCommit {
 		start()

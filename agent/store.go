@@ -26,6 +26,7 @@ const (
 	policyKey     = "book"
 	agentKey      = "agent"
 	dockerKey     = "docker"
+	tallyKey      = "tally"
 	trialKey      = "trial"
 	archiveKey    = "archive"
 	rootKeyPrefix = "root/" // then an engine's address

@@ -75,6 +75,16 @@ groups:
           description: "Replace the VM, or cure it and run `crater-sidecar unfence`. It has taken no job for 10 minutes."
           runbook: docs/runbook.md#craterhostfenced
 
+      # A fenced VM is gone in about a minute, so one scrape of it must do.
+      - alert: CraterHostsFencedEarly
+        expr: count by (resource) (max_over_time(crater_sidecar_fenced_early[1h])) >= 2
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} hosts were fenced soon after they started, for a fault of the {{ $labels.resource }}."
+          description: "Roll back their image or startup script; `crater-sidecar fleet --since 1h` gives the reason. Each VM that replaces them is likely to be fenced too."
+          runbook: docs/runbook.md#craterhostsfencedearly
+
       - alert: CraterDiskStuck
         expr: |
           (crater_sidecar_disk_stuck == 1 unless crater_sidecar_disk_full == 1)

@@ -165,6 +165,24 @@ tests:
               description: "Replace the VM, or cure it and run `crater-sidecar unfence`. It has taken no job for 10 minutes."
               runbook: docs/runbook.md#craterhostfenced
 
+  - name: new hosts that are each fenced and gone in a minute, beside one with another fault
+    interval: 1m
+    input_series:
+      - {series: 'crater_sidecar_fenced_early{instance="a",resource="host"}', values: _x2 1 stale}
+      - {series: 'crater_sidecar_fenced_early{instance="b",resource="docker-disk"}', values: _x4 1 stale}
+      - {series: 'crater_sidecar_fenced_early{instance="c",resource="host"}', values: _x14 1 stale}
+    alert_rule_test:
+      - {alertname: CraterHostsFencedEarly, eval_time: 10m, exp_alerts: []}
+      - alertname: CraterHostsFencedEarly
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {resource: host, severity: critical}
+            exp_annotations:
+              summary: "2 hosts were fenced soon after they started, for a fault of the host."
+              description: "Roll back their image or startup script; `crater-sidecar fleet --since 1h` gives the reason. Each VM that replaces them is likely to be fenced too."
+              runbook: docs/runbook.md#craterhostsfencedearly
+      - {alertname: CraterHostsFencedEarly, eval_time: 70m, exp_alerts: []}
+
   - name: a purge, beside a host that had one long ago
     interval: 1m
     input_series:

@@ -62,6 +62,10 @@ func readCounter(path, name string) (uint64, bool) {
 	if err != nil {
 		return 0, false
 	}
+	return counterIn(data, name)
+}
+
+func counterIn(data []byte, name string) (uint64, bool) {
 	for line := range strings.Lines(string(data)) {
 		if value, ok := strings.CutPrefix(line, name+" "); ok {
 			n, err := strconv.ParseUint(strings.TrimSpace(value), 10, 64)

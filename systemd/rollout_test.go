@@ -1,9 +1,11 @@
 package systemd_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -31,7 +33,8 @@ while (($#)); do
 	case $1 in
 	--name) name=/run/cloud$2; shift ;;
 	--value) value=$2; shift ;;
-	--type | --query | --output) shift ;;
+	--type) type=$2; shift ;;
+	--query | --output) shift ;;
 	--overwrite | --with-decryption | --only-show-errors) ;;
 	*) paths+=("${1/s3:\///run/cloud}") ;;
 	esac
@@ -39,8 +42,13 @@ while (($#)); do
 done
 case $command in
 "s3 cp") cp "${paths[@]}" ;;
-"ssm get-parameter") cat "$name"; echo ;;
-"ssm put-parameter") if [[ $value == file://* ]]; then cat "${value#file://}"; else printf %s "$value"; fi >"$name" ;;
+"ssm get-parameter")
+	[[ -e $name ]] || { echo "An error occurred (ParameterNotFound): ${name##*/}: No such file" >&2; exit 254; }
+	cat "$name"; echo ;;
+"ssm put-parameter")
+	[[ $(cat "$name.type" 2>/dev/null || echo "$type") == "$type" ]] || { echo "An error occurred (HierarchyTypeMismatchException)" >&2; exit 254; }
+	echo "$type" >"$name.type"
+	if [[ $value == file://* ]]; then cat "${value#file://}"; else printf %s "$value"; fi >"$name" ;;
 *) exit 2 ;;
 esac
 `
@@ -60,7 +68,7 @@ func bootInFleet(t *testing.T, config string, binds ...string) *machine {
 	m.installScript("curl", fakeCurl)
 	m.write("/root/config.toml", config)
 	m.sh("mkdir -p /run/operator/dist " + parameters + "/secrets " + bucket + `
-		cd /run/operator; cp /root/config.toml .; echo http://127.0.0.1:1/hush >chat-url; echo hush >archive-key`)
+		cd /run/operator; cp /root/config.toml .; echo http://127.0.0.1:1/hush >chat-url`)
 	m.publish("0.3.0")
 	// The operator has the program, and the VM does not yet.
 	m.operate("mkdir bin; ln -s /dist/crater-sidecar_0.3.0_linux_*64 bin/crater-sidecar; PATH=$PWD/bin:$PATH\n" + documented(t, "/secrets/"))
@@ -270,6 +278,54 @@ func TestFleetChangesWithoutItsStartupScript(t *testing.T) {
 
 	t.Log("the folder in which records wait for the ledger outlives a stop")
 	m.sh("systemctl stop crater-sidecar; test -d /run/crater-sidecar")
+}
+
+func TestAShareOfTheHostsGetsACanaryFirst(t *testing.T) {
+	needMachine(t)
+	t.Parallel()
+	m := bootInFleet(t, fleetConfig)
+	m.startUp()
+	has := func(version string, dryRun bool) {
+		t.Helper()
+		m.await(fmt.Sprintf("release %s, with dry_run %t", version, dryRun), func(s status.Status) bool { return s.Version == version && s.DryRun == dryRun })
+	}
+	has("0.3.0", true)
+	m.want("stat -c %a /run/crater-sidecar/identity.jwt; cat /run/crater-sidecar/identity.jwt", "600\nidentity")
+	number, err := strconv.Atoi(m.sh("echo $(($(uname -n | cksum | cut -d ' ' -f 1) % 100))"))
+	rigtest.Check(t, err)
+	share := func(percent int) {
+		m.operate("ln -sf /dist/*.deb dist; cp /dist/SHA256SUMS-0.3.1 dist/SHA256SUMS; sed /^dry_run/d config.toml >canary.toml\n" +
+			strings.Replace(documented(t, "--name /crater-sidecar/canary-config"), "percent: 10", fmt.Sprint("percent: ", percent), 1))
+		m.mustSync()
+	}
+
+	t.Log("it is just outside the share, and then just inside")
+	share(number)
+	has("0.3.0", true)
+	share(number + 1)
+	has("0.3.1", false)
+
+	t.Log("a canary that is not valid changes nothing")
+	pid := m.mainPID()
+	for _, text := range []string{"10%", `{"percnt": 100}`, `{"percent": 100, "package": "s3://example-releases/none", "sha256": "0"}`} {
+		m.write(parameters+"/canary", text)
+		if m.sync() {
+			t.Errorf("%s is not reported", text)
+		}
+	}
+	m.want("systemctl show --value --property=MainPID crater-sidecar", pid)
+
+	t.Log("a configuration alone, and then the end of the canary")
+	m.write(parameters+"/canary", `{"percent": 100, "config": "canary-config"}`)
+	m.mustSync()
+	has("0.3.0", false)
+	m.operate(documented(t, "/crater-sidecar/canary --value off"))
+	m.mustSync()
+	has("0.3.0", true)
+
+	if m.ok(localPath + "aws ssm put-parameter --overwrite --type String --name /crater-sidecar/push --value off") {
+		t.Error("the stand-in lets a parameter change its type")
+	}
 }
 
 func TestMetricsLeaveWithNoPublicPort(t *testing.T) {

@@ -41,6 +41,8 @@ type Update struct {
 	Source   string
 	Findings []crater.Finding
 	Failures []crater.Failure
+	// Begun has an entry for each job that has begun: its experiment, or nothing if the log does not say.
+	Begun []string
 	// Position is empty when it has not changed.
 	Position Position
 	// Workers is every worker known in an agent's stream, or nil when nothing

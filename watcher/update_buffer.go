@@ -68,6 +68,7 @@ func (s sink) CaughtUp() {
 	s.DropFailures()
 	u := &s.buffer.Update
 	u.Findings, u.Failures, u.Misses, u.Gaps, u.Finished = nil, nil, nil, nil, u.Finished[max(0, len(u.Finished)-maxBatch):]
+	u.Begun = nil
 	if n := len(u.Purges); n > 0 && u.Purges[n-1].Stage == crater.PurgeWaiting {
 		u.Purges = u.Purges[n-1:]
 	} else {
@@ -77,6 +78,7 @@ func (s sink) CaughtUp() {
 
 func (b *updateBuffer) Finding(f crater.Finding)           { b.Findings = append(b.Findings, f) }
 func (b *updateBuffer) Failure(f crater.Failure)           { b.Failures = append(b.Failures, f) }
+func (b *updateBuffer) Job(experiment string)              { b.Begun = append(b.Begun, experiment) }
 func (b *updateBuffer) SetWorkers(workers []crater.Worker) { b.Workers = workers }
 func (b *updateBuffer) Finish(crate string)                { b.Finished = append(b.Finished, crate) }
 func (b *updateBuffer) Purge(p crater.Purge)               { b.Purges = append(b.Purges, p) }
@@ -106,7 +108,7 @@ func (b *updateBuffer) SetProblem(err error) {
 }
 
 func (b *updateBuffer) waiting() int {
-	return len(b.Findings) + len(b.Failures) + len(b.Finished) + len(b.Purges) + len(b.Misses)
+	return len(b.Findings) + len(b.Failures) + len(b.Begun) + len(b.Finished) + len(b.Purges) + len(b.Misses)
 }
 
 func (b *updateBuffer) Full() bool {

@@ -4,100 +4,119 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-	"github.com/jedib0t/go-pretty/v6/table"
-	"github.com/jedib0t/go-pretty/v6/text"
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/archive"
-	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+	"github.com/crater-sidecar/crater-sidecar/internal/fleet"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/page"
 )
 
+// fleetFlags are those of the commands that sum an archive.
+type fleetFlags struct {
+	recordFlags
+	json, markdown bool
+}
+
+func (f *fleetFlags) add(cmd *cobra.Command) {
+	f.recordFlags.add(cmd, "the archive's `URL` or folder (default: archive.url)")
+	jsonFlag(cmd, &f.json)
+	cmd.Flags().BoolVar(&f.markdown, "markdown", false, "print Markdown, for an issue or a chat")
+}
+
+// read visits each host, and then calls show, also if some files were skipped.
+func (f fleetFlags) read(cmd *cobra.Command, g *globals, visit func(archive.Host, incident.Filter), show func(*page.Page) error) error {
+	if f.json && f.markdown {
+		return usageError{errors.New("--json and --markdown cannot go together")}
+	}
+	filter, err := f.filter(cmd)
+	if err != nil {
+		return err
+	}
+	cfg, err := g.readerConfig(cmd)
+	if err != nil {
+		return err
+	}
+	from := cmp.Or(f.from, cfg.Archive.URL)
+	if from == "" {
+		return usageError{errors.New("no archive is named: give --from URL")}
+	}
+	err = readArchive(cmd, cfg, from, filter, func(h archive.Host) error {
+		visit(h, filter)
+		return nil
+	})
+	if err != nil && !errors.Is(err, errSkipped) {
+		return err
+	}
+	return cmp.Or(show(page.New(cmd.OutOrStdout(), f.markdown)), err)
+}
+
 func newFleet(g *globals) *cobra.Command {
-	var flags recordFlags
-	var asJSON bool
+	var flags fleetFlags
+	var summary bool
 	cmd := &cobra.Command{
 		Use:   "fleet",
-		Short: "Say which hosts failed how many jobs, and what filled their disks",
-		Long:  "Read a fleet's archive, and sum up each host. It also names the hosts that ended\nwithout a last record, whose last failures may be missing.",
+		Short: "Say what a fleet lost, and what the daemon saved and cost",
+		Long: `Fleet sums an archive. For hosts in dry-run it says how many jobs they lost, how
+many a live daemon would have saved, and what it would have contained or fenced.
+For live hosts it says what the daemon did and cost, and what was still lost.`,
 		Example: `  crater-sidecar fleet --from s3://crater-records/prod --experiment pr-137045
-  crater-sidecar fleet --from s3://crater-records/prod --since 7d --json`,
+  crater-sidecar fleet --from s3://crater-records/prod --since 7d --summary --markdown`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			filter, err := flags.filter(cmd)
-			if err != nil {
-				return err
-			}
-			cfg, err := g.readerConfig(cmd)
-			if err != nil {
-				return err
-			}
-			from := cmp.Or(flags.from, cfg.Archive.URL)
-			if from == "" {
-				return usageError{errors.New("no archive is named: give --from URL")}
-			}
-			var hosts []archive.Summary
-			readErr := readArchive(cmd, cfg, from, filter, func(h archive.Host) error {
-				if s, ok := h.Summarise(time.Now(), filter); ok {
-					hosts = append(hosts, s)
+			var hosts []fleet.Host
+			return flags.read(cmd, g, func(h archive.Host, filter incident.Filter) {
+				if sum, ok := fleet.Sum(time.Now(), h, filter); ok {
+					hosts = append(hosts, sum)
 				}
-				return nil
+			}, func(p *page.Page) error {
+				switch answer := fleet.Total(hosts); {
+				case !flags.json:
+					answer.Print(p, !summary)
+					return nil
+				case summary:
+					return printJSON(cmd.OutOrStdout(), answer)
+				}
+				return printJSON(cmd.OutOrStdout(), hosts...)
 			})
-			if readErr != nil && !errors.Is(readErr, errSkipped) {
-				return readErr
-			}
-			slices.SortStableFunc(hosts, func(a, b archive.Summary) int { return cmp.Compare(b.Failed, a.Failed) })
-			if !asJSON {
-				printFleet(cmd.OutOrStdout(), hosts)
-				return readErr
-			}
-			for _, h := range hosts {
-				err = cmp.Or(err, printJSON(cmd.OutOrStdout(), h))
-			}
-			return cmp.Or(err, readErr)
 		},
 	}
-	flags.add(cmd, "the archive's `URL` or folder (default: archive.url)")
-	jsonFlag(cmd, &asJSON)
+	flags.add(cmd)
+	cmd.Flags().BoolVar(&summary, "summary", false, "print only the sum of all hosts")
 	return cmd
 }
 
-func printFleet(w io.Writer, hosts []archive.Summary) {
-	if len(hosts) == 0 {
-		fmt.Fprintln(w, "No host has a record that matches.")
-		return
+func newFootprints(g *globals) *cobra.Command {
+	var flags fleetFlags
+	var top int
+	cmd := &cobra.Command{
+		Use:   "footprints",
+		Short: "Say which crates take the most disk and memory",
+		Long: `Footprints reads what a fleet's jobs added to their targets and layers, and their
+peak memory. It shows the largest crates, those that no host can fit, and the
+disks and workers that the jobs need.`,
+		Example: `  crater-sidecar footprints --from s3://crater-records/prod --experiment pr-137045`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if top < 1 {
+				return usageError{errors.New("--top must be at least 1")}
+			}
+			var sum fleet.Footprints
+			return flags.read(cmd, g, func(h archive.Host, filter incident.Filter) { sum.Add(time.Now(), h, filter) }, func(p *page.Page) error {
+				if !flags.json {
+					sum.Print(p, top)
+					return nil
+				}
+				if gap := sum.Gap(); gap != "" {
+					fmt.Fprintln(cmd.ErrOrStderr(), "crater-sidecar:", gap)
+				}
+				return printJSON(cmd.OutOrStdout(), sum.Largest(top)...)
+			})
+		},
 	}
-	t := plainTable()
-	t.AppendHeader(table.Row{"HOST", "FAILED", "POSSIBLY HIT", "LAST RECORD (UTC)", "WHAT FILLED ITS DISKS"})
-	failing, failed, possibly := 0, 0, 0
-	for _, h := range hosts {
-		failing, failed, possibly = failing+min(h.Failed, 1), failed+h.Failed, possibly+h.PossiblyHit
-		t.AppendRow(table.Row{plaintext.Line(h.Host), humanize.Comma(int64(h.Failed)), humanize.Comma(int64(h.PossiblyHit)), lastRecord(h), filled(h)})
-	}
-	fmt.Fprintf(w, "%d of %s failed %s", failing, counted(len(hosts), "host"), counted(failed, "job"))
-	if possibly > 0 {
-		fmt.Fprintf(w, "; %s more possibly hit", humanize.Comma(int64(possibly)))
-	}
-	fmt.Fprintf(w, ".\n\n%s\n\n", t.Render())
-	printGaps(w, "", hosts)
-}
-
-func lastRecord(h archive.Summary) string {
-	if h.Ending == "" {
-		return "-"
-	}
-	return h.LastRecordAt.UTC().Format("2006-01-02 15:04 ") + string(h.Ending)
-}
-
-func filled(h archive.Summary) string {
-	var parts []string
-	for _, f := range h.Filled[:min(len(h.Filled), 2)] {
-		parts = append(parts, fmt.Sprintf("%s: %s, %s", strings.TrimSuffix(string(f.Disk), "-disk"), text.Snip(f.What, 50, "…"), humanize.IBytes(f.Bytes)))
-	}
-	return cmp.Or(plaintext.Line(strings.Join(parts, "; ")), "-")
+	flags.add(cmd)
+	cmd.Flags().IntVar(&top, "top", 20, "list so `many` crates for each of target, layer and memory")
+	return cmd
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/page"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
@@ -124,7 +125,7 @@ func (f incidentFlags) filter(cmd *cobra.Command) (incident.Filter, error) {
 
 // incidentTable has a column of hosts for an archive.
 func incidentTable(incidents []incident.Incident, ofFleet bool) string {
-	t, header := plainTable(), table.Row{"ID", "STATE", "SEVERITY", "CAUSE", "VERDICT", "JOBS", "FREED", "SUMMARY"}
+	t, header := page.PlainTable(), table.Row{"ID", "STATE", "SEVERITY", "CAUSE", "VERDICT", "JOBS", "FREED", "SUMMARY"}
 	if ofFleet {
 		header = append(table.Row{"HOST"}, header...)
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 
-	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -15,10 +14,15 @@ func jsonFlag(cmd *cobra.Command, value *bool) {
 	cmd.Flags().BoolVar(value, "json", false, "print JSON, one object a line")
 }
 
-func printJSON[T any](w io.Writer, value T) error {
+func printJSON[T any](w io.Writer, values ...T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	for _, value := range values {
+		if err := encoder.Encode(value); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // painter colours text, where that is wanted.
@@ -30,13 +34,4 @@ func painterFor(w io.Writer) painter {
 		return func(_ text.Color, s string) string { return s }
 	}
 	return func(colour text.Color, s string) string { return colour.Sprint(s) }
-}
-
-// plainTable returns a table of aligned columns with no rules.
-func plainTable() table.Writer {
-	t := table.NewWriter()
-	t.Style().Options = table.OptionsNoBordersAndSeparators
-	t.Style().Box.PaddingLeft, t.Style().Box.PaddingRight = "", "  "
-	t.SuppressTrailingSpaces()
-	return t
 }

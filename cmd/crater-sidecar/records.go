@@ -3,18 +3,17 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
 	"github.com/crater-sidecar/crater-sidecar/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/fleet"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/page"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
@@ -76,23 +75,13 @@ func readArchive(cmd *cobra.Command, cfg config.Config, from string, filter inci
 	return skipped
 }
 
-// printGaps says which hosts' records may be incomplete.
-func printGaps(w io.Writer, prefix string, hosts []archive.Summary) {
-	for _, gap := range []struct {
-		has  func(archive.Summary) bool
-		text string
-	}{
-		{func(h archive.Summary) bool { return h.Ending == archive.Vanished || h.EarlierVanished > 0 }, "ended without a last record"},
-		{func(h archive.Summary) bool { return h.Ending == archive.Unended }, "with no last record yet (still running, or only just gone)"},
-		{func(h archive.Summary) bool { return h.Unread }, "ended with some of the log unread"},
-		{func(h archive.Summary) bool { return h.Unsent }, "ended with records unsent"},
-		{func(h archive.Summary) bool { return h.Dropped > 0 }, "dropped records"},
-		{func(h archive.Summary) bool { return h.Unlisted > 0 }, "counted jobs that are not in the archive"},
-		{func(h archive.Summary) bool { return h.Uncounted }, "lost lines of the log, so crates may be missing"},
-	} {
-		names := each(slices.DeleteFunc(slices.Clone(hosts), func(h archive.Summary) bool { return !gap.has(h) }), func(h archive.Summary) string { return h.Host })
-		if len(names) > 0 {
-			fmt.Fprintf(w, "%s%s %s: %s\n", prefix, english.Plural(len(names), "host", ""), gap.text, plaintext.Line(strings.Join(names, ", ")))
-		}
+// warnOfHosts says which hosts' records may be incomplete.
+func warnOfHosts(cmd *cobra.Command, hosts []archive.Summary) {
+	gaps := fleet.Gaps(hosts)
+	if names := fleet.Names(hosts, func(h archive.Summary) bool { return h.Ending == archive.Unended }); len(names) > 0 {
+		gaps = append(gaps, page.Plain(page.Count(len(names), "host")+" with no last record yet (still running, or only just gone): ").Then("", page.Quotes(names)))
+	}
+	for _, gap := range gaps {
+		fmt.Fprintln(cmd.ErrOrStderr(), "crater-sidecar:", gap)
 	}
 }

@@ -145,7 +145,7 @@ func (l *retryList) addArchive(cmd *cobra.Command, cfg config.Config, from strin
 		}
 		return err
 	})
-	if printGaps(cmd.ErrOrStderr(), "crater-sidecar: ", hosts); len(hosts) == 0 && err == nil {
+	if warnOfHosts(cmd, hosts); len(hosts) == 0 && err == nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "crater-sidecar: no host has a record that matches")
 	}
 	return err

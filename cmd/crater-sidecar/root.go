@@ -39,7 +39,7 @@ on), which beats the configuration file.`,
 	flags.StringVar(&g.over.Syslog, "syslog", "", "the syslog's `file`, which may hold a copy of the agent's output, or none")
 	root.AddCommand(
 		newRun(g), newDiagnose(g), newRetryList(g), newTriage(g), newPrune(g), newRelease(g), newUnfence(g),
-		newStatus(g), newIncidents(g), newFleet(g), newDoctor(g), newConfig(g), newVersion(),
+		newStatus(g), newIncidents(g), newFleet(g), newFootprints(g), newDoctor(g), newConfig(g), newVersion(),
 	)
 	return root
 }

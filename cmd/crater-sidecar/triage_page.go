@@ -7,6 +7,8 @@ import (
 
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/page"
 )
 
 // A cell's text is cut to these widths.
@@ -34,7 +36,7 @@ func (p terminalPage) paragraph(s string) { fmt.Fprintf(p.w, "\n%s\n", s) }
 func (p terminalPage) command(s string)   { fmt.Fprintf(p.w, "  %s\n", s) }
 
 func (p terminalPage) table(title string, header []string, rows [][]cell) {
-	t := plainTable()
+	t := page.PlainTable()
 	t.AppendHeader(tableRow(header))
 	for _, row := range rows {
 		t.AppendRow(tableRow(each(row, func(c cell) string { return c.join(func(s string) string { return text.Snip(s, terminalCell, "…") }) })))

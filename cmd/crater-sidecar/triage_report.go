@@ -11,7 +11,7 @@ import (
 )
 
 // page is a form in which a report is written.
-type page interface {
+type triagePage interface {
 	headline(text string)
 	paragraph(text string)
 	table(title string, header []string, rows [][]cell)
@@ -39,7 +39,7 @@ func counted(n int, noun string) string {
 	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
 }
 
-func (r triageReport) print(p page) {
+func (r triageReport) print(p triagePage) {
 	lines := r.Headline()
 	p.headline(lines[0])
 	read := fmt.Sprintf("%s read, %s unchanged", counted(r.Crates, "crate"), humanize.Comma(int64(r.Unchanged)))
@@ -71,7 +71,7 @@ func (r triageReport) print(p page) {
 	p.command(command)
 }
 
-func (r triageReport) groups(p page, title, by string, groups triage.Groups) {
+func (r triageReport) groups(p triagePage, title, by string, groups triage.Groups) {
 	sorted := groups.Sorted()
 	var rows [][]cell
 	for _, g := range sorted[:min(len(sorted), r.rows)] {
@@ -90,7 +90,7 @@ func (r triageReport) groups(p page, title, by string, groups triage.Groups) {
 	}
 }
 
-func (r triageReport) list(p page, title string, l triage.List) {
+func (r triageReport) list(p triagePage, title string, l triage.List) {
 	var rows [][]cell
 	for _, result := range l.Results[:min(len(l.Results), r.rows)] {
 		why := string(result.Fault)

@@ -126,7 +126,7 @@ func (r Receiver) address(e incident.Event) []Message {
 	if !e.Data.Severity.AtLeast(r.MinSeverity) {
 		return nil
 	}
-	if chat := protocols[r.Format].chat; e.For == incident.People && !chat || e.For == incident.Programs && chat && r.heard(e.Before) {
+	if chat := protocols[r.Format].chat; e.For == incident.People && !chat || chat && (e.For == incident.ProgramsOnly || e.For == incident.Programs && r.heard(e.Before)) {
 		return nil
 	}
 	if e.Type == incident.EventOpened || r.heard(e.Before) {

@@ -47,7 +47,7 @@ func gain(in incident.Incident) string {
 	default:
 		text = "The daemon freed " + humanize.IBytes(freed) + "."
 	}
-	if now := latest(in); now != "" && (freed > 0 || in.State == incident.Resolved) {
+	if now := latest(in); now != "" && (freed > 0 || in.State == incident.Resolved || incident.HasEased(in)) {
 		text += " The disk is " + now + "."
 	}
 	return text

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/tally"
 )
 
 // Host is all that the archive holds under one host's name, with no repeats.
@@ -13,6 +14,8 @@ type Host struct {
 	Name string
 	// Incidents are oldest first, each with all its jobs and none of its actions.
 	Incidents []incident.Incident
+	// Periods are oldest first.
+	Periods []tally.Period
 	// instances are the VMs that have had the name, by the time of their last record.
 	instances []instance
 }
@@ -22,16 +25,19 @@ type instance struct {
 	// last is its latest daemon record, and fence its latest fence record.
 	last, fence record
 	experiments []string
+	// counted is false for a release that keeps no tally.
+	counted bool
 }
 
 // hostRecords keeps the latest record of each thing.
 type hostRecords struct {
 	incidents, jobs map[string]record
 	instances       map[string]instance
+	periods         map[string]*tally.Period
 }
 
 func newHostRecords() *hostRecords {
-	return &hostRecords{incidents: map[string]record{}, jobs: map[string]record{}, instances: map[string]instance{}}
+	return &hostRecords{incidents: map[string]record{}, jobs: map[string]record{}, instances: map[string]instance{}, periods: map[string]*tally.Period{}}
 }
 
 func later(a, b record) record {
@@ -54,6 +60,12 @@ func (h *hostRecords) add(r record) {
 		if old := vm.fence; old.Fence == nil || !r.At.Equal(old.At) || r.Fence.At.After(old.Fence.At) {
 			vm.fence = later(old, r)
 		}
+	case r.Tally != nil:
+		// The ledger's copy of a period, sent after a crash, may be older than the archive's.
+		if old := h.periods[r.Tally.ID]; old == nil || cmp.Or(cmp.Compare(r.Tally.Seconds, old.Seconds), len(r.Tally.Footprints.Largest)-len(old.Footprints.Largest)) >= 0 {
+			h.periods[r.Tally.ID] = r.Tally
+		}
+		vm.counted = true
 	case r.Daemon != nil:
 		vm.last = later(vm.last, r)
 	}
@@ -83,6 +95,9 @@ func (h *hostRecords) host(name string) Host {
 	slices.SortFunc(host.Incidents, func(a, b incident.Incident) int {
 		return cmp.Or(a.OpenedAt.Compare(b.OpenedAt), cmp.Compare(a.ID, b.ID))
 	})
+	for _, id := range slices.Sorted(maps.Keys(h.periods)) {
+		host.Periods = append(host.Periods, *h.periods[id])
+	}
 	host.instances = slices.SortedFunc(maps.Values(h.instances), func(a, b instance) int { return a.last.At.Compare(b.last.At) })
 	host.instances = slices.DeleteFunc(host.instances, func(vm instance) bool { return vm.last.Daemon == nil })
 	return host
@@ -93,6 +108,7 @@ func standIn(host string, jobs []incident.Job) *incident.Incident {
 	first, last := jobs[0], jobs[len(jobs)-1]
 	return &incident.Incident{
 		ID: first.Incident, Host: host, Experiment: first.Experiment, Cause: first.Cause, Area: first.Area, Blame: first.Blame, Verdict: first.Verdict,
+		DryRun:   slices.ContainsFunc(jobs, func(job incident.Job) bool { return job.WouldSave != "" }),
 		Severity: incident.Warning, State: incident.Resolved, OpenedAt: first.At, UpdatedAt: last.At,
 		Summary: "only this incident's jobs are on record", Readings: []incident.Reading{}, Actions: []incident.Action{},
 	}

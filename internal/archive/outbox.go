@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/tally"
 )
 
 // Health is how the archive stands. It counts records.
@@ -74,6 +75,8 @@ type Outbox struct {
 	// reader need not look far back.
 	open       map[string][]byte
 	experiment string
+	// period is the open one, which every file repeats.
+	period tally.Period
 	// unannounced is set until a file has told of this start, or of this experiment.
 	unannounced  bool
 	lastAt       time.Time
@@ -146,16 +149,7 @@ func (o *Outbox) Add(now time.Time, incidents []incident.Incident, jobs []incide
 	if o.settings.URL == "" || len(incidents)+len(jobs) == 0 {
 		return nil
 	}
-	add := func(key string, r record) []byte {
-		line, err := o.stamp(now, r).encode()
-		if err != nil {
-			o.lose(err.Error())
-			return nil
-		}
-		changes = append(changes, Waiting{key, line})
-		o.push(Waiting{key, line})
-		return line
-	}
+	add := func(key string, r record) []byte { return o.add(now, key, r, &changes) }
 	for _, job := range jobs {
 		add("job/"+job.ID, jobRecord(job))
 	}
@@ -169,6 +163,45 @@ func (o *Outbox) Add(now time.Time, incidents []incident.Incident, jobs []incide
 			add(fmt.Sprint("fence/", in.ID, "/", in.Fence.At.Unix()), r)
 		}
 	}
+	return o.bound(changes)
+}
+
+// AddPeriods is Add for periods that have ended.
+func (o *Outbox) AddPeriods(now time.Time, periods []tally.Period) (changes []Waiting) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, p := range periods {
+		if p.Seconds > 0 {
+			o.add(now, "tally/"+p.ID, tallyRecord(p), &changes)
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	return o.bound(changes)
+}
+
+// SetOpenPeriod gives the counts so far. They leave with the next file, and do not cause one.
+func (o *Outbox) SetOpenPeriod(p tally.Period) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.period = p
+}
+
+// add returns the record's line, or nil if it has none.
+func (o *Outbox) add(now time.Time, key string, r record, changes *[]Waiting) []byte {
+	line, err := o.stamp(now, r).encode()
+	if err != nil {
+		o.lose(err.Error())
+		return nil
+	}
+	*changes = append(*changes, Waiting{key, line})
+	o.push(Waiting{key, line})
+	return line
+}
+
+// bound drops what is past the bound, and has the rest sent.
+func (o *Outbox) bound(changes []Waiting) []Waiting {
 	for o.size > o.settings.MaxBytes && (o.settings.Store == nil || o.lastError != "") {
 		changes = append(changes, o.remove(o.queue.Front()))
 		o.lose("too many wait")

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/url"
 	"os"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+	"github.com/crater-sidecar/crater-sidecar/internal/tally"
 )
 
 // formatVersion rises only for a change that older readers would misread. Fields are added freely.
@@ -26,6 +28,7 @@ const (
 	ofIncident recordType = "incident"
 	ofJob      recordType = "job"
 	ofFence    recordType = "fence"
+	ofTally    recordType = "tally"
 	ofDaemon   recordType = "daemon"
 )
 
@@ -42,6 +45,7 @@ type record struct {
 	Incident *incident.Incident `json:"incident,omitempty"`
 	Job      *incident.Job      `json:"job,omitempty"`
 	Fence    *fence             `json:"fence,omitempty"`
+	Tally    *tally.Period      `json:"tally,omitempty"`
 	Daemon   *daemon            `json:"daemon,omitempty"`
 }
 
@@ -79,6 +83,15 @@ func machineID() string {
 
 func jobRecord(job incident.Job) record {
 	return record{Type: ofJob, Experiment: job.Experiment, Job: &job}
+}
+
+// tallyRecord rounds times to a hundredth of a second, whose digits would otherwise be much of the file.
+func tallyRecord(p tally.Period) record {
+	p.From, p.To = p.From.Truncate(time.Second), p.To.Truncate(time.Second)
+	for _, seconds := range []*float64{&p.Seconds, &p.WorkerSeconds, &p.HeldSeconds, &p.TrialSeconds, &p.Waits.Hold, &p.Waits.Pause, &p.Waits.Suspension, &p.Waits.Purge} {
+		*seconds = math.Round(100**seconds) / 100
+	}
+	return record{Type: ofTally, Experiment: p.Experiment, Tally: &p}
 }
 
 // incidentRecords returns an incident's record, and then that of its fence if it has one.

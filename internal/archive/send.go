@@ -140,6 +140,10 @@ func (o *Outbox) nextFile(now time.Time, stopped bool) (f file, ok bool) {
 	if len(f.taken) == 0 && !o.unannounced && !stopped {
 		ending, f.lines = heartbeatSuffix, slices.Collect(maps.Values(o.open))
 	}
+	if o.period.Seconds > 0 && !f.more {
+		line, _ := o.stamp(now, tallyRecord(o.period)).encode() // plain data
+		f.lines = append(f.lines, line)
+	}
 	state := daemon{Stopping: stopped, Unread: o.unread, Unsent: f.more || o.saved.Resend, Version: s.Version, DryRun: s.DryRun, Dropped: o.saved.Dropped, Machine: o.machine}
 	state.Stopped = stopped && !state.Unread && !state.Unsent
 	last, _ := o.stamp(now, record{Type: ofDaemon, Experiment: o.experiment, Daemon: &state}).encode() // plain data

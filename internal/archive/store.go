@@ -14,8 +14,8 @@ type Location struct {
 	URL string
 	// Endpoint and Region default to those of AWS's variables, and then to AWS's own.
 	Endpoint, Region string
-	// Without AccessKey, the keys come from AWS's variables or its credentials file.
-	AccessKey, Secret string
+	// Role is taken for a short time, with the web identity token in TokenFile. See keysFor.
+	AccessKey, Secret, Role, TokenFile string
 }
 
 func (l Location) String() string { return l.URL }

@@ -54,15 +54,14 @@ func newBucket(l Location, google bool, name, prefix string) (*bucket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the endpoint %w", err)
 	}
-	// No provider here asks a metadata address.
-	keys := credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}})
-	if l.AccessKey != "" {
-		keys = credentials.NewStaticV4(l.AccessKey, l.Secret, "")
+	// With no region the library would ask for it, which takes a right that a host need not have.
+	region := cmp.Or(l.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), "us-east-1")
+	keys, err := keysFor(l, region)
+	if err != nil {
+		return nil, err
 	}
 	client, err := minio.New(endpoint.Host, &minio.Options{
-		Creds: keys, Secure: endpoint.Scheme == "https", MaxRetries: 1,
-		// With no region the library would ask for it, which takes a right that a host need not have.
-		Region:    cmp.Or(l.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), "us-east-1"),
+		Creds: keys, Secure: endpoint.Scheme == "https", MaxRetries: 1, Region: region,
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: fetchers, IdleConnTimeout: 5 * time.Second, ResponseHeaderTimeout: answerLimit, DisableCompression: true},
 	})
 	if prefix != "" {
@@ -107,6 +106,9 @@ func (b *bucket) open(ctx context.Context, name string) (io.ReadCloser, error) {
 
 // explain quotes only the code of an answer, whose text may echo the request.
 func (b *bucket) explain(err error, verb string) error {
+	if denial, ok := errors.AsType[credentials.ErrorResponse](err); ok {
+		return fmt.Errorf("the role was refused (%s): check archive.role_arn, and that its token is fresh", denial.STSError.Code)
+	}
 	answer, ok := errors.AsType[minio.ErrorResponse](err)
 	switch {
 	case !ok && err != nil && strings.Contains(err.Error(), "Connection closed by foreign host"): // the library's words for EOF

@@ -2,12 +2,13 @@ package archive
 
 import (
 	"cmp"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // Overdue is the silence after which a host counts as gone.
@@ -56,6 +57,8 @@ type Summary struct {
 	LastRecordAt    time.Time `json:"last_record_at,omitzero"`
 	EarlierVanished int       `json:"earlier_vanished,omitempty"`
 	DryRun          bool      `json:"dry_run,omitempty"`
+	// Untallied reports a VM whose release keeps no tally.
+	Untallied bool `json:"untallied,omitempty"`
 }
 
 // Filler is one thing that took up a disk.
@@ -63,13 +66,16 @@ type Filler struct {
 	Disk  incident.Resource `json:"disk"`
 	What  string            `json:"what"`
 	Bytes uint64            `json:"bytes"`
+	// keys are the same for two fillers that are one thing: its path, or its job.
+	keys []string
 }
 
 const maxFillers = 8
 
 // Summarise sums up what the filter's experiment and time pick. It reports false if that is nothing.
 func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
-	s, fillers := Summary{Host: h.Name, Causes: map[crater.Cause]int{}}, map[Filler]uint64{}
+	s := Summary{Host: h.Name, Causes: map[crater.Cause]int{}}
+	var fillers []Filler
 	for _, in := range h.Incidents {
 		if !f.Matches(in) {
 			continue
@@ -88,17 +94,9 @@ func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 				s.Causes[job.Cause]++
 			}
 		}
-		for _, one := range fillersOf(in) {
-			key := Filler{Disk: one.Disk, What: one.What}
-			fillers[key] = max(fillers[key], one.Bytes)
-		}
+		fillers = append(fillers, fillersOf(in)...)
 	}
-	s.Filled = []Filler{}
-	for _, one := range slices.SortedFunc(maps.Keys(fillers), func(a, b Filler) int { return cmp.Or(cmp.Compare(fillers[b], fillers[a]), cmp.Compare(a.What, b.What)) }) {
-		if one.Bytes = fillers[one]; len(s.Filled) < maxFillers {
-			s.Filled = append(s.Filled, one)
-		}
-	}
+	s.Filled = largestOnce(fillers)
 	for i, vm := range h.instances {
 		leftOpen := s.Incidents > 0 && i+1 == len(h.instances)
 		if vm.last.At.Before(f.Since) && !leftOpen || f.Experiment != "" && !slices.Contains(vm.experiments, f.Experiment) {
@@ -109,6 +107,7 @@ func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 		}
 		s.Ending = vm.ending(f.Experiment, i+1 < len(h.instances) || now.Sub(vm.last.At) >= Overdue)
 		s.LastRecordAt, s.DryRun, s.Dropped = vm.last.At, vm.last.Daemon.DryRun, s.Dropped+vm.last.Daemon.Dropped
+		s.Untallied = s.Untallied || !vm.counted
 		s.Uncounted = s.Uncounted || slices.ContainsFunc(h.instances, vm.sharesMachine)
 		if s.Ending == Stopped || s.Ending == Fenced {
 			s.Unread, s.Unsent = s.Unread || vm.last.Daemon.Unread, s.Unsent || vm.last.Daemon.Unsent
@@ -120,6 +119,12 @@ func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 	return s, s.Incidents > 0 || s.Ending != ""
 }
 
+// surveyedAs has, for some kinds of removal, words by which a survey names the same thing.
+var surveyedAs = map[incident.Kind]string{
+	incident.Target: "the target of", incident.DeadSource: "the source of", incident.ContainerLog: "log", incident.Image: "images",
+	incident.Sandbox: "layer of", incident.BuildCache: "build cache", incident.Syslog: "syslog",
+}
+
 // fillersOf adds what was removed or paused to what a survey found, since the first prune
 // comes before it. Routine pressure has no cause to name.
 func fillersOf(in incident.Incident) (all []Filler) {
@@ -127,17 +132,44 @@ func fillersOf(in incident.Incident) (all []Filler) {
 		return nil
 	}
 	for _, u := range slices.Concat(in.FilledBy, in.Largest) {
-		all = append(all, Filler{in.Resource, cmp.Or(u.What, u.Path), u.Bytes})
+		one := Filler{in.Resource, cmp.Or(u.What, u.Path), u.Bytes, []string{cmp.Or(u.Path, u.What)}}
+		for _, c := range in.Contained {
+			if rustwide.Slot(u.Worker).Worker() == c.Worker && strings.Contains(u.What, "("+c.Crate) {
+				one.keys = append(one.keys, cmp.Or(c.Crate, c.Name()))
+			}
+		}
+		all = append(all, one)
 	}
+	surveyed := all
 	for _, c := range in.Contained {
-		all = append(all, Filler{in.Resource, "the job " + c.Name(), c.Bytes})
+		all = append(all, Filler{in.Resource, "the job " + c.Name(), c.Bytes, []string{cmp.Or(c.Crate, c.Name())}})
 	}
 	for _, t := range in.Totals {
-		if !in.DryRun && !t.Kind.Controls() && t.Kind != incident.Reserve && t.Bytes > 0 {
-			all = append(all, Filler{in.Resource, string(t.Kind) + " (removed)", t.Bytes})
+		words, known := surveyedAs[t.Kind]
+		named := known && slices.ContainsFunc(surveyed, func(f Filler) bool { return strings.Contains(f.What, words) })
+		ofAJob := t.Kind == incident.SandboxFiles || t.Kind == incident.Target && slices.ContainsFunc(in.Contained, func(c incident.Containment) bool { return c.Emptied })
+		if !in.DryRun && !named && !ofAJob && !t.Kind.Controls() && t.Kind != incident.Reserve && t.Bytes > 0 {
+			all = append(all, Filler{in.Resource, string(t.Kind) + " (removed)", t.Bytes, []string{string(t.Kind)}})
 		}
 	}
 	return all
+}
+
+// largestOnce keeps each thing at its largest, and is never nil.
+func largestOnce(all []Filler) []Filler {
+	slices.SortFunc(all, func(a, b Filler) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.What, b.What)) })
+	kept, seen := []Filler{}, map[string]bool{}
+	for _, one := range all {
+		again := false
+		for _, key := range one.keys {
+			again = again || seen[string(one.Disk)+key]
+			seen[string(one.Disk)+key] = true
+		}
+		if one.keys = nil; !again && len(kept) < maxFillers {
+			kept = append(kept, one)
+		}
+	}
+	return kept
 }
 
 // sharesMachine reports two ledgers on one VM. The later did not know where the earlier had

@@ -157,6 +157,9 @@ func (p *problems) archive(a archiveConfig) {
 	if a.Endpoint != "" {
 		p.addErr("archive.endpoint", archive.CheckEndpoint(a.Endpoint))
 	}
+	p.add(a.RoleARN != "" && a.AccessKey != "", "archive.role_arn", "give either role_arn or access_key, not both")
+	p.add(a.RoleARN != "" && !strings.HasPrefix(a.RoleARN, "arn:"), "archive.role_arn", `write one like "arn:aws:iam::111122223333:role/agent"`)
+	p.add(a.TokenFile != "" && (a.RoleARN == "" || !filepath.IsAbs(a.TokenFile)), "archive.token_file", "give an absolute path, and role_arn with it")
 	p.add(a.Secret != "" && a.SecretFile != "", "archive.secret", "give either secret or secret_file, not both")
 	p.add((a.AccessKey == "") != (a.Secret == "" && a.SecretFile == ""), "archive.access_key", "give it together with secret_file, or neither")
 }

@@ -104,6 +104,8 @@ type archiveConfig struct {
 	URL        string `toml:"url" json:"url"`
 	Endpoint   string `toml:"endpoint" json:"endpoint"`
 	Region     string `toml:"region" json:"region"`
+	RoleARN    string `toml:"role_arn" json:"role_arn"`
+	TokenFile  string `toml:"token_file" json:"token_file"`
 	AccessKey  string `toml:"access_key" json:"access_key"`
 	Secret     string `toml:"secret,omitempty" json:"secret,omitempty"`
 	SecretFile string `toml:"secret_file" json:"secret_file"`

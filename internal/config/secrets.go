@@ -88,7 +88,7 @@ func OpenArchive(c Config, url string) (archive.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("archive.secret_file: %w", err)
 	}
-	return archive.Open(archive.Location{URL: url, Endpoint: a.Endpoint, Region: a.Region, AccessKey: a.AccessKey, Secret: secret})
+	return archive.Open(archive.Location{URL: url, Endpoint: a.Endpoint, Region: a.Region, AccessKey: a.AccessKey, Secret: secret, Role: a.RoleARN, TokenFile: a.TokenFile})
 }
 
 // ArchiveSettings reads the archive's secret. The records that wait get a quarter of the ledger.

@@ -106,7 +106,15 @@ type Fence struct {
 	At    time.Time  `json:"at"`
 	// Reason says which reading showed that new jobs would fail.
 	Reason string `json:"reason"`
+	// AgentStarted is when the agent that it stops began to run.
+	AgentStarted time.Time `json:"agent_started,omitzero"`
 }
+
+// EarlyFence is the age of an agent under which its fence points to the image that it came from.
+const EarlyFence = 15 * time.Minute
+
+// Early reports a fence of an agent that had only just started.
+func (f Fence) Early() bool { return !f.AgentStarted.IsZero() && f.At.Sub(f.AgentStarted) < EarlyFence }
 
 // StoppedOnce returns the jobs whose crate the daemon stopped on just one toolchain. Crater takes
 // any two failures for the same, so such a job can hide the other toolchain's result.

@@ -202,7 +202,23 @@ type Job struct {
 	// Pruned names the entry of cargo-home that the job failed on, and that a prune had
 	// removed while its crate ran.
 	Pruned string `json:"pruned,omitempty"`
+	// WouldSave is a dry run's estimate of how a live daemon would have kept the job from failing.
+	WouldSave Remedy `json:"would_save,omitempty"`
 }
+
+// Remedy is a way in which the daemon keeps jobs from failing.
+type Remedy string
+
+// The remedies.
+const (
+	ByPruning    Remedy = "prune"
+	ByWaiting    Remedy = "wait" // behind the hold, in a pause or with the agent suspended
+	ByContaining Remedy = "contain"
+	ByFence      Remedy = "fence"
+)
+
+// Remedies lists them all, mildest first.
+func Remedies() []Remedy { return []Remedy{ByPruning, ByWaiting, ByContaining, ByFence} }
 
 // EventType names a turn in an incident's life.
 type EventType string
@@ -231,9 +247,18 @@ type Audience int
 // The audiences.
 const (
 	Everyone Audience = iota
+	// Programs still reaches a chat that has not heard of the incident, and ProgramsOnly does not.
 	Programs
+	ProgramsOnly
 	People
 )
 
 // AboutSpace reports the incident of a disk that is full, or over its mark.
 func AboutSpace(in Incident) bool { return in.Resource.IsDisk() && in.Cause != crater.CauseHostFault }
+
+// HasEased reports a disk that is now well under its worst reading, of which the summary tells.
+func HasEased(in Incident) bool {
+	const points = 1
+	own := slices.DeleteFunc(slices.Clone(in.Readings), func(r Reading) bool { return r.Resource != in.Resource })
+	return AboutSpace(in) && len(own) > 1 && own[len(own)-1].TotalBytes > 0 && own[0].UsedPercent-own[len(own)-1].UsedPercent >= points
+}

@@ -46,6 +46,32 @@ func (m metricSink) daemon(s Status) {
 	m.counter("trial_seconds_total", "The time that they took.", s.Counts.TrialSeconds, nil)
 	m.flag("crater_purge_active", "Whether crater waits to purge the workspace, or is purging it.", s.CraterPurge != "", nil)
 	m.counter("crater_purges_total", "Times that crater deleted all caches and builds for lack of space.", float64(s.Counts.CraterPurges), nil)
+	m.work(s)
+}
+
+// work is what the host has done, and what the daemon has saved and cost.
+func (m metricSink) work(s Status) {
+	c := s.Counts
+	m.counter("jobs_run_total", "Jobs that the logs show, failed or not.", float64(c.JobsRun), nil)
+	m.counter("jobs_given_up_total", "Jobs that were ended for filling a disk.", float64(c.GivenUp), nil)
+	m.counter("worker_seconds_total", "The time that all workers had together.", c.WorkerSeconds, nil)
+	for wait, seconds := range map[string]float64{"hold": c.Waits.Hold, "pause": c.Waits.Pause, "suspension": c.Waits.Suspension, "purge": c.Waits.Purge} {
+		m.counter("worker_wait_seconds_total", "The part of it that they waited.", seconds, prometheus.Labels{"for": wait})
+	}
+	for _, remedy := range incident.Remedies() {
+		m.counter("jobs_would_save_total", "An estimate of a dry run's failed jobs that a live daemon would have saved.", float64(c.WouldSave[remedy]), prometheus.Labels{"by": string(remedy)})
+	}
+	for _, total := range c.Planned {
+		of := prometheus.Labels{"kind": string(total.Kind)}
+		m.counter("planned_total", "Steps that were only reported.", float64(total.Count), of)
+		m.counter("planned_bytes_total", "What they would have freed.", float64(total.Bytes), of)
+	}
+	for _, peak := range c.Peaks {
+		m.gauge("disk_peak_ratio", "The greatest share in use since the start.", peak.UsedPercent/100, prometheus.Labels{"resource": string(peak.Disk)})
+	}
+	if s.Fence.Early != "" {
+		m.gauge("fenced_early", "Set when the fence came within 15 minutes of the agent's start.", 1, prometheus.Labels{"resource": string(s.Fence.Early)})
+	}
 }
 
 // disk gives a shared filesystem's readings once, so that it alerts once.

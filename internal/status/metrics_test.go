@@ -18,6 +18,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
+	"github.com/crater-sidecar/crater-sidecar/internal/tally"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -37,17 +38,21 @@ func troubledStatus() Status {
 		Engines:   []EngineStatus{{Resource: incident.DockerEngine, Address: text, State: probes.StateFull, Error: text}},
 		Workers:   []crater.Worker{{Name: text, Crate: text}},
 		Sources:   []watcher.SourceStatus{{Source: text, Problem: text, Gaps: 2}, {Source: text, Gaps: 3}},
+		Fence:     FenceStatus{Early: incident.Host},
 		Hold:      HoldStatus{On: true, Waiting: 4},
 		Incidents: []incident.Incident{{ID: text, Summary: text, Severity: incident.Critical}},
 		Receivers: []alert.Health{{Name: "zulip-1", Queued: 6, LastError: text}},
 		Archive:   archive.Health{URL: "s3://b", LastError: text},
 		Ledger:    LedgerStatus{Error: text, Backlog: 7},
 		Counts: Counts{
-			CraterPurges: 2,
-			Incidents:    map[crater.Cause]int{crater.CauseDiskFull: 1},
-			Jobs:         map[crater.Cause]map[crater.Blame]int{crater.CauseDiskFull: {crater.BlameHost: 8, crater.BlameNetwork: 1}},
-			Removed:      []incident.Total{{Kind: incident.Image, Count: 2, Bytes: 900}, {Kind: incident.Command, Count: 1}},
-			FreedBytes:   map[incident.Resource]uint64{incident.WorkspaceDisk: 800},
+			Counts: tally.Counts{
+				CraterPurges: 2, Planned: []incident.Total{{Kind: incident.Target, Count: 1}},
+				Removed: []incident.Total{{Kind: incident.Image, Count: 2, Bytes: 900}, {Kind: incident.Command, Count: 1}},
+			},
+			Peaks:      []tally.Peak{{Disk: incident.WorkspaceDisk}},
+			Incidents:  map[crater.Cause]int{crater.CauseDiskFull: 1},
+			Jobs:       map[crater.Cause]map[crater.Blame]int{crater.CauseDiskFull: {crater.BlameHost: 8, crater.BlameNetwork: 1}},
+			FreedBytes: map[incident.Resource]uint64{incident.WorkspaceDisk: 800},
 		},
 	}
 }

@@ -135,6 +135,8 @@ type FenceStatus struct {
 	Stage      incident.FenceStage `json:"stage,omitempty"`
 	Since      time.Time           `json:"since,omitzero"`
 	Reason     string              `json:"reason,omitempty"`
+	// Early names the faulty part, for a fence that came soon after the agent started.
+	Early incident.Resource `json:"early,omitempty"`
 }
 
 // PruneSummary is the outcome of one pass over one filesystem.

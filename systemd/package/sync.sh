@@ -8,6 +8,9 @@
 # exports `parameter NAME`, which prints a parameter, and sets TMPDIR to a private
 # folder in memory. The startup lines in docs/deploying.md do so. They cannot be
 # edited without replacing every VM, so later releases must keep this contract.
+#
+# A host in the share that the parameter canary names hands over to that release's
+# copy of this script, with CANARY_CONFIG set to the parameter of its configuration.
 set -euo pipefail
 umask 022
 
@@ -15,6 +18,9 @@ release=$1
 etc=/etc/crater-sidecar
 # It outlives a run that is killed between writing a file and the reload.
 reload_due=/run/crater-sidecar-sync.reload
+token=/run/crater-sidecar/identity.jwt
+canary=${release%/*}/canary
+in_canary=/run/crater-sidecar-sync.canary
 status=0
 
 complain() {
@@ -88,9 +94,64 @@ sync_push() {
 	systemctl "$verb" crater-sidecar-push
 }
 
-parameter config >"$TMPDIR/config.toml"
+# sync_token gives the daemon the VM's identity, for an archive that takes a role.
+sync_token() {
+	[[ -s ${AWS_WEB_IDENTITY_TOKEN_FILE:-} ]] || return 0
+	install -d -m 750 "${token%/*}" && install -m 600 "$AWS_WEB_IDENTITY_TOKEN_FILE" "$token.new" && mv "$token.new" "$token"
+}
+
+# fetch_canary SUM URL puts a checked release in $canary.
+fetch_canary() {
+	sha256sum --check --status <<<"$1  $canary/package.deb" 2>/dev/null && return
+	rm -rf "$canary.new" && mkdir "$canary.new" &&
+		aws s3 cp --only-show-errors "$2" "$canary.new/package.deb" &&
+		sha256sum --check <<<"$1  $canary.new/package.deb" &&
+		dpkg-deb --extract "$canary.new/package.deb" "$canary.new/files" &&
+		rm -rf "$canary" && mv "$canary.new" "$canary"
+}
+
+# choose_canary sets $config, or runs another release's script and never returns. It
+# fails if this host should have the canary, or may, and cannot.
+choose_canary() {
+	local text percent url sum name
+	if ! text=$(parameter canary 2>"$TMPDIR/error"); then
+		grep -q ParameterNotFound "$TMPDIR/error" || { cat "$TMPDIR/error" >&2 && return 1; }
+		text=off
+	fi
+	[[ $text != off ]] || text='{"percent": 0}'
+	text=$(jq --exit-status --raw-output 'select(keys - ["percent", "config", "package", "sha256"] == [] and has("package") == has("sha256"))
+		| (.percent | select(. >= 0 and . <= 100) | floor) as $percent | "\($percent) \(.config // "config") \(.package // "") \(.sha256 // "")"' <<<"$text") || return
+	read -r percent name url sum <<<"$text"
+	# A host keeps its number, so a greater share has all the hosts of a smaller one.
+	if (($(cksum <<<"$HOSTNAME" | cut -d ' ' -f 1) % 100 >= percent)); then
+		rm -rf "$canary" "$in_canary"
+		return
+	fi
+	touch "$in_canary"
+	if [[ -z $url ]]; then
+		rm -rf "$canary"
+		config=$name
+		return
+	fi
+	fetch_canary "$sum" "$url" || return
+	rm -f "$release/installed"
+	CANARY_CONFIG=$name exec "$canary/files/usr/share/crater-sidecar/sync.sh" "$canary"
+}
+
+sync_token || complain "the identity token was not updated"
+config=${CANARY_CONFIG:-config}
+if [[ -z ${CANARY_CONFIG:-} ]]; then
+	was_canary=$(ls "$in_canary" 2>/dev/null || true)
+	if ! choose_canary; then
+		complain "the canary was not applied: check the parameter canary, and its package"
+		[[ -z $was_canary ]] || exit 1 # it keeps what it has
+		rm -f "$in_canary"
+	fi
+fi
+
+parameter "$config" >"$TMPDIR/config.toml"
 if ! wanted=$(settings "$release/files/usr/bin/crater-sidecar"); then
-	echo "the parameter config is refused, so nothing was changed: correct it" >&2
+	echo "the parameter $config is refused, so nothing was changed: correct it" >&2
 	exit 1
 fi
 sync_secrets "$wanted"

@@ -60,6 +60,14 @@ func (p *Policy) leaveToCrater(now time.Time, sandbox string) {
 	c.Told, c.retryAt = true, now.Add(settleTime)
 }
 
+// WouldDelay says what new jobs would meet had the declined steps been taken: a stage of the fence, and a hold.
+func (p *Policy) WouldDelay() (stage incident.FenceStage, held bool) {
+	if p.fence.declined {
+		stage = p.fence.Stage
+	}
+	return stage, p.holds.declined
+}
+
 // asIfDone returns the host as it would be had the declined steps been taken.
 func (p *Policy) asIfDone(now time.Time, h snapshot.Host) snapshot.Host {
 	h.Disks, h.Jobs = slices.Clone(h.Disks), slices.Clone(h.Jobs)

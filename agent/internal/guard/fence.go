@@ -44,6 +44,9 @@ func (p *Policy) Fence() incident.Fence {
 	return p.fence.Fence
 }
 
+// FencedFor names the part of the host whose fault the fence is for.
+func (p *Policy) FencedFor() incident.Resource { return p.fence.Resource }
+
 type faultKey struct {
 	part incident.Resource
 	kind snapshot.FaultKind
@@ -133,7 +136,8 @@ func (p *Policy) fenceIfUnfit(now time.Time, h snapshot.Host) {
 
 func (p *Policy) enter(now time.Time, stage incident.FenceStage, agent snapshot.Run, cause snapshot.Fault) {
 	p.fence = fenceState{
-		Fence: incident.Fence{Stage: stage, At: now, Reason: cause.Reason}, Agent: agent, Resource: cause.Resource, Cause: cause.Cause, Advice: cause.Advice,
+		Fence: incident.Fence{Stage: stage, At: now, Reason: cause.Reason, AgentStarted: agent.Started},
+		Agent: agent, Resource: cause.Resource, Cause: cause.Cause, Advice: cause.Advice,
 		declined: p.fence.declined,
 	}
 	if stage != incident.Suspended { // a suspension is logged where it is made

@@ -114,7 +114,7 @@ func (j *Judge) record(now time.Time, f crater.Finding, readings Readings) []eff
 	// recordedAs lists the IDs under which the job may be on record already.
 	recordedAs := []string{f.Replaces}
 	if id := hostKillID(r.Kill, r); id != "" { // the kill itself is the job, and the log only adds its words
-		if victim := j.jobIn(r.Kill.Worker, r.Kill.At); victim.Crate != "" {
+		if victim := j.JobIn(r.Kill.Worker, r.Kill.At); victim.Crate != "" {
 			f = named(f, victim)
 		}
 		f.ID, recordedAs = id, append(recordedAs, id)

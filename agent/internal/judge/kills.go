@@ -28,7 +28,7 @@ func (j *Judge) checkKills(now time.Time, r Readings) {
 		}
 		report := ruling.report(now)
 		if id := hostKillID(k, ruling); id != "" && j.seen.add(id) {
-			job := incident.Job{Job: j.jobIn(k.Worker, k.At), ID: id, At: k.At, Verdict: ruling.Verdict, Victim: k.Victim}
+			job := incident.Job{Job: j.JobIn(k.Worker, k.At), ID: id, At: k.At, Verdict: ruling.Verdict, Victim: k.Victim}
 			job.Cause, job.Blame, report.Job = crater.CauseOutOfMemory, ruling.Blame, &job
 		}
 		j.out.Add(report)
@@ -51,7 +51,7 @@ func (j *Judge) nameVictim(f crater.Finding, kills []probes.Kill) crater.Finding
 	if f.Crate != "" || !ok {
 		return f
 	}
-	if job := j.jobIn(kill.Worker, kill.At); slices.Contains(f.Candidates, job.Crate) {
+	if job := j.JobIn(kill.Worker, kill.At); slices.Contains(f.Candidates, job.Crate) {
 		return named(f, job)
 	}
 	return f

@@ -10,8 +10,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
-// jobIn names the job that was in a slot at a time, as far as the logs have shown it.
-func (j *Judge) jobIn(slot string, at time.Time) crater.Job {
+// JobIn names the job that was in a slot at a time, as far as the logs have shown it.
+func (j *Judge) JobIn(slot string, at time.Time) crater.Job {
 	var on []crater.Worker // the worker's states on its latest crate, oldest first
 	for _, s := range j.sources {
 		for _, w := range slices.Concat(s.earlier, s.workers) {
@@ -51,7 +51,7 @@ func (j *Judge) nameByExit(now time.Time, f crater.Finding, exits []probes.Exit)
 	case !exits[i].Failed: // the failure is another sandbox's, which may have been named
 		return f, !f.Guessed && now.Sub(j.suspectAt) > sameSpell
 	}
-	job := j.jobIn(exits[i].Worker, exits[i].Created)
+	job := j.JobIn(exits[i].Worker, exits[i].Created)
 	if job.Crate == "" {
 		return f, !f.Guessed
 	}

@@ -95,9 +95,9 @@ func (j *Judge) checkExits(now time.Time, r Readings) {
 		}
 		switch o.exitsSeen = e.At; {
 		case e.Failed:
-			o.fail(e.At, j.jobIn(e.Worker, e.Created))
+			o.fail(e.At, j.JobIn(e.Worker, e.Created))
 		case e.Built:
-			o.pass(j.jobIn(e.Worker, e.Created), e.Created)
+			o.pass(j.JobIn(e.Worker, e.Created), e.Created)
 			j.trials.doublings = min(j.trials.doublings, 1+o.streak(true))
 		}
 	}

@@ -56,8 +56,8 @@ type trialState struct {
 	// firstFailure is when the first of failures trials in a row began.
 	firstFailure time.Time
 	failures     int
-	// starvedAt is when a job last ran that may have caused them.
-	starvedAt time.Time
+	// commandAt is when a job last ran a command, and starvedAt when that may have caused them.
+	commandAt, starvedAt time.Time
 	// jobsFail is set once a streak has come with them, and overruled once a job has passed despite them.
 	jobsFail, overruled bool
 	standing            snapshot.Standing
@@ -97,6 +97,9 @@ func (j *Judge) checkTrial(now time.Time, r Readings) {
 		t.faultAt = now
 		t.forgetFailures()
 	}
+	if slices.ContainsFunc(r.Jobs, runsCommand) {
+		t.commandAt = now
+	}
 	j.weighFailures(now, r)
 	if r.Agent.ID != "" && !t.running && now.Sub(t.faultAt) >= retryGap && j.trialIsDue(now) {
 		j.startTrial(now)
@@ -113,6 +116,8 @@ func (j *Judge) trialIsDue(now time.Time) bool {
 	switch {
 	case t.failures > 0 && !t.overruled: // less often the longer it lasts, as in a dry run
 		return rested >= min(max(now.Sub(t.firstFailure)/10, retryGap), idleUnfitAfter)
+	case t.overruled && rested >= min(max(now.Sub(t.firstFailure)/2, trialGap), trialEvery): // one that passes ends that
+		return true
 	case j.outcomes.streak(true) >= leastStreak<<t.doublings:
 		return rested >= trialGap || t.doublings == 0 && rested >= retryGap
 	case t.untried:
@@ -151,15 +156,19 @@ func (j *Judge) TrialDone(now time.Time, result incident.Trial) []effect.Effect 
 		t.latest, o.failed = result, slices.DeleteFunc(o.failed, func(f failedJob) bool { return f.tried })
 		t.forgetFailures()
 	default:
-		if t.overruled && result.Step != t.latest.Step {
+		// Jobs overrule only the failure that they passed beside, and a time-out may cause the next failure.
+		another := result.Step != t.latest.Step || result.Outcome != t.latest.Outcome
+		if another && t.overruled || t.latest.Outcome == incident.TrialTimedOut && result.Outcome != incident.TrialTimedOut {
 			t.forgetFailures()
 		}
 		if t.latest, t.failures = result, t.failures+1; t.failures == 1 {
 			t.firstFailure = t.began
 			j.out.Log(slog.LevelWarn, result.Failure(), slog.String("error", result.Error))
-			j.out.Add(effect.Mend{})
 		} else if t.overruled {
 			t.doublings = maxDoublings
+		}
+		if t.failures == 2 { // by which the jobs that it failed are listed
+			j.out.Add(effect.Mend{})
 		}
 	}
 	return j.out.Take()
@@ -199,10 +208,10 @@ func (j *Judge) jobsPass() bool {
 	return !slices.ContainsFunc(t.toolchains, func(toolchain string) bool { return !passes(toolchain) })
 }
 
+func runsCommand(job snapshot.Job) bool { return job.Command != rustwide.NoCommand }
+
 func (t *trialState) weigh(h snapshot.Host) snapshot.Standing {
 	lasted := t.latest.At.Sub(t.firstFailure)
-	runsCommand := func(job snapshot.Job) bool { return job.Command != rustwide.NoCommand }
-	mayHoldIt := func(job snapshot.Job) bool { return runsCommand(job) && job.Created.Before(t.firstFailure) }
 	switch {
 	case t.overruled:
 	case t.latest.Outcome == incident.TrialTimedOut:
@@ -211,10 +220,10 @@ func (t *trialState) weigh(h snapshot.Host) snapshot.Standing {
 		}
 	case !t.jobsFail:
 		// An idle agent pulls a missing image with its next job.
-		if lasted >= idleUnfitAfter && !slices.ContainsFunc(h.Jobs, runsCommand) && t.latest.Step != incident.StepImage {
+		if min(lasted, t.latest.At.Sub(t.commandAt)) >= idleUnfitAfter && t.latest.Step != incident.StepImage {
 			return snapshot.Unfit
 		}
-	case t.latest.Outcome == incident.TrialStarved && slices.ContainsFunc(h.Jobs, mayHoldIt):
+	case t.latest.Outcome == incident.TrialStarved && slices.ContainsFunc(h.Jobs, runsCommand):
 		t.starvedAt = h.JobsAt
 		return snapshot.Starved
 	case min(lasted, t.latest.At.Sub(t.starvedAt)) >= unfitAfter:

@@ -163,6 +163,29 @@ func TestWhatKeepsAFailingTrialFromFencing(t *testing.T) {
 			runningJob(h)
 			h.wait(trialEvery)
 		}, snapshot.Fit},
+		"the workers are between two commands for a moment": {func(h *trialHost) {
+			runningJob(h)
+			h.wait(trialEvery + 2*idleUnfitAfter)
+			h.readings.Jobs = nil
+			h.wait(5 * time.Second)
+			runningJob(h)
+		}, snapshot.Fit},
+		"a crate takes every process on each toolchain in turn": {func(h *trialHost) {
+			h.outcome = incident.TrialStarved
+			for range 2 {
+				runningJob(h)
+				h.repeat(90, false, false)
+			}
+		}, snapshot.Starved},
+		"one failure follows a time-out": {func(h *trialHost) {
+			h.outcome = incident.TrialTimedOut
+			h.repeat(30, false, false)
+			h.outcome = incident.TrialFailed
+			for before := h.ended; h.ended == before; {
+				h.wait(tick)
+			}
+			h.outcome = incident.TrialPassed
+		}, snapshot.Suspected},
 		"Docker restarts": {func(h *trialHost) {
 			h.answer = probes.StateDown
 			h.repeat(30, false, false)
@@ -204,6 +227,14 @@ func TestWhatKeepsAFailingTrialFromFencing(t *testing.T) {
 func TestWhatIsUnfitInTheEnd(t *testing.T) {
 	for name, story := range map[string]func(*trialHost){
 		"an idle host": func(h *trialHost) { h.wait(trialEvery + 2*idleUnfitAfter) },
+		"one on which jobs once passed beside a trial that failed": func(h *trialHost) {
+			h.repeat(3, false, false)
+			h.crate(true, true)
+			h.outcome = incident.TrialPassed
+			h.wait(time.Minute)
+			h.outcome, h.worst = incident.TrialFailed, snapshot.Fit
+			h.repeat(40, false, false)
+		},
 		"one whose trials only time out": func(h *trialHost) {
 			h.outcome = incident.TrialTimedOut
 			h.repeat(5, false, false)

@@ -91,7 +91,7 @@ func (j *Judge) checkUnseen(now time.Time, r Readings) {
 		// that it has failed takes a moment to end.
 		failed, dropped := e.Failed && e.At.Sub(u.to) <= logDelay && e.Created.Before(u.to), e.Over && u.dropsLog && !e.At.After(u.to)
 		if e.At.After(u.from.Add(-probeDelay)) && (failed || dropped) {
-			j.possiblyHit(now, j.jobIn(e.Worker, e.Created), e.At)
+			j.possiblyHit(now, j.JobIn(e.Worker, e.Created), e.At)
 		}
 	}
 	// A job whose sandbox cannot be made has no exit, but its crate was downloaded.

@@ -36,7 +36,7 @@ func (g *gauge) due(pace plan.Pace) bool {
 // measure touches only the fields that never change.
 func (g *gauge) measure(ctx context.Context, walks *tree.Meter, unlinked func() []process.OpenFile) (space plan.Space) {
 	if parent, err := tree.Open(filepath.Dir(g.path)); err == nil {
-		taken := walks.MeasureChanged(ctx, parent, filepath.Base(g.path), g.since)
+		taken := walks.MeasureChanged(ctx, parent, filepath.Base(g.path), g.since, time.Time{})
 		parent.Close()
 		space = plan.Space{Bytes: float64(taken.Bytes), Inodes: float64(taken.Inodes)}
 	}

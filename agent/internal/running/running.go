@@ -178,8 +178,7 @@ func (m *Meter) gaugesOf(slot rustwide.Slot, c engine.Details) []*gauge {
 	add := func(place incident.Place, path string, since time.Time) {
 		var stat unix.Stat_t
 		if path != "" && !slices.ContainsFunc(gauges, func(g *gauge) bool { return g.place == place }) && unix.Stat(filepath.Dir(path), &stat) == nil {
-			// File times come from a clock that lags by a tick.
-			gauges = append(gauges, &gauge{place: place, path: path, device: stat.Dev, since: since.Add(-20 * time.Millisecond)})
+			gauges = append(gauges, &gauge{place: place, path: path, device: stat.Dev, since: since.Add(-tree.ClockLag)})
 		}
 	}
 	// Rustwide makes the source before an attempt's first sandbox. A newer one, or

@@ -78,7 +78,7 @@ func (e *entry) worthAMessage() bool {
 // or has fenced the host, and otherwise no more than each chatGap. What the daemon did is no news by itself.
 func (e *entry) worthAChat(at time.Time) bool {
 	now, was := e.notification(e.lastChat.at), e.lastChat
-	if now.Fenced != was.Fenced || now.Stuck != was.Stuck || was.Severity == incident.Info && now.Severity != incident.Info {
+	if now.Fenced != was.Fenced || now.Stuck != was.Stuck || !was.Severity.AtLeast(incident.Warning) && now.Severity != incident.Info {
 		return true
 	}
 	if now.Acted, now.Held = was.Acted, was.Held; now.Jobs < max(10*was.Jobs, 1) {

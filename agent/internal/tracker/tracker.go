@@ -42,6 +42,8 @@ type Tracker struct {
 	recent   []incident.Job
 	changes  Changes
 	stopping bool
+	// fencing is set from the suspension of the agent until it runs again.
+	fencing bool
 	// archive is as given to Stop.
 	archive string
 }
@@ -118,6 +120,16 @@ func (t *Tracker) SetExperiment(name string) {
 	}
 }
 
+// SetFencing says whether the agent is suspended or stopped. Meanwhile people hear only of the fence itself,
+// and that something which they had heard of is over.
+func (t *Tracker) SetFencing(fencing bool) { t.fencing = fencing }
+
+// isMuted reports an incident of which people hear nothing now.
+func (t *Tracker) isMuted(now time.Time, e *entry) bool {
+	over := e.State == incident.Resolved && e.lastChat.Severity.AtLeast(incident.Warning)
+	return t.fencing && !over && e.notification(now).Fenced == e.lastChat.Fenced
+}
+
 // Open returns the open incidents, oldest first.
 func (t *Tracker) Open() []incident.Incident {
 	open := []incident.Incident{}
@@ -127,6 +139,16 @@ func (t *Tracker) Open() []incident.Incident {
 		}
 	}
 	return open
+}
+
+// Incident returns the one with the given ID, or the zero one if another has taken its place.
+func (t *Tracker) Incident(id string) incident.Incident {
+	for _, e := range t.entries {
+		if e.ID == id {
+			return e.Incident
+		}
+	}
+	return incident.Incident{}
 }
 
 // DiskIncident returns the ID of a disk's open incident, or the empty string.
@@ -161,7 +183,7 @@ func (t *Tracker) Step(now time.Time, atOnce bool) Changes {
 		case first && (atOnce || age >= mostFirstDelay || (age >= leastFirstDelay && !e.working)):
 			t.notify(now, e, incident.EventOpened)
 		case first:
-		case (e.worthAMessage() || e.worthAChat(now)) && (atOnce || now.Sub(e.lastNotified.at) >= updateGap):
+		case (e.worthAMessage() || e.worthAChat(now) && !t.isMuted(now, e)) && (atOnce || now.Sub(e.lastNotified.at) >= updateGap):
 			t.notify(now, e, incident.EventUpdated)
 		case now.Sub(e.lastReported) >= min(leastQuiet<<min(t.relapses(e), 10), mostQuiet):
 			t.resolve(now, e, whatIsLeft(e))
@@ -251,8 +273,13 @@ func (t *Tracker) notify(now time.Time, e *entry, kind incident.EventType) {
 	case updated && !e.worthAMessage():
 		event.For = incident.People
 	}
-	if event.For != incident.Programs {
+	if t.isMuted(now, e) {
+		event.For = incident.ProgramsOnly
+	} else if event.For != incident.Programs {
 		e.lastChat = e.notification(now)
+	}
+	if incident.HasEased(event.Data) {
+		event.Data.Summary = cmp.Or(e.pastSummary, e.Summary)
 	}
 	if t.changes.Events = append(t.changes.Events, event); event.For == incident.People {
 		return

@@ -17,6 +17,8 @@ const (
 	meterCalls = 4
 	// MeterTrees is how many trees are worth measuring at once.
 	MeterTrees = 64
+	// ClockLag is how far the clock that dates files may be behind.
+	ClockLag = 20 * time.Millisecond
 )
 
 // Taken is the space that something takes where it lies. Each name of a file
@@ -44,13 +46,13 @@ func NewMeter() *Meter { return &Meter{turns: make(chan struct{}, meterCalls)} }
 
 // Measure returns what name in d takes, or as much as it saw before ctx ended.
 func (m *Meter) Measure(ctx context.Context, d *Dir, name string) Taken {
-	return m.MeasureChanged(ctx, d, name, time.Time{})
+	return m.MeasureChanged(ctx, d, name, time.Time{}, time.Time{})
 }
 
-// MeasureChanged is Measure for only the files that have changed since a time.
-// It goes by ctime, which a program cannot set.
-func (m *Meter) MeasureChanged(ctx context.Context, d *Dir, name string, since time.Time) Taken {
-	return (&metered{turns: m.turns, since: since}).measure(ctx, d, name)
+// MeasureChanged is Measure for only the files that last changed between two times, of which
+// a zero one is no limit. It goes by ctime, which a program cannot set.
+func (m *Meter) MeasureChanged(ctx context.Context, d *Dir, name string, since, until time.Time) Taken {
+	return (&metered{turns: m.turns, since: since, until: until}).measure(ctx, d, name)
 }
 
 // MeasurePath is Measure for a folder that may be missing, or on another device. It then takes nothing.
@@ -95,8 +97,8 @@ func (m *metered) measure(ctx context.Context, d *Dir, name string) Taken {
 // metered is the visitor of one Measure.
 type metered struct {
 	turns chan struct{}
-	// since leaves out what has not changed since then.
-	since time.Time
+	// These are as in MeasureChanged.
+	since, until time.Time
 	// These leave out folders.
 	skipInodes, skipMounts []uint64
 
@@ -105,7 +107,7 @@ type metered struct {
 }
 
 func (m *metered) add(changed time.Time, blocks, names float64) {
-	if changed.Before(m.since) {
+	if changed.Before(m.since) || !m.until.IsZero() && changed.After(m.until) {
 		return
 	}
 	m.mu.Lock()

@@ -45,20 +45,22 @@ type start struct{ cargo, rustc exit }
 
 func (t *Trials) runCommands(ctx context.Context, image string, toolchains []toolchain, result *incident.Trial) *stepError {
 	var running sync.WaitGroup
-	run := func(into *exit, name string, command ...string) {
+	run := func(ctx context.Context, into *exit, name string, command ...string) {
 		running.Go(func() {
 			into.name = name
 			into.code, into.output, into.engineErr = t.sandbox.Exec(ctx, environment, command...)
 		})
 	}
 	var shell, linker exit
-	run(&shell, "a script in the target", "sh", "-c", writeAndRun, rustwide.SandboxTarget)
-	run(&linker, "the image's cc", "cc", "--version")
+	run(ctx, &shell, "a script in the target", "sh", "-c", writeAndRun, rustwide.SandboxTarget)
+	run(ctx, &linker, "the image's cc", "cc", "--version")
+	starting, cancel := context.WithTimeout(ctx, timeLimit/2)
+	defer cancel()
 	starts := make([]start, len(toolchains))
 	for i, tc := range toolchains {
 		// This is a job's first command. It goes through rustup's proxy, and compiles nothing.
-		run(&starts[i].cargo, "cargo +"+tc.folder, path.Join(rustwide.SandboxCargoHome, "bin/cargo"), "+"+tc.folder, "metadata", "--no-deps", "--format-version=1")
-		run(&starts[i].rustc, "rustc +"+tc.folder, path.Join(rustwide.SandboxMount, rustwide.Toolchains, tc.folder, "bin/rustc"), "-vV")
+		run(starting, &starts[i].cargo, "cargo +"+tc.folder, path.Join(rustwide.SandboxCargoHome, "bin/cargo"), "+"+tc.folder, "metadata", "--no-deps", "--format-version=1")
+		run(starting, &starts[i].rustc, "rustc +"+tc.folder, path.Join(rustwide.SandboxMount, rustwide.Toolchains, tc.folder, "bin/rustc"), "-vV")
 	}
 	running.Wait()
 
@@ -71,12 +73,16 @@ func (t *Trials) runCommands(ctx context.Context, image string, toolchains []too
 	} else if t.memo.get().Linked == image && strings.Contains(image, "sha256:") {
 		return failure(incident.StepCommand, err)
 	}
+	if starting.Err() != nil && ctx.Err() == nil { // a pull request's compiler may hang
+		result.Note = "a toolchain did not answer in time"
+		return nil
+	}
 	return failure(incident.StepToolchain, t.judgeStarts(toolchains, starts, result))
 }
 
 // judgeStarts blames the host only for what another host would not have. A pull request can
 // break its compiler in any way, even so that it does not start. So a toolchain's failure counts if
-// it has no cargo, if its files have changed since it last started, or if every toolchain's cargo fails.
+// it has no cargo, if its files have changed or its cargo fails since it last started, or if every toolchain's cargo fails.
 func (t *Trials) judgeStarts(toolchains []toolchain, starts []start, result *incident.Trial) error {
 	before, started := t.memo.get().Started, map[string]string{}
 	var fault error
@@ -96,6 +102,8 @@ func (t *Trials) judgeStarts(toolchains []toolchain, starts []start, result *inc
 			started[tc.folder], fault = digest, fmt.Errorf("%s has no bin/cargo, and %w", tc.folder, err)
 		case digest != "" && digest != tc.digest:
 			started[tc.folder], fault = digest, fmt.Errorf("the files of %s have changed since it last started, and %w", tc.folder, err)
+		case digest != "" && s.cargo.code != 0:
+			started[tc.folder], fault = digest, fmt.Errorf("%s has started here before, and %w", tc.folder, err)
 		default:
 			started[tc.folder], result.Note = digest, tc.folder+" does not start, and none of its files is seen to be damaged"
 		}

@@ -136,17 +136,16 @@ func (t *Trials) run(ctx context.Context, r Request, result *incident.Trial) (fa
 	if mount := r.Agent.StaleMount(); mount != "" {
 		return failure(incident.StepAgent, fmt.Errorf("the agent's %s has been deleted or replaced on the host", mount))
 	}
-	toolchains, err := t.findToolchains(r, result)
-	if err != nil {
-		return failure(incident.StepToolchain, err)
-	}
+	// Jobs may not need a damaged file, so it must not hide a fault that fails them all.
+	toolchains, damage := t.findToolchains(r, result)
 	if err := t.sandbox.Create(ctx, like.Image, t.mounts(like), like.Limits, timeLimit); err != nil {
-		return failure(incident.StepCreate, err)
+		// The name may be held by an earlier trial's sandbox, which a slow engine is still making.
+		return &stepError{incident.StepCreate, err, engine.IsConflict(err)}
 	}
 	if err := t.sandbox.Start(ctx); err != nil {
 		return failure(incident.StepStart, err)
 	}
-	return t.runCommands(ctx, like.Image, toolchains, result)
+	return cmp.Or(t.runCommands(ctx, like.Image, toolchains, result), failure(incident.StepToolchain, damage))
 }
 
 // cleanUp goes on for a moment after ctx has ended. Sweep removes what it leaves.

@@ -4,9 +4,12 @@ package usage
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
@@ -37,8 +40,16 @@ type Survey struct {
 	// Workspace is set if one is there, and Targets holds what is known of its sizes.
 	Workspace string
 	Targets   []Target
-	// Workers names the crate of whatever is a job's.
+	// Workers names the crate of a source, and Writers that of anything else.
 	Workers []crater.Worker
+	Writers []Writer
+}
+
+// Writer is a job that has added Bytes to a folder, or with Alone is the only one to write there.
+type Writer struct {
+	Crate, Path string
+	Bytes       uint64
+	Alone       bool
 }
 
 // Target is what a slot's target took when it was last measured.
@@ -125,13 +136,35 @@ func (r *run) askEngine(ctx context.Context) []incident.SurveyItem {
 	return items
 }
 
-// withCrate adds to a worker's item the crate that the worker is on.
+// withCrate names the job that wrote an item. A target holds what many have written, and
+// a slot may hold what a job long gone has left.
 func (r *run) withCrate(item incident.SurveyItem) incident.SurveyItem {
-	i := slices.IndexFunc(r.Workers, func(w crater.Worker) bool { return w.Name == rustwide.Slot(item.Worker).Worker() })
-	if item.Worker != "" && i >= 0 && r.Workers[i].Crate != "" {
-		item.What += " (" + r.Workers[i].Crate + ")"
+	const nearlyAll = 0.9
+	writer, slot := Writer{Crate: r.crateOfSource(item), Alone: true}, rustwide.Slot(item.Worker)
+	if i := slices.IndexFunc(r.Writers, func(w Writer) bool { return w.Path == item.Path }); i >= 0 {
+		writer = r.Writers[i]
+	}
+	switch share := float64(writer.Bytes) / float64(item.Bytes); {
+	case slot == "" || writer.Crate == "":
+	case writer.Alone || share >= nearlyAll && share <= 1/nearlyAll:
+		item.What += " (" + writer.Crate + ")"
+	case share < 1 && r.weigh(tree.Taken{Bytes: writer.Bytes}) >= incident.LeastShare:
+		item.What += " (" + writer.Crate + " wrote " + humanize.IBytes(writer.Bytes) + " of it)"
 	}
 	return item
+}
+
+// crateOfSource returns the worker's crate, for a source that was made since it took that.
+func (r *run) crateOfSource(item incident.SurveyItem) string {
+	slot := rustwide.Slot(item.Worker)
+	i := slices.IndexFunc(r.Workers, func(w crater.Worker) bool { return w.Name == slot.Worker() })
+	if i < 0 || item.Path != filepath.Join(r.Workspace, slot.SourceDir()) {
+		return ""
+	}
+	if source, err := tree.Stat(item.Path); err != nil || source.Changed.Before(r.Workers[i].Since.Add(-tree.ClockLag)) {
+		return ""
+	}
+	return r.Workers[i].Crate
 }
 
 // gone reports an item that was removed while the survey ran.

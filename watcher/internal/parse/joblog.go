@@ -82,7 +82,7 @@ func (l *jobLog) harness(p *Parser, s *classify.Line) {
 		l.begin(p)
 	}
 	t.Crate, t.Toolchain, t.Experiment = crate, toolchain, experiment
-	t.Attempts++
+	p.attempt(t)
 	t.Mode = modeOf(s.Text)
 	l.Cleanup = false
 }

@@ -48,6 +48,8 @@ type Listener interface {
 	Finding(crater.Finding)
 	// Failure gives each attempt that ended in an error. The agent logs no failed build or test.
 	Failure(crater.Failure)
+	// Job says that one has begun. A retry is not another.
+	Job(experiment string)
 	// SetWorkers gives every worker that is known now. The list is never nil.
 	SetWorkers([]crater.Worker)
 	// Finish names a crate whose worker has moved on to another.
@@ -207,6 +209,7 @@ type findingsOnly struct{ Listener }
 
 func (findingsOnly) Failure(crater.Failure)     {}
 func (findingsOnly) SetWorkers([]crater.Worker) {}
+func (findingsOnly) Job(string)                 {}
 func (findingsOnly) Finish(string)              {}
 func (findingsOnly) SetImage(string)            {}
 func (findingsOnly) Purge(crater.Purge)         {}
@@ -265,6 +268,13 @@ func (p *Parser) publish() {
 func (p *Parser) finished(crate string) {
 	if p.live() && !p.Untrusted {
 		p.listener.Finish(crate)
+	}
+}
+
+// attempt counts one more of a job.
+func (p *Parser) attempt(t *jobState) {
+	if t.Attempts++; t.Attempts == 1 && p.live() {
+		p.listener.Job(t.Experiment)
 	}
 }
 

@@ -162,10 +162,10 @@ func (m *stream) harness(p *Parser, s *classify.Line) bool {
 			} else {
 				t.Current, t.TicksLeft = classify.Attempt{}, 0
 			}
-			t.Attempts++
 			t.Mode, t.Current.Command.Step = modeOf(text), classify.StepFetch // the steps on the host show no worker
 			p.workersChanged = p.workersChanged || t.Experiment != experiment
 			t.Experiment = experiment
+			p.attempt(t)
 		}
 		return ok
 	}

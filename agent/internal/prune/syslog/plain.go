@@ -53,6 +53,8 @@ func (p *Pruner) freePlain(ctx context.Context, pass *prune.Pass, file *os.File,
 			return freed, err
 		}
 		switch {
+		case r.agents > 0 && r.agents < leastGain && r.length() < roundSize: // they may be worth a later pass
+			return freed, nil
 		case r.agents < leastGain:
 			from = r.to
 		case pass.DryRun:

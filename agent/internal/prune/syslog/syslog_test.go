@@ -214,3 +214,21 @@ func TestNothingMovesBesideLogrotate(t *testing.T) {
 		t.Errorf("the pass did %+v", pass.Totals)
 	}
 }
+
+func TestLinesThatComeAFewAtATimeAreFreedToo(t *testing.T) {
+	dir := t.TempDir()
+	path, line := dir+"/syslog", header+"docker[812]: "+record+"hello\n"
+	log, err := os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	rigtest.Check(t, err)
+	defer log.Close()
+	p, freed := New(path), uint64(0)
+	for range 10 {
+		_, err := log.WriteString(strings.Repeat(line, leastGain*9/10/len(line)))
+		rigtest.Check(t, err)
+		bytes, _ := pruneAll(t, p, dir, false).Sum()
+		freed += bytes
+	}
+	if freed < 7*leastGain {
+		t.Errorf("%d bytes were freed", freed)
+	}
+}

@@ -194,8 +194,12 @@ func fencedText(_ incident.Resource, f Facts) Text {
 	case incident.WouldFence:
 		return Text{Next: strings.TrimSpace("Mend the fault, or replace the host: jobs fail on it until then. " + f.Advice)}
 	}
-	return Text{Next: "Nothing to do if the VM is managed: it is replaced, and its crates go to other hosts. " +
-		strings.TrimSpace("To keep it, mend the fault and run `crater-sidecar unfence`. "+f.Advice)}
+	first := "Nothing to do if the VM is managed: it is replaced, and its crates go to other hosts."
+	if f.Fence.Early() {
+		first = fmt.Sprintf("Check whether other new hosts are fenced too, which would mean a bad image: this one's agent ran for only %s. A managed VM is replaced.",
+			max(f.Fence.At.Sub(f.Fence.AgentStarted), time.Second).Round(time.Second))
+	}
+	return Text{Next: strings.TrimSpace(first + " To keep it, take it out of its group, mend the fault and run `crater-sidecar unfence`. " + f.Advice)}
 }
 
 func engineText(r incident.Resource, f Facts) Text {

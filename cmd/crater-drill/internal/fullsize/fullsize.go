@@ -104,6 +104,9 @@ func (o Options) policiesFor(s scenario) []Policy {
 	if s.name == FlappingDisk {
 		return []Policy{DryRun}
 	}
+	if s.name.hasBothModes() {
+		return Policies()
+	}
 	return []Policy{Crater, Rotate, Sidecar}
 }
 

@@ -40,6 +40,8 @@ func (r *run) keep(ctx context.Context, dir string) (err error) {
 	files["disks.tsv"], files["jobs.tsv"], files["purges.tsv"] = disks.String(), jobs.String(), purges.String()
 	if r.sidecar != nil {
 		files["daemon.log"] = r.sidecar.Output()
+		files["fleet.txt"], _ = r.sidecar.Run(ctx, "fleet") // a failure has ended the run already
+		files["footprints.txt"], _ = r.sidecar.Run(ctx, "footprints")
 		// A ledger on a full disk may not open.
 		files["incidents.jsonl"], err = r.sidecar.Run(ctx, "incidents", "--json")
 		if r.setup.mishap.bootRate > 0 {

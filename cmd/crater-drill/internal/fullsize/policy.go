@@ -66,9 +66,13 @@ func (r *run) startPolicy(ctx context.Context, binary string) error {
 }
 
 func (r *run) startSidecar(ctx context.Context, binary string) (err error) {
+	if r.archive, err = rig.NewScratch(); err != nil {
+		return err
+	}
+	r.closers = append(r.closers, r.archive)
 	r.sidecar, err = rig.NewSidecar(rig.SidecarOptions{
 		Binary: binary, Workspace: r.workspace.Dir, Engine: r.engine, StateDir: r.boot.Path("var", "lib", "crater-sidecar"),
-		Config: fmt.Sprintf("dry_run = %t", r.policy == DryRun), UnitPriority: true,
+		Config: fmt.Sprintf("dry_run = %t\narchive.url = %q", r.policy == DryRun, "file://"+r.archive.Path()), UnitPriority: true,
 	})
 	if err != nil {
 		return err

@@ -57,6 +57,8 @@ type Row struct {
 	FaultSeconds float64 `json:"fault_seconds,omitempty"`
 	// Naming is for a dry run, and for the scenarios of the trial job.
 	Naming Naming `json:"naming,omitzero"`
+	// Account is for the runs with the daemon.
+	Account Account `json:"account,omitzero"`
 
 	// plot is of the first seed.
 	plot chart.Plot
@@ -107,6 +109,10 @@ func (r *record) row(t trial) Row {
 	for _, s := range r.samples {
 		row.PeakPercent = max(row.PeakPercent, 100*s.work.CraterShare())
 	}
+	if t.policy == Sidecar || t.policy == DryRun {
+		row.Account = r.account
+		row.Account.Truth = r.trueCounts(row)
+	}
 	return row
 }
 
@@ -130,6 +136,7 @@ func (r *Row) add(other Row) {
 	r.Stalls.add(other.Stalls)
 	r.FailedUpdates += other.FailedUpdates
 	r.Naming.add(other.Naming)
+	r.Account.add(other.Account)
 	r.Purges += other.Purges
 	r.AvoidablePurges += other.AvoidablePurges
 	r.PeakPercent = hundredths(max(r.PeakPercent, other.PeakPercent))
@@ -172,7 +179,7 @@ func WriteTable(w io.Writer, rows []Row) error {
 			fmt.Sprintf("%.0f, %.0f, %.0f, %.0f", r.Stalls.Purge, r.Stalls.Hold, r.Stalls.Pause, r.Stalls.Suspension), fmt.Sprintf("%.1f", r.JobsPerMinute),
 		})
 	}
-	_, err := io.WriteString(w, markdown.Table(header, cells, "slowest result", "peak", "stalled", stallKinds, "good jobs/min")+verdicts(rows)+trialVerdicts(rows)+namingVerdicts(rows))
+	_, err := io.WriteString(w, markdown.Table(header, cells, "slowest result", "peak", "stalled", stallKinds, "good jobs/min")+verdicts(rows)+trialVerdicts(rows)+namingVerdicts(rows)+accountVerdicts(rows))
 	return err
 }
 

@@ -26,6 +26,7 @@ type run struct {
 	stream  stream
 	watcher rig.DiskWatcher
 	sidecar *rig.Sidecar
+	archive *rig.Scratch
 	// background holds the policy's loops and the sampler.
 	background sync.WaitGroup
 	// notes has the failures that a real host would shrug off too.
@@ -56,7 +57,7 @@ func (o Options) run(ctx context.Context, t trial) (row Row, err error) {
 	r.stream.agent = r.agent
 	r.watcher = rig.DiskWatcher{Workspace: r.workspace, Stream: &r.stream, OnPurge: r.recordPurge}
 
-	err = errors.Join(r.serve(ctx, tasks, o.Sidecar), r.stream.failure(), r.awaitLastWords(ctx), r.stopSidecar(), r.scoreNames(ctx), r.checkIncidents(ctx))
+	err = errors.Join(r.serve(ctx, tasks, o.Sidecar), r.stream.failure(), r.awaitLastWords(ctx), r.stopSidecar(), r.scoreNames(ctx), r.scoreAccount(ctx), r.checkIncidents(ctx))
 	if o.Keep != "" {
 		err = errors.Join(err, r.keep(context.WithoutCancel(ctx), filepath.Join(o.Keep, t.String())))
 	}

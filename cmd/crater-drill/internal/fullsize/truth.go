@@ -35,8 +35,11 @@ type record struct {
 	diedAt time.Time
 	// handedBack counts the jobs of the crates that the server will hand out again.
 	handedBack, regressions, falseFixes int
-	naming                              Naming
-	fenced, updated                     bool
+	account                             Account
+	// begun counts the jobs that the workers began, reported or not.
+	begun           int
+	naming          Naming
+	fenced, updated bool
 }
 
 // job is one crate on one toolchain, as it really went.

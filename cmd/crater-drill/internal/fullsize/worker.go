@@ -128,7 +128,11 @@ func (w *worker) endCrate() {
 
 func (w *worker) enter(ctx context.Context, build string, stage rig.Stage) {
 	w.stopChatter()
-	w.run.locked(func() { w.run.live[w.id] = build })
+	w.run.locked(func() {
+		if w.run.live[w.id] = build; w.began[build].IsZero() {
+			w.run.record.begun++
+		}
+	})
 	w.began[build] = cmp.Or(w.began[build], time.Now())
 	if stage != rig.StageBuild {
 		return

@@ -1,0 +1,97 @@
+package agent
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/account"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/footprint"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+	"github.com/crater-sidecar/crater-sidecar/internal/tally"
+)
+
+// openBook starts the tally. saved is the value of tallyKey.
+func (d *daemon) openBook(now time.Time, saved []byte) {
+	var left tally.Period
+	_ = json.Unmarshal(saved, &left) // a new ledger has none
+	d.book = account.New(now, d.cfg.DryRun, left, func(slot rustwide.Slot, at time.Time) string { return d.judge.JobIn(string(slot), at).Crate })
+}
+
+// watchFootprints returns the listener that has each sandbox measured.
+func (d *daemon) watchFootprints() engine.Listener {
+	scale := footprint.New(d.inventory, config.WorkspacePath(d.cfg), func(s footprint.Sandbox) {
+		d.tasks.post(func() { d.book.AddSandbox(time.Now(), s.Slot, s.Created, s.Footprint) })
+	})
+	d.tasks.start(scale.Run)
+	return scale.Listen
+}
+
+// keepBook counts the time since the last step, as the host now stands.
+func (d *daemon) keepBook(now time.Time) {
+	stage := d.policy.Fence().Stage
+	m := account.Moment{
+		Host: d.seen, DryRun: d.cfg.DryRun, MemoryBytes: d.memory.Last().Value.TotalBytes,
+		Held: d.heldJobs, Suspended: stage == incident.Suspended || stage == incident.Stopping,
+	}
+	if stage != incident.Fenced {
+		m.Workers = d.judge.Workers()
+	}
+	for _, job := range d.seen.Jobs {
+		if job.Paused && stage != incident.Fenced {
+			m.Paused++
+		}
+	}
+	d.book.Step(now, m)
+
+	wouldFence, wouldHold := d.policy.WouldDelay()
+	if !d.cfg.Fence.Enabled {
+		wouldFence = ""
+	}
+	d.estimate.Step(now, wouldFence, wouldHold && d.cfg.Hold.Enabled)
+}
+
+// enterChanges counts the tracker's actions, and in a dry run marks the jobs that would have been saved.
+func (d *daemon) enterChanges(changes tracker.Changes) {
+	for _, action := range changes.Actions {
+		if d.book.AddAction(action); action.Kind == incident.Target && action.TookEffect() {
+			d.book.TargetRemoved(action.What)
+		}
+	}
+	if d.cfg.DryRun {
+		for _, jobs := range [][]incident.Job{changes.Jobs, changes.Named} {
+			for i, job := range jobs {
+				in := d.tracker.Incident(job.Incident)
+				if !d.cfg.Contain.Enabled {
+					in.Contained = nil
+				}
+				jobs[i].WouldSave = d.estimate.SavedBy(in, job)
+			}
+		}
+	}
+	d.counter.AddChanges(changes)
+}
+
+// storeBook hands the tally to the archive, and has the ledger keep it through a crash.
+func (d *daemon) storeBook(now time.Time) {
+	closed, changed := d.book.TakeChanges()
+	if d.settings.archive.URL == "" {
+		return
+	}
+	d.store.batch.Archive = append(d.store.batch.Archive, d.store.archive.AddPeriods(now, closed)...)
+	d.bookUnsaved = d.bookUnsaved || changed
+	if len(closed) == 0 && !d.sendAtOnce && now.Sub(d.bookStoredAt) < time.Second {
+		return
+	}
+	d.bookStoredAt = now
+	// A host that is being fenced may send nothing more.
+	d.store.archive.SetOpenPeriod(d.book.Open(d.policy.Fence().Stage != ""))
+	if d.bookUnsaved {
+		text, _ := json.Marshal(d.book.Open(true)) // plain data
+		d.store.save(tallyKey, text)
+		d.bookUnsaved = false
+	}
+}

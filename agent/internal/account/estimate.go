@@ -1,0 +1,83 @@
+package account
+
+import (
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+)
+
+// Estimate says which of a dry run's failed jobs a live daemon would have saved. One goroutine uses it.
+type Estimate struct {
+	// These are the latest spells in which the agent would have been suspended, and new jobs held.
+	suspended, held spell
+	// fencedAt is when the suspension began that would have ended in a fence. No later job would have run.
+	fencedAt time.Time
+}
+
+type spell struct {
+	from, to time.Time
+	on       bool
+}
+
+func (s *spell) update(now time.Time, on bool) {
+	if on && !s.on {
+		s.from = now
+	}
+	if s.on = on; on {
+		s.to = now
+	}
+}
+
+// logLag is how long after its cause a failure may be logged.
+const logLag = 2 * time.Second
+
+func (s spell) covers(at time.Time) bool { return !at.Before(s.from) && at.Sub(s.to) < logLag }
+
+// Step takes what a live daemon would be doing to new jobs now. stage is that of its fence.
+func (e *Estimate) Step(now time.Time, stage incident.FenceStage, held bool) {
+	e.suspended.update(now, stage != "")
+	e.held.update(now, held)
+	if stage == incident.WouldFence && e.fencedAt.IsZero() {
+		e.fencedAt = e.suspended.from
+	}
+}
+
+// SavedBy returns the step that would have kept a job of an incident from failing, or nothing.
+//
+// The steps are only planned, so the disk stays full and the plans go out of date. A step
+// that was planned at any time in a disk's incident therefore counts for all its later jobs.
+func (e *Estimate) SavedBy(in incident.Incident, job incident.Job) incident.Remedy {
+	givenUp := slices.DeleteFunc(slices.Clone(in.Contained), func(c incident.Containment) bool { return !c.GivenUp })
+	onDisk := incident.AboutSpace(in) && job.Verdict == incident.Confirmed
+	switch {
+	case job.Blame != crater.BlameHost:
+	case slices.ContainsFunc(givenUp, func(c incident.Containment) bool { return c.Crate == job.Crate && c.Toolchain == job.Toolchain }):
+	case !e.fencedAt.IsZero() && !job.At.Before(e.fencedAt):
+		return incident.ByFence
+	case onDisk && len(givenUp) > 0:
+		return incident.ByContaining
+	case onDisk && plannedRoom(in), in.Cause == crater.CauseCacheDamaged && len(in.Totals) > 0:
+		return incident.ByPruning
+	case e.suspended.covers(job.At), onDisk && len(in.Contained) > 0:
+		return incident.ByWaiting
+	case e.held.covers(job.At.Add(-logLag)): // the jobs that ran as the hold began fail all the same
+		return incident.ByWaiting
+	}
+	return ""
+}
+
+// plannedRoom reports that the planned removals would have given the full disk room for jobs.
+func plannedRoom(in incident.Incident) bool {
+	const leastShare = 0.02 // under which a job is paused
+	var bytes uint64
+	for _, t := range in.Totals {
+		bytes += t.Bytes
+	}
+	return slices.ContainsFunc(in.Readings, func(r incident.Reading) bool {
+		disk := r.Disk()
+		byInodes := disk.InodesUsed() > disk.BytesUsed()
+		return r.Resource == in.Resource && bytes > 0 && (byInodes || float64(bytes) >= leastShare*float64(r.TotalBytes))
+	})
+}

@@ -1,0 +1,234 @@
+// Package footprint measures what each job adds to its target and its layer, and the memory that it uses.
+package footprint
+
+import (
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+	"github.com/crater-sidecar/crater-sidecar/internal/tally"
+	"github.com/crater-sidecar/crater-sidecar/probes"
+)
+
+const (
+	// sampleEvery is the time between two looks at a running sandbox's memory and layer. Both go with the sandbox.
+	sampleEvery = 500 * time.Millisecond
+	// layerRest and targetRest are how many times as long as a walk took the next one waits.
+	// Each sandbox's layer rests alone, and all targets together.
+	layerRest  = 100
+	targetRest = 9
+)
+
+// Sandbox is what one of a job's sandboxes has taken. It has no crate's name.
+type Sandbox struct {
+	Slot    rustwide.Slot
+	Created time.Time
+	tally.Footprint
+}
+
+// Scale measures the workspace's sandboxes. It is safe for concurrent use.
+type Scale struct {
+	inventory *engine.Inventory
+	workspace string
+	report    func(Sandbox)
+	walks     *tree.Meter
+	// started and ended wake the two halves of Run.
+	started, ended chan struct{}
+
+	mu      sync.Mutex
+	running map[string]*sandbox // by ID
+	// waiting holds at most one sandbox for each slot, whose target has yet to be walked.
+	waiting map[rustwide.Slot]*sandbox
+}
+
+type sandbox struct {
+	Sandbox
+	memory   probes.MemoryPeak
+	layerDir string
+	layerDue time.Time
+	// Its attempt wrote to the target between these times.
+	began, ended time.Time
+}
+
+// New returns a Scale that calls report once for each sandbox, after it has stopped. The
+// inventory must pass its events to Listen.
+func New(inventory *engine.Inventory, workspace string, report func(Sandbox)) *Scale {
+	return &Scale{
+		inventory: inventory, workspace: workspace, report: report, walks: tree.NewMeter(),
+		started: make(chan struct{}, 1), ended: make(chan struct{}, 1), running: map[string]*sandbox{}, waiting: map[rustwide.Slot]*sandbox{},
+	}
+}
+
+// Listen is an engine.Listener.
+func (s *Scale) Listen(ctx context.Context, e engine.Event, c engine.Details) {
+	switch e.Kind {
+	case engine.Connected:
+		s.catchUp(ctx)
+	case engine.ContainerStarted:
+		s.begin(c)
+	case engine.ExecDied:
+		s.sample(ctx, e.ID)
+	case engine.ContainerDied, engine.ContainerRemoved:
+		s.end(ctx, e.ID, e.At)
+	}
+}
+
+// catchUp finds what started and stopped while no events arrived.
+func (s *Scale) catchUp(ctx context.Context) {
+	all, err := s.inventory.List(engine.Patient(ctx))
+	if err != nil {
+		return
+	}
+	all = slices.DeleteFunc(all, func(c engine.Details) bool { return !c.Running })
+	for _, id := range s.runningIDs() {
+		if !slices.ContainsFunc(all, func(c engine.Details) bool { return c.ID == id }) {
+			s.end(ctx, id, time.Now())
+		}
+	}
+	for _, c := range all {
+		s.begin(c)
+	}
+}
+
+func (s *Scale) runningIDs() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.running))
+}
+
+func (s *Scale) begin(c engine.Details) {
+	job, ok := engine.WorkspaceAt(s.workspace).Sandbox(c)
+	if !ok || !c.Inspected {
+		return
+	}
+	// Rustwide makes the source before an attempt's first sandbox.
+	began := c.Created
+	if source, err := tree.Stat(job.Source); err == nil && source.Changed.Before(began) {
+		began = source.Changed
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running[c.ID] == nil {
+		s.running[c.ID] = &sandbox{Sandbox: Sandbox{Slot: job.Slot, Created: c.Created}, memory: probes.NewMemoryPeak(c.PID, c.ID), layerDir: c.LayerDir, began: began}
+	}
+	wake(s.started)
+}
+
+// sample reads a sandbox's memory, and walks its layer unless that rests.
+func (s *Scale) sample(ctx context.Context, id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	box := s.running[id]
+	if box == nil {
+		return
+	}
+	box.MemoryBytes = box.memory.Sample()
+	began := time.Now()
+	if box.layerDir == "" || began.Before(box.layerDue) {
+		return
+	}
+	s.mu.Unlock()
+	taken := s.measure(ctx, box.layerDir, time.Time{}, time.Time{})
+	s.mu.Lock()
+	box.LayerBytes, box.layerDue = max(box.LayerBytes, taken), time.Now().Add(layerRest*time.Since(began))
+}
+
+func (s *Scale) end(ctx context.Context, id string, at time.Time) {
+	s.mu.Lock()
+	box := s.running[id]
+	if box != nil {
+		box.layerDue = time.Time{}
+	}
+	s.mu.Unlock()
+	if box == nil {
+		return
+	}
+	s.sample(ctx, id)
+
+	s.mu.Lock()
+	delete(s.running, id)
+	box.ended = at
+	// Where the walks fall behind, the longer attempt is the one that may be large.
+	other := s.waiting[box.Slot]
+	if other != nil && other.ended.Sub(other.began) > at.Sub(box.began) {
+		box, other = other, box
+	}
+	s.waiting[box.Slot] = box
+	var unwalked *Sandbox
+	if other != nil {
+		unwalked = new(other.Sandbox)
+	}
+	s.mu.Unlock()
+	if wake(s.ended); unwalked != nil {
+		s.report(*unwalked)
+	}
+}
+
+// Run measures until ctx ends. While no sandbox runs, it only waits.
+func (s *Scale) Run(ctx context.Context) {
+	var walking sync.WaitGroup
+	defer walking.Wait()
+	walking.Go(func() {
+		for await(ctx, s.ended) {
+			for busy := true; busy; {
+				began := time.Now()
+				busy = s.walkNextTarget(ctx) && pause.For(ctx, targetRest*time.Since(began))
+			}
+		}
+	})
+	for await(ctx, s.started) {
+		for len(s.runningIDs()) > 0 && pause.For(ctx, pause.OnBeat(sampleEvery)) {
+			for _, id := range s.runningIDs() {
+				s.sample(ctx, id)
+			}
+		}
+	}
+}
+
+// walkNextTarget takes the sandbox that has waited longest, and reports whether there was one.
+func (s *Scale) walkNextTarget(ctx context.Context) bool {
+	s.mu.Lock()
+	if len(s.waiting) == 0 {
+		s.mu.Unlock()
+		return false
+	}
+	box := *slices.MinFunc(slices.Collect(maps.Values(s.waiting)), func(a, b *sandbox) int { return a.ended.Compare(b.ended) })
+	delete(s.waiting, box.Slot)
+	s.mu.Unlock()
+	box.TargetBytes = s.measure(ctx, filepath.Join(s.workspace, box.Slot.Dir(), rustwide.Target), box.began.Add(-tree.ClockLag), box.ended)
+	s.report(box.Sandbox)
+	return true
+}
+
+// measure sums the files under path that last changed between two times. A zero time is no limit.
+func (s *Scale) measure(ctx context.Context, path string, from, to time.Time) uint64 {
+	parent, err := tree.Open(filepath.Dir(path))
+	if err != nil {
+		return 0
+	}
+	defer parent.Close()
+	return s.walks.MeasureChanged(ctx, parent, filepath.Base(path), from, to).Bytes
+}
+
+func wake(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func await(ctx context.Context, c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

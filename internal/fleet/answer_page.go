@@ -1,0 +1,255 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/page"
+)
+
+const (
+	unknown    = "unknown"
+	timeFormat = "2006-01-02 15:04"
+)
+
+// Print leads with the answer. With hosts set, a row for each follows.
+func (a Answer) Print(p *page.Page, hosts bool) {
+	if a.Hosts == 0 {
+		p.Paragraph(page.Plain("No host has a record that matches."))
+		return
+	}
+	for _, loop := range a.Loops {
+		p.Headline(page.Plain(fmt.Sprintf("%s had a fence within %.0f minutes of their agent's start, for one reason: ", page.Count(len(loop.Hosts), "host"), incident.EarlyFence.Minutes())).
+			Then("", page.Quote(loop.Reason)))
+		p.Paragraph(page.Plain("Their image or startup script is likely bad, and each replacement will be fenced too. Mend it, or roll it back. The hosts: ").
+			Then("", page.Quotes(slices.Compact(slices.Sorted(slices.Values(loop.Hosts))))))
+	}
+	if w := a.InDryRun; w != nil {
+		p.Headline(page.Plain("In dry-run, " + w.losses() + " " + w.estimate()))
+		p.List(w.dryRunFacts()...)
+		w.printTables(p, "Lost in dry-run", "Check these: jobs that would have been contained", "Check these: hosts that would have been fenced")
+	}
+	if w := a.Live; w != nil {
+		p.Headline(page.Plain("Live, " + w.losses() + " " + w.cost()))
+		p.List(w.liveFacts()...)
+		live := *w // a pause that ended well needs nobody's eyes
+		live.Contained = slices.DeleteFunc(slices.Clone(w.Contained), func(c Contained) bool { return c.State == incident.Resumed })
+		live.printTables(p, "Still lost", "Jobs that were contained", "Hosts that were fenced")
+	}
+	if hosts {
+		a.printHosts(p)
+	}
+	var summaries []archive.Summary
+	for _, h := range a.hosts {
+		summaries = append(summaries, h.Summary)
+	}
+	p.List(Gaps(summaries)...)
+}
+
+func (w Work) losses() string {
+	text := fmt.Sprintf("%s failed %s", page.Count(w.Hosts, "host"), page.Count(w.Lost, "job"))
+	switch {
+	case w.Tally == nil:
+		text += "; how many they ran is " + unknown
+	case w.Untallied > 0:
+		text += fmt.Sprintf(". %d of them ran %s in %.1f host-hours; for the others that is %s", w.Hosts-w.Untallied, page.Count(w.Tally.JobsRun, "job"), w.Tally.Seconds/3600, unknown)
+	default:
+		text += fmt.Sprintf(" of %s, in %.1f host-hours", humanize.Comma(int64(w.Tally.JobsRun)), w.Tally.Seconds/3600)
+	}
+	return text + "."
+}
+
+func (w Work) estimate() string {
+	switch {
+	case w.Lost == 0:
+		return "There was none to save."
+	case w.WouldSave == nil:
+		return "How many a live daemon would have saved is " + unknown + "."
+	}
+	return "A live daemon would have saved an estimated " + humanize.Comma(int64(*w.WouldSave)) + "."
+}
+
+func (w Work) cost() string {
+	if w.Tally == nil {
+		return "What the daemon did and cost is " + unknown + "."
+	}
+	return "The daemon cost " + w.workerTime(w.Tally.Waits.ByDaemon()) + "."
+}
+
+func (w Work) workerTime(seconds float64) string {
+	text := duration(seconds) + " of worker time"
+	if w.Tally.WorkerSeconds > 0 {
+		text += fmt.Sprintf(" (%.2f%%)", 100*seconds/w.Tally.WorkerSeconds)
+	}
+	return text
+}
+
+func duration(seconds float64) string {
+	switch {
+	case seconds < 120:
+		return fmt.Sprintf("%.0f s", seconds)
+	case seconds < 2*3600:
+		return fmt.Sprintf("%.0f min", seconds/60)
+	}
+	return fmt.Sprintf("%.1f h", seconds/3600)
+}
+
+func (w Work) dryRunFacts() (facts []page.Text) {
+	givenUp := len(slices.DeleteFunc(slices.Clone(w.Contained), func(c Contained) bool { return !c.GivenUp }))
+	facts = append(facts, page.Plain(fmt.Sprintf("It would have paused %s, given up %d of them, and fenced %s.", page.Count(len(w.Contained), "job"), givenUp, page.Count(len(w.Fences), "host"))))
+	if w.Tally != nil {
+		facts = append(facts, page.Plain("It planned to free ").Then("", freed(w.Tally.Planned)).Then("."))
+	}
+	return append(facts, w.commonFacts()...)
+}
+
+func (w Work) liveFacts() (facts []page.Text) {
+	if t := w.Tally; t != nil {
+		facts = append(facts,
+			page.Plain("It freed ").Then("", freed(t.Removed)).Then("."),
+			page.Plain(fmt.Sprintf("It held new jobs for %s, paused %s, gave up %d of them, and fenced %s.", duration(t.HeldSeconds), page.Count(t.Contained, "job"), t.GivenUp, page.Count(t.Fences, "host"))),
+			page.Plain(fmt.Sprintf("Workers waited %s for the hold, %s in pauses and %s for a suspended agent.", duration(t.Waits.Hold), duration(t.Waits.Pause), duration(t.Waits.Suspension))),
+		)
+	}
+	return append(facts, w.commonFacts()...)
+}
+
+func (w Work) commonFacts() (facts []page.Text) {
+	if t := w.Tally; t != nil {
+		trials := 0
+		for _, n := range t.Trials {
+			trials += n
+		}
+		facts = append(facts,
+			page.Plain(fmt.Sprintf("Crater purged a workspace %s, which cost %s.", page.Count(t.CraterPurges, "time"), w.workerTime(t.Waits.Purge))),
+			page.Plain(fmt.Sprintf("%s ran, and %d failed.", page.Count(trials, "trial job"), trials-t.Trials[incident.TrialPassed]-t.Trials[incident.TrialSkipped])),
+		)
+		for _, peak := range t.Disks {
+			text := page.Plain("The fullest ").Then("", page.Quote(peak.Disk.Name())).Then(fmt.Sprintf(" reached %.0f%%", peak.UsedPercent))
+			var holders []page.Text
+			for _, h := range peak.HeldBy {
+				holders = append(holders, page.Quote(h.What).Then(", ", page.Size(h.Bytes)))
+			}
+			facts = append(facts, page.Join(": ", text, page.Join("; ", holders...)).Then("."))
+		}
+	}
+	if w.PossiblyHit > 0 {
+		facts = append(facts, page.Plain("Jobs that were possibly hit, beside those lost: ").Then("", page.Number(w.PossiblyHit)).Then("."))
+	}
+	return facts
+}
+
+// freed gives the sum, and then each kind, largest first.
+func freed(totals []incident.Total) page.Text {
+	totals = slices.DeleteFunc(slices.Clone(totals), func(t incident.Total) bool { return t.Bytes == 0 || t.Kind == incident.Reserve })
+	slices.SortStableFunc(totals, func(a, b incident.Total) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	var sum uint64
+	var kinds []page.Text
+	for _, t := range totals {
+		sum, kinds = sum+t.Bytes, append(kinds, page.Quote(string(t.Kind)).Then(" ", page.Size(t.Bytes)))
+	}
+	if sum == 0 {
+		return page.Plain("nothing")
+	}
+	return page.Size(sum).Then(": ", page.Join(", ", kinds...))
+}
+
+func (w Work) printTables(p *page.Page, lost, contained, fenced string) {
+	var rows [][]page.Text
+	header := []string{"jobs", "where", "cause"}
+	if w.WouldSave != nil {
+		header = append(header, "would save (estimate)")
+	}
+	for _, loss := range w.Losses {
+		var remedies []string
+		for _, remedy := range incident.Remedies() {
+			if n := loss.WouldSave[remedy]; n > 0 {
+				remedies = append(remedies, fmt.Sprintf("%s by %s", humanize.Comma(int64(n)), remedy))
+			}
+		}
+		row := []page.Text{page.Number(loss.Jobs), page.Quote(loss.Resource.Name()), page.Quote(string(loss.Cause)), page.Plain(cmp.Or(strings.Join(remedies, ", "), "0"))}
+		rows = append(rows, row[:len(header)])
+	}
+	p.Table(lost, header, rows)
+
+	rows = nil
+	for _, c := range w.Contained {
+		step := "paused"
+		if c.GivenUp {
+			step = "given up"
+		}
+		rows = append(rows, []page.Text{page.Quote(cmp.Or(c.Crate, c.Name())), page.Plain(step), page.Plain(c.Took()), page.Quote(c.Host), page.Plain(c.At.UTC().Format(timeFormat))})
+	}
+	p.Table(contained, []string{"crate", "step", "why", "host", "at (UTC)"}, rows)
+
+	rows = nil
+	for _, f := range w.Fences {
+		age := unknown
+		if !f.AgentStarted.IsZero() {
+			age = duration(f.At.Sub(f.AgentStarted).Seconds())
+		}
+		rows = append(rows, []page.Text{page.Quote(f.Host), page.Plain(f.At.UTC().Format(timeFormat)), page.Plain(age), page.Quote(f.Reason)})
+	}
+	p.Table(fenced, []string{"host", "at (UTC)", "agent's age", "reason"}, rows)
+}
+
+func (a Answer) printHosts(p *page.Page) {
+	var rows [][]page.Text
+	for _, h := range a.hosts {
+		mode, jobs, last := "live", page.Plain(unknown), "-"
+		if h.DryRun {
+			mode = "dry-run"
+		}
+		if h.Jobs != nil {
+			jobs = page.Number(*h.Jobs)
+		}
+		if h.Ending != "" {
+			last = h.LastRecordAt.UTC().Format(timeFormat) + " " + strings.Replace(string(h.Ending), string(archive.Unended), "running", 1)
+		}
+		var fillers []page.Text
+		for _, f := range h.Filled[:min(len(h.Filled), 2)] {
+			fillers = append(fillers, page.Quote(strings.TrimSuffix(string(f.Disk), "-disk")+": "+f.What).Then(", ", page.Size(f.Bytes)))
+		}
+		if len(fillers) == 0 {
+			fillers = append(fillers, page.Plain("-"))
+		}
+		rows = append(rows, []page.Text{page.Quote(h.Host), page.Plain(mode), jobs, page.Number(h.Failed), page.Number(h.PossiblyHit), page.Plain(last), page.Join("; ", fillers...)})
+	}
+	p.Table("Hosts", []string{"host", "mode", "jobs", "failed", "possibly hit", "last record (UTC)", "what filled its disks"}, rows)
+}
+
+// Gaps says which hosts' records may be incomplete, other than by running on.
+func Gaps(hosts []archive.Summary) (gaps []page.Text) {
+	for _, gap := range []struct {
+		has  func(archive.Summary) bool
+		text string
+	}{
+		{func(h archive.Summary) bool { return h.Ending == archive.Vanished || h.EarlierVanished > 0 }, "ended without a last record"},
+		{func(h archive.Summary) bool { return h.Unread }, "ended with some of the log unread"},
+		{func(h archive.Summary) bool { return h.Unsent }, "ended with records unsent"},
+		{func(h archive.Summary) bool { return h.Dropped > 0 }, "dropped records"},
+		{func(h archive.Summary) bool { return h.Unlisted > 0 }, "counted jobs that are not in the archive"},
+		{func(h archive.Summary) bool { return h.Uncounted }, "lost lines of the log, so crates may be missing"},
+	} {
+		if names := Names(hosts, gap.has); len(names) > 0 {
+			gaps = append(gaps, page.Plain(page.Count(len(names), "host")+" "+gap.text+": ").Then("", page.Quotes(names)))
+		}
+	}
+	return gaps
+}
+
+// Names lists the hosts of which something is true.
+func Names(hosts []archive.Summary, has func(archive.Summary) bool) (names []string) {
+	for _, h := range hosts {
+		if has(h) {
+			names = append(names, h.Host)
+		}
+	}
+	return names
+}
