@@ -61,6 +61,11 @@ func (d *daemon) enterChanges(changes tracker.Changes) {
 			d.book.TargetRemoved(action.What)
 		}
 	}
+	for _, job := range changes.Jobs {
+		if job.Results() > 1 && !job.PossiblyHit { // neither has begun
+			d.book.Add(tally.Counts{JobsRun: job.Results()})
+		}
+	}
 	if d.cfg.DryRun {
 		for _, jobs := range [][]incident.Job{changes.Jobs, changes.Named} {
 			for i, job := range jobs {
@@ -68,7 +73,7 @@ func (d *daemon) enterChanges(changes tracker.Changes) {
 				if !d.cfg.Contain.Enabled {
 					in.Contained = nil
 				}
-				jobs[i].WouldSave = d.estimate.SavedBy(in, job)
+				jobs[i].WouldSave = d.estimate.SavedBy(in, job, d.book.Took(job.Crate, in.Area))
 			}
 		}
 	}
@@ -77,6 +82,9 @@ func (d *daemon) enterChanges(changes tracker.Changes) {
 
 // storeBook hands the tally to the archive, and has the ledger keep it through a crash.
 func (d *daemon) storeBook(now time.Time) {
+	if d.closing {
+		d.book.Close(now)
+	}
 	closed, changed := d.book.TakeChanges()
 	if d.settings.archive.URL == "" {
 		return

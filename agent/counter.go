@@ -39,8 +39,8 @@ func (c *counter) AddChanges(changes tracker.Changes) {
 		byBlame := c.counts.Jobs[job.Cause]
 		bump(&byBlame, job.Blame, 1)
 		c.counts.Jobs[job.Cause] = byBlame
-		if job.WouldSave != "" {
-			bump(&c.counts.WouldSave, job.WouldSave, 1)
+		if job.WouldSave != "" && len(job.Candidates) == 0 {
+			bump(&c.counts.WouldSave, job.WouldSave, job.Results())
 		}
 	}
 }

@@ -38,6 +38,8 @@ type daemon struct {
 	// bookUnsaved reports counts that the ledger has not had since bookStoredAt.
 	bookUnsaved  bool
 	bookStoredAt time.Time
+	// closing is set for the last commit.
+	closing bool
 	jobWatch
 	follower follower
 	// stepNow asks the loop for a step ahead of its time.
@@ -173,7 +175,7 @@ func (d *daemon) loop() (next *settings, err error) {
 	d.tellOfFence()
 	d.judgeAll()
 	d.keepBook(time.Now())
-	d.book.Close(time.Now())
+	d.closing = true
 	if next == nil {
 		d.commit(d.tracker.Stop(time.Now(), d.store.workingArchive(d.unrecorded())))
 	} else {

@@ -45,11 +45,20 @@ func daemonsFile(b *testing.B) (job string, others []string) {
 	for line := range strings.Lines(string(text)) {
 		if strings.Contains(line, `"type":"job"`) {
 			job = line
-		} else {
+		} else if !strings.Contains(line, `"type":"tally"`) {
 			others = append(others, line)
 		}
 	}
 	return job, others
+}
+
+// failedJobs returns job's line for each number in a range, with a crate and an ID of its own.
+func failedJobs(job string, from, to int) string {
+	var text strings.Builder
+	for n := from; n < to; n++ {
+		text.WriteString(strings.ReplaceAll(strings.ReplaceAll(job, "CRATE", fmt.Sprint("crate", n)), `"id":"`, fmt.Sprint(`"id":"`, n)))
+	}
+	return text.String()
 }
 
 // fillBucket gives each host its share of jobs, in files that also repeat the incident.
@@ -61,13 +70,10 @@ func fillBucket(b *testing.B, bucket *rig.Bucket, prefix string, jobs int) {
 	for first := 0; first < jobs; first += jobsPerFile {
 		puts.Go(func() error {
 			host := fmt.Sprint("crater-", first/jobsPerFile%fleetHosts)
-			var text strings.Builder
-			for n := first; n < min(first+jobsPerFile, jobs); n++ {
-				text.WriteString(strings.NewReplacer("CRATE", fmt.Sprint("crate", n), `"id":"`, fmt.Sprint(`"id":"`, n)).Replace(job))
-			}
+			text := failedJobs(job, first, min(first+jobsPerFile, jobs))
 			var body bytes.Buffer
 			packer := gzip.NewWriter(&body)
-			_, err := packer.Write([]byte(strings.ReplaceAll(text.String()+strings.Join(others, ""), "HOST", host)))
+			_, err := packer.Write([]byte(strings.ReplaceAll(text+strings.Join(others, ""), "HOST", host)))
 			return errors.Join(err, packer.Close(), bucket.Put(b.Context(), fmt.Sprintf("%s/date=2026-01-01/host=%s/%09d.jsonl.gz", prefix, host, first), body.String()))
 		})
 	}

@@ -86,7 +86,7 @@ func TestRecordsOutliveThreeHostsAndAnOutage(t *testing.T) {
 	wantCrates(t, run(t, reader, "retry-list", "--from", from, "--host", "killed"), crates[500:1000])
 	wantCrates(t, run(t, reader, "retry-list", "--from", from, "--experiment", "pr-2"), nil)
 	fleet := run(t, reader, "fleet", "--from", from, "--experiment", "pr-1")
-	wantText(t, fleet, "3 of 3 hosts failed 1,500 jobs.", " stopped  -", " fenced   -", "1 host with no last record yet (still running, or only just gone): killed")
+	wantText(t, fleet, "3 hosts lost 1,500 jobs", " stopped  -", " fenced   -", " running  -")
 	if all := run(t, reader, "incidents", "--from", from, "--json"); strings.Contains(all, "t0ken") || strings.Contains(all, rig.BucketSecret) || !strings.Contains(all, "(hidden)@example.org") {
 		t.Errorf("a secret is in the archive: %.500s", all)
 	}
@@ -154,7 +154,7 @@ func TestAStopSendsTheLastJobsAndALastWord(t *testing.T) {
 	}
 
 	rigtest.Need(t, "duckdb")
-	manual, err := os.ReadFile("../docs/triage.md")
+	manual, err := os.ReadFile("../docs/fleet.md")
 	rigtest.Check(t, err)
 	query := regexp.MustCompile("(?s)```sql\n(.*?)```").FindStringSubmatch(string(manual))[1]
 	duckdb := exec.CommandContext(t.Context(), "duckdb", "-csv", "-c", strings.NewReplacer("s3://crater-records/prod", dir, "pr-137045", "pr-1").Replace(query))

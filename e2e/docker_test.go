@@ -93,11 +93,11 @@ func TestDockersFullDiskIsRescued(t *testing.T) {
 		"leaked sandboxes": func(t *testing.T, h dockerHost) *rig.Agent {
 			source, err := h.ws.PlantSource("worker-0-tc1")
 			rigtest.Check(t, err)
-			image := rigtest.Pull(t, h.engine, rig.SandboxImage, rig.MiB)
+			image, a := rigtest.Pull(t, h.engine, rig.SandboxImage, rig.MiB), h.startAgent(t)
 			id := rigtest.Docker(t, h.engine, "run", "-d", "--network", "none", "-v", source+":/opt/rustwide/workdir:ro", image.Pinned, "sleep", "infinity")
 			rigtest.Docker(t, h.engine, "exec", id, "dd", "if=/dev/zero", "of=/junk", "bs=1M", "count=70")
-			time.Sleep(5 * time.Second) // no younger sandbox is ever removed
-			return h.startAgent(t)
+			time.Sleep(5 * time.Second) // no younger sandbox of a running agent is ever removed
+			return a
 		},
 	} {
 		t.Run(cause, func(t *testing.T) {
@@ -119,6 +119,10 @@ func TestDockersFullDiskIsRescued(t *testing.T) {
 			}
 			began := time.Now()
 			rigtest.Check(t, daemon.Start(t.Context()))
+			if cause == "leaked sandboxes" { // only after its start, at which the daemon would remove it with no prune
+				time.Sleep(time.Second)
+				rigtest.Check(t, os.RemoveAll(h.ws.Path("builds/worker-0-tc1/source")))
+			}
 			rigtest.Eventually(t, "room", func() bool { return rigtest.Usage(t, h.boot).Share() < 0.7 && create() == nil })
 			t.Logf("the disk was at its low mark, and docker create worked, %s after the daemon's start", time.Since(began).Round(time.Millisecond))
 

@@ -53,7 +53,7 @@ func TestAHostThatLostItsCargoIsFencedAndComesBack(t *testing.T) {
 		h.process(t, rig.NoFlaw)
 	}
 	in := awaitAlert(t, h.hook, "the fence", isFence)
-	wantText(t, in.Summary+in.Reason+in.Next, "could not start a toolchain", "bin/cargo is missing", "remove the toolchain's folder")
+	wantText(t, in.Summary+in.Reason+in.Next, "could not start a toolchain", "bin/cargo is missing", "the toolchain's folder")
 	h.awaitState(t, h.agent.Name, "exited")
 	if got := run(t, h.daemon, "retry-list"); got != "crate2\ncrate3\ncrate4" {
 		t.Errorf("the retry list is %q", got)

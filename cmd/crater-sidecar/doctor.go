@@ -25,6 +25,7 @@ func newDoctor(g *globals) *cobra.Command {
   sudo crater-sidecar doctor --test-alert`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			defer endOnHangup(cmd)()
 			checks := []agent.Check{{Name: "configuration", Grade: agent.GradeOK, Detail: "valid"}}
 			cfg, err := g.strictConfig(cmd)
 			if _, wrong := errors.AsType[usageError](err); wrong {

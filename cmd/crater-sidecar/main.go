@@ -51,3 +51,10 @@ func spareMemory() {
 type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
+
+// endOnHangup has a command remove its trial job when its terminal goes away.
+func endOnHangup(cmd *cobra.Command) (stop func()) {
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
+	cmd.SetContext(ctx)
+	return stop
+}

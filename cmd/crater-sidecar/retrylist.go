@@ -75,7 +75,7 @@ does. With no PATH it reads this host's ledger, or a fleet's archive.`,
 					"diagnose or incidents shows them, with any candidates.\n", english.Plural(list.unnamed, "failed job", ""))
 			}
 			if list.guesses > 0 {
-				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: the last %s only possibly hit: a fault kept the log from showing how they ended.\n",
+				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: the last %s only possibly hit: they ran during a fault, and nothing shows whether it failed them.\n",
 					english.Plural(list.guesses, "crate was", "crates were"))
 			}
 			if err == nil {

@@ -18,6 +18,7 @@ systemd unit named by fence.unit. The daemon lifts the fence when it sees the ag
 		Example: "  sudo crater-sidecar unfence",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			defer endOnHangup(cmd)()
 			cfg, err := g.config(cmd)
 			if err != nil {
 				return err

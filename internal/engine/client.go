@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -28,17 +29,28 @@ type patientKey struct{}
 func Patient(ctx context.Context) context.Context { return context.WithValue(ctx, patientKey{}, true) }
 
 // limitRead gives a read its usual time limit, unless the caller is Patient.
-func limitRead(ctx context.Context, usual time.Duration) (context.Context, context.CancelFunc) {
+//
+// It also settles the API version. The library would do that under a lock that ignores
+// contexts, and so have every caller wait as long as the most patient.
+func (c *Client) limitRead(ctx context.Context, usual time.Duration) (context.Context, context.CancelFunc) {
 	if ctx.Value(patientKey{}) != nil {
-		return context.WithTimeout(ctx, LongLimit)
+		usual = LongLimit
 	}
-	return context.WithTimeout(ctx, usual)
+	ctx, cancel := context.WithTimeout(ctx, usual)
+	if !c.negotiated.Load() {
+		if ping, err := c.api.Ping(ctx); err == nil { // or else the read fails in turn
+			c.api.NegotiateAPIVersionPing(ping)
+			c.negotiated.Store(true)
+		}
+	}
+	return ctx, cancel
 }
 
 // Client talks to one engine. It is safe for concurrent use, connects on
 // demand, and so outlives the engine's restarts.
 type Client struct {
-	api *client.Client
+	api        *client.Client
+	negotiated atomic.Bool
 }
 
 // New returns a client for host, such as "unix:///var/run/docker.sock". It
@@ -57,7 +69,7 @@ func (c *Client) Close() error { return c.api.Close() }
 // Ping is the cheapest call. When no connection can be made, the error is the
 // socket's own, so that a missing one can be told from one that refuses.
 func (c *Client) Ping(ctx context.Context) error {
-	ctx, cancel := limitRead(ctx, readLimit)
+	ctx, cancel := c.limitRead(ctx, readLimit)
 	defer cancel()
 	_, err := c.api.Ping(ctx)
 	if !client.IsErrConnectionFailed(err) {
@@ -87,7 +99,7 @@ type Info struct {
 
 // Info asks the engine about itself.
 func (c *Client) Info(ctx context.Context) (Info, error) {
-	ctx, cancel := limitRead(ctx, readLimit)
+	ctx, cancel := c.limitRead(ctx, readLimit)
 	defer cancel()
 	reply, err := c.api.Info(ctx)
 	if err != nil {

@@ -65,7 +65,7 @@ type Details struct {
 
 // listContainers returns all containers, running or not.
 func (c *Client) listContainers(ctx context.Context) ([]Listed, error) {
-	ctx, cancel := limitRead(ctx, readLimit)
+	ctx, cancel := c.limitRead(ctx, readLimit)
 	defer cancel()
 	reply, err := c.api.ContainerList(ctx, container.ListOptions{All: true})
 	if err != nil {
@@ -87,7 +87,7 @@ func (c *Client) listContainers(ctx context.Context) ([]Listed, error) {
 
 // InspectContainer describes the container with the given ID or name.
 func (c *Client) InspectContainer(ctx context.Context, id string) (Details, error) {
-	ctx, cancel := limitRead(ctx, readLimit)
+	ctx, cancel := c.limitRead(ctx, readLimit)
 	defer cancel()
 	r, err := c.api.ContainerInspect(ctx, id)
 	if err == nil && (r.ContainerJSONBase == nil || r.State == nil || r.Config == nil || r.HostConfig == nil) {
@@ -126,7 +126,7 @@ func jsonFile(r container.InspectResponse) (path string, rotates bool) {
 // LayerSize has the engine measure a container's writable layer. That can
 // delay the container's removal, so prefer walking the layer's folder.
 func (c *Client) LayerSize(ctx context.Context, id string) (uint64, error) {
-	ctx, cancel := limitRead(ctx, readLimit)
+	ctx, cancel := c.limitRead(ctx, readLimit)
 	defer cancel()
 	r, _, err := c.api.ContainerInspectWithRaw(ctx, id, true)
 	if err != nil || r.ContainerJSONBase == nil || r.SizeRw == nil {

@@ -72,9 +72,8 @@ func (c *Client) followEvents(ctx context.Context, handle func(Event)) {
 
 // streamEvents returns why the connection ended.
 func (c *Client) streamEvents(ctx context.Context, handle func(Event)) error {
-	// The library settles the API version under a lock that ignores contexts, so
-	// the call that does it must have a time limit, which a stream has not.
-	limited, cancel := context.WithTimeout(ctx, readLimit)
+	// A stream has no time limit, and so must not be the call that settles the API version.
+	limited, cancel := c.limitRead(ctx, readLimit)
 	err := c.api.NewVersionError(limited, "1.24", "events")
 	cancel()
 	if err != nil {

@@ -35,7 +35,7 @@ type Image struct {
 // ListImages returns all images, with those that others are built on.
 func (c *Client) ListImages(ctx context.Context) ([]Image, error) {
 	// The containerd store measures every snapshot to answer.
-	ctx, cancel := limitRead(ctx, 4*readLimit)
+	ctx, cancel := c.limitRead(ctx, 4*readLimit)
 	defer cancel()
 	reply, err := c.api.ImageList(ctx, image.ListOptions{All: true, SharedSize: true})
 	if err != nil {
@@ -54,7 +54,7 @@ func (c *Client) ListImages(ctx context.Context) ([]Image, error) {
 
 // InspectImage describes the image with the given ID or name.
 func (c *Client) InspectImage(ctx context.Context, ref string) (Image, error) {
-	ctx, cancel := limitRead(ctx, readLimit)
+	ctx, cancel := c.limitRead(ctx, readLimit)
 	defer cancel()
 	r, err := c.api.ImageInspect(ctx, ref)
 	if err != nil {
@@ -131,7 +131,7 @@ type CacheRecord struct {
 // container and volume to answer, which can delay their removal: unless slow
 // is set, it is not asked and the error is errors.ErrUnsupported.
 func (c *Client) BuildCache(ctx context.Context, slow bool) ([]CacheRecord, error) {
-	ctx, cancel := limitRead(ctx, 4*readLimit)
+	ctx, cancel := c.limitRead(ctx, 4*readLimit)
 	defer cancel()
 	ping, err := c.api.Ping(ctx)
 	if err != nil {

@@ -53,14 +53,14 @@ func (a Answer) Print(p *page.Page, hosts bool) {
 }
 
 func (w Work) losses() string {
-	text := fmt.Sprintf("%s failed %s", page.Count(w.Hosts, "host"), page.Count(w.Lost, "job"))
+	text := fmt.Sprintf("%s lost %s", page.Count(w.Hosts, "host"), page.Count(w.Lost, "job"))
 	switch {
 	case w.Tally == nil:
 		text += "; how many they ran is " + unknown
 	case w.Untallied > 0:
-		text += fmt.Sprintf(". %d of them ran %s in %.1f host-hours; for the others that is %s", w.Hosts-w.Untallied, page.Count(w.Tally.JobsRun, "job"), w.Tally.Seconds/3600, unknown)
+		text += fmt.Sprintf(". %d of them ran %s in %s host-hours; for the others that is %s", w.Hosts-w.Untallied, page.Count(w.Tally.JobsRun, "job"), humanize.CommafWithDigits(w.Tally.Seconds/3600, 2), unknown)
 	default:
-		text += fmt.Sprintf(" of %s, in %.1f host-hours", humanize.Comma(int64(w.Tally.JobsRun)), w.Tally.Seconds/3600)
+		text += fmt.Sprintf(" of %s, in %s host-hours", humanize.Comma(int64(w.Tally.JobsRun)), humanize.CommafWithDigits(w.Tally.Seconds/3600, 2))
 	}
 	return text + "."
 }
@@ -212,6 +212,10 @@ func (a Answer) printHosts(p *page.Page) {
 		if h.Ending != "" {
 			last = h.LastRecordAt.UTC().Format(timeFormat) + " " + strings.Replace(string(h.Ending), string(archive.Unended), "running", 1)
 		}
+		var all Work
+		for _, work := range h.each() {
+			all.Lost, all.PossiblyHit = all.Lost+work.Lost, all.PossiblyHit+work.PossiblyHit
+		}
 		var fillers []page.Text
 		for _, f := range h.Filled[:min(len(h.Filled), 2)] {
 			fillers = append(fillers, page.Quote(strings.TrimSuffix(string(f.Disk), "-disk")+": "+f.What).Then(", ", page.Size(f.Bytes)))
@@ -219,9 +223,9 @@ func (a Answer) printHosts(p *page.Page) {
 		if len(fillers) == 0 {
 			fillers = append(fillers, page.Plain("-"))
 		}
-		rows = append(rows, []page.Text{page.Quote(h.Host), page.Plain(mode), jobs, page.Number(h.Failed), page.Number(h.PossiblyHit), page.Plain(last), page.Join("; ", fillers...)})
+		rows = append(rows, []page.Text{page.Quote(h.Host), page.Plain(mode), jobs, page.Number(all.Lost), page.Number(all.PossiblyHit), page.Plain(last), page.Join("; ", fillers...)})
 	}
-	p.Table("Hosts", []string{"host", "mode", "jobs", "failed", "possibly hit", "last record (UTC)", "what filled its disks"}, rows)
+	p.Table("Hosts", []string{"host", "mode", "jobs", "lost", "possibly hit", "last record (UTC)", "what filled its disks"}, rows)
 }
 
 // Gaps says which hosts' records may be incomplete, other than by running on.

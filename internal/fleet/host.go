@@ -116,12 +116,12 @@ func workIn(in incident.Incident, f incident.Filter) (w Work) {
 	for _, job := range in.Jobs {
 		switch {
 		case job.Blame != crater.BlameHost || !f.MatchesJob(in, job):
-		case job.PossiblyHit:
+		case job.PossiblyHit || len(job.Candidates) > 0: // a failure that names no job may be one that is named too
 			w.PossiblyHit++
 		default:
-			loss := Loss{Resource: in.Resource, Cause: job.Cause, Jobs: 1}
+			loss := Loss{Resource: in.Resource, Cause: job.Cause, Jobs: job.Results()}
 			if job.WouldSave != "" {
-				loss.WouldSave = map[incident.Remedy]int{job.WouldSave: 1}
+				loss.WouldSave = map[incident.Remedy]int{job.WouldSave: loss.Jobs}
 			}
 			w.addLoss(loss)
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // The causes of incidents that no job log can show.
@@ -204,6 +205,14 @@ type Job struct {
 	Pruned string `json:"pruned,omitempty"`
 	// WouldSave is a dry run's estimate of how a live daemon would have kept the job from failing.
 	WouldSave Remedy `json:"would_save,omitempty"`
+}
+
+// Results is how many of crater's results the failure cost: two for a crate that could not be downloaded.
+func (j Job) Results() int {
+	if j.Crate != "" && j.Worker != "" && j.Toolchain == "" && j.Attempts == 0 && rustwide.Slot(j.Worker).Other() == "" {
+		return 2
+	}
+	return 1
 }
 
 // Remedy is a way in which the daemon keeps jobs from failing.

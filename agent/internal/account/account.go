@@ -125,10 +125,11 @@ func (b *Book) noteDisk(now time.Time, h snapshot.Host, d snapshot.Disk) {
 	disk := d.Reading.Value.Writable()
 	peak := tally.Peak{
 		Disk: d.Resource, Holds: d.Holds, At: now.UTC().Truncate(time.Second), UsedPercent: incident.Percent(d.Reading.Value.Used()), SizeBytes: disk.TotalBytes,
-		// A job's size may be a moment older than the disk's.
-		JobRoomBytes: min(disk.FreeBytes+uint64(h.JobsOn(d).Taken.Bytes), disk.TotalBytes),
+		JobRoomBytes: disk.FreeBytes,
 	}
 	if was := b.open.Disk(d.Resource); peak.UsedPercent > was.UsedPercent {
+		// On a disk that has just been freed, the jobs' sizes would be out of date.
+		peak.JobRoomBytes = min(disk.FreeBytes+uint64(h.JobsOn(d).Taken.Bytes), disk.TotalBytes)
 		for _, job := range h.Jobs {
 			if taken := job.On(d).Taken; d.Share(taken) >= incident.LeastShare {
 				name := cmp.Or(b.jobs.name(job.Slot, job.Created), "a job on "+string(job.Slot))

@@ -44,21 +44,27 @@ func (e *Estimate) Step(now time.Time, stage incident.FenceStage, held bool) {
 	}
 }
 
-// SavedBy returns the step that would have kept a job of an incident from failing, or nothing.
+// SavedBy returns the step that would have kept a job of an incident from failing, or nothing. took
+// is what its crate is known to have taken of a disk.
 //
 // The steps are only planned, so the disk stays full and the plans go out of date. A step
 // that was planned at any time in a disk's incident therefore counts for all its later jobs.
-func (e *Estimate) SavedBy(in incident.Incident, job incident.Job) incident.Remedy {
+func (e *Estimate) SavedBy(in incident.Incident, job incident.Job, took uint64) incident.Remedy {
+	var planned uint64
+	for _, t := range in.Totals {
+		planned += t.Bytes
+	}
 	givenUp := slices.DeleteFunc(slices.Clone(in.Contained), func(c incident.Containment) bool { return !c.GivenUp })
 	onDisk := incident.AboutSpace(in) && job.Verdict == incident.Confirmed
 	switch {
 	case job.Blame != crater.BlameHost:
 	case slices.ContainsFunc(givenUp, func(c incident.Containment) bool { return c.Crate == job.Crate && c.Toolchain == job.Toolchain }):
+	case onDisk && took > planned && isMuchOf(in, took, largeShare): // it filled the disk, and may have wanted any amount more
 	case !e.fencedAt.IsZero() && !job.At.Before(e.fencedAt):
 		return incident.ByFence
 	case onDisk && len(givenUp) > 0:
 		return incident.ByContaining
-	case onDisk && plannedRoom(in), in.Cause == crater.CauseCacheDamaged && len(in.Totals) > 0:
+	case onDisk && (isMuchOf(in, planned, floorShare) || planned > 0 && isOutOfInodes(in)), in.Cause == crater.CauseCacheDamaged && len(in.Totals) > 0:
 		return incident.ByPruning
 	case e.suspended.covers(job.At), onDisk && len(in.Contained) > 0:
 		return incident.ByWaiting
@@ -68,16 +74,22 @@ func (e *Estimate) SavedBy(in incident.Incident, job incident.Job) incident.Reme
 	return ""
 }
 
-// plannedRoom reports that the planned removals would have given the full disk room for jobs.
-func plannedRoom(in incident.Incident) bool {
-	const leastShare = 0.02 // under which a job is paused
-	var bytes uint64
-	for _, t := range in.Totals {
-		bytes += t.Bytes
-	}
+const (
+	// floorShare is the room under which a job is paused.
+	floorShare = 0.02
+	// largeShare is more than a worker's part of a disk.
+	largeShare = 0.125
+)
+
+// isMuchOf reports bytes that are at least a share of the incident's disk.
+func isMuchOf(in incident.Incident, bytes uint64, share float64) bool {
 	return slices.ContainsFunc(in.Readings, func(r incident.Reading) bool {
-		disk := r.Disk()
-		byInodes := disk.InodesUsed() > disk.BytesUsed()
-		return r.Resource == in.Resource && bytes > 0 && (byInodes || float64(bytes) >= leastShare*float64(r.TotalBytes))
+		return r.Resource == in.Resource && r.TotalBytes > 0 && float64(bytes) >= share*float64(r.TotalBytes)
+	})
+}
+
+func isOutOfInodes(in incident.Incident) bool {
+	return slices.ContainsFunc(in.Readings, func(r incident.Reading) bool {
+		return r.Resource == in.Resource && r.Disk().InodesUsed() > r.Disk().BytesUsed()
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/internal/tally"
@@ -102,4 +103,16 @@ func (b *Book) TargetWriters() map[rustwide.Slot]tally.Footprint { return maps.C
 // TargetRemoved forgets who wrote to the target at a path in the workspace.
 func (b *Book) TargetRemoved(path string) {
 	maps.DeleteFunc(b.jobs.largest, func(slot rustwide.Slot, _ tally.Footprint) bool { return strings.HasPrefix(path, slot.Dir()+"/") })
+}
+
+// Took returns the most that a crate's job has lately added in an area, if it is among the largest.
+func (b *Book) Took(crate string, area crater.Area) uint64 {
+	for _, f := range b.open.Footprints.Largest {
+		if f.Crate == crate && area == crater.AreaDocker {
+			return f.LayerBytes
+		} else if f.Crate == crate {
+			return f.TargetBytes
+		}
+	}
+	return 0
 }

@@ -128,6 +128,9 @@ func (g *Guard) checkPurgeClaim(now time.Time) {
 			g.report(now, condition.CraterPurged, condition.Facts{})
 		}
 		p.waited = false
+		if g.passes.onlyPlanned { // what was planned goes with the purge
+			g.passes.planned, g.passes.retryAt = plan.Space{}, time.Time{}
+		}
 		g.stopRemoving()
 	default:
 		return

@@ -13,6 +13,10 @@ type facts struct {
 	Toolchains []string `json:"toolchains,omitempty"`
 	// Started holds, for each toolchain's folder, a digest of its files as they were when it last started.
 	Started map[string]string `json:"started,omitempty"`
+	// Installs holds the same toolchains as they were when first seen whole.
+	Installs map[string]install `json:"installs,omitempty"`
+	// Proxies are the programs of rustup's that have been seen in cargo-home.
+	Proxies []string `json:"proxies,omitempty"`
 	// Linked is the latest image whose linker has started.
 	Linked string `json:"linked,omitempty"`
 }
@@ -33,7 +37,7 @@ func (m *memo) get() facts {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	f := m.facts
-	f.Started = maps.Clone(f.Started)
+	f.Started, f.Installs = maps.Clone(f.Started), maps.Clone(f.Installs)
 	return f
 }
 

@@ -67,8 +67,8 @@ func (t *Trials) SawInLog(image string) {
 	t.memo.update(func(f *facts) { f.Sandbox.Image, f.Sandbox.seenAt = image, time.Now() })
 }
 
-// chooseSandbox fails only for an image that the running agent is known to need, and that
-// nothing is pulling. An earlier agent's image may have been pruned.
+// chooseSandbox fails for a missing image only once the agent has asked for it again, and nothing
+// is pulling it. Docker pulls it for the next job that does. An earlier agent's image may have been pruned.
 func (t *Trials) chooseSandbox(ctx context.Context, r Request) (template, *stepError) {
 	like := t.memo.get().Sandbox
 	if like.Limits == (engine.Limits{}) {
@@ -76,17 +76,21 @@ func (t *Trials) chooseSandbox(ctx context.Context, r Request) (template, *stepE
 	}
 	if like.Image != "" {
 		_, err := t.client.InspectImage(engine.Patient(ctx), like.Image)
-		switch needed := r.Agent.ID != "" && like.seenAt.After(r.AgentStarted); {
-		case !engine.IsNotFound(err):
+		if !engine.IsNotFound(err) {
+			t.imageMissedAt.Store(nil)
 			return like, failure(incident.StepImage, err)
+		}
+		t.imageMissedAt.CompareAndSwap(nil, new(time.Now()))
+		switch needed, missedAt := r.Agent.ID != "" && like.seenAt.After(r.AgentStarted), t.imageMissedAt.Load(); {
 		case process.MayPull(engine.ParseImageName(like.Image).Repository):
 			return like, &stepError{incident.StepImage, fmt.Errorf("%s is being pulled", like.Image), true}
 		case needed:
-			return like, failure(incident.StepImage, fmt.Errorf("%s is not on this host, and nothing is pulling it", like.Image))
+			notAskedFor := missedAt == nil || like.seenAt.Before(*missedAt)
+			return like, &stepError{incident.StepImage, fmt.Errorf("%s is not on this host, and nothing is pulling it", like.Image), notAskedFor}
 		}
 	}
 	if like.Image = t.newestImage(ctx); like.Image == "" {
-		return like, &stepError{incident.StepImage, errors.New("the agent has not pulled one yet"), true}
+		return like, &stepError{incident.StepImage, errors.New("none is on this host, so the agent must pull one"), true}
 	}
 	return like, nil
 }

@@ -4,6 +4,7 @@ package trial
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -33,11 +34,21 @@ type toolchain struct {
 	digest string
 	// noCargo is set where rustup must fall back on another toolchain's.
 	noCargo bool
+	install
+}
+
+// install is one installation of a toolchain. Its JSON is a stored format.
+type install struct {
+	// Stamp changes when rustup changes it, and Bytes is the size of the files that jobs need.
+	Stamp string `json:"stamp"`
+	Bytes int64  `json:"bytes"`
 }
 
 // findToolchains returns those to start. It fails for one that lacks a file.
 func (t *Trials) findToolchains(r Request, result *incident.Trial) (found []toolchain, err error) {
-	if len(r.Toolchains) > 0 {
+	// A daemon that has just started may have seen only one of them.
+	known := t.memo.get().Toolchains
+	if slices.ContainsFunc(r.Toolchains, func(name string) bool { return !slices.Contains(known, name) }) {
 		t.memo.update(func(f *facts) { f.Toolchains = r.Toolchains })
 	}
 	// Rustup may start or end while the files are read.
@@ -50,7 +61,33 @@ func (t *Trials) findToolchains(r Request, result *incident.Trial) (found []tool
 	for _, tc := range found {
 		result.Toolchains = append(result.Toolchains, tc.folder)
 	}
-	return found, err
+	return found, cmp.Or(err, t.checkForLosses(found))
+}
+
+// checkForLosses fails for what this host has had, and no longer has. That takes no knowledge of
+// a file's format, which a pull request may change.
+func (t *Trials) checkForLosses(toolchains []toolchain) (loss error) {
+	t.memo.update(func(f *facts) {
+		for _, name := range []string{"cargo", "rustc"} {
+			proxy := filepath.Join(t.workspace, rustwide.CargoHome, "bin", name)
+			if _, err := os.Lstat(proxy); err == nil && !slices.Contains(f.Proxies, name) {
+				f.Proxies = append(slices.Clone(f.Proxies), name)
+			} else if errors.Is(err, fs.ErrNotExist) && slices.Contains(f.Proxies, name) && len(toolchains) > 0 {
+				loss = fmt.Errorf("%s is gone", proxy)
+			}
+		}
+		if f.Installs == nil || len(f.Installs) > 2*maxInstalled {
+			f.Installs = map[string]install{}
+		}
+		for _, tc := range toolchains {
+			if was := f.Installs[tc.folder]; was.Stamp == tc.Stamp && was.Bytes > tc.Bytes {
+				loss = fmt.Errorf("the files of %s have lost %d bytes since it was installed", filepath.Join(t.workspace, rustwide.Toolchains, tc.folder), was.Bytes-tc.Bytes)
+			} else {
+				f.Installs[tc.folder] = tc.install
+			}
+		}
+	})
+	return loss
 }
 
 func (t *Trials) readToolchains(r Request) (found []toolchain, err error) {
@@ -81,14 +118,24 @@ func (t *Trials) readToolchains(r Request) (found []toolchain, err error) {
 	}
 	for _, folder := range folders {
 		dir := filepath.Join(t.workspace, rustwide.Toolchains, folder)
-		digest, err := checkFiles(dir)
+		digest, size, err := checkFiles(dir)
 		if err != nil {
 			return nil, err
 		}
 		_, err = os.Lstat(filepath.Join(dir, "bin/cargo"))
-		found = append(found, toolchain{folder, digest, digest != "" && errors.Is(err, fs.ErrNotExist)})
+		found = append(found, toolchain{folder, digest, digest != "" && errors.Is(err, fs.ErrNotExist), install{stampOf(dir), size}})
 	}
 	return found, nil
+}
+
+// stampOf is of what rustup writes whenever it installs or removes any part of a toolchain.
+func stampOf(dir string) (stamp string) {
+	for _, name := range []string{"bin/rustc", "lib/rustlib/components", "manifest.in"} {
+		if info, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			stamp += fmt.Sprint(info.ModTime().UnixNano(), " ")
+		}
+	}
+	return stamp
 }
 
 // needed matches the files of a toolchain that jobs use, as opposed to its documentation,
@@ -97,10 +144,10 @@ var needed = regexp.MustCompile(`^(bin/(cargo|rustc|rustdoc)|lib/[^/]+|lib/rustl
 
 // checkFiles fails for a needed file that is missing or cut short. It follows no link out of
 // dir, since a sandbox may see something else there.
-func checkFiles(dir string) (digest string, err error) {
+func checkFiles(dir string) (digest string, size int64, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return "", nil //nolint:nilerr // its start will tell
+		return "", 0, nil //nolint:nilerr // its start will tell
 	}
 	defer root.Close()
 	sum := sha256.New()
@@ -113,17 +160,18 @@ func checkFiles(dir string) (digest string, err error) {
 	for _, name := range slices.Compact(names) {
 		info, err := root.Lstat(name)
 		if errors.Is(err, fs.ErrNotExist) {
-			return "", fmt.Errorf("%s is missing", filepath.Join(dir, name))
+			return "", 0, fmt.Errorf("%s is missing", filepath.Join(dir, name))
 		}
 		if err != nil || !info.Mode().IsRegular() {
 			continue
 		}
 		if flaw := flawOf(root, name, info); flaw != "" {
-			return "", fmt.Errorf("%s %s", filepath.Join(dir, name), flaw)
+			return "", 0, fmt.Errorf("%s %s", filepath.Join(dir, name), flaw)
 		}
 		fmt.Fprintln(sum, name, info.Size(), info.ModTime().UnixNano())
+		size += info.Size()
 	}
-	return fmt.Sprintf("%.8x", sum.Sum(nil)), nil
+	return fmt.Sprintf("%.8x", sum.Sum(nil)), size, nil
 }
 
 // listedFiles returns the needed files that rustup's manifests list. A toolchain from CI has only

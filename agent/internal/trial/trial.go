@@ -20,6 +20,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -62,6 +63,8 @@ type Trials struct {
 	// newestImage returns the sandbox image that a new agent would use, or nothing.
 	newestImage func(context.Context) string
 	memo        memo
+	// imageMissedAt is when a trial first found the image gone, and nil while it is there.
+	imageMissedAt atomic.Pointer[time.Time]
 }
 
 // New takes an earlier result of Remembered, or nil.
@@ -209,6 +212,20 @@ func (t *Trials) writeWorkspace() error {
 		if err := probes.WriteNameless(filepath.Join(t.workspace, folder), 512); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
+	}
+	// These are only asked about, since jobs are at work in them.
+	for _, pattern := range []string{rustwide.Builds + "/" + rustwide.WorkerPrefix + "*", rustwide.RegistrySources + "/*", rustwide.RegistryFiles + "/*"} {
+		names, _ := fs.Glob(os.DirFS(t.workspace), pattern) // the pattern is good
+		for _, name := range names {
+			if err := unix.Access(filepath.Join(t.workspace, name), unix.W_OK); errors.Is(err, unix.EPERM) || errors.Is(err, unix.EROFS) {
+				return &fs.PathError{Op: "write to", Path: filepath.Join(t.workspace, name), Err: err}
+			}
+		}
+	}
+	if lock, err := os.OpenFile(filepath.Join(t.workspace, rustwide.CargoHome, ".package-cache"), os.O_RDWR|unix.O_NONBLOCK, 0); err == nil {
+		lock.Close()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	return cmp.Or(
 		os.Mkdir(t.path(), 0o700), os.Mkdir(t.path(rustwide.Source), 0o755), os.Mkdir(t.path(rustwide.Target), 0o755),

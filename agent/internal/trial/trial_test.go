@@ -115,12 +115,21 @@ func TestATrialFailsForWhatFailsEveryJob(t *testing.T) {
 		{h.ws.Path("rustup-home/settings.toml"), "not toml", incident.StepToolchain, "settings"},
 		{h.ws.Path("cargo-home/config.toml"), "not toml", incident.StepToolchain, "configuration"},
 		{h.ws.Path("cargo-home/bin/rustup"), "", incident.StepToolchain, "cargo +" + first},
+		{h.ws.Path("cargo-home/bin/rustc"), "", incident.StepToolchain, "cargo-home/bin/rustc is gone"},
 		{h.ws.Path("cache"), "a file", incident.StepWorkspace, "not a directory"},
 	} {
 		undo := h.swap(c.path, c.text)
 		h.want(c.path, incident.TrialFailed, c.step, c.says)
 		undo()
 	}
+	library := toolchain + "/lib/libstd-1.so"
+	for size, outcome := range []incident.TrialOutcome{incident.TrialPassed, incident.TrialFailed} {
+		rigtest.Check(t, os.WriteFile(library, []byte(strings.Repeat("x", 200-100*size)), 0o644))
+		if got := h.trials.Run(t.Context(), h.request()); got.Outcome != outcome {
+			t.Errorf("a library that loses its end: got %+v", got)
+		}
+	}
+	rigtest.Check(t, os.WriteFile(library, []byte(strings.Repeat("x", 200)), 0o644))
 	h.want("a mended host", incident.TrialPassed, "", "")
 
 	rigtest.Check(t, h.disk.ForbidExec())
@@ -129,6 +138,11 @@ func TestATrialFailsForWhatFailsEveryJob(t *testing.T) {
 	h.want("no inodes", incident.TrialFailed, incident.StepStart, "no space left")
 	rigtest.Docker(t, h.engine, "rmi", "--force", h.image.ID)
 	pulled := h.engine.Pulled()
+	// Any docker pull on this machine, such as another test's, may be of this image.
+	rigtest.Eventually(t, "no pull", func() bool { return !strings.Contains(h.trials.Run(t.Context(), h.request()).Error, "being pulled") })
+	h.want("an image that no job has asked for since it went", incident.TrialSkipped, incident.StepImage, "")
+	h.trials.SawInLog(h.image.Pinned)
+	rigtest.Eventually(t, "no pull", func() bool { return !strings.Contains(h.trials.Run(t.Context(), h.request()).Error, "being pulled") })
 	if h.want("no image", incident.TrialFailed, incident.StepImage, "nothing is pulling it"); h.engine.Pulled() != pulled {
 		t.Error("the trial has pulled")
 	}

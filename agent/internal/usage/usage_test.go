@@ -113,12 +113,27 @@ func TestOwnersAreNamedAndAHardLinkCountsOnce(t *testing.T) {
 	got := describe(s)
 	slices.Sort(got[min(6, len(got)):])
 	if all := []string{
-		"the target of worker-1-tc2 (hog-1.0.0) = 40", "the git repository big-repo = 30", "the crate ring-1.0.0 = 8",
+		"the target of worker-1-tc2 = 40", "the git repository big-repo = 30", "the crate ring-1.0.0 = 8",
 		"the clone of org/repo = 7", "the source of worker-0-tc1 (ok-1.0.0) = 6", "other git repositories = 5",
 		h.disk.Path("b") + " = 4", h.disk.Path("home/a") + " = 4",
 	}; !slices.Equal(got, all) || s.Partial || s.Largest()[0].Worker != "worker-1-tc2" {
 		t.Errorf("got %q in %+v", got, s)
 	}
+}
+
+func TestSpaceIsChargedOnlyToTheJobThatWroteIt(t *testing.T) {
+	h := newHost(t)
+	for slot, mib := range map[string]int64{"worker-0-tc1": 50, "worker-0-tc2": 40, "worker-1-tc1": 30, "worker-1-tc2": 20} {
+		h.target(slot, mib)
+	}
+	h.allocate(h.ws.Path(rustwide.Builds, "worker-1-tc1/source/data"), 10)
+	h.Workers[1].Since = time.Now().Add(time.Second)
+	wrote := func(crate, slot string, mib uint64) Writer {
+		return Writer{Crate: crate, Path: h.ws.Path(rustwide.Builds, slot, rustwide.Target), Bytes: mib << 20}
+	}
+	h.Writers = []Writer{wrote("earlier", "worker-0-tc1", 50), wrote("some", "worker-0-tc2", 8), wrote("purged", "worker-1-tc1", 90)}
+	want(t, h.survey(t.Context()), false, "the target of worker-0-tc1 (earlier) = 50", "the target of worker-0-tc2 (some wrote 8.0 MiB of it) = 40",
+		"the target of worker-1-tc1 = 30", "the target of worker-1-tc2 = 20", "the source of worker-1-tc1 = 10")
 }
 
 func TestWhatTheEngineOrABindMountShowsCountsOnce(t *testing.T) {
@@ -135,12 +150,12 @@ func TestWhatTheEngineOrABindMountShowsCountsOnce(t *testing.T) {
 		rigtest.Check(t, unix.Mount(origin, h.disk.Path(view), "", unix.MS_BIND, ""))
 	}
 	for _, h.Workspace = range []string{h.ws.Dir, h.disk.Path("bound")} {
-		want(t, h.survey(t.Context()), false, "the agent's log = 50", "the target of worker-0-tc1 (ok-1.0.0) = 30", h.disk.Path("data/file")+" = 20")
+		want(t, h.survey(t.Context()), false, "the agent's log = 50", "the target of worker-0-tc1 = 30", h.disk.Path("data/file")+" = 20")
 	}
 }
 
 func TestKnownSizesAreUsedWhileTheDiskBearsThemOut(t *testing.T) {
-	const hog, ok = "the target of worker-1-tc1 (hog-1.0.0)", "the target of worker-0-tc1 (ok-1.0.0)"
+	const hog, ok = "the target of worker-1-tc1", "the target of worker-0-tc1"
 	for name, c := range map[string]struct {
 		hog, ok uint64
 		age     time.Duration
@@ -177,7 +192,7 @@ func TestOutOfTimeTheUnexplainedSpaceComesBeforeAnInnocentWorker(t *testing.T) {
 	h.Targets = []Target{{Slot: "worker-0-tc1", Bytes: 20 * rig.MiB, At: time.Now()}}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	want(t, h.survey(ctx), true, "space that was not measured = 100", "the target of worker-0-tc1 (ok-1.0.0) >= 20")
+	want(t, h.survey(ctx), true, "space that was not measured = 100", "the target of worker-0-tc1 >= 20")
 }
 
 func TestHugeTreesLeaveTimeForTheOthers(t *testing.T) {

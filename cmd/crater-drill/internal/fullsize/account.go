@@ -114,8 +114,16 @@ func (r *run) scoreFootprints(ctx context.Context) error {
 
 // trueCounts takes a row with all but its Account.
 func (r *record) trueCounts(row Row) Counts {
-	c := Counts{Jobs: r.begun, Failed: row.Lost + row.Broken + row.CutOff, Fences: row.Fenced, Purges: row.Purges, GivenUp: row.Contained}
+	c := Counts{Jobs: r.begun, Failed: row.Lost + row.Broken + row.CutOff, Fences: row.Fenced, GivenUp: row.Contained}
+	for _, p := range r.purges {
+		if !r.fenced || p.at.Before(r.lastWork) { // the drill's watcher outlives the agent
+			c.Purges++
+		}
+	}
 	for _, j := range r.jobs { // only a daemon that gives a runaway up can tell that it is to blame
+		if j.Attempts == 0 { // its crate could not be downloaded
+			c.Jobs++
+		}
 		if _, givenUp := r.givenUp(j); j.runaway && !givenUp && r.outcomeOf(j) == good {
 			c.Failed++
 		}

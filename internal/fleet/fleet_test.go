@@ -1,0 +1,122 @@
+package fleet
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/page"
+	"github.com/crater-sidecar/crater-sidecar/internal/tally"
+)
+
+const gib = 1 << 30
+
+var now = time.Date(2026, 8, 20, 10, 0, 0, 0, time.UTC)
+
+func shown(markdown bool, show func(*page.Page)) string {
+	var text strings.Builder
+	show(page.New(&text, markdown))
+	return text.String()
+}
+
+func want(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+func answer(hosts ...archive.Host) Answer {
+	var sums []Host
+	for _, h := range hosts {
+		sum, _ := Sum(now, h, incident.Filter{})
+		sums = append(sums, sum)
+	}
+	return Total(sums)
+}
+
+func TestModesAreSummedApartAndNoNameIsCutOff(t *testing.T) {
+	crate := "org/" + strings.Repeat("long|`", 40) + "@rustbot"
+	job := func(toolchain string, by incident.Remedy) incident.Job {
+		return incident.Job{Job: crater.Job{Crate: "a-1.0.0", Toolchain: toolchain, Worker: "worker-0", Cause: crater.CauseDiskFull, Blame: crater.BlameHost}, WouldSave: by}
+	}
+	unnamed := incident.Job{Job: crater.Job{Blame: crater.BlameHost, Candidates: []string{"a-1.0.0"}}}
+	a := answer(archive.Host{
+		Name: "one",
+		Periods: []tally.Period{
+			{DryRun: true, Tally: tally.Tally{Seconds: 7200, Counts: tally.Counts{JobsRun: 1500}}},
+			{Tally: tally.Tally{Seconds: 3600, Counts: tally.Counts{JobsRun: 900, WorkerSeconds: 1000, Waits: tally.Waits{Hold: 4, Pause: 1, Purge: 50}}}},
+		},
+		Incidents: []incident.Incident{{
+			Host: "one", Resource: incident.DockerDisk, DryRun: true, Contained: []incident.Containment{{Crate: crate, GivenUp: true}},
+			Jobs: []incident.Job{job("beta", ""), job("beta", incident.ByContaining), job("", incident.ByPruning), unnamed},
+		}},
+	})
+	want(t, shown(false, func(p *page.Page) { a.Print(p, true) }),
+		"In dry-run, 1 host lost 4 jobs of 1,500, in 2 host-hours. A live daemon would have saved an estimated 3.", "2 by prune, 1 by contain", crate,
+		"Live, 1 host lost 0 jobs of 900, in 1 host-hours. The daemon cost 5 s of worker time (0.50%).", "cost 50 s of worker time (5.00%)")
+	want(t, shown(true, func(p *page.Page) { a.Print(p, true) }), "| `` org/long\\|`long", "@rustbot `` | given up |")
+}
+
+func TestAReleaseWithNoTallyIsUnknownAndNotZero(t *testing.T) {
+	old := archive.Host{Name: "old", Incidents: []incident.Incident{{DryRun: true, Jobs: []incident.Job{{Job: crater.Job{Blame: crater.BlameHost}}}}}}
+	a := answer(old)
+	want(t, shown(false, func(p *page.Page) { a.Print(p, true) }), "how many they ran is unknown", "would have saved is unknown")
+	text, _ := json.Marshal(a)
+	want(t, string(text), `"jobs":null`, `"tally":null`, `"would_save":null`)
+	var f Footprints
+	f.Add(now, old, incident.Filter{})
+	want(t, shown(false, func(p *page.Page) { f.Print(p, 5) }), "the footprints of 1 host are unknown")
+}
+
+func TestOnlyEarlyFencesForOneReasonAreALoop(t *testing.T) {
+	fenced := func(name string, age time.Duration, step incident.TrialStep) archive.Host {
+		return archive.Host{Name: name, Incidents: []incident.Incident{{
+			Host: name, Resource: incident.Host, Trial: incident.Trial{Step: step},
+			Fence: incident.Fence{Stage: incident.Fenced, At: now, AgentStarted: now.Add(-age), Reason: "why " + name},
+		}}}
+	}
+	a := answer(fenced("a", time.Minute, incident.StepStart), fenced("b", time.Hour, incident.StepStart),
+		fenced("c", time.Minute, incident.StepImage), fenced("d", 5*time.Minute, incident.StepStart))
+	if len(a.Loops) != 1 || !slices.Equal(a.Loops[0].Hosts, []string{"a", "d"}) {
+		t.Errorf("got %+v", a.Loops)
+	}
+	if text := shown(false, func(p *page.Page) { a.Print(p, false) }); !strings.HasPrefix(text, "2 hosts had a fence within 15 minutes") {
+		t.Errorf("got:\n%s", text)
+	}
+}
+
+func TestOnlyACrateThatFilledAHostIsSkipped(t *testing.T) {
+	period := tally.Period{Tally: tally.Tally{Workers: 8, Disks: []tally.Peak{
+		{Disk: incident.WorkspaceDisk, Holds: []incident.Resource{incident.WorkspaceDisk}, SizeBytes: 400 * gib, JobRoomBytes: 380 * gib},
+	}}}
+	sizes := map[string]uint64{"hog-1.0.0": 370, "org/hog/0123456789abcdef0123456789abcdef01234567": 300, "x\" = 1-1.0.0": 300, "crowded-1.0.0": 40, "large-1.0.0": 96}
+	in := incident.Incident{Resource: incident.WorkspaceDisk}
+	for crate, size := range sizes {
+		period.Footprints.Name(10, tally.Footprint{Crate: crate, TargetBytes: size * gib})
+		in.Contained = append(in.Contained, incident.Containment{Crate: crate, Bytes: size * gib, GivenUp: crate != "large-1.0.0"})
+	}
+	for range 1000 {
+		period.Footprints.Count(tally.Footprint{TargetBytes: 4 * gib})
+	}
+	var f Footprints
+	f.Add(now, archive.Host{Periods: []tally.Period{period}, Incidents: []incident.Incident{in}}, incident.Filter{})
+
+	text := shown(true, func(p *page.Page) { f.Print(p, 10) })
+	var pasted map[string]map[string]map[string]bool
+	if err := toml.Unmarshal([]byte(strings.Split(text, "```")[1]), &pasted); err != nil || fmt.Sprint(pasted) != "map[crates:map[hog:map[skip:true]] github-repos:map[org/hog:map[skip:true]]]" {
+		t.Errorf("got %v, %v", pasted, err)
+	}
+	// (20 + 96 + 7 * 4) / 0.75, and 1 + (300 - 116) / 4
+	want(t, text, "| workspace disk | 20 GiB | 96 GiB | 4.0 GiB | 192 GiB | 400 GiB | 47 |")
+}
