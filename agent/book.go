@@ -62,7 +62,7 @@ func (d *daemon) enterChanges(changes tracker.Changes) {
 		}
 	}
 	for _, job := range changes.Jobs {
-		if job.Results() > 1 && !job.PossiblyHit { // neither has begun
+		if job.Results() > 1 { // neither has been counted
 			d.book.Add(tally.Counts{JobsRun: job.Results()})
 		}
 	}

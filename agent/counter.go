@@ -30,6 +30,9 @@ func (c *counter) AddChanges(changes tracker.Changes) {
 		bump(&c.counts.Incidents, cause, 1)
 	}
 	for _, job := range changes.Jobs {
+		if job.WouldSave != "" && len(job.Candidates) == 0 {
+			bump(&c.counts.WouldSave, job.WouldSave, job.Results())
+		}
 		if job.PossiblyHit {
 			continue
 		}
@@ -39,9 +42,6 @@ func (c *counter) AddChanges(changes tracker.Changes) {
 		byBlame := c.counts.Jobs[job.Cause]
 		bump(&byBlame, job.Blame, 1)
 		c.counts.Jobs[job.Cause] = byBlame
-		if job.WouldSave != "" && len(job.Candidates) == 0 {
-			bump(&c.counts.WouldSave, job.WouldSave, job.Results())
-		}
 	}
 }
 

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -144,13 +145,28 @@ func BenchmarkArchive(b *testing.B) {
 	}
 }
 
-// BenchmarkTriage compares triage with diagnose on the archive of a whole run.
+// writeResults writes the results.json of twoLogsEach.
+func writeResults(path string, crates int) error {
+	const crate = `{"name":"%[1]s-1.0.0","url":"https://example.org/crates/%[1]s/1.0.0","krate":{"Registry":{"name":"%[1]s","version":"1.0.0"}},"res":"%[2]s",` +
+		`"runs":[{"res":"test-pass","log":"1.90.0/reg/%[1]s-1.0.0"},{"res":"build-fail:compiler-error(E0308)","log":"beta/reg/%[1]s-1.0.0"}]}`
+	all := make([]string, crates)
+	for n := range all {
+		name, _ := twoLogsEach(2 * n)
+		comparison, _, _ := strings.Cut(name, "/")
+		all[n] = fmt.Sprintf(crate, fmt.Sprint("crate", n), comparison)
+	}
+	return os.WriteFile(path, []byte(`{"crates":[`+strings.Join(all, ",")+"]}"), 0o600)
+}
+
+// BenchmarkTriage compares triage of a whole run's report with diagnose on its archive.
 func BenchmarkTriage(b *testing.B) {
 	const logs = 1_400_000
-	archive := filepath.Join(b.TempDir(), "all.tar.zst")
+	report := b.TempDir()
+	archive := filepath.Join(report, "logs-archives", "all.tar.zst")
+	rigtest.Check(b, os.Mkdir(filepath.Dir(archive), 0o755))
 	_, err := writeReportArchive(archive, logs, twoLogsEach)
-	rigtest.Check(b, err)
-	diagnose, triage := sidecarOn(b, "diagnose", "--json", archive), sidecarOn(b, "triage", "--json", archive)
+	rigtest.Check(b, errors.Join(err, writeResults(filepath.Join(report, "results.json"), logs/2)))
+	diagnose, triage := sidecarOn(b, "diagnose", "--json", archive), sidecarOn(b, "triage", "--json", "--url", "https://reports.example.org/pr-1000", report)
 	for b.Loop() {
 		read, judged := measureLogs(b, diagnose...), measureLogs(b, triage...)
 		if judged.lines != logs/2 {

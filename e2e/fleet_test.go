@@ -32,6 +32,7 @@ func TestEachJobIsCountedAndChargedOnlyWhatItWrote(t *testing.T) {
 			daemon := h.startDaemon(t, h.options(fmt.Sprintf("archive.url = %q", "file://"+t.TempDir())))
 			worker := rigtest.Worker(t, rig.WorkerOptions{
 				Workspace: h.ws, Upstream: upstream, Mode: rig.ModeTest, Sandbox: style, Engine: h.engine, Image: h.image, Stream: h.agent, LikeCrater: true,
+				MemoryLimit: 1536 * rig.MiB,
 			})
 			worker.Process(t.Context(), rigtest.Crate(t, upstream, rig.Package{Name: "large", Test: fmt.Sprintf(hold, 400, 200, 100)}))
 			worker.Process(t.Context(), rigtest.Crate(t, upstream, rig.Package{Name: "small", Flaw: rig.CompileError}))
@@ -66,7 +67,9 @@ func TestAFenceIsOneChatMessage(t *testing.T) {
 		fmt.Fprintln(&messages, strings.TrimSpace(string(body)))
 	}))
 	defer chat.Close()
-	daemon := h.startDaemon(t, h.options(fmt.Sprintf("[[alert]]\nformat = \"slack\"\nurl = %q", chat.URL)))
+	o := h.options(fmt.Sprintf("[[alert]]\nformat = \"slack\"\nurl = %q", chat.URL))
+	o.Webhook = ""
+	daemon := h.startDaemon(t, o)
 	rigtest.Check(t, h.boot.Grow(40*gib))
 	awaitStatus(t, daemon, "the fence", fenceIs(incident.Fenced))
 	rigtest.Check(t, daemon.Stop())

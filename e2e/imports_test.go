@@ -77,7 +77,7 @@ var mayImport = map[string][]string{
 		"agent", "probes", "watcher", "systemd",
 		"internal/incident", "internal/alert", "internal/archive", "internal/config", "internal/status", "internal/triage", "internal/fleet", "internal/page",
 	},
-	"internal/triage": {"watcher"},
+	"internal/triage": {"internal/incident", "internal/page"},
 
 	// The drill knows the daemon only as a binary, so it cannot share its mistakes.
 	"internal/rig":     {},

@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/crater-sidecar/crater-sidecar/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/fleet"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
@@ -45,7 +45,7 @@ func addJSONFields(names map[string]bool, of reflect.Type) {
 
 func TestTheReferenceHasEveryJSONField(t *testing.T) {
 	inCode, listed := map[string]bool{}, map[string]bool{}
-	for _, printed := range []reflect.Type{reflect.TypeFor[status.Status](), reflect.TypeFor[archive.Summary](), reflect.TypeFor[triage.Result]()} {
+	for _, printed := range []reflect.Type{reflect.TypeFor[status.Status](), reflect.TypeFor[fleet.Host](), reflect.TypeFor[triage.Result]()} {
 		addJSONFields(inCode, printed)
 	}
 	_, section, _ := strings.Cut(readPage(t, "../docs/reference.md"), "\n## JSON\n")

@@ -71,7 +71,7 @@ func TestEveryRuleHasADescriptionAndNamesItsHost(t *testing.T) {
 		if !strings.Contains(rule, `description: "`) {
 			t.Errorf("%s has no description", name)
 		}
-		if name != "CraterSidecarAbsent" && (!strings.Contains(rule, hostNames) || !strings.Contains(rule, "$labels.host")) {
+		if ofTheFleet := name == "CraterSidecarAbsent" || name == "CraterHostsFencedEarly"; !ofTheFleet && (!strings.Contains(rule, hostNames) || !strings.Contains(rule, "$labels.host")) {
 			t.Errorf("%s does not name its host as the daemon does", name)
 		}
 	}

@@ -308,7 +308,7 @@ func TestAShareOfTheHostsGetsACanaryFirst(t *testing.T) {
 	t.Log("a canary that is not valid changes nothing")
 	pid := m.mainPID()
 	for _, text := range []string{"10%", `{"percnt": 100}`, `{"percent": 100, "package": "s3://example-releases/none", "sha256": "0"}`} {
-		m.write(parameters+"/canary", text)
+		m.sh("echo '" + text + "' >" + parameters + "/canary")
 		if m.sync() {
 			t.Errorf("%s is not reported", text)
 		}
@@ -316,7 +316,7 @@ func TestAShareOfTheHostsGetsACanaryFirst(t *testing.T) {
 	m.want("systemctl show --value --property=MainPID crater-sidecar", pid)
 
 	t.Log("a configuration alone, and then the end of the canary")
-	m.write(parameters+"/canary", `{"percent": 100, "config": "canary-config"}`)
+	m.sh(`echo '{"percent": 100, "config": "canary-config"}' >` + parameters + "/canary")
 	m.mustSync()
 	has("0.3.0", false)
 	m.operate(documented(t, "/crater-sidecar/canary --value off"))

@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,10 @@ type DiagnoseOptions struct {
 	// Paths are logs, folders, archives, or "-" for Stdin.
 	Paths []string
 	Stdin io.Reader
+	// StdinPath, if set, stands for Stdin in place of "-".
+	StdinPath string
+	// Skim, if set, returns a second reader for each log. It is called from several goroutines.
+	Skim func() Skimmer
 	// Workspace and Signatures are as in FollowOptions.
 	Workspace  string
 	Signatures []crater.Signature
@@ -45,6 +50,15 @@ type DiagnoseOptions struct {
 	// Progress, if set, hears how many more bytes of input have been read. It is
 	// called from another goroutine.
 	Progress func(bytes int)
+}
+
+// Skimmer reads one log beside its diagnosis.
+type Skimmer interface {
+	// Line takes each line, which is valid only during the call. End follows the last.
+	Line(line []byte)
+	End()
+	// Deliver is called in turn with emit, after the log's jobs.
+	Deliver(source string)
 }
 
 // Problem is an input that was not read in full. Its text is safe to print.
@@ -85,17 +99,25 @@ func Diagnose(ctx context.Context, opts DiagnoseOptions, emit func(crater.Job) e
 			}
 			b.done.Wait()
 			for _, r := range b.results {
-				if r.problem == nil {
-					if err := emit(r.job); err != nil {
-						d.stopped.Store(true)
-						return err
-					}
-				} else if opts.Problem != nil {
-					opts.Problem(*r.problem)
+				if err := d.deliver(r, emit); err != nil {
+					d.stopped.Store(true)
+					return err
 				}
 			}
 		}
 	}
+}
+
+func (d *diagnosis) deliver(r result, emit func(crater.Job) error) error {
+	switch {
+	case r.skimmer != nil:
+		r.skimmer.Deliver(r.job.Source)
+	case r.problem == nil:
+		return emit(r.job)
+	case d.opts.Problem != nil:
+		d.opts.Problem(*r.problem)
+	}
+	return nil
 }
 
 // diagnosis is one call of Diagnose.
@@ -111,6 +133,7 @@ type diagnosis struct {
 type result struct {
 	job     crater.Job
 	problem *Problem
+	skimmer Skimmer
 }
 
 // batch holds logs to read, or results that are ready.
@@ -130,7 +153,7 @@ func (d *diagnosis) readBatches() {
 	for b := range d.work {
 		start := 0
 		for _, log := range b.logs {
-			_ = readLog(d.rules, log.name, bytes.NewReader(b.text[start:log.end]), func(r result) { b.results = append(b.results, r) })
+			_ = d.readLog(log.name, bytes.NewReader(b.text[start:log.end]), func(r result) { b.results = append(b.results, r) })
 			start = log.end
 		}
 		select {
@@ -156,7 +179,7 @@ func (d *diagnosis) produce(ctx context.Context) {
 	p := &producer{diagnosis: d, current: &batch{}, canceled: ctx.Done()}
 	p.unpacker = unpack.Unpacker{Log: p.log, Problem: p.problem, Stopped: d.stopped.Load}
 	for _, path := range d.opts.Paths {
-		if path == source.Stdin && d.opts.Stdin != nil {
+		if path == cmp.Or(d.opts.StdinPath, source.Stdin) && d.opts.Stdin != nil {
 			p.unpacker.Walk(path, meter{d, d.opts.Stdin})
 		} else {
 			p.path(path)
@@ -225,7 +248,7 @@ func (p *producer) log(log unpack.Log) error {
 	}
 	head := bytes.Clone(b.text[start:end])
 	p.flush()
-	return readLog(p.rules, log.Name, io.MultiReader(bytes.NewReader(head), log.Text), p.add)
+	return p.readLog(log.Name, io.MultiReader(bytes.NewReader(head), log.Text), p.add)
 }
 
 // fill is io.ReadFull, except that it tells an early end from a cut-off input.
@@ -287,7 +310,7 @@ func (m meter) Read(p []byte) (int, error) {
 }
 
 // readLog passes on the jobs of one log: at least one, even if none starts in it.
-func readLog(rules *classify.Rules, name string, text io.Reader, add func(result)) error {
+func (d *diagnosis) readLog(name string, text io.Reader, add func(result)) error {
 	jobs := 0
 	emit := func(job crater.Job) {
 		jobs++
@@ -296,13 +319,25 @@ func readLog(rules *classify.Rules, name string, text io.Reader, add func(result
 		}
 		add(result{job: job})
 	}
-	p := parse.New(rules, name, emit)
+	p := parse.New(d.rules, name, emit)
 	lines := &logline.Splitter{Max: logline.MaxLine, Line: func(line []byte) { p.Line(time.Time{}, line) }}
+	var skimmer Skimmer
+	if d.opts.Skim != nil {
+		skimmer = d.opts.Skim()
+		lines.Line = func(line []byte) {
+			skimmer.Line(line)
+			p.Line(time.Time{}, line)
+		}
+	}
 	_, err := io.Copy(lines, text)
 	lines.Flush()
 	p.End()
 	if jobs == 0 {
 		emit(crater.Job{Source: plaintext.Line(name), Cause: crater.CauseUnknown, Blame: crater.BlameUnknown})
+	}
+	if skimmer != nil {
+		skimmer.End()
+		add(result{job: crater.Job{Source: plaintext.Line(name)}, skimmer: skimmer})
 	}
 	if lines.Cut > 0 {
 		reason := fmt.Sprintf("only the first %d MiB of a line are read, and it has %d longer", logline.MaxLine>>20, lines.Cut)

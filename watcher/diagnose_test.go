@@ -142,7 +142,7 @@ func TestWholeLogsHoweverSaved(t *testing.T) {
 		for form, save := range savedForms {
 			t.Run(name+"/"+form, func(t *testing.T) {
 				got, problems := diagnosePaths(t, save(testLog(t, name)), "-")
-				if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(crater.Job{}, "Mode", "FailedDependency", "Source", "Evidence", "Path")); diff != "" || problems != nil {
+				if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(crater.Job{}, "Mentions", "Mode", "FailedDependency", "Source", "Evidence", "Path")); diff != "" || problems != nil {
 					t.Errorf("problems %v, jobs (-want +got):\n%s", problems, diff)
 				}
 			})

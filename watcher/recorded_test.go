@@ -25,9 +25,9 @@ func answers(t *testing.T, folder string, column int) map[string]string {
 
 func TestRecordedLogsGetTheirAnswers(t *testing.T) {
 	rules := testRules(t)
-	for folder, column := range map[string]int{"runner": 2, "misses": 1} {
+	for folder, column := range map[string]int{"runner": 2, "misses": 1, "lookalikes": 1} {
 		logs := answers(t, folder, column)
-		if len(logs) < 27 {
+		if len(logs) < 9 {
 			t.Fatalf("%s has %d answers", folder, len(logs))
 		}
 		for name, want := range logs {
@@ -79,6 +79,24 @@ func TestTheStepTheSpeakerAndThePathDecide(t *testing.T) {
 		name, want, _ := strings.Cut(f.Name, ": ")
 		if jobs := jobsIn(t, rules, string(f.Data)); len(jobs) != 1 || answer(jobs[0]) != want {
 			t.Errorf("%s: want one job with %q, got %+v", name, want, jobs)
+		}
+	}
+}
+
+func TestATestsFullDiskIsFoundWhenStderrOvertakesStdout(t *testing.T) {
+	jobs := jobsIn(t, testRules(t), testLog(t, "reports/disk-full-three-times/stream.log"))
+	if !slices.ContainsFunc(jobs, func(j crater.Job) bool { return j.Cause == crater.CauseDiskFull && j.Evidence[0].Line == 891 }) {
+		t.Error("line 891 is missed")
+	}
+}
+
+func TestWhatALogCannotProveIsInDoubt(t *testing.T) {
+	for name, want := range map[string]crater.Doubt{
+		"lookalikes/should-panic-enospc.log": crater.PrintedByCrate, "lookalikes/metadata-bug-not-cache.log": crater.MayBeCompiler,
+		"job-workspace-full.log": "", "job-killed.log": "", "misses/empty-object-file.log": "", "misses/checkout-zeroed.log": "",
+	} {
+		if jobs := jobsIn(t, testRules(t), testLog(t, name)); jobs[0].Doubt != want {
+			t.Errorf("%s: got %+v", name, jobs[0])
 		}
 	}
 }

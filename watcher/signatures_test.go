@@ -40,7 +40,7 @@ func testRules(t testing.TB, extra ...crater.Signature) *classify.Rules {
 func jobsIn(t testing.TB, rules *classify.Rules, text string) []crater.Job {
 	t.Helper()
 	var jobs []crater.Job
-	err := readLog(rules, "log", strings.NewReader(text), func(r result) {
+	err := (&diagnosis{rules: rules}).readLog("log", strings.NewReader(text), func(r result) {
 		if r.problem == nil {
 			jobs = append(jobs, r.job)
 		}

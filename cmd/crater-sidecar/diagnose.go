@@ -73,7 +73,8 @@ folder, a report's .tar.zst or .tar.gz archive, or - for standard input.`,
 	return cmd
 }
 
-// parseChoices checks a flag's values against those allowed.
+var doubts = map[crater.Doubt]string{crater.PrintedByCrate: "only the crate's own code says so", crater.MayBeCompiler: "a bug of the compiler's could do the same"}
+
 func printDiagnosis(w io.Writer, job crater.Job) error {
 	var b strings.Builder
 	name := job.Crate
@@ -110,6 +111,9 @@ func printDiagnosis(w io.Writer, job crater.Job) error {
 	}
 	if len(job.Candidates) > 0 {
 		fmt.Fprintf(&b, "  candidates: %s\n", strings.Join(job.Candidates, ", "))
+	}
+	if doubt := doubts[job.Doubt]; doubt != "" {
+		fmt.Fprintf(&b, "  in doubt: %s\n", doubt)
 	}
 	for _, e := range job.Evidence {
 		fmt.Fprintf(&b, "  line %d: %s\n", e.Line, e.Text)

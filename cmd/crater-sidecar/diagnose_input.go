@@ -25,24 +25,40 @@ import (
 // on standard error what it could not read, goes on, and fails at the end if
 // jobs may be missing.
 func readLogs(cmd *cobra.Command, cfg config.Config, paths []string, out *bufio.Writer, use func(crater.Job) error) error {
-	return readLogsNoting(cmd, cfg, paths, out, use, func(watcher.Problem) {})
+	return logInput{paths: paths}.read(cmd, cfg, out, use)
 }
 
-// readLogsNoting is readLogs, and passes each problem to note, in turn with the jobs.
-func readLogsNoting(cmd *cobra.Command, cfg config.Config, paths []string, out *bufio.Writer, use func(crater.Job) error, note func(watcher.Problem)) error {
+// logInput is what readLogs reads, with what triage adds.
+type logInput struct {
+	paths []string
+	// stream, if set, is the text of the only path.
+	stream     io.Reader
+	streamSize int64
+	skim       func() watcher.Skimmer
+	// note, if set, gets each problem in turn with the jobs.
+	note func(watcher.Problem)
+}
+
+func (in logInput) read(cmd *cobra.Command, cfg config.Config, out *bufio.Writer, use func(crater.Job) error) error {
+	stdin, stdinPath, size := cmd.InOrStdin(), "", func() int64 { return inputSize(in.paths) }
+	if in.stream != nil {
+		stdin, stdinPath, size = in.stream, in.paths[0], func() int64 { return in.streamSize }
+	}
 	// The heap is mostly buffers, which cost the collector nothing to mark, so
 	// running it early is cheap and keeps the peak low.
 	defer debug.SetGCPercent(debug.SetGCPercent(40))
-	bar := newReadBar(cmd.ErrOrStderr(), paths)
+	bar := newReadBar(cmd.ErrOrStderr(), size)
 	defer bar.clear()
 	_, watched := terminalOf(cmd.OutOrStdout())
 	jobs, incomplete := 0, 0
 	err := watcher.Diagnose(cmd.Context(), watcher.DiagnoseOptions{
-		Paths: paths, Stdin: cmd.InOrStdin(), Workspace: cfg.Workspace.Path, Signatures: cfg.Signatures,
+		Paths: in.paths, Stdin: stdin, StdinPath: stdinPath, Skim: in.skim, Workspace: cfg.Workspace.Path, Signatures: cfg.Signatures,
 		Progress: func(bytes int) { bar.read.Add(int64(bytes)) },
 		Problem: func(p watcher.Problem) {
 			bar.clear()
-			note(p)
+			if in.note != nil {
+				in.note(p)
+			}
 			if p.Incomplete {
 				incomplete++
 			}
@@ -88,10 +104,10 @@ type readBar struct {
 	shown bool
 }
 
-func newReadBar(w io.Writer, paths []string) *readBar {
+func newReadBar(w io.Writer, size func() int64) *readBar {
 	b := &readBar{next: time.Now().Add(300 * time.Millisecond)}
 	if f, ok := terminalOf(w); ok {
-		b.bar = progressbar.NewOptions64(inputSize(paths), progressbar.OptionSetWriter(f),
+		b.bar = progressbar.NewOptions64(size(), progressbar.OptionSetWriter(f),
 			progressbar.OptionSetDescription("reading"), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
 	}
 	return b

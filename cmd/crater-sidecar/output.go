@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -34,4 +35,11 @@ func painterFor(w io.Writer) painter {
 		return func(_ text.Color, s string) string { return s }
 	}
 	return func(colour text.Color, s string) string { return colour.Sprint(s) }
+}
+
+func tableRow(texts []string) (row table.Row) {
+	for _, s := range texts {
+		row = append(row, s)
+	}
+	return row
 }

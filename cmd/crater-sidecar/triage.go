@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,131 +15,179 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/page"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/internal/triage"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
-// craterList is the name of crater's own list in a report.
-const craterList = "retry-regressed-list.txt"
-
 type triageFlags struct {
-	asJSON, markdown bool
-	join             []string
-	retryFile        string
-	rows             int
+	asJSON, markdown     bool
+	join                 []string
+	retryFile, from, url string
+	rows                 int
 }
 
 func newTriage(g *globals) *cobra.Command {
 	var f triageFlags
 	cmd := &cobra.Command{
-		Use:   "triage PATH...",
+		Use:   "triage REPORT...",
 		Short: "Say which of a report's regressions are real",
-		Long: `Triage reads a crater report's archive, or the folder that it unpacks to, and judges
-each crate from the logs of both toolchains and crater's category. It groups the real
-regressions, and gives the crates to run again.`,
-		Example: `  crater-sidecar triage regressed.tar.zst
-  crater-sidecar triage --markdown --retry-list retry.txt all.tar.zst > comment.md
+		Long: `Triage judges each crate of a crater report from the logs of both toolchains and
+what crater recorded. It gives the crates to run again, and the text of an issue
+for each cause. A REPORT is an address, a folder or an archive. Give a run and
+then its re-runs, to learn what failed every time.`,
+		Example: `  crater-sidecar triage https://crater-reports.s3.amazonaws.com/pr-137045/
+  crater-sidecar triage --markdown pr-137045/ pr-137045-retry/ > issues.md
   crater-sidecar triage --json all.tar.zst | jq -r 'select(.outcome == "masked") | .crate'`,
-		RunE: func(cmd *cobra.Command, paths []string) error {
+		RunE: func(cmd *cobra.Command, places []string) error {
 			switch {
-			case len(paths) == 0:
-				return usageError{errors.New("no report is named: give its archive, such as all.tar.zst, or a folder")}
+			case len(places) == 0:
+				return usageError{errors.New("no report is named: give its address, its folder, or an archive such as all.tar.zst")}
 			case f.asJSON && f.markdown:
 				return usageError{errors.New("--json and --markdown are two forms of the output: use one of them")}
 			case f.retryFile == "-":
 				return usageError{errors.New("--retry-list needs a file, since the report goes to standard output")}
 			case f.rows < 1 || f.rows > triage.MaxListed:
 				return usageError{fmt.Errorf("--rows is %d: give 1 to %d, or use --json for all", f.rows, triage.MaxListed)}
+			case cmd.Flags().Changed("from") && f.from == "":
+				return usageError{errors.New("--from is empty: give it a value, or leave it out")}
 			}
-			return f.run(cmd, g, paths)
+			return f.run(cmd, g, places)
 		},
 	}
 	jsonFlag(cmd, &f.asJSON)
-	cmd.Flags().BoolVar(&f.markdown, "markdown", false, "print a comment for a pull request")
+	cmd.Flags().BoolVar(&f.markdown, "markdown", false, "print Markdown, for a comment or an issue")
 	cmd.Flags().StringVar(&f.retryFile, "retry-list", "", "write the crates to run again to `file`")
-	cmd.Flags().StringArrayVar(&f.join, "join", nil, "add the crates in `file`, such as crater's "+craterList+", to that list (repeatable)")
-	cmd.Flags().IntVar(&f.rows, "rows", 20, "the most rows in a table")
+	cmd.Flags().StringArrayVar(&f.join, "join", nil, "add the crates in `file`, such as crater's "+triage.CraterList+", to that list (repeatable)")
+	cmd.Flags().StringVar(&f.from, "from", "", "use the fleet's archive at this `URL` or folder as evidence")
+	cmd.Flags().StringVar(&f.url, "url", "", "the `address` at which the first report is published, for links to its logs")
+	cmd.Flags().IntVar(&f.rows, "rows", 20, "the most causes, and the most rows in a table")
 	return cmd
 }
 
-func (f triageFlags) run(cmd *cobra.Command, g *globals, paths []string) error {
+func (f triageFlags) run(cmd *cobra.Command, g *globals, places []string) error {
 	cfg, err := g.readerConfig(cmd)
 	if err != nil {
-		return err
-	}
-	summary := triage.NewSummary()
-	if err := f.joinLists(summary, paths); err != nil {
 		return err
 	}
 	if _, err := os.Stat(filepath.Dir(f.retryFile)); err != nil { // now, and not after minutes of reading
 		return fmt.Errorf("--retry-list: %w", err)
 	}
 	out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
-	pairs := triage.NewPairer(func(r triage.Result) error {
-		if summary.Add(r); f.asJSON {
+	t := triage.New(func(r triage.Result) error {
+		if f.asJSON {
 			return printJSON(out, r)
 		}
 		return nil
 	})
-	incomplete := false
-	readErr := readLogsNoting(cmd, cfg, paths, out, pairs.Add, func(p watcher.Problem) {
-		if p.Incomplete {
-			incomplete = true
-			pairs.CutOff(p.Source)
-		}
-	})
-	err = errors.Join(pairs.Close(), readErr)
-	if summary.Crates == 0 {
+	if err := f.joinLists(t); err != nil {
+		return err
+	}
+	reports, err := f.openReports(cmd.Context(), places)
+	if err != nil {
+		return err
+	}
+	fleetErr := f.readFleet(cmd, cfg, reports, t)
+	if fleetErr != nil && !errors.Is(fleetErr, errSkipped) {
+		return fleetErr
+	}
+	var readErr error
+	for i := 0; i < len(reports) && cmd.Context().Err() == nil; i++ {
+		readErr = cmp.Or(readErr, readReport(cmd, cfg, reports[i], t, out))
+	}
+	err = errors.Join(t.Close(), readErr, fleetErr)
+	if t.Crates == 0 {
 		return cmp.Or(err, errors.New("no log is at a path like regressed/reg/NAME/VERSION/TOOLCHAIN.txt: give a report's archive or folder, or use diagnose for single logs"))
 	}
-	if pairs.Repeats > 0 && len(pairs.Experiments) > 1 {
-		return fmt.Errorf("some crates are in two experiments, %s and %s: give one report at a time", pairs.Experiments[0], pairs.Experiments[1])
-	}
-	warnOfOddLogs(cmd.ErrOrStderr(), pairs)
-	list := summary.RetryList()
+	warnOfOddLogs(cmd.ErrOrStderr(), t)
 	if f.retryFile != "" {
-		err = errors.Join(err, os.WriteFile(f.retryFile, []byte(strings.Join(append(list, ""), "\n")), 0o644))
+		err = errors.Join(err, os.WriteFile(f.retryFile, []byte(strings.Join(append(t.RetryList(), ""), "\n")), 0o644))
 	}
 	if !f.asJSON {
-		report := triageReport{Summary: summary, pairs: pairs, retry: list, retryFile: f.retryFile, rows: f.rows, incomplete: incomplete || cmd.Context().Err() != nil}
-		if f.markdown {
-			report.print(markdownPage{out})
-		} else {
-			report.print(terminalPage{out})
-		}
+		t.Print(page.New(out, f.markdown), triage.PrintOptions{Rows: f.rows, ListWritten: f.retryFile != "", Incomplete: readErr != nil})
 	}
 	return cmp.Or(out.Flush(), err)
 }
 
-func warnOfOddLogs(w io.Writer, pairs *triage.Pairer) {
-	if pairs.Repeats > 0 {
-		fmt.Fprintf(w, "crater-sidecar: %s read twice, and counted once\n", english.Plural(pairs.Repeats, "log was", "logs were"))
+// openReports puts them in the order of their experiments, if each says when that began.
+func (f triageFlags) openReports(ctx context.Context, places []string) (reports []*triage.Report, err error) {
+	for i, place := range places {
+		address := ""
+		if i == 0 {
+			address = f.url
+		}
+		r, err := triage.Open(ctx, place, address)
+		if err != nil {
+			return nil, errors.New(plaintext.Line(err.Error()))
+		}
+		reports = append(reports, r)
 	}
-	if pairs.Strays > 0 {
-		fmt.Fprintf(w, "crater-sidecar: %s left out, not being at a path like regressed/reg/NAME/VERSION/TOOLCHAIN.txt\n", english.Plural(pairs.Strays, "log was", "logs were"))
+	if !slices.ContainsFunc(reports, func(r *triage.Report) bool { return r.CreatedAt().IsZero() }) {
+		slices.SortStableFunc(reports, func(a, b *triage.Report) int { return a.CreatedAt().Compare(b.CreatedAt()) })
 	}
-	if names := pairs.Experiments; len(names) > 1 {
-		fmt.Fprintf(w, "crater-sidecar: the logs are of several experiments, such as %s and %s; the line for the bot is for the first\n", names[0], names[1])
+	return reports, nil
+}
+
+// readFleet keeps only the reports' experiments, if all are known.
+func (f triageFlags) readFleet(cmd *cobra.Command, cfg config.Config, reports []*triage.Report, t *triage.Triage) error {
+	if f.from == "" {
+		return nil
+	}
+	return readArchive(cmd, cfg, f.from, incident.Filter{}, func(h archive.Host) error {
+		for _, in := range h.Incidents {
+			if slices.ContainsFunc(reports, func(r *triage.Report) bool { return incident.Filter{Experiment: r.Experiment()}.Matches(in) }) {
+				t.AddIncident(in)
+			}
+		}
+		return nil
+	})
+}
+
+func readReport(cmd *cobra.Command, cfg config.Config, r *triage.Report, t *triage.Triage, out *bufio.Writer) error {
+	t.Begin(r)
+	in := logInput{paths: r.Paths, skim: func() watcher.Skimmer { return t.NewSkimmer() }, note: func(p watcher.Problem) {
+		if p.Incomplete {
+			t.CutOff(p.Source)
+		}
+	}}
+	if r.Remote {
+		name, body, size, err := r.Download(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		in.paths, in.stream, in.streamSize = []string{name}, body, size
+	}
+	return in.read(cmd, cfg, out, t.Add)
+}
+
+func warnOfOddLogs(w io.Writer, t *triage.Triage) {
+	repeats, strays := t.OddLogs()
+	if repeats > 0 {
+		fmt.Fprintf(w, "crater-sidecar: %s read twice, and counted once\n", english.Plural(repeats, "log was", "logs were"))
+	}
+	if strays > 0 {
+		fmt.Fprintf(w, "crater-sidecar: %s left out, not being at a path like regressed/reg/NAME/VERSION/TOOLCHAIN.txt\n", english.Plural(strays, "log was", "logs were"))
 	}
 }
 
-// joinLists also takes crater's list from the top of a report's folder.
-func (f triageFlags) joinLists(summary *triage.Summary, paths []string) error {
-	lists := slices.Clone(f.join)
-	for _, path := range paths {
-		if _, err := os.Stat(filepath.Join(path, craterList)); err == nil {
-			lists = append(lists, filepath.Join(path, craterList))
-		}
-	}
-	for _, path := range lists {
+func (f triageFlags) joinLists(t *triage.Triage) error {
+	for _, path := range f.join {
 		file, err := os.Open(path)
 		if err != nil {
 			return err
 		}
-		err = summary.ReadRetryList(file)
+		names, err := triage.ReadRetryList(file)
 		file.Close()
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
+		}
+		for _, name := range names {
+			t.AddRetry(name)
 		}
 	}
 	return nil

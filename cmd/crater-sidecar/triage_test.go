@@ -4,10 +4,16 @@ import (
 	"archive/tar"
 	"bytes"
 	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/triage"
 )
 
 // sampleReport makes a report's folder from the logs of crater's own runner.
@@ -37,7 +43,7 @@ func TestTriage(t *testing.T) {
 	report, list := sampleReport(t), filepath.Join(t.TempDir(), "list.txt")
 	var archive bytes.Buffer
 	packer := tar.NewWriter(&archive)
-	if err := errors.Join(packer.AddFS(os.DirFS(report)), packer.Close(), os.WriteFile(filepath.Join(report, craterList), []byte("theirs\noom-1\n"), 0o600)); err != nil {
+	if err := errors.Join(packer.AddFS(os.DirFS(report)), packer.Close(), os.WriteFile(filepath.Join(report, triage.CraterList), []byte("theirs\noom-1\n"), 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	for name, c := range map[string]struct {
@@ -55,7 +61,7 @@ func TestTriage(t *testing.T) {
 		},
 		"json": {args: []string{"--json", report}, stdout: []string{`{"crate":"acme/slow-2","comparison":"build-fail","outcome":"masked",`}},
 		"markdown keeps log text as text": {args: []string{"--markdown", report}, stdout: []string{
-			"**" + answer + "**\n", "| 1 | `` error[E0308]: a \\| `_` <img> @someone `` | `builderr-1-0.1.0` |\n", "\n`@craterbot run ",
+			"**" + answer + "**\n", "| 1 | 1 | `` error[E0308]: a \\| `_` <img> @someone `` |", "```\nerror[E0308]: a | `b` <img> @someone\n", "\n`@craterbot run ",
 		}},
 		"a single log": {args: []string{sampleLogs + "job-passed.log"}, fails: true},
 	} {
@@ -71,5 +77,54 @@ func TestTriage(t *testing.T) {
 	}
 	if got, _ := os.ReadFile(list); string(got) != "acme/slow-2\nbuilderr-1\noom-1\nslow-rmf\ntheirs\n" {
 		t.Errorf("the list is %q", got)
+	}
+}
+
+func TestCratersOwnReportsGetTheirAnswersInAFolderOrAtAnAddress(t *testing.T) {
+	site := httptest.NewServer(http.FileServer(http.Dir(sampleLogs + "reports")))
+	defer site.Close()
+	for report, want := range map[string][]string{
+		"nested-cargo":            {"1 regressed: 0 real, 1 unclear", "mode=build-and-test cap-lints=warn crates=list:ownlock\n"},
+		"rustdoc-emptied":         {"1 regressed: 0 real, 1 time limit", "- hog-1.0.0, time limit", "mode=rustdoc"},
+		"resumed-timeout":         {"1 spurious-fixed: 1 time limit", "crates=list:big\n"},
+		"runaway-both-toolchains": {"1 more may be hidden by the time limit", "No crate needs to run again."},
+		"disk-full-three-times":   {"1 more may be hidden by a full disk", "1 spurious-fixed: 1 host", "crates=list:a0write,a1write\n"},
+	} {
+		folder := sampleLogs + "reports/" + report
+		for _, place := range []string{folder, folder + "/logs-archives/all.tar.zst", site.URL + "/" + report + "/index.html"} {
+			stdout, stderr, err := runOnLogs(t, "", "triage", place)
+			if slices.ContainsFunc(want, func(text string) bool { return !strings.Contains(stdout, text) }) || err != nil || stderr != "" {
+				t.Errorf("%s: %v, %s\n%s", place, err, stderr, stdout)
+			}
+		}
+	}
+	link := site.URL + "/nested-cargo/try%23" + strings.Repeat("b", 40) + "/reg/ownlock-1.0.0/log.txt"
+	if stdout, _, _ := runOnLogs(t, "", "triage", "--json", site.URL+"/nested-cargo"); !strings.Contains(stdout, link) {
+		t.Errorf("no %s in %s", link, stdout)
+	}
+	if _, _, err := runOnLogs(t, "", "triage", site.URL+"/none/"); err == nil || !strings.Contains(err.Error(), "no report is at") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestABuildScriptThatMostlyWorksIsNotCalledReal(t *testing.T) {
+	const built = "[INFO] [stderr]    Compiling gizmo-sys v1.2.0\n"
+	for passing, want := range map[int]string{0: "4 regressed: 4 real", 40: "4 regressed: 0 real, 4 unclear"} {
+		dir := t.TempDir()
+		for i := range 4 + passing {
+			// The first crate skips its tests, so its log says "building".
+			log := fmt.Sprintf("[INFO] %s c%d-1.0.0 against try#b for pr-1\n", []string{"building", "testing"}[min(i, 1)], i) + built
+			good := log + "[INFO] [stderr]     Finished `dev` profile [unoptimized] target(s) in 1s\n"
+			crate, end := fmt.Sprintf("%s/test-pass/reg/c%d/1.0.0", dir, i), good
+			if i < 4 {
+				crate, end = strings.Replace(crate, "test-pass", "regressed", 1), log+"[INFO] [stderr] error: failed to run custom build command for `gizmo-sys v1.2.0`\n"
+			}
+			if err := errors.Join(os.MkdirAll(crate, 0o755), os.WriteFile(crate+"/master#a.txt", []byte(good), 0o600), os.WriteFile(crate+"/try#b.txt", []byte(end), 0o600)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if stdout, _, err := runOnLogs(t, "", "triage", dir); !strings.HasPrefix(stdout, want) || !strings.Contains(stdout, "mode=build-and-test") || err != nil {
+			t.Errorf("beside %d that pass: %v\n%s", passing, err, stdout)
+		}
 	}
 }

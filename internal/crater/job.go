@@ -28,10 +28,25 @@ type Job struct {
 	// package that cargo could not build, if it is not the crate's own. A Finding has neither.
 	Mode             string `json:"mode,omitempty"`
 	FailedDependency string `json:"failed_dependency,omitempty"`
+	// Doubt says what speaks against the Cause, and Mentions lists the causes whose words the
+	// crate's own code has printed. A Finding has neither.
+	Doubt    Doubt   `json:"doubt,omitempty"`
+	Mentions []Cause `json:"mentions,omitempty"`
 	// Candidates lists the crates in flight when an interleaved stream does
 	// not show whose failure this is. Crate is then empty.
 	Candidates []string `json:"candidates,omitempty"`
 }
+
+// Doubt is a reason not to take a log's word for a fault.
+type Doubt string
+
+// The doubts.
+const (
+	// PrintedByCrate is a fault of which only a test, a build script or a macro tells.
+	PrintedByCrate Doubt = "printed-by-crate"
+	// MayBeCompiler is damage to what the compiler wrote, which a bug of its own could cause.
+	MayBeCompiler Doubt = "may-be-compiler"
+)
 
 // Finding is a failed job seen in a live log.
 type Finding struct {
@@ -83,8 +98,11 @@ type Worker struct {
 	Since      time.Time `json:"since"` // when it took the crate
 }
 
+// GivenUpWords are those of a GivenUpLine that never change.
+const GivenUpWords = "crater-sidecar: no space left on device for sandbox "
+
 // GivenUpLine starts the line that the daemon writes into the output of a job that it gives
 // up. Crater files a build with these words as spurious. A crate can print them too.
 func GivenUpLine(sandbox string) string {
-	return fmt.Sprintf("crater-sidecar: no space left on device for sandbox %.12s", sandbox)
+	return fmt.Sprintf("%s%.12s", GivenUpWords, sandbox)
 }

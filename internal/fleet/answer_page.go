@@ -62,12 +62,15 @@ func (w Work) losses() string {
 	default:
 		text += fmt.Sprintf(" of %s, in %s host-hours", humanize.Comma(int64(w.Tally.JobsRun)), humanize.CommafWithDigits(w.Tally.Seconds/3600, 2))
 	}
+	if w.PossiblyHit > 0 {
+		text += fmt.Sprintf(". %s more ran during a fault that hid their end", humanize.Comma(int64(w.PossiblyHit)))
+	}
 	return text + "."
 }
 
 func (w Work) estimate() string {
 	switch {
-	case w.Lost == 0:
+	case w.Lost+w.PossiblyHit == 0:
 		return "There was none to save."
 	case w.WouldSave == nil:
 		return "How many a live daemon would have saved is " + unknown + "."
@@ -139,8 +142,8 @@ func (w Work) commonFacts() (facts []page.Text) {
 			facts = append(facts, page.Join(": ", text, page.Join("; ", holders...)).Then("."))
 		}
 	}
-	if w.PossiblyHit > 0 {
-		facts = append(facts, page.Plain("Jobs that were possibly hit, beside those lost: ").Then("", page.Number(w.PossiblyHit)).Then("."))
+	if w.Unnamed > 0 {
+		facts = append(facts, page.Plain(page.Count(w.Unnamed, "failure")+" in the logs named no job, and may be among those counted."))
 	}
 	return facts
 }
@@ -162,7 +165,7 @@ func freed(totals []incident.Total) page.Text {
 
 func (w Work) printTables(p *page.Page, lost, contained, fenced string) {
 	var rows [][]page.Text
-	header := []string{"jobs", "where", "cause"}
+	header := []string{"jobs", "possibly hit", "where", "cause"}
 	if w.WouldSave != nil {
 		header = append(header, "would save (estimate)")
 	}
@@ -173,7 +176,7 @@ func (w Work) printTables(p *page.Page, lost, contained, fenced string) {
 				remedies = append(remedies, fmt.Sprintf("%s by %s", humanize.Comma(int64(n)), remedy))
 			}
 		}
-		row := []page.Text{page.Number(loss.Jobs), page.Quote(loss.Resource.Name()), page.Quote(string(loss.Cause)), page.Plain(cmp.Or(strings.Join(remedies, ", "), "0"))}
+		row := []page.Text{page.Number(loss.Jobs), page.Number(loss.PossiblyHit), page.Quote(loss.Resource.Name()), page.Quote(string(loss.Cause)), page.Plain(cmp.Or(strings.Join(remedies, ", "), "0"))}
 		rows = append(rows, row[:len(header)])
 	}
 	p.Table(lost, header, rows)

@@ -113,7 +113,7 @@ func (f Footprints) needs() (needs []need) {
 				n.largest = max(n.largest, c.Bytes(m))
 			}
 		}
-		if n.usual = min(f.sum.Footprints.Jobs[m].Percentile(99), n.largest); n.size > 0 {
+		if n.usual = min(f.sum.Footprints.Jobs[m].Percentile(99), n.largest); n.size > n.base {
 			needs = append(needs, n)
 		}
 	}

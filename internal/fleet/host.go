@@ -32,7 +32,9 @@ type Work struct {
 	Hosts     int          `json:"hosts"`
 	Untallied int          `json:"untallied"`
 	Tally     *tally.Tally `json:"tally"`
-	// Lost counts the jobs that the hosts failed, and Losses splits that. PossiblyHit is apart.
+	// Lost counts the jobs that the hosts failed, and PossiblyHit those whose end the log could not
+	// show. Losses splits both. Unnamed counts failures that name no job, and so may be among them.
+	Unnamed     int    `json:"unnamed"`
 	Lost        int    `json:"lost"`
 	PossiblyHit int    `json:"possibly_hit"`
 	Losses      []Loss `json:"losses"`
@@ -44,10 +46,11 @@ type Work struct {
 
 // Loss is the jobs that one cause failed on one part of a host.
 type Loss struct {
-	Resource incident.Resource `json:"resource"`
-	Cause    crater.Cause      `json:"cause"`
-	Jobs     int               `json:"jobs"`
-	// WouldSave estimates how many a live daemon would have saved, by each remedy.
+	Resource    incident.Resource `json:"resource"`
+	Cause       crater.Cause      `json:"cause"`
+	Jobs        int               `json:"jobs"`
+	PossiblyHit int               `json:"possibly_hit"`
+	// WouldSave estimates how many of both a live daemon would have saved, by each remedy.
 	WouldSave map[incident.Remedy]int `json:"would_save,omitempty"`
 }
 
@@ -82,7 +85,7 @@ func Sum(now time.Time, h archive.Host, f incident.Filter) (Host, bool) {
 		sum.Jobs = new(valueOf(sum.Jobs) + p.JobsRun)
 	}
 	for _, in := range h.Incidents {
-		if work := workIn(in, f); work.Lost+work.PossiblyHit+len(work.Contained)+len(work.Fences) > 0 {
+		if work := workIn(in, f); work.Lost+work.PossiblyHit+work.Unnamed+len(work.Contained)+len(work.Fences) > 0 {
 			sum.of(in.DryRun).add(work)
 		}
 	}
@@ -113,18 +116,22 @@ func workIn(in incident.Incident, f incident.Filter) (w Work) {
 	if !f.Matches(in) {
 		return w
 	}
-	for _, job := range in.Jobs {
+	const nearby = 64 // jobs, which are in the order of time
+	for i, job := range in.Jobs {
+		loss := Loss{Resource: in.Resource, Cause: job.Cause, Jobs: job.Results()}
 		switch {
-		case job.Blame != crater.BlameHost || !f.MatchesJob(in, job):
-		case job.PossiblyHit || len(job.Candidates) > 0: // a failure that names no job may be one that is named too
-			w.PossiblyHit++
-		default:
-			loss := Loss{Resource: in.Resource, Cause: job.Cause, Jobs: job.Results()}
-			if job.WouldSave != "" {
-				loss.WouldSave = map[incident.Remedy]int{job.WouldSave: loss.Jobs}
-			}
-			w.addLoss(loss)
+		case job.Blame != crater.BlameHost || !f.MatchesJob(in, job) || slices.ContainsFunc(in.Jobs[max(i-nearby, 0):i], job.Repeats):
+			continue
+		case len(job.Candidates) > 0:
+			w.Unnamed++
+			continue
+		case job.PossiblyHit:
+			loss.Jobs, loss.PossiblyHit = 0, loss.Jobs
 		}
+		if job.WouldSave != "" {
+			loss.WouldSave = map[incident.Remedy]int{job.WouldSave: job.Results()}
+		}
+		w.addLoss(loss)
 	}
 	picked := func(at time.Time, experiment string) bool {
 		return f.MatchesJob(in, incident.Job{At: at, Job: crater.Job{Experiment: experiment}})
@@ -156,7 +163,7 @@ func (m Modes) each() []*Work {
 }
 
 func (w *Work) add(more Work) {
-	w.Hosts, w.Untallied, w.PossiblyHit = w.Hosts+more.Hosts, w.Untallied+more.Untallied, w.PossiblyHit+more.PossiblyHit
+	w.Hosts, w.Untallied, w.Unnamed = w.Hosts+more.Hosts, w.Untallied+more.Untallied, w.Unnamed+more.Unnamed
 	if more.Tally != nil {
 		w.Tally = new(valueOf(w.Tally).Plus(*more.Tally, 0))
 	}
@@ -175,6 +182,7 @@ func (w *Work) addLoss(more Loss) {
 		i, w.Losses = len(w.Losses), append(w.Losses, Loss{Resource: more.Resource, Cause: more.Cause, WouldSave: map[incident.Remedy]int{}})
 	}
 	w.Lost, w.Losses[i].Jobs = w.Lost+more.Jobs, w.Losses[i].Jobs+more.Jobs
+	w.PossiblyHit, w.Losses[i].PossiblyHit = w.PossiblyHit+more.PossiblyHit, w.Losses[i].PossiblyHit+more.PossiblyHit
 	for remedy, jobs := range more.WouldSave {
 		w.Losses[i].WouldSave[remedy] += jobs
 	}

@@ -207,12 +207,19 @@ type Job struct {
 	WouldSave Remedy `json:"would_save,omitempty"`
 }
 
-// Results is how many of crater's results the failure cost: two for a crate that could not be downloaded.
+// Results is how many of crater's results the failure cost: two for a crate of which no job was seen to begin.
 func (j Job) Results() int {
-	if j.Crate != "" && j.Worker != "" && j.Toolchain == "" && j.Attempts == 0 && rustwide.Slot(j.Worker).Other() == "" {
+	if j.Crate != "" && j.Toolchain == "" && j.Attempts == 0 && rustwide.Slot(j.Worker).Other() == "" {
 		return 2
 	}
 	return 1
+}
+
+// Repeats reports two records of one failure: one from the log, and one from the engine or a trial job.
+func (j Job) Repeats(other Job) bool {
+	sameJob := j.Crate != "" && j.Crate == other.Crate && j.Toolchain == other.Toolchain && j.Worker == other.Worker && rustwide.Slot(j.Worker).Other() != ""
+	return sameJob && min(j.Attempts, other.Attempts) == 0 && !j.Contained && !other.Contained && j.Pruned == other.Pruned &&
+		j.Blame == other.Blame && j.PossiblyHit == other.PossiblyHit && j.At.Sub(other.At).Abs() < time.Minute
 }
 
 // Remedy is a way in which the daemon keeps jobs from failing.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -38,8 +37,8 @@ func Quote(text string) Text {
 }
 
 // Link shows as its label in Markdown, and as its address in a terminal.
-func Link(label string, to *url.URL) Text {
-	return Text{{text: label, link: plaintext.Line(to.String())}}
+func Link(label, address string) Text {
+	return Text{{text: label, link: plaintext.Line(address)}}
 }
 
 // Then returns t, and after it the program's own text and more.

@@ -141,7 +141,7 @@ type Peak struct {
 	SizeBytes   uint64  `json:"size_bytes"`
 	// HeldBy is the largest things on it then, as far as they were known.
 	HeldBy []Holder `json:"held_by,omitempty"`
-	// JobRoomBytes is the most, at any time, that was free or taken by running jobs.
+	// JobRoomBytes is the most that was free or taken by running jobs, at any time when some ran.
 	JobRoomBytes uint64 `json:"job_room_bytes"`
 }
 

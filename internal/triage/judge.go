@@ -1,9 +1,10 @@
 // Package triage pairs the two logs of each crate in a crater report, and says whether
-// what crater reports of it is real.
+// what crater reports of it is real. The daemon's own code never imports it.
 package triage
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
@@ -20,8 +21,10 @@ const (
 	// Masked is no change or an error, in which such a fault took a side.
 	Masked    Outcome = "masked"
 	Unchanged Outcome = "unchanged"
-	// Unclear is for a person to look at.
+	// Unclear is for another run, or a person, to settle.
 	Unclear Outcome = "unclear"
+	// Flaky is a real regression in one run, and none in another.
+	Flaky Outcome = "flaky"
 )
 
 // Fault is what failed a job, other than its crate or the compiler.
@@ -39,6 +42,8 @@ const (
 // transient reports a fault that another run is unlikely to meet.
 func (f Fault) transient() bool { return f == FullDisk || f == Host || f == Network }
 
+func (f Fault) isLimit() bool { return f == MemoryLimit || f == TimeLimit }
+
 // Result is the judgement of one crate. Its JSON is a promise to users.
 type Result struct {
 	Crate      string     `json:"crate"`
@@ -47,23 +52,39 @@ type Result struct {
 	// Reason says why, in words that may change.
 	Reason string `json:"reason"`
 	Fault  Fault  `json:"fault,omitempty"`
-	// Error and Dependency are what a real failure is grouped by.
-	Error      string `json:"error,omitempty"`
-	Dependency string `json:"dependency,omitempty"`
+	// Error is what a failure is grouped by. Dependency is the first of the Dependencies that
+	// failed, which have their versions too.
+	Error        string   `json:"error,omitempty"`
+	Dependency   string   `json:"dependency,omitempty"`
+	Dependencies []string `json:"dependencies,omitempty"`
+	// NewLimit reports that only the second toolchain hit the limit that Fault names.
+	NewLimit bool `json:"new_limit,omitempty"`
 	// Retry reports that the crate is on the list to run again.
 	Retry bool `json:"retry"`
+	// Standing and Runs are for a crate that has been run again, or should have been.
+	Standing Standing `json:"standing,omitempty"`
+	Runs     []Run    `json:"runs,omitempty"`
+	// Logs has the addresses of both, where the report's is known.
+	Logs []string `json:"logs,omitempty"`
 	// Start is the baseline's job and End the other. One whose log is missing is nil.
 	Start *crater.Job `json:"start"`
 	End   *crater.Job `json:"end"`
+
+	failures []failure
 }
 
 // side is one log of a crate.
 type side struct {
 	Job crater.Job
+	outline
 	// Toolchain is as the path has it, with any flags.
 	Toolchain string
 	// CutOff reports a log that could not be read to its end.
 	CutOff bool
+	// Recorded is crater's own result, like "build-fail:oom", if results.json was read.
+	Recorded string
+	// witness is what the fleet's archive has of the job, if anything.
+	witness *witness
 }
 
 // ending is how a side ended, as far as its log shows.
@@ -80,44 +101,75 @@ func (s *side) ending() (ending, Fault) {
 	if s == nil {
 		return notShown, ""
 	}
-	switch job := s.Job; {
-	case job.Blame == crater.BlameHost && job.Cause == crater.CauseDiskFull:
-		return faulted, FullDisk
+	if s.witness.explains(s) {
+		return faulted, s.witness.fault
+	}
+	switch job, fault := s.Job, faultOf(s.Job.Cause, s.Job.Blame); {
 	case job.Blame == crater.BlameHost:
-		return faulted, Host
+		return faulted, fault
 	case s.CutOff:
 	case job.Cause == crater.CauseNone:
 		return passed, ""
 	case job.Blame == crater.BlameCrate || job.Blame == crater.BlameCompiler:
 		return ownFailure, ""
-	case job.Blame == crater.BlameNetwork:
-		return faulted, Network
-	case job.Cause == crater.CauseOutOfMemory:
-		return faulted, MemoryLimit
-	case job.Cause == crater.CauseTimeout:
-		return faulted, TimeLimit
+	case fault != "":
+		return faulted, fault
 	}
 	return notShown, ""
 }
 
-// judge takes crater's category, which is empty if the path has none.
-func judge(crate string, c Comparison, start, end *side) Result {
-	r := Result{Crate: crate, Comparison: c}
-	if start != nil {
-		r.Start, r.Crate = &start.Job, cmp.Or(start.Job.Crate, r.Crate)
+func faultOf(cause crater.Cause, blame crater.Blame) Fault {
+	switch {
+	case cause == crater.CauseDiskFull:
+		return FullDisk
+	case blame == crater.BlameHost:
+		return Host
+	case blame == crater.BlameNetwork:
+		return Network
+	case cause == crater.CauseOutOfMemory:
+		return MemoryLimit
+	case cause == crater.CauseTimeout:
+		return TimeLimit
 	}
-	if end != nil {
-		r.End, r.Crate = &end.Job, cmp.Or(end.Job.Crate, r.Crate)
+	return ""
+}
+
+// pair is a crate's two sides, of which either may be nil. It is set aside as JSON.
+type pair struct {
+	Crate string
+	// Comparison is empty if the path has none. Page is the crate's part of the address of a log.
+	Comparison Comparison
+	Page       string
+	// Input is the index of the path that it came from.
+	Input      int
+	Experiment string
+	Start, End *side
+}
+
+func judge(p pair) Result {
+	r := Result{Crate: p.Crate, Comparison: p.Comparison}
+	if p.Start != nil {
+		r.Start, r.Crate = &p.Start.Job, cmp.Or(p.Start.Job.Crate, r.Crate)
 	}
-	if c == "" {
-		r.Comparison = compare(start, end)
+	if p.End != nil {
+		r.End, r.Crate = &p.End.Job, cmp.Or(p.End.Job.Crate, r.Crate)
 	}
-	r.Outcome, r.Reason = r.decide(start, end)
-	_, startFault := start.ending()
-	_, endFault := end.ending()
-	// These three are crater's own list.
-	r.Retry = r.Comparison == Regressed || r.Comparison == SpuriousRegressed || r.Comparison == PrepareFail ||
-		r.Outcome != Unchanged && r.Outcome != Real && (startFault.transient() || endFault.transient())
+	if r.Comparison == "" {
+		r.Comparison = compare(p.Start, p.End)
+	}
+	r.Outcome, r.Reason = r.decide(p.Start, p.End)
+	_, startFault := p.Start.ending()
+	_, endFault := p.End.ending()
+	r.NewLimit = r.Fault.isLimit() && p.Start != nil && startFault == "" && (endFault == r.Fault || r.Comparison.isRegression())
+	switch {
+	case r.Comparison.isRegression() || r.Comparison == PrepareFail: // crater's own list
+		r.Retry = true
+	case r.Outcome == Unchanged || r.Outcome == Real:
+	case r.Comparison.isChange(): // a false fix may hide a regression
+		r.Retry = true
+	default:
+		r.Retry = startFault.transient() || endFault.transient() || (startFault == TimeLimit) != (endFault == TimeLimit)
+	}
 	return r
 }
 
@@ -143,6 +195,8 @@ func (r *Result) decide(start, end *side) (Outcome, string) {
 	case (start == nil || end == nil) && onlyFault != "" && !c.isChange():
 		r.Fault = onlyFault
 		return Masked, "one log is missing, and the other side did not run to its own end"
+	case start == nil && end == nil:
+		return Unclear, "both logs are missing"
 	case start == nil:
 		return Unclear, "the baseline's log is missing"
 	case end == nil:
@@ -151,9 +205,9 @@ func (r *Result) decide(start, end *side) (Outcome, string) {
 		return Unchanged, "it passed on both"
 	case c == Skipped:
 		return Unchanged, "crater skipped it"
-	case c == Regressed || c == SpuriousRegressed:
+	case c.isRegression():
 		return r.decideChange(end, start, c == SpuriousRegressed)
-	case c == Fixed || c == SpuriousFixed:
+	case c.isChange():
 		return r.decideChange(start, end, c == SpuriousFixed)
 	}
 	a, startFault := start.ending()
@@ -180,10 +234,20 @@ func (r *Result) decide(start, end *side) (Outcome, string) {
 func (r *Result) decideChange(worse, better *side, craterDoubts bool) (Outcome, string) {
 	how, fault := worse.ending()
 	_, otherFault := better.ending()
-	switch r.Fault = fault; {
+	if how == ownFailure || how == faulted {
+		r.setFailures(worse.failures())
+	}
+	switch {
 	case how == faulted:
-		return Spurious, "it failed for " + string(worse.Job.Cause) + ", which is not the crate's doing"
-	case how == notShown && craterDoubts && !worse.CutOff:
+		reason, excused := excuse(worse, better, craterDoubts)
+		if !excused {
+			return Unclear, reason
+		}
+		r.setFailures(nil)
+		r.Fault = fault
+		return Spurious, reason
+	case how == notShown && craterDoubts && !worse.CutOff && worse.Job.Cause != crater.CauseLogOverflow:
+		r.Fault = recordedFault(worse.Recorded)
 		return Spurious, "crater says so, though the log shows no cause"
 	case how == notShown:
 		return Unclear, whyNotShown(worse, worse)
@@ -196,8 +260,20 @@ func (r *Result) decideChange(worse, better *side, craterDoubts bool) (Outcome, 
 		r.Fault = otherFault
 		return Unclear, "the compiler crashed, but the other side did not run to its own end"
 	}
-	r.Error, r.Dependency = errorOf(worse.Job), worse.Job.FailedDependency
+	if reason := suspicion(worse, better); reason != "" {
+		return Unclear, reason
+	}
 	return Real, "it failed for " + string(worse.Job.Cause) + ", which is the " + string(worse.Job.Blame) + "'s doing"
+}
+
+func (r *Result) setFailures(all []failure) {
+	r.failures, r.Error, r.Dependency, r.Dependencies = all, "", "", nil
+	for _, f := range all {
+		if r.Error = cmp.Or(r.Error, f.Cause); f.Dependency != "" {
+			name, _, _ := strings.Cut(f.Dependency, " ")
+			r.Dependency, r.Dependencies = cmp.Or(r.Dependency, name), append(r.Dependencies, f.Dependency)
+		}
+	}
 }
 
 func whyNotShown(a, b *side) string {

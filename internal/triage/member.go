@@ -29,17 +29,19 @@ var comparisons = []Comparison{
 	Regressed, Fixed, SpuriousRegressed, SpuriousFixed, PrepareFail, TestPass, TestSkipped, Skipped, "build-fail", "test-fail", "broken", "error", "unknown",
 }
 
-func (c Comparison) isChange() bool {
-	return c == Regressed || c == Fixed || c == SpuriousRegressed || c == SpuriousFixed
-}
+func (c Comparison) isRegression() bool { return c == Regressed || c == SpuriousRegressed }
+
+func (c Comparison) isChange() bool { return c.isRegression() || c == Fixed || c == SpuriousFixed }
 
 // member is what a log's path in a report says.
 type member struct {
-	// comparison is empty for a log from a report's site, whose path has none.
-	comparison Comparison
-	// id is the same for a crate's two logs, and crate is its name as a log has it.
-	id, crate string
-	toolchain string
+	// Comparison is empty for a log from a report's site, whose path has none.
+	Comparison Comparison
+	// ID is the same for a crate's two logs, and Crate is its name as a log has it.
+	ID, Crate string
+	// Page is the crate's part of a log's address on the site, like "gh/org.repo".
+	Page      string
+	Toolchain string
 }
 
 var siteLog = regexp.MustCompile(`([^/:]+)/(reg|gh|local|git|path)/([^/]+)/log\.txt$`)
@@ -53,9 +55,9 @@ func memberOf(dir, source string) (m member, ok bool) {
 	}
 	if strings.HasSuffix(path, "/log") {
 		if site := siteLog.FindStringSubmatch(path + ".txt"); site != nil {
-			m = member{id: site[2] + "/" + site[3], crate: unescape(site[3]), toolchain: unescape(site[1])}
-			if site[2] == "gh" {
-				m.crate = strings.Replace(m.crate, ".", "/", 1)
+			m = member{ID: site[2] + "/" + site[3], Crate: unescape(site[3]), Toolchain: unescape(site[1])}
+			if m.Page = site[2] + "/" + m.Crate; site[2] == "gh" {
+				m.Crate = strings.Replace(m.Crate, ".", "/", 1)
 			}
 			return m, true
 		}
@@ -75,16 +77,19 @@ func archiveMember(path string) (member, bool) {
 			continue
 		}
 		name := parts[kind+1 : len(parts)-1]
-		m := member{comparison: Comparison(parts[kind-1]), id: strings.Join(parts[kind:len(parts)-1], "/"), toolchain: unescape(parts[len(parts)-1])}
+		m := member{Comparison: Comparison(parts[kind-1]), ID: strings.Join(parts[kind:len(parts)-1], "/"), Toolchain: unescape(parts[len(parts)-1])}
 		switch {
 		case parts[kind] == "reg" && names == 2:
-			m.crate = unescape(name[0] + "-" + name[1])
+			m.Crate = unescape(name[0] + "-" + name[1])
 		case parts[kind] == "gh" && names >= 2:
-			m.crate = unescape(name[0] + "/" + name[1])
+			m.Crate = unescape(name[0] + "/" + name[1])
 		case parts[kind] == "git" && names <= 2, (parts[kind] == "local" || parts[kind] == "path") && names == 1:
-			m.crate = unescape(name[0])
+			m.Crate = unescape(name[0])
 		default:
 			continue
+		}
+		if m.Page = parts[kind] + "/" + m.Crate; parts[kind] == "gh" {
+			m.Page = "gh/" + strings.Replace(m.Crate, "/", ".", 1)
 		}
 		return m, true
 	}

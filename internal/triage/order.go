@@ -61,9 +61,9 @@ func guessEnd(c Comparison, s *side) bool {
 	switch name, failed := s.Toolchain, s.Job.Cause != crater.CauseNone; {
 	case strings.HasPrefix(name, "try#"):
 		return true
-	case c == Regressed || c == SpuriousRegressed:
+	case c.isRegression():
 		return failed
-	case c == Fixed || c == SpuriousFixed:
+	case c.isChange():
 		return !failed
 	default:
 		return strings.HasPrefix(name, "beta") || strings.HasPrefix(name, "nightly")

@@ -2,8 +2,6 @@ package triage
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"hash/maphash"
 	"maps"
 	"os"
@@ -17,56 +15,49 @@ import (
 // More, as in a folder sorted by toolchain, wait in a temporary file.
 const maxWaiting = 4096
 
-// Pairer takes a report's jobs in any order, and judges each crate once.
-type Pairer struct {
-	emit  func(Result) error
+// pairer takes a report's jobs in any order, and passes on each crate of each experiment once.
+type pairer struct {
+	emit  func(pair, member) error
 	dir   string
 	order order
 	seed  maphash.Seed
 
-	// last is held back until it is known whether its log was read to the end.
+	// last is held back until all is known of its log.
 	last *log
 	// waiting and spilled hold the first log of each crate that has had only one, and done
 	// the other crates, all by a hash of the crate.
 	waiting map[uint64]*log
 	spilled map[uint64]extent
 	done    map[uint64]struct{}
-	spill   *os.File
-	size    int64
+	spill   spill[*log]
 	count   int
 
-	// Repeats counts the logs of crates that had both already, and Strays those that are not
+	// repeats counts the logs of crates that had both already, and strays those that are not
 	// at a report's path.
-	Repeats, Strays int
-	// Experiments holds the first two that the logs name.
-	Experiments []string
-	// Start and End are the first crate's toolchains, as the paths have them.
-	Start, End string
+	repeats, strays int
 }
 
 // log is one side of a crate, with what its path says.
 type log struct {
 	side
-	Comparison Comparison
-	Crate      string
+	Member     member
+	Input      int
+	Experiment string
 	Key        uint64
 	// Number keeps the order of the crates that lack a side.
 	Number int
 }
 
-type extent struct{ at, length int64 }
-
-// NewPairer returns a Pairer that passes each crate to emit. Close it.
-func NewPairer(emit func(Result) error) *Pairer {
+func newPairer(emit func(pair, member) error) *pairer {
 	dir, _ := os.Getwd() // without it, only a path inside a category is not understood
-	return &Pairer{
+	return &pairer{
 		emit: emit, dir: dir, order: order{ends: map[string]bool{}}, seed: maphash.MakeSeed(),
 		waiting: map[uint64]*log{}, spilled: map[uint64]extent{}, done: map[uint64]struct{}{},
 	}
 }
 
-// Add takes the next job.
-func (p *Pairer) Add(job crater.Job) error {
+// add takes the next job, which is of the given input and experiment.
+func (p *pairer) add(job crater.Job, input int, experiment string) error {
 	// A log is one job's. If what its crate printed passes for more, the first that shows an ending counts.
 	if p.last != nil && p.last.Job.Source == job.Source {
 		if how, _ := p.last.ending(); how == notShown {
@@ -79,95 +70,78 @@ func (p *Pairer) Add(job crater.Job) error {
 	m, ok := memberOf(p.dir, job.Source)
 	if !ok {
 		if name := strings.TrimSuffix(job.Source, ".gz"); strings.HasSuffix(name, ".txt") && !strings.HasSuffix(name, "-list.txt") || strings.HasSuffix(name, ".log") {
-			p.Strays++
+			p.strays++
 		}
 		return err
 	}
-	if p.count++; job.Experiment != "" && len(p.Experiments) < 2 && !slices.Contains(p.Experiments, job.Experiment) {
-		p.Experiments = append(p.Experiments, job.Experiment)
+	p.count++
+	p.last = &log{
+		side: side{Job: job, Toolchain: m.Toolchain}, Member: m, Input: input, Experiment: experiment,
+		Key: maphash.Comparable(p.seed, [2]string{experiment, m.ID}), Number: p.count,
 	}
-	p.last = &log{side: side{Job: job, Toolchain: m.toolchain}, Comparison: m.comparison, Crate: m.crate, Key: maphash.String(p.seed, m.id), Number: p.count}
 	return err
 }
 
-// CutOff says that the log of the last job could not be read to its end, if source is that.
-func (p *Pairer) CutOff(source string) {
+// describe adds the outline of the last job's log, if source is that.
+func (p *pairer) describe(source string, o outline) {
+	if p.last != nil && p.last.Job.Source == source {
+		p.last.outline = o
+	}
+}
+
+// cutOff says that the log of the last job could not be read to its end, if source is that.
+func (p *pairer) cutOff(source string) {
 	if p.last != nil && p.last.Job.Source == source {
 		p.last.CutOff = true
 	}
 }
 
-func (p *Pairer) pairLast() error {
+func (p *pairer) pairLast() error {
 	second := p.last
 	if p.last = nil; second == nil {
 		return nil
 	}
 	if _, done := p.done[second.Key]; done {
-		p.Repeats++
+		p.repeats++
 		return nil
 	}
 	first, err := p.firstOf(second.Key)
 	switch {
 	case err != nil:
 		return err
+	case first == nil && len(p.waiting) < maxWaiting:
+		p.waiting[second.Key] = second
+		return nil
 	case first == nil:
-		return p.wait(second)
+		p.spilled[second.Key], err = p.spill.put(second)
+		return err
 	case first.Toolchain == second.Toolchain:
-		p.Repeats++
+		p.repeats++
 		return nil
 	}
 	delete(p.waiting, second.Key)
 	delete(p.spilled, second.Key)
 	p.done[second.Key] = struct{}{}
-	return p.judge(first, &second.side)
+	return p.pass(first, &second.side)
 }
 
-func (p *Pairer) judge(first *log, second *side) error {
-	start, end := p.order.sort(first.Comparison, &first.side, second)
-	if start != nil && end != nil && p.Start == "" {
-		p.Start, p.End = start.Toolchain, end.Toolchain
-	}
-	return p.emit(judge(first.Crate, first.Comparison, start, end))
+func (p *pairer) pass(first *log, second *side) error {
+	m := first.Member
+	start, end := p.order.sort(m.Comparison, &first.side, second)
+	return p.emit(pair{Crate: m.Crate, Comparison: m.Comparison, Page: m.Page, Input: first.Input, Experiment: first.Experiment, Start: start, End: end}, m)
 }
 
-func (p *Pairer) wait(l *log) (err error) {
-	if len(p.waiting) < maxWaiting {
-		p.waiting[l.Key] = l
-		return nil
+func (p *pairer) firstOf(key uint64) (*log, error) {
+	if where, ok := p.spilled[key]; ok {
+		return p.spill.get(where)
 	}
-	if p.spill == nil {
-		if p.spill, err = os.CreateTemp("", "crater-sidecar-triage"); err != nil {
-			return fmt.Errorf("set aside the logs that wait for their other side: %w", err)
-		}
-		_ = os.Remove(p.spill.Name()) // it then goes with the process
-	}
-	text, _ := json.Marshal(l) // plain data
-	if _, err := p.spill.Write(text); err != nil {
-		return fmt.Errorf("set aside the logs that wait for their other side: %w", err)
-	}
-	p.spilled[l.Key] = extent{p.size, int64(len(text))}
-	p.size += int64(len(text))
-	return nil
+	return p.waiting[key], nil
 }
 
-func (p *Pairer) firstOf(key uint64) (*log, error) {
-	where, ok := p.spilled[key]
-	if !ok {
-		return p.waiting[key], nil
-	}
-	text, l := make([]byte, where.length), &log{}
-	if _, err := p.spill.ReadAt(text, where.at); err != nil {
-		return nil, err
-	}
-	return l, json.Unmarshal(text, l)
-}
-
-// Close judges the crates that lack a side.
-func (p *Pairer) Close() error {
+// close passes on the crates that lack a side.
+func (p *pairer) close() error {
 	err := p.pairLast()
-	if p.spill != nil {
-		defer p.spill.Close()
-	}
+	defer p.spill.close()
 	keys := slices.Concat(
 		slices.SortedFunc(maps.Keys(p.waiting), func(a, b uint64) int { return cmp.Compare(p.waiting[a].Number, p.waiting[b].Number) }),
 		slices.SortedFunc(maps.Keys(p.spilled), func(a, b uint64) int { return cmp.Compare(p.spilled[a].at, p.spilled[b].at) }),
@@ -175,8 +149,9 @@ func (p *Pairer) Close() error {
 	for i := 0; i < len(keys) && err == nil; i++ {
 		var only *log
 		if only, err = p.firstOf(keys[i]); err == nil {
-			err = p.judge(only, nil)
+			err = p.pass(only, nil)
 		}
 	}
+	p.done = nil
 	return err
 }

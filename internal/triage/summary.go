@@ -1,7 +1,6 @@
 package triage
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,136 +12,143 @@ import (
 )
 
 const (
-	// maxGroups bounds the groups of one kind. Later ones share one, otherGroups.
+	// maxGroups bounds the groups. Later ones share one, otherGroups.
 	maxGroups   = 20_000
 	otherGroups = "(others)"
-	// MaxNamed is how many crates a group names.
-	MaxNamed = 5
-	// MaxListed is how many a list keeps.
+	// MaxListed is how many crates a list keeps.
 	MaxListed = 200
 )
 
-// Group is the real regressions that share an error or a dependency.
-type Group struct {
-	Key    string
-	Count  int
-	Crates []string
-	// Example is the first one's own error.
-	Example string
+// group is the real regressions that share a cause.
+type group struct {
+	cause string
+	// excerpt is the first one's, which is from the log of excerptOf.
+	excerpt   []string
+	excerptOf string
+	// crates holds them by the dependency that failed, and under "" those that failed themselves.
+	crates map[string][]entry
+	count  int
 }
 
-// Groups holds groups by their key.
-type Groups map[string]*Group
-
-func (g Groups) add(key string, r Result) {
-	if g[key] == nil && len(g) >= maxGroups {
-		key = otherGroups
-	}
-	if g[key] == nil {
-		g[key] = &Group{Key: key, Example: r.Evidence()}
-	}
-	if g[key].Count++; len(g[key].Crates) < MaxNamed {
-		g[key].Crates = append(g[key].Crates, r.Crate)
-	}
+type entry struct {
+	crate    string
+	logs     []string
+	standing Standing
 }
 
-// Sorted returns the largest first.
-func (g Groups) Sorted() []*Group {
-	return slices.SortedFunc(maps.Values(g), func(a, b *Group) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Key, b.Key)) })
+// list is the first of the crates with one outcome.
+type list struct {
+	results []Result
+	count   int
 }
 
-// List is the first of the crates with one outcome.
-type List struct {
-	Results []Result
-	Count   int
-}
-
-func (l *List) add(r Result) {
-	if l.Count++; len(l.Results) < MaxListed {
-		l.Results = append(l.Results, r)
+func (l *list) add(r Result) {
+	if l.count++; len(l.results) < MaxListed {
+		l.results = append(l.results, r)
 	}
 }
 
 // tally counts the crates of one category.
 type tally struct {
-	all, real, unclear int
-	faults             map[Fault]int
+	all      int
+	outcomes map[Outcome]int
+	faults   map[Fault]int
 }
 
-// Summary sums up a report's results, in memory that grows only with the list to run again.
+// Summary sums up the results, in memory that grows only with the regressions and the list to run again.
 type Summary struct {
-	Crates, Unchanged, MissingSide int
-	ByError, ByDependency          Groups
-	// Spurious leaves out what crater calls so itself.
-	Spurious, Masked, Unclear List
-	// Mode and Experiment are those of the first log that shows them.
-	Mode, Experiment string
+	// Crates is how many were judged.
+	Crates                 int
+	unchanged, missingSide int
+	groups                 map[string]*group
+	// spurious leaves out what crater calls so itself, and each list what limits has.
+	spurious, masked, unclear, flaky list
+	limits                           []Result
+	settings                         settings
+	// runs counts the experiments.
+	runs int
 
-	tallies map[Comparison]*tally
-	masks   map[Fault]int
-	retry   map[string]struct{}
+	tallies   map[Comparison]*tally
+	masks     map[Fault]int
+	standings map[Standing]int
+	retry     map[string]struct{}
 }
 
-// NewSummary returns an empty summary.
-func NewSummary() *Summary {
-	return &Summary{ByError: Groups{}, ByDependency: Groups{}, tallies: map[Comparison]*tally{}, masks: map[Fault]int{}, retry: map[string]struct{}{}}
+func newSummary() *Summary {
+	return &Summary{groups: map[string]*group{}, tallies: map[Comparison]*tally{}, masks: map[Fault]int{}, standings: map[Standing]int{}, retry: map[string]struct{}{}}
 }
 
-// Evidence returns the line that decided the outcome, or nothing.
-func (r Result) Evidence() string {
+// evidence returns the line that decided the outcome, or nothing.
+func (r Result) evidence() string {
 	jobs := []*crater.Job{r.End, r.Start}
-	if r.Comparison == Fixed || r.Comparison == SpuriousFixed {
+	if r.Comparison.isChange() && !r.Comparison.isRegression() {
 		slices.Reverse(jobs)
 	}
 	for _, job := range jobs {
-		if job == nil || len(job.Evidence) == 0 {
-			continue
-		}
-		if _, fault := (&side{Job: *job}).ending(); fault == r.Fault || r.Fault == "" {
+		if job != nil && len(job.Evidence) > 0 && (r.Fault == "" || faultOf(job.Cause, job.Blame) == r.Fault) {
 			return job.Evidence[0].Text
 		}
 	}
 	return ""
 }
 
-// Add counts a crate.
-func (s *Summary) Add(r Result) {
+func (s *Summary) add(r Result) {
 	s.Crates++
-	if job := cmp.Or(r.End, r.Start); s.Mode == "" {
-		s.Mode, s.Experiment = job.Mode, job.Experiment
-	}
 	if r.Start == nil || r.End == nil {
-		s.MissingSide++
+		s.missingSide++
 	}
 	if r.Retry {
 		s.AddRetry(crater.Job{Crate: r.Crate}.RetryName())
 	}
 	t := s.tallies[r.Comparison]
 	if t == nil {
-		t = &tally{faults: map[Fault]int{}}
+		t = &tally{outcomes: map[Outcome]int{}, faults: map[Fault]int{}}
 		s.tallies[r.Comparison] = t
 	}
 	t.all++
+	t.outcomes[r.Outcome]++
+	s.standings[r.Standing]++
 	switch r.Outcome {
-	case Real:
-		if t.real++; r.Comparison == Regressed {
-			s.ByError.add(r.Error, r)
-			if r.Dependency != "" {
-				s.ByDependency.add(r.Dependency, r)
-			}
-		}
 	case Spurious:
-		if t.faults[r.Fault]++; r.Comparison == Regressed || r.Comparison == Fixed {
-			s.Spurious.add(r)
-		}
+		t.faults[r.Fault]++
 	case Masked:
 		s.masks[r.Fault]++
-		s.Masked.add(r)
-	case Unclear:
-		t.unclear++
-		s.Unclear.add(r)
 	case Unchanged:
-		s.Unchanged++
+		s.unchanged++
+	default:
+	}
+	switch {
+	case r.NewLimit && r.Standing != Cleared:
+		s.limits = append(s.limits, Result{Crate: r.Crate, Fault: r.Fault, Standing: r.Standing, Logs: r.Logs})
+	case r.Outcome == Real && r.Comparison == Regressed:
+		s.addToGroups(r)
+	case r.Outcome == Spurious && (r.Comparison == Regressed || r.Comparison == Fixed):
+		s.spurious.add(r)
+	case r.Outcome == Masked:
+		s.masked.add(r)
+	case r.Outcome == Unclear:
+		s.unclear.add(r)
+	case r.Outcome == Flaky:
+		s.flaky.add(r)
+	}
+}
+
+// addToGroups puts a crate in one group for each cause.
+func (s *Summary) addToGroups(r Result) {
+	for i, f := range r.failures {
+		key := f.Cause
+		if s.groups[key] == nil && len(s.groups) >= maxGroups {
+			key = otherGroups
+		}
+		g := s.groups[key]
+		if g == nil {
+			g = &group{cause: key, excerpt: f.Excerpt, excerptOf: r.Crate, crates: map[string][]entry{}}
+			s.groups[key] = g
+		}
+		g.crates[f.Dependency] = append(g.crates[f.Dependency], entry{r.Crate, r.Logs, r.Standing})
+		if !slices.ContainsFunc(r.failures[:i], func(earlier failure) bool { return earlier.Cause == f.Cause }) {
+			g.count++
+		}
 	}
 }
 
@@ -158,17 +164,6 @@ func (s *Summary) RetryList() []string { return slices.Sorted(maps.Keys(s.retry)
 
 func number(n int) string { return humanize.Comma(int64(n)) }
 
-// Headline returns the answer, and then a line for each other category that is a change.
-func (s *Summary) Headline() []string {
-	lines := []string{s.tallyLine(Regressed) + s.maskedClause()}
-	for _, c := range []Comparison{Fixed, SpuriousRegressed, SpuriousFixed} {
-		if s.tallies[c] != nil {
-			lines = append(lines, s.tallyLine(c))
-		}
-	}
-	return lines
-}
-
 func (s *Summary) tallyLine(c Comparison) string {
 	t := s.tallies[c]
 	if t == nil {
@@ -180,27 +175,28 @@ func (s *Summary) tallyLine(c Comparison) string {
 			parts = append(parts, number(n)+" "+what)
 		}
 	}
-	add(t.real, "real")
+	add(t.outcomes[Real], "real")
+	add(t.outcomes[Flaky], "flaky")
 	add(t.faults[FullDisk]+t.faults[Host], string(Host))
 	for _, f := range []Fault{MemoryLimit, TimeLimit, Network} {
 		add(t.faults[f], string(f))
 	}
-	add(t.faults[""], "on crater's word")
-	add(t.unclear, "unclear")
+	add(t.faults[""], "with no cause shown")
+	add(t.outcomes[Unclear], "unclear")
 	return fmt.Sprintf("%s %s: %s", number(t.all), c, strings.Join(parts, ", "))
 }
 
 var hiddenBy = map[Fault]string{FullDisk: "a full disk", Host: "the host", Network: "the network", MemoryLimit: "the memory limit", TimeLimit: "the time limit"}
 
-func (s *Summary) maskedClause() string {
-	var parts []string
+func (s *Summary) headline() string {
+	line, first := s.tallyLine(Regressed), true
 	for _, f := range []Fault{FullDisk, Host, Network, MemoryLimit, TimeLimit} {
 		switch n := s.masks[f]; {
-		case n > 0 && parts == nil:
-			parts = append(parts, "; "+number(n)+" more may be hidden by "+hiddenBy[f])
+		case n > 0 && first:
+			line, first = line+"; "+number(n)+" more may be hidden by "+hiddenBy[f], false
 		case n > 0:
-			parts = append(parts, number(n)+" by "+hiddenBy[f])
+			line += ", " + number(n) + " by " + hiddenBy[f]
 		}
 	}
-	return strings.Join(parts, ", ")
+	return line
 }

@@ -125,9 +125,13 @@ func (b *Book) noteDisk(now time.Time, h snapshot.Host, d snapshot.Disk) {
 	disk := d.Reading.Value.Writable()
 	peak := tally.Peak{
 		Disk: d.Resource, Holds: d.Holds, At: now.UTC().Truncate(time.Second), UsedPercent: incident.Percent(d.Reading.Value.Used()), SizeBytes: disk.TotalBytes,
-		JobRoomBytes: disk.FreeBytes,
 	}
-	if was := b.open.Disk(d.Resource); peak.UsedPercent > was.UsedPercent {
+	// A host that runs no job may not have pulled its images yet.
+	working := slices.ContainsFunc(h.Jobs, func(job snapshot.Job) bool { return job.Running })
+	if working {
+		peak.JobRoomBytes = disk.FreeBytes
+	}
+	if was := b.open.Disk(d.Resource); working && peak.UsedPercent > was.UsedPercent {
 		// On a disk that has just been freed, the jobs' sizes would be out of date.
 		peak.JobRoomBytes = min(disk.FreeBytes+uint64(h.JobsOn(d).Taken.Bytes), disk.TotalBytes)
 		for _, job := range h.Jobs {

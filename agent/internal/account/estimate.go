@@ -55,7 +55,7 @@ func (e *Estimate) SavedBy(in incident.Incident, job incident.Job, took uint64) 
 		planned += t.Bytes
 	}
 	givenUp := slices.DeleteFunc(slices.Clone(in.Contained), func(c incident.Containment) bool { return !c.GivenUp })
-	onDisk := incident.AboutSpace(in) && job.Verdict == incident.Confirmed
+	onDisk := incident.AboutSpace(in) && (job.Verdict == incident.Confirmed || job.PossiblyHit)
 	switch {
 	case job.Blame != crater.BlameHost:
 	case slices.ContainsFunc(givenUp, func(c incident.Containment) bool { return c.Crate == job.Crate && c.Toolchain == job.Toolchain }):

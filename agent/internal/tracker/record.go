@@ -64,7 +64,7 @@ func (t *Tracker) Report(r effect.Report) {
 	if !inGrace {
 		e.apply(c, r.Facts)
 	}
-	if r.Job != nil {
+	if r.Job != nil && !slices.ContainsFunc(t.recent, r.Job.Repeats) {
 		t.addJob(e, *r.Job)
 	}
 }

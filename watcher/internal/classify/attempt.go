@@ -50,6 +50,10 @@ type Explanation struct {
 	Git      string
 	At       time.Time
 	Evidence []crater.Evidence
+
+	// These hold for all of its lines, and are not stored. anyones and ofCompiler are as in rule.
+	speaker             speaker
+	anyones, ofCompiler bool
 }
 
 // Attempt collects the lines of one try at a job.
@@ -64,6 +68,7 @@ type Attempt struct {
 	Git      string
 	Command  Command
 	Packages Packages
+	Speakers Speakers
 }
 
 // neverRan matches cargo's own words for a build script that it could not start, in either layout of a target.
@@ -84,6 +89,7 @@ func (a *Attempt) Add(s *Line, now func() time.Time) {
 		return
 	}
 	a.Packages.add(s)
+	who := a.Speakers.follow(a, s)
 	// A test may print anything, and may run a compiler that is meant to fail.
 	testing := a.Signals&SignalTesting != 0 && s.Voice != logline.Harness
 	signals := s.Signals
@@ -99,13 +105,16 @@ func (a *Attempt) Add(s *Line, now func() time.Time) {
 	if a.Error == nil && (s.IsError || signals&SignalFailed != 0) || s.IsError && s.Style == logline.Bare && a.Error != nil && !isRefusal(a.Error.Text) && isRefusal(string(s.Text)) {
 		a.Error = new(s.Evidence())
 	}
+	if s.own && s.rule != nil && s.rule.cause == crater.CauseNetwork && a.Signals&SignalRustwide == 0 && a.Signals&SignalReplay == 0 {
+		s.rule = rulePanic // in a fragment, nothing else shows that there is no network to blame
+	}
 	if s.rule == nil || !s.rule.operator && a.cratesOwn(s, testing) {
 		return
 	}
 	if s.rule.cause == crater.CauseNetwork && s.Voice == logline.Stdout {
 		a.Signals |= SignalSandbox // cargo and git, which run outside it, use stderr
 	}
-	a.addCause(s, now)
+	a.addCause(s, who, now)
 }
 
 // cratesOwn reports a cause that says nothing of the job when a test or a build
@@ -166,11 +175,8 @@ func (a *Attempt) DropWarnings() {
 	}
 }
 
-func (a *Attempt) addCause(s *Line, now func() time.Time) {
-	r := s.rule
-	if a.Signals&SignalRegistry != 0 && r.cause == crater.CauseBuildError && bytes.Contains(s.Text, []byte("object not found")) {
-		r = ruleBadIndex // in a git dependency, the same words are a commit that the crate has wrong
-	}
+func (a *Attempt) addCause(s *Line, who speaker, now func() time.Time) {
+	r := a.refine(s)
 	if r == ruleSpan && !rustwide.InToolHome(string(s.Text)) {
 		a.dropQuoted(s.Line - 1)
 	}
@@ -180,29 +186,18 @@ func (a *Attempt) addCause(s *Line, now func() time.Time) {
 	late := r.cause == crater.CauseDiskFull && a.Signals&SignalTestsPassed != 0 && a.Succeeded && a.Error == nil && s.Voice == logline.Stderr
 	if i < 0 {
 		i = len(a.Explanations)
-		a.Explanations = append(a.Explanations, Explanation{Cause: r.cause, Rank: r.rank, Warning: warning, Harmless: s.Harmless, Late: late, At: now()})
+		a.Explanations = append(a.Explanations, Explanation{
+			Cause: r.cause, Rank: r.rank, Warning: warning, Harmless: s.Harmless, Late: late, At: now(), speaker: who, anyones: true, ofCompiler: true,
+		})
 	}
 	c := &a.Explanations[i]
 	c.Killed, c.Late = c.Killed || r.killed, c.Late && late
-	c.Blame = cmp.Or(c.Blame, r.blame)
-	if r.cause == crater.CauseTimeout && len(c.Evidence) == 0 {
-		c.Blame = cmp.Or(c.Blame, a.timeoutBlame())
-	}
-	if r.cause == crater.CauseOutOfMemory && c.Blame == "" && absurdAllocation.Match(s.Text) {
-		c.Blame = crater.BlameCrate
-	}
-	if r.cause == crater.CauseOutOfMemory && c.Blame == "" && !r.killed && bytes.Contains(s.Text, []byte("response from daemon")) {
-		c.Blame = crater.BlameHost // the engine is in no sandbox
+	c.speaker, c.anyones, c.ofCompiler = min(c.speaker, who), c.anyones && r.anyones, c.ofCompiler && r.compiler && r != ruleZeroed
+	if c.Blame == "" {
+		c.Blame = a.blameFor(r, s, len(c.Evidence) == 0)
 	}
 	if r.cause == crater.CauseDiskFull {
-		area := s.area
-		if area == "" && a.Signals&(SignalTesting|SignalTestsFailed) != 0 {
-			area = crater.AreaUnknown // a test writes where it likes
-		}
-		if c.Area == "" || c.Area == crater.AreaUnknown && area != "" {
-			c.Area = area
-		}
-		c.Path, c.Git = cmp.Or(c.Path, s.Path), cmp.Or(c.Git, a.Git)
+		a.addPlace(c, s)
 	}
 	if r == ruleSpan && len(c.Evidence) == 0 && a.Error != nil {
 		c.Evidence = append(c.Evidence, *a.Error)
@@ -215,9 +210,53 @@ func (a *Attempt) addCause(s *Line, now func() time.Time) {
 	}
 }
 
+// refine returns the line's rule, or another where the attempt so far changes its meaning.
+func (a *Attempt) refine(s *Line) *rule {
+	switch {
+	case a.Signals&SignalRegistry != 0 && s.rule.cause == crater.CauseBuildError && bytes.Contains(s.Text, []byte("object not found")):
+		return ruleBadIndex // in a git dependency, the same words are a commit that the crate has wrong
+	case s.rule.cause == crater.CauseNetwork && a.Command.Step.InSandbox() && a.Signals&SignalReplay == 0 && logline.HasPrefix(s.Text, "error: failed to download"):
+		return ruleNotCached
+	}
+	return s.rule
+}
+
+// blameFor is empty unless the line says more than its cause's usual blame.
+func (a *Attempt) blameFor(r *rule, s *Line, first bool) crater.Blame {
+	switch {
+	case r.blame != "":
+		return r.blame
+	case r.cause == crater.CauseTimeout && first:
+		return a.timeoutBlame()
+	case r.cause != crater.CauseOutOfMemory:
+	case absurdAllocation.Match(s.Text):
+		return crater.BlameCrate
+	case !r.killed && bytes.Contains(s.Text, []byte("response from daemon")):
+		return crater.BlameHost // the engine is in no sandbox
+	}
+	return ""
+}
+
+// addPlace notes which disk a line says is full.
+func (a *Attempt) addPlace(c *Explanation, s *Line) {
+	area := s.area
+	if area == "" && a.Signals&(SignalTesting|SignalTestsFailed) != 0 {
+		area = crater.AreaUnknown // a test writes where it likes
+	}
+	if c.Area == "" || c.Area == crater.AreaUnknown && area != "" {
+		c.Area = area
+	}
+	c.Path, c.Git = cmp.Or(c.Path, s.Path), cmp.Or(c.Git, a.Git)
+}
+
 // dropQuoted forgets a fault that was the message of an error in the crate's source, as that of
 // compile_error! is. What the system has said comes with its errno.
 func (a *Attempt) dropQuoted(line int) {
+	for i, c := range a.Explanations {
+		if Probed(c.Cause) && !c.ofCompiler && len(c.Evidence) == 1 && c.Evidence[0].Line == line {
+			a.Explanations[i].speaker = byFailure
+		}
+	}
 	a.Explanations = slices.DeleteFunc(a.Explanations, func(c Explanation) bool {
 		return (c.Cause == crater.CauseHostFault || c.Cause == crater.CauseOutOfMemory && !c.Killed) &&
 			len(c.Evidence) == 1 && c.Evidence[0].Line == line && !strings.Contains(c.Evidence[0].Text, "os error")
@@ -238,21 +277,8 @@ func (a *Attempt) Explain() Explanation {
 	// What a test wrote to stderr may be logged after its result.
 	failed := a.Failed() || a.Error != nil && (!a.Succeeded || a.Signals&SignalTestsPassed == 0)
 	sandboxed := a.Signals&SignalSandbox != 0 || a.Signals&SignalRustwide != 0 && a.Signals&SignalBuildScript != 0
-	cratesFault := slices.ContainsFunc(a.Explanations, func(c Explanation) bool { return !c.Warning && (c.Rank == RankCrate || c.Rank == RankTest) })
-	var best *Explanation
-	harmless := false
-	for i := range a.Explanations {
-		c := &a.Explanations[i]
-		switch {
-		case c.Harmless && (!failed || c.Cause != crater.CauseDiskFull):
-			harmless = true
-		case c.Late && !failed:
-		case c.Warning && (cratesFault || a.Succeeded && !failed || c.Rank == RankSymptom):
-		case c.Cause == crater.CauseNetwork && c.Rank == RankNetwork && sandboxed:
-		case best == nil || c.Rank > best.Rank || c.Rank == best.Rank && best.Warning:
-			best = c
-		}
-	}
+	best := a.best(failed, sandboxed)
+	harmless := slices.ContainsFunc(a.Explanations, func(c Explanation) bool { return c.Harmless })
 	switch {
 	case best != nil:
 		return a.complete(*best, sandboxed)
@@ -264,6 +290,27 @@ func (a *Attempt) Explain() Explanation {
 		return Explanation{Cause: crater.CauseNone, Blame: crater.BlameNone}
 	}
 	return Explanation{Cause: crater.CauseUnknown, Blame: crater.BlameUnknown}
+}
+
+// best returns the explanation of the highest rank that the rest of the attempt leaves standing, or nil.
+func (a *Attempt) best(failed, sandboxed bool) (best *Explanation) {
+	has := func(ranks ...Rank) bool {
+		return slices.ContainsFunc(a.Explanations, func(c Explanation) bool { return !c.Warning && slices.Contains(ranks, c.Rank) })
+	}
+	for i := range a.Explanations {
+		c := &a.Explanations[i]
+		switch {
+		case c.Harmless && (!failed || c.Cause != crater.CauseDiskFull):
+		case c.Late && !failed:
+		case c.Warning && (has(RankCrate, RankTest) || a.Succeeded && !failed || c.Rank == RankSymptom):
+		case c.Cause == crater.CauseNetwork && c.Rank == RankNetwork && sandboxed:
+		case c.Cause == crater.CauseOutOfMemory && c.Blame == crater.BlameCrate && has(RankCrash): // it was the compiler that asked for it
+		case c.Cause == crater.CauseCompilerCrash && c.anyones && has(RankTest): // the compiler had finished
+		case best == nil || c.Rank > best.Rank || c.Rank == best.Rank && best.Warning:
+			best = c
+		}
+	}
+	return best
 }
 
 // complete fills in what the explanation's own lines left open.

@@ -34,6 +34,10 @@ var (
 	ruleRustcDied  = &rule{cause: crater.CauseCompilerCrash, rank: RankCrash}
 	ruleZeroed     = &rule{cause: crater.CauseCacheDamaged, rank: RankCache, compiler: true} // a file of NULs in cargo-home
 	ruleBadIndex   = &rule{cause: crater.CauseCacheDamaged, rank: RankCache}                 // an object that a registry's index lacks
+	ruleNotCached  = &rule{cause: crater.CauseCacheDamaged, rank: RankGuess}                 // a download in a sandbox, of what the host had fetched
+	ruleErrnoName  = &rule{cause: crater.CauseDiskFull, rank: RankDisk}
+	ruleScriptDied = &rule{cause: crater.CauseBuildError, rank: RankSymptom}
+	rulePanic      = &rule{cause: crater.CauseTestFailure, rank: RankSymptom}
 	ruleTestFailed = &rule{cause: crater.CauseTestFailure, rank: RankTest}
 )
 
@@ -41,6 +45,9 @@ var (
 	// What a shell or make says of a child that died of SIGKILL.
 	killedLine = regexp.MustCompile(`^(?:Killed$|\S+: line \d+: +\d+ Killed|g?make(?:\[\d+\])?: \*\*\* .* Killed$)`)
 	rustcDied  = regexp.MustCompile("^process didn't exit successfully: `\\S*(?:rustc|rustdoc|clippy-driver)(?:\\.exe)? ")
+	scriptDied = regexp.MustCompile("^process didn't exit successfully: `\\S*/build[-_]script[-_]\\S+` \\(exit ")
+	// An errno's name, where it is no part of a path in the code.
+	fullDiskErrno = regexp.MustCompile("(?:^|[^\\w`:])(?:ENOSPC|EDQUOT|StorageFull|NoSpace|NOSPC)(?:$|[^\\w`])|Errno::ENOSPC")
 	// How cargo passes on a line of a build script's C compiler.
 	scriptWarning = regexp.MustCompile(`^warning: [\w-]+@\S+: +`)
 	// The headings of a build's page on docs.rs, which a copy joins to the text below them.
@@ -106,10 +113,33 @@ func (l *LineClassifier) Classify(rules *Rules, rec *logline.Record, s *Line) {
 	if quotes && rec.Voice != logline.Harness && (s.Signals == 0 || text[len(text)-1] != ')') {
 		return // it has no path either, as "Compiling a v1 (/opt/rustwide/workdir)" has
 	}
-	l.matches = rules.phrases.Find(l.matches[:0], text, maxMatches)
+	l.matchPhrases(rules, s, quotes)
+	if s.Signals&SignalPanic != 0 {
+		l.noteSpeaker(s)
+	}
+	if logline.HasPrefix(text, "error: ") { // cargo's or the compiler's, and in a stream another job's
+		l.OwnPanic = 0
+	}
+	s.own = s.own || l.OwnPanic > 0
+	if s.rule == nil && !quotes && l.NotDisk == 0 && (s.own || logline.HasPrefix(text, "Error: ")) { // too short for a phrase
+		if at := fullDiskErrno.FindIndex(text); at != nil && ruleErrnoName.fits(text, at[0]) && !bytes.Contains(text, []byte("assert")) {
+			s.rule, s.at = ruleErrnoName, at[0]
+		}
+	}
+	if s.rule != nil && s.rule.anyones {
+		s.ofTool = isRefusal(string(text)) || l.Chain > 0 && rustwide.HasWorkspaceFolder(l.ChainPath)
+	}
+	if l.Chain+l.Harmless > 0 || !s.Plain() || logline.HasPrefix(text, "Caused by") {
+		l.applyContext(rules, s)
+	}
+}
+
+// matchPhrases adds the signals of the line's phrases, and the highest-ranking of their causes.
+func (l *LineClassifier) matchPhrases(rules *Rules, s *Line, quotes bool) {
+	l.matches = rules.phrases.Find(l.matches[:0], s.Text, maxMatches)
 	for _, m := range l.matches {
 		r := rules.byPhrase[m.Phrase]
-		if r == s.rule && s.Signals&r.signals == r.signals || quotes && (r.cause != "" || r.signals&SignalRustwide == 0) || !r.fits(text, m.At) {
+		if r == s.rule && s.Signals&r.signals == r.signals || quotes && (r.cause != "" || r.signals&SignalRustwide == 0) || !r.fits(s.Text, m.At) {
 			continue
 		}
 		s.Signals |= r.signals
@@ -118,25 +148,12 @@ func (l *LineClassifier) Classify(rules *Rules, rec *logline.Record, s *Line) {
 			s.workerAt = m.At
 		case r.signals&SignalGitSource != 0:
 			s.gitAt = m.At
-		case r.cause == "" || r.cause == crater.CauseDiskFull && l.NotDisk > 0 && !rules.namesAgentsDisk(rec, m.At):
+		case r.cause == "" || r.cause == crater.CauseDiskFull && l.NotDisk > 0 && !rules.namesAgentsDisk(s.Record, m.At):
 		case s.rule == nil || r.rank > s.rule.rank || r.rank == s.rule.rank && r.operator:
 			if fits, onHostOnly := l.placed(rules, r, s, m.At); fits {
 				s.rule, s.at, s.onHostOnly = r, m.At, onHostOnly
 			}
 		}
-	}
-	if s.Signals&SignalPanic != 0 {
-		l.noteSpeaker(s)
-	}
-	if logline.HasPrefix(text, "error: ") { // cargo's or the compiler's, and in a stream another job's
-		l.OwnPanic = 0
-	}
-	s.own = s.own || l.OwnPanic > 0
-	if s.rule != nil && s.rule.anyones {
-		s.ofTool = isRefusal(string(text)) || l.Chain > 0 && rustwide.HasWorkspaceFolder(l.ChainPath)
-	}
-	if l.Chain+l.Harmless > 0 || !s.Plain() || logline.HasPrefix(text, "Caused by") {
-		l.applyContext(rules, s)
 	}
 }
 
@@ -198,88 +215,6 @@ func aboutOtherLimit(text []byte) bool {
 	}
 	words := slices.DeleteFunc(bytes.Fields(text), func(word []byte) bool { return bytes.ContainsAny(word, "/`'") })
 	return phrase.ContainsAny(bytes.Join(words, []byte(" ")), notDiskWords) || phrase.ContainsAny(text, notDiskPaths)
-}
-
-// shape notes what the start of the line shows. It reports whether the line
-// only quotes or names things, so that no phrase in it is a failure.
-func (s *Line) shape() (quotes bool) {
-	text := s.Text
-	s.Warning = s.Level == logline.Warn
-	s.IsError = s.Level == logline.Error
-	switch text[0] {
-	case 'C', 'D':
-		if logline.HasPrefix(text, "Compiling ") || logline.HasPrefix(text, "Checking ") || logline.HasPrefix(text, "Documenting ") {
-			if namesVersion(text) {
-				s.Signals |= SignalProgress
-			}
-			return s.Signals != 0 && len(text) < nearby
-		}
-		if logline.HasPrefix(text, "Downloaded ") {
-			return namesVersion(text) && len(text) < nearby
-		}
-	case 'e', 'E', 'f', 'F':
-		switch {
-		case logline.HasPrefix(text, "error[E"):
-			s.IsError, s.rule = true, ruleDiagnostic
-		case logline.HasPrefix(text, "Finished ") && bytes.Contains(text, []byte(" in ")) &&
-			(bytes.Contains(text, []byte("target(s)")) || bytes.Contains(text, []byte("] "))):
-			s.Signals |= SignalBuilt
-		case phrase.HasPrefix(text, "error:"), phrase.HasPrefix(text, "fatal:"), logline.HasPrefix(text, "Error response"):
-			s.IsError = true
-		}
-	case 'w', 'W':
-		s.Warning = s.Warning || phrase.HasPrefix(text, "warning")
-		if logline.HasPrefix(text, "warning: use of deprecated ") {
-			return true
-		}
-		if head := text[:min(len(text), nearby)]; bytes.IndexByte(head, '@') > 0 {
-			n := len(scriptWarning.Find(head))
-			text, s.own = text[n:], n > 0
-		}
-	case 'c':
-		if logline.HasPrefix(text, "cargo:warning=") {
-			text, s.own = bytes.TrimLeft(text[len("cargo:warning="):], " "), true
-		}
-	case 'r':
-		if logline.HasPrefix(text, "running ") && (bytes.HasSuffix(text, []byte(" tests")) || bytes.HasSuffix(text, []byte(" test"))) {
-			s.Signals |= SignalTesting
-		}
-		return logline.HasPrefix(text, "running `") && s.Voice == logline.Harness || logline.HasPrefix(text, "right: ")
-	case 't':
-		if logline.HasPrefix(text, "test ") && !logline.HasPrefix(text, "test result") {
-			if bytes.HasSuffix(text, []byte(" ... FAILED")) {
-				s.rule, s.Signals = ruleTestFailed, SignalTestsFailed
-				return true
-			}
-			return bytes.HasSuffix(text, []byte(" ... ok")) || bytes.Contains(text, []byte(" ... ignored"))
-		}
-	case 'p':
-		if logline.HasPrefix(text, "process didn't") && phrase.ContainsAny(text[max(0, len(text)-80):], crashWords) &&
-			rustcDied.Match(text[:min(len(text), nearby)]) {
-			s.rule, s.at = ruleRustcDied, len(text)
-		}
-	case 'h', 'l', '=', '/', '-', '#':
-		if logline.HasPrefix(text, "= help: message: ") { // of a procedural macro's panic
-			s.own = true
-			return false
-		}
-		if text[0] == '#' && s.isHeading() {
-			return false
-		}
-		if logline.HasPrefix(text, "help: ") || logline.HasPrefix(text, "hint: ") || logline.HasPrefix(text, "= help: ") || logline.HasPrefix(text, "left: ") || logline.HasPrefix(text, "//") || logline.HasPrefix(text, "--> ") ||
-			logline.HasPrefix(text, "# ") {
-			return len(text) < 2*nearby
-		}
-	}
-	if len(text) == 0 {
-		return false
-	}
-	if c := text[0]; c == 'K' || c == 'm' || c == 'g' || c == '/' || c == '.' || c == 'b' || c == 's' {
-		if bytes.Contains(text, []byte("Killed")) && killedLine.Match(text) {
-			s.rule = ruleKilled
-		}
-	}
-	return logline.IsQuotedSource(text)
 }
 
 // isHeading tells a heading of a build's page on docs.rs, with the text that a copy has joined to

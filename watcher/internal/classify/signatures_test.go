@@ -54,7 +54,7 @@ func TestEverySignalAndRankHasAStoredName(t *testing.T) {
 	for _, rule := range slices.Concat(signatures, signalRules) {
 		want.Signals |= rule.signals
 	}
-	if diff := cmp.Diff(want, r.Attempt(want.Save())); diff != "" || r.Damaged {
+	if diff := cmp.Diff(want, r.Attempt(want.Save()), cmp.AllowUnexported(Explanation{}, Speakers{})); diff != "" || r.Damaged {
 		t.Errorf("damaged %v, diff:\n%s", r.Damaged, diff)
 	}
 }

@@ -18,7 +18,8 @@ type Step string
 const (
 	StepDownload Step = "download" // rustwide gets the crate from the registry
 	StepClone    Step = "clone"    // or its repository
-	StepCheckout Step = "checkout" // and copies either to the source folder
+	StepExtract  Step = "extract"  // and unpacks the one to the source folder
+	StepCheckout Step = "checkout" // or has git copy the other
 	StepManifest Step = "manifest" // cargo reads the manifest
 	StepFetch    Step = "fetch"    // cargo resolves and downloads the dependencies
 	StepCreate   Step = "create"   // docker makes the sandbox
@@ -33,7 +34,7 @@ const (
 	StepTest  Step = "test"
 )
 
-var steps = []Step{"", StepDownload, StepClone, StepCheckout, StepManifest, StepFetch, StepCreate, StepStart, StepQuiet, StepBuild, StepTest}
+var steps = []Step{"", StepDownload, StepClone, StepExtract, StepCheckout, StepManifest, StepFetch, StepCreate, StepStart, StepQuiet, StepBuild, StepTest}
 
 // InSandbox reports a step in which the crate's own code may run.
 func (s Step) InSandbox() bool { return s == StepQuiet || s == StepBuild || s == StepTest }
@@ -113,43 +114,59 @@ func (a *Attempt) Close(now func() time.Time) {
 }
 
 func (a *Attempt) explainByStep() (Explanation, bool) {
-	c := &a.Command
-	if c.Step == "" || slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return !e.Warning && !e.Late && e.Rank > RankLabel }) {
+	if a.Command.Step == "" || slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return !e.Warning && !e.Late && e.Rank > RankLabel }) {
 		return Explanation{}, false
 	}
-	because := func(cause crater.Cause, rank Rank, line crater.Evidence) (Explanation, bool) {
-		return Explanation{Cause: cause, Rank: rank, Evidence: []crater.Evidence{line}}, true
-	}
-	failed := a.Signals&SignalFailed != 0 && a.Error != nil
-	refused := a.Error != nil && isRefusal(a.Error.Text)
-	switch {
-	case a.Listening() || c.Ended && !c.CargoSpoke:
-		// Cargo always ends a build with a line. Its own exit code is 101.
-		silent := c.Ended && (c.Step == StepBuild || c.Step == StepTest || c.Step == StepStart)
-		switch {
-		case a.Signals&SignalCargoExit != 0:
-		case c.ClientSaid && (c.Ended || c.Step == StepCreate || failed), silent && !failed:
-			return because(crater.CauseDocker, RankGuess, c.Said)
-		case failed && a.Signals&SignalExit != 0:
-			return because(crater.CauseDocker, RankGuess, *a.Error)
+	for _, explain := range []func() (Explanation, bool){a.explainByHarness, a.explainByRefusal, a.explainByLostSandbox} {
+		if c, ok := explain(); ok {
+			return c, true
 		}
-	case failed && c.Step == StepDownload && strings.Contains(a.Error.Text, "Permission denied"):
+	}
+	return Explanation{}, false
+}
+
+func because(cause crater.Cause, rank Rank, line crater.Evidence) (Explanation, bool) {
+	return Explanation{Cause: cause, Rank: rank, Evidence: []crater.Evidence{line}}, true
+}
+
+// explainByHarness is for a command in which cargo never spoke.
+func (a *Attempt) explainByHarness() (Explanation, bool) {
+	c, failed := &a.Command, a.Signals&SignalFailed != 0 && a.Error != nil
+	// Cargo always ends a build with a line. Its own exit code is 101.
+	ofDocker := a.Listening() || c.Ended && !c.CargoSpoke
+	silent := c.Ended && (c.Step == StepBuild || c.Step == StepTest || c.Step == StepStart)
+	switch {
+	case ofDocker && a.Signals&SignalCargoExit != 0:
+	case ofDocker && (c.ClientSaid && (c.Ended || c.Step == StepCreate || failed) || silent && !failed):
+		return because(crater.CauseDocker, RankGuess, c.Said)
+	case ofDocker && failed && a.Signals&SignalExit != 0:
+		return because(crater.CauseDocker, RankGuess, *a.Error)
+	case ofDocker || !failed:
+	case c.Step == StepDownload && strings.Contains(a.Error.Text, "Permission denied"):
 		return because(crater.CauseHostFault, RankGuess, *a.Error)
-	case failed && (c.Step == StepDownload || c.Step == StepClone):
+	case c.Step == StepDownload || c.Step == StepClone:
 		return because(crater.CauseNetwork, RankNetwork, *a.Error)
 	}
-	switch {
-	case !refused || a.Succeeded || len(a.Explanations) > 0 && c.Step.InSandbox() && !a.Explanations[0].Warning:
+	return Explanation{}, false
+}
+
+// explainByRefusal is for an error of cargo's or git's. The host's faults have errnos, which are few, and refusals have any words.
+func (a *Attempt) explainByRefusal() (Explanation, bool) {
+	switch step := a.Command.Step; {
+	case a.Error == nil || !isRefusal(a.Error.Text) || a.Succeeded || len(a.Explanations) > 0 && step.InSandbox() && !a.Explanations[0].Warning:
 	case a.Signals&SignalFetchFailed != 0 && slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return e.Cause == crater.CauseNetwork }):
-	case c.Step == StepCheckout && !phrase.ContainsAny([]byte(a.Error.Text), badContents):
+	case step == StepCheckout && !phrase.ContainsAny([]byte(a.Error.Text), badContents):
 		return because(crater.CauseCacheDamaged, RankGuess, *a.Error) // git reads nothing but rustwide's own clone
-	case c.Step == StepCheckout, c.Step == StepManifest, c.Step == StepFetch, c.Step.InSandbox():
-		// The host's faults have errnos, which are few. Cargo's and git's refusals have any words.
+	case step == StepExtract, step == StepCheckout, step == StepManifest, step == StepFetch, step.InSandbox():
 		return because(crater.CauseBuildError, RankCrate, *a.Error)
 	}
-	// A sandbox that was gone when the harness came to remove it took the build with it.
+	return Explanation{}, false
+}
+
+// explainByLostSandbox is for one that was gone when the harness came to remove it, and took the build with it.
+func (a *Attempt) explainByLostSandbox() (Explanation, bool) {
 	i := slices.IndexFunc(a.Explanations, func(e Explanation) bool { return e.Cause == crater.CauseDocker })
-	if i >= 0 && !a.Succeeded && !a.Failed() && (c.Step == StepBuild || c.Step == StepTest) {
+	if step := a.Command.Step; i >= 0 && !a.Succeeded && !a.Failed() && (step == StepBuild || step == StepTest) {
 		return because(crater.CauseDocker, RankGuess, a.Explanations[i].Evidence[0])
 	}
 	return Explanation{}, false

@@ -67,7 +67,7 @@ func (l *jobLog) harness(p *Parser, s *classify.Line) {
 		return
 	}
 	if logline.HasPrefix(s.Text, "extracting crate ") {
-		t.Current.Begin(classify.StepCheckout, s)
+		t.Current.Begin(classify.StepExtract, s)
 		return
 	}
 	crate, toolchain, experiment, ok := attemptStart(s.Text)

@@ -18,6 +18,8 @@ import (
 type ownErrors struct {
 	// OwnErrorAt is when one was logged that is not known to be any one job's.
 	OwnErrorAt time.Time
+	// testFailedAt is when cargo last said so, which may overtake the test's own report. It is not stored.
+	testFailedAt time.Time
 	// FaultLast reports that the latest error was a fault's.
 	FaultLast bool
 	// OpenAt is when a linker, a build script or a compiler failed, until its next lines have shown why.
@@ -47,7 +49,9 @@ func (m *stream) addBare(p *Parser, s *classify.Line) {
 		m.closeOpenFailure()
 		m.OpenAt, m.OpenScript, m.FaultLast = now, name, false
 	case rank == classify.RankTest, rank == classify.RankCrate && s.Voice == logline.Stdout:
-		m.OwnErrorAt, m.FaultLast = now, false
+		if m.OwnErrorAt, m.FaultLast = now, false; rank == classify.RankTest && s.Voice == logline.Stderr {
+			m.testFailedAt = now
+		}
 	case name != "" && m.FaultLast && m.ranThroughFault(now, name):
 		if m.Victims > 0 && now.Sub(m.OwnErrorAt) > endsWithin { // or else either error may be this package's
 			victim = name

@@ -239,8 +239,13 @@ type doubt struct {
 // failures that probes can check, and each only once.
 func (p *Parser) report(t *jobState, d doubt, replaces string) string {
 	c := t.Explain()
+	var doubt crater.Doubt
+	var mentions []crater.Cause
+	if !p.live() && !p.InStream {
+		c, doubt, mentions = t.Current.Weigh(c)
+	}
 	job := t.job(c)
-	job.Source, job.Candidates = p.source, d.candidates
+	job.Source, job.Candidates, job.Doubt, job.Mentions = p.source, d.candidates, doubt, mentions
 	if !p.live() {
 		t.addOutline(&job)
 		p.emit(job)

@@ -80,6 +80,9 @@ func (m *stream) addUnattributed(p *Parser, s *classify.Line) {
 	} else {
 		u.Last, u.Closed = p.now(), false
 	}
+	if fault && s.Voice == logline.Stdout && !m.testFailedAt.IsZero() && p.now().Sub(m.testFailedAt) <= time.Second {
+		line.Signals, u.StdoutOnly = line.Signals|classify.SignalFailed, false // cargo's error has come first
+	}
 	u.Job.Current.Add(&line, p.now)
 	u.Job.Current.Signals |= classify.SignalRustwide
 	u.StdoutOnly = u.StdoutOnly && s.Voice == logline.Stdout && !s.IsError && s.Signals&classify.SignalFailed == 0

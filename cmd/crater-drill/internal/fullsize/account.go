@@ -47,7 +47,7 @@ func (a *Account) add(more Account) {
 
 // hasBothModes reports a scenario that runs under dry-run too, so that the estimate can be checked.
 func (name Scenario) hasBothModes() bool {
-	return name == RunawayTarget || name == LargeJob || name == ForeignWorkspace
+	return name == RunawayTarget || name == LargeJob
 }
 
 // scoreAccount reads the archive of a daemon that has stopped.

@@ -1,0 +1,114 @@
+package triage
+
+import (
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"strings"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/page"
+)
+
+// This file weighs the evidence for a fault. To call a real regression spurious is the worst
+// mistake, so what a crate's own code prints never excuses it alone.
+
+// excuse says whether the fault that a side shows is proved, and why or why not.
+func excuse(worse, better *side, craterDoubts bool) (reason string, excused bool) {
+	job, w := worse.Job, worse.witness
+	// Crater finds a lack of space by the same words, so that counts only beside the file that was refused.
+	recorded := recordedFault(worse.Recorded)
+	craterAgrees := craterDoubts && (worse.Recorded == "" || recorded == faultOf(job.Cause, job.Blame)) && (job.Cause != crater.CauseDiskFull || job.Path != "")
+	switch {
+	case w.explains(worse):
+		return w.reading, true
+	case w != nil && w.refuted && w.cause == job.Cause:
+		return w.reading, false
+	case strings.HasSuffix(worse.Recorded, ":ice"):
+		return "the log shows " + string(job.Cause) + ", but crater saw the compiler crash", false
+	case worse.saysGivenUp():
+		return "the log has the line with which the daemon ends a job, which a crate can print too: --from settles it", false
+	case job.Doubt == crater.MayBeCompiler:
+		return "what the compiler wrote is damaged, by the host or by the compiler itself", false
+	case job.Doubt == crater.PrintedByCrate && slices.Contains(better.Job.Mentions, job.Cause):
+		return "only the crate's own code tells of " + string(job.Cause) + ", and does so on both toolchains", false
+	case job.Doubt == crater.PrintedByCrate && !craterAgrees:
+		return "only the crate's own code tells of " + string(job.Cause), false
+	}
+	return "it failed for " + string(job.Cause) + ", which is not the crate's doing", true
+}
+
+// saysGivenUp reports a full disk for which there is only the daemon's own line.
+func (s *side) saysGivenUp() bool {
+	return s.Job.Cause == crater.CauseDiskFull && !slices.ContainsFunc(s.Job.Evidence, func(e crater.Evidence) bool { return !strings.Contains(e.Text, crater.GivenUpWords) })
+}
+
+// suspicion says why a failure that looks like the crate's own may be the host's, or nothing.
+func suspicion(worse, better *side) string {
+	if w := worse.witness; w != nil && !w.refuted {
+		return "the log shows the crate's own failure, but " + w.reading
+	}
+	for _, cause := range worse.Job.Mentions {
+		// Had the kernel killed anything, crater would have heard of it from Docker.
+		if cause != crater.CauseOutOfMemory && cause != crater.CauseDocker && !slices.Contains(better.Job.Mentions, cause) {
+			return "a test or a build script tells of " + string(cause) + ", and does so on only this toolchain"
+		}
+	}
+	return ""
+}
+
+// recordedFault reads one of crater's results.
+func recordedFault(result string) Fault {
+	_, reason, _ := strings.Cut(result, ":")
+	return map[string]Fault{"oom": MemoryLimit, "timeout": TimeLimit, "no-space": FullDisk, "docker": Host, "network-access": Network}[reason]
+}
+
+// builds counts, for each package on each toolchain of each experiment, the crates that it built for
+// and those for which its build script failed. Keys are hashes.
+type builds struct {
+	seed          maphash.Seed
+	built, failed map[uint64]int32
+}
+
+func (b *builds) key(p pair, s *side, nameAndVersion string) uint64 {
+	return maphash.Comparable(b.seed, [3]string{p.Experiment, s.Toolchain, nameAndVersion})
+}
+
+func (b *builds) add(p pair) {
+	for _, s := range []*side{p.Start, p.End} {
+		if s == nil {
+			continue
+		}
+		if s.Job.Cause == crater.CauseNone || s.Job.Cause == crater.CauseTestFailure {
+			for line := range strings.Lines(s.Packages) {
+				b.built[b.key(p, s, line)]++
+			}
+		}
+		for _, f := range s.Failures {
+			if f.Script && f.Dependency != "" {
+				b.failed[b.key(p, s, asPackage(f.Dependency))]++
+			}
+		}
+		s.Packages = ""
+	}
+}
+
+func asPackage(dependency string) string { return strings.Replace(dependency, " ", " v", 1) + "\n" }
+
+// doubt takes a real failure. A build script does the same for every crate, so one that mostly
+// works has met something else. An error in the code may well depend on a crate's features.
+func (b *builds) doubt(p pair, r *Result) {
+	worse := p.End
+	if !r.Comparison.isRegression() {
+		worse = p.Start
+	}
+	var reason string
+	for _, f := range r.failures {
+		key := b.key(p, worse, asPackage(f.Dependency))
+		if !f.Script || f.Dependency == "" || b.built[key] < b.failed[key] {
+			return
+		}
+		reason = fmt.Sprintf("the build script of %s failed for %s, and worked for %d on the same toolchain", f.Dependency, page.Count(int(b.failed[key]), "crate"), b.built[key])
+	}
+	r.Outcome, r.Reason, r.Retry = Unclear, reason, true
+}
