@@ -35,12 +35,12 @@ type attempt struct {
 // combine takes a crate's results in the order of the runs, and returns the one that says most.
 func combine(attempts []attempt) Result {
 	var runs []Run
-	var real, doubted, limited, clean []Result
+	var proven, doubted, limited, clean []Result
 	for _, a := range attempts {
 		runs = append(runs, Run{a.experiment, a.Comparison, a.Outcome})
 		switch regressed := a.Comparison.isRegression(); {
 		case a.Outcome == Real && regressed:
-			real = append(real, a.Result)
+			proven = append(proven, a.Result)
 		case a.Outcome == Real || a.Outcome == Unchanged:
 			clean = append(clean, a.Result)
 		case a.NewLimit:
@@ -49,17 +49,17 @@ func combine(attempts []attempt) Result {
 			doubted = append(doubted, a.Result)
 		}
 	}
-	failed := slices.Concat(doubted, real)
+	failed := slices.Concat(doubted, proven)
 	// A host's fault does not come back in the same words, in another run and on only one toolchain.
-	repeats := len(real) > 1 || len(failed) > 1 && !slices.ContainsFunc(failed, func(r Result) bool { return r.Error != failed[0].Error })
+	repeats := len(proven) > 1 || len(failed) > 1 && !slices.ContainsFunc(failed, func(r Result) bool { return r.Error != failed[0].Error })
 
 	r := attempts[0].Result
 	switch {
 	case len(attempts) == 1 && !r.Retry:
 		return r
-	case len(clean) > 0 && len(real) > 0:
-		r = real[len(real)-1]
-		r.Outcome, r.Standing, r.Reason = Flaky, Sometimes, fmt.Sprintf("it regressed in %d of %d runs that it finished", len(real), len(real)+len(clean))
+	case len(clean) > 0 && len(proven) > 0:
+		r = proven[len(proven)-1]
+		r.Outcome, r.Standing, r.Reason = Flaky, Sometimes, fmt.Sprintf("it regressed in %d of %d runs that it finished", len(proven), len(proven)+len(clean))
 	case len(clean) > 0 && r.Outcome == Unclear && r.Comparison.isChange():
 		r.Outcome, r.Standing, r.Reason = Spurious, Cleared, "it did not come back in another run"
 	case len(clean) > 0 && r.Outcome == Masked:
@@ -73,8 +73,8 @@ func combine(attempts []attempt) Result {
 	case len(limited) > 1 && len(failed) == 0:
 		r = limited[len(limited)-1]
 		r.Outcome, r.Standing, r.Reason = Unclear, EveryTime, fmt.Sprintf("only the second toolchain hit the %s, in each of %d runs: suspect the compiler", r.Fault, len(limited))
-	case len(real) > 0:
-		r = real[0]
+	case len(proven) > 0:
+		r = proven[0]
 		r.Standing = ToRun
 	default:
 		r.Standing = ToRun

@@ -150,11 +150,11 @@ func TestARunAndItsReruns(t *testing.T) {
 		Comparison
 		end crater.Job
 	}
-	real, fine, spoiled, doubted, slow := run{Regressed, own}, run{TestPass, pass}, run{SpuriousRegressed, fullDisk}, run{Regressed, saysFull}, run{SpuriousRegressed, tooSlow}
+	broke, fine, spoiled, doubted, slow := run{Regressed, own}, run{TestPass, pass}, run{SpuriousRegressed, fullDisk}, run{Regressed, saysFull}, run{SpuriousRegressed, tooSlow}
 	stories := map[string][]run{
-		"real every-time a": {real, real, real}, "real every-time b": {spoiled, real, real}, "real every-time c": {doubted, doubted},
-		"flaky flaky a": {real, fine, real}, "spurious cleared a": {spoiled, fine}, "spurious cleared b": {doubted, fine},
-		"real to-run a": {real}, "real to-run b": {real, spoiled}, "spurious to-run a": {spoiled, spoiled},
+		"real every-time a": {broke, broke, broke}, "real every-time b": {spoiled, broke, broke}, "real every-time c": {doubted, doubted},
+		"flaky flaky a": {broke, fine, broke}, "spurious cleared a": {spoiled, fine}, "spurious cleared b": {doubted, fine},
+		"real to-run a": {broke}, "real to-run b": {broke, spoiled}, "spurious to-run a": {spoiled, spoiled},
 		"unclear every-time a": {slow, slow}, "unchanged  a": {fine, fine},
 	}
 	var jobs []crater.Job

@@ -79,7 +79,7 @@ func (o *outcomeState) pass(job crater.Job, sandboxMade time.Time) {
 func (o *outcomeState) streak(untried bool) (longest int) {
 	byToolchain := map[string]int{}
 	for _, f := range o.failed {
-		if f.inStreak && !(untried && f.tried) {
+		if f.inStreak && (!untried || !f.tried) {
 			byToolchain[f.toolchain()]++
 			longest = max(longest, byToolchain[f.toolchain()])
 		}

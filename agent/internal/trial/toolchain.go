@@ -147,7 +147,7 @@ var needed = regexp.MustCompile(`^(bin/(cargo|rustc|rustdoc)|lib/[^/]+|lib/rustl
 func checkFiles(dir string) (digest string, size int64, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return "", 0, nil //nolint:nilerr // its start will tell
+		return "", 0, nil // its start will tell
 	}
 	defer root.Close()
 	sum := sha256.New()

@@ -181,7 +181,7 @@ func (t *Trials) path(elem ...string) string {
 // Sweep removes what a trial that was cut off has left, if anything.
 func (t *Trials) Sweep(ctx context.Context) error {
 	if _, err := os.Lstat(t.path()); err != nil {
-		return nil //nolint:nilerr // nothing is left
+		return nil // nothing is left
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()

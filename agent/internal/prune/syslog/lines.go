@@ -74,7 +74,7 @@ func (s *sorter) eachLine(r *bufio.Reader, visit func(text []byte, agents bool) 
 // hasSecondLine reports a line that a full disk cut short, and that another has run into.
 // That one has the same host name, after a time and before a tag.
 func hasSecondLine(line []byte) bool {
-	header := line[:bytes.Index(line, []byte(": "))]
+	header, _, _ := bytes.Cut(line, []byte(": "))
 	tagAt := bytes.LastIndexByte(header, ' ')
 	hostAt := bytes.LastIndexByte(header[:max(tagAt, 0)], ' ')
 	return hostAt >= 0 && bytes.Contains(line[tagAt:], header[hostAt:tagAt+1])

@@ -164,7 +164,7 @@ func (p *Pruner) Prune(ctx context.Context, pass *prune.Pass) error {
 			pass.RecordAction(action)
 		}
 	}
-	return nil
+	return nil //nolint:nilerr // a file's error is in its action
 }
 
 var errBusy = errors.New("logrotate or another prune is at work on it")
