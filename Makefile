@@ -32,11 +32,8 @@ lint: $(GOLANGCI_LINT)
 bench:
 	go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 60m ./bench
 
-drill: build
+drill drill-full-size: build
 	go run ./cmd/crater-drill run --sidecar bin/crater-sidecar $(DRILL_FLAGS)
-
-drill-full-size: build
-	go run ./cmd/crater-drill run --full-size --sidecar bin/crater-sidecar $(DRILL_FLAGS)
 
 package:
 	VERSION=$(VERSION) COMMIT=$(COMMIT) systemd/package/build.sh $(DIST)

@@ -8,65 +8,33 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/drill"
-	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/fullsize"
 )
 
 func newRun(started *bool) *cobra.Command {
 	var (
-		o                       drill.Options
-		quick, asJSON, fullSize bool
-		containerdStore         bool
-		parallel                int
-		chart                   string
-		scenarios, policies     []string
+		o                   drill.Options
+		asJSON              bool
+		chart               string
+		scenarios, policies []string
 	)
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Count the jobs lost under each clean-up policy",
-		Long: `Runs the same seeded workload under each policy, on two small real disks with a
-private Docker engine and the real cargo. docs/figures.md gives the method.
+		Long: `Runs the same seeded workload under each policy, on sparse disks of a real host's
+size, with eight workers, a private Docker engine and the real cargo. No clock is
+scaled. docs/figures.md gives the method.
 
-With --full-size the disks are sparse ones of a real host's size, there are eight
-workers, and no clock is scaled. That drill also needs cc and nsenter.
-` + fmt.Sprintf("  Scenarios: %v\n  Policies:  %v\n", fullsize.Scenarios(), fullsize.Policies()) + `
-It needs root, cargo, git, dockerd, containerd, runc, the docker client, a
-static busybox and mkfs.ext4. It never touches the host's own Docker.`,
+` + fmt.Sprintf("  Scenarios: %v\n  Policies:  %v\n", drill.Scenarios(), drill.Policies()) + `
+It needs root, cargo, rustup, cc, git, dockerd, containerd, runc, the docker client,
+a static busybox, nsenter and mkfs.ext4. It never touches the host's own Docker.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if fullSize {
-				full := fullsize.Options{Quick: quick, Seeds: 1, Parallel: parallel, ContainerdStore: containerdStore, FirstSeed: o.FirstSeed, Sidecar: o.Sidecar, Keep: o.Keep, Progress: cmd.ErrOrStderr()}
-				if cmd.Flags().Changed("seeds") {
-					full.Seeds = o.Seeds
-				}
-				if cmd.Flags().Changed("scenarios") {
-					full.Scenarios = convert[fullsize.Scenario](scenarios)
-				}
-				if cmd.Flags().Changed("policies") {
-					full.Policies = convert[fullsize.Policy](policies)
-				}
-				return runFullSize(cmd, full, asJSON, chart, started)
-			}
-			if containerdStore {
-				return errors.New("--containerd-store needs --full-size")
-			}
-			if quick && !cmd.Flags().Changed("seeds") {
-				o.Seeds = 1
-			}
-			if quick && !cmd.Flags().Changed("scenarios") {
-				scenarios = []string{string(drill.BothDisks)}
-			}
-			if quick && !cmd.Flags().Changed("policies") {
-				policies = convert[string](drill.Rivals())
-			}
 			o.Scenarios, o.Policies, o.Progress = convert[drill.Scenario](scenarios), convert[drill.Policy](policies), cmd.ErrOrStderr()
 			if err := o.Validate(); err != nil {
 				return err
 			}
 			*started = true
-			if err := drill.Need(); err != nil {
-				return err
-			}
-			if err := checkOutputs(chart, o.Keep); err != nil {
+			if err := errors.Join(o.Need(), checkOutputs(chart, o.Keep)); err != nil {
 				return err
 			}
 			if o.NeedsDaemon() {
@@ -74,31 +42,30 @@ static busybox and mkfs.ext4. It never touches the host's own Docker.`,
 					return err
 				}
 			}
-			runs, err := drill.Do(cmd.Context(), o)
-			if len(runs) == 0 {
+			rows, err := drill.Do(cmd.Context(), o)
+			if len(rows) == 0 {
 				return err
 			}
 			write := drill.WriteTable
 			if asJSON {
 				write = drill.WriteJSON
 			}
-			if err := errors.Join(err, write(cmd.OutOrStdout(), drill.Sum(runs))); err != nil || chart == "" {
-				return err
+			if chart != "" && err == nil {
+				err = os.WriteFile(chart, drill.Chart(rows), 0o644)
 			}
-			return os.WriteFile(chart, drill.Chart(runs), 0o644)
+			return errors.Join(err, write(cmd.OutOrStdout(), rows))
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&fullSize, "full-size", false, "use disks of 375 and 30 GiB, eight workers and real clocks; one seed by default")
-	flags.BoolVar(&quick, "quick", false, "one seed, the scenario in which both disks fill, and no dry-run; with --full-size, shorter and faster workloads")
+	flags.BoolVar(&o.Quick, "quick", false, "run shorter and faster forms of some scenarios")
 	flags.BoolVar(&asJSON, "json", false, "print JSON, one line for each scenario and policy")
-	flags.IntVar(&o.Seeds, "seeds", 5, "how many workloads to run")
-	flags.IntVar(&parallel, "parallel", 2, "with --full-size, how many runs go on at once")
-	flags.BoolVar(&containerdStore, "containerd-store", false, "with --full-size, use the containerd image store; needs Docker 24 or later")
+	flags.IntVar(&o.Seeds, "seeds", 1, "how many workloads to run")
+	flags.IntVar(&o.Parallel, "parallel", 2, "how many runs go on at once")
+	flags.BoolVar(&o.ContainerdStore, "containerd-store", false, "use the containerd image store; needs Docker 24 or later")
 	flags.Uint64Var(&o.FirstSeed, "first-seed", 1, "the first workload's seed; the others count up")
-	flags.StringSliceVar(&scenarios, "scenarios", convert[string](drill.Scenarios()), "scenarios to run")
-	flags.StringSliceVar(&policies, "policies", convert[string](drill.Policies()), "policies to compare")
-	flags.StringVar(&chart, "svg", "", "draw the first scenario into `file`, or with --full-size up to four")
+	flags.StringSliceVar(&scenarios, "scenarios", nil, "scenarios to run (default: all)")
+	flags.StringSliceVar(&policies, "policies", nil, "policies to compare (default: those that each scenario is for)")
+	flags.StringVar(&chart, "svg", "", "draw up to four scenarios into `file`")
 	flags.StringVar(&o.Keep, "keep", "", "save each run's failed jobs, agent's stream, daemon's output and incidents in `folder`")
 	sidecarFlag(cmd, &o.Sidecar)
 	return cmd

@@ -19,6 +19,8 @@ type Build struct {
 	TmpBytes int64
 	// InTest has the package's test take the space, and not a build script.
 	InTest bool
+	// Written has it write the bytes, in place of fallocate.
+	Written bool
 	// Only is 1 or 2 for a build that takes space on that toolchain alone. It needs a
 	// Docker sandbox.
 	Only int
@@ -28,13 +30,17 @@ type Build struct {
 const chosenToolchain = "RIG_CHOSEN_TOOLCHAIN"
 
 // takeSpace is the body of a Rust function.
-const takeSpace = `use std::{fs::File, io::Error, os::fd::AsRawFd, thread::sleep, time::{Duration, Instant}};
+const takeSpace = `use std::{fs::File, io::{Error, Write}, os::fd::AsRawFd, thread::sleep, time::{Duration, Instant}};
 
     extern "C" {
         fn fallocate(fd: i32, mode: i32, offset: i64, len: i64) -> i32;
     }
     fn take(path: String, size: i64, must: bool) {
-        let taken = File::create(&path).and_then(|file| {
+        let taken = File::create(&path).and_then(|mut file| {
+            if %t {
+                let block = vec![0x5a; 1 << 20];
+                return (0..size).step_by(block.len()).try_for_each(|at| file.write_all(&block[..block.len().min((size - at) as usize)]));
+            }
             if size > 0 && unsafe { fallocate(file.as_raw_fd(), 0, 0, size) } != 0 { Err(Error::last_os_error()) } else { Ok(()) }
         });
         if let (Err(error), true) = (taken, must) {
@@ -75,5 +81,5 @@ func (b Build) Takes(toolchain int) (target, tmp int64) {
 func (b Build) code() string {
 	files := max(int64(b.Duration/(100*time.Millisecond)), 1)
 	target, tmp := b.Takes(b.Only)
-	return fmt.Sprintf(takeSpace, files, target/files, tmp/files, b.Duration.Microseconds()/files, b.Only > 0, chosenToolchain, b.Linger.Milliseconds())
+	return fmt.Sprintf(takeSpace, b.Written, files, target/files, tmp/files, b.Duration.Microseconds()/files, b.Only > 0, chosenToolchain, b.Linger.Milliseconds())
 }

@@ -7,44 +7,55 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/chart"
 )
 
-// Chart draws disk use over time as an SVG: the first scenario that was run,
-// with a row for each policy and a column for each seed.
-func Chart(runs []Run) []byte {
-	runs = slices.DeleteFunc(slices.Clone(runs), func(r Run) bool {
-		return r.scenario != runs[0].scenario || r.policy == DryRun || len(r.samples) == 0
-	})
-	var c chart.Chart
-	var seeds []uint64
-	for _, run := range runs {
-		if !slices.Contains(seeds, run.seed) {
-			seeds, c.Columns = append(seeds, run.seed), append(c.Columns, fmt.Sprint("seed ", run.seed))
+// pictured are the scenarios that a chart prefers: two for the prune, and one for each later step.
+var pictured = []Scenario{SlowDownload, AgentUpdate, RunawayTarget, ForeignWorkspace}
+
+// Chart draws disk use over time as an SVG, with a row for each policy and a column for each
+// of up to four scenarios.
+func Chart(rows []Row) []byte {
+	var shown []Scenario
+	for _, name := range append(slices.Clone(pictured), Scenarios()...) {
+		if len(shown) < len(pictured) && !slices.Contains(shown, name) && slices.ContainsFunc(rows, func(r Row) bool { return r.Scenario == name }) {
+			shown = append(shown, name)
 		}
 	}
-	for _, row := range Sum(runs) {
-		plots := make([]chart.Plot, len(seeds))
-		for _, run := range runs {
-			if run.policy == row.Policy {
-				plots[slices.Index(seeds, run.seed)] = run.plot()
+	c := chart.Chart{Caption: "Disks of 375 and 30 GiB, eight workers, real clocks. Each plot is of the first seed."}
+	for _, name := range shown {
+		c.Columns = append(c.Columns, string(name))
+	}
+	for _, policy := range Policies() {
+		var all Row
+		plots := make([]chart.Plot, len(shown))
+		for _, r := range rows {
+			if at := slices.Index(shown, r.Scenario); at >= 0 && r.Policy == policy {
+				all.add(r)
+				plots[at] = r.plot
 			}
 		}
-		lines := []string{fmt.Sprintf("%d of %d jobs lost", row.Lost, row.Jobs), fmt.Sprintf("%d broken", row.Broken)}
-		c.Rows = append(c.Rows, chart.Row{Title: string(row.Policy), Lines: lines, Plots: plots})
-		c.Caption = fmt.Sprintf("Scenario “%s”. Every policy's intervals are %d times shorter than on a real host.", row.Scenario, scale)
+		if all.Seeds > 0 {
+			c.Rows = append(c.Rows, chart.Row{Title: string(policy), Lines: []string{fmt.Sprintf("%d of %d jobs lost", all.Lost, all.Jobs)}, Plots: plots})
+		}
 	}
 	return c.SVG()
 }
 
-func (r Run) plot() (p chart.Plot) {
+func (r *record) plot() (p chart.Plot) {
 	for _, s := range r.samples {
-		p.Samples = append(p.Samples, chart.Sample{At: s.at, Workspace: s.work.Share(), Boot: s.boot.Share()})
+		p.Samples = append(p.Samples, chart.Sample{At: s.at.Sub(r.began), Workspace: s.work.Share(), Boot: s.boot.Share()})
 	}
-	for _, at := range r.purges {
-		p.Marks = append(p.Marks, chart.Mark{At: at, Kind: chart.Purge})
+	for _, purge := range r.purges {
+		p.Marks = append(p.Marks, chart.Mark{At: purge.at.Sub(r.began), Kind: chart.Purge})
 	}
 	for _, j := range r.jobs {
-		if kind, failed := map[outcome]chart.Kind{lost: chart.Lost, broken: chart.Broken}[j.outcome]; failed {
-			p.Marks = append(p.Marks, chart.Mark{At: j.during.to, Kind: kind})
+		if kind, failed := map[outcome]chart.Kind{lost: chart.Lost, broken: chart.Broken}[r.outcomeOf(j)]; failed {
+			p.Marks = append(p.Marks, chart.Mark{At: j.to.Sub(r.began), Kind: kind})
 		}
+	}
+	for _, pause := range r.pauses {
+		p.Marks = append(p.Marks, chart.Mark{At: pause.from.Sub(r.began), Kind: chart.Paused})
+	}
+	if r.fenced {
+		p.Marks = append(p.Marks, chart.Mark{At: r.took, Kind: chart.Fenced})
 	}
 	return p
 }

@@ -2,9 +2,11 @@ package drill
 
 import (
 	"bytes"
-	"encoding/xml"
+	"context"
 	"errors"
+	"fmt"
 	"io"
+	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -14,32 +16,23 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
 
-func TestASeedFixesTheWorkload(t *testing.T) {
-	if !reflect.DeepEqual(design(1), design(1)) {
-		t.Error("one seed gave two workloads")
+func TestOptionsPickTheRuns(t *testing.T) {
+	for want, o := range map[string]Options{
+		"[busy-lock-crater-seed0 busy-lock-script-seed0 busy-lock-sidecar-seed0]": {Seeds: 1, Quick: true, Scenarios: []Scenario{BusyLock}},
+		"[steady-rotate-seed4 steady-rotate-seed5]":                               {Seeds: 2, FirstSeed: 4, Scenarios: []Scenario{Steady}, Policies: []Policy{Rotate}},
+	} {
+		if got := fmt.Sprint(o.trials()); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
-	if reflect.DeepEqual(design(1).crates, design(2).crates) {
-		t.Error("two seeds gave one workload")
-	}
-	flaws := map[rig.Flaw]int{}
-	for _, p := range design(3).crates {
-		flaws[p.Flaw]++
-	}
-	if flaws[rig.CompileError] != brokenCrates || flaws[rig.MemoryHog] != hungryCrates {
-		t.Errorf("flaws = %v", flaws)
-	}
-}
-
-func TestOptions(t *testing.T) {
-	all := Options{Seeds: 1, Scenarios: Scenarios(), Policies: Policies()}
-	if got := all.trials(1); all.Validate() != nil || len(got) != 15 || got[0].policy != Crater {
-		t.Errorf("trials = %v, %v", got, all.Validate())
+	all, quick := Options{Seeds: 1}.trials(), Options{Seeds: 1, Quick: true}.trials()
+	if len(all) < len(scenarios) || len(quick) == 0 || len(quick) >= len(all) {
+		t.Errorf("all: %v\nquick: %v", all, quick)
 	}
 	for want, o := range map[string]Options{
-		`"rm" is not a policy`:   {Seeds: 1, Scenarios: Scenarios(), Policies: []Policy{"rm"}},
-		`"x" is not a scenario`:  {Seeds: 1, Scenarios: []Scenario{"x"}, Policies: Policies()},
-		"at least 1":             {Scenarios: Scenarios(), Policies: Policies()},
-		"faults runs only under": {Seeds: 1, Scenarios: []Scenario{WithFaults}, Policies: []Policy{Cron}},
+		`"cron" is not a policy`:   {Seeds: 1, Parallel: 1, Policies: []Policy{"cron"}},
+		`"both" is not a scenario`: {Seeds: 1, Parallel: 1, Scenarios: []Scenario{"both"}},
+		"at least 1":               {},
 	} {
 		if err := o.Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -47,132 +40,184 @@ func TestOptions(t *testing.T) {
 	}
 }
 
-func TestOutcomes(t *testing.T) {
-	roomy, full := rig.Usage{Free: rig.GiB}, rig.Usage{}
-	run := Run{policy: Cron, outage: span{30, 35}, samples: []sample{{5, roomy, roomy}, {15, roomy, full}, {25, roomy, roomy}}}
-	early, whileFull, late, inOutage := span{0, 10}, span{10, 20}, span{20, 29}, span{29, 40}
-	for _, c := range []struct {
-		name   string
-		flaw   rig.Flaw
-		failed rig.Stage
-		log    string
-		during span
-		want   outcome
-	}{
-		{"passes on a full disk", rig.NoFlaw, "", "", whileFull, good},
-		{"its own error", rig.CompileError, rig.StageBuild, "error[E0308]", early, good},
-		{"its own appetite", rig.MemoryHog, rig.StageBuild, "signal: 9, SIGKILL", early, good},
-		{"a bad crate that never got to fail", rig.CompileError, rig.StageFetch, "No space left on device", early, lost},
-		{"silent on a full disk", rig.NoFlaw, rig.StageBuild, "bus error", whileFull, lost},
-		{"a file that a full disk cut short", rig.NoFlaw, rig.StageFetch, "failed to unpack", late, lost},
-		{"cut short with no full disk", rig.NoFlaw, rig.StageFetch, "failed to unpack", early, broken},
-		{"evicted while the disk was full", rig.NoFlaw, rig.StageBuild, "but --frozen was specified", whileFull, broken},
-		{"dockerd was down", rig.NoFlaw, rig.StageSandbox, "Cannot connect to the Docker daemon", inOutage, interrupted},
-		{"its source went while dockerd was down", rig.NoFlaw, rig.StageBuild, "couldn't read src/lib.rs: No such file", inOutage, broken},
-		{"evicted in a later attempt", rig.NoFlaw, rig.StageBuild, "No space left on device\n[INFO] checking a\n--frozen was specified", whileFull, broken},
-		{"evicted while dockerd was down", rig.NoFlaw, rig.StageBuild, "offline mode", inOutage, broken},
-		{"unexplained", rig.NoFlaw, rig.StageBuild, "", late, broken},
-	} {
-		j := job{Result: rig.Result{Failed: c.failed, Output: c.log}, flaw: c.flaw, during: c.during}
-		if got := run.outcomeOf(j); got != c.want {
-			t.Errorf("%s: %s, want %s", c.name, got, c.want)
+func TestASeedChangesTheOrderButNotTheRate(t *testing.T) {
+	l := load{crates: 16, build: time.Minute, rate: 800 * rig.MiB, flawed: true}
+	if !reflect.DeepEqual(design(l, 1), design(l, 1)) || reflect.DeepEqual(design(l, 1), design(l, 2)) {
+		t.Error("the seed does not decide the workload")
+	}
+	var sum rig.Build
+	for _, task := range design(l, 2) {
+		sum.Bytes += task.Build.Bytes
+		sum.Duration += task.Build.Duration
+	}
+	if sum.Duration != 16*time.Minute || sum.Bytes != 16*60*100*rig.MiB {
+		t.Errorf("in all: %+v", sum)
+	}
+}
+
+// A job that crater would time out on a healthy host would count as broken.
+func TestNoScenarioOutlastsCratersLimits(t *testing.T) {
+	for _, s := range scenarios {
+		for _, task := range append(design(s.full.load, 1), design(s.quick.load, 1)...) {
+			if limit := rig.CraterTimeouts().Silence; task.Build.Duration >= limit || task.own != nil && task.own.Download >= limit {
+				t.Errorf("%s: %s would time out", s.name, task.Name)
+			}
 		}
 	}
 }
 
-func TestScore(t *testing.T) {
-	one := func(name string, flaw rig.Flaw, o outcome, attempts int) job {
-		return job{Result: rig.Result{Crate: rig.Crate{Name: name, Version: "1"}, Toolchain: "try#2", Attempts: attempts}, flaw: flaw, outcome: o}
-	}
-	jobs := []job{
-		one("named", rig.NoFlaw, lost, 1), one("hog", rig.MemoryHog, good, 1), one("typo", rig.CompileError, good, 1),
-		one("unseen", rig.NoFlaw, lost, 1), one("vague", rig.NoFlaw, lost, 1),
-		one("innocent", rig.NoFlaw, good, 1), one("greedy", rig.MemoryHog, good, 1),
-		one("retried", rig.NoFlaw, good, 2), one("fine", rig.NoFlaw, good, 1),
-	}
-	got := score(jobs, []rig.Incident{{Jobs: []rig.IncidentJob{
-		{Crate: "named-1", Toolchain: "2", Blame: "host"}, {Crate: "hog-1", Blame: "sandbox-limit"},
-		{Crate: "unseen-1", Toolchain: "master#1", Blame: "host"}, {Candidates: []string{"vague-1", "fine-1"}, Blame: "host"},
-		{Crate: "innocent-1", Blame: "host"}, {Crate: "greedy-1", Blame: "host"}, {Crate: "retried-1", Blame: "host"},
-		{Candidates: []string{"fine-1", "hog-1"}, Blame: "host"}, {Crate: "never-ran-1", Blame: "host"},
-	}}})
-	if got.Right != 2 || got.Own != 1 || got.Unnamed != 1 || got.Missed != 1 || got.Wrong != 6 {
-		t.Errorf("got %+v", got)
+func TestOutcomes(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	r := record{samples: []sample{{at: at(5), room: rig.GiB}, {at: at(15)}}}
+	for _, c := range []struct {
+		recorded rig.Recorded
+		log      string
+		from     int64
+		want     outcome
+	}{
+		{rig.RecordedPass, "", 10, good},
+		{"build-fail:no-space", "No space left on device", 0, lost},
+		{"build-fail:unknown", "bus error", 10, lost},
+		{"prepare-fail:unknown", "failed to unpack", 20, lost},
+		{"build-fail:unknown", "bus error", 0, broken},
+		{"build-fail:unknown", "you are in offline mode", 10, broken},
+		{"prepare-fail:timeout", "no output for 300 seconds", 20, broken},
+	} {
+		j := job{Result: rig.Result{Recorded: c.recorded, Output: c.log}, deserves: rig.RecordedPass, from: at(c.from), to: at(c.from + 9)}
+		if got := r.outcomeOf(j); got != c.want {
+			t.Errorf("%+v: %s", c, got)
+		}
 	}
 }
 
 func TestReports(t *testing.T) {
-	samples := []sample{{at: 0}, {at: time.Minute}}
-	runs := []Run{
-		{scenario: BothDisks, policy: Sidecar, jobs: []job{{outcome: good}, {outcome: broken}}, took: time.Minute, refetched: 50, samples: samples, diagnosis: &Diagnosis{}},
-		{scenario: BothDisks, policy: Crater, jobs: []job{{outcome: good}, {outcome: lost}}, took: time.Minute, refetched: 100, samples: samples},
+	r := record{
+		jobs:    []job{{Result: rig.Result{Waited: time.Second}}, {deserves: rig.RecordedPass}},
+		purges:  []purge{{needed: 0.79}, {needed: 0.81}},
+		samples: []sample{{work: rig.Usage{Total: 95, Free: 10, Reserved: 5}, room: rig.GiB}},
+		took:    30 * time.Second, purgeWait: 2 * time.Second,
 	}
+	row := r.row(trial{scenario: Steady, policy: Sidecar})
+	rows := merge(merge(nil, row), row)
 	var lines, table bytes.Buffer
-	rigtest.Check(t, errors.Join(WriteJSON(&lines, Sum(runs)), WriteTable(&table, Sum(runs))))
-	if want := `{"scenario":"both","policy":"crater","seeds":1,"jobs":2,"good":1,"lost":1,"broken":0,`; !strings.HasPrefix(lines.String(), want) {
+	rigtest.Check(t, errors.Join(WriteJSON(&lines, rows), WriteTable(&table, rows)))
+	const want = `{"scenario":"steady","policy":"sidecar","seeds":2,"jobs":4,"good":2,"lost":0,"broken":2,` +
+		`"cut_off":0,"handed_back":0,"regressions":0,"false_fixes":0,"contained":0,"fenced":0,"purges":4,` +
+		`"needless_fences":0,"slowest_result_seconds":0,"unrecorded":0,"avoidable_purges":2,` +
+		`"peak_percent":90,"stalled_seconds":6,"stalls":{"purge":4,"hold":2,"pause":0,"suspension":0},"seconds":60,"jobs_per_minute":2,` +
+		`"crates_per_hour":60,"stalled_percent":1.25,"account":{"said":{"jobs":0,"failed":0,"given_up":0,"fences":0,"purges":0},` +
+		`"truth":{"jobs":4,"failed":2,"given_up":0,"fences":0,"purges":4},"would_save":0,"footprints":0,"worst_percent":0,"purge_seconds":0}}` + "\n"
+	if lines.String() != want {
 		t.Errorf("JSON:\n%s", &lines)
 	}
-	for _, want := range []string{"- met: loses no job", "NOT MET: breaks no job (1)", "- met: fetches again", "NOT MET: stalls", "NOT MET: blames"} {
+	for _, want := range []string{"- met: loses no job", "NOT MET: breaks no job (2)", "NOT MET: crater never purges", "(2 of 4 purges)"} {
 		if !strings.Contains(table.String(), want) {
 			t.Errorf("the table lacks %q:\n%s", want, &table)
 		}
 	}
-	var svg struct {
-		Curves []struct{} `xml:"polyline"`
-		Rings  []struct{} `xml:"circle"`
-	}
-	rigtest.Check(t, xml.Unmarshal(Chart(runs), &svg))
-	if len(svg.Curves) != 4 || len(svg.Rings) != 2 {
-		t.Errorf("%d curves and %d rings; want two curves a panel, and a ring each for the legend and the job", len(svg.Curves), len(svg.Rings))
+	if svg := string(Chart(rows)); strings.Count(svg, "<polyline") != 2 || !strings.Contains(svg, "0 of 4 jobs lost") || !strings.Contains(svg, "job broken") {
+		t.Errorf("the chart:\n%s", svg)
 	}
 }
 
-// With no clean-up nothing can be broken, and a crate bigger than the disk is lost.
-func TestTheTruthOnARealHost(t *testing.T) {
-	rigtest.Check(t, Need())
-	b := blueprint{seed: 1, crates: []part{
-		{Package: rig.Package{Name: "fine"}},
-		{Package: rig.Package{Name: "typo", Flaw: rig.CompileError}},
-		{Package: rig.Package{Name: "bulky", Artifact: 20 * rig.MiB}},
-	}}
-	w, err := publish(t.Context(), b)
-	rigtest.Check(t, err)
-	defer w.upstream.Close()
-	o := Options{Progress: io.Discard, Keep: t.TempDir()}
-	run, err := o.run(t.Context(), w, trial{scenario{name: WorkspaceOnly, workspace: 16 * rig.MiB, boot: tightDisk}, None})
-	rigtest.Check(t, err)
-	for _, j := range run.jobs {
-		if j.outcome == broken || (j.Crate.Name == "bulky" && j.outcome != lost) {
-			t.Errorf("%s: %v", j.outcome, j.Err())
+func TestOnlyIdleDataMakesAPurgeAvoidable(t *testing.T) {
+	rigtest.Check(t, Options{}.Need())
+	r := &run{}
+	t.Cleanup(func() { rigtest.Check(t, r.close()) })
+	start := start{workspaceShare: 0.85, targets: targets{count: 2, size: 15 * rig.GiB, files: 10}, cache: cache{entries: 2, size: rig.GiB}}
+	rigtest.Check(t, r.build(t.Context(), trial{setup: setup{start: start}, policy: Rotate}, nil))
+
+	for _, c := range []struct {
+		live      [workers]string
+		avoidable bool
+	}{{[workers]string{"worker-0-tc1"}, true}, {[workers]string{"worker-0-tc2"}, false}} {
+		r.live, r.record.purges = c.live, nil
+		if r.recordPurge(rigtest.Usage(t, r.work)); r.record.purges[0].avoidable() != c.avoidable {
+			t.Errorf("with %v live: %+v", c.live, r.record.purges)
 		}
 	}
-	if len(run.jobs) != 6 || !rig.Exists(o.Keep+"/"+run.name()+"/stream.log") {
-		t.Errorf("%d jobs, or no logs kept", len(run.jobs))
+
+	// The rival is a fair one only if its clean-ups work on this host.
+	before := rigtest.Usage(t, r.work)
+	rigtest.Check(t, errors.Join(r.pruneCargo(t.Context()), r.pruneDocker(t.Context())))
+	if freed := before.Used() - rigtest.Usage(t, r.work).Used(); freed < 2*rig.GiB-rig.MiB {
+		t.Errorf("cargo's gc freed %d bytes of the cold cache", freed)
+	}
+	if options := rigtest.Docker(t, r.engine, "inspect", "--format", "{{.HostConfig.LogConfig.Config}}", r.agent.Name); !strings.Contains(options, "max-size") {
+		t.Errorf("the agent's log has options %s", options)
+	}
+	healthy, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+	defer cancel()
+	if err := r.runStopScript(healthy); !errors.Is(err, context.DeadlineExceeded) || r.agent.Await() != nil {
+		t.Errorf("on a healthy host the script ended: %v", err)
+	}
+	rigtest.Check(t, r.work.Leave(rig.GiB))
+	if err := r.runStopScript(t.Context()); err != nil || r.agent.Await() == nil {
+		t.Errorf("on a full disk the script left the agent running: %v", err)
 	}
 }
 
-// The drill's zero for broken jobs means something only if it can tell one.
-func TestCarelessCleanUpIsCountedAsBroken(t *testing.T) {
-	rigtest.Check(t, Need())
-	w, err := publish(t.Context(), blueprint{
-		libraries: []part{{Package: rig.Package{Name: "lib"}}},
-		crates:    []part{{Package: rig.Package{Name: "app"}, deps: []string{"lib"}}},
-	})
+func TestARunCountsAFullDiskAndLeavesNothing(t *testing.T) {
+	rigtest.Check(t, Options{}.Need())
+	o := Options{Progress: io.Discard, Keep: t.TempDir()}
+	scratch, err := rig.NewScratchIn("/tmp")
 	rigtest.Check(t, err)
-	defer w.upstream.Close()
-	h, err := newHost(t.Context(), scenario{workspace: tightDisk, boot: tightDisk})
+	defer scratch.Close()
+	t.Setenv("TMPDIR", scratch.Dir)
+	// Each job needs more than the disk has.
+	s := setup{start: start{workspaceShare: 0.5}, load: load{crates: 1, build: time.Second, rate: 300 * rig.GiB, logRate: rig.MiB}}
+	trial := trial{Steady, s, Crater, 2}
+
+	row, err := o.run(t.Context(), trial)
 	rigtest.Check(t, err)
-	defer h.close()
-	hand, err := (&shift{host: h}).newHand(t.Context(), w, 0)
-	rigtest.Check(t, err)
-	hand.admitted = func() {}
-	rigtest.Check(t, hand.worker.Prepare(t.Context(), w.tasks[0].crate).Err())
-	rigtest.Check(t, rig.Sleep(t.Context(), 1100*time.Millisecond)) // cargo's records are in seconds
-	rigtest.Check(t, collectCargo(t.Context(), h.workspace, 0))
-	j := job{Result: hand.worker.Build(t.Context()), during: span{0, 10}}
-	// Neither a full disk nor an outage at the same time excuses it.
-	run := Run{policy: Sidecar, outage: span{0, 10}, samples: []sample{{at: 5}}}
-	if got := run.outcomeOf(j); got != broken {
-		t.Errorf("%s: %v", got, j.Err())
+	if row.Jobs != 2 || row.Lost != 2 || row.PeakPercent != 100 || !rig.Exists(o.Keep+"/"+trial.String()+"/jobs.tsv") {
+		t.Errorf("%+v", row)
+	}
+	o.Sidecar, trial.policy = "/bin/false", Sidecar
+	if _, err := o.run(t.Context(), trial); err == nil {
+		t.Error("a daemon that does not start is no error")
+	}
+	if left, err := os.ReadDir(scratch.Dir); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v, %v", left, err)
+	}
+}
+
+func TestTheServerChasesOnlyWhatIsNotSpurious(t *testing.T) {
+	for results, want := range map[[2]rig.Recorded]change{
+		{rig.RecordedPass, "build-fail:unknown"}:      regressed,
+		{rig.RecordedPass, "test-fail:unknown"}:       regressed,
+		{"test-fail:unknown", "build-fail:unknown"}:   regressed,
+		{"build-fail:unknown", rig.RecordedPass}:      fixed,
+		{rig.RecordedPass, "build-fail:timeout"}:      noChange,
+		{"build-fail:no-space", rig.RecordedPass}:     noChange,
+		{"build-fail:no-space", "build-fail:unknown"}: noChange,
+		{rig.RecordedPass, "prepare-fail:unknown"}:    noChange,
+		{rig.RecordedError, rig.RecordedPass}:         noChange,
+	} {
+		if got := compare(results[0], results[1]); got != want {
+			t.Errorf("%v: got %d, want %d", results, got, want)
+		}
+	}
+}
+
+func TestOutcomesOfRunawaysAndDeadDisks(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	failed := func(as rig.Recorded, runaway bool, began int64) job {
+		return job{Result: rig.Result{Recorded: as}, deserves: rig.RecordedPass, runaway: runaway, began: at(began), to: at(began + 5)}
+	}
+	r := record{diedAt: at(100)}
+	for _, c := range []struct {
+		job
+		want outcome
+	}{
+		{failed("build-fail:timeout", true, 0), good},
+		{failed("build-fail:unknown", true, 0), broken},
+		{failed("build-fail:timeout", false, 0), broken},
+		{failed("build-fail:unknown", false, 98), cutOff},
+		{failed("prepare-fail:unknown", false, 101), lost},
+	} {
+		if got := r.outcomeOf(c.job); got != c.want {
+			t.Errorf("%+v: %s", c, got)
+		}
 	}
 }

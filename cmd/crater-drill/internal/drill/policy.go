@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -9,123 +10,112 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 )
 
-// Policy says what cleans up.
+// Policy says what cleans up. Each includes crater's watcher, which no host can turn off.
 type Policy string
 
-// The policies. Each that cleans up includes crater's watcher, which no host can turn off.
+// The policies.
 const (
-	None    Policy = "none"
-	Crater  Policy = "crater"
-	Cron    Policy = "cron"
+	// Crater is the watcher alone.
+	Crater Policy = "crater"
+	// Rotate has Docker rotate the agent's log, and cron prune.
+	Rotate Policy = "rotate"
+	// Script is the fair rival: Rotate, and stopScript.
+	Script Policy = "script"
+	// Sidecar is the daemon with its default settings.
 	Sidecar Policy = "sidecar"
-	// DryRun is None with the daemon looking on. The sidecar loses no job, so only
-	// here can its word on a lost one be scored.
+	// DryRun is the daemon that changes nothing, and so has failed jobs to name.
 	DryRun Policy = "dry-run"
 )
 
-// Rivals lists the policies that are compared, in the order of the report.
-func Rivals() []Policy { return []Policy{None, Crater, Cron, Sidecar} }
+// Policies lists them in the order of the report.
+func Policies() []Policy { return []Policy{Crater, Rotate, Script, Sidecar, DryRun} }
 
-// Policies lists all of them.
-func Policies() []Policy { return append(Rivals(), DryRun) }
-
-func (p Policy) cleansUp() bool   { return p != None && p != DryRun }
-func (p Policy) runsDaemon() bool { return p == Sidecar || p == DryRun }
-
-// The policies' settings, as on a real host.
 const (
-	watcherEvery     = 30 * time.Second
-	watcherThreshold = 0.80
-	downloadPause    = 3 * time.Second
-
 	cronEvery = 10 * time.Minute
+	// cronFirst puts a prune early in every run, though most are shorter than cronEvery.
+	cronFirst = 10 * time.Second
 	// cronSpares keeps the prune from a container that is about to start.
 	cronSpares = 10 * time.Minute
 	// gcAge outlasts a job, so that cargo's gc does not take what one is using.
-	gcAge = 30 * time.Minute
-
-	sidecarMinAge = 10 * time.Minute
-	sidecarHold   = 90 * time.Second
-	shortestHold  = time.Second // the least that the daemon accepts
+	gcAge = "30 minutes"
 )
 
-func sidecarConfig(policy Policy, webhook string) string {
-	return fmt.Sprintf(`dry_run = %[4]t
-[workspace]
-min_age = %[1]q
-[docker]
-min_age = %[1]q
-[hold]
-limit = %[2]q
-[[alert]]
-url = %[3]q
-format = "json"
-min_severity = "info"
-`, scaled(sidecarMinAge), max(scaled(sidecarHold), shortestHold), webhook, policy == DryRun)
-}
+// stopScript takes the agent's name, and a folder on each disk. Df shows no space left while
+// root can still write, so it stops the agent before any job has failed.
+const stopScript = `agent=$1; shift
+while sleep 1; do
+	for dir; do
+		if [ "$(df --output=avail "$dir" | tail -n 1)" -le 0 ] || ! echo ok >"$dir/.probe"; then
+			docker stop "$agent" && exit
+		fi
+	done
+done`
 
-// startPolicy starts what cleans up. Its loops end with ctx.
-func (s *shift) startPolicy(ctx context.Context, policy Policy, binary string) (err error) {
-	if policy.cleansUp() {
-		s.every(ctx, scaled(watcherEvery), s.watchDisk)
-	}
-	switch policy {
-	case Cron:
-		s.every(ctx, scaled(cronEvery), func() { s.pruneDocker(ctx) })
-		s.every(ctx, scaled(cronEvery), func() { s.note("cargo clean gc", collectCargo(ctx, s.workspace, scaled(gcAge))) })
-	case None, Crater:
-	case Sidecar, DryRun:
-		s.receiver = rig.NewReceiver()
-		s.closers = append(s.closers, s.receiver)
-		s.sidecar, err = rig.NewSidecar(rig.SidecarOptions{
-			Binary: binary, Workspace: s.workspace.Dir, Engine: s.engine, Config: sidecarConfig(policy, s.receiver.URL),
-			StateDir: s.boot.Path("var", "lib", "crater-sidecar"), Logs: []string{"docker:" + s.stream.agent.Name},
-		})
-		if err != nil {
-			return err
-		}
-		s.closers = append(s.closers, s.sidecar)
-		return s.sidecar.Start(ctx)
+// agentFlags are added to the agent's `docker run`.
+func (p Policy) agentFlags() []string {
+	if p == Rotate || p == Script {
+		return []string{"--log-opt", "max-size=100m", "--log-opt", "max-file=3"}
 	}
 	return nil
 }
 
-func (s *shift) every(ctx context.Context, pause time.Duration, do func()) {
-	s.background.Go(func() {
-		for rig.Sleep(ctx, pause) == nil {
-			do()
+// startPolicy starts what cleans up. Its loops end with ctx.
+func (r *run) startPolicy(ctx context.Context, binary string) error {
+	switch r.policy {
+	case Crater:
+	case Script:
+		r.background.Go(func() { r.note("the script", r.runStopScript(ctx)) })
+		fallthrough
+	case Rotate:
+		r.every(ctx, cronFirst, cronEvery, func() { r.note("docker system prune", r.pruneDocker(ctx)) })
+		r.every(ctx, cronFirst, cronEvery, func() { r.note("cargo clean gc", r.pruneCargo(ctx)) })
+	case Sidecar, DryRun:
+		if err := r.startSidecar(ctx, binary); err != nil {
+			return err
 		}
-	})
-}
-
-const watcherModule = "crater::runner::worker"
-
-// watchDisk is one check by crater's own watcher.
-func (s *shift) watchDisk() {
-	if u, err := s.work.Usage(); err == nil && u.Share() >= watcherThreshold {
-		s.stream.say("WARN", "crater::utils::disk_usage", fmt.Sprintf("disk usage at %.0f%%, which is over the threshold of 80%%", 100*u.Share()))
-		s.purge()
 	}
+	// The first look comes before any worker starts. On a nearly full disk, a race with them
+	// would leave one crate to run alone while the others wait for the purge.
+	look := func() { r.note("crater's purge", r.watcher.Check(ctx)) }
+	look()
+	r.every(ctx, rig.PurgeCheckEvery, rig.PurgeCheckEvery, look)
+	return nil
 }
 
-// purge waits until every worker is between crates, then deletes everything.
-func (s *shift) purge() {
-	s.stream.say("WARN", watcherModule, "declaring interest in worker idle")
-	s.caches.Lock()
-	defer s.caches.Unlock()
-	s.stream.say("WARN", watcherModule, "purging all build dirs and caches")
-	s.note("purge", s.workspace.Purge())
-	s.record(func(r *Run) { r.purges = append(r.purges, time.Since(s.began)) })
+func (r *run) startSidecar(ctx context.Context, binary string) (err error) {
+	if r.archive, err = rig.NewScratch(); err != nil {
+		return err
+	}
+	r.closers = append(r.closers, r.archive)
+	r.receiver = rig.NewReceiver()
+	r.closers = append(r.closers, r.receiver)
+	const config = "dry_run = %t\narchive.url = %q\n[[alert]]\nurl = %q\nformat = 'json'\nmin_severity = 'info'"
+	r.sidecar, err = rig.NewSidecar(rig.SidecarOptions{
+		Binary: binary, Workspace: r.workspace.Dir, Engine: r.engine, StateDir: r.boot.Path("var", "lib", "crater-sidecar"),
+		Config: fmt.Sprintf(config, r.policy == DryRun, "file://"+r.archive.Path(), r.receiver.URL), UnitPriority: true,
+	})
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, r.sidecar)
+	return r.sidecar.Start(ctx)
 }
 
-func (s *shift) pruneDocker(ctx context.Context) {
-	_, err := s.engine.Docker(ctx, "system", "prune", "--all", "--force", "--filter", "until="+scaled(cronSpares).String())
-	s.note("docker system prune", err)
+func (h *host) runStopScript(ctx context.Context) error {
+	cmd := exec.CommandContext(ctx, "sh", "-c", stopScript, "sh", h.agent.Name, h.work.Dir, h.boot.Dir)
+	cmd.Env = h.engine.Command(ctx).Env
+	err := cmd.Run()
+	return cmp.Or(ctx.Err(), err)
 }
 
-func collectCargo(ctx context.Context, w *rig.Workspace, age time.Duration) error {
-	cmd := exec.CommandContext(ctx, w.Path("cargo-home/bin/cargo"), "clean", "gc", "-Zgc", "--max-download-age", fmt.Sprintf("%.0f seconds", age.Seconds()))
-	cmd.Dir, cmd.Env = w.Dir, append(w.CargoEnv(), "RUSTC_BOOTSTRAP=1")
+func (h *host) pruneDocker(ctx context.Context) error {
+	_, err := h.engine.Docker(ctx, "system", "prune", "--all", "--force", "--filter", "until="+cronSpares.String())
+	return err
+}
+
+func (h *host) pruneCargo(ctx context.Context) error {
+	cmd := exec.CommandContext(ctx, h.workspace.Path("cargo-home/bin/cargo"), "clean", "gc", "-Zgc", "--max-download-age", gcAge)
+	cmd.Dir, cmd.Env = h.workspace.Dir, append(h.workspace.CargoEnv(), "RUSTC_BOOTSTRAP=1")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)
 	}

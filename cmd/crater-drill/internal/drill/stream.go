@@ -2,7 +2,9 @@ package drill
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -12,65 +14,63 @@ import (
 
 // stream is the agent's log, as workers and crater's watcher write it.
 type stream struct {
-	engine *rig.Engine
-	agent  *rig.Agent
+	agent *rig.Agent
 	// transcript has every record but the chatter.
 	transcript rig.Buffer
 
-	mu   sync.Mutex
-	down bool  // no container reads, so records are dropped
-	err  error // why a container that runs stopped reading
+	mu  sync.Mutex
+	err error // why the container stopped reading
 }
 
 // Write takes one record.
 func (s *stream) Write(record []byte) (int, error) {
-	s.send(string(record))
+	s.send(record)
 	return s.transcript.Write(record)
 }
 
-func (s *stream) send(records string) {
+// send waits for a slow engine, as crater's own write would, and drops what an agent that
+// has ended did not read.
+func (s *stream) send(records []byte) {
+	const maxWaits = int(2 * time.Minute / rig.AgentWriteLimit)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.down && s.err == nil {
-		_, s.err = s.agent.Write([]byte(records))
+	// Every step of a worker is logged first, so this holds them all while the agent is stopped.
+	for waits := 1; len(records) > 0 && s.err == nil && s.agent.Await() == nil; waits++ {
+		n, err := s.agent.Write(records)
+		records = records[n:]
+		if waits == maxWaits || !errors.Is(err, os.ErrDeadlineExceeded) {
+			s.err = err
+		}
 	}
 }
 
-// stalled reports that the log lacks a part of the workload through no failed update.
-func (s *stream) stalled() error {
+// failure reports that the log lacks a part of the workload.
+func (s *stream) failure() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err != nil {
+	if s.err != nil && s.agent.Await() == nil {
 		return fmt.Errorf("the agent's container stopped reading its log: %w", s.err)
 	}
 	return nil
 }
 
-func (s *stream) say(level, module, text string) {
-	_, _ = s.Write([]byte(rig.StreamLine(time.Now(), level, module, text))) // a Buffer cannot fail
-}
-
-// chatter writes about size bytes of harmless build output, at up to 16 MB/s,
-// or less if ctx ends first.
-func (s *stream) chatter(ctx context.Context, size int64) {
-	const linesAtOnce, pause = 64, 4 * time.Millisecond
-	line := rig.StreamLine(time.Now(), "INFO", "rustwide::cmd", "[stdout] "+strings.Repeat("note: this item is never used; ", 32))
-	block := strings.Repeat(line, linesAtOnce)
-	for ; size > 0 && rig.Sleep(ctx, pause) == nil; size -= int64(len(block)) {
-		s.send(block)
+// startChatter writes length's worth of harmless build output at rate bytes a
+// second, or less if stop comes first. It goes straight to the agent's log, to
+// spare the CPU that passing it through a sandbox would take.
+func (s *stream) startChatter(ctx context.Context, rate int64, length time.Duration) (stop func()) {
+	const pause = 50 * time.Millisecond
+	text := "[stdout] " + strings.Repeat("note: this item is never used; ", 32)
+	ctx, cancel := context.WithCancel(ctx)
+	var done sync.WaitGroup
+	done.Go(func() {
+		began := time.Now()
+		for due := time.Duration(0); due < length && ctx.Err() == nil && rig.Sleep(ctx, due-time.Since(began)) == nil; due += pause {
+			line := rig.StreamLine(time.Now(), "INFO", "rustwide::cmd", text)
+			s.send([]byte(strings.Repeat(line, int(float64(rate)*pause.Seconds())/len(line)+1)))
+		}
+	})
+	return func() {
+		cancel()
+		done.Wait()
 	}
-}
-
-func (s *stream) replaceAgent(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	err := s.agent.Replace(ctx, rig.AgentImage)
-	if err != nil {
-		// The old container may have outlived the attempt.
-		running, _ := s.engine.Docker(ctx, "inspect", "--format", "{{.State.Running}}", s.agent.Name)
-		s.down = running != "true"
-		return err
-	}
-	s.down = false
-	return nil
 }

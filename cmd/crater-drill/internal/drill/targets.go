@@ -1,65 +1,102 @@
 package drill
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
-
-	"github.com/dustin/go-humanize"
-
-	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/markdown"
 )
-
-func total(rows []Row, counts func(Row) bool) (sum Row) {
-	for _, r := range rows {
-		if counts(r) {
-			sum.add(r)
-		}
-	}
-	return sum
-}
-
-// beside sums a policy's rows in the scenarios that the other ran too.
-func beside(rows []Row, policy, other Policy) Row {
-	return total(rows, func(r Row) bool {
-		return r.Policy == policy && slices.ContainsFunc(rows, func(o Row) bool {
-			return o.Policy == other && o.Scenario == r.Scenario && o.Seeds == r.Seeds
-		})
-	})
-}
 
 // verdicts says which of its targets the sidecar met.
 func verdicts(rows []Row) string {
-	all := total(rows, func(r Row) bool { return r.Policy == Sidecar })
-	if all.Jobs == 0 {
+	var all Row
+	for _, r := range rows {
+		if r.Policy == Sidecar && !r.Scenario.hasFault() {
+			all.add(r)
+		}
+	}
+	if all.Seeds == 0 {
 		return ""
 	}
-	var b strings.Builder
-	target := func(met bool, claim string) { b.WriteString(markdown.Target(met, claim)) }
-	fmt.Fprintf(&b, "\nThe sidecar's targets, over its %d jobs:\n\n", all.Jobs)
-	target(all.Lost == 0, fmt.Sprintf("loses no job (%d)", all.Lost))
-	target(all.Broken == 0, fmt.Sprintf("breaks no job (%d)", all.Broken))
-	target(all.FailedUpdates == 0, fmt.Sprintf("lets every update of the agent through (%d failed)", all.FailedUpdates))
-	if ours, theirs := beside(rows, Sidecar, Crater), beside(rows, Crater, Sidecar); theirs.Jobs > 0 {
-		target(2*ours.RefetchedBytes <= theirs.RefetchedBytes, fmt.Sprintf("fetches again at most half of what crater does (%s against %s)",
-			humanize.IBytes(uint64(ours.RefetchedBytes)), humanize.IBytes(uint64(theirs.RefetchedBytes))))
-		target(ours.StalledSeconds < theirs.StalledSeconds,
-			fmt.Sprintf("stalls workers less (%.1f s against %.1f s)", ours.StalledSeconds, theirs.StalledSeconds))
-		target(ours.JobsPerMinute >= theirs.JobsPerMinute,
-			fmt.Sprintf("finishes as many good jobs a minute (%.0f against %.0f)", ours.JobsPerMinute, theirs.JobsPerMinute))
+	return fmt.Sprintf("\nThe sidecar's targets, over its %d jobs:\n\n", all.Jobs) +
+		target(all.Lost == 0, fmt.Sprintf("loses no job (%d), beside those that ran as a disk died (%d)", all.Lost, all.CutOff)) +
+		target(all.Broken == 0, fmt.Sprintf("breaks no job (%d)", all.Broken)) +
+		target(all.Regressions+all.FalseFixes == 0, fmt.Sprintf("causes no regression (%d) and no false fix (%d)", all.Regressions, all.FalseFixes)) +
+		target(all.NeedlessFences == 0, fmt.Sprintf("lets no crate fence a host (%d)", all.NeedlessFences)) +
+		target(all.SlowestResultSeconds < resultGoal.Seconds(),
+			fmt.Sprintf("a build that is given up has its result within %.0f s of its pause (%.1f s)", resultGoal.Seconds(), all.SlowestResultSeconds)) +
+		target(all.Unrecorded == 0, fmt.Sprintf("records every job that fails after it touched it (%d missing)", all.Unrecorded)) +
+		target(all.Unheard == 0, fmt.Sprintf("alerts on every incident, however it is upset (%d missing)", all.Unheard)) +
+		target(all.CheckoutsLeft == 0, fmt.Sprintf("the space of a checkout that does not fit is freed (%d left)", all.CheckoutsLeft)) +
+		target(all.FailedUpdates == 0, fmt.Sprintf("leaves room for every update of the agent (%d failed)", all.FailedUpdates)) +
+		target(all.AvoidablePurges == 0,
+			fmt.Sprintf("crater never purges while idle data could have prevented it (%d of %d purges)", all.AvoidablePurges, all.Purges))
+}
+
+// speedVerdicts compares only runs that did all of their work: a host that is stopped has no speed.
+func speedVerdicts(rows []Row) (text string) {
+	var compared int
+	var slower []string
+	for _, own := range rows {
+		if own.Policy != Sidecar || own.Fenced > 0 {
+			continue
+		}
+		if own.Scenario == OrdinaryDay {
+			text += target(own.StalledPercent < 1, fmt.Sprintf("loses under 1%% of worker time on the ordinary day (%.2f%%)", own.StalledPercent))
+		}
+		for _, rival := range rows {
+			if rival.Scenario != own.Scenario || rival.Policy == Sidecar || rival.Policy == DryRun || rival.Fenced+rival.Lost > 0 {
+				continue
+			}
+			if compared++; own.CratesPerHour < rival.CratesPerHour {
+				slower = append(slower, fmt.Sprintf("%s: %.0f to %s's %.0f", own.Scenario, own.CratesPerHour, rival.Policy, rival.CratesPerHour))
+			}
+		}
 	}
-	watched := total(rows, func(r Row) bool { return r.Policy.runsDaemon() })
-	target(watched.Unheard == 0, fmt.Sprintf("delivers an alert of every incident (%d missing)", watched.Unheard))
-	// Saying nothing is no way to be right.
-	d := cmp.Or(watched.Diagnosis, &Diagnosis{})
-	target(d.Wrong == 0 && d.Right+d.Unnamed > 0, fmt.Sprintf(
-		"blames no job on the wrong party (%d wrong, %d right, %d only among candidates, %d in no incident)", d.Wrong, d.Right, d.Unnamed, d.Missed))
-	for _, m := range d.Mistakes {
-		fmt.Fprintf(&b, "  - %s\n", m)
+	if compared > 0 {
+		text += target(len(slower) == 0, fmt.Sprintf("finishes no fewer crates an hour than a rival that loses none (%d of %d) %s", compared-len(slower), compared, strings.Join(slower, "; ")))
 	}
-	if all.Interrupted > 0 {
-		fmt.Fprintf(&b, "\nRestarting dockerd failed %d more jobs, which are neither lost nor broken.\n", all.Interrupted)
+	return text
+}
+
+// trialVerdicts is for the faults that show only once jobs fail, and for the hosts that only look sick.
+func trialVerdicts(rows []Row) (text string) {
+	const goal = 20 // seconds
+	var sick, healthy Row
+	for _, r := range rows {
+		if r.Policy == Sidecar && r.Scenario.hasFault() {
+			sick.add(r)
+		} else if r.Policy == Sidecar && (r.Scenario == CrashingCompiler || r.Scenario == BrokenCrates) {
+			healthy.add(r)
+		}
 	}
-	return b.String()
+	if sick.Seeds > 0 {
+		text = target(sick.Fenced == sick.Seeds, fmt.Sprintf("fences each host that fails every job (%d of %d)", sick.Fenced, sick.Seeds)) +
+			target(sick.FaultSeconds < goal, fmt.Sprintf("its agent takes no crate from %d s after the first failure (%.1f s)", goal, sick.FaultSeconds)) +
+			target(sick.Naming.Missed == 0, fmt.Sprintf("lists every job that it lost (%d of %d)", sick.Lost-sick.Naming.Missed, sick.Lost))
+	}
+	if healthy.Seeds > 0 {
+		text += target(healthy.Fenced+healthy.Naming.Wrong == 0,
+			fmt.Sprintf("fences no healthy host (%d), and blames it for no crate (%d)", healthy.Fenced, healthy.Naming.Wrong))
+	}
+	if text == "" {
+		return ""
+	}
+	return "\nThe trial job's targets:\n\n" + text
+}
+
+// namingVerdicts says whether the dry runs named the jobs that the host failed.
+func namingVerdicts(rows []Row) string {
+	var n Naming
+	for _, r := range rows {
+		if r.Policy == DryRun {
+			n.add(r.Naming)
+		}
+	}
+	if n == (Naming{}) {
+		return ""
+	}
+	all := n.Named + n.Possibly + n.Missed
+	return fmt.Sprintf("\nThe dry run's targets, beside %d jobs listed as possibly hit:\n\n", n.Possibly) +
+		target(100*(n.Named+n.Possibly) >= 99*all, fmt.Sprintf("lists 99%% of the jobs that the host failed (%d of %d)", n.Named+n.Possibly, all)) +
+		target(100*n.Named >= 99*(all-n.Possibly), fmt.Sprintf("and without those, lists 99%% as failed (%d of %d)", n.Named, all-n.Possibly)) +
+		target(n.Wrong == 0, fmt.Sprintf("blames the host for no other crate (%d)", n.Wrong))
 }

@@ -1,4 +1,4 @@
-package fullsize
+package drill
 
 import (
 	"io/fs"

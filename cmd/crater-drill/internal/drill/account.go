@@ -1,4 +1,4 @@
-package fullsize
+package drill
 
 import (
 	"cmp"
@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/markdown"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 )
 
@@ -43,11 +42,6 @@ func (a *Account) add(more Account) {
 	a.Said, a.Truth, a.WouldSave = a.Said.plus(more.Said), a.Truth.plus(more.Truth), a.WouldSave+more.WouldSave
 	a.Footprints, a.WorstPercent = a.Footprints+more.Footprints, hundredths(max(a.WorstPercent, more.WorstPercent))
 	a.PurgeSeconds = hundredths(a.PurgeSeconds + more.PurgeSeconds)
-}
-
-// hasBothModes reports a scenario that runs under dry-run too, so that the estimate can be checked.
-func (name Scenario) hasBothModes() bool {
-	return name == RunawayTarget || name == LargeJob
 }
 
 // scoreAccount reads the archive of a daemon that has stopped.
@@ -143,14 +137,14 @@ func accountVerdicts(rows []Row) (text string) {
 		}
 		live := rows[i]
 		for _, r := range []Row{dry, live} {
-			text += markdown.Target(r.Account.Said == r.Account.Truth, fmt.Sprintf("%s, %s: counts %+v, and the truth is %+v", r.Scenario, r.Policy, r.Account.Said, r.Account.Truth))
+			text += target(r.Account.Said == r.Account.Truth, fmt.Sprintf("%s, %s: counts %+v, and the truth is %+v", r.Scenario, r.Policy, r.Account.Said, r.Account.Truth))
 		}
 		saved := dry.Lost - live.Lost
-		text += markdown.Target(100*math.Abs(float64(dry.Account.WouldSave-saved)) <= float64(tolerance*saved),
+		text += target(100*math.Abs(float64(dry.Account.WouldSave-saved)) <= float64(tolerance*saved),
 			fmt.Sprintf("%s: estimates the jobs saved within %d%% (%d for %d)", dry.Scenario, tolerance, dry.Account.WouldSave, saved))
 	}
 	if all.Footprints > 0 {
-		text += markdown.Target(all.WorstPercent <= tolerance, fmt.Sprintf("has the footprints of %d large crates within %d%% (%.1f%%)", all.Footprints, tolerance, all.WorstPercent))
+		text += target(all.WorstPercent <= tolerance, fmt.Sprintf("has the footprints of %d large crates within %d%% (%.1f%%)", all.Footprints, tolerance, all.WorstPercent))
 	}
 	if text == "" {
 		return ""

@@ -1,10 +1,9 @@
-package fullsize
+package drill
 
 import (
 	"strings"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/cmd/crater-drill/internal/evidence"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 )
 
@@ -37,7 +36,7 @@ func (h *host) measureCapacity() (space, error) {
 // givenUp reports a job that the daemon's line ended, or that was paused until it timed out,
 // and when its last pause began.
 func (r *record) givenUp(j job) (at time.Time, yes bool) {
-	pauses, told := r.pausesOf(j), !j.OK() && evidence.LastAttempt(j.Result).SaysGivenUp()
+	pauses, told := r.pausesOf(j), !j.OK() && lastAttempt(j.Result).saysGivenUp()
 	if len(pauses) == 0 {
 		return j.Ended, told
 	}

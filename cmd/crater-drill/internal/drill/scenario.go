@@ -1,4 +1,4 @@
-package fullsize
+package drill
 
 import (
 	"slices"
@@ -12,6 +12,10 @@ type Scenario string
 
 // The scenarios.
 const (
+	// OrdinaryDay has no fault. In it and RealRate, builds really write their bytes.
+	OrdinaryDay Scenario = "ordinary-day"
+	RealRate    Scenario = "real-rate"
+
 	Steady       Scenario = "steady"
 	SteadyFast   Scenario = "steady-fast"
 	SlowDownload Scenario = "slow-download"
@@ -43,6 +47,12 @@ const (
 	CrashingCompiler Scenario = "crashing-compiler"
 	BrokenCrates     Scenario = "broken-crates"
 
+	// In these the daemon is upset while it prunes.
+	KilledDaemon    Scenario = "killed-daemon"
+	RestartedEngine Scenario = "restarted-engine"
+	ReceiverDown    Scenario = "receiver-down"
+	ClockJump       Scenario = "clock-jump"
+
 	// FlappingDisk fails jobs beside others that pass and fail by themselves.
 	FlappingDisk Scenario = "flapping-disk"
 )
@@ -59,8 +69,8 @@ type scenario struct {
 	// The quick form has fewer and shorter jobs. Clocks cannot be scaled, so it
 	// fills its disk faster in order to reach the same marks.
 	full, quick setup
-	// quickPolicies are those that a quick drill runs unless it is told which.
-	quickPolicies []Policy
+	// policies, if set, replace the usual ones, and quickPolicies are those of a quick drill.
+	policies, quickPolicies []Policy
 }
 
 // topRate is the fastest growth that the sidecar must keep up with: 1.2 GiB/s.
@@ -164,7 +174,25 @@ var (
 	allBroken = setup{start: roomy, load: load{crates: 16, build: 4 * time.Second, rate: 50 * rig.MiB, flawedInARow: 50}}
 )
 
+// ssdRate is the most that a host's SSD writes.
+const ssdRate = 350 * rig.MiB
+
+var (
+	ordinaryDay = setup{start: worked, load: load{crates: 48, build: 20 * time.Second, rate: 40 * rig.MiB, flawedEvery: 6, written: true}}
+	realRate    = setup{start: worked, load: load{crates: 8, build: 45 * time.Second, rate: ssdRate, written: true}}
+	// bothModes has dry-run too, so that its estimate can be checked.
+	bothModes = []Policy{Crater, Script, Sidecar, DryRun}
+)
+
+// withUpset would fill its disk without a prune.
+func withUpset(name Scenario, u upset) scenario {
+	s := setup{start: worked, load: load{crates: 16, build: 20 * time.Second, rate: topRate, upset: u}}
+	return scenario{name: name, full: s, quick: s, policies: []Policy{Sidecar}}
+}
+
 var scenarios = []scenario{
+	{name: OrdinaryDay, full: ordinaryDay, quick: ordinaryDay},
+	{name: RealRate, full: realRate, quick: realRate},
 	{
 		name:  Steady,
 		full:  setup{start: worked, load: load{crates: 24, build: 40 * time.Second, rate: 200 * rig.MiB, flawed: true}},
@@ -174,7 +202,7 @@ var scenarios = []scenario{
 		name:          SteadyFast,
 		full:          setup{start: worked, load: load{crates: 16, build: 60 * time.Second, rate: topRate, flawed: true}},
 		quick:         setup{start: worked, load: load{crates: 12, build: 10 * time.Second, rate: topRate, flawed: true}},
-		quickPolicies: []Policy{Rotate, Sidecar},
+		quickPolicies: []Policy{Script, Sidecar},
 	},
 	{
 		name: SlowDownload,
@@ -206,6 +234,7 @@ var scenarios = []scenario{
 		name:          RunawayTarget,
 		full:          setup{start: littleIdle, load: load{crates: 7, build: time.Minute, rate: topRate, runaways: []runaway{inTarget}}},
 		quick:         setup{start: littleIdle, load: beside(7, inTarget)},
+		policies:      bothModes,
 		quickPolicies: []Policy{Sidecar},
 	},
 	{name: RunawayTmp, full: setup{start: littleIdle, load: beside(14, inTmp)}, quick: setup{start: littleIdle, load: beside(7, inTmp)}},
@@ -217,7 +246,7 @@ var scenarios = []scenario{
 	{name: ForeignWorkspace, full: foreignWorkspace, quick: foreignWorkspace, quickPolicies: []Policy{Sidecar}},
 	{name: ForeignBoot, full: foreignBoot, quick: foreignBoot},
 	{name: AbortedExt4, full: aborted, quick: aborted},
-	{name: LargeJob, full: withLargeJob(worked, 296*rig.GiB), quick: withLargeJob(littleIdle, 120*rig.GiB)},
+	{name: LargeJob, full: withLargeJob(worked, 296*rig.GiB), quick: withLargeJob(littleIdle, 120*rig.GiB), policies: bothModes},
 	{name: EqualWriters, full: equalWriters, quick: equalWriters, quickPolicies: []Policy{Sidecar}},
 	{name: HugeCheckout, full: withHugeCheckout(3*rig.GiB, 14), quick: withHugeCheckout(2*rig.GiB, 7), quickPolicies: []Policy{Sidecar}},
 	{
@@ -240,10 +269,15 @@ var scenarios = []scenario{
 	{name: NoExec, full: withFault(workspaceNoExec), quick: withFault(workspaceNoExec)},
 	{name: CrashingCompiler, full: crashing, quick: crashing},
 	{name: BrokenCrates, full: allBroken, quick: allBroken},
+	withUpset(KilledDaemon, killDaemon),
+	withUpset(RestartedEngine, restartEngine),
+	withUpset(ReceiverDown, receiverDown),
+	withUpset(ClockJump, jumpClock),
 	{
-		name:  FlappingDisk,
-		full:  setup{roomy, load{crates: 200, build: 4 * time.Second, rate: 50 * rig.MiB, flawedEvery: 4}, flapping},
-		quick: setup{roomy, load{crates: 40, build: 4 * time.Second, rate: 50 * rig.MiB, flawedEvery: 4}, flapping},
+		name:     FlappingDisk,
+		policies: []Policy{DryRun},
+		full:     setup{roomy, load{crates: 200, build: 4 * time.Second, rate: 50 * rig.MiB, flawedEvery: 4}, flapping},
+		quick:    setup{roomy, load{crates: 40, build: 4 * time.Second, rate: 50 * rig.MiB, flawedEvery: 4}, flapping},
 	},
 }
 

@@ -1,5 +1,4 @@
-// Package markdown formats the drills' reports.
-package markdown
+package drill
 
 import (
 	"strings"
@@ -8,8 +7,8 @@ import (
 	"github.com/jedib0t/go-pretty/v6/text"
 )
 
-// Table aligns numbers to the right, and so the columns named in alignRight.
-func Table(header []any, rows [][]any, alignRight ...string) string {
+// markdownTable aligns numbers to the right, and so the columns named in alignRight.
+func markdownTable(header []any, rows [][]any, alignRight ...string) string {
 	t := table.NewWriter()
 	t.SetStyle(table.Style{
 		Box:     table.BoxStyle{Left: "|", Right: "|", LeftSeparator: "|", RightSeparator: "|", MiddleSeparator: "|", MiddleVertical: "|", MiddleHorizontal: "-", PaddingLeft: " ", PaddingRight: " "},
@@ -29,8 +28,8 @@ func Table(header []any, rows [][]any, alignRight ...string) string {
 	return strings.Join(lines[1:len(lines)-1], "\n") + "\n"
 }
 
-// Target is a list item that says whether a claim held.
-func Target(met bool, claim string) string {
+// target is a list item that says whether a claim held.
+func target(met bool, claim string) string {
 	if met {
 		return "- met: " + claim + "\n"
 	}

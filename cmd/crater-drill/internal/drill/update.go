@@ -1,4 +1,4 @@
-package fullsize
+package drill
 
 import (
 	"context"
@@ -42,18 +42,20 @@ func (r *run) startUpdate(ctx context.Context) {
 	r.after(ctx, r.setup.load.updateAfter, func() {
 		_, err := r.engine.Docker(ctx, "pull", rig.AgentImage)
 		if err == nil {
-			r.updating.Store(true)
+			r.replacing.Store(true)
 			_, err = r.engine.Docker(ctx, "kill", r.agent.Name)
 		}
 		r.note("update", err)
 	})
 }
 
-// finishUpdate starts the new agent. One that cannot get its image does no work.
-func (r *run) finishUpdate(ctx context.Context) (started bool) {
-	if !r.updating.Load() {
+// replaceAgent starts the new agent. One that cannot get its image does no work.
+func (r *run) replaceAgent(ctx context.Context) (started bool) {
+	if !r.replacing.Load() {
 		return false
 	}
+	r.upsetting.Lock()
+	defer r.upsetting.Unlock()
 	err := r.agent.Replace(ctx, rig.AgentImage)
 	if err == nil {
 		err = r.pinSandboxImage(ctx)
