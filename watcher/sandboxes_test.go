@@ -37,7 +37,9 @@ func TestAFailureBelongsToTheSandboxThatEndsNext(t *testing.T) {
 			prints("stderr", "  process didn't exit successfully: `rustc --crate-name "+name+"` (signal: 9, SIGKILL: kill)")
 	}
 	script := func(name, said string) string {
-		return prints("stderr", "error: failed to run custom build command for `"+name+" v1.0.0`") + prints("stderr", "  --- stderr") + prints("stderr", "  "+said)
+		return prints("stderr", "error: failed to run custom build command for `"+name+" v1.0.0`") + prints("stderr", "Caused by:") +
+			prints("stderr", "  process didn't exit successfully: `/opt/rustwide/target/debug/build/"+name+"-0/build-script-build` (exit status: 101)") +
+			prints("stderr", "  --- stderr") + prints("stderr", "  "+said)
 	}
 	for name, c := range map[string]struct {
 		text string

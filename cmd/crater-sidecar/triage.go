@@ -100,7 +100,7 @@ func (f triageFlags) run(cmd *cobra.Command, g *globals, places []string) error 
 		readErr = cmp.Or(readErr, readReport(cmd, cfg, reports[i], t, out))
 	}
 	err = errors.Join(t.Close(), readErr, fleetErr)
-	if t.Crates == 0 {
+	if !t.HasLogs() {
 		return cmp.Or(err, errors.New("no log is at a path like regressed/reg/NAME/VERSION/TOOLCHAIN.txt: give a report's archive or folder, or use diagnose for single logs"))
 	}
 	warnOfOddLogs(cmd.ErrOrStderr(), t)
@@ -154,6 +154,9 @@ func readReport(cmd *cobra.Command, cfg config.Config, r *triage.Report, t *tria
 			t.CutOff(p.Source)
 		}
 	}}
+	if r.Remote && !r.HasResults() {
+		fmt.Fprintln(cmd.ErrOrStderr(), "crater-sidecar: the server gives no results.json, so what crater recorded is not known")
+	}
 	if r.Remote {
 		name, body, size, err := r.Download(cmd.Context())
 		if err != nil {

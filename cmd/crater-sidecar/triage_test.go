@@ -3,6 +3,7 @@ package main
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/tools/txtar"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/triage"
 )
@@ -125,6 +128,23 @@ func TestABuildScriptThatMostlyWorksIsNotCalledReal(t *testing.T) {
 		}
 		if stdout, _, err := runOnLogs(t, "", "triage", dir); !strings.HasPrefix(stdout, want) || !strings.Contains(stdout, "mode=build-and-test") || err != nil {
 			t.Errorf("beside %d that pass: %v\n%s", passing, err, stdout)
+		}
+	}
+}
+
+func TestACratesOwnWordsExcuseNothing(t *testing.T) {
+	archive, err := txtar.ParseFile(sampleLogs + "own-words.txtar")
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := t.TempDir()
+	files, err := txtar.FS(archive)
+	if err := cmp.Or(err, os.CopyFS(dir, files)); err != nil {
+		t.Fatal(err)
+	}
+	for outcome, want := range map[string]string{"real": "2 regressed: 2 real\n", "unclear": "6 regressed: 0 real, 6 unclear\n"} {
+		if stdout, _, err := runOnLogs(t, "", "triage", filepath.Join(dir, outcome)); !strings.HasPrefix(stdout, want) || err != nil {
+			t.Errorf("%v\n%s", err, stdout)
 		}
 	}
 }

@@ -110,15 +110,21 @@ func (p *Page) Heading(t Text) { p.block(p.render(t), "### "+p.render(t)) }
 func (p *Page) Paragraph(t Text) { p.block(p.render(t), p.render(t)) }
 
 // List prints a line for each item, or nothing.
-func (p *Page) List(items ...Text) {
-	var lines []string
-	for _, item := range items {
-		lines = append(lines, "- "+p.render(item))
-	}
-	if text := strings.Join(lines, "\n"); text != "" {
-		p.block(text, text)
+func (p *Page) List(items ...Text) { p.LongList(len(items), func(i int) Text { return items[i] }) }
+
+// LongList is List for more items than should be in memory at once.
+func (p *Page) LongList(n int, item func(int) Text) {
+	for i := range n {
+		if line := "- " + p.render(item(i)); i == 0 {
+			p.block(line, line)
+		} else {
+			fmt.Fprintln(p.w, line)
+		}
 	}
 }
+
+// IsMarkdown reports a page that is not for a terminal.
+func (p *Page) IsMarkdown() bool { return p.markdown }
 
 // Command is a line to copy. Crater's bot obeys any line of a comment that starts with its
 // name, in a code block too, so in Markdown it is a span.
@@ -126,7 +132,7 @@ func (p *Page) Command(line string) {
 	p.block("  "+plaintext.Line(line), codeSpan(plaintext.Line(line)))
 }
 
-// Excerpt prints untrusted lines as they are. Each is indented, so that none is an order to the bot.
+// Excerpt prints untrusted lines as they are, but for one that would be an order to the bot.
 func (p *Page) Excerpt(lines []string) {
 	var text strings.Builder
 	for i, line := range lines {

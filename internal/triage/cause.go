@@ -81,12 +81,25 @@ func testCause(report, ending []string) string {
 		return "a test " + death
 	}
 	if len(report) == 0 || !strings.Contains(report[0], " (line ") {
-		return "a test " + cmp.Or(panicOf(report), "failed")
+		return "a test " + cmp.Or(panicOf(report), refusalOf(report), "failed")
 	}
 	if i := slices.IndexFunc(report, func(line string) bool { return strings.HasPrefix(line, "error") }); i >= 0 {
 		return "a doctest does not compile: " + buildCause(report[i:])
 	}
 	return "a doctest " + cmp.Or(deathOf(report), "failed")
+}
+
+// refusalOf is for a test that failed with no panic.
+func refusalOf(report []string) string {
+	for _, line := range report {
+		switch {
+		case strings.HasPrefix(line, "note: test did not panic"):
+			return "did not panic as it should"
+		case strings.HasPrefix(line, "Error: "):
+			return "returned an error"
+		}
+	}
+	return ""
 }
 
 func deathOf(lines []string) string {
@@ -115,8 +128,12 @@ func panicOf(lines []string) string {
 		if message == "" && i+1 < len(lines) {
 			message = lines[i+1]
 		}
-		// What follows a colon is the failure's own data.
-		message, _, _ = strings.Cut(strings.TrimSpace(message), ": ")
+		// What follows a colon is the failure's own data, unless too little comes before it.
+		const fewest = 16
+		message = strings.TrimSpace(message)
+		if at := strings.Index(message[min(len(message), fewest):], ": "); at >= 0 {
+			message = message[:fewest+at]
+		}
 		return "panicked in " + m[2] + ": " + numberOrPath.ReplaceAllString(message, "${1}_")
 	}
 	return ""

@@ -3,6 +3,7 @@ package triage
 import (
 	"fmt"
 	"hash/maphash"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,31 +17,55 @@ import (
 // excuse says whether the fault that a side shows is proved, and why or why not.
 func excuse(worse, better *side, craterDoubts bool) (reason string, excused bool) {
 	job, w := worse.Job, worse.witness
+	fault := faultOf(job.Cause, job.Blame)
+	what := faultWords[fault]
+	craterDenies := worse.Recorded != "" && recordedFault(worse.Recorded) != fault
 	// Crater finds a lack of space by the same words, so that counts only beside the file that was refused.
-	recorded := recordedFault(worse.Recorded)
-	craterAgrees := craterDoubts && (worse.Recorded == "" || recorded == faultOf(job.Cause, job.Blame)) && (job.Cause != crater.CauseDiskFull || job.Path != "")
+	craterAgrees := craterDoubts && !craterDenies && (fault != FullDisk || job.Path != "")
+	// A macro's words look like the compiler's, but name no file, and do not fail the other side.
+	mayBeCrates := job.Doubt == crater.PrintedByCrate || job.Path == "" && better.Job.Cause == crater.CauseNone
 	switch {
 	case w.explains(worse):
 		return w.reading, true
 	case w != nil && w.refuted && w.cause == job.Cause:
 		return w.reading, false
 	case strings.HasSuffix(worse.Recorded, ":ice"):
-		return "the log shows " + string(job.Cause) + ", but crater saw the compiler crash", false
+		return "the log tells of " + what + ", but crater saw the compiler crash", false
 	case worse.saysGivenUp():
 		return "the log has the line with which the daemon ends a job, which a crate can print too: --from settles it", false
+	case worse.showsOwnError():
+		return "the log tells of " + what + ", beside an error that no fault makes", false
 	case job.Doubt == crater.MayBeCompiler:
 		return "what the compiler wrote is damaged, by the host or by the compiler itself", false
-	case job.Doubt == crater.PrintedByCrate && slices.Contains(better.Job.Mentions, job.Cause):
-		return "only the crate's own code tells of " + string(job.Cause) + ", and does so on both toolchains", false
+	case mayBeCrates && slices.Contains(better.Job.Mentions, job.Cause):
+		return "the crate's own code tells of " + what + " on the other toolchain too", false
 	case job.Doubt == crater.PrintedByCrate && !craterAgrees:
-		return "only the crate's own code tells of " + string(job.Cause), false
+		return "only the crate's own code tells of " + what, false
+	case fault.isLimit() && craterDenies && worse.ranTests():
+		return "a test seems to have hit " + what + ", but crater saw none", false
 	}
-	return "it failed for " + string(job.Cause) + ", which is not the crate's doing", true
+	return "it failed because of " + what, true
 }
 
-// saysGivenUp reports a full disk for which there is only the daemon's own line.
 func (s *side) saysGivenUp() bool {
-	return s.Job.Cause == crater.CauseDiskFull && !slices.ContainsFunc(s.Job.Evidence, func(e crater.Evidence) bool { return !strings.Contains(e.Text, crater.GivenUpWords) })
+	return slices.ContainsFunc(s.Job.Evidence, func(e crater.Evidence) bool { return strings.Contains(e.Text, crater.GivenUpWords) })
+}
+
+// ownError matches the causes that no fault makes: a lint, a test's death of a bug, and an error with a code.
+// The codes in ofMissingCrate are for a library that is gone or damaged.
+var (
+	ownError       = regexp.MustCompile(`^(?:error\[E\d+\]|the lint |a test (?:overflowed|died of SIG(?:SEGV|ILL)))`)
+	ofMissingCrate = regexp.MustCompile(`^error\[E(?:046\d|0514|0519|0583|0786)\]`)
+)
+
+func (s *side) showsOwnError() bool {
+	// What follows from a missing library, such as an import that fails, comes after its error.
+	first := slices.IndexFunc(s.Failures, func(f failure) bool { return ownError.MatchString(f.Cause) })
+	return first >= 0 && !ofMissingCrate.MatchString(s.Failures[first].Cause)
+}
+
+func (s *side) ranTests() bool {
+	return slices.ContainsFunc(s.Failures, func(f failure) bool { return f.Test })
 }
 
 // suspicion says why a failure that looks like the crate's own may be the host's, or nothing.
@@ -51,7 +76,12 @@ func suspicion(worse, better *side) string {
 	for _, cause := range worse.Job.Mentions {
 		// Had the kernel killed anything, crater would have heard of it from Docker.
 		if cause != crater.CauseOutOfMemory && cause != crater.CauseDocker && !slices.Contains(better.Job.Mentions, cause) {
-			return "a test or a build script tells of " + string(cause) + ", and does so on only this toolchain"
+			return "a test or a build script tells of " + faultWords[faultOf(cause, crater.BlameHost)] + ", and does so on only this toolchain"
+		}
+	}
+	for _, f := range worse.Failures {
+		if slices.ContainsFunc(f.Excerpt, func(line string) bool { return strings.Contains(line, "offline mode") }) {
+			return "an offline cargo did not find a package, which the host's cache may have lost"
 		}
 	}
 	return ""
@@ -95,9 +125,9 @@ func (b *builds) add(p pair) {
 
 func asPackage(dependency string) string { return strings.Replace(dependency, " ", " v", 1) + "\n" }
 
-// doubt takes a real failure. A build script does the same for every crate, so one that mostly
+// question takes a real failure. A build script does the same for every crate, so one that mostly
 // works has met something else. An error in the code may well depend on a crate's features.
-func (b *builds) doubt(p pair, r *Result) {
+func (b *builds) question(p pair, r *Result) {
 	worse := p.End
 	if !r.Comparison.isRegression() {
 		worse = p.Start

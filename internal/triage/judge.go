@@ -39,6 +39,10 @@ const (
 	TimeLimit   Fault = "time limit"
 )
 
+var faultWords = map[Fault]string{
+	FullDisk: "a full disk", Host: "a fault of the host", Network: "the network", MemoryLimit: "the memory limit", TimeLimit: "the time limit",
+}
+
 // transient reports a fault that another run is unlikely to meet.
 func (f Fault) transient() bool { return f == FullDisk || f == Host || f == Network }
 
@@ -71,6 +75,8 @@ type Result struct {
 	End   *crater.Job `json:"end"`
 
 	failures []failure
+	// witnessed reports a Reason from the fleet's archive.
+	witnessed bool
 }
 
 // side is one log of a crate.
@@ -244,7 +250,7 @@ func (r *Result) decideChange(worse, better *side, craterDoubts bool) (Outcome, 
 			return Unclear, reason
 		}
 		r.setFailures(nil)
-		r.Fault = fault
+		r.Fault, r.witnessed = fault, worse.witness.explains(worse)
 		return Spurious, reason
 	case how == notShown && craterDoubts && !worse.CutOff && worse.Job.Cause != crater.CauseLogOverflow:
 		r.Fault = recordedFault(worse.Recorded)
@@ -263,7 +269,7 @@ func (r *Result) decideChange(worse, better *side, craterDoubts bool) (Outcome, 
 	if reason := suspicion(worse, better); reason != "" {
 		return Unclear, reason
 	}
-	return Real, "it failed for " + string(worse.Job.Cause) + ", which is the " + string(worse.Job.Blame) + "'s doing"
+	return Real, "the failure is the " + string(worse.Job.Blame) + "'s: " + string(worse.Job.Cause)
 }
 
 func (r *Result) setFailures(all []failure) {

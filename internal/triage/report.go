@@ -120,6 +120,9 @@ func Open(ctx context.Context, place, address string) (r *Report, err error) {
 	return r, nil
 }
 
+// HasResults reports whether results.json was read.
+func (r *Report) HasResults() bool { return r.results.byCrate != nil }
+
 // findLogs sets Paths, and returns the report's folder if place is one or lies in one.
 func (r *Report) findLogs(place string) (folder string) {
 	r.Paths = []string{place}

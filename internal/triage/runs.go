@@ -3,6 +3,8 @@ package triage
 import (
 	"fmt"
 	"slices"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 )
 
 // Standing says what a run and its re-runs show of a crate.
@@ -16,6 +18,8 @@ const (
 	Sometimes Standing = "flaky"
 	// Cleared is a crate that ran to its end in some run, and regressed in none.
 	Cleared Standing = "cleared"
+	// PassesElsewhere is a regression that passed only in another version, or on another toolchain.
+	PassesElsewhere Standing = "passes-elsewhere"
 	// ToRun is a crate that needs another run.
 	ToRun Standing = "to-run"
 )
@@ -27,58 +31,114 @@ type Run struct {
 	Outcome    Outcome    `json:"outcome"`
 }
 
-type attempt struct {
+// runResult is a crate's result in one experiment.
+type runResult struct {
 	Result
 	experiment string
 }
 
-// combine takes a crate's results in the order of the runs, and returns the one that says most.
-func combine(attempts []attempt) Result {
-	var runs []Run
-	var proven, doubted, limited, clean []Result
-	for _, a := range attempts {
-		runs = append(runs, Run{a.experiment, a.Comparison, a.Outcome})
-		switch regressed := a.Comparison.isRegression(); {
-		case a.Outcome == Real && regressed:
-			proven = append(proven, a.Result)
-		case a.Outcome == Real || a.Outcome == Unchanged:
-			clean = append(clean, a.Result)
-		case a.NewLimit:
-			limited = append(limited, a.Result)
-		case a.Outcome == Unclear && regressed && a.Error != "":
-			doubted = append(doubted, a.Result)
+// clears reports a later run in which the second toolchain got past whatever failed in an earlier one.
+func (r runResult) clears(earlier Result) bool {
+	if r.Outcome != Unchanged && (r.Outcome != Real || r.Comparison.isRegression()) {
+		return false
+	}
+	if !earlier.Comparison.isRegression() {
+		return true
+	}
+	inTests := earlier.End != nil && earlier.End.Cause == crater.CauseTestFailure || slices.ContainsFunc(earlier.failures, func(f failure) bool { return f.Test })
+	switch {
+	case r.Comparison == TestSkipped:
+		return !inTests
+	case r.Comparison == TestPass || r.End.Cause == crater.CauseNone:
+		return earlier.End == nil || r.End.Mode == earlier.End.Mode
+	}
+	return r.End.Cause == crater.CauseTestFailure && !inTests && earlier.Error != ""
+}
+
+// sameJob reports the same code on the same second toolchain.
+func sameJob(a, b Result) bool {
+	return a.Crate == b.Crate && (a.End == nil || b.End == nil || a.End.Toolchain == b.End.Toolchain)
+}
+
+// story sorts a crate's results by what they show.
+type story struct {
+	// proven are real regressions, doubted unclear ones, and faulted those that a fault has excused.
+	proven, doubted, faulted []Result
+	// clean are the runs that clear it, and elsewhere those that would, were they of the same job.
+	clean, elsewhere []Result
+}
+
+func storyOf(results []runResult) (s story) {
+	worst := results[0].Result
+	for _, r := range results {
+		switch regressed := r.Comparison.isRegression(); {
+		case r.Outcome == Real && regressed:
+			s.proven, worst = append(s.proven, r.Result), r.Result
+		case r.NewLimit, r.Outcome == Spurious && regressed && r.Fault != "" && !r.witnessed:
+			s.faulted = append(s.faulted, r.Result)
+		case r.Outcome == Unclear && regressed && r.Error != "":
+			s.doubted = append(s.doubted, r.Result)
 		}
 	}
-	failed := slices.Concat(doubted, proven)
-	// A host's fault does not come back in the same words, in another run and on only one toolchain.
-	repeats := len(proven) > 1 || len(failed) > 1 && !slices.ContainsFunc(failed, func(r Result) bool { return r.Error != failed[0].Error })
+	for _, r := range results {
+		switch {
+		case !r.clears(worst):
+		case sameJob(r.Result, worst) || len(s.proven)+len(s.doubted) == 0:
+			s.clean = append(s.clean, r.Result)
+		default:
+			s.elsewhere = append(s.elsewhere, r.Result)
+		}
+	}
+	return s
+}
 
-	r := attempts[0].Result
+// faultRepeats reports one fault, on only the second toolchain, too often for chance. A disk or the
+// network fails many crates in a run, and so may hit one twice.
+func (s story) faultRepeats() bool {
+	if len(s.faulted) < 2 || slices.ContainsFunc(s.faulted, func(r Result) bool { return r.Fault != s.faulted[0].Fault }) {
+		return false
+	}
+	return len(s.faulted) > 2 || s.faulted[0].Fault != FullDisk && s.faulted[0].Fault != Network
+}
+
+// combine takes a crate's results in the order of the runs, and returns the one that says most.
+func combine(results []runResult) Result {
+	s, r := storyOf(results), results[0].Result
+	failed := slices.Concat(s.doubted, s.proven)
+	// A host's fault does not come back in the same words, in another run and on only one toolchain.
+	repeats := len(s.proven) > 1 || len(failed) > 1 && !slices.ContainsFunc(failed, func(r Result) bool { return r.Error != failed[0].Error })
 	switch {
-	case len(attempts) == 1 && !r.Retry:
+	case len(results) == 1 && !r.Retry:
 		return r
-	case len(clean) > 0 && len(proven) > 0:
-		r = proven[len(proven)-1]
-		r.Outcome, r.Standing, r.Reason = Flaky, Sometimes, fmt.Sprintf("it regressed in %d of %d runs that it finished", len(proven), len(proven)+len(clean))
-	case len(clean) > 0 && r.Outcome == Unclear && r.Comparison.isChange():
+	case len(s.clean) > 0 && len(s.proven) > 0:
+		r = s.proven[len(s.proven)-1]
+		r.Outcome, r.Standing, r.Reason = Flaky, Sometimes, fmt.Sprintf("it regressed in %d of %d runs that it finished", len(s.proven), len(s.proven)+len(s.clean))
+	case len(s.clean) > 0 && r.Outcome == Unclear && r.Comparison.isChange():
 		r.Outcome, r.Standing, r.Reason = Spurious, Cleared, "it did not come back in another run"
-	case len(clean) > 0 && r.Outcome == Masked:
-		r = clean[len(clean)-1]
+	case len(s.clean) > 0 && r.Outcome == Masked:
+		r = s.clean[len(s.clean)-1]
 		r.Standing = Cleared
-	case len(clean) > 0:
+	case len(s.clean) > 0:
 		r.Standing = Cleared
+	case len(s.elsewhere) > 0:
+		r = failed[len(failed)-1]
+		r.Standing = PassesElsewhere
 	case repeats:
 		r = failed[len(failed)-1]
 		r.Comparison, r.Outcome, r.Standing, r.Reason = Regressed, Real, EveryTime, fmt.Sprintf("it regressed in each of %d runs that it finished", len(failed))
-	case len(limited) > 1 && len(failed) == 0:
-		r = limited[len(limited)-1]
-		r.Outcome, r.Standing, r.Reason = Unclear, EveryTime, fmt.Sprintf("only the second toolchain hit the %s, in each of %d runs: suspect the compiler", r.Fault, len(limited))
-	case len(proven) > 0:
-		r = proven[0]
+	case s.faultRepeats() && len(failed) == 0:
+		r = s.faulted[len(s.faulted)-1]
+		r.Outcome, r.Standing = Unclear, EveryTime
+		r.Reason = fmt.Sprintf("only the second toolchain met %s, in each of %d runs: suspect the toolchain", faultWords[r.Fault], len(s.faulted))
+	case len(s.proven) > 0:
+		r = s.proven[0]
 		r.Standing = ToRun
 	default:
 		r.Standing = ToRun
 	}
-	r.Runs, r.Retry = runs, r.Standing == ToRun
+	for _, one := range results {
+		r.Runs = append(r.Runs, Run{one.experiment, one.Comparison, one.Outcome})
+	}
+	r.Retry = r.Standing == ToRun
 	return r
 }

@@ -37,6 +37,7 @@ type failure struct {
 	// Dependency is like "serde 1.0.0", and empty for the crate itself. Script reports its build script.
 	Dependency string `json:",omitempty"`
 	Script     bool   `json:",omitempty"`
+	Test       bool   `json:",omitempty"`
 	Excerpt    []string
 }
 
@@ -46,7 +47,8 @@ type block struct {
 	skipped    int
 	// origin is the package's folder, if the error points into cargo-home.
 	origin string
-	taken  bool
+	// matched reports that a package's failure has it, and ofFailedTest that it is such a test's report.
+	matched, ofFailedTest bool
 }
 
 func (b *block) add(text []byte) {
@@ -157,7 +159,7 @@ func (k *Skimmer) buildLine(text []byte, onErr bool) {
 		}
 	case atMargin && bytes.HasPrefix(text, []byte("error")):
 		k.beginError(text, onErr)
-	case !onErr && bytes.HasPrefix(text, []byte("running ")):
+	case !onErr && bytes.HasPrefix(text, []byte("running ")), onErr && !atMargin && bytes.HasPrefix(trimmed, []byte("Running ")) && !bytes.HasPrefix(trimmed, []byte("Running `")):
 		k.closeBlock()
 		k.testing = true
 	case onErr && (bytes.HasPrefix(trimmed, []byte("Compiling ")) || bytes.HasPrefix(trimmed, []byte("Checking ")) || bytes.HasPrefix(trimmed, []byte("Documenting "))):
@@ -167,7 +169,7 @@ func (k *Skimmer) buildLine(text []byte, onErr bool) {
 		k.closeBlock()
 	default:
 		k.open.add(text)
-		if m := cachedPath.FindSubmatch(text); m != nil && len(k.open.head) == 2 && bytes.HasPrefix(trimmed, []byte("--> ")) {
+		if m := cachedPath.FindSubmatch(text); m != nil && k.script == nil && len(k.open.head) == 2 && bytes.HasPrefix(trimmed, []byte("--> ")) {
 			k.setOrigin(string(m[1]))
 		}
 	}
@@ -219,7 +221,7 @@ func (k *Skimmer) beginError(text []byte, onErr bool) {
 	}
 	f.Excerpt = []string{logText(text)}
 	if b := k.diagnosticOf(name); b != nil {
-		b.taken, f.Excerpt = true, b.lines()
+		b.matched, f.Excerpt = true, b.lines()
 		if version, ok := strings.CutPrefix(b.origin, name+"-"); ok && strings.Contains(version, ".") {
 			f.Dependency = name + " " + version // of several that were built
 		}
@@ -252,7 +254,7 @@ func (k *Skimmer) diagnosticOf(name string) *block {
 		func(b *block) bool { return b.origin == "" },
 		func(*block) bool { return true },
 	} {
-		if i := slices.IndexFunc(k.diagnostics, func(b *block) bool { return !b.taken && fits(b) }); i >= 0 {
+		if i := slices.IndexFunc(k.diagnostics, func(b *block) bool { return !b.matched && fits(b) }); i >= 0 {
 			return k.diagnostics[i]
 		}
 	}
@@ -268,8 +270,8 @@ func (k *Skimmer) testLine(text []byte, onErr bool) {
 		k.ending = append(k.ending, logText(text))
 	case !onErr && bytes.HasPrefix(text, []byte("test result: ok")) && len(k.ending) == 0:
 		k.panicked, k.open = nil, nil
-	case heading && (k.panicked == nil || !k.panicked.taken), k.panicked == nil && bytes.HasPrefix(text, []byte("thread '")) && bytes.Contains(text, []byte(" panicked at ")):
-		k.panicked = &block{taken: heading} // a failed test's report says more than any panic
+	case heading && (k.panicked == nil || !k.panicked.ofFailedTest), k.panicked == nil && bytes.HasPrefix(text, []byte("thread '")) && bytes.Contains(text, []byte(" panicked at ")):
+		k.panicked = &block{ofFailedTest: heading} // a failed test's report says more than any panic
 		k.open, k.openOnErr = k.panicked, onErr
 		k.open.add(text)
 	case k.open == nil || k.openOnErr != onErr:
@@ -289,7 +291,7 @@ func (k *Skimmer) End() {
 	}
 	switch {
 	case len(report)+len(k.ending) > 0:
-		k.Failures = append(k.Failures, failure{Cause: testCause(report, k.ending), Excerpt: slices.Concat(report, k.ending)})
+		k.Failures = append(k.Failures, failure{Cause: testCause(report, k.ending), Test: true, Excerpt: slices.Concat(report, k.ending)})
 	case len(k.Failures) == 0 && len(k.diagnostics) > 0:
 		lines := k.diagnostics[0].lines()
 		k.Failures = []failure{{Cause: buildCause(lines), Excerpt: lines}}

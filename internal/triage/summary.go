@@ -50,9 +50,10 @@ func (l *list) add(r Result) {
 
 // tally counts the crates of one category.
 type tally struct {
-	all      int
-	outcomes map[Outcome]int
-	faults   map[Fault]int
+	// cleared counts those that were unclear until a re-run.
+	all, cleared int
+	outcomes     map[Outcome]int
+	faults       map[Fault]int
 }
 
 // Summary sums up the results, in memory that grows only with the regressions and the list to run again.
@@ -111,6 +112,9 @@ func (s *Summary) add(r Result) {
 	switch r.Outcome {
 	case Spurious:
 		t.faults[r.Fault]++
+		if r.Fault == "" && r.Standing == Cleared {
+			t.cleared++
+		}
 	case Masked:
 		s.masks[r.Fault]++
 	case Unchanged:
@@ -181,21 +185,20 @@ func (s *Summary) tallyLine(c Comparison) string {
 	for _, f := range []Fault{MemoryLimit, TimeLimit, Network} {
 		add(t.faults[f], string(f))
 	}
-	add(t.faults[""], "with no cause shown")
+	add(t.cleared, "gone in a re-run")
+	add(t.faults[""]-t.cleared, "with no cause shown")
 	add(t.outcomes[Unclear], "unclear")
 	return fmt.Sprintf("%s %s: %s", number(t.all), c, strings.Join(parts, ", "))
 }
-
-var hiddenBy = map[Fault]string{FullDisk: "a full disk", Host: "the host", Network: "the network", MemoryLimit: "the memory limit", TimeLimit: "the time limit"}
 
 func (s *Summary) headline() string {
 	line, first := s.tallyLine(Regressed), true
 	for _, f := range []Fault{FullDisk, Host, Network, MemoryLimit, TimeLimit} {
 		switch n := s.masks[f]; {
 		case n > 0 && first:
-			line, first = line+"; "+number(n)+" more may be hidden by "+hiddenBy[f], false
+			line, first = line+"; "+number(n)+" more may be hidden by "+faultWords[f], false
 		case n > 0:
-			line += ", " + number(n) + " by " + hiddenBy[f]
+			line += ", " + number(n) + " by " + faultWords[f]
 		}
 	}
 	return line

@@ -47,7 +47,10 @@ func (s *Summary) Print(p *page.Page, o PrintOptions) {
 	printList(p, "May hide a regression", s.masked, o.Rows)
 	printList(p, "Unclear", s.unclear, o.Rows)
 	s.printRerun(p, o.ListWritten)
-	for _, g := range groups[:min(len(groups), o.Rows)] {
+	if !p.IsMarkdown() { // which is for filing
+		groups = groups[:min(len(groups), o.Rows)]
+	}
+	for _, g := range groups {
 		g.print(p)
 	}
 }
@@ -96,7 +99,7 @@ func printList(p *page.Page, title string, l list, most int) {
 	var rows [][]page.Text
 	for _, r := range l.results[:min(len(l.results), most)] {
 		why := page.Plain(string(r.Fault))
-		if r.Fault == "" || r.Outcome == Unclear || strings.HasPrefix(r.Reason, "the daemon") || strings.HasPrefix(r.Reason, "the probes") {
+		if r.Fault == "" || r.Outcome == Unclear || r.witnessed {
 			why = page.Quote(r.Reason)
 		}
 		rows = append(rows, []page.Text{page.Quote(r.Crate), page.Plain(string(r.Comparison)), why, page.Quote(text.Snip(r.evidence(), maxQuote, "…"))})
@@ -107,7 +110,11 @@ func printList(p *page.Page, title string, l list, most int) {
 func (s *Summary) printRerun(p *page.Page, listWritten bool) {
 	list := s.RetryList()
 	if len(list) == 0 {
-		p.Paragraph(page.Plain("No crate needs to run again."))
+		advice := "No crate needs to run again."
+		if s.unclear.count > 0 {
+			advice += " Read the logs of the unclear ones."
+		}
+		p.Paragraph(page.Plain(advice))
 		return
 	}
 	command, inline := s.botCommand(list)
@@ -141,17 +148,14 @@ func (g *group) print(p *page.Page) {
 		} else {
 			p.Paragraph(page.Plain("These only depend on ").Then("", page.Quote(dependency)).Then(", which fails:"))
 		}
-		var items []page.Text
-		for _, e := range g.crates[dependency] {
-			items = append(items, e.text(""))
-		}
-		p.List(items...)
+		crates := g.crates[dependency]
+		p.LongList(len(crates), func(i int) page.Text { return crates[i].text("") })
 	}
 }
 
 func (e entry) text(note string) page.Text {
 	parts := []page.Text{page.Quote(e.crate)}
-	for _, word := range []string{note, map[Standing]string{EveryTime: "every time", ToRun: "still to run again"}[e.standing]} {
+	for _, word := range []string{note, map[Standing]string{EveryTime: "every time", ToRun: "still to run again", PassesElsewhere: "but passes in another version or on another toolchain"}[e.standing]} {
 		if word != "" {
 			parts = append(parts, page.Plain(word))
 		}

@@ -17,6 +17,7 @@ type Triage struct {
 	pairs     *pairer
 	witnesses map[jobKey]*witness
 	builds    builds
+	hasLogs   bool
 
 	// inputs are the reports so far. The last is being read.
 	inputs []*Report
@@ -31,7 +32,8 @@ type Triage struct {
 	unchanged map[uint64]struct{}
 }
 
-// New returns a Triage that passes each crate to emit once. Close it.
+// New returns a Triage that passes each crate to emit once, and again if it is unchanged in the run
+// but not in a re-run. Close it.
 func New(emit func(Result) error) *Triage {
 	t := &Triage{
 		Summary: newSummary(), emit: emit, witnesses: map[jobKey]*witness{}, byName: map[string][]extent{}, unchanged: map[uint64]struct{}{},
@@ -57,6 +59,9 @@ func (t *Triage) Add(job crater.Job) error {
 // CutOff says that the log of the last job could not be read to its end, if source is that.
 func (t *Triage) CutOff(source string) { t.pairs.cutOff(source) }
 
+// HasLogs reports whether any log was at a report's path.
+func (t *Triage) HasLogs() bool { return t.hasLogs }
+
 // OddLogs counts the logs that were read twice, and those that are not at a report's path.
 func (t *Triage) OddLogs() (repeats, strays int) { return t.pairs.repeats, t.pairs.strays }
 
@@ -70,6 +75,7 @@ func (t *Triage) take(p pair, m member) error {
 	if inRun {
 		t.settings.note(p, input.config)
 	}
+	t.hasLogs = t.hasLogs || p.Start != nil || p.End != nil
 	t.builds.add(p)
 	t.addWitnesses(p)
 	r := judge(p)
@@ -98,6 +104,9 @@ func (t *Triage) Close() error {
 	err := t.pairs.close()
 	for i, input := range t.inputs {
 		for _, m := range input.results.withoutLogs() {
+			if t.byName[crater.Job{Crate: m.Crate}.RetryName()] != nil && slices.ContainsFunc(t.inputs[:i], func(r *Report) bool { return r.experiment == input.experiment }) {
+				continue // the report was given twice
+			}
 			err = cmp.Or(err, t.take(pair{Crate: m.Crate, Comparison: Regressed, Page: m.Page, Input: i, Experiment: input.experiment}, m))
 		}
 	}
@@ -117,7 +126,7 @@ func (t *Triage) Close() error {
 
 // judgeName judges every version of a crate that waits. A re-run may have taken a later one.
 func (t *Triage) judgeName(name string) error {
-	var firsts, again []attempt
+	var firsts, again []runResult
 	for _, where := range t.byName[name] {
 		p, err := t.later.get(where)
 		if err != nil {
@@ -127,9 +136,9 @@ func (t *Triage) judgeName(name string) error {
 		t.addWitnesses(p)
 		r := judge(p)
 		if r.Logs = input.links(p); r.Outcome == Real {
-			t.builds.doubt(p, &r)
+			t.builds.question(p, &r)
 		}
-		a := attempt{r, cmp.Or(p.Experiment, input.experiment)}
+		a := runResult{r, cmp.Or(p.Experiment, input.experiment)}
 		if t.runs == 1 || a.experiment == t.experiments[0] {
 			firsts = append(firsts, a)
 		} else {
@@ -137,15 +146,18 @@ func (t *Triage) judgeName(name string) error {
 		}
 	}
 	if _, passedOn := t.unchanged[maphash.String(t.builds.seed, name)]; len(firsts) == 0 {
-		if passedOn && !slices.ContainsFunc(again, func(a attempt) bool { return a.Outcome != Unchanged }) {
+		if passedOn && !slices.ContainsFunc(again, func(a runResult) bool { return a.Outcome != Unchanged }) {
 			return nil
+		}
+		if passedOn { // it is passed on again, and counted once
+			t.Crates, t.Summary.unchanged = t.Crates-1, t.Summary.unchanged-1
 		}
 		firsts, again = again[:1], again[1:]
 	}
 	var err error
 	for _, first := range firsts {
 		if t.runs > 1 {
-			first.Result = combine(append([]attempt{first}, again...))
+			first.Result = combine(append([]runResult{first}, again...))
 		}
 		err = cmp.Or(err, t.pass(first.Result))
 	}

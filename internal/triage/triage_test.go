@@ -151,17 +151,24 @@ func TestARunAndItsReruns(t *testing.T) {
 		end crater.Job
 	}
 	broke, fine, spoiled, doubted, slow := run{Regressed, own}, run{TestPass, pass}, run{SpuriousRegressed, fullDisk}, run{Regressed, saysFull}, run{SpuriousRegressed, tooSlow}
+	bothFail, otherToolchain := run{"build-fail", own}, run{TestPass, changed(pass, func(j *crater.Job) { j.Toolchain = "try#c" })}
 	stories := map[string][]run{
 		"real every-time a": {broke, broke, broke}, "real every-time b": {spoiled, broke, broke}, "real every-time c": {doubted, doubted},
 		"flaky flaky a": {broke, fine, broke}, "spurious cleared a": {spoiled, fine}, "spurious cleared b": {doubted, fine},
 		"real to-run a": {broke}, "real to-run b": {broke, spoiled}, "spurious to-run a": {spoiled, spoiled},
+		"real to-run c": {broke, bothFail}, "unclear to-run a": {doubted, bothFail}, "real passes-elsewhere a": {broke, otherToolchain},
+		"unclear every-time b": {spoiled, spoiled, spoiled},
 		"unclear every-time a": {slow, slow}, "unchanged  a": {fine, fine},
 	}
 	var jobs []crater.Job
 	for i := range 3 {
 		for name, story := range stories {
 			if i < len(story) {
-				jobs = append(jobs, both(fmt.Sprint("pr-", i), story[i].Comparison, strings.ReplaceAll(name, " ", "_"), pass, story[i].end)...)
+				start := pass
+				if story[i].Comparison == bothFail.Comparison {
+					start = own
+				}
+				jobs = append(jobs, both(fmt.Sprint("pr-", i), story[i].Comparison, strings.ReplaceAll(name, " ", "_"), start, story[i].end)...)
 			}
 		}
 	}

@@ -88,17 +88,17 @@ func (w *witness) explains(s *side) bool {
 	}
 	job := s.Job
 	switch {
-	case job.Cause == crater.CauseNone:
+	case job.Cause == crater.CauseNone, s.showsOwnError():
 		return false
 	case job.Cause == w.cause, job.Cause == crater.CauseUnknown, slices.Contains(job.Mentions, w.cause), job.Blame == crater.BlameHost:
 		return true
 	case w.ended:
 		return job.Cause == crater.CauseTimeout || job.Cause == crater.CauseOutOfMemory
-	case w.pruned:
-		return job.Cause != crater.CauseCompilerCrash
+	case w.pruned && job.Cause == crater.CauseTestFailure: // the daemon records only a job whose log names what it pruned
+		return true
 	}
-	// A trial job shows faults that a log puts down to the crate, but none that makes the compiler find an error in it.
-	return w.cause == crater.CauseHostFault && job.Cause == crater.CauseBuildError &&
+	// A prune or a fault can look like the crate's failure, but never makes the compiler find an error in its code.
+	return (w.pruned || w.cause == crater.CauseHostFault) && job.Cause == crater.CauseBuildError &&
 		!slices.ContainsFunc(job.Evidence, func(e crater.Evidence) bool {
 			return strings.HasPrefix(e.Text, "error[") || strings.HasPrefix(e.Text, "--> ")
 		})

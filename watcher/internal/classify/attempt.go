@@ -54,6 +54,9 @@ type Explanation struct {
 	// These hold for all of its lines, and are not stored. anyones and ofCompiler are as in rule.
 	speaker             speaker
 	anyones, ofCompiler bool
+	// lastLine is its latest, and earlierSpeaker the speaker of those before that.
+	lastLine       int
+	earlierSpeaker speaker
 }
 
 // Attempt collects the lines of one try at a job.
@@ -178,7 +181,7 @@ func (a *Attempt) DropWarnings() {
 func (a *Attempt) addCause(s *Line, who speaker, now func() time.Time) {
 	r := a.refine(s)
 	if r == ruleSpan && !rustwide.InToolHome(string(s.Text)) {
-		a.dropQuoted(s.Line - 1)
+		a.takeAsQuoted(s.Line - 1)
 	}
 	// rustwide's notice of truncation is a warning by level only.
 	warning := s.Warning && r.cause != crater.CauseLogOverflow
@@ -187,11 +190,12 @@ func (a *Attempt) addCause(s *Line, who speaker, now func() time.Time) {
 	if i < 0 {
 		i = len(a.Explanations)
 		a.Explanations = append(a.Explanations, Explanation{
-			Cause: r.cause, Rank: r.rank, Warning: warning, Harmless: s.Harmless, Late: late, At: now(), speaker: who, anyones: true, ofCompiler: true,
+			Cause: r.cause, Rank: r.rank, Warning: warning, Harmless: s.Harmless, Late: late, At: now(), speaker: byAnyTest, anyones: true, ofCompiler: true,
 		})
 	}
 	c := &a.Explanations[i]
 	c.Killed, c.Late = c.Killed || r.killed, c.Late && late
+	c.lastLine, c.earlierSpeaker = s.Line, c.speaker
 	c.speaker, c.anyones, c.ofCompiler = min(c.speaker, who), c.anyones && r.anyones, c.ofCompiler && r.compiler && r != ruleZeroed
 	if c.Blame == "" {
 		c.Blame = a.blameFor(r, s, len(c.Evidence) == 0)
@@ -249,12 +253,12 @@ func (a *Attempt) addPlace(c *Explanation, s *Line) {
 	c.Path, c.Git = cmp.Or(c.Path, s.Path), cmp.Or(c.Git, a.Git)
 }
 
-// dropQuoted forgets a fault that was the message of an error in the crate's source, as that of
-// compile_error! is. What the system has said comes with its errno.
-func (a *Attempt) dropQuoted(line int) {
+// takeAsQuoted is for a fault that was the message of an error in the crate's source, as that of
+// compile_error! is. It is then the crate's word, and is forgotten if it lacks the errno that the system gives.
+func (a *Attempt) takeAsQuoted(line int) {
 	for i, c := range a.Explanations {
-		if Probed(c.Cause) && !c.ofCompiler && len(c.Evidence) == 1 && c.Evidence[0].Line == line {
-			a.Explanations[i].speaker = byFailure
+		if Probed(c.Cause) && !c.ofCompiler && c.lastLine == line {
+			a.Explanations[i].speaker = min(c.earlierSpeaker, byFailure)
 		}
 	}
 	a.Explanations = slices.DeleteFunc(a.Explanations, func(c Explanation) bool {

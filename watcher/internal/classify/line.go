@@ -48,8 +48,8 @@ var (
 	scriptDied = regexp.MustCompile("^process didn't exit successfully: `\\S*/build[-_]script[-_]\\S+` \\(exit ")
 	// An errno's name, where it is no part of a path in the code.
 	fullDiskErrno = regexp.MustCompile("(?:^|[^\\w`:])(?:ENOSPC|EDQUOT|StorageFull|NoSpace|NOSPC)(?:$|[^\\w`])|Errno::ENOSPC")
-	// How cargo passes on a line of a build script's C compiler.
-	scriptWarning = regexp.MustCompile(`^warning: [\w-]+@\S+: +`)
+	// How cargo passes on a build script's own warning or error, such as a line of its C compiler.
+	scriptWarning = regexp.MustCompile(`^(?:warning|error): [\w-]+@\S+: +`)
 	// The headings of a build's page on docs.rs, which a copy joins to the text below them.
 	pageHeadings = []string{"# error kind", "# pre-build errors", "# build log", "# build error", "# rustc version", "# docs.rs version"}
 	crashWords   = []string{"sigsegv", "sigill", "sigabrt", "sigbus", "signal: 11", "status_access_violation", "status_stack_overflow"}
@@ -84,7 +84,7 @@ type LineClassifier struct {
 	Chain    int
 	NotDisk  int
 	Harmless int
-	// OwnPanic follows a panic of the crate's code, and CachedSpan an error that points into cargo-home.
+	// OwnPanic follows a panic of the crate's code or the end of its build script, and CachedSpan an error that points into cargo-home.
 	OwnPanic, CachedSpan int
 	// ChainPath is the last path in the current chain of errors.
 	ChainPath string
@@ -120,14 +120,17 @@ func (l *LineClassifier) Classify(rules *Rules, rec *logline.Record, s *Line) {
 	if logline.HasPrefix(text, "error: ") { // cargo's or the compiler's, and in a stream another job's
 		l.OwnPanic = 0
 	}
-	s.own = s.own || l.OwnPanic > 0
+	s.own = s.own || l.OwnPanic > 0 && s.Voice != logline.Harness
+	if s.rule == ruleScriptDied {
+		l.OwnPanic = chainLines
+	}
 	if s.rule == nil && !quotes && l.NotDisk == 0 && (s.own || logline.HasPrefix(text, "Error: ")) { // too short for a phrase
 		if at := fullDiskErrno.FindIndex(text); at != nil && ruleErrnoName.fits(text, at[0]) && !bytes.Contains(text, []byte("assert")) {
 			s.rule, s.at = ruleErrnoName, at[0]
 		}
 	}
 	if s.rule != nil && s.rule.anyones {
-		s.ofTool = isRefusal(string(text)) || l.Chain > 0 && rustwide.HasWorkspaceFolder(l.ChainPath)
+		s.ofTool = isRefusal(string(text)) || l.Chain > 0 && !s.own && rustwide.HasWorkspaceFolder(l.ChainPath)
 	}
 	if l.Chain+l.Harmless > 0 || !s.Plain() || logline.HasPrefix(text, "Caused by") {
 		l.applyContext(rules, s)

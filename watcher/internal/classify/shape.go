@@ -63,8 +63,16 @@ func (s *Line) shapeOfEnding() {
 		(bytes.Contains(text, []byte("target(s)")) || bytes.Contains(text, []byte("] "))):
 		s.Signals |= SignalBuilt
 	case phrase.HasPrefix(text, "error:"), phrase.HasPrefix(text, "fatal:"), logline.HasPrefix(text, "Error response"):
-		s.IsError = true
+		s.IsError, s.own = true, scriptsPrefix(text) > 0
 	}
+}
+
+// scriptsPrefix is the length of cargo's words before those of a build script, or 0.
+func scriptsPrefix(text []byte) int {
+	if head := text[:min(len(text), nearby)]; bytes.IndexByte(head, '@') > 0 {
+		return len(scriptWarning.Find(head))
+	}
+	return 0
 }
 
 // shapeOfWarning returns what a build script said, without cargo's words before it.
@@ -80,10 +88,7 @@ func (s *Line) shapeOfWarning() (text []byte, quotes bool) {
 	if logline.HasPrefix(s.Text, "warning: use of deprecated ") {
 		return nil, true
 	}
-	n := 0
-	if head := s.Text[:min(len(s.Text), nearby)]; bytes.IndexByte(head, '@') > 0 {
-		n = len(scriptWarning.Find(head))
-	}
+	n := scriptsPrefix(s.Text)
 	s.own = n > 0
 	return s.Text[n:], false
 }

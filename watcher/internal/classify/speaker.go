@@ -32,8 +32,11 @@ type Speakers struct {
 	inReport, reported bool
 	// finished reports that the test binary which failed ran to its end.
 	finished bool
-	// mentions holds the causes whose words the crate's own code has printed.
-	mentions []crater.Cause
+	// running is set once cargo has built the tests and runs them, and cargoFailed once it has said that one failed.
+	running, cargoFailed bool
+	// mentions holds the causes whose words the crate's own code has printed. inBuild has those of a
+	// sandbox's other lines, which are a macro's if the build goes on to pass.
+	mentions, inBuild []crater.Cause
 }
 
 // follow returns who printed a line that is not plain.
@@ -45,22 +48,49 @@ func (p *Speakers) follow(a *Attempt, s *Line) speaker {
 	case logline.HasPrefix(s.Text, "test result: FAILED"):
 		p.inReport, p.finished = false, true
 	}
-	who := byTool
-	switch tests := a.Signals&(SignalTesting|SignalTestsFailed) != 0; {
-	case s.Voice == logline.Harness, s.Style == logline.Bare && a.Command.Ended, s.Voice != logline.Stdout && logline.HasPrefix(s.Text, "process didn't exit successfully"):
-	case s.own, p.inReport && s.Voice != logline.Stderr, a.Signals&SignalReplay != 0 && s.Voice != logline.Stdout:
-		who = byFailure
-	case tests:
-		who = byAnyTest
-	}
-	if cause, _ := s.Cause(); who != byTool && Probed(cause) && !slices.Contains(p.mentions, cause) {
-		p.mentions = append(p.mentions, cause)
+	p.running = a.Command.Step == StepTest && (p.running || s.Signals&SignalBuilt != 0)
+	p.cargoFailed = p.cargoFailed || s.Voice != logline.Stdout && s.IsError && s.Signals&SignalTestsFailed != 0
+	who := p.speakerOf(a, s)
+	cause, _ := s.Cause()
+	switch {
+	case s.Signals&SignalBuilt != 0 && who == byTool:
+		for _, cause := range p.inBuild {
+			p.mentions = withCause(p.mentions, cause)
+		}
+	case who != byTool && Probed(cause):
+		p.mentions = withCause(p.mentions, cause)
+	case Probed(cause) && a.Command.Step.InSandbox() && !s.Warning && s.Voice != logline.Harness:
+		p.inBuild = withCause(p.inBuild, cause)
 	}
 	return who
 }
 
-// goneWords tell of a file that is missing or cut short, as opposed to one whose contents are wrong.
-var goneWords = []string{"no such file", "does not exist", "non-zero length", "is empty", "too short", "too small", "truncated"}
+func (p *Speakers) speakerOf(a *Attempt, s *Line) speaker {
+	tests := p.running || a.Signals&(SignalTesting|SignalTestsFailed) != 0
+	cargosExit := s.Voice != logline.Stdout && logline.HasPrefix(s.Text, "process didn't exit successfully") && (!tests || p.cargoFailed)
+	switch {
+	case s.Voice == logline.Harness, s.Style == logline.Bare && a.Command.Ended, cargosExit:
+		return byTool
+	case s.own, p.inReport && s.Voice != logline.Stderr, a.Signals&SignalReplay != 0 && s.Voice != logline.Stdout:
+		return byFailure
+	case tests:
+		return byAnyTest
+	}
+	return byTool
+}
+
+// mayExcuse reports a cause that is not the crate's or the compiler's own.
+func mayExcuse(cause crater.Cause) bool { return Probed(cause) || cause == crater.CauseTimeout }
+
+func withCause(causes []crater.Cause, cause crater.Cause) []crater.Cause {
+	if slices.Contains(causes, cause) {
+		return causes
+	}
+	return append(causes, cause)
+}
+
+// goneWords tell of a file that is missing or empty, as opposed to one whose contents are wrong.
+var goneWords = []string{"no such file", "does not exist", "non-zero length", "is empty"}
 
 // Weigh returns the explanation of a whole job log, given the best by rank, with what speaks against
 // it and the causes that the crate's own code has mentioned.
@@ -68,12 +98,14 @@ func (a *Attempt) Weigh(c Explanation) (_ Explanation, doubt crater.Doubt, menti
 	p := &a.Speakers
 	test := slices.IndexFunc(a.Explanations, func(e Explanation) bool { return e.Rank == RankTest })
 	// The kernel would have killed the binary or told Docker, and a failed test says why it failed.
-	aside := c.Cause == crater.CauseOutOfMemory && c.Killed && p.finished || c.speaker == byAnyTest && p.reported && p.finished
+	childKilled := c.Cause == crater.CauseOutOfMemory && c.Killed && p.finished
+	// A line that names a file of the sandbox's may be that of the failed test's child.
+	ofAnotherTest := c.speaker == byAnyTest && p.reported && p.finished && !rustwide.InSandbox(c.Path)
 	switch {
 	case c.Cause == crater.CauseUnknown && a.Command.Step == "" && a.Error != nil && isCargosRefusal(a.Error.Text):
 		c = a.complete(Explanation{Cause: crater.CauseBuildError, Rank: RankCrate, Evidence: c.Evidence}, true)
-	case !Probed(c.Cause) || c.Blame == crater.BlameCrate:
-	case c.speaker != byTool && aside && test >= 0:
+	case !mayExcuse(c.Cause) || c.Blame == crater.BlameCrate:
+	case c.speaker != byTool && (childKilled || ofAnotherTest) && test >= 0:
 		c = a.complete(a.Explanations[test], true)
 	case c.speaker != byTool:
 		doubt = crater.PrintedByCrate

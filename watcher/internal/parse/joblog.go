@@ -142,7 +142,7 @@ func (l *jobLog) begin(p *Parser) {
 func (l *jobLog) end(p *Parser) {
 	if l.Open {
 		l.Job.Current.Close(p.now)
-		p.report(&l.Job, doubt{}, "")
+		p.report(&l.Job, suspects{}, "")
 	}
 	*l = jobLog{}
 }
@@ -164,5 +164,5 @@ func (l *jobLog) tick(p *Parser) {
 		l.end(p) // no line will say where a nameless job ends
 		return
 	}
-	p.report(t, doubt{}, "")
+	p.report(t, suspects{}, "")
 }

@@ -45,7 +45,7 @@ func (m *stream) addBare(p *Parser, s *classify.Line) {
 		}
 		m.closeOpenFailure()
 		m.FaultLast = true
-	case s.Signals&classify.SignalBuildScript != 0, bytes.HasPrefix(s.Text, []byte("error: linking with")):
+	case s.Signals&classify.SignalBuildScript != 0 && name != "", bytes.HasPrefix(s.Text, []byte("error: linking with")):
 		m.closeOpenFailure()
 		m.OpenAt, m.OpenScript, m.FaultLast = now, name, false
 	case rank == classify.RankTest, rank == classify.RankCrate && s.Voice == logline.Stdout:

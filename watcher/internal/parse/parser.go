@@ -229,15 +229,15 @@ func (p *Parser) SawStart() { p.Stream.Partial = false }
 // Overflowed reports that jobs were judged early, to stay within MaxInFlight.
 func (p *Parser) Overflowed() bool { return p.Stream.overflowed }
 
-// doubt is what is known of a failure that names no job.
-type doubt struct {
+// suspects is what is known of a failure that names no job.
+type suspects struct {
 	candidates []string
 	sandbox    string
 }
 
 // report passes on a job, and returns its ID. A live log passes on only the
 // failures that probes can check, and each only once.
-func (p *Parser) report(t *jobState, d doubt, replaces string) string {
+func (p *Parser) report(t *jobState, d suspects, replaces string) string {
 	c := t.Explain()
 	var doubt crater.Doubt
 	var mentions []crater.Cause

@@ -233,7 +233,7 @@ func (m *stream) reportJob(p *Parser, w *assignment) {
 			t.Current.Close(p.now)
 		}
 	}
-	p.report(t, doubt{}, w.Replaces)
+	p.report(t, suspects{}, w.Replaces)
 }
 
 // end reports everything in flight, and forgets it.

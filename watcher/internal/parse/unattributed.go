@@ -135,7 +135,7 @@ func (u *unattributedFailure) differs(s *classify.Line) bool {
 
 func (u *unattributedFailure) report(p *Parser) {
 	if u.failed() && !u.Explained && u.ID == "" {
-		d := doubt{candidates: u.Candidates}
+		d := suspects{candidates: u.Candidates}
 		if !u.BesideFailure {
 			d.sandbox = u.Sandbox
 		}
