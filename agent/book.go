@@ -57,11 +57,12 @@ func (d *daemon) keepBook(now time.Time) {
 // enterChanges counts the tracker's actions, and in a dry run marks the jobs that would have been saved.
 func (d *daemon) enterChanges(changes tracker.Changes) {
 	for _, action := range changes.Actions {
-		if d.book.AddAction(action); action.Kind == incident.Target && action.TookEffect() {
-			d.book.TargetRemoved(action.What)
-		}
+		d.book.AddAction(action)
 	}
 	for _, job := range changes.Jobs {
+		if job.Contained {
+			d.book.Add(tally.Counts{GivenUp: 1})
+		}
 		if job.Results() > 1 { // neither has been counted
 			d.book.Add(tally.Counts{JobsRun: job.Results()})
 		}
@@ -73,7 +74,11 @@ func (d *daemon) enterChanges(changes tracker.Changes) {
 				if !d.cfg.Contain.Enabled {
 					in.Contained = nil
 				}
-				jobs[i].WouldSave = d.estimate.SavedBy(in, job, d.book.Took(job.Crate, in.Area))
+				took := d.book.Took(job.Crate, in.Area)
+				jobs[i].WouldSave = d.estimate.SavedBy(in, job, took)
+				if account.Filled(in, took) {
+					jobs[i].FilledBytes = took
+				}
 			}
 		}
 	}

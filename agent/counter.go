@@ -31,7 +31,7 @@ func (c *counter) AddChanges(changes tracker.Changes) {
 	}
 	for _, job := range changes.Jobs {
 		if job.WouldSave != "" && len(job.Candidates) == 0 {
-			bump(&c.counts.WouldSave, job.WouldSave, job.Results())
+			bump(&c.counts.WouldSave, job.WouldSave, 1)
 		}
 		if job.PossiblyHit {
 			continue

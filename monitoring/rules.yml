@@ -75,9 +75,10 @@ groups:
           description: "Replace the VM, or cure it and run `crater-sidecar unfence`. It has taken no job for 10 minutes."
           runbook: docs/runbook.md#craterhostfenced
 
-      # A fenced VM is gone in about a minute, so one scrape of it must do.
+      # A fenced VM is gone in about a minute, so one scrape of it must do. Its replacement may have
+      # the same name, and then changes the value.
       - alert: CraterHostsFencedEarly
-        expr: count by (resource) (max_over_time(crater_sidecar_fenced_early[1h])) >= 2
+        expr: sum by (resource) (changes(crater_sidecar_fenced_early[1h]) + 1) >= 2
         labels:
           severity: critical
         annotations:

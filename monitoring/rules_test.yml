@@ -165,12 +165,11 @@ tests:
               description: "Replace the VM, or cure it and run `crater-sidecar unfence`. It has taken no job for 10 minutes."
               runbook: docs/runbook.md#craterhostfenced
 
-  - name: new hosts that are each fenced and gone in a minute, beside one with another fault
+  - name: two VMs of one name that are each fenced and gone in a minute, beside one with another fault
     interval: 1m
     input_series:
-      - {series: 'crater_sidecar_fenced_early{instance="a",resource="host"}', values: _x2 1 stale}
+      - {series: 'crater_sidecar_fenced_early{instance="a",resource="host"}', values: _x2 60 stale _x10 800 stale}
       - {series: 'crater_sidecar_fenced_early{instance="b",resource="docker-disk"}', values: _x4 1 stale}
-      - {series: 'crater_sidecar_fenced_early{instance="c",resource="host"}', values: _x14 1 stale}
     alert_rule_test:
       - {alertname: CraterHostsFencedEarly, eval_time: 10m, exp_alerts: []}
       - alertname: CraterHostsFencedEarly

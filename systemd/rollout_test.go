@@ -319,6 +319,13 @@ func TestAShareOfTheHostsGetsACanaryFirst(t *testing.T) {
 	m.sh(`echo '{"percent": 100, "config": "canary-config"}' >` + parameters + "/canary")
 	m.mustSync()
 	has("0.3.0", false)
+
+	t.Log("a VM with no daemon gets the fleet's configuration in place of a canary's that is missing")
+	m.sh(`dpkg --remove crater-sidecar; echo '{"percent": 100, "config": "typo"}' >` + parameters + "/canary")
+	if m.sync() {
+		t.Error("the missing parameter is not reported")
+	}
+	has("0.3.0", true)
 	m.operate(documented(t, "/crater-sidecar/canary --value off"))
 	m.mustSync()
 	has("0.3.0", true)

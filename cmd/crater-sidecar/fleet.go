@@ -17,11 +17,13 @@ import (
 // fleetFlags are those of the commands that sum an archive.
 type fleetFlags struct {
 	recordFlags
+	until          string
 	json, markdown bool
 }
 
 func (f *fleetFlags) add(cmd *cobra.Command) {
 	f.recordFlags.add(cmd, "the archive's `URL` or folder (default: archive.url)")
+	cmd.Flags().StringVar(&f.until, "until", "", "only before this `time`: an age like 24h or 7d, or a date")
 	jsonFlag(cmd, &f.json)
 	cmd.Flags().BoolVar(&f.markdown, "markdown", false, "print Markdown, for an issue or a chat")
 }
@@ -32,6 +34,12 @@ func (f fleetFlags) read(cmd *cobra.Command, g *globals, visit func(archive.Host
 		return usageError{errors.New("--json and --markdown cannot go together")}
 	}
 	filter, err := f.filter(cmd)
+	if err == nil && f.until != "" {
+		filter.Until, err = parseTime("--until", f.until)
+	}
+	if err == nil && filter.IsOver(filter.Since) {
+		err = usageError{errors.New("--until must be later than --since")}
+	}
 	if err != nil {
 		return err
 	}
@@ -66,12 +74,9 @@ For live hosts it says what the daemon did and cost, and what was still lost.`,
   crater-sidecar fleet --from s3://crater-records/prod --since 7d --summary --markdown`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var hosts []fleet.Host
-			return flags.read(cmd, g, func(h archive.Host, filter incident.Filter) {
-				if sum, ok := fleet.Sum(time.Now(), h, filter); ok {
-					hosts = append(hosts, sum)
-				}
-			}, func(p *page.Page) error {
+			var all fleet.Fleet
+			return flags.read(cmd, g, func(h archive.Host, filter incident.Filter) { all.Add(time.Now(), h, filter) }, func(p *page.Page) error {
+				hosts := all.Hosts()
 				switch answer := fleet.Total(hosts); {
 				case !flags.json:
 					answer.Print(p, !summary)

@@ -39,13 +39,13 @@ func (f recordFlags) filter(cmd *cobra.Command) (filter incident.Filter, err err
 	}
 	filter = incident.Filter{Host: f.host, Experiment: f.experiment}
 	if f.since != "" {
-		filter.Since, err = parseSince(f.since)
+		filter.Since, err = parseTime("--since", f.since)
 	}
 	return filter, err
 }
 
-// parseSince reads an age or a time, which is UTC unless it says otherwise.
-func parseSince(text string) (time.Time, error) {
+// parseTime reads an age or a time, which is UTC unless it says otherwise.
+func parseTime(flag, text string) (time.Time, error) {
 	if age, err := config.ParseDuration(text); err == nil {
 		return time.Now().Add(-age), nil
 	}
@@ -54,7 +54,7 @@ func parseSince(text string) (time.Time, error) {
 			return t, nil
 		}
 	}
-	return time.Time{}, usageError{fmt.Errorf("--since cannot be %q: give an age like 24h or 7d, or a date like 2026-08-20", text)}
+	return time.Time{}, usageError{fmt.Errorf("%s cannot be %q: give an age like 24h or 7d, or a date like 2026-08-20", flag, text)}
 }
 
 // errSkipped follows the results of an archive that could not all be read.

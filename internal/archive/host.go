@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/tally"
@@ -25,8 +26,20 @@ type instance struct {
 	// last is its latest daemon record, and fence its latest fence record.
 	last, fence record
 	experiments []string
-	// counted is false for a release that keeps no tally.
-	counted bool
+	// startedAt is the time of its first daemon record, and countedFrom that of its first tally.
+	startedAt, countedFrom time.Time
+}
+
+// counted is false for a VM that has had a release which keeps no tally.
+func (vm instance) counted() bool {
+	return !vm.countedFrom.IsZero() && vm.countedFrom.Sub(vm.startedAt) < time.Minute
+}
+
+func earliest(known, at time.Time) time.Time {
+	if known.IsZero() || at.Before(known) {
+		return at
+	}
+	return known
 }
 
 // hostRecords keeps the latest record of each thing.
@@ -65,9 +78,9 @@ func (h *hostRecords) add(r record) {
 		if old := h.periods[r.Tally.ID]; old == nil || cmp.Or(cmp.Compare(r.Tally.Seconds, old.Seconds), len(r.Tally.Footprints.Largest)-len(old.Footprints.Largest)) >= 0 {
 			h.periods[r.Tally.ID] = r.Tally
 		}
-		vm.counted = true
+		vm.countedFrom = earliest(vm.countedFrom, r.Tally.From)
 	case r.Daemon != nil:
-		vm.last = later(vm.last, r)
+		vm.last, vm.startedAt = later(vm.last, r), earliest(vm.startedAt, r.At)
 	}
 	if !slices.Contains(vm.experiments, r.Experiment) {
 		vm.experiments = append(vm.experiments, r.Experiment)

@@ -24,8 +24,7 @@ func keysFor(l Location, region string) (*credentials.Credentials, error) {
 	case role == "":
 		return credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}), nil
 	}
-	// A server of one's own gives out its own credentials.
-	sts := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_STS"), l.Endpoint, os.Getenv("AWS_ENDPOINT_URL"), "https://sts."+region+".amazonaws.com")
+	sts := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_STS"), ownSTS(l, tokenFile), "https://sts."+region+".amazonaws.com")
 	return credentials.NewSTSWebIdentity(sts, func() (*credentials.WebIdentityToken, error) {
 		token, err := os.ReadFile(cmp.Or(tokenFile, SyncedToken)) // anew each time, since it expires
 		if err != nil {
@@ -33,4 +32,14 @@ func keysFor(l Location, region string) (*credentials.Credentials, error) {
 		}
 		return &credentials.WebIdentityToken{Token: strings.TrimSpace(string(token))}, nil
 	}, func(identity *credentials.STSWebIdentity) { identity.RoleARN = role })
+}
+
+// ownSTS is the address of a server of one's own, which gives out its own credentials. It gets only
+// a token that was named for it: the synced one is good for all of the agent's role at AWS.
+func ownSTS(l Location, tokenFile string) string {
+	endpoint := cmp.Or(l.Endpoint, os.Getenv("AWS_ENDPOINT_URL"))
+	if tokenFile == "" || strings.Contains(endpoint, ".amazonaws.com") {
+		return ""
+	}
+	return endpoint
 }

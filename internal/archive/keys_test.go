@@ -67,3 +67,12 @@ func TestARoleIsTakenWithTheTokenAsItNowIs(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSyncedTokenGoesToNoOtherServer(t *testing.T) {
+	const own = "http://127.0.0.1:1"
+	for c, want := range map[[2]string]string{{own, "token"}: own, {own, ""}: "", {"https://s3.us-west-1.amazonaws.com", "token"}: ""} {
+		if got := ownSTS(Location{Endpoint: c[0]}, c[1]); got != want {
+			t.Errorf("%q: got %q", c, got)
+		}
+	}
+}

@@ -99,7 +99,7 @@ func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 	s.Filled = largestOnce(fillers)
 	for i, vm := range h.instances {
 		leftOpen := s.Incidents > 0 && i+1 == len(h.instances)
-		if vm.last.At.Before(f.Since) && !leftOpen || f.Experiment != "" && !slices.Contains(vm.experiments, f.Experiment) {
+		if vm.last.At.Before(f.Since) && !leftOpen || f.IsOver(vm.startedAt) || f.Experiment != "" && !slices.Contains(vm.experiments, f.Experiment) {
 			continue
 		}
 		if s.Ending == Vanished {
@@ -107,7 +107,7 @@ func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 		}
 		s.Ending = vm.ending(f.Experiment, i+1 < len(h.instances) || now.Sub(vm.last.At) >= Overdue)
 		s.LastRecordAt, s.DryRun, s.Dropped = vm.last.At, vm.last.Daemon.DryRun, s.Dropped+vm.last.Daemon.Dropped
-		s.Untallied = s.Untallied || !vm.counted
+		s.Untallied = s.Untallied || !vm.counted()
 		s.Uncounted = s.Uncounted || slices.ContainsFunc(h.instances, vm.sharesMachine)
 		if s.Ending == Stopped || s.Ending == Fenced {
 			s.Unread, s.Unsent = s.Unread || vm.last.Daemon.Unread, s.Unsent || vm.last.Daemon.Unsent

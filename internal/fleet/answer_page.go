@@ -25,22 +25,23 @@ func (a Answer) Print(p *page.Page, hosts bool) {
 		return
 	}
 	for _, loop := range a.Loops {
-		p.Headline(page.Plain(fmt.Sprintf("%s had a fence within %.0f minutes of their agent's start, for one reason: ", page.Count(len(loop.Hosts), "host"), incident.EarlyFence.Minutes())).
+		p.Headline(page.Plain(fmt.Sprintf("%s were fenced, or would have been, within %.0f minutes of their agent's start, for one reason: ", page.Count(len(loop.Hosts), "VM"), incident.EarlyFence.Minutes())).
 			Then("", page.Quote(loop.Reason)))
-		p.Paragraph(page.Plain("Their image or startup script is likely bad, and each replacement will be fenced too. Mend it, or roll it back. The hosts: ").
+		p.Paragraph(page.Plain("Their image or startup script is likely bad, and each replacement would be fenced too. Mend it, or roll it back. The hosts: ").
 			Then("", page.Quotes(slices.Compact(slices.Sorted(slices.Values(loop.Hosts))))))
 	}
 	if w := a.InDryRun; w != nil {
 		p.Headline(page.Plain("In dry-run, " + w.losses() + " " + w.estimate()))
 		p.List(w.dryRunFacts()...)
-		w.printTables(p, "Lost in dry-run", "Check these: jobs that would have been contained", "Check these: hosts that would have been fenced")
+		w.printLosses(p, "Lost in dry-run")
+		w.printSteps(p, false)
 	}
 	if w := a.Live; w != nil {
 		p.Headline(page.Plain("Live, " + w.losses() + " " + w.cost()))
 		p.List(w.liveFacts()...)
-		live := *w // a pause that ended well needs nobody's eyes
-		live.Contained = slices.DeleteFunc(slices.Clone(w.Contained), func(c Contained) bool { return c.State == incident.Resumed })
-		live.printTables(p, "Still lost", "Jobs that were contained", "Hosts that were fenced")
+		w.printLosses(p, "Still lost")
+		w.printSteps(p, true)
+		w.printSteps(p, false) // of a step that is turned off
 	}
 	if hosts {
 		a.printHosts(p)
@@ -58,7 +59,8 @@ func (w Work) losses() string {
 	case w.Tally == nil:
 		text += "; how many they ran is " + unknown
 	case w.Untallied > 0:
-		text += fmt.Sprintf(". %d of them ran %s in %s host-hours; for the others that is %s", w.Hosts-w.Untallied, page.Count(w.Tally.JobsRun, "job"), humanize.CommafWithDigits(w.Tally.Seconds/3600, 2), unknown)
+		text += fmt.Sprintf(". At least %s ran, in %s host-hours; the rest is %s, since %s had a release before 0.3.0",
+			page.Count(w.Tally.JobsRun, "job"), humanize.CommafWithDigits(w.Tally.Seconds/3600, 2), unknown, page.Count(w.Untallied, "host"))
 	default:
 		text += fmt.Sprintf(" of %s, in %s host-hours", humanize.Comma(int64(w.Tally.JobsRun)), humanize.CommafWithDigits(w.Tally.Seconds/3600, 2))
 	}
@@ -74,6 +76,8 @@ func (w Work) estimate() string {
 		return "There was none to save."
 	case w.WouldSave == nil:
 		return "How many a live daemon would have saved is " + unknown + "."
+	case w.Untallied > 0:
+		return "A live daemon would have saved an estimated " + humanize.Comma(int64(*w.WouldSave)) + ", and an " + unknown + " part of what the earlier release lost."
 	}
 	return "A live daemon would have saved an estimated " + humanize.Comma(int64(*w.WouldSave)) + "."
 }
@@ -104,19 +108,30 @@ func duration(seconds float64) string {
 }
 
 func (w Work) dryRunFacts() (facts []page.Text) {
-	givenUp := len(slices.DeleteFunc(slices.Clone(w.Contained), func(c Contained) bool { return !c.GivenUp }))
-	facts = append(facts, page.Plain(fmt.Sprintf("It would have paused %s, given up %d of them, and fenced %s.", page.Count(len(w.Contained), "job"), givenUp, page.Count(len(w.Fences), "host"))))
+	cutShort := w.count(func(c Contained) bool { return c.CutShort })
+	text := fmt.Sprintf("It would have paused %s, given up %d of them, and fenced %s.",
+		page.Count(len(w.Contained)-cutShort, "job"), w.count(func(c Contained) bool { return c.GivenUp }), page.Count(len(w.Fences), "host"))
+	if cutShort > 0 {
+		text += fmt.Sprintf(" It might have given up %d more, which filled the real disk first.", cutShort)
+	}
+	facts = append(facts, page.Plain(text))
 	if w.Tally != nil {
 		facts = append(facts, page.Plain("It planned to free ").Then("", freed(w.Tally.Planned)).Then("."))
 	}
 	return append(facts, w.commonFacts()...)
 }
 
+func (w Work) count(is func(Contained) bool) int {
+	return len(w.Contained) - len(slices.DeleteFunc(slices.Clone(w.Contained), is))
+}
+
 func (w Work) liveFacts() (facts []page.Text) {
 	if t := w.Tally; t != nil {
+		// The tally has a test that is given up only once crater has ended it.
+		givenUp := max(t.GivenUp, w.count(func(c Contained) bool { return c.GivenUp && c.State != incident.WouldPause }))
 		facts = append(facts,
 			page.Plain("It freed ").Then("", freed(t.Removed)).Then("."),
-			page.Plain(fmt.Sprintf("It held new jobs for %s, paused %s, gave up %d of them, and fenced %s.", duration(t.HeldSeconds), page.Count(t.Contained, "job"), t.GivenUp, page.Count(t.Fences, "host"))),
+			page.Plain(fmt.Sprintf("It held new jobs for %s, paused %s, gave up %d of them, and fenced %s.", duration(t.HeldSeconds), page.Count(t.Contained, "job"), givenUp, page.Count(t.Fences, "host"))),
 			page.Plain(fmt.Sprintf("Workers waited %s for the hold, %s in pauses and %s for a suspended agent.", duration(t.Waits.Hold), duration(t.Waits.Pause), duration(t.Waits.Suspension))),
 		)
 	}
@@ -163,7 +178,7 @@ func freed(totals []incident.Total) page.Text {
 	return page.Size(sum).Then(": ", page.Join(", ", kinds...))
 }
 
-func (w Work) printTables(p *page.Page, lost, contained, fenced string) {
+func (w Work) printLosses(p *page.Page, title string) {
 	var rows [][]page.Text
 	header := []string{"jobs", "possibly hit", "where", "cause"}
 	if w.WouldSave != nil {
@@ -179,13 +194,28 @@ func (w Work) printTables(p *page.Page, lost, contained, fenced string) {
 		row := []page.Text{page.Number(loss.Jobs), page.Number(loss.PossiblyHit), page.Quote(loss.Resource.Name()), page.Quote(string(loss.Cause)), page.Plain(cmp.Or(strings.Join(remedies, ", "), "0"))}
 		rows = append(rows, row[:len(header)])
 	}
-	p.Table(lost, header, rows)
+	p.Table(title, header, rows)
+}
 
-	rows = nil
+// printSteps lists the strong steps that were taken, or else those that only would have been.
+func (w Work) printSteps(p *page.Page, taken bool) {
+	contained, fenced := "Check these: jobs that would have been contained", "Check these: hosts that would have been fenced"
+	if taken {
+		contained, fenced = "Jobs that were contained", "Hosts that were fenced"
+	}
+	if w.Cut {
+		contained += fmt.Sprintf(" (only the last %d of each incident)", incident.MaxContained)
+	}
+	var rows [][]page.Text
 	for _, c := range w.Contained {
+		if c.State == incident.Resumed || taken == (c.State == incident.WouldPause) { // a pause that ended well needs nobody's eyes
+			continue
+		}
 		step := "paused"
 		if c.GivenUp {
 			step = "given up"
+		} else if c.CutShort {
+			step = "given up, if it outgrew a pruned disk"
 		}
 		rows = append(rows, []page.Text{page.Quote(cmp.Or(c.Crate, c.Name())), page.Plain(step), page.Plain(c.Took()), page.Quote(c.Host), page.Plain(c.At.UTC().Format(timeFormat))})
 	}
@@ -193,6 +223,9 @@ func (w Work) printTables(p *page.Page, lost, contained, fenced string) {
 
 	rows = nil
 	for _, f := range w.Fences {
+		if taken == (f.Stage == incident.WouldFence) {
+			continue
+		}
 		age := unknown
 		if !f.AgentStarted.IsZero() {
 			age = duration(f.At.Sub(f.AgentStarted).Seconds())
@@ -215,18 +248,18 @@ func (a Answer) printHosts(p *page.Page) {
 		if h.Ending != "" {
 			last = h.LastRecordAt.UTC().Format(timeFormat) + " " + strings.Replace(string(h.Ending), string(archive.Unended), "running", 1)
 		}
-		var all Work
-		for _, work := range h.each() {
-			all.Lost, all.PossiblyHit = all.Lost+work.Lost, all.PossiblyHit+work.PossiblyHit
-		}
+		lost, possiblyHit := h.lost()
 		var fillers []page.Text
 		for _, f := range h.Filled[:min(len(h.Filled), 2)] {
+			if f.Bytes < h.Filled[0].Bytes/100 {
+				break
+			}
 			fillers = append(fillers, page.Quote(strings.TrimSuffix(string(f.Disk), "-disk")+": "+f.What).Then(", ", page.Size(f.Bytes)))
 		}
 		if len(fillers) == 0 {
 			fillers = append(fillers, page.Plain("-"))
 		}
-		rows = append(rows, []page.Text{page.Quote(h.Host), page.Plain(mode), jobs, page.Number(all.Lost), page.Number(all.PossiblyHit), page.Plain(last), page.Join("; ", fillers...)})
+		rows = append(rows, []page.Text{page.Quote(h.Host), page.Plain(mode), jobs, page.Number(lost), page.Number(possiblyHit), page.Plain(last), page.Join("; ", fillers...)})
 	}
 	p.Table("Hosts", []string{"host", "mode", "jobs", "lost", "possibly hit", "last record (UTC)", "what filled its disks"}, rows)
 }

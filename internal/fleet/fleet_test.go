@@ -58,7 +58,7 @@ func TestModesAreSummedApartAndNoNameIsCutOff(t *testing.T) {
 			{Tally: tally.Tally{Seconds: 3600, Counts: tally.Counts{JobsRun: 900, WorkerSeconds: 1000, Waits: tally.Waits{Hold: 4, Pause: 1, Purge: 50}}}},
 		},
 		Incidents: []incident.Incident{{
-			Host: "one", Resource: incident.DockerDisk, DryRun: true, Contained: []incident.Containment{{Crate: crate, GivenUp: true}},
+			Host: "one", Resource: incident.DockerDisk, DryRun: true, Contained: []incident.Containment{{State: incident.WouldPause, Crate: crate, GivenUp: true}},
 			Jobs: []incident.Job{job("beta", ""), job("beta", incident.ByContaining), job("", incident.ByPruning), unnamed},
 		}},
 	})
@@ -86,12 +86,15 @@ func TestOnlyEarlyFencesForOneReasonAreALoop(t *testing.T) {
 			Fence: incident.Fence{Stage: incident.Fenced, At: now, AgentStarted: now.Add(-age), Reason: "why " + name},
 		}}}
 	}
-	a := answer(fenced("a", time.Minute, incident.StepStart), fenced("b", time.Hour, incident.StepStart),
+	lastWeek := fenced("e", time.Minute, incident.StepStart)
+	lastWeek.Incidents[0].Fence.At = now.AddDate(0, 0, -7)
+	lastWeek.Incidents[0].Fence.AgentStarted = now.AddDate(0, 0, -7)
+	a := answer(lastWeek, fenced("a", time.Minute, incident.StepStart), fenced("a", time.Minute, incident.StepStart), fenced("b", time.Hour, incident.StepStart),
 		fenced("c", time.Minute, incident.StepImage), fenced("d", 5*time.Minute, incident.StepStart))
 	if len(a.Loops) != 1 || !slices.Equal(a.Loops[0].Hosts, []string{"a", "d"}) {
 		t.Errorf("got %+v", a.Loops)
 	}
-	if text := shown(false, func(p *page.Page) { a.Print(p, false) }); !strings.HasPrefix(text, "2 hosts had a fence within 15 minutes") {
+	if text := shown(false, func(p *page.Page) { a.Print(p, false) }); !strings.HasPrefix(text, "2 VMs were fenced, or would have been, within 15 minutes") {
 		t.Errorf("got:\n%s", text)
 	}
 }
@@ -100,7 +103,7 @@ func TestOnlyACrateThatFilledAHostIsSkipped(t *testing.T) {
 	period := tally.Period{Tally: tally.Tally{Workers: 8, Disks: []tally.Peak{
 		{Disk: incident.WorkspaceDisk, Holds: []incident.Resource{incident.WorkspaceDisk}, SizeBytes: 400 * gib, JobRoomBytes: 380 * gib},
 	}}}
-	sizes := map[string]uint64{"hog-1.0.0": 370, "org/hog/0123456789abcdef0123456789abcdef01234567": 300, "x\" = 1-1.0.0": 300, "crowded-1.0.0": 40, "large-1.0.0": 96}
+	sizes := map[string]uint64{"hog-1.0.0": 370, "org/hog/0123456789abcdef0123456789abcdef01234567": 350, "x\" = 1-1.0.0": 350, "crowded-1.0.0": 40, "large-1.0.0": 96}
 	in := incident.Incident{Resource: incident.WorkspaceDisk}
 	for crate, size := range sizes {
 		period.Footprints.Name(10, tally.Footprint{Crate: crate, TargetBytes: size * gib})
@@ -117,6 +120,45 @@ func TestOnlyACrateThatFilledAHostIsSkipped(t *testing.T) {
 	if err := toml.Unmarshal([]byte(strings.Split(text, "```")[1]), &pasted); err != nil || fmt.Sprint(pasted) != "map[crates:map[hog:map[skip:true]] github-repos:map[org/hog:map[skip:true]]]" {
 		t.Errorf("got %v, %v", pasted, err)
 	}
-	// (20 + 96 + 7 * 4) / 0.75, and 1 + (300 - 116) / 4
-	want(t, text, "| workspace disk | 20 GiB | 96 GiB | 4.0 GiB | 192 GiB | 400 GiB | 47 |")
+	// (20 + 96 + 7 * 4) / 0.98, and (300 - 20) / 4
+	want(t, text, "| workspace disk | 20 GiB | 96 GiB | 4.0 GiB | 147 GiB | 400 GiB | over 64 |", "may fit alone: `crowded-1.0.0`")
+}
+
+func TestAFailureThatNamesNoJobCountsOnce(t *testing.T) {
+	job := func(crate string, possibly bool, candidates ...string) incident.Job {
+		return incident.Job{Job: crater.Job{Crate: crate, Toolchain: "beta", Blame: crater.BlameHost, Candidates: candidates}, PossiblyHit: possibly, At: now}
+	}
+	jobs := []incident.Job{job("a", true), job("b", true), job("c", false), job("", false, "a", "c"), job("", false, "c"), job("", false, "d")}
+	if w := answer(archive.Host{Incidents: []incident.Incident{{Jobs: jobs}}}).Live; w.Lost != 3 || w.PossiblyHit != 1 || w.Unnamed != 1 {
+		t.Errorf("got %+v", w)
+	}
+}
+
+func TestAStepThatIsOffIsNotShownAsTaken(t *testing.T) {
+	h := archive.Host{Incidents: []incident.Incident{{
+		OpenedAt: now, Contained: []incident.Containment{{State: incident.WouldPause, At: now}}, Fence: incident.Fence{Stage: incident.WouldFence, At: now},
+	}}}
+	text := shown(false, func(p *page.Page) { answer(h).Print(p, false) })
+	if strings.Contains(text, "that were") || strings.Count(text, "that would have been") != 2 {
+		t.Errorf("got:\n%s", text)
+	}
+	if sum, ok := Sum(now, h, incident.Filter{Until: now}); ok {
+		t.Errorf("before it: %+v", sum)
+	}
+}
+
+func TestAHostFencedBeforeItsFirstJobCountsForTheExperimentOfThatTime(t *testing.T) {
+	idle := func(name string, at time.Time) archive.Host {
+		return archive.Host{Name: name, Periods: []tally.Period{{}}, Incidents: []incident.Incident{{Fence: incident.Fence{Stage: incident.Fenced, At: at}}}}
+	}
+	working := archive.Host{
+		Name: "working", Periods: []tally.Period{{Experiment: "pr-1", From: now, To: now.Add(time.Hour)}}, Incidents: []incident.Incident{{Experiment: "pr-1"}},
+	}
+	var f Fleet
+	for _, h := range []archive.Host{idle("during", now.Add(time.Minute)), working, idle("before", now.Add(-time.Minute))} {
+		f.Add(now, h, incident.Filter{Experiment: "pr-1"})
+	}
+	if hosts := f.Hosts(); len(hosts) != 2 || hosts[1].Host != "during" {
+		t.Errorf("got %+v", hosts)
+	}
 }

@@ -42,6 +42,8 @@ type Work struct {
 	WouldSave *int        `json:"would_save"`
 	Contained []Contained `json:"contained"`
 	Fences    []Fence     `json:"fences"`
+	// Cut reports an incident with more contained jobs than it keeps.
+	Cut bool `json:"contained_cut,omitempty"`
 }
 
 // Loss is the jobs that one cause failed on one part of a host.
@@ -59,6 +61,11 @@ type Contained struct {
 	Host string            `json:"host"`
 	Disk incident.Resource `json:"disk"`
 	incident.Containment
+	// CutShort reports a dry run's job that filled the real disk first. A live daemon would have pruned,
+	// and then given it up only if it had filled the disk again.
+	CutShort bool `json:"cut_short,omitempty"`
+	// Crowded reports that the host is to blame, since it might have fitted.
+	Crowded bool `json:"crowded,omitempty"`
 }
 
 // Fence is a host that was taken out of service, or would have been.
@@ -72,15 +79,25 @@ type Fence struct {
 }
 
 // Sum sums what the filter's experiment and time pick, and reports false if that is nothing. A period
-// that ended after the filter's time counts whole.
+// that the filter's time cuts counts whole, with all of its losses.
 func Sum(now time.Time, h archive.Host, f incident.Filter) (Host, bool) {
 	summary, ok := h.Summarise(now, f)
 	sum := Host{Summary: summary}
 	if !ok {
 		return sum, false
 	}
-	for _, p := range periodsOf(h, f) {
-		p.Footprints = tally.Footprints{}
+	periods := periodsOf(h, f)
+	if len(periods) == 0 && len(h.Periods) > 0 && !summary.Untallied {
+		periods = []tally.Period{{DryRun: summary.DryRun, From: f.Since, To: f.Since}}
+	}
+	for _, p := range periods {
+		if p.From.Before(f.Since) {
+			f.Since = p.From
+		}
+		if f.IsOver(p.To) {
+			f.Until = p.To.Add(time.Nanosecond)
+		}
+		p.Footprints, p.Disks = tally.Footprints{}, withHolders(p.Disks, summary.Filled)
 		sum.of(p.DryRun).add(Work{Tally: &p.Tally})
 		sum.Jobs = new(valueOf(sum.Jobs) + p.JobsRun)
 	}
@@ -106,9 +123,21 @@ func Sum(now time.Time, h archive.Host, f incident.Filter) (Host, bool) {
 	return sum, true
 }
 
+// withHolders lets the host's incidents say what held a full disk, where its tally does not.
+func withHolders(peaks []tally.Peak, fillers []archive.Filler) []tally.Peak {
+	peaks = slices.Clone(peaks)
+	for i, p := range peaks {
+		at := slices.IndexFunc(fillers, func(f archive.Filler) bool { return f.Disk == p.Disk })
+		if len(p.HeldBy) == 0 && at >= 0 && p.UsedPercent >= 100*pausedAt {
+			peaks[i].HeldBy = []tally.Holder{{What: fillers[at].What, Bytes: fillers[at].Bytes}}
+		}
+	}
+	return peaks
+}
+
 func periodsOf(h archive.Host, f incident.Filter) []tally.Period {
 	return slices.DeleteFunc(slices.Clone(h.Periods), func(p tally.Period) bool {
-		return p.To.Before(f.Since) || f.Experiment != "" && p.Experiment != f.Experiment
+		return p.To.Before(f.Since) || f.IsOver(p.From) || f.Experiment != "" && p.Experiment != f.Experiment
 	})
 }
 
@@ -116,16 +145,18 @@ func workIn(in incident.Incident, f incident.Filter) (w Work) {
 	if !f.Matches(in) {
 		return w
 	}
-	const nearby = 64 // jobs, which are in the order of time
-	for i, job := range in.Jobs {
-		loss := Loss{Resource: in.Resource, Cause: job.Cause, Jobs: job.Results()}
-		switch {
-		case job.Blame != crater.BlameHost || !f.MatchesJob(in, job) || slices.ContainsFunc(in.Jobs[max(i-nearby, 0):i], job.Repeats):
-			continue
-		case len(job.Candidates) > 0:
+	failed, unnamed := failuresIn(in)
+	for _, job := range unnamed {
+		if f.MatchesJob(in, job) {
 			w.Unnamed++
+		}
+	}
+	for _, job := range failed {
+		if !f.MatchesJob(in, job) {
 			continue
-		case job.PossiblyHit:
+		}
+		loss := Loss{Resource: in.Resource, Cause: job.Cause, Jobs: job.Results()}
+		if job.PossiblyHit {
 			loss.Jobs, loss.PossiblyHit = 0, loss.Jobs
 		}
 		if job.WouldSave != "" {
@@ -138,13 +169,60 @@ func workIn(in incident.Incident, f incident.Filter) (w Work) {
 	}
 	for _, c := range in.Contained {
 		if picked(c.At, c.Experiment) {
-			w.Contained = append(w.Contained, Contained{in.Host, in.Resource, c})
+			crowded := slices.ContainsFunc(failed, func(j incident.Job) bool { return j.Contained && j.Crate == c.Crate })
+			w.Contained = append(w.Contained, Contained{Host: in.Host, Disk: in.Resource, Containment: c, Crowded: crowded})
 		}
 	}
+	for _, job := range failed {
+		if job.FilledBytes > 0 && f.MatchesJob(in, job) && !slices.ContainsFunc(w.Contained, func(c Contained) bool { return c.Crate == job.Crate }) {
+			w.Contained = append(w.Contained, Contained{Host: in.Host, Disk: in.Resource, CutShort: true, Containment: incident.Containment{
+				State: incident.WouldPause, At: job.At, Worker: job.Worker, Crate: job.Crate, Toolchain: job.Toolchain, Experiment: job.Experiment, Bytes: job.FilledBytes,
+			}})
+		}
+	}
+	w.Cut = len(w.Contained) > 0 && len(in.Contained) >= incident.MaxContained
 	if in.Fence.Stage != "" && picked(in.Fence.At, "") {
 		w.Fences = []Fence{{in.Host, in.Resource, in.Cause, in.Trial.Step, in.Fence}}
 	}
 	return w
+}
+
+// failuresIn gives each job that the host failed, or may have, once. A failure that names no job
+// proves one of its candidates that was possibly hit. Beside one that is named, it may be the same, and is set apart.
+func failuresIn(in incident.Incident) (failed, unnamed []incident.Job) {
+	const nearby = 64 // jobs, which are in the order of time
+	var named []incident.Job
+	for i, job := range in.Jobs {
+		if job.Blame == crater.BlameHost && len(job.Candidates) == 0 && !slices.ContainsFunc(in.Jobs[max(i-nearby, 0):i], job.Repeats) {
+			named = append(named, job)
+		}
+	}
+	for _, job := range in.Jobs {
+		if job.Blame != crater.BlameHost || len(job.Candidates) == 0 {
+			continue
+		}
+		at, _ := slices.BinarySearchFunc(named, job.At, func(j incident.Job, at time.Time) int { return j.At.Compare(at) })
+		near := named[max(at-nearby, 0):min(at+nearby, len(named))]
+		mayBe := func(j incident.Job) bool {
+			return slices.Contains(job.Candidates, j.Crate) && j.At.Sub(job.At).Abs() < time.Minute
+		}
+		if i := slices.IndexFunc(near, func(j incident.Job) bool { return j.PossiblyHit && mayBe(j) }); i >= 0 {
+			near[i].PossiblyHit = false
+		} else if slices.ContainsFunc(near, mayBe) {
+			unnamed = append(unnamed, job)
+		} else {
+			failed = append(failed, job)
+		}
+	}
+	return append(named, failed...), unnamed
+}
+
+// lost is over both modes.
+func (m Modes) lost() (lost, possiblyHit int) {
+	for _, work := range m.each() {
+		lost, possiblyHit = lost+work.Lost, possiblyHit+work.PossiblyHit
+	}
+	return lost, possiblyHit
 }
 
 func (m *Modes) of(dryRun bool) *Work {
@@ -173,6 +251,7 @@ func (w *Work) add(more Work) {
 	for _, loss := range more.Losses {
 		w.addLoss(loss)
 	}
+	w.Cut = w.Cut || more.Cut
 	w.Contained, w.Fences = append(w.Contained, more.Contained...), append(w.Fences, more.Fences...)
 }
 

@@ -37,6 +37,9 @@ const (
 	WouldPause ContainState = "would-pause"
 )
 
+// MaxContained is how many of the latest an incident keeps.
+const MaxContained = 100
+
 // Containment is a job that was paused because it was filling a disk. The names
 // of its crate, toolchain and experiment come from the log, and may be empty.
 type Containment struct {

@@ -205,6 +205,8 @@ type Job struct {
 	Pruned string `json:"pruned,omitempty"`
 	// WouldSave is a dry run's estimate of how a live daemon would have kept the job from failing.
 	WouldSave Remedy `json:"would_save,omitempty"`
+	// FilledBytes is what it had taken, if that did much to fill a dry run's disk. It may have wanted more.
+	FilledBytes uint64 `json:"filled_bytes,omitempty"`
 }
 
 // Results is how many of crater's results the failure cost: two for a crate of which no job was seen to begin.
@@ -213,6 +215,14 @@ func (j Job) Results() int {
 		return 2
 	}
 	return 1
+}
+
+// TotalBytes is what its actions freed, or were planned to.
+func (in Incident) TotalBytes() (bytes uint64) {
+	for _, t := range in.Totals {
+		bytes += t.Bytes
+	}
+	return bytes
 }
 
 // Repeats reports two records of one failure: one from the log, and one from the engine or a trial job.

@@ -70,7 +70,8 @@ func (m metricSink) work(s Status) {
 		m.gauge("disk_peak_ratio", "The greatest share in use since the start.", peak.UsedPercent/100, prometheus.Labels{"resource": string(peak.Disk)})
 	}
 	if s.Fence.Early != "" {
-		m.gauge("fenced_early", "Set when the fence came within 15 minutes of the agent's start.", 1, prometheus.Labels{"resource": string(s.Fence.Early)})
+		m.gauge("fenced_early", "The Unix time at which the agent started, if its fence came within 15 minutes.", float64(s.Fence.AgentStarted.Unix()),
+			prometheus.Labels{"resource": string(s.Fence.Early)})
 	}
 }
 

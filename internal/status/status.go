@@ -136,7 +136,8 @@ type FenceStatus struct {
 	Since      time.Time           `json:"since,omitzero"`
 	Reason     string              `json:"reason,omitempty"`
 	// Early names the faulty part, for a fence that came soon after the agent started.
-	Early incident.Resource `json:"early,omitempty"`
+	Early        incident.Resource `json:"early,omitempty"`
+	AgentStarted time.Time         `json:"agent_started,omitzero"`
 }
 
 // PruneSummary is the outcome of one pass over one filesystem.

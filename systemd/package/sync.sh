@@ -143,17 +143,21 @@ config=${CANARY_CONFIG:-config}
 if [[ -z ${CANARY_CONFIG:-} ]]; then
 	was_canary=$(ls "$in_canary" 2>/dev/null || true)
 	if ! choose_canary; then
-		complain "the canary was not applied: check the parameter canary, and its package"
+		complain "the canary was not applied: check its package, and that the parameter canary is like {\"percent\": 10, \"config\": NAME, \"package\": URL, \"sha256\": SUM}"
 		[[ -z $was_canary ]] || exit 1 # it keeps what it has
 		rm -f "$in_canary"
 	fi
 fi
 
-parameter "$config" >"$TMPDIR/config.toml"
-if ! wanted=$(settings "$release/files/usr/bin/crater-sidecar"); then
-	echo "the parameter $config is refused, so nothing was changed: correct it" >&2
-	exit 1
-fi
+# fetch_config NAME sets $wanted.
+fetch_config() {
+	parameter "$1" >"$TMPDIR/config.toml" && wanted=$(settings "$release/files/usr/bin/crater-sidecar") && return
+	complain "the parameter $1 is missing or refused, and was not applied: correct it"
+	return 1
+}
+
+# A new VM must not stay without a daemon for a mistake in the canary.
+fetch_config "$config" || { [[ $config != config ]] && ! is_installed crater-sidecar && fetch_config config; } || exit 1
 sync_secrets "$wanted"
 
 # Installing starts the daemon, which without a file would not be in dry-run.

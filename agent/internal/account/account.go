@@ -4,6 +4,7 @@ package account
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
@@ -16,9 +17,9 @@ import (
 const (
 	// periodLength is how finely a span of time can be asked for.
 	periodLength = time.Hour
-	// named is how many crates a period names for each measure, and namedWhileOpen how many
+	// namedCrates is how many crates a period names for each measure, and namedWhileOpen how many
 	// until it is over, since it is sent again and again.
-	named          = 12
+	namedCrates    = 12
 	namedWhileOpen = 3
 	// holders is how many things a disk's peak names.
 	holders = 3
@@ -31,7 +32,7 @@ type Book struct {
 	open    tally.Period
 	earlier tally.Tally
 	closed  []tally.Period
-	// changed reports more than the passing of time, since the last TakeChanged.
+	// changed reports more than the passing of time, since the last TakeChanges.
 	changed   bool
 	steppedAt time.Time
 
@@ -40,8 +41,10 @@ type Book struct {
 }
 
 // New opens the first period. left is the one that an earlier daemon had open, or zero.
-func New(now time.Time, dryRun bool, left tally.Period, name Namer) *Book {
-	b := &Book{steppedAt: now, jobs: jobBook{name: name, bySlot: map[rustwide.Slot]*job{}, largest: map[rustwide.Slot]tally.Footprint{}}}
+func New(now time.Time, dryRun bool, left tally.Period, crateIn Namer) *Book {
+	b := &Book{steppedAt: now, jobs: jobBook{
+		crateIn: crateIn, bySlot: map[rustwide.Slot]*job{}, largest: map[rustwide.Slot]tally.Footprint{}, removedAt: map[rustwide.Slot]time.Time{},
+	}}
 	b.open = tally.Period{ID: incident.NewID(now), From: now.UTC(), To: now.UTC(), DryRun: dryRun}
 	if left.ID != "" {
 		b.closed = append(b.closed, left)
@@ -61,6 +64,7 @@ func (b *Book) AddJob(now time.Time, experiment string) {
 // SetExperiment starts a period for another experiment. The time before the first counts for that.
 func (b *Book) SetExperiment(now time.Time, name string) {
 	if name != "" && b.open.Experiment != "" && name != b.open.Experiment {
+		b.endJobs()
 		b.nextPeriod(now)
 	}
 	b.open.Experiment = cmp.Or(name, b.open.Experiment)
@@ -74,12 +78,13 @@ func (b *Book) AddAction(a incident.Action) {
 		b.Add(tally.Counts{Planned: total})
 	case a.Kind == incident.PauseJob:
 		b.Add(tally.Counts{Contained: 1})
-	case a.Kind == incident.EndJob:
-		b.Add(tally.Counts{GivenUp: 1})
 	case a.Kind == incident.StopAgent:
 		b.Add(tally.Counts{Fences: 1})
 	case !a.Kind.Controls():
 		b.Add(tally.Counts{Removed: total})
+	}
+	if a.Kind == incident.Target && a.TookEffect() {
+		b.jobs.forgetWriters(a.At, func(slot rustwide.Slot) bool { return strings.HasPrefix(a.What, slot.Dir()+"/") })
 	}
 }
 
@@ -136,7 +141,7 @@ func (b *Book) noteDisk(now time.Time, h snapshot.Host, d snapshot.Disk) {
 		peak.JobRoomBytes = min(disk.FreeBytes+uint64(h.JobsOn(d).Taken.Bytes), disk.TotalBytes)
 		for _, job := range h.Jobs {
 			if taken := job.On(d).Taken; d.Share(taken) >= incident.LeastShare {
-				name := cmp.Or(b.jobs.name(job.Slot, job.Created), "a job on "+string(job.Slot))
+				name := cmp.Or(b.jobs.crateIn(job.Slot, job.Created), "a job on "+string(job.Slot))
 				peak.HeldBy = append(peak.HeldBy, tally.Holder{What: name, Bytes: uint64(taken.Bytes)})
 			}
 		}
@@ -181,9 +186,7 @@ func (b *Book) nextPeriod(now time.Time) {
 
 // Close counts what is under way and ends the period, for a daemon that stops.
 func (b *Book) Close(now time.Time) {
-	for slot := range b.jobs.bySlot {
-		b.endJob(slot)
-	}
+	b.endJobs()
 	b.nextPeriod(now)
 }
 
@@ -194,9 +197,9 @@ func (b *Book) Total() tally.Tally { return b.earlier.Plus(b.open.Tally, 0) }
 func (b *Book) Open(whole bool) tally.Period {
 	p, most := b.open, namedWhileOpen
 	if whole {
-		most = named
+		most = namedCrates
 	}
-	p.Tally = p.Plus(tally.Tally{}, most)
+	p.Tally = p.Plus(tally.Tally{Footprints: tally.Footprints{Largest: b.jobs.underWay()}}, most)
 	return p
 }
 

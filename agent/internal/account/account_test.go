@@ -121,3 +121,27 @@ func TestWhichJobsWouldHaveBeenSaved(t *testing.T) {
 		}
 	}
 }
+
+func TestBytesStayWithTheirJobThroughALaggingLogAndARemoval(t *testing.T) {
+	const slot = "worker-0-tc1"
+	logged := "small"
+	b := New(start, false, tally.Period{}, func(rustwide.Slot, time.Time) string { return logged })
+	b.AddJob(at(1), "pr-1")
+	b.AddSandbox(at(5), slot, at(1), tally.Footprint{TargetBytes: gib})
+	b.AddSandbox(at(9), slot, at(6), tally.Footprint{TargetBytes: 24 * gib})
+	logged = "hog"
+	b.AddSandbox(at(10), slot, at(6), tally.Footprint{TargetBytes: 24 * gib})
+	if writer := b.TargetWriters()[slot]; writer.Crate != "hog" || b.Took("hog", crater.AreaWorkspace) != 24*gib {
+		t.Errorf("the target is charged to %+v", writer)
+	}
+	b.AddAction(incident.Action{At: at(11), Kind: incident.Target, What: "builds/" + slot + "/target"})
+	b.AddJob(at(12), "pr-2")
+	closed, _ := b.TakeChanges()
+	want := []tally.Footprint{{Crate: "hog", TargetBytes: 24 * gib}, {Crate: "small", TargetBytes: gib}}
+	if got := closed[0].Footprints; !slices.Equal(got.Largest, want) || got.Jobs[tally.Target].Jobs() != 2 {
+		t.Errorf("the first experiment has %+v", got)
+	}
+	if writers, next := b.TargetWriters(), b.Open(true).Footprints.Largest; len(writers)+len(next) > 0 {
+		t.Errorf("the removed target is charged to %v, and the next experiment has %v", writers, next)
+	}
+}

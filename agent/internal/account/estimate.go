@@ -10,18 +10,18 @@ import (
 
 // Estimate says which of a dry run's failed jobs a live daemon would have saved. One goroutine uses it.
 type Estimate struct {
-	// These are the latest spells in which the agent would have been suspended, and new jobs held.
-	suspended, held spell
+	// These are the latest times in which the agent would have been suspended, and new jobs held.
+	suspended, held interval
 	// fencedAt is when the suspension began that would have ended in a fence. No later job would have run.
 	fencedAt time.Time
 }
 
-type spell struct {
+type interval struct {
 	from, to time.Time
 	on       bool
 }
 
-func (s *spell) update(now time.Time, on bool) {
+func (s *interval) update(now time.Time, on bool) {
 	if on && !s.on {
 		s.from = now
 	}
@@ -33,7 +33,7 @@ func (s *spell) update(now time.Time, on bool) {
 // logLag is how long after its cause a failure may be logged.
 const logLag = 2 * time.Second
 
-func (s spell) covers(at time.Time) bool { return !at.Before(s.from) && at.Sub(s.to) < logLag }
+func (s interval) covers(at time.Time) bool { return !at.Before(s.from) && at.Sub(s.to) < logLag }
 
 // Step takes what a live daemon would be doing to new jobs now. stage is that of its fence.
 func (e *Estimate) Step(now time.Time, stage incident.FenceStage, held bool) {
@@ -50,16 +50,13 @@ func (e *Estimate) Step(now time.Time, stage incident.FenceStage, held bool) {
 // The steps are only planned, so the disk stays full and the plans go out of date. A step
 // that was planned at any time in a disk's incident therefore counts for all its later jobs.
 func (e *Estimate) SavedBy(in incident.Incident, job incident.Job, took uint64) incident.Remedy {
-	var planned uint64
-	for _, t := range in.Totals {
-		planned += t.Bytes
-	}
+	planned := in.TotalBytes()
 	givenUp := slices.DeleteFunc(slices.Clone(in.Contained), func(c incident.Containment) bool { return !c.GivenUp })
 	onDisk := incident.AboutSpace(in) && (job.Verdict == incident.Confirmed || job.PossiblyHit)
 	switch {
 	case job.Blame != crater.BlameHost:
 	case slices.ContainsFunc(givenUp, func(c incident.Containment) bool { return c.Crate == job.Crate && c.Toolchain == job.Toolchain }):
-	case onDisk && took > planned && isMuchOf(in, took, largeShare): // it filled the disk, and may have wanted any amount more
+	case onDisk && took > planned && Filled(in, took): // it may have wanted any amount more
 	case !e.fencedAt.IsZero() && !job.At.Before(e.fencedAt):
 		return incident.ByFence
 	case onDisk && len(givenUp) > 0:
@@ -80,6 +77,9 @@ const (
 	// largeShare is more than a worker's part of a disk.
 	largeShare = 0.125
 )
+
+// Filled reports whether a job that took so many bytes did much to fill an incident's disk.
+func Filled(in incident.Incident, took uint64) bool { return isMuchOf(in, took, largeShare) }
 
 // isMuchOf reports bytes that are at least a share of the incident's disk.
 func isMuchOf(in incident.Incident, bytes uint64, share float64) bool {

@@ -2,7 +2,7 @@ package account
 
 import (
 	"maps"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
@@ -19,58 +19,86 @@ const jobOverAfter = 2 * time.Minute
 // Namer says which crate a slot had at a time, or nothing.
 type Namer func(slot rustwide.Slot, at time.Time) string
 
-// jobBook joins the sandboxes of each job.
+// jobBook joins the sandboxes of each job. A job's name is kept only once the job is over, since a
+// log that lags gives a new sandbox the name of the crate before.
 type jobBook struct {
-	name   Namer
-	bySlot map[rustwide.Slot]*job
-	// largest is the job that has added the most to each slot's target.
-	largest map[rustwide.Slot]tally.Footprint
+	crateIn Namer
+	bySlot  map[rustwide.Slot]*job
+	// largest is the finished job that has added the most to each slot's target, and removedAt when that last went.
+	largest   map[rustwide.Slot]tally.Footprint
+	removedAt map[rustwide.Slot]time.Time
+}
+
+// measured is the most of some sandboxes, and when the last of them was made.
+type measured struct {
+	tally.Footprint
+	created time.Time
 }
 
 type job struct {
-	tally.Footprint
-	// created is that of its latest sandbox.
-	created, seenAt time.Time
+	earlier, latest measured
+	seenAt          time.Time
 }
+
+func (j *job) whole() measured { return measured{j.latest.Max(j.earlier.Footprint), j.latest.created} }
 
 // AddSandbox takes what a sandbox has taken so far. It may be given again.
 func (b *Book) AddSandbox(now time.Time, slot rustwide.Slot, created time.Time, taken tally.Footprint) {
-	taken.Crate = b.jobs.name(slot, created)
+	taken.Crate = b.jobs.crateIn(slot, created)
 	j := b.jobs.bySlot[slot]
-	sameJob := j != nil && (j.created.Equal(created) || taken.Crate != "" && taken.Crate == j.Crate)
 	switch {
-	case sameJob:
-	case j != nil && created.Before(j.created): // its job has been counted, as far as it was known
-		b.name(slot, taken)
+	case j == nil:
+		j = &job{latest: measured{created: created}}
+	case created.After(j.latest.created):
+		j.earlier, j.latest = j.whole(), measured{created: created}
+	case created.Before(j.latest.created): // its walk was late
+		b.keepName(slot, measured{taken, created})
 		return
-	default:
-		b.endJob(slot)
-		j = &job{}
-		b.jobs.bySlot[slot] = j
 	}
-	if created.After(j.created) {
-		j.created = created
+	if grown := taken.Max(j.latest.Footprint); grown != j.latest.Footprint {
+		j.latest.Footprint, b.changed = grown, true
 	}
-	j.seenAt = now
-	if grown := taken.Max(j.Footprint); grown != j.Footprint {
-		j.Footprint = grown
-		b.name(slot, grown)
+	if j.earlier != (measured{}) && (j.latest.Crate == "" || j.latest.Crate != j.earlier.Crate) {
+		b.countJob(slot, j.earlier)
+		j.earlier = measured{}
+	}
+	j.seenAt, b.jobs.bySlot[slot] = now, j
+}
+
+func (b *Book) keepName(slot rustwide.Slot, m measured) {
+	b.open.Footprints.Name(namedCrates, m.Footprint)
+	b.jobs.noteWriter(b.jobs.largest, slot, m)
+	b.changed = true
+}
+
+func (jobs *jobBook) noteWriter(largest map[rustwide.Slot]tally.Footprint, slot rustwide.Slot, m measured) {
+	if m.created.After(jobs.removedAt[slot]) && m.TargetBytes >= largest[slot].TargetBytes {
+		largest[slot] = m.Footprint
 	}
 }
 
-func (b *Book) name(slot rustwide.Slot, f tally.Footprint) {
-	b.open.Footprints.Name(named, f)
-	if b.changed = true; f.TargetBytes >= b.jobs.largest[slot].TargetBytes {
-		b.jobs.largest[slot] = f
-	}
+func (b *Book) countJob(slot rustwide.Slot, m measured) {
+	b.open.Footprints.Count(m.Footprint)
+	b.keepName(slot, m)
 }
 
 func (b *Book) endJob(slot rustwide.Slot) {
-	if j := b.jobs.bySlot[slot]; j != nil {
-		b.open.Footprints.Count(j.Footprint)
-		b.name(slot, j.Footprint)
-		delete(b.jobs.bySlot, slot)
+	b.countJob(slot, b.jobs.bySlot[slot].whole())
+	delete(b.jobs.bySlot, slot)
+}
+
+func (b *Book) endJobs() {
+	for slot := range b.jobs.bySlot {
+		b.endJob(slot)
 	}
+}
+
+// underWay lists the jobs that are not yet counted.
+func (jobs *jobBook) underWay() (all []tally.Footprint) {
+	for _, j := range jobs.bySlot {
+		all = append(all, j.whole().Footprint)
+	}
+	return all
 }
 
 // followJobs takes the policy's own measures too. They see files with no name, and a target that is pruned as its job ends.
@@ -98,21 +126,34 @@ func (b *Book) followJobs(now time.Time, jobs []snapshot.Job) {
 }
 
 // TargetWriters returns, for each slot, the job that has added the most to its target.
-func (b *Book) TargetWriters() map[rustwide.Slot]tally.Footprint { return maps.Clone(b.jobs.largest) }
-
-// TargetRemoved forgets who wrote to the target at a path in the workspace.
-func (b *Book) TargetRemoved(path string) {
-	maps.DeleteFunc(b.jobs.largest, func(slot rustwide.Slot, _ tally.Footprint) bool { return strings.HasPrefix(path, slot.Dir()+"/") })
+func (b *Book) TargetWriters() map[rustwide.Slot]tally.Footprint {
+	writers := maps.Clone(b.jobs.largest)
+	for slot, j := range b.jobs.bySlot {
+		b.jobs.noteWriter(writers, slot, j.whole())
+	}
+	return writers
 }
 
-// Took returns the most that a crate's job has lately added in an area, if it is among the largest.
-func (b *Book) Took(crate string, area crater.Area) uint64 {
-	for _, f := range b.open.Footprints.Largest {
-		if f.Crate == crate && area == crater.AreaDocker {
-			return f.LayerBytes
-		} else if f.Crate == crate {
-			return f.TargetBytes
+// forgetWriters is for targets that have been removed.
+func (jobs *jobBook) forgetWriters(at time.Time, removed func(rustwide.Slot) bool) {
+	for _, slot := range slices.AppendSeq(slices.Collect(maps.Keys(jobs.largest)), maps.Keys(jobs.bySlot)) {
+		if removed(slot) {
+			delete(jobs.largest, slot)
+			jobs.removedAt[slot] = at
 		}
 	}
-	return 0
+}
+
+// Took returns the most that a crate's job has lately added in an area, if it is under way or among the largest.
+func (b *Book) Took(crate string, area crater.Area) (bytes uint64) {
+	measure := tally.Target
+	if area == crater.AreaDocker {
+		measure = tally.Layer
+	}
+	for _, f := range slices.Concat(b.jobs.underWay(), b.open.Footprints.Largest) {
+		if f.Crate == crate && crate != "" {
+			bytes = max(bytes, f.Bytes(measure))
+		}
+	}
+	return bytes
 }

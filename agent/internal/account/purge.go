@@ -49,7 +49,7 @@ func (b *Book) AddPurge(turn crater.Purge) {
 	switch turn.Stage {
 	case crater.PurgeDeleting:
 		b.Add(tally.Counts{CraterPurges: 1})
-		clear(b.jobs.largest)
+		b.jobs.forgetWriters(turn.At, func(rustwide.Slot) bool { return true })
 	case crater.PurgeOver:
 		var waited float64
 		for _, at := range p.busyAt {

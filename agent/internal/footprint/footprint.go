@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
@@ -24,6 +25,7 @@ const (
 	// Each sandbox's layer rests alone, and all targets together.
 	layerRest  = 100
 	targetRest = 9
+	maxEvents  = 64
 )
 
 // Sandbox is what one of a job's sandboxes has taken. It has no crate's name.
@@ -41,11 +43,19 @@ type Scale struct {
 	walks     *tree.Meter
 	// started and ended wake the two halves of Run.
 	started, ended chan struct{}
+	// events wait for Run, which may wait for a disk. missed is set when one finds no room.
+	events chan event
+	missed atomic.Bool
 
 	mu      sync.Mutex
 	running map[string]*sandbox // by ID
 	// waiting holds at most one sandbox for each slot, whose target has yet to be walked.
 	waiting map[rustwide.Slot]*sandbox
+}
+
+type event struct {
+	engine.Event
+	container engine.Details
 }
 
 type sandbox struct {
@@ -61,18 +71,40 @@ type sandbox struct {
 // inventory must pass its events to Listen.
 func New(inventory *engine.Inventory, workspace string, report func(Sandbox)) *Scale {
 	return &Scale{
-		inventory: inventory, workspace: workspace, report: report, walks: tree.NewMeter(),
+		inventory: inventory, workspace: workspace, report: report, walks: tree.NewMeter(), events: make(chan event, maxEvents),
 		started: make(chan struct{}, 1), ended: make(chan struct{}, 1), running: map[string]*sandbox{}, waiting: map[rustwide.Slot]*sandbox{},
 	}
 }
 
-// Listen is an engine.Listener.
-func (s *Scale) Listen(ctx context.Context, e engine.Event, c engine.Details) {
+// Listen is an engine.Listener. It never waits, since that would hold up the other listeners.
+func (s *Scale) Listen(_ context.Context, e engine.Event, c engine.Details) {
+	select {
+	case s.events <- event{e, c}:
+	default:
+		s.missed.Store(true)
+	}
+}
+
+func (s *Scale) takeEvents(ctx context.Context) {
+	for {
+		select {
+		case e := <-s.events:
+			s.take(ctx, e)
+		case <-ctx.Done():
+			return
+		}
+		if len(s.events) == 0 && s.missed.Swap(false) {
+			s.catchUp(ctx)
+		}
+	}
+}
+
+func (s *Scale) take(ctx context.Context, e event) {
 	switch e.Kind {
 	case engine.Connected:
 		s.catchUp(ctx)
 	case engine.ContainerStarted:
-		s.begin(c)
+		s.begin(e.container)
 	case engine.ExecDied:
 		s.sample(ctx, e.ID)
 	case engine.ContainerDied, engine.ContainerRemoved:
@@ -166,7 +198,8 @@ func (s *Scale) end(ctx context.Context, id string, at time.Time) {
 		unwalked = new(other.Sandbox)
 	}
 	s.mu.Unlock()
-	if wake(s.ended); unwalked != nil {
+	wake(s.ended)
+	if unwalked != nil {
 		s.report(*unwalked)
 	}
 }
@@ -175,6 +208,7 @@ func (s *Scale) end(ctx context.Context, id string, at time.Time) {
 func (s *Scale) Run(ctx context.Context) {
 	var walking sync.WaitGroup
 	defer walking.Wait()
+	walking.Go(func() { s.takeEvents(ctx) })
 	walking.Go(func() {
 		for await(ctx, s.ended) {
 			for busy := true; busy; {

@@ -122,7 +122,7 @@ func (j *Judge) record(now time.Time, f crater.Finding, readings Readings) []eff
 	}
 	job := incident.Job{Job: f.Job, ID: f.ID, At: f.At, Verdict: r.Verdict, Victim: r.Victim, LimitBytes: r.LimitBytes}
 	if job.Blame = r.Blame; job.Blame == crater.BlameHost {
-		recordedAs = append(recordedAs, j.unseen.count(now, f.Crate, ""))
+		recordedAs = append(recordedAs, j.unseen.count(now, f.Job, ""))
 	}
 
 	var effects []effect.Effect

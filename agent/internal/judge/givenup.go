@@ -14,7 +14,7 @@ import (
 func (j *Judge) ExpectFailure(now time.Time, e effect.ExpectFailure) {
 	const kept = 32 // several for each worker
 	j.givenUp = append(j.givenUp[max(len(j.givenUp)-kept+1, 0):], e.Sandbox)
-	j.unseen.count(now, e.Crate, "")
+	j.unseen.count(now, crater.Job{Crate: e.Crate}, "")
 }
 
 // isGivenUp goes by the sandbox that the line names, since a crate can print the rest.

@@ -31,37 +31,47 @@ type unseenState struct {
 	// listing is set while a ListTaken runs, and listedTo is when the last began.
 	listing  bool
 	listedTo time.Time
-	// counted holds the crates that the host has lately failed, or may have.
-	counted map[string]countedCrate
+	// counted holds, by crate, the jobs that the host has lately failed, or may have.
+	counted map[string][]countedJob
 	sweptAt time.Time
 }
 
-type countedCrate struct {
-	at time.Time
-	// guessID is that of its job, while that is only possibly hit.
+type countedJob struct {
+	// toolchain is empty if unknown, and the entry then stands for both jobs.
+	toolchain string
+	at        time.Time
+	// guessID is set while the job is only possibly hit.
 	guessID string
 }
 
-// count notes a crate's job, and returns the ID of an earlier one that was only possibly hit.
-func (u *unseenState) count(now time.Time, crate, guessID string) (earlier string) {
+// find returns the index of a job among its crate's, or -1.
+func (u *unseenState) find(now time.Time, job crater.Job) int {
+	return slices.IndexFunc(u.counted[job.Crate], func(c countedJob) bool {
+		return u.recent(now, c) && (c.toolchain == job.Toolchain || c.toolchain == "" || job.Toolchain == "")
+	})
+}
+
+// count notes a job, and returns the ID under which it was only possibly hit, if it was.
+func (u *unseenState) count(now time.Time, job crater.Job, guessID string) (earlier string) {
 	if u.counted == nil {
-		u.counted = map[string]countedCrate{}
+		u.counted = map[string][]countedJob{}
 	}
+	recent := func(c countedJob) bool { return u.recent(now, c) }
 	if now.Sub(u.sweptAt) >= probes.History {
 		u.sweptAt = now
-		maps.DeleteFunc(u.counted, func(_ string, c countedCrate) bool { return !u.recent(now, c) })
+		maps.DeleteFunc(u.counted, func(_ string, jobs []countedJob) bool { return !slices.ContainsFunc(jobs, recent) })
 	}
-	if c := u.counted[crate]; u.recent(now, c) {
-		earlier = c.guessID
-	}
-	if crate != "" && len(u.counted) < maxRecent {
-		u.counted[crate] = countedCrate{now, guessID}
+	entry, jobs := countedJob{job.Toolchain, now, guessID}, u.counted[job.Crate]
+	if i := u.find(now, job); i >= 0 {
+		earlier, jobs[i] = jobs[i].guessID, entry
+	} else if job.Crate != "" && len(u.counted) < maxRecent {
+		u.counted[job.Crate] = append(jobs[max(len(jobs)-1, 0):], entry) // a crate has two jobs
 	}
 	return earlier
 }
 
-// recent covers the whole of the present spell, whose downloads are listed again and again.
-func (u *unseenState) recent(now time.Time, c countedCrate) bool {
+// recent covers the whole of the present fault, whose downloads are listed again and again.
+func (u *unseenState) recent(now time.Time, c countedJob) bool {
 	return now.Sub(c.at) < probes.History || now.Sub(u.to) < sameSpell && c.at.After(u.from)
 }
 
@@ -117,16 +127,16 @@ func (j *Judge) Downloaded(now time.Time, crates []string) []effect.Effect {
 	return j.out.Take()
 }
 
-// possiblyHit records a job, unless its crate has one already.
+// possiblyHit records a job, unless it is on record already.
 func (j *Judge) possiblyHit(now time.Time, of crater.Job, at time.Time) {
 	u := &j.unseen
-	if u.recent(now, u.counted[of.Crate]) {
+	if u.find(now, of) >= 0 {
 		return
 	}
 	report := u.report
 	of.Cause, of.Area, of.Blame = report.Condition.Cause, report.Facts.Area, crater.BlameHost
 	id := fmt.Sprintf("unseen-%s-%s-%d", of.Crate, of.Worker, at.Unix())
-	u.count(now, of.Crate, id)
+	u.count(now, of, id)
 	report.At, report.Job = now, &incident.Job{Job: of, ID: id, At: at, Verdict: incident.Unconfirmed, PossiblyHit: true}
 	j.out.Add(report)
 }

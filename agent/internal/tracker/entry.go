@@ -157,7 +157,7 @@ func (e *entry) addContainment(c incident.Containment) {
 		set(e, &e.Contained[i], c)
 		return
 	}
-	e.Contained, e.dirty = append(e.Contained[max(len(e.Contained)-maxListed+1, 0):], c), true
+	e.Contained, e.dirty = append(e.Contained[max(len(e.Contained)-incident.MaxContained+1, 0):], c), true
 }
 
 func (e *entry) setSummary(text condition.Text) {

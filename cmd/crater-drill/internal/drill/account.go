@@ -27,7 +27,8 @@ type Account struct {
 
 // Counts are the figures that must be equal.
 type Counts struct {
-	Jobs    int `json:"jobs"`
+	Jobs int `json:"jobs"`
+	// Failed has the jobs that were possibly hit too.
 	Failed  int `json:"failed"`
 	GivenUp int `json:"given_up"`
 	Fences  int `json:"fences"`
@@ -50,9 +51,10 @@ func (r *run) scoreAccount(ctx context.Context) error {
 		return nil
 	}
 	type work struct {
-		Lost      int `json:"lost"`
-		WouldSave int `json:"would_save"`
-		Tally     struct {
+		Lost        int `json:"lost"`
+		PossiblyHit int `json:"possibly_hit"`
+		WouldSave   int `json:"would_save"`
+		Tally       struct {
 			GivenUp int `json:"given_up"`
 			Fences  int `json:"fences"`
 			Purges  int `json:"crater_purges"`
@@ -71,7 +73,7 @@ func (r *run) scoreAccount(ctx context.Context) error {
 		return err
 	}
 	w, a := cmp.Or(said.InDryRun, said.Live), &r.record.account
-	a.Said, a.WouldSave, a.PurgeSeconds = Counts{said.Jobs, w.Lost, w.Tally.GivenUp, w.Tally.Fences, w.Tally.Purges}, w.WouldSave, w.Tally.Waits.Purge
+	a.Said, a.WouldSave, a.PurgeSeconds = Counts{said.Jobs, w.Lost + w.PossiblyHit, w.Tally.GivenUp, w.Tally.Fences, w.Tally.Purges}, w.WouldSave, w.Tally.Waits.Purge
 	return r.scoreFootprints(ctx)
 }
 
