@@ -28,7 +28,7 @@ var mayImport = map[string][]string{
 	"watcher/internal/phrase":   {},
 	"watcher/internal/position": {},
 	"watcher/internal/unpack":   {},
-	"watcher/internal/classify": {"watcher/internal/logline", "watcher/internal/phrase", "watcher/internal/position"},
+	"watcher/internal/classify": {"watcher/internal/logline", "watcher/internal/phrase"},
 	"watcher/internal/parse":    {"watcher/internal/logline", "watcher/internal/position", "watcher/internal/classify"},
 	"watcher/internal/source": {
 		"internal/engine", "internal/jsonlog", "internal/pause",

@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -77,7 +78,7 @@ func TestReleasedPositionsAreReadWhole(t *testing.T) {
 			check(t, err)
 			state := parserIn(stored.Source)
 			saved := (&updateBuffer{rules: rules}).Begin("log", "", *state, true).Save()
-			if diff := cmp.Diff(*state, saved, cmpopts.SortSlices(strings.Compare)); diff != "" {
+			if diff := diffJSON(t, string((*state).RawMessage), string(saved.RawMessage)); diff != "" {
 				t.Errorf("the parser did not keep its state:\n%s", diff)
 			}
 			migrated += storeAgain(t, r.position) + "\n"
@@ -94,16 +95,46 @@ func TestReleasedPositionsAreReadWhole(t *testing.T) {
 	check(t, err)
 	retiredKey := regexp.MustCompile(`,"(?:s|parser)":\{"origin":[^{]*\{"partial":true\}\}`)
 	want := retiredKey.ReplaceAllString(string(stored), "")
-	if diff := cmp.Diff(want, migrated); diff != "" {
+	if diff := diffJSON(t, want, migrated); diff != "" {
 		t.Errorf("version 2 has changed, which needs a new version:\n%s", diff)
 	}
 	var reread string
 	for line := range strings.Lines(string(stored)) {
 		reread += storeAgain(t, line) + "\n"
 	}
-	if diff := cmp.Diff(want, reread); diff != "" {
+	if diff := diffJSON(t, want, reread); diff != "" {
 		t.Errorf("version 2 is not read whole:\n%s", diff)
 	}
+}
+
+// diffJSON compares lines of JSON, whatever the order of their keys and names.
+func diffJSON(t *testing.T, want, got string) string {
+	t.Helper()
+	var flatten func(path string, value json.RawMessage) []string
+	flatten = func(path string, value json.RawMessage) (leaves []string) {
+		var object map[string]json.RawMessage
+		var list []json.RawMessage
+		switch {
+		case json.Unmarshal(value, &object) == nil:
+			for key, part := range object {
+				leaves = append(leaves, flatten(path+"."+key, part)...)
+			}
+		case json.Unmarshal(value, &list) == nil:
+			for i, part := range list {
+				if strings.HasSuffix(path, ".signals") {
+					i = 0
+				}
+				leaves = append(leaves, flatten(fmt.Sprint(path, ".", i), part)...)
+			}
+		default:
+			return []string{path + "=" + string(value)}
+		}
+		return leaves
+	}
+	leaves := func(text string) []string {
+		return slices.Sorted(slices.Values(flatten("", []byte("["+strings.ReplaceAll(strings.TrimSpace(text), "\n", ",")+"]"))))
+	}
+	return cmp.Diff(leaves(want), leaves(got))
 }
 
 // storeAgain returns a stored position as it is stored today.
@@ -111,6 +142,8 @@ func storeAgain(t *testing.T, text string) string {
 	t.Helper()
 	stored, err := position.Decode([]byte(text))
 	check(t, err)
+	state := parserIn(stored.Source)
+	*state = (&updateBuffer{rules: testRules(t)}).Begin("log", "", *state, true).Save()
 	today, err := position.Encode(stored.Image, stored.Source)
 	check(t, err)
 	return string(today)

@@ -35,21 +35,21 @@ var absurdAllocation = regexp.MustCompile(`allocation of \d{13,} bytes`)
 
 // Explanation gathers the lines of an attempt that point to one cause equally well.
 type Explanation struct {
-	Cause    crater.Cause
-	Rank     Rank
-	Area     crater.Area
-	Blame    crater.Blame
-	Warning  bool
-	Harmless bool
-	Killed   bool
+	Cause    crater.Cause `json:"cause"`
+	Rank     Rank         `json:"rank,omitempty"`
+	Area     crater.Area  `json:"area,omitempty"`
+	Blame    crater.Blame `json:"blame,omitempty"`
+	Warning  bool         `json:"warning,omitempty"`
+	Harmless bool         `json:"harmless,omitempty"`
+	Killed   bool         `json:"killed,omitempty"`
 	// Late reports that it came on stderr after the tests had passed, as what they
 	// wrote there may. It counts only if the job goes on to fail.
-	Late     bool
-	Guessed  bool
-	Path     string
-	Git      string
-	At       time.Time
-	Evidence []crater.Evidence
+	Late     bool              `json:"late,omitempty"`
+	Guessed  bool              `json:"guessed,omitempty"`
+	Path     string            `json:"path,omitempty"`
+	Git      string            `json:"git,omitempty"`
+	At       time.Time         `json:"at,omitzero"`
+	Evidence []crater.Evidence `json:"evidence,omitempty"`
 
 	// These hold for all of its lines, and are not stored. anyones and ofCompiler are as in rule.
 	speaker             speaker
@@ -61,17 +61,17 @@ type Explanation struct {
 
 // Attempt collects the lines of one try at a job.
 type Attempt struct {
-	Explanations []Explanation
+	Explanations []Explanation `json:"explanations,omitempty"`
 	// Signals holds those that are still in force.
-	Signals Signal
+	Signals Signal `json:"signals,omitempty"`
 	// Error is the first error line since the last success.
-	Error     *crater.Evidence
-	Succeeded bool
+	Error     *crater.Evidence `json:"error,omitempty"`
+	Succeeded bool             `json:"succeeded,omitempty"`
 	// Git is the git dependency that cargo is fetching.
-	Git      string
-	Command  Command
-	Packages Packages
-	Speakers Speakers
+	Git      string   `json:"git,omitempty"`
+	Command  Command  `json:"command,omitzero"`
+	Packages Packages `json:"-"`
+	Speakers Speakers `json:"-"`
 }
 
 // neverRan matches cargo's own words for a build script that it could not start, in either layout of a target.

@@ -9,9 +9,9 @@ import (
 
 // History is what a job's attempts have shown so far.
 type History struct {
-	Current Attempt
+	Current Attempt `json:"current,omitzero"`
 	// Earlier is the best explanation of the attempts before Current.
-	Earlier *Explanation
+	Earlier *Explanation `json:"earlier,omitempty"`
 }
 
 // Retry closes the current attempt.

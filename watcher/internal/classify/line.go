@@ -81,13 +81,14 @@ type Line struct {
 // from the lines just before it.
 type LineClassifier struct {
 	// Each counts down the lines for which it still holds.
-	Chain    int
-	NotDisk  int
-	Harmless int
+	Chain    int `json:"chain,omitempty"`
+	NotDisk  int `json:"not_disk,omitempty"`
+	Harmless int `json:"harmless,omitempty"`
 	// OwnPanic follows a panic of the crate's code or the end of its build script, and CachedSpan an error that points into cargo-home.
-	OwnPanic, CachedSpan int
+	OwnPanic   int `json:"own_panic,omitempty"`
+	CachedSpan int `json:"cached_span,omitempty"`
 	// ChainPath is the last path in the current chain of errors.
-	ChainPath string
+	ChainPath string `json:"chain_path,omitempty"`
 
 	matches []phrase.Match
 }

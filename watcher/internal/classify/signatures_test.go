@@ -1,6 +1,7 @@
 package classify
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -46,7 +47,6 @@ func TestValidate(t *testing.T) {
 }
 
 func TestEverySignalAndRankHasAStoredName(t *testing.T) {
-	var r Restorer
 	want := Attempt{Signals: SignalReplay<<1 - 1}
 	for rank := range RankDisk + 1 {
 		want.Explanations = append(want.Explanations, Explanation{Cause: crater.CauseDocker, Rank: rank})
@@ -54,7 +54,12 @@ func TestEverySignalAndRankHasAStoredName(t *testing.T) {
 	for _, rule := range slices.Concat(signatures, signalRules) {
 		want.Signals |= rule.signals
 	}
-	if diff := cmp.Diff(want, r.Attempt(want.Save()), cmp.AllowUnexported(Explanation{}, Speakers{})); diff != "" || r.Damaged {
-		t.Errorf("damaged %v, diff:\n%s", r.Damaged, diff)
+	var got Attempt
+	text, err := json.Marshal(want)
+	if err == nil {
+		err = json.Unmarshal(text, &got)
+	}
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Explanation{}, Speakers{})); diff != "" || err != nil {
+		t.Errorf("%v, diff:\n%s", err, diff)
 	}
 }

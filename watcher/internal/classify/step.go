@@ -43,15 +43,15 @@ func (s Step) onHost() bool { return s != "" && !s.InSandbox() }
 
 // Command is the state of the command that an attempt runs, or ran last.
 type Command struct {
-	Step Step
+	Step Step `json:"step,omitempty"`
 	// Ended is set once the harness has gone on to inspect or remove the sandbox.
-	Ended bool
+	Ended bool `json:"ended,omitempty"`
 	// CargoSpoke reports output that only cargo, or what it runs, gives.
-	CargoSpoke bool
+	CargoSpoke bool `json:"cargo_spoke,omitempty"`
 	// Said is the first thing that the docker client said on stderr. Failing that, it is
 	// the line that began the command.
-	Said       crater.Evidence
-	ClientSaid bool
+	Said       crater.Evidence `json:"said,omitzero"`
+	ClientSaid bool            `json:"client_said,omitempty"`
 }
 
 // Begin notes the line with which the harness starts a step.

@@ -17,13 +17,13 @@ const (
 type Reader struct {
 	// Live makes an Agent prefix count only at the very start of a line. An
 	// agent indents whatever continues a message, and a crate writes that.
-	Live bool
+	Live bool `json:"-"`
 	// Lines counts the lines so far.
-	Lines int
+	Lines int `json:"lines,omitempty"`
 	// Prefixed reports that a line with a prefix has been seen.
-	Prefixed bool
+	Prefixed bool `json:"prefixed,omitempty"`
 	// Continued reports that the last JSON entry ended in the middle of a line.
-	Continued bool
+	Continued bool `json:"continued,omitempty"`
 
 	agentMargin int // one more than the least indentation of an Agent prefix
 	flattened   bool

@@ -21,23 +21,23 @@ const (
 // assignment is a worker and its crate. A stream joined midway may show a crate
 // without its worker, or a worker without its crate.
 type assignment struct {
-	Name  string // like "worker-2"
-	Since time.Time
-	Job   jobState
+	Name  string    `json:"name,omitempty"` // like "worker-2"
+	Since time.Time `json:"since,omitzero"`
+	Job   jobState  `json:"job"`
 	// OwnsChain reports that the error chain being logged is this task's, and
 	// ChainStarted that a line of it has come.
-	OwnsChain    bool
-	ChainStarted bool
+	OwnsChain    bool `json:"owns_chain,omitempty"`
+	ChainStarted bool `json:"chain_started,omitempty"`
 	// Attributed reports that this attempt has taken an unattributed failure for its own.
-	Attributed bool
+	Attributed bool `json:"attributed,omitempty"`
 	// Settled reports that its sandbox or its package has shown which failure is its own.
-	Settled bool
+	Settled bool `json:"settled,omitempty"`
 	// OwnError reports that this attempt has printed an error of its crate's own.
-	OwnError bool
+	OwnError bool `json:"own_error,omitempty"`
 	// Replaces is the ID of a failure that was reported before it was tied to this job.
-	Replaces string
+	Replaces string `json:"replaces,omitempty"`
 	// Download is what to suspect if no task follows the crate's download.
-	Download *classify.Explanation
+	Download *classify.Explanation `json:"download,omitempty"`
 }
 
 // assign notes that a worker has moved on to a crate.

@@ -19,15 +19,15 @@ const endsWithin = 3 * time.Second
 type endings struct {
 	// Finished holds when each unmatched "Finished" lapses. Tests counts the `cargo test`
 	// commands that have yet to print theirs, which comes long before their end.
-	Finished []time.Time
-	Tests    int
+	Finished []time.Time `json:"finished,omitempty"`
+	Tests    int         `json:"tests,omitempty"`
 	// FinishedAt is when the latest was logged, which another ending may have taken.
-	FinishedAt time.Time
+	FinishedAt time.Time `json:"finished_at,omitzero"`
 	ownErrors
 	// Shared is the latest fault that hits many jobs at once, and Victims how many more lines
 	// have shown it. Their lines run together, and so make one failure.
-	Shared  *unattributedFailure
-	Victims int
+	Shared  *unattributedFailure `json:"shared,omitempty"`
+	Victims int                  `json:"victims,omitempty"`
 }
 
 // noteFinished takes a "Finished" that belongs to no known job.

@@ -10,16 +10,16 @@ import (
 // jobLog reads a log in which one job follows another: a report's log, several
 // of them joined, or a fragment of any build's output.
 type jobLog struct {
-	Job jobState
+	Job jobState `json:"job,omitzero"`
 	// Open reports that a line has been read since the last job ended.
-	Open bool
+	Open bool `json:"open,omitempty"`
 	// Prefixed reports that one of them had a prefix.
-	Prefixed bool
+	Prefixed bool `json:"prefixed,omitempty"`
 	// Cleanup reports that the running command removes a container, and so
 	// cannot fail the job.
-	Cleanup bool
+	Cleanup bool `json:"cleanup,omitempty"`
 	// Created is the step that the latest sandbox runs when it is started.
-	Created classify.Step
+	Created classify.Step `json:"created,omitempty"`
 }
 
 func (l *jobLog) add(p *Parser, s *classify.Line) {

@@ -7,18 +7,18 @@ import (
 
 // jobState is one job while its log is being read.
 type jobState struct {
-	Crate      string
-	Toolchain  string
-	Experiment string
-	Worker     string
-	Attempts   int
+	Crate      string `json:"crate,omitempty"`
+	Toolchain  string `json:"toolchain,omitempty"`
+	Experiment string `json:"experiment,omitempty"`
+	Worker     string `json:"worker,omitempty"`
+	Attempts   int    `json:"attempts,omitempty"`
 	// Mode is not stored, since a finding has none.
-	Mode string
+	Mode string `json:"-"`
 	// Line is where the job began, which tells it from every other in its log.
-	Line int
+	Line int `json:"line,omitempty"`
 	classify.History
 	// TicksLeft counts down the ticks until a live failure is reported.
-	TicksLeft int
+	TicksLeft int `json:"ticks_left,omitempty"`
 }
 
 func (t *jobState) retry(p *Parser) {

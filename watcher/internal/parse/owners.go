@@ -17,15 +17,15 @@ import (
 // ownErrors is what bare lines have shown of failures that are no fault of the host's.
 type ownErrors struct {
 	// OwnErrorAt is when one was logged that is not known to be any one job's.
-	OwnErrorAt time.Time
+	OwnErrorAt time.Time `json:"own_error_at,omitzero"`
 	// testFailedAt is when cargo last said so, which may overtake the test's own report. It is not stored.
 	testFailedAt time.Time
 	// FaultLast reports that the latest error was a fault's.
-	FaultLast bool
+	FaultLast bool `json:"fault_last,omitempty"`
 	// OpenAt is when a linker, a build script or a compiler failed, until its next lines have shown why.
 	// OpenScript is the script's package.
-	OpenAt     time.Time
-	OpenScript string
+	OpenAt     time.Time `json:"open_at,omitzero"`
+	OpenScript string    `json:"open_script,omitempty"`
 }
 
 // addBare takes a line that belongs to no known job.

@@ -27,20 +27,20 @@ const (
 // on exactly where the last run stood.
 type parserState struct {
 	// Origin tells this log from all others, and makes a line number an ID.
-	Origin     string
-	Reader     logline.Reader
-	Classifier classify.LineClassifier
-	JobLog     jobLog
-	Stream     stream
+	Origin     string                  `json:"origin"`
+	Reader     logline.Reader          `json:"reader"`
+	Classifier classify.LineClassifier `json:"classifier,omitzero"`
+	JobLog     jobLog                  `json:"job_log,omitzero"`
+	Stream     stream                  `json:"stream,omitzero"`
 	// InStream reports that the last prefix was an agent's.
-	InStream bool
+	InStream bool `json:"in_stream,omitempty"`
 	// Untrusted reports that this is a job's log. A failed job's ends with
 	// what the crate printed, with no prefix, which could pass for an agent's lines.
-	Untrusted bool
+	Untrusted bool `json:"untrusted,omitempty"`
 	// Stamped is the time in the last prefix that had one.
-	Stamped time.Time
+	Stamped time.Time `json:"stamped,omitzero"`
 	// Sent holds the IDs of the latest findings.
-	Sent []string
+	Sent []string `json:"sent,omitempty"`
 }
 
 // Listener hears what a live log shows.

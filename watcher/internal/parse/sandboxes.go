@@ -12,29 +12,29 @@ import (
 
 // sandbox is a container that has been started.
 type sandbox struct {
-	ID string
+	ID string `json:"id"`
 	// Workers are those that may have made it.
-	Workers []string
+	Workers []string `json:"workers"`
 	// Step is that of the command that runs in it, or empty. Line is where that began.
-	Step classify.Step
-	Line int
+	Step classify.Step `json:"step,omitempty"`
+	Line int           `json:"line,omitempty"`
 	// StepUnknown reports that the command may be a quiet one instead.
-	StepUnknown bool
-	Removed     bool
+	StepUnknown bool `json:"step_unknown,omitempty"`
+	Removed     bool `json:"removed,omitempty"`
 }
 
 // creation is a `docker create`, and the step that its container runs when started.
 type creation struct {
-	Worker string
-	Step   classify.Step
+	Worker string        `json:"worker"`
+	Step   classify.Step `json:"step,omitempty"`
 }
 
 // sandboxes is what is known of a stream's containers.
 type sandboxes struct {
-	Boxes []*sandbox
+	Boxes []*sandbox `json:"sandboxes,omitempty"`
 	// Creating are the creations that overlap, and Started counts their containers so far.
-	Creating []creation
-	Started  int
+	Creating []creation `json:"creating,omitempty"`
+	Started  int        `json:"started,omitempty"`
 }
 
 func (b *sandboxes) byID(id string) *sandbox {

@@ -17,15 +17,15 @@ const lastRetry = "[5/5]"
 // stream reads an agent's log, in which all workers interleave and most lines
 // do not say whose they are.
 type stream struct {
-	Assignments []*assignment
+	Assignments []*assignment `json:"assignments,omitempty"`
 	// Unattributed holds recent failures that no line has tied to a job.
-	Unattributed []*unattributedFailure
+	Unattributed []*unattributedFailure `json:"unattributed,omitempty"`
 	// Partial reports that workers may be at work unseen.
-	Partial bool
+	Partial bool `json:"partial,omitempty"`
 	// BeforeGap is the crate that each worker had before a gap, until it is seen to move on.
-	BeforeGap map[string]string
+	BeforeGap map[string]string `json:"before_gap,omitempty"`
 	// InChain reports that the last prefix was of a failed task's error chain.
-	InChain bool
+	InChain bool `json:"in_chain,omitempty"`
 	sandboxes
 	endings
 

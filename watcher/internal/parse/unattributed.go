@@ -24,27 +24,29 @@ const (
 
 // unattributedFailure is a failure in an agent's stream whose lines name no job.
 type unattributedFailure struct {
-	Job        jobState
-	Candidates []string
-	Last       time.Time
+	Job        jobState  `json:"job"`
+	Candidates []string  `json:"candidates,omitempty"`
+	Last       time.Time `json:"last,omitzero"`
 	// Closed reports that the command that failed has probably ended, so that
 	// another failure is another job's.
-	Closed bool
+	Closed bool `json:"closed,omitempty"`
 	// Explained reports that a job which the agent named failed in the same
 	// way at the same time, so this is not reported by itself.
-	Explained bool
+	Explained bool `json:"explained,omitempty"`
 	// StdoutOnly reports that only standard output has shown it, as with a test.
-	StdoutOnly bool
+	StdoutOnly bool `json:"stdout_only,omitempty"`
 	// Draining reports that its cargo waits for other compilers, which can take minutes.
-	Draining bool
+	Draining bool `json:"draining,omitempty"`
 	// Sandbox is the container whose command ended in it. BesidePass reports that another
 	// ended at about that time, and BesideFailure that the other failed too.
-	Sandbox                   string
-	BesidePass, BesideFailure bool
+	Sandbox       string `json:"sandbox,omitempty"`
+	BesidePass    bool   `json:"beside_pass,omitempty"`
+	BesideFailure bool   `json:"beside_failure,omitempty"`
 	// passedAt is when that other passed. Only a saved log goes by it, so it is not stored.
 	passedAt time.Time
 	// ID is set once the failure has been reported, and Replaces to the ID of an earlier report.
-	ID, Replaces string
+	ID       string `json:"id,omitempty"`
+	Replaces string `json:"replaces,omitempty"`
 }
 
 // addUnattributed takes in a line that belongs to no known job. Lines that show

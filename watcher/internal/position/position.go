@@ -1,7 +1,7 @@
 // Package position is the stored form of watcher.Position: how far a source has
 // been read, and the jobs that were in progress there.
 //
-// Its JSON keys and names are a promise to every ledger. To change or add one,
+// Its JSON keys and names, and those of the parser's state, are a promise to every ledger. To change or add one,
 // raise version and migrate the version before, as v1.go does.
 package position
 
@@ -100,6 +100,18 @@ type File struct {
 	ReadAt  int64   `json:"t,omitempty"`
 	Parser  *Parser `json:"state,omitempty"`
 	Retired retired `json:"s,omitzero"`
+}
+
+// Parser is the JSON of all that a parser knows of one log. Package parse reads and writes it.
+type Parser struct{ json.RawMessage }
+
+// Origin tells the log from all others. It is empty if the state is damaged.
+func (p *Parser) Origin() string {
+	var head struct {
+		Origin string `json:"origin"`
+	}
+	_ = json.Unmarshal(p.RawMessage, &head) // the parser reports damage
+	return head.Origin
 }
 
 // retired is the type of a key that stored positions of this version may have. Its value

@@ -64,7 +64,7 @@ type receiver struct {
 func followFeed(ctx context.Context, source string, stored *position.Source, out Output, f feed) {
 	r := &receiver{source: source, out: out, began: time.Now(), wake: make(chan struct{}, 1), started: stored != nil}
 	if r.started {
-		r.pos, r.origin = stored.Feed, stored.Parser.Origin
+		r.pos, r.origin = stored.Feed, stored.Parser.Origin()
 		r.sink = out.Begin(source, r.origin, stored.Parser, true)
 	} else {
 		r.begin(strconv.FormatInt(r.began.UnixNano(), 36), false)
