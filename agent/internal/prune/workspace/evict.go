@@ -81,7 +81,7 @@ func (r *run) evict(ctx context.Context, q *queue) error {
 			}
 			if r.isHotDownload(e) && need.Less(slack.Bytes, slack.Inodes).Met() {
 				e.taken = true
-				r.keep(e, "jobs lately wanted it, and the disk is clear of its high mark without it")
+				r.keep(e, "cargo used it in the last hour, and the disk is clear of its high mark without it")
 				continue
 			}
 			if r.isWarm(e) && !judged {
@@ -92,7 +92,7 @@ func (r *run) evict(ctx context.Context, q *queue) error {
 			}
 			if keepWarm && r.isWarm(e) {
 				e.taken = true
-				r.keep(e, "it is warm, and removing all that is warm would free too little to matter")
+				r.keep(e, "used in the last hour, and too small to help")
 				continue
 			}
 			if r.recorded[e.path()] {
@@ -155,7 +155,7 @@ func (r *run) slack() plan.Need {
 }
 
 func (r *run) isHotDownload(e *entry) bool {
-	return !r.pass.All && e.wanted && !e.damaged && e.kind.traits().downloaded
+	return !r.pass.All && e.byCargo && r.isWarm(e) && e.kind.traits().downloaded
 }
 
 func (r *run) isWarm(e *entry) bool {

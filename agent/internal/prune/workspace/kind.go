@@ -39,8 +39,6 @@ type kind interface {
 	// inPlace says whether e may be deleted where it is, on a disk too full to
 	// rename on. A folder needs a marker: the file that tells cargo it is whole.
 	inPlace(e *entry) (marker string, allowed bool)
-	// demandKey is what a lockfile calls e, or nothing if lockfiles never do.
-	demandKey(e *entry) string
 }
 
 // traits is what holds for every entry of a kind. Removable and minCost are required.

@@ -44,7 +44,6 @@ func (crateCache) recheck(_ *run, e *entry, _ *tree.Dir, now tree.Info) keepReas
 func (crateCache) cost(*run, *entry) float64         { return 0 }
 func (crateCache) reason(*run, *entry) removalReason { return "its crate is finished" }
 func (crateCache) inPlace(e *entry) (string, bool)   { return "", e.dir != rustwide.GitRepos }
-func (crateCache) demandKey(*entry) string           { return "" }
 
 // cacheUse is what the sources show of the crates that are being tested.
 type cacheUse struct {

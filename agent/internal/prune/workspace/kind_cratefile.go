@@ -55,7 +55,6 @@ func (crateFile) reason(_ *run, e *entry) removalReason {
 
 func (crateFile) cost(_ *run, e *entry) float64 { return entryCost + fetchCost*float64(e.size.Bytes) }
 func (crateFile) inPlace(*entry) (string, bool) { return "", true }
-func (crateFile) demandKey(e *entry) string     { return crateName(e) }
 
 func crateName(file *entry) string { return strings.TrimSuffix(file.name, crateSuffix) }
 

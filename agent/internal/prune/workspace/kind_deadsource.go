@@ -50,7 +50,6 @@ func (deadSource) reason(r *run, e *entry) removalReason {
 
 func (deadSource) cost(*run, *entry) float64     { return 0 }
 func (deadSource) inPlace(*entry) (string, bool) { return "", false }
-func (deadSource) demandKey(*entry) string       { return "" }
 
 func removeDeadSources(ctx context.Context, r *run, sources []*entry) ([]*entry, error) {
 	var certain, likely []*entry

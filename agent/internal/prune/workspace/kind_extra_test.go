@@ -34,7 +34,6 @@ func (scratch) recheck(*run, *entry, *tree.Dir, tree.Info) keepReason { return "
 func (scratch) cost(*run, *entry) float64                             { return 0 }
 func (scratch) reason(*run, *entry) removalReason                     { return "its attempt is over" }
 func (scratch) inPlace(*entry) (string, bool)                         { return "", false }
-func (scratch) demandKey(*entry) string                               { return "" }
 
 func TestANewKindTakesOneFileAndOneLine(t *testing.T) {
 	before := kinds

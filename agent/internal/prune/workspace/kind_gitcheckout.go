@@ -34,4 +34,3 @@ func (gitCheckout) recheck(_ *run, e *entry, dir *tree.Dir, _ tree.Info) keepRea
 func (gitCheckout) cost(_ *run, e *entry) float64         { return entryCost + float64(e.size.Bytes) }
 func (gitCheckout) reason(_ *run, e *entry) removalReason { return unpackedReason(e) }
 func (gitCheckout) inPlace(*entry) (string, bool)         { return okFile, true }
-func (gitCheckout) demandKey(e *entry) string             { return shortCommit(e.name) }

@@ -59,7 +59,6 @@ func (gitDB) cost(_ *run, e *entry) float64 {
 }
 func (gitDB) reason(*run, *entry) removalReason { return notNeeded }
 func (gitDB) inPlace(*entry) (string, bool)     { return "HEAD", true }
-func (gitDB) demandKey(e *entry) string         { return repoOf(e.name) }
 
 func removeCheckoutsFolder(r *run, db *entry) {
 	if r.pass.DryRun {

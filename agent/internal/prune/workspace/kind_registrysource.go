@@ -34,4 +34,3 @@ func (registrySource) recheck(_ *run, e *entry, dir *tree.Dir, _ tree.Info) keep
 func (registrySource) cost(_ *run, e *entry) float64         { return entryCost + float64(e.size.Bytes) }
 func (registrySource) reason(_ *run, e *entry) removalReason { return unpackedReason(e) }
 func (registrySource) inPlace(*entry) (string, bool)         { return okFile, true }
-func (registrySource) demandKey(e *entry) string             { return e.name }

@@ -35,4 +35,3 @@ func (rustupFile) recheck(_ *run, e *entry, _ *tree.Dir, now tree.Info) keepReas
 func (rustupFile) cost(*run, *entry) float64         { return 0 }
 func (rustupFile) reason(*run, *entry) removalReason { return "left by an install, and no rustup runs" }
 func (rustupFile) inPlace(*entry) (string, bool)     { return "", true }
-func (rustupFile) demandKey(*entry) string           { return "" }

@@ -59,7 +59,6 @@ func (target) recheck(r *run, e *entry, _ *tree.Dir, _ tree.Info) keepReason {
 }
 
 func (target) inPlace(e *entry) (string, bool) { return "", e.inDoc() }
-func (target) demandKey(*entry) string         { return "" }
 
 func (target) reason(_ *run, e *entry) removalReason {
 	if e.isPart() {

@@ -46,7 +46,7 @@ func queryLastUse(db *sql.DB, query string, entries []*entry) error {
 		var key [2]string
 		var seconds int64
 		if rows.Scan(&key[0], &key[1], &seconds) == nil && index[key] != nil {
-			index[key].used = seconds * int64(time.Second)
+			index[key].used, index[key].byCargo = seconds*int64(time.Second), true
 		}
 	}
 	return rows.Err()

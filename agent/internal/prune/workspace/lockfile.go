@@ -24,7 +24,6 @@ var errEmptyLockfile = errors.New("it is empty")
 
 // lockfile is what one job needs of cargo-home.
 type lockfile struct {
-	sum     [sha256.Size]byte
 	crates  map[string]bool // "name-version"
 	commits []string
 	repos   []string // as cargo names their folders, without the hash
@@ -88,9 +87,6 @@ func (l *lockfile) hasCommit(prefix string) bool {
 		return strings.HasPrefix(commit, prefix) || strings.HasPrefix(prefix, commit)
 	})
 }
-
-// shortCommit cuts a commit to the least length of a checkout's name.
-func shortCommit(commit string) string { return commit[:min(len(commit), 7)] }
 
 func repoName(address string) string {
 	return strings.TrimSuffix(strings.ToLower(path.Base(address)), ".git")
@@ -160,9 +156,7 @@ func (c *lockfiles) read(source string) (*lockfile, error) {
 	p, ok := c.bySource[source]
 	if !ok || p.sum != sum {
 		p = parsed{sum: sum}
-		if p.lock, p.err = parseLockfile(text); p.err == nil {
-			p.lock.sum = sum
-		}
+		p.lock, p.err = parseLockfile(text)
 		if c.bySource == nil || len(c.bySource) >= maxSlots {
 			c.bySource = map[string]parsed{}
 		}

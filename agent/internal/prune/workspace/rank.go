@@ -8,7 +8,7 @@ import (
 )
 
 // An entry's score is what its removal is expected to cost for each byte that
-// it frees: the cost of getting it back, times how likely a job is to want it.
+// it frees: the cost of getting it back, over the time since its last use.
 // The lowest goes first. Costs are in bytes unpacked from the local disk.
 const (
 	// fetchCost is a byte that must come over the network again.
@@ -39,7 +39,7 @@ func (q *queue) score(e *entry) float64 {
 	if e.damaged {
 		return -idle.Seconds()
 	}
-	return cost * float64(e.uses) / idle.Seconds()
+	return cost / idle.Seconds()
 }
 
 // slowness is the score of a pass that has no time: about how long each byte takes
@@ -78,9 +78,6 @@ func (r *run) rank(ctx context.Context, entries []*entry) *queue {
 	q := &queue{run: r}
 	if d, err := r.pass.Disk(); err == nil {
 		q.inodes = d.InodesUsed() > d.BytesUsed()
-	}
-	for _, e := range entries {
-		r.demand.apply(e, r.now)
 	}
 	pins := r.firstPins(ctx)
 	for _, e := range entries {

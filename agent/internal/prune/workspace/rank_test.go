@@ -44,33 +44,22 @@ func TestCargosRecordOfUseBeatsFileTimes(t *testing.T) {
 	ws := rigtest.Workspace(t, nil)
 	hot := rigtest.Plant(t, ws.PlantRegistry, rig.Plant{Name: "hot", Size: rig.MiB, Age: 100 * day})
 	rigtest.Plant(t, ws.PlantRegistry, rig.Plant{Name: "cold", Size: rig.MiB, Age: day})
-	db, err := sql.Open("sqlite", filepath.Join(ws.CargoHome(), ".global-cache"))
-	rigtest.Check(t, err)
-	defer db.Close()
-	_, err = db.Exec(`CREATE TABLE git_db(id, name, timestamp); CREATE TABLE git_checkout(git_id, name, size, timestamp);
-		CREATE TABLE registry_index(id, name, timestamp); CREATE TABLE registry_crate(registry_id, name, size, timestamp);
-		CREATE TABLE registry_src(registry_id, name, size, timestamp);
-		INSERT INTO registry_index VALUES (1, ?1, 0); INSERT INTO registry_src VALUES (1, ?2, 0, unixepoch())`,
-		filepath.Base(filepath.Dir(hot.Dir)), filepath.Base(hot.Dir))
-	rigtest.Check(t, err)
+	recordUse(t, ws, "INSERT INTO registry_index VALUES (1, ?1, 0); INSERT INTO registry_src VALUES (1, ?2, 0, unixepoch())", hot.Dir)
 	if pass := everything(t, New(ws.Dir, time.Hour)); pass.order("cold-1.0.0.crate") > pass.order("hot") {
 		t.Errorf("the entry in use went first: %+v", pass.actions)
 	}
 }
 
-func TestPopularDependenciesGoLast(t *testing.T) {
-	ws := rigtest.Workspace(t, nil)
-	w := New(ws.Dir, time.Hour)
-	popular := rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: "a-popular", Size: rig.MiB})
-	for i := range 6 {
-		rare := rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: fmt.Sprint("rare", i), Size: rig.MiB})
-		source := plantSource(t, ws, fmt.Sprintf("worker-%d-tc1", i), popular, rare)
-		w.Observe()
-		rigtest.Check(t, os.RemoveAll(source))
-	}
-	if pass := everything(t, w); pass.order("popular") != len(pass.actions)-2 {
-		t.Errorf("it went at %d of %d", pass.order("popular"), len(pass.actions))
-	}
+// recordUse makes cargo's database, and runs a statement with the names of an entry's folder and of the entry.
+func recordUse(t *testing.T, ws *rig.Workspace, statement, entry string) {
+	t.Helper()
+	db, err := sql.Open("sqlite", filepath.Join(ws.CargoHome(), ".global-cache"))
+	rigtest.Check(t, err)
+	defer db.Close()
+	_, err = db.Exec(`CREATE TABLE git_db(id, name, timestamp); CREATE TABLE git_checkout(git_id, name, size, timestamp);
+		CREATE TABLE registry_index(id, name, timestamp); CREATE TABLE registry_crate(registry_id, name, size, timestamp);
+		CREATE TABLE registry_src(registry_id, name, size, timestamp);`+statement, filepath.Base(filepath.Dir(entry)), filepath.Base(entry))
+	rigtest.Check(t, err)
 }
 
 func TestHotDownloadsGoOnlyToClearTheHighMark(t *testing.T) {
@@ -78,9 +67,7 @@ func TestHotDownloadsGoOnlyToClearTheHighMark(t *testing.T) {
 		disk := rigtest.Disk(t, rig.DiskOptions{})
 		ws := rigtest.Workspace(t, disk)
 		w, hot := New(ws.Dir, time.Hour), rigtest.Plant(t, ws.PlantGit, rig.Plant{Name: "hot", Size: 6 * rig.MiB})
-		source := plantSource(t, ws, "worker-0-tc1", hot)
-		w.Observe()
-		rigtest.Check(t, os.RemoveAll(source))
+		recordUse(t, ws, "INSERT INTO git_db VALUES (1, ?2, unixepoch())", hot.Store)
 		rigtest.Check(t, disk.FillTo(share))
 		if toLowMark(t, w); rig.Exists(hot.Dir) || rig.Exists(hot.Store) != stays {
 			t.Errorf("at %.0f%%, the checkout is there: %t, and the db: %t", 100*share, rig.Exists(hot.Dir), rig.Exists(hot.Store))
@@ -104,7 +91,7 @@ func TestWarmCachesStayWhenTheyCannotMatter(t *testing.T) {
 			pinned += k.Bytes
 		}
 	}
-	if !pass.keptFor("too little to matter") || pinned == 0 {
+	if !pass.keptFor("too small to help") || pinned == 0 {
 		t.Errorf("the report lacks what was kept: %+v", pass.Kept)
 	}
 }

@@ -29,14 +29,13 @@ type entry struct {
 	derived []*entry
 	size    tree.Size
 	score   float64
-	uses    float32
 	// damaged is set for what was cut off as it was written, and poisoned once the
 	// kind's damageProof has found something.
 	damaged, poisoned bool
 	// underrated is set when size is only a lower bound, or may be out of date.
 	underrated bool
-	// wanted is set when a job was lately seen to list the entry.
-	wanted bool
+	// byCargo is set when used is from cargo's record, and not from a file's time.
+	byCargo bool
 	// taken is set once the entry has been chosen or ruled out, and removed
 	// once it is gone.
 	measured, taken, removed bool

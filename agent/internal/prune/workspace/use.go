@@ -69,8 +69,9 @@ type relisting struct {
 	signs [3]time.Time
 }
 
-// observeUse keeps the crates and the watches up to date. An idle host lists nothing.
-func (w *Workspace) observeUse() {
+// Observe keeps the crates and the watches up to date. Call it every second or so, from one
+// goroutine. An idle host lists nothing.
+func (w *Workspace) Observe() {
 	git, _ := tree.Stat(filepath.Join(w.path, rustwide.GitCheckouts)) // a missing folder has no time
 	registry, _ := tree.Stat(filepath.Join(w.path, rustwide.RegistryFiles))
 	times, l := w.lookAtCrates(), &w.relisting

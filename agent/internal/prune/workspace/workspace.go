@@ -28,7 +28,6 @@ type Workspace struct {
 
 	minAge    atomic.Int64
 	lockfiles lockfiles
-	demand    demand
 	opens     opens
 	crates    crates
 	relisting relisting // Observe owns it
@@ -60,13 +59,6 @@ func (w *Workspace) SetMinAge(age time.Duration) { w.minAge.Store(int64(age)) }
 
 // Lock returns cargo's lock, to be shared with the hold.
 func (w *Workspace) Lock() *cargolock.Lock { return w.lock }
-
-// Observe notes what the present jobs are and depend on. Call it every second or so,
-// from one goroutine.
-func (w *Workspace) Observe() {
-	w.observeUse()
-	w.observeDemand()
-}
 
 // Prune finishes any clean-up that was cut off, then removes what is damaged,
 // what is dead, and the least valuable of the rest, until the pass is done.
