@@ -19,8 +19,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/running"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
-	"github.com/crater-sidecar/crater-sidecar/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -170,7 +170,7 @@ func (d *doctor) disks(running status.Status) {
 		name, summary := f.Resource.Name(), fmt.Sprintf("%s is %s", f.Path, incident.Fullness(f.Reading.Value))
 		switch stuck, ok := stuckOn(running, f.Resource); {
 		case ok && f.Reading.Value.Used() >= f.Levels.High:
-			d.add(name, GradeFault, summary+", and pruning cannot bring it under its high mark. "+alert.Largest(stuck),
+			d.add(name, GradeFault, summary+", and pruning cannot bring it under its high mark. "+describe.Largest(stuck),
 				cmp.Or(stuck.Next, "Free space by hand, or replace the host."))
 		case f.NoRoom():
 			d.add(name, GradeFault, summary, "Run `crater-sidecar prune`. If that frees too little, `crater-sidecar incidents` names what fills it.")

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
@@ -148,7 +148,7 @@ func TestARunawayBuildIsToldKilledAndFreed(t *testing.T) {
 			h.wantEnded(t, h.startJob(t, 3, style, build, growing("/opt/rustwide/target/big", 200, 1e6)))
 
 			in := awaitRecord(t, daemon, "the job", hasContained(incident.Ended))
-			wantText(t, alert.Text(in), "Ended hog3-1.0.0 on worker-3, which wrote ", " GiB to its target at ")
+			wantText(t, describe.Text(in), "Ended hog3-1.0.0 on worker-3, which wrote ", " GiB to its target at ")
 			if len(in.Jobs) != 1 || !in.Jobs[0].Contained || in.Cause != incident.DiskPressure || run(t, daemon, "retry-list") != "hog3" {
 				t.Errorf("got %+v", in)
 			}

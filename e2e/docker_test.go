@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
@@ -132,7 +132,7 @@ func TestDockersFullDiskIsRescued(t *testing.T) {
 				t.Errorf("got %+v", in)
 			}
 			done := map[string]string{"images": " images", "the agent's log": "rimmed 1 container log", "leaked sandboxes": "removed 1 sandbox"}
-			wantText(t, alert.Text(in), done[cause], h.boot.FillerDir())
+			wantText(t, describe.Text(in), done[cause], h.boot.FillerDir())
 			wantLargestToFit(t, in, h.boot)
 			wantNoToken(t, h, daemon, crater.Token)
 		})

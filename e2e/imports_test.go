@@ -40,7 +40,8 @@ var mayImport = map[string][]string{
 	"internal/mark":            {"probes"},
 	"agent/internal/plan":      {"probes", "internal/mark"},
 	"internal/incident":        {"probes"},
-	"internal/alert":           {"probes", "internal/incident"},
+	"internal/describe":        {"probes", "internal/incident"},
+	"internal/alert":           {"probes", "internal/incident", "internal/describe"},
 	"internal/tally":           {"internal/incident"},
 	"internal/page":            {},
 	"internal/archive":         {"internal/pause", "internal/incident", "internal/tally"},
@@ -70,12 +71,12 @@ var mayImport = map[string][]string{
 	"internal/status":          {"probes", "watcher", "internal/incident", "internal/alert", "internal/archive", "internal/tally"},
 	"agent": {
 		"probes", "watcher", "internal/engine", "internal/kmsg", "internal/pause",
-		"internal/incident", "internal/alert", "internal/archive", "internal/config", "internal/status", "internal/tally",
+		"internal/incident", "internal/alert", "internal/archive", "internal/config", "internal/status", "internal/tally", "internal/describe",
 	},
 	"systemd": {},
 	"cmd/crater-sidecar": {
 		"agent", "probes", "watcher", "systemd",
-		"internal/incident", "internal/alert", "internal/archive", "internal/config", "internal/status", "internal/triage", "internal/fleet", "internal/page",
+		"internal/incident", "internal/alert", "internal/archive", "internal/config", "internal/status", "internal/triage", "internal/fleet", "internal/page", "internal/describe",
 	},
 	"internal/triage": {"internal/incident", "internal/page"},
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
@@ -190,7 +190,7 @@ func TestStuckDiskAlertsOnceAndRunsTheCommandOnce(t *testing.T) {
 	daemon := rigtest.Daemon(t, h.options(fmt.Sprintf("[stuck]\nafter = \"1s\"\ncommand = [\"sh\", \"-c\", \"echo $CRATER_SIDECAR_INCIDENT >> %s; exit 3\"]\n", ran)))
 
 	in := awaitAlert(t, h.hook, "the alert", func(in incident.Incident) bool { return in.Stuck })
-	wantText(t, alert.Text(in), h.disk.FillerDir(), "lockfile lists it", "cannot bring the disk under its high mark")
+	wantText(t, describe.Text(in), h.disk.FillerDir(), "lockfile lists it", "cannot bring the disk under its high mark")
 	rigtest.Eventually(t, "the command", func() bool { return rig.Exists(ran) })
 	awaitAlert(t, h.hook, "word that it failed", func(in incident.Incident) bool { return strings.Contains(in.Next, "exit status 3") })
 	told := len(h.hook.Requests())

@@ -18,6 +18,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/page"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
@@ -72,7 +73,7 @@ func newIncidents(g *globals) *cobra.Command {
 				case asJSON:
 					return printJSON(out, in)
 				case filter.ID != "":
-					printIncident(out, in)
+					describe.Detail(out, in)
 				default:
 					in.Jobs, in.Actions = nil, nil
 					list = append(list, in)

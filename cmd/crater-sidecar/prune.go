@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
@@ -45,7 +46,7 @@ With dry_run in the configuration, give --dry-run=false to remove anything.`,
 				if asJSON {
 					printErr = cmp.Or(printErr, printJSON(out, actionJSON{"action", a}))
 				} else {
-					fmt.Fprintln(out, actionLine(a))
+					fmt.Fprintln(out, describe.Action(a))
 				}
 			}
 			spareMemory()
@@ -78,37 +79,6 @@ type (
 		status.PruneSummary
 	}
 )
-
-var actionVerbs = map[incident.Kind][2]string{
-	incident.ContainerLog: {"trimmed", "would trim"},
-	incident.Syslog:       {"trimmed", "would trim"},
-	incident.Reserve:      {"gave back", "would give back"},
-	incident.Command:      {"started", "would start"},
-	incident.PauseJob:     {"paused", "would pause"},
-	incident.ResumeJob:    {"resumed", "would resume"},
-	incident.StopAgent:    {"stopped", "would stop"},
-}
-
-func actionLine(a incident.Action) string {
-	verbs, ok := actionVerbs[a.Kind]
-	if !ok {
-		verbs = [2]string{"removed", "would remove"}
-	}
-	if a.Error != "" {
-		return plaintext.Line(fmt.Sprintf("failed on %s %s: %s", a.Kind, a.What, a.Error))
-	}
-	verb, facts := verbs[0], humanize.IBytes(a.Bytes)
-	if a.DryRun {
-		verb = verbs[1]
-	}
-	if a.Kind.Controls() {
-		return plaintext.Line(fmt.Sprintf("%s %s: %s", verb, a.What, a.Why))
-	}
-	if !a.LastUsed.IsZero() {
-		facts += ", last used " + a.LastUsed.UTC().Format("2006-01-02 15:04 UTC")
-	}
-	return plaintext.Line(fmt.Sprintf("%s %s %s (%s): %s", verb, a.Kind, a.What, facts, a.Why))
-}
 
 func printPrune(w io.Writer, s status.PruneSummary) {
 	disk := plaintext.Line(fmt.Sprintf("%s (%s)", s.Resource.Name(), s.Path))

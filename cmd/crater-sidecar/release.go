@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 )
 
 func newRelease(g *globals) *cobra.Command {
@@ -28,7 +29,7 @@ A running daemon makes them again.`,
 				if asJSON {
 					err = errors.Join(err, printJSON(cmd.OutOrStdout(), a))
 				} else {
-					fmt.Fprintln(cmd.OutOrStdout(), actionLine(a))
+					fmt.Fprintln(cmd.OutOrStdout(), describe.Action(a))
 				}
 			}
 			if len(actions) == 0 && err == nil && !asJSON {

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
-	"github.com/crater-sidecar/crater-sidecar/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
@@ -143,7 +143,7 @@ func (s screen) status(st status.Status) {
 	}
 	s.rows("purges", s.purges(st))
 	s.rows("incidents", "none open", each(st.Incidents, func(in incident.Incident) string {
-		line := strings.TrimSuffix(fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, alert.Toll(in)), ", ")
+		line := strings.TrimSuffix(fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, describe.Toll(in)), ", ")
 		if in.Severity == incident.Info {
 			return plaintext.Line(line)
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
@@ -51,13 +52,13 @@ func newPromAlert(in incident.Incident) promAlert {
 	in = cut(incident.Event{Data: in}).Data // a board is also given stored incidents and messages
 	return promAlert{
 		Labels: promLabels{
-			Name: "CraterSidecarIncident", Incident: in.ID, Host: oneLine(in.Host), Resource: in.Resource,
+			Name: "CraterSidecarIncident", Incident: in.ID, Host: describe.OneLine(in.Host), Resource: in.Resource,
 			Cause: string(in.Cause), Area: string(in.Area), Severity: in.Severity,
 		},
 		// Alertmanager passes annotations on to chats as they are.
 		Annotations: promAnnotations{
-			Summary:     defuse(clip(oneLine(headline(in)), maxLine)),
-			Description: defuse(strings.Join(briefLines(in), "\n")),
+			Summary:     defuse(describe.Summary(in)),
+			Description: defuse(strings.Join(describe.Brief(in), "\n")),
 			Verdict:     in.Verdict,
 		},
 		StartsAt: in.OpenedAt.UTC(),

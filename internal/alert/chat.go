@@ -3,7 +3,9 @@ package alert
 import (
 	"strings"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
 // mentions breaks every chat's way of calling people with a zero-width space,
@@ -20,10 +22,10 @@ func defuse(text string) string { return mentions.Replace(text) }
 // limit however a service counts characters. It shortens the longest lines
 // before escaping them, so no escape is split and the next step is never lost.
 func chatText(in incident.Incident, escape *strings.Replacer, limit int) string {
-	all := briefLines(in)
-	for width := maxLine; ; width = width * 7 / 8 {
+	all := describe.Brief(in)
+	for width := describe.MaxLine; ; width = width * 7 / 8 {
 		for i, line := range all {
-			all[i] = clip(line, width)
+			all[i] = plaintext.Clip(line, width)
 		}
 		text := escape.Replace(defuse(strings.Join(all, "\n")))
 		if len(text) <= limit {

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
@@ -93,21 +92,8 @@ func (a allowance) clip(texts ...*string) {
 	for _, text := range texts {
 		// A file name need not be UTF-8. Mending it here keeps the body the
 		// same after the message has been through the outbox.
-		*text = clip(plaintext.HideSecrets(strings.ToValidUTF8(*text, "\uFFFD")), a.text)
+		*text = plaintext.Clip(plaintext.HideSecrets(strings.ToValidUTF8(*text, "\uFFFD")), a.text)
 	}
-}
-
-// clip shortens s to at most limit bytes, between characters, and marks the cut.
-func clip(s string, limit int) string {
-	const mark = "…"
-	if len(s) <= limit {
-		return s
-	}
-	end := max(limit-len(mark), 0)
-	for end > 0 && !utf8.RuneStart(s[end]) {
-		end--
-	}
-	return s[:end] + mark
 }
 
 // finite replaces the numbers that JSON cannot carry.

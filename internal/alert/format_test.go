@@ -21,6 +21,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
@@ -73,7 +74,7 @@ func TestText(t *testing.T) {
 	stuck.Readings[1].UsedPercent, stuck.Actions[0].Error = 100, "permission denied"
 	stuck.JobCount = 1200
 	bare := incident.Incident{Host: "crater-7", Cause: incident.Test, Severity: incident.Info, Summary: "a test alert"}
-	golden(t, "text.txt", strings.Join([]string{Text(sample()), Text(over), Text(dry), Text(stuck), Text(bare)}, "\n\n")+"\n")
+	golden(t, "text.txt", strings.Join([]string{describe.Text(sample()), describe.Text(over), describe.Text(dry), describe.Text(stuck), describe.Text(bare)}, "\n\n")+"\n")
 }
 
 // The example is the one in the Standard Webhooks reference libraries' tests.
@@ -142,7 +143,7 @@ func TestAnyTextIsHarmlessAndFits(t *testing.T) {
 		text = strings.Repeat(text, rapid.SampledFrom([]int{1, 30, 1000}).Draw(t, "repeat"))
 		n := rapid.SampledFrom([]int{0, 1, 20}).Draw(t, "entries")
 		e := quoting(text, n)
-		if plain := Text(e.Data); !utf8.ValidString(plain) || strings.ContainsFunc(plain, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
+		if plain := describe.Text(e.Data); !utf8.ValidString(plain) || strings.ContainsFunc(plain, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
 			t.Fatalf("not safe for a terminal: %q", plain)
 		}
 		m := Message{Event: cut(e)}

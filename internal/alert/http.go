@@ -133,7 +133,7 @@ func post(ctx context.Context, client *http.Client, r request) error {
 	req.Header.Set("User-Agent", "crater-sidecar")
 	resp, err := client.Do(req)
 	if err != nil {
-		return &sendError{class: outage, text: describe(err)}
+		return &sendError{class: outage, text: failureText(err)}
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode/100 == 2 {
@@ -145,7 +145,7 @@ func post(ctx context.Context, client *http.Client, r request) error {
 	return failure
 }
 
-func describe(err error) string {
+func failureText(err error) string {
 	if _, ok := errors.AsType[*net.DNSError](err); ok {
 		return "the receiver's name does not resolve"
 	}

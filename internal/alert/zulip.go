@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 )
 
 const (
@@ -22,7 +24,7 @@ func renderZulip(r Receiver, m Message, _ time.Time) (request, error) {
 	if err != nil {
 		return request{}, err
 	}
-	topic := []rune(cmp.Or(oneLine(r.Topic), oneLine(m.Event.Data.Host), "crater-sidecar"))
+	topic := []rune(cmp.Or(describe.OneLine(r.Topic), describe.OneLine(m.Event.Data.Host), "crater-sidecar"))
 	text := chatText(m.Event.Data, zulipEscape, zulipLimit-len(zulipOpen+zulipClose))
 	form := url.Values{
 		"type":    {"stream"}, // the older name for "channel", which every version accepts

@@ -4,6 +4,7 @@ package plaintext
 import (
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Line returns s as one line of valid UTF-8 that a terminal only prints. Each
@@ -18,4 +19,17 @@ func Line(s string) string {
 		}
 		return r
 	}, s)
+}
+
+// Clip shortens s to at most limit bytes, with a mark where it was cut.
+func Clip(s string, limit int) string {
+	const mark = "…"
+	if len(s) <= limit {
+		return s
+	}
+	end := max(limit-len(mark), 0)
+	for end > 0 && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end] + mark
 }

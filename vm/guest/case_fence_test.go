@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/internal/alert"
+	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
@@ -42,7 +42,7 @@ func TestOnlyOthersDataFencesTheHost(t *testing.T) {
 		return awaitStatus(t, "the daemon", func(status.Status) bool { return true }).Fence.Stage == incident.Fenced
 	})
 	if in := h.awaitAlert(t, "the fence", func(in incident.Incident) bool { return in.Fence.Stage != "" }); in.Severity != incident.Critical {
-		t.Errorf("got %s", alert.Text(in))
+		t.Errorf("got %s", describe.Text(in))
 	}
 	await(t, "the agent's unit to end", func() bool {
 		out, _ := try("systemctl", "is-active", agentName) // it fails unless the unit runs

@@ -1,10 +1,11 @@
-package alert
+package describe
 
 import (
 	"fmt"
 	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 )
 
 var containWords = map[incident.ContainState]string{
@@ -20,7 +21,7 @@ var containWords = map[incident.ContainState]string{
 func contained(in incident.Incident) string {
 	var parts []string
 	for _, c := range in.Contained[max(len(in.Contained)-maxNamed, 0):] {
-		c.Crate = clip(c.Crate, 100)
+		c.Crate = plaintext.Clip(c.Crate, 100)
 		if c.State == incident.WouldPause && c.GivenUp {
 			parts = append(parts, sentence(fmt.Sprintf("Would give up %s, which %s", c.Name(), c.Wrote())))
 		} else if words, ok := containWords[c.State]; ok {

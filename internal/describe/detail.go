@@ -1,4 +1,4 @@
-package main
+package describe
 
 import (
 	"fmt"
@@ -9,14 +9,14 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/crater-sidecar/crater-sidecar/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
-func printIncident(w io.Writer, in incident.Incident) {
-	fmt.Fprintln(w, alert.Text(in))
+// Detail prints Text, and then every reading, job and action.
+func Detail(w io.Writer, in incident.Incident) {
+	fmt.Fprintln(w, Text(in))
 	section := func(title string, n int, line func(i int) string) {
 		if n > 0 {
 			fmt.Fprintf(w, "\n%s\n", title)
@@ -46,7 +46,7 @@ func printIncident(w io.Writer, in incident.Incident) {
 		return fmt.Sprintf("%9s  %s", humanize.IBytes(largest[i].Bytes), largest[i].What)
 	})
 	section("Jobs", len(in.Jobs), func(i int) string { return clock(in.Jobs[i].At) + " " + jobLine(in.Jobs[i]) })
-	section("Actions", len(in.Actions), func(i int) string { return clock(in.Actions[i].At) + " " + actionLine(in.Actions[i]) })
+	section("Actions", len(in.Actions), func(i int) string { return clock(in.Actions[i].At) + " " + Action(in.Actions[i]) })
 	section("Kept", len(in.Kept), func(i int) string {
 		k := in.Kept[i]
 		return fmt.Sprintf("%d × %s, such as %s: %s", k.Count, k.Kind, k.What, k.Why)

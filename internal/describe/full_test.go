@@ -1,4 +1,4 @@
-package alert
+package describe
 
 import (
 	"testing"
@@ -8,6 +8,7 @@ import (
 )
 
 func TestLargestSaysWhenItIsPartial(t *testing.T) {
+	onset := time.Unix(1e9, 0)
 	target := incident.Usage{What: "a target", Bytes: 12 << 30, AtLeast: true, MeasuredAt: onset}
 	old := incident.Usage{What: "a target", Bytes: 12 << 30, AtLeast: true, MeasuredAt: onset.Add(-90 * time.Second)}
 	gap := func(gib uint64) incident.Usage {

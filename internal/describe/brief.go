@@ -1,4 +1,4 @@
-package alert
+package describe
 
 import (
 	"fmt"
@@ -8,9 +8,9 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
-// briefLines is the message for a chat that fifty hosts share: what a person must do, the
+// Brief is the message for a chat that fifty hosts share: what a person must do, the
 // fact, what bears on it, and where to read more.
-func briefLines(in incident.Incident) []string {
+func Brief(in incident.Incident) []string {
 	var cause string
 	switch {
 	case in.State == incident.Resolved && incident.AboutSpace(in):

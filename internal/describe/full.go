@@ -1,4 +1,6 @@
-package alert
+// Package describe puts incidents into words, for chats and terminals. What a person must do comes
+// with the incident, from the table of conditions.
+package describe
 
 import (
 	"cmp"
@@ -18,7 +20,8 @@ import (
 )
 
 const (
-	maxLine = 1000
+	// MaxLine is the most bytes in a line.
+	MaxLine = 1000
 	// maxNamed is how many jobs, large things or kept things a message names.
 	maxNamed = 3
 )
@@ -35,15 +38,15 @@ func Text(in incident.Incident) string {
 
 func safeLines(lines ...string) (out []string) {
 	for _, line := range lines {
-		if line = oneLine(line); line != "" {
-			out = append(out, clip(line, maxLine))
+		if line = OneLine(line); line != "" {
+			out = append(out, plaintext.Clip(line, MaxLine))
 		}
 	}
 	return out
 }
 
-// oneLine makes s safe to show, with single spaces between its words.
-func oneLine(s string) string { return strings.Join(strings.Fields(plaintext.Line(s)), " ") }
+// OneLine makes s safe to show, with single spaces between its words.
+func OneLine(s string) string { return strings.Join(strings.Fields(plaintext.Line(s)), " ") }
 
 func sentence(s string) string {
 	s = strings.TrimSpace(s)
@@ -70,6 +73,9 @@ func count(n int, noun string) string {
 
 func span(d time.Duration) string { return max(d.Round(time.Second), time.Second).String() }
 
+// Summary is the first line of Text.
+func Summary(in incident.Incident) string { return plaintext.Clip(OneLine(headline(in)), MaxLine) }
+
 func headline(in incident.Incident) string {
 	state := ""
 	if in.State == incident.Resolved {
@@ -80,7 +86,7 @@ func headline(in incident.Incident) string {
 	}
 	where := in.Host
 	if in.Experiment != "" {
-		where += " in " + clip(in.Experiment, 100)
+		where += " in " + plaintext.Clip(in.Experiment, 100)
 	}
 	return sentence(joinSet(": ", where, state, strings.TrimSuffix(cmp.Or(in.Summary, string(in.Cause)), "."), Toll(in)))
 }
@@ -111,7 +117,7 @@ func jobsHit(in incident.Incident) string {
 	var names []string
 	named := 0
 	for _, job := range in.Jobs {
-		name := clip(job.Crate, 100)
+		name := plaintext.Clip(job.Crate, 100)
 		if name != "" && !slices.Contains(names, name) && len(names) < maxNamed {
 			names = append(names, name)
 		}
@@ -131,14 +137,14 @@ func jobsHit(in incident.Incident) string {
 func quote(in incident.Incident) string {
 	for _, job := range in.Jobs {
 		if len(job.Evidence) > 0 {
-			return "The log says: " + clip(job.Evidence[0].Text, 300)
+			return "The log says: " + plaintext.Clip(job.Evidence[0].Text, 300)
 		}
 	}
 	return ""
 }
 
 // Largest says what fills an incident's disk, or nothing if that is not known.
-func Largest(in incident.Incident) string { return oneLine(largest(in, maxNamed)) }
+func Largest(in incident.Incident) string { return OneLine(largest(in, maxNamed)) }
 
 // largest never leads with a thing that the unmeasured space could outweigh.
 func largest(in incident.Incident, named int) string {
@@ -158,7 +164,7 @@ func largest(in incident.Incident, named int) string {
 		case u.Unaccounted && in.LargestPartial:
 			heading = "Largest (a partial list; " + amount(u) + " is unaccounted for): "
 		case len(parts) < named:
-			parts = append(parts, clip(cmp.Or(u.What, u.Path), 200)+", "+amount(u)+age(u, in.UpdatedAt))
+			parts = append(parts, plaintext.Clip(cmp.Or(u.What, u.Path), 200)+", "+amount(u)+age(u, in.UpdatedAt))
 		}
 	}
 	return heading + cmp.Or(strings.Join(parts, "; "), "nothing large") + "."
@@ -183,60 +189,10 @@ func age(u incident.Usage, now time.Time) string {
 	return " (measured " + span(now.Sub(u.MeasuredAt)) + " ago)"
 }
 
-var nouns = map[incident.Kind]string{
-	incident.GitDB:        "git database",
-	incident.CrateCache:   "cached crate",
-	incident.Target:       "target folder",
-	incident.DeadSource:   "dead source folder",
-	incident.Trash:        "leftover",
-	incident.Syslog:       "syslog file",
-	incident.BuildCache:   "build cache record",
-	incident.Command:      "operator command",
-	incident.SandboxFiles: "paused job's file set",
-}
-
-func things(n int, kind incident.Kind) string {
-	return count(n, cmp.Or(nouns[kind], strings.ReplaceAll(string(kind), "-", " "), "item"))
-}
-
-// verbs holds the past and the plain form for the kinds that are not removed.
-var verbs = map[incident.Kind][2]string{
-	incident.ContainerLog: {"trimmed", "trim"},
-	incident.Syslog:       {"trimmed", "trim"},
-	incident.Reserve:      {"gave back", "give back"},
-	incident.Command:      {"started", "start"},
-}
-
-func steps(in incident.Incident) string {
-	form := 0
-	if in.DryRun {
-		form = 1
-	}
-	var all, removed []string
-	for _, t := range in.Totals {
-		if t.Kind.Controls() { // each has a line of its own
-			continue
-		}
-		if verb, ok := verbs[t.Kind]; ok {
-			all = append(all, verb[form]+" "+things(t.Count, t.Kind))
-		} else {
-			removed = append(removed, things(t.Count, t.Kind))
-		}
-	}
-	if len(removed) > 0 {
-		all = append(all, [2]string{"removed ", "remove "}[form]+english.WordSeries(removed, "and"))
-	}
-	return english.WordSeries(all, "and")
-}
-
 func done(in incident.Incident) string {
 	what := steps(in)
 	if in.DryRun && what != "" {
-		var planned uint64
-		for _, t := range in.Totals {
-			planned += t.Bytes
-		}
-		return fmt.Sprintf("Dry run, so nothing was changed: would %s, about %s.", what, humanize.IBytes(planned))
+		return fmt.Sprintf("Dry run, so nothing was changed: would %s, about %s.", what, humanize.IBytes(in.TotalBytes()))
 	}
 	gain := ""
 	if what != "" || in.FreedBytes > 0 {
@@ -265,7 +221,7 @@ func latest(in incident.Incident) string {
 func firstFailure(in incident.Incident) string {
 	for _, a := range in.Actions {
 		if a.Error != "" {
-			return sentence(fmt.Sprintf("Failed on %s: %s", clip(a.What, 150), clip(plaintext.Cause(a.Error), 200)))
+			return sentence(fmt.Sprintf("Failed on %s: %s", plaintext.Clip(a.What, 150), plaintext.Clip(plaintext.Cause(a.Error), 200)))
 		}
 	}
 	return ""
@@ -289,13 +245,13 @@ func kept(in incident.Incident) string {
 	for _, k := range in.Kept[:min(len(in.Kept), maxNamed)] {
 		part := things(max(k.Count, 1), k.Kind)
 		if k.Count <= 1 && k.What != "" {
-			part = clip(k.What, 120)
+			part = plaintext.Clip(k.What, 120)
 		}
 		if k.Bytes > 0 {
 			part += ", " + humanize.IBytes(k.Bytes)
 		}
 		if k.Why != "" {
-			part += " (" + clip(k.Why, 150) + ")"
+			part += " (" + plaintext.Clip(k.Why, 150) + ")"
 		}
 		parts = append(parts, part)
 	}
