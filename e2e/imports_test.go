@@ -14,14 +14,13 @@ const module = "github.com/crater-sidecar/crater-sidecar/"
 // mayImport lists, for a package and those below it, what else of the module it
 // may import. Data moves one way: see docs/contributing.md.
 var mayImport = map[string][]string{
-	"internal/pause":     {},
 	"internal/kmsg":      {},
 	"internal/rustwide":  {},
 	"internal/plaintext": {},
 	"internal/crater":    {},
 	"internal/jsonlog":   {},
-	"internal/engine":    {"internal/jsonlog", "internal/pause"},
-	"probes":             {"internal/engine", "internal/kmsg", "internal/pause"},
+	"internal/engine":    {"internal/jsonlog"},
+	"probes":             {"internal/engine", "internal/kmsg"},
 
 	"watcher":                   {"internal/jsonlog"},
 	"watcher/internal/logline":  {},
@@ -31,12 +30,12 @@ var mayImport = map[string][]string{
 	"watcher/internal/classify": {"watcher/internal/logline", "watcher/internal/phrase"},
 	"watcher/internal/parse":    {"watcher/internal/logline", "watcher/internal/position", "watcher/internal/classify"},
 	"watcher/internal/source": {
-		"internal/engine", "internal/jsonlog", "internal/pause",
+		"internal/engine", "internal/jsonlog",
 		"watcher/internal/logline", "watcher/internal/position", "watcher/internal/unpack",
 	},
 
 	"agent/internal/tree":      {},
-	"agent/internal/cargolock": {"internal/pause"},
+	"agent/internal/cargolock": {},
 	"internal/mark":            {"probes"},
 	"agent/internal/plan":      {"probes", "internal/mark"},
 	"internal/incident":        {"probes"},
@@ -44,12 +43,12 @@ var mayImport = map[string][]string{
 	"internal/alert":           {"probes", "internal/incident", "internal/describe"},
 	"internal/tally":           {"internal/incident"},
 	"internal/page":            {},
-	"internal/archive":         {"internal/pause", "internal/incident", "internal/tally"},
+	"internal/archive":         {"internal/incident", "internal/tally"},
 	"internal/fleet":           {"internal/incident", "internal/tally", "internal/archive", "internal/page"},
 	// The ledger stores the outbox, and so knows what a message is.
 	"agent/internal/ledger": {"watcher", "internal/incident", "internal/alert", "internal/archive", "internal/status"},
 	"agent/internal/prune": {
-		"probes", "watcher", "internal/engine", "internal/jsonlog", "internal/pause",
+		"probes", "watcher", "internal/engine", "internal/jsonlog",
 		"internal/incident", "agent/internal/plan", "agent/internal/tree", "agent/internal/cargolock", "agent/internal/process",
 	},
 
@@ -62,15 +61,15 @@ var mayImport = map[string][]string{
 
 	"agent/internal/snapshot":  {"probes", "internal/incident", "agent/internal/plan"},
 	"agent/internal/account":   {"probes", "internal/incident", "internal/tally", "agent/internal/snapshot"},
-	"agent/internal/footprint": {"probes", "internal/engine", "internal/pause", "internal/tally", "agent/internal/tree"},
-	"agent/internal/process":   {"internal/pause"},
-	"agent/internal/trial":     {"probes", "internal/engine", "internal/pause", "internal/incident", "agent/internal/process"},
-	"agent/internal/running":   {"internal/engine", "internal/pause", "internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/snapshot", "agent/internal/tree"},
+	"agent/internal/footprint": {"probes", "internal/engine", "internal/tally", "agent/internal/tree"},
+	"agent/internal/process":   {},
+	"agent/internal/trial":     {"probes", "internal/engine", "internal/incident", "agent/internal/process"},
+	"agent/internal/running":   {"internal/engine", "internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/snapshot", "agent/internal/tree"},
 	"agent/internal/usage":     {"probes", "watcher", "internal/incident", "agent/internal/plan", "agent/internal/process", "agent/internal/prune", "agent/internal/snapshot", "agent/internal/tree"},
 	"internal/config":          {"watcher", "internal/incident", "internal/mark", "internal/alert", "internal/archive"},
 	"internal/status":          {"probes", "watcher", "internal/incident", "internal/alert", "internal/archive", "internal/tally"},
 	"agent": {
-		"probes", "watcher", "internal/engine", "internal/kmsg", "internal/pause",
+		"probes", "watcher", "internal/engine", "internal/kmsg",
 		"internal/incident", "internal/alert", "internal/archive", "internal/config", "internal/status", "internal/tally", "internal/describe",
 	},
 	"systemd": {},
@@ -90,7 +89,7 @@ var mayImport = map[string][]string{
 }
 
 // leaves import nothing of the module, and any part may import them.
-var leaves = []string{"internal/rustwide", "internal/plaintext", "internal/crater"}
+var leaves = []string{"internal/rustwide", "internal/plaintext", "internal/crater", "internal/pause"}
 
 func within(pkg, top string) bool { return strings.HasPrefix(pkg+"/", top+"/") }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
@@ -166,10 +167,7 @@ func (k *Kills) track(c engine.Details, fresh bool) {
 		if !fresh {
 			box.counts, _ = found.read()
 		}
-		select {
-		case k.started <- struct{}{}:
-		default:
-		}
+		pause.Wake(k.started)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 const (
@@ -109,7 +110,7 @@ func (d *Dispatcher) Resume(open []incident.Incident) {
 				q.board.resume(in)
 			}
 		}
-		signal(q.wake)
+		pause.Wake(q.wake)
 	}
 }
 
@@ -136,11 +137,11 @@ func (d *Dispatcher) SetReceivers(receivers []Receiver) {
 		}
 		dropped = append(dropped, q.messages...)
 		q.removed, q.messages = true, nil
-		signal(q.wake)
+		pause.Wake(q.wake)
 	}
 	d.queues = queues
 	d.mu.Unlock()
-	signal(d.changed)
+	pause.Wake(d.changed)
 	d.finish(dropped)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 const (
@@ -85,13 +86,6 @@ func newQueue(r Receiver, log *slog.Logger) *queue {
 	}
 }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // reconfigure gives changed settings a try at once, with a clean record.
 func (q *queue) reconfigure(r Receiver, now time.Time) {
 	if r == q.receiver {
@@ -111,7 +105,7 @@ func (q *queue) reconfigure(r Receiver, now time.Time) {
 			q.board.end(id, now)
 		}
 	}
-	signal(q.wake)
+	pause.Wake(q.wake)
 }
 
 // push adds m, and returns what was dropped to make room.
@@ -120,7 +114,7 @@ func (q *queue) push(m Message, now time.Time) []Message {
 		return nil
 	}
 	q.messages = append(q.messages, m)
-	signal(q.wake)
+	pause.Wake(q.wake)
 	if q.gone != "" {
 		return q.dropAll(now)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/internal/tally"
 )
 
@@ -109,7 +110,7 @@ func (o *Outbox) Configure(s Settings) {
 	defer o.mu.Unlock()
 	o.unannounced = o.unannounced || s.URL != o.settings.URL || s.Host != o.settings.Host
 	o.settings = s
-	signal(o.wake)
+	pause.Wake(o.wake)
 }
 
 // SetExperiment names the experiment that the host is working on.
@@ -118,7 +119,7 @@ func (o *Outbox) SetExperiment(name string) {
 	defer o.mu.Unlock()
 	if name != o.experiment {
 		o.experiment, o.unannounced = name, true
-		signal(o.wake)
+		pause.Wake(o.wake)
 	}
 }
 
@@ -127,7 +128,7 @@ func (o *Outbox) SetUnread(unread bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.unread = unread; o.saidUnread && !unread {
-		signal(o.wake)
+		pause.Wake(o.wake)
 	}
 }
 
@@ -206,8 +207,9 @@ func (o *Outbox) bound(changes []Waiting) []Waiting {
 		changes = append(changes, o.remove(o.queue.Front()))
 		o.lose("too many wait")
 	}
-	if signal(o.wake); o.halfFull() {
-		signal(o.hurry)
+	pause.Wake(o.wake)
+	if o.halfFull() {
+		pause.Wake(o.hurry)
 	}
 	return changes
 }
@@ -274,11 +276,4 @@ func (o *Outbox) Health() Health {
 		h.LastError = o.settings.Problem
 	}
 	return h
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 // Path is where the kernel serves its log.
@@ -71,9 +73,6 @@ func SignalErrors(ctx context.Context, alarms chan<- struct{}) {
 		if r.Level > levelError {
 			return
 		}
-		select {
-		case alarms <- struct{}{}:
-		default:
-		}
+		pause.Wake(alarms)
 	})
 }

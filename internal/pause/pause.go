@@ -17,3 +17,11 @@ func For(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
+
+// Wake tells the goroutine that waits on c, which has room for one value. It never waits itself.
+func Wake(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -150,7 +150,7 @@ func (s *Scale) begin(c engine.Details) {
 	if s.running[c.ID] == nil {
 		s.running[c.ID] = &sandbox{Sandbox: Sandbox{Slot: job.Slot, Created: c.Created}, memory: probes.NewMemoryPeak(c.PID, c.ID), layerDir: c.LayerDir, began: began}
 	}
-	wake(s.started)
+	pause.Wake(s.started)
 }
 
 // sample reads a sandbox's memory, and walks its layer unless that rests.
@@ -198,7 +198,7 @@ func (s *Scale) end(ctx context.Context, id string, at time.Time) {
 		unwalked = new(other.Sandbox)
 	}
 	s.mu.Unlock()
-	wake(s.ended)
+	pause.Wake(s.ended)
 	if unwalked != nil {
 		s.report(*unwalked)
 	}
@@ -249,13 +249,6 @@ func (s *Scale) measure(ctx context.Context, path string, from, to time.Time) ui
 	}
 	defer parent.Close()
 	return s.walks.MeasureChanged(ctx, parent, filepath.Base(path), from, to).Bytes
-}
-
-func wake(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 func await(ctx context.Context, c <-chan struct{}) bool {

@@ -17,6 +17,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/internal/status"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -81,8 +82,8 @@ type Batch struct {
 type Ledger struct {
 	path string
 	log  *slog.Logger
-	// urgent, lazy and untidy ask Run for a write now, a write soon and a trim.
-	urgent, lazy, untidy chan struct{}
+	// These wake Run.
+	writeNow, writeSoon, trimNow chan struct{}
 	// turn holds a token while a goroutine works on the file.
 	turn chan struct{}
 	// condemned is a damaged file still to be set aside. It belongs to the turn.
@@ -109,7 +110,7 @@ type Ledger struct {
 func Open(dir string, limits Limits, handover *Handover, log *slog.Logger) (*Ledger, Stored, error) {
 	l := &Ledger{
 		path: filepath.Join(dir, fileName), log: log, limits: limits, backlog: newBacklog(), inFlight: newBacklog(), handover: handover,
-		urgent: make(chan struct{}, 1), lazy: make(chan struct{}, 1), untidy: make(chan struct{}, 1),
+		writeNow: make(chan struct{}, 1), writeSoon: make(chan struct{}, 1), trimNow: make(chan struct{}, 1),
 		turn: make(chan struct{}, 1),
 	}
 	file := identify(l.path)
@@ -149,9 +150,9 @@ func (l *Ledger) Record(b Batch) {
 	l.lose(l.backlog.merge(changes, l.room()), errOverflow)
 	l.mu.Unlock()
 	if len(b.Incidents)+len(b.Jobs)+len(b.Actions)+len(b.Values)+len(b.Outbox)+len(b.Delivered)+len(b.Archive) > 0 {
-		signal(l.urgent)
+		pause.Wake(l.writeNow)
 	} else if len(b.Positions) > 0 {
-		signal(l.lazy)
+		pause.Wake(l.writeSoon)
 	}
 }
 
@@ -160,12 +161,12 @@ func (l *Ledger) Record(b Batch) {
 func (l *Ledger) Run(ctx context.Context) {
 	trims := time.NewTicker(trimEvery)
 	defer trims.Stop()
-	signal(l.untidy)
+	pause.Wake(l.trimNow)
 	var later <-chan time.Time
 	for {
-		urgent := l.urgent
+		writeNow := l.writeNow
 		if l.failure() != nil {
-			urgent = nil // a full disk is not hammered with every batch
+			writeNow = nil // a full disk is not hammered with every batch
 			if later == nil {
 				later = time.After(retryEvery)
 			}
@@ -175,16 +176,16 @@ func (l *Ledger) Run(ctx context.Context) {
 			return
 		case <-trims.C:
 			l.trim(ctx)
-		case <-l.untidy:
+		case <-l.trimNow:
 			l.trim(ctx)
-		case <-l.lazy:
+		case <-l.writeSoon:
 			if later == nil {
 				later = time.After(coalesce)
 			}
 		case <-later:
 			later = nil
 			_ = l.write(false) // logged, and shown in status.LedgerStatus
-		case <-urgent:
+		case <-writeNow:
 			_ = l.write(false)
 		}
 	}
@@ -211,7 +212,7 @@ func (l *Ledger) SetLimits(limits Limits) {
 	l.mu.Lock()
 	l.limits = limits
 	l.mu.Unlock()
-	signal(l.untidy)
+	pause.Wake(l.trimNow)
 }
 
 // Health says how writing stands.
@@ -257,11 +258,4 @@ func (l *Ledger) failure() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.err
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

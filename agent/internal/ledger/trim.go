@@ -58,7 +58,7 @@ func (l *Ledger) runSteps(ctx context.Context, steps []step) error {
 				return err
 			}
 			select {
-			case <-l.urgent: // a long trim must not keep an alert unstored
+			case <-l.writeNow: // a long trim must not keep an alert unstored
 				_ = l.write(false)
 			default:
 			}

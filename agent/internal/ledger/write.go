@@ -3,6 +3,8 @@ package ledger
 import (
 	"database/sql"
 	"fmt"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 // write stores the backlog, and puts it back if that fails. With force, or
@@ -24,9 +26,9 @@ func (l *Ledger) write(force bool) error {
 	err := l.update(taken.store)
 	if err != nil {
 		err = fmt.Errorf("write ledger: %w", err)
-		signal(l.lazy) // Run may be waiting with no retry set
+		pause.Wake(l.writeSoon) // Run may be waiting with no retry set
 	} else if limit > 0 && diskSize(l.path) > limit {
-		signal(l.untidy)
+		pause.Wake(l.trimNow)
 	}
 	if err == nil && l.state != nil {
 		l.state.add(taken)
@@ -44,7 +46,7 @@ func (l *Ledger) settle(taken *backlog, err error) {
 			"path", l.path, "error", err)
 	case err == nil && l.err != nil:
 		l.log.Info("the ledger is being written again", "path", l.path)
-		signal(l.untidy)
+		pause.Wake(l.trimNow)
 	}
 	l.err, l.inFlight = err, newBacklog()
 	left := newBacklog()

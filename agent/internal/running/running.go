@@ -95,10 +95,7 @@ func (m *Meter) SetPaces(paces map[uint64]plan.Pace, least plan.Pace) {
 
 // Hurry asks for a look at once.
 func (m *Meter) Hurry() {
-	select {
-	case m.hurry <- struct{}{}:
-	default:
-	}
+	pause.Wake(m.hurry)
 }
 
 // Run calls report with each look until ctx ends.

@@ -122,10 +122,7 @@ func (r *receiver) do(change func()) {
 		r.out.SetUnread(true)
 		r.out.Send(r.save)
 	}
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	pause.Wake(r.wake)
 }
 
 func (r *receiver) current() (pos position.Feed, started bool) {

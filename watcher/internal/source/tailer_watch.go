@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io/fs"
 	"sync"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 const (
@@ -48,10 +50,7 @@ func (w *watch) push(path string) {
 		w.changes = append(w.changes, path)
 	}
 	w.mu.Unlock()
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	pause.Wake(w.wake)
 }
 
 // take returns the changed paths in order, and whether there were more.
