@@ -1,51 +1,19 @@
 package agent
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"log/slog"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
 	"github.com/crater-sidecar/crater-sidecar/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/internal/pause"
-	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
-
-// The keys of the values that the ledger keeps for the daemon.
-const (
-	policyKey     = "book"
-	agentKey      = "agent"
-	dockerKey     = "docker"
-	tallyKey      = "tally"
-	trialKey      = "trial"
-	archiveKey    = "archive"
-	rootKeyPrefix = "root/" // then an engine's address
-)
-
-// savedPolicy is the value of policyKey. Release 0.1.0 wrote it without Guards.
-type savedPolicy struct {
-	tracker.Saved
-	Guards *guard.Saved `json:"guards"`
-}
-
-func loadPolicy(stored ledger.Stored) savedPolicy {
-	var saved savedPolicy
-	_ = json.Unmarshal(stored.Values[policyKey], &saved) // a new ledger has none
-	if saved.Guards == nil {
-		saved.Guards = new(guard.Migrate(stored.Incidents))
-	}
-	return saved
-}
 
 // store takes the tracker's changes to the ledger, the receivers, the archive and the log.
 type store struct {
@@ -72,41 +40,6 @@ func openStore(s settings, handover *ledger.Handover, log *slog.Logger) (*store,
 	return &store{ledger: db, alerts: alerts, archive: outbox, log: log, values: stored.Values}, stored, nil
 }
 
-const (
-	// archiveLimit is how long a fence insists on the archive.
-	archiveLimit = 10 * time.Second
-	// archiveDeadline is how long after it began a stop does. That leaves time after catchUpLimit
-	// and stopLimit, and for the ledger's last write within the 20 s that the unit gets.
-	archiveDeadline = 16 * time.Second
-)
-
-// run writes and delivers until stop is called, which waits for a last try. With forGood
-// set, no daemon follows this one.
-func (s *store) run() (stop func(forGood bool, deadline time.Time)) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { s.alerts.Run(ctx) })
-	running.Go(func() { s.ledger.Run(ctx) })
-	running.Go(func() { s.archive.Run(ctx) })
-	return func(forGood bool, deadline time.Time) {
-		if !forGood {
-			cancel(alert.ErrHandOver)
-			running.Wait()
-			return
-		}
-		cancel(nil)
-		ctx, cancel := context.WithDeadline(context.Background(), deadline)
-		defer cancel()
-		running.Go(func() { _ = s.ledger.Flush(ctx) }) // in case the stop is cut short; Close reports a failure
-		if err := s.archive.Finish(ctx); err != nil || s.archive.Health().Queued > 0 {
-			s.log.Error("the archive lacks this host's last records; they are sent if it starts again", "records", s.archive.Health().Queued, "error", s.archive.Health().LastError)
-		}
-		s.save(archiveKey, s.archive.Save())
-		s.ledger.Record(s.batch)
-		running.Wait()
-	}
-}
-
 // workingArchive returns the archive's URL, unless it lacks records or cannot be written.
 func (s *store) workingArchive(unread bool) string {
 	if h := s.archive.Health(); h.LastError == "" && h.Dropped == 0 && !unread {
@@ -125,24 +58,6 @@ func (s *store) recallRemovals(ctx context.Context, j *judge.Judge) {
 // archiveOpen sends the open incidents again, for an archive that may be new.
 func (s *store) archiveOpen(open []incident.Incident) {
 	s.batch.Archive = append(s.batch.Archive, s.archive.Add(time.Now(), open, nil)...)
-}
-
-// save stores a value with the next changes, if it differs.
-func (s *store) save(key string, value []byte) {
-	if value == nil || bytes.Equal(s.values[key], value) {
-		return
-	}
-	if s.batch.Values == nil {
-		s.batch.Values = map[string][]byte{}
-	}
-	s.values[key], s.batch.Values[key] = value, value
-}
-
-func (s *store) savePosition(source string, position watcher.Position) {
-	if s.batch.Positions == nil {
-		s.batch.Positions = map[string]watcher.Position{}
-	}
-	s.batch.Positions[source] = position
 }
 
 // commit stores jobs, the log positions behind them and their alerts together. unread
@@ -178,32 +93,4 @@ func (s *store) logEvent(event incident.Event) {
 	}
 	s.log.Log(context.Background(), level, string(event.Type), "summary", in.Summary, "id", in.ID,
 		"cause", in.Cause, "verdict", in.Verdict, "jobs", in.JobCount, "freed_bytes", in.FreedBytes)
-}
-
-// awaitRoom returns once the ledger and the archive can take more records, or limit has
-// passed. It is safe beside the loop.
-func (s *store) awaitRoom(ctx context.Context, limit time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	for waiting := true; waiting; {
-		waiting = (s.archive.Crowded() || s.ledger.Crowded()) && pause.For(ctx, 10*time.Millisecond)
-	}
-}
-
-// awaitDelivery returns once the archive and every receiver have all, or limit has passed.
-// It is safe beside the loop.
-func (s *store) awaitDelivery(ctx context.Context, limit time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	var flushed atomic.Bool
-	go func() {
-		// A slow upload is not cut off, since the VM outlives its agent by about a minute.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), archiveLimit)
-		defer cancel()
-		_ = s.archive.Flush(ctx) // logged, and tried again later
-		flushed.Store(true)
-	}()
-	for waiting := true; waiting; {
-		waiting = (!flushed.Load() || s.alerts.Busy()) && pause.For(ctx, 10*time.Millisecond)
-	}
 }

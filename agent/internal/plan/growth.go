@@ -80,26 +80,3 @@ func DiskGrowth(history []probes.Reading[probes.Disk]) Growth {
 	}
 	return GrowthOf(samples)
 }
-
-// Pace is how closely the jobs on a disk are measured.
-type Pace int
-
-// The paces, slowest first.
-const (
-	Calm Pace = iota
-	Near
-	Urgent
-)
-
-// PaceFor returns the pace that a disk calls for.
-func PaceFor(d probes.Disk, g Growth) Pace {
-	const urgentSeconds, nearlyFull = 20, 0.85
-	d = d.Writable()
-	switch {
-	case g.Rate.Bytes*urgentSeconds > float64(d.FreeBytes), d.TotalInodes > 0 && g.Rate.Inodes*urgentSeconds > float64(d.FreeInodes):
-		return Urgent
-	case d.Used() >= nearlyFull:
-		return Near
-	}
-	return Calm
-}
