@@ -66,7 +66,7 @@ func TestDiskThatVanishesIsNotCured(t *testing.T) {
 	rigtest.Daemon(t, h.options("[hold]\nenabled = false\n"))
 	awaitAlert(t, h.hook, "the full disk", func(in incident.Incident) bool { return in.Cause == "disk-full" })
 	rigtest.Check(t, os.Rename(h.ws.Dir, h.ws.Dir+"2"))
-	awaitAlert(t, h.hook, "the blind spell", func(in incident.Incident) bool { return in.Cause == "blind" })
+	awaitAlert(t, h.hook, "the blind period", func(in incident.Incident) bool { return in.Cause == "blind" })
 	if event, ok := h.hook.Find(func(e rig.Event) bool { return e.Type == "incident.resolved" }); ok {
 		t.Errorf("got %s", event.Data)
 	}

@@ -27,7 +27,7 @@ func (p Position) CursorIn(container string) (jsonlog.Cursor, bool) {
 	return jsonlog.Cursor(*stored.Source.Entry), true
 }
 
-// Gap is a spell in which a source's lines were, or may have been, lost.
+// Gap is a period in which a source's lines were, or may have been, lost.
 type Gap struct {
 	From   time.Time `json:"from"`
 	To     time.Time `json:"to"`
@@ -70,7 +70,7 @@ type Update struct {
 type SourceStatus struct {
 	Source  string `json:"source"`
 	Problem string `json:"problem,omitempty"`
-	// Gaps counts the spells in which lines may have been lost.
+	// Gaps counts the periods in which lines may have been lost.
 	Gaps int `json:"gaps"`
 }
 

@@ -96,18 +96,18 @@ func warnOfGaps(cmd *cobra.Command, cfg config.Config, filter incident.Filter) {
 		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: crates may be missing: the ledger had no room for %s. "+
 			"retry-list on the run's report finds them all.\n", english.Plural(n, "job", ""))
 	}
-	spells := 0
+	periods := 0
 	filter.Causes = []crater.Cause{incident.Blind}
 	// An error is reported by the reading of the jobs.
 	_ = agent.ReadIncidents(cmd.Context(), cfg, filter, func(in incident.Incident) error {
 		if in.Resource == incident.Logs {
-			spells++
+			periods++
 		}
 		return nil
 	})
-	if spells > 0 {
+	if periods > 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: crates may be missing: lines of the log were lost in %s. "+
-			"`incidents --cause blind` says when, and retry-list on the run's report finds them all.\n", english.Plural(spells, "spell", ""))
+			"`incidents --cause blind` says when, and retry-list on the run's report finds them all.\n", english.Plural(periods, "period", ""))
 	}
 }
 

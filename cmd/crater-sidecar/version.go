@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 
@@ -15,16 +16,25 @@ var (
 	commit  string
 )
 
-// stampedCommit returns the commit that a plain `go build` records, or "".
-func stampedCommit(settings []debug.BuildSetting) string {
+// pseudoVersion matches the version that Go gives a commit with no tag.
+var pseudoVersion = regexp.MustCompile(`\d{14}-([0-9a-f]{12})$`)
+
+// stampedCommit returns the commit that a plain `go build` or `go install` records, or "". A module
+// that was installed by its address has only a version, which is a tag or ends in a commit.
+func stampedCommit(info *debug.BuildInfo) string {
 	values := map[string]string{}
-	for _, s := range settings {
+	for _, s := range info.Settings {
 		values[s.Key] = s.Value
 	}
-	if values["vcs.modified"] == "true" {
+	switch m := pseudoVersion.FindStringSubmatch(info.Main.Version); {
+	case values["vcs.modified"] == "true":
 		return values["vcs.revision"] + "-dirty"
+	case values["vcs.revision"] != "" || info.Main.Version == "(devel)":
+		return values["vcs.revision"]
+	case m != nil:
+		return m[1]
 	}
-	return values["vcs.revision"]
+	return info.Main.Version
 }
 
 func newVersion() *cobra.Command {
@@ -37,7 +47,7 @@ func newVersion() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			stamped := ""
 			if info, ok := debug.ReadBuildInfo(); ok {
-				stamped = stampedCommit(info.Settings)
+				stamped = stampedCommit(info)
 			}
 			build := struct {
 				Version  string `json:"version"`

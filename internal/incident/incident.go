@@ -17,7 +17,7 @@ import (
 const (
 	// DiskPressure is a disk over its mark on which no job has failed.
 	DiskPressure crater.Cause = "disk-pressure"
-	// Blind is a spell in which a log or the workspace could not be read.
+	// Blind is a period in which a log or the workspace could not be read.
 	Blind crater.Cause = "blind"
 	// ByHand is the record of a prune that an operator ran.
 	ByHand crater.Cause = "by-hand"

@@ -127,7 +127,7 @@ func (m metricSink) host(s Status) {
 	m.gauge("workers", "Workers that the agent's log shows with a crate.", float64(len(s.Workers)), nil)
 	m.gauge("log_sources", "Logs to follow.", float64(len(s.Sources)), nil)
 	m.gauge("log_sources_failing", "Logs that cannot be read now.", float64(failing), nil)
-	m.counter("log_gaps_total", "Spells in which lines may have been lost.", float64(gaps), nil)
+	m.counter("log_gaps_total", "Periods in which lines may have been lost.", float64(gaps), nil)
 }
 
 func (m metricSink) incidents(s Status) {

@@ -49,7 +49,7 @@ func (j *Judge) nameByExit(now time.Time, f crater.Finding, exits []probes.Exit)
 	case i < 0:
 		return f, !f.Guessed
 	case !exits[i].Failed: // the failure is another sandbox's, which may have been named
-		return f, !f.Guessed && now.Sub(j.suspectAt) > sameSpell
+		return f, !f.Guessed && now.Sub(j.suspectAt) > sameFault
 	}
 	job := j.JobIn(exits[i].Worker, exits[i].Created)
 	if job.Crate == "" {

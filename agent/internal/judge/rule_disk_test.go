@@ -49,7 +49,7 @@ func TestFull(t *testing.T) {
 		"root can still write":       {keptForRoot(6 << 30), 0, incident.Unconfirmed},
 		"over the mark":              {[]DiskHistory{diskAt(ws, 80, 80)}, 0, incident.Unconfirmed},
 		"a swing":                    {[]DiskHistory{diskAt(ws, 30, 45, 30)}, 0, incident.Unconfirmed},
-		"a blind spell":              {[]DiskHistory{diskAt(ws, 30, -1, 30)}, 0, incident.Unconfirmed},
+		"a blind period":             {[]DiskHistory{diskAt(ws, 30, -1, 30)}, 0, incident.Unconfirmed},
 		"never read":                 {[]DiskHistory{diskAt(ws, -1)}, 0, incident.Unconfirmed},
 		"not watched":                {nil, 0, incident.Unconfirmed},
 		"while the daemon was down":  {[]DiskHistory{diskAt(ws, 30, 30)}, time.Hour, incident.Unconfirmed},

@@ -15,8 +15,8 @@ import (
 
 const (
 	maxEarlier = 256
-	// sameSpell joins the moments in which Docker's disk was full into one gap.
-	sameSpell = 10 * time.Second
+	// sameFault joins the moments in which Docker's disk was full into one gap.
+	sameFault = 10 * time.Second
 )
 
 type sourceState struct {
@@ -87,7 +87,7 @@ func (j *Judge) checkSources(now time.Time, r Readings) {
 	_, dockerFull := r.fullDisk(true)
 	for _, s := range j.sources {
 		if dockerFull && s.InDocker {
-			if now.Sub(j.dockerFullAt) >= sameSpell {
+			if now.Sub(j.dockerFullAt) >= sameFault {
 				s.gaps++
 			}
 			j.reportGap(now, s, watcher.Gap{From: now, To: now, Reason: "Docker's disk was full"})

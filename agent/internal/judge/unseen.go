@@ -20,7 +20,7 @@ import (
 // logDelay is how long the log gets to name a job first.
 const logDelay = 3 * time.Second
 
-// unseenState is the latest spell in which failures may not show in the log.
+// unseenState is the latest period in which failures may not show in the log.
 type unseenState struct {
 	from, to time.Time
 	// report is the fault's, for its jobs to join.
@@ -72,7 +72,7 @@ func (u *unseenState) count(now time.Time, job crater.Job, guessID string) (earl
 
 // recent covers the whole of the present fault, whose downloads are listed again and again.
 func (u *unseenState) recent(now time.Time, c countedJob) bool {
-	return now.Sub(c.at) < probes.History || now.Sub(u.to) < sameSpell && c.at.After(u.from)
+	return now.Sub(c.at) < probes.History || now.Sub(u.to) < sameFault && c.at.After(u.from)
 }
 
 func (j *Judge) checkUnseen(now time.Time, r Readings) {
@@ -112,7 +112,7 @@ func (j *Judge) checkUnseen(now time.Time, r Readings) {
 }
 
 func (u *unseenState) extend(now time.Time, dropsLog bool, report effect.Report) {
-	if now.Sub(u.to) >= sameSpell {
+	if now.Sub(u.to) >= sameFault {
 		u.from = now
 	}
 	u.to, u.dropsLog, u.report = now, dropsLog, report

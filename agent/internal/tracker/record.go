@@ -43,7 +43,7 @@ func (t *Tracker) Record(e effect.Effect) (instead []effect.Effect) {
 	return nil
 }
 
-// Report opens the incident of a condition, or keeps it open for another quiet spell.
+// Report opens the incident of a condition, or keeps it open for another quiet period.
 func (t *Tracker) Report(r effect.Report) {
 	c, k := r.Condition, keyOf(r.Resource, r.Condition.Cause)
 	e, inGrace := t.entries[k], r.Facts.Lasted < c.Grace

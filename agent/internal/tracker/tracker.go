@@ -23,7 +23,7 @@ const (
 	updateGap = 2 * time.Second
 	// chatGap is that time for people, except for news that cannot wait.
 	chatGap = time.Minute
-	// An incident resolves after a quiet spell. The spell doubles each time a fault
+	// An incident resolves after a quiet period. The period doubles each time a fault
 	// returns to the resource within relapse, so that a flapping disk stays one
 	// incident.
 	leastQuiet = 10 * time.Second
@@ -68,7 +68,7 @@ type flap struct {
 }
 
 // flapKey keeps routine incidents from delaying the end of serious ones, and an
-// engine's blind spells from delaying the end of its outages. Keys are stored.
+// engine's blind periods from delaying the end of its outages. Keys are stored.
 func flapKey(e *entry) string {
 	key := string(e.Resource)
 	if e.Cause == incident.Blind && (e.Resource == incident.DockerEngine || e.Resource == incident.Containerd) {

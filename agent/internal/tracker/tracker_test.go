@@ -237,9 +237,9 @@ func TestAFailureThatRepeatsIsRecordedOnceAndFreesNothing(t *testing.T) {
 	}
 }
 
-func TestAnEnginesBlindSpellsDoNotDelayTheEndOfItsOutage(t *testing.T) {
+func TestAnEnginesBlindPeriodsDoNotDelayTheEndOfItsOutage(t *testing.T) {
 	r := newRecorder()
-	spell := func(c *condition.Condition) time.Duration {
+	timeOpen := func(c *condition.Condition) time.Duration {
 		facts := condition.Facts{Lasted: time.Hour, Readings: []incident.Reading{{State: probes.StateDown}}}
 		r.run(1, func() {
 			r.Report(effect.Report{At: r.Now, Condition: c, Resource: incident.DockerEngine, Facts: facts})
@@ -247,9 +247,9 @@ func TestAnEnginesBlindSpellsDoNotDelayTheEndOfItsOutage(t *testing.T) {
 		return r.Until(func() { r.run(1, nil) }, func() bool { return len(r.Open()) == 0 })
 	}
 	for range 7 {
-		spell(condition.EngineDiskUnread)
+		timeOpen(condition.EngineDiskUnread)
 	}
-	if got := spell(condition.EngineDown); got != 10*time.Second {
+	if got := timeOpen(condition.EngineDown); got != 10*time.Second {
 		t.Errorf("it resolved after %s", got)
 	}
 }

@@ -56,7 +56,7 @@ type receiver struct {
 	// behind is set if the feed has shown a backlog since the last tick, and joined while a
 	// container's lines arrive as they are logged.
 	behind, joined bool
-	// received counts writes, by which the clock tells a quiet spell from a backlog.
+	// received counts writes, by which the clock tells a quiet period from a backlog.
 	received int
 	wake     chan struct{}
 }

@@ -80,7 +80,7 @@ type Facts struct {
 // maxNamed bounds the sources and the reasons that Gaps lists.
 const maxNamed = 4
 
-// Gaps is one or more spells in which lines of the logs may have been lost.
+// Gaps is one or more periods in which lines of the logs may have been lost.
 type Gaps struct {
 	From, To         time.Time
 	Sources, Reasons []string

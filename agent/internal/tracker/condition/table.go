@@ -223,6 +223,6 @@ func gapsText(_ incident.Resource, f Facts) Text {
 		Summary: fmt.Sprintf("lines of %s from %s to %s UTC may be lost", strings.Join(g.Sources, ", "),
 			g.From.UTC().Format(time.DateTime), g.To.UTC().Format(time.DateTime)),
 		Reason: strings.Join(g.Reasons, "; "),
-		Next:   "Make the retry list from the run's report: jobs that failed in that spell may not be recorded. The probes still protected the disks.",
+		Next:   "Make the retry list from the run's report: jobs that failed in that time may not be recorded. The probes still protected the disks.",
 	}
 }

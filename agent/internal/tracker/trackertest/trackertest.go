@@ -87,10 +87,13 @@ func (r *Recorder) Last() incident.Incident {
 }
 
 // Until calls step until done holds, and returns the time that took on the fake
-// clock. It gives up after two hours.
+// clock. It panics, and so fails the test, after two hours.
 func (r *Recorder) Until(step func(), done func() bool) time.Duration {
 	start := r.Now
-	for !done() && r.Now.Sub(start) < 2*time.Hour {
+	for !done() {
+		if r.Now.Sub(start) >= 2*time.Hour {
+			panic("trackertest: what was awaited has not happened in two hours")
+		}
 		step()
 	}
 	return r.Now.Sub(start)
