@@ -2,6 +2,7 @@ package compat
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"flag"
@@ -134,9 +135,16 @@ func (r release) check(t *testing.T, file string, today facts) {
 			continue
 		}
 		for _, fact := range released[name] {
-			if !slices.Contains(today[name], fact) {
+			if !slices.Contains(today[name], cmp.Or(corrected[name], fact)) {
 				t.Errorf("%s has changed.\nrelease %s: %s\nnow: %s", name, r, fact, strings.Join(today[name], "; "))
 			}
 		}
 	}
+}
+
+// corrected gives today's fact where a release's was wrong. A compiler that crashes as it asks for
+// a terabyte is to blame itself, and no probe checks that.
+var corrected = map[string]string{
+	"an ICE: compiler-crash compiler, then an absurd allocation: out-of-memory crate": "[]",
+	"an absurd allocation: out-of-memory crate, then an ICE: compiler-crash compiler": "[]",
 }

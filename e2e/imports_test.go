@@ -42,6 +42,7 @@ var mayImport = map[string][]string{
 	"internal/describe":        {"probes", "internal/incident"},
 	"internal/alert":           {"probes", "internal/incident", "internal/describe"},
 	"internal/tally":           {"internal/incident"},
+	"internal/pause":           {},
 	"internal/page":            {},
 	"internal/archive":         {"internal/incident", "internal/tally"},
 	"internal/fleet":           {"internal/incident", "internal/tally", "internal/archive", "internal/page"},

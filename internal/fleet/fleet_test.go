@@ -103,7 +103,7 @@ func TestOnlyACrateThatFilledAHostIsSkipped(t *testing.T) {
 	period := tally.Period{Tally: tally.Tally{Workers: 8, Disks: []tally.Peak{
 		{Disk: incident.WorkspaceDisk, Holds: []incident.Resource{incident.WorkspaceDisk}, SizeBytes: 400 * gib, JobRoomBytes: 380 * gib},
 	}}}
-	sizes := map[string]uint64{"hog-1.0.0": 370, "org/hog/0123456789abcdef0123456789abcdef01234567": 350, "x\" = 1-1.0.0": 350, "crowded-1.0.0": 40, "large-1.0.0": 96}
+	sizes := map[string]uint64{"hog-1.0.0": 370, "org/hog/0123456789abcdef0123456789abcdef01234567": 350, "x\" = 1-1.0.0": 350, "crowded-1.0.0": 90, "large-1.0.0": 96}
 	in := incident.Incident{Resource: incident.WorkspaceDisk}
 	for crate, size := range sizes {
 		period.Footprints.Name(10, tally.Footprint{Crate: crate, TargetBytes: size * gib})

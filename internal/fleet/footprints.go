@@ -25,8 +25,8 @@ const mostNamed = 500
 const (
 	// clearOfPurge is a share of a workspace at which crater does not purge, and pausedAt that of any disk at which a job is paused.
 	clearOfPurge, pausedAt = 0.75, 0.98
-	// unfitShare is the part of the room that a job must have held. With less, it might have fitted alone.
-	unfitShare = 0.9
+	// unfitShare is the part of the room that a job must have held. With less, it may only have met another large one.
+	unfitShare = 2.0 / 3
 )
 
 // Footprints sums what a fleet's jobs took. The zero value is empty.
@@ -91,7 +91,7 @@ func afterPrune(peaks []tally.Peak, incidents []incident.Incident) []tally.Peak 
 type Crate struct {
 	tally.Footprint
 	// GivenUp reports that a job of its was stopped, or would have been, so that it wanted more.
-	// Unfit reports that it then had nearly all that any host's disk has had for jobs.
+	// Unfit reports that it then had most of what any host's disk has had for jobs.
 	GivenUp bool `json:"given_up,omitempty"`
 	Unfit   bool `json:"unfit,omitempty"`
 }
@@ -252,7 +252,7 @@ func (f Footprints) printUnfit(p *page.Page) {
 	for _, section := range slices.Sorted(maps.Keys(bySection)) {
 		lines = append(append(lines, section), bySection[section]...)
 	}
-	p.Paragraph(page.Plain("No host can fit these crates. Add each line to its section of crater's config.toml:"))
+	p.Paragraph(page.Plain("No host can fit these crates beside its other jobs. Add each line to its section of crater's config.toml:"))
 	p.Excerpt(lines)
 }
 

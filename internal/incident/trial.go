@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // TrialOutcome says how a trial job ended.
@@ -50,7 +52,7 @@ var trialSteps = map[TrialStep]struct{ task, advice string }{
 	StepCreate:    {"make a sandbox", readDockersJournal},
 	StepStart:     {"start a sandbox", readDockersJournal},
 	StepCommand:   {"run a command in a sandbox", "Read Docker's journal. If the image is damaged, remove it: the agent pulls it as it starts."},
-	StepToolchain: {"start a toolchain", "Remove what is damaged, the toolchain's folder or cargo-home/bin and rustup-home: the agent installs them as it starts."},
+	StepToolchain: {"start a toolchain", "Remove what is damaged, the toolchain's folder or " + rustwide.CargoHome + "/bin and " + rustwide.RustupHome + ": the agent installs them as it starts."},
 	StepRemove:    {"remove a sandbox", readDockersJournal},
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // This file words a failure's cause, without the names and numbers that differ from crate to crate.
@@ -23,7 +24,7 @@ var (
 	objectFile = regexp.MustCompile(`\S*/\S+|::h[0-9a-f]{16}|0x[0-9a-f]+`)
 
 	panicPlace  = regexp.MustCompile(`panicked at (?:'(.*)', )?([^ :']+):(\d+)`)
-	sharedPlace = regexp.MustCompile(`library/.*|cargo-home/registry/src/[^/]+/(.*)`)
+	sharedPlace = regexp.MustCompile(`library/.*|` + rustwide.RegistrySources + `/[^/]+/(.*)`)
 	signalName  = regexp.MustCompile(`signal: \d+,? \(?(SIG\w+)`)
 )
 

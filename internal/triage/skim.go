@@ -8,6 +8,7 @@ import (
 
 	"github.com/crater-sidecar/crater-sidecar/internal/page"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // This file reads from a job's log what its diagnosis leaves out: the text of its errors, and what it built.
@@ -104,7 +105,7 @@ type Skimmer struct {
 
 var (
 	capLints    = regexp.MustCompile(`RUSTFLAGS=--cap-lints=(\w+)`)
-	cachedPath  = regexp.MustCompile(`cargo-home/(?:registry/src/[^/]+|git/checkouts)/([^/]+)/`)
+	cachedPath  = regexp.MustCompile(`(?:` + rustwide.RegistrySources + `/[^/]+|` + rustwide.GitCheckouts + `)/([^/]+)/`)
 	failedBuild = regexp.MustCompile("^error: (?:could not (?:compile|document)|(failed to run custom build command) for) `([\\w-]+)(?: v([^ `]+))?( \\(/)?")
 	backtrace   = regexp.MustCompile(`^\s*(?:\d+: |at /|at \./|note: run with|note: Some details)`)
 )

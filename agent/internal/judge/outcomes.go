@@ -58,13 +58,16 @@ func (o *outcomeState) fail(now time.Time, job crater.Job) {
 }
 
 // pass ends the streak of the job's toolchain. A job that passes on a retry has not failed.
-func (o *outcomeState) pass(job crater.Job, sandboxMade time.Time) {
+// A pass is heard of late, so it leaves the failures that came after it.
+func (o *outcomeState) pass(job crater.Job, sandboxMade, passed time.Time) {
 	if i := o.index(job); i >= 0 {
 		o.failed = slices.Delete(o.failed, i, i+1)
 	}
 	toolchain := rustwide.ToolchainName(job.Toolchain)
 	for i, f := range o.failed {
-		o.failed[i].inStreak = f.inStreak && f.toolchain() != toolchain && f.toolchain() != ""
+		if !f.at.After(passed) && (f.toolchain() == toolchain || f.toolchain() == "") {
+			o.failed[i].inStreak = false
+		}
 	}
 	if o.builtFrom == nil || len(o.builtFrom) > maxToolchains {
 		o.builtFrom = map[string]time.Time{}
@@ -97,7 +100,7 @@ func (j *Judge) checkExits(now time.Time, r Readings) {
 		case e.Failed:
 			o.fail(e.At, j.JobIn(e.Worker, e.Created))
 		case e.Built:
-			o.pass(j.JobIn(e.Worker, e.Created), e.Created)
+			o.pass(j.JobIn(e.Worker, e.Created), e.Created, e.At)
 			j.trials.doublings = min(j.trials.doublings, 1+o.streak(true))
 		}
 	}

@@ -74,6 +74,9 @@ func (r *run) scoreAccount(ctx context.Context) error {
 	}
 	w, a := cmp.Or(said.InDryRun, said.Live), &r.record.account
 	a.Said, a.WouldSave, a.PurgeSeconds = Counts{said.Jobs, w.Lost + w.PossiblyHit, w.Tally.GivenUp, w.Tally.Fences, w.Tally.Purges}, w.WouldSave, w.Tally.Waits.Purge
+	if r.setup.load.upset == jumpClock { // its stand-in changes every file, as a job would
+		return nil
+	}
 	return r.scoreFootprints(ctx)
 }
 
