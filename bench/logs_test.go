@@ -178,5 +178,6 @@ func BenchmarkTriage(b *testing.B) {
 		b.ReportMetric(judged.wall.Seconds()/read.wall.Seconds(), "triage/diagnose")
 		b.ReportMetric(judged.cpu.Seconds()/read.cpu.Seconds(), "triage/diagnose-cpu")
 		b.ReportMetric(judged.peakMiB, "triage-peak-MiB")
+		b.ReportMetric(measureLogs(b, sidecarOn(b, "triage", "--markdown", "--url", "https://reports.example.org/pr-1000", report)...).peakMiB, "markdown-peak-MiB")
 	}
 }
