@@ -17,6 +17,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
+	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
 const (
@@ -89,7 +90,9 @@ func (j *Judge) checkTrial(now time.Time, r Readings) {
 	if r.Agent.ID != "" && !r.Agent.Is(t.agent) {
 		*t = trialState{agent: r.Agent.Run, toolchains: t.toolchains, running: t.running, ended: now.Add(-trialGap), faultAt: now}
 	}
-	if !t.sandboxed && r.SandboxAt.After(r.Agent.Started) {
+	// A short sandbox may have ended before any look saw it run.
+	ofThisAgent := func(e probes.Exit) bool { return e.Created.After(r.Agent.Started) }
+	if !t.sandboxed && (r.SandboxAt.After(r.Agent.Started) || slices.ContainsFunc(r.Exits, ofThisAgent)) {
 		t.sandboxed, t.untried = true, true
 	}
 	// Those faults have rules of their own, and a job can fill a disk.
