@@ -29,14 +29,14 @@ type Triage struct {
 	byName map[string][]extent
 	names  []string
 	// unchanged has a hash of the name of each crate that has been judged at once.
-	unchanged map[uint64]struct{}
+	unchanged []uint64
 }
 
 // New returns a Triage that passes each crate to emit once, and again if it is unchanged in the run
 // but not in a re-run. Close it.
 func New(emit func(Result) error) *Triage {
 	t := &Triage{
-		Summary: newSummary(), emit: emit, witnesses: map[jobKey]*witness{}, byName: map[string][]extent{}, unchanged: map[uint64]struct{}{},
+		Summary: newSummary(), emit: emit, witnesses: map[jobKey]*witness{}, byName: map[string][]extent{},
 		builds: builds{seed: maphash.MakeSeed(), built: map[uint64]int32{}, failed: map[uint64]int32{}},
 	}
 	t.pairs = newPairer(t.take)
@@ -81,7 +81,7 @@ func (t *Triage) take(p pair, m member) error {
 	r := judge(p)
 	name := cmp.Or(crater.Job{Crate: r.Crate}.RetryName(), r.Crate)
 	if inRun && r.Outcome == Unchanged && !r.Retry {
-		t.unchanged[maphash.String(t.builds.seed, name)] = struct{}{}
+		t.unchanged = append(t.unchanged, maphash.String(t.builds.seed, name))
 		return t.pass(r)
 	}
 	where, err := t.later.put(p)
@@ -109,7 +109,9 @@ func (t *Triage) Close() error {
 			}
 			err = cmp.Or(err, t.take(pair{Crate: m.Crate, Comparison: Regressed, Page: m.Page, Input: i, Experiment: input.experiment}, m))
 		}
+		input.results = results{} // whose memory the summary now needs
 	}
+	slices.Sort(t.unchanged)
 	t.runs = max(len(t.experiments), 1)
 	for i := 0; i < len(t.names) && err == nil; i++ {
 		err = t.judgeName(t.names[i])
@@ -145,7 +147,7 @@ func (t *Triage) judgeName(name string) error {
 			again = append(again, a)
 		}
 	}
-	if _, passedOn := t.unchanged[maphash.String(t.builds.seed, name)]; len(firsts) == 0 {
+	if _, passedOn := slices.BinarySearch(t.unchanged, maphash.String(t.builds.seed, name)); len(firsts) == 0 {
 		if passedOn && !slices.ContainsFunc(again, func(a runResult) bool { return a.Outcome != Unchanged }) {
 			return nil
 		}

@@ -2,6 +2,7 @@ package triage
 
 import (
 	"fmt"
+	"hash/maphash"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -227,5 +228,15 @@ func TestAFaultMasksACrateWhoseOtherLogIsMissing(t *testing.T) {
 	got, triage := judgeAll(t, []crater.Job{both("pr-1", "error", "a", pass, fullDisk)[1], {Source: "notes/a.txt"}, {Source: "index.html"}})
 	if _, strays := triage.OddLogs(); len(got) != 1 || got[0].Outcome != Masked || strays != 1 {
 		t.Errorf("got %+v, with %d strays", got, strays)
+	}
+}
+
+func TestOnlyRarePackagesAreForgotten(t *testing.T) {
+	b := builds{seed: maphash.MakeSeed(), built: map[uint64]int32{}, failed: map[uint64]int32{}}
+	for i := range maxCounted + 10 {
+		b.add(pair{End: &side{Job: pass, outline: outline{Packages: fmt.Sprint("serde v1\nrare v", i, "\n")}}})
+	}
+	if n := b.built[b.key(pair{}, &side{}, "serde v1\n")]; n != maxCounted+10 || len(b.built) > maxCounted/2 {
+		t.Errorf("serde was built %d times, beside %d others", n, len(b.built))
 	}
 }
