@@ -257,3 +257,13 @@ func TestWhatIsUnfitInTheEnd(t *testing.T) {
 		}
 	}
 }
+
+func TestAPassThatIsHeardOfLateEndsNoLaterStreak(t *testing.T) {
+	var o outcomeState
+	passed := time.Unix(100, 0)
+	o.fail(passed.Add(-time.Second), crater.Job{Crate: "before"})
+	o.fail(passed.Add(time.Second), crater.Job{Crate: "after"})
+	if o.pass(crater.Job{Crate: "good"}, passed, passed); o.streak(false) != 1 {
+		t.Errorf("got %+v", o.failed)
+	}
+}
