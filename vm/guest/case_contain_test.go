@@ -53,6 +53,7 @@ func TestAContainedBuildThatMapsNamelessFilesIsEnded(t *testing.T) {
 	rootDisk.fillTo(t, 0.7)
 	innocent := h.newJob(t, 0, "innocent", execInOneContainer, productionLimit).start(t, awaitSignal+"fallocate -l 8388608 /tmp/file")
 	hog := h.newJob(t, 1, "hog", execInOneContainer, productionLimit)
+	awaitTrial(t) // under emulation it keeps Docker busy for a minute
 	hog.start(t, hog.mappingFiles(t))
 	if got := hog.wantEnded(t); got.Crate != hog.crate || got.Place != incident.InLayer || got.Bytes < 20*mappedFileSize {
 		t.Errorf("got %+v", got)

@@ -17,6 +17,12 @@ func TestATrialJobPassesUnderTheUnit(t *testing.T) {
 	job := h.newJob(t, 0, "good", containerPerCommand, productionLimit).start(t, "true")
 	rigtest.Check(t, job.wait(t))
 	job.remove(t)
+	awaitTrial(t)
+	wantNoFence(t)
+}
+
+func awaitTrial(t *testing.T) {
+	t.Helper()
 	var s status.Status
 	await(t, "a trial that passes", func() bool {
 		rigtest.Check(t, json.Unmarshal([]byte(run(t, "crater-sidecar", "status", "--json")), &s))
@@ -26,5 +32,4 @@ func TestATrialJobPassesUnderTheUnit(t *testing.T) {
 	if s.Counts.Trials[incident.TrialFailed] > 0 {
 		t.Errorf("the trials were %v", s.Counts.Trials)
 	}
-	wantNoFence(t)
 }
