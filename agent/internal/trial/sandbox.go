@@ -28,8 +28,8 @@ type template struct {
 	engine.Limits
 	// Mounts are the read-only ones beside rustwide's own.
 	Mounts []engine.Mount `json:"mounts,omitempty"`
-	// seenAt is when the agent last showed that Image is the one that it uses.
-	seenAt time.Time
+	// created is that sandbox's time, and seenAt when the agent last showed that Image is the one that it uses.
+	created, seenAt time.Time
 }
 
 // Listen is an engine.Listener. It learns what a job's sandbox is like, and removes what a crash has left.
@@ -48,7 +48,7 @@ func (t *Trials) Saw(c engine.Details) {
 	if _, ok := engine.WorkspaceAt(t.workspace).Sandbox(c); !ok || !c.RustwideCommand {
 		return
 	}
-	like := template{Image: c.ImageName, Limits: c.Limits, seenAt: c.Created}
+	like := template{Image: c.ImageName, Limits: c.Limits, created: c.Created, seenAt: c.Created}
 	for _, m := range c.Mounts {
 		if !m.Writable && !rustwide.InSandbox(m.Destination) {
 			like.Mounts = append(like.Mounts, m)
@@ -56,11 +56,17 @@ func (t *Trials) Saw(c engine.Details) {
 	}
 	slices.SortFunc(like.Mounts, func(a, b engine.Mount) int { return strings.Compare(a.Destination, b.Destination) })
 	t.memo.update(func(f *facts) {
-		if !like.seenAt.Before(f.Sandbox.seenAt) {
+		if like.seenAt.Before(f.Sandbox.seenAt) { // a log that lags says nothing of mounts and limits
+			like.Image, like.seenAt = f.Sandbox.Image, f.Sandbox.seenAt
+		}
+		if !like.created.Before(f.Sandbox.created) {
 			f.Sandbox = like
 		}
 	})
 }
+
+// hasSeenSandbox is false while a trial has to guess a job's mounts and limits.
+func (t *Trials) hasSeenSandbox() bool { return !t.memo.get().Sandbox.created.IsZero() }
 
 // SawInLog notes that the agent has just pulled an image, or asked for a sandbox of it.
 func (t *Trials) SawInLog(image string) {

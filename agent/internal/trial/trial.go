@@ -97,6 +97,7 @@ func (t *Trials) Run(parent context.Context, r Request) incident.Trial {
 	result := incident.Trial{At: time.Now(), Outcome: incident.TrialPassed}
 	ctx, cancel := context.WithTimeout(parent, timeLimit)
 	defer cancel()
+	guessed := !t.hasSeenSandbox()
 	failed := t.run(ctx, r, &result)
 	if result.Seconds = time.Since(result.At).Round(time.Millisecond).Seconds(); failed == nil {
 		return result
@@ -104,7 +105,7 @@ func (t *Trials) Run(parent context.Context, r Request) incident.Trial {
 	text := plaintext.Line(strings.Join(strings.Fields(failed.Error()), " "))
 	result.Step, result.Error = failed.step, strings.ToValidUTF8(text[:min(len(text), maxError)], "")
 	switch {
-	case failed.skipped || parent.Err() != nil:
+	case failed.skipped || parent.Err() != nil, guessed && t.hasSeenSandbox(): // the next is like a job's
 		result.Outcome = incident.TrialSkipped
 	case ctx.Err() != nil:
 		result.Outcome, result.Error = incident.TrialTimedOut, fmt.Sprint("no answer in ", timeLimit)

@@ -52,6 +52,7 @@ func newHost(t *testing.T) *host {
 		Workspace: h.ws, Upstream: up, Mode: rig.ModeCheck, Sandbox: rig.SandboxDockerExec, Engine: h.engine, Image: h.image.Pinned,
 		OnStage: func(string, rig.Stage) {
 			all, _ := inventory.List(t.Context())
+			h.trials.SawInLog(h.image.Pinned) // from a log that lags
 			for _, c := range all {
 				h.trials.Saw(c)
 			}
@@ -235,4 +236,16 @@ func TestTrialsTakeTurnsAndWhatACrashLeavesIsSwept(t *testing.T) {
 	// One that has started goes even if no daemon comes back.
 	rigtest.Check(t, errors.Join(h.trials.sandbox.Create(t.Context(), like.Image, nil, like.Limits, time.Second), h.trials.sandbox.Start(t.Context())))
 	rigtest.Eventually(t, "the sandbox to go", func() bool { return rigtest.Docker(t, h.engine, "ps", "--all", "--quiet") == "" })
+}
+
+func TestAFailureBeforeTheFirstSandboxWasSeenDoesNotCount(t *testing.T) {
+	h := newHost(t)
+	seen := h.trials.memo.get().Sandbox
+	// The rig's toolchains need mounts that only a job's sandbox shows.
+	h.trials = New(h.ws.Dir, h.client, func(context.Context) string {
+		h.trials.memo.update(func(f *facts) { f.Sandbox = seen })
+		return h.image.Pinned
+	}, nil)
+	h.want("a guess", incident.TrialSkipped, incident.StepToolchain, "")
+	h.want("the next", incident.TrialPassed, "", "")
 }
