@@ -69,19 +69,11 @@ func (u *Upstream) Close() error {
 	return u.scratch.Close()
 }
 
-// Traffic is what has been served since the start, or since ResetTraffic.
+// Traffic is what has been served since the start.
 func (u *Upstream) Traffic() Traffic {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.traffic
-}
-
-// ResetTraffic forgets what has been served.
-func (u *Upstream) ResetTraffic() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.traffic = Traffic{}
-	clear(u.seen)
 }
 
 // count runs serve and books the bytes it writes as a download of thing.
