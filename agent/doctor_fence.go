@@ -80,7 +80,7 @@ func (d *doctor) containAndFence(ctx context.Context, running status.Status) {
 	agent := d.container(ctx, d.cfg.Docker.Agent)
 	first := d.look.Agent
 	switch stage := running.Fence.Stage; {
-	case stage == incident.Fenced || stage == incident.Stopping:
+	case stage.OutOfService():
 		d.add(name, GradeFault, "the agent was stopped, since "+running.Fence.Reason, "Mend that and run `crater-sidecar unfence`, or replace the host.")
 	case stage == "" && first.Suspended():
 		d.add(name, GradeFault, "the agent is suspended, and the daemon is not seeing to it", "Start the daemon, or run `crater-sidecar unfence`.")

@@ -68,7 +68,7 @@ func (d *daemon) status(now time.Time) status.Status {
 	s.Jobs, s.Contain = d.jobStatuses(), status.ContainStatus{Enabled: d.cfg.Contain.Enabled && d.client != nil && d.hasWorkspace(), Jobs: d.policy.Paused()}
 	fence := d.policy.Fence()
 	s.Fence = status.FenceStatus{Enabled: d.cfg.Fence.Enabled && d.client != nil, AgentFound: d.seen.Agent.ID != "", Stage: fence.Stage, Since: fence.At, Reason: fence.Reason}
-	if fence.Early() && (fence.Stage == incident.Stopping || fence.Stage == incident.Fenced) {
+	if fence.Early() && fence.Stage.OutOfService() {
 		s.Fence.Early, s.Fence.AgentStarted = d.policy.FencedFor(), fence.AgentStarted
 	}
 	s.Counts, s.LastPrune, s.LastTrial = d.counter.Snapshot(d.book.Total()), d.counter.lastPrune, d.counter.lastTrial

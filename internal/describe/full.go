@@ -229,7 +229,7 @@ func firstFailure(in incident.Incident) string {
 
 func hold(in incident.Incident) string {
 	switch {
-	case in.Fence.Stage == incident.Stopping || in.Fence.Stage == incident.Fenced:
+	case in.Fence.Stage.OutOfService():
 	case in.Holding:
 		return "New jobs are on hold."
 	case in.HoldExpired:

@@ -103,6 +103,12 @@ const (
 	WouldFence FenceStage = "would-fence"
 )
 
+// AgentSuspended reports whether the agent is suspended, and has been neither resumed nor stopped.
+func (s FenceStage) AgentSuspended() bool { return s == Suspended || s == Stopping }
+
+// OutOfService reports whether the agent has been stopped, or is about to be.
+func (s FenceStage) OutOfService() bool { return s == Stopping || s == Fenced }
+
 // Fence is the taking of a host out of service.
 type Fence struct {
 	Stage FenceStage `json:"stage"`

@@ -38,7 +38,7 @@ func (m metricSink) daemon(s Status) {
 	}
 	m.gauge("jobs_paused", "Jobs that are paused for filling a disk.", float64(paused), nil)
 	m.counter("jobs_contained_total", "Times that a job was paused for filling a disk.", float64(s.Counts.Contained), nil)
-	m.flag("fenced", "Whether the daemon has stopped the agent, and none has run since.", s.Fence.Stage == incident.Fenced || s.Fence.Stage == incident.Stopping, nil)
+	m.flag("fenced", "Whether the daemon has stopped the agent, and none has run since.", s.Fence.Stage.OutOfService(), nil)
 	m.counter("fences_total", "Times that the daemon stopped the agent.", float64(s.Counts.Fences), nil)
 	for _, outcome := range incident.TrialOutcomes() {
 		m.counter("trials_total", "Trial jobs that the daemon ran.", float64(s.Counts.Trials[outcome]), prometheus.Labels{"outcome": string(outcome)})
