@@ -13,9 +13,6 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
-// trendSpan is the history that the fill rate is taken from.
-const trendSpan = 6 * time.Second
-
 // watchedDir is a folder whose filesystem is watched.
 type watchedDir struct {
 	resource incident.Resource
@@ -27,7 +24,6 @@ type watchedDir struct {
 	// Nothing is then written or removed there.
 	usable   bool
 	sampleAt time.Time
-	fillRate float64
 	growth   plan.Growth
 	// writes is set while the folder is probed for taking writes.
 	writes *writeWatch
@@ -56,11 +52,10 @@ func (h *host) sampleDisks(ctx context.Context) time.Duration {
 		// Disks that are nearly due share one wake-up.
 		if time.Until(dir.sampleAt) < plan.FastestSample {
 			dir.probe.Sample(ctx)
-			recent := dir.probe.Since(time.Now().Add(-trendSpan))
+			recent := dir.probe.Since(time.Now().Add(-plan.GrowthWindow))
 			marks, _ := marksOf(h.cfg, dir.area)
 			every := max(pause.OnBeat(plan.SampleEvery(recent, marks)), plan.FastestSample)
-			dir.fillRate, dir.sampleAt = plan.FillRate(recent), time.Now().Add(every)
-			dir.growth = plan.DiskGrowth(dir.probe.Since(time.Now().Add(-plan.GrowthWindow)))
+			dir.growth, dir.sampleAt = plan.GrowthOf(plan.DiskSamples(recent)), time.Now().Add(every)
 		}
 		wait = min(wait, time.Until(dir.sampleAt))
 	}

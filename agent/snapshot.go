@@ -18,7 +18,7 @@ func (h *host) snapshot(disks []filesystem, look running.Look) snapshot.Host {
 	s.Agent.Run = snapshot.Run{ID: look.Agent.ID, Started: look.Agent.Started}
 	for _, f := range disks {
 		d := f.snapshot()
-		d.Holds, d.Levels, d.FillRate, d.Growth, d.ReserveBytes = nil, f.levels, f.fillRate, f.growth, f.reserve
+		d.Holds, d.Levels, d.Growth, d.ReserveBytes = nil, f.levels, f.growth, f.reserve
 		d.Workspace, d.Engine = f.has(crater.AreaWorkspace), f.has(crater.AreaDocker)
 		for _, dir := range f.members {
 			d.Holds = append(d.Holds, dir.resource)

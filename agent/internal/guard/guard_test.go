@@ -27,7 +27,7 @@ func TestAHealthyDiskOnlyGetsItsReserveEachMinute(t *testing.T) {
 func TestAFillingDiskIsPrunedTenSecondsAheadOfCratersPurge(t *testing.T) {
 	for rate, prunes := range map[float64]bool{0.0101: true, 0.0099: false} {
 		h := newFakeHost(defaults, 70)
-		h.reading.FillRate = rate
+		h.fillAt(rate)
 		h.step()
 		if got := count[effect.Prune](h) > 0; got != prunes {
 			t.Errorf("at %v a second: pruned is %t", rate, got)

@@ -129,7 +129,7 @@ func TestGuardKeepsItsInvariants(t *testing.T) {
 			case 0, 1:
 				h.fill(percents.Draw(t, "percent"))
 			case 2:
-				h.reading.FillRate = rapid.SampledFrom([]float64{0, 0.005, 0.3}).Draw(t, "fill rate")
+				h.fillAt(rapid.SampledFrom([]float64{0, 0.005, 0.3}).Draw(t, "fill rate"))
 				h.result = PruneResult{After: disk(percents.Draw(t, "after")), Removed: rapid.Bool().Draw(t, "removed")}
 				h.result.Problem = rapid.SampledFrom([]string{"", "", "failed"}).Draw(t, "problem")
 			case 3:

@@ -57,7 +57,7 @@ type PruneResult struct {
 // long it has been over its mark.
 func (g *Guard) trigger(now time.Time) plan.Trigger {
 	r := g.reading
-	trigger := plan.Start(r.Reading.Value, r.Levels, g.limit(), r.FillRate, g.passes.timeToAllow())
+	trigger := plan.Start(r.Reading.Value, r.Levels, g.limit(), r.FillRate(), g.passes.timeToAllow())
 	g.jobFailed = (g.jobFailed || !g.crowded.since.IsZero()) && r.Reading.Value.Used() > r.Levels.Low
 	if trigger == plan.NoTrigger && g.jobFailed {
 		trigger = plan.JobFailed
@@ -76,8 +76,8 @@ func (g *Guard) readingIsStale() bool { return g.reading.Reading.At.Before(g.pas
 // trackFillRate keeps the rate from before a removal for as long as that removal
 // hides from the readings what jobs write.
 func (g *Guard) trackFillRate(now time.Time) {
-	if h := &g.passes; now.Sub(h.removedAt) > plan.TrendWindow || g.reading.FillRate > h.fillRate {
-		h.fillRate = g.reading.FillRate
+	if h := &g.passes; now.Sub(h.removedAt) > plan.RateWindow+moment || g.reading.FillRate() > h.fillRate {
+		h.fillRate = g.reading.FillRate()
 	}
 }
 

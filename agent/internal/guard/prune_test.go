@@ -43,7 +43,7 @@ func TestTheRestAfterASlowPass(t *testing.T) {
 		"is a second on the way to the purge": {percent: 77, rate: 0.003, want: time.Second},
 	} {
 		h := newFakeHost(defaults, c.percent)
-		h.reading.FillRate = c.rate
+		h.fillAt(c.rate)
 		h.slowPass(45*time.Second, c.waits)
 		wantAbout(t, "it "+name+": the next pass came", next[effect.Prune](h), c.want)
 	}
@@ -56,6 +56,11 @@ func TestAWorkspaceThatCraterWouldPurgeIsTriedEveryTwoSeconds(t *testing.T) {
 	wantAbout(t, "the next pass came", next[effect.Prune](h), 2*time.Second)
 }
 
+// fillAt has the disk fill by a share of it each second.
+func (h *fakeHost) fillAt(share float64) {
+	h.reading.Growth.Rate.Bytes = share * float64(h.reading.Reading.Value.TotalBytes)
+}
+
 func TestAPruneStartsTenSecondsAheadOfThePurgeAtFullSize(t *testing.T) {
 	for _, mibPerSecond := range []uint64{200, 400, 1229, 2500} {
 		for _, waited := range []time.Duration{tick, 330 * time.Second} {
@@ -66,7 +71,7 @@ func TestAPruneStartsTenSecondsAheadOfThePurgeAtFullSize(t *testing.T) {
 			for before := count[effect.Prune](h); count[effect.Prune](h) == before; h.step() {
 				used += mibPerSecond << 20 / uint64(time.Second/tick)
 				history = append(history, probes.Reading[probes.Disk]{At: h.Now, State: probes.StateOK, Value: fullSize(used)})
-				h.reading.Reading.Value, h.reading.FillRate = fullSize(used), plan.FillRate(history)
+				h.reading.Reading.Value, h.reading.Growth = fullSize(used), plan.GrowthOf(plan.DiskSamples(history))
 			}
 			prunes, _ := all[effect.Prune](h)
 			p, d := prunes[len(prunes)-1], fullSize(used)
@@ -82,13 +87,14 @@ func TestAPruneStartsTenSecondsAheadOfThePurgeAtFullSize(t *testing.T) {
 
 func TestARemovalDoesNotHideTheFillRateFromTheNextPass(t *testing.T) {
 	h := newFakeHost(defaults, 77)
-	h.reading.Workspace, h.reading.Engine, h.reading.FillRate = false, true, 0.003
+	h.reading.Workspace, h.reading.Engine = false, true
+	h.fillAt(0.003)
 	next[effect.Prune](h)
 	h.take(h.guard().Removed(h.Now, incident.Action{Kind: incident.Image}))
-	h.reading.FillRate = 0
+	h.fillAt(0)
 	h.run(time.Minute)
 	prunes, _ := all[effect.Prune](h)
-	if second, last := prunes[1], prunes[len(prunes)-1]; second.FillRate != 0.003 || second.Limit != 1 || last.FillRate != 0 {
+	if second, last := prunes[1], prunes[len(prunes)-1]; math.Abs(second.FillRate-0.003) > 1e-9 || second.Limit != 1 || last.FillRate != 0 {
 		t.Errorf("the second pass was %+v, and the last %+v", second, last)
 	}
 }

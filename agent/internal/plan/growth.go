@@ -8,8 +8,8 @@ import (
 
 const (
 	// RateWindow is how far back a rate looks.
-	RateWindow = 2 * time.Second
-	// GrowthWindow is that for a growth.
+	RateWindow = 3 * time.Second
+	// GrowthWindow is how far back Growth.Grown looks.
 	GrowthWindow = 10 * time.Second
 )
 
@@ -26,10 +26,21 @@ func (s Space) Over(other Space) Space {
 	return Space{max(s.Bytes-other.Bytes, 0), max(s.Inodes-other.Inodes, 0)}
 }
 
-// Sample is what something took at one moment.
+// Sample is what a disk or a job took at one moment.
 type Sample struct {
 	At time.Time
 	Space
+}
+
+// DiskSamples leaves out the readings that failed.
+func DiskSamples(history []probes.Reading[probes.Disk]) []Sample {
+	samples := make([]Sample, 0, len(history))
+	for _, r := range history {
+		if d := r.Value; r.OK() {
+			samples = append(samples, Sample{r.At, Space{float64(minus(d.TotalBytes, d.FreeBytes)), float64(minus(d.TotalInodes, d.FreeInodes))}})
+		}
+	}
+	return samples
 }
 
 // Growth is what something takes, and how that has been changing.
@@ -45,19 +56,15 @@ func (g Growth) Plus(other Growth) Growth {
 	return Growth{g.Taken.Plus(other.Taken), g.Rate.Plus(other.Rate), g.Grown.Plus(other.Grown)}
 }
 
-// GrowthOf sums up samples, oldest first. The latest two always count, however far apart.
+// GrowthOf sums up samples, oldest first.
 func GrowthOf(samples []Sample) (g Growth) {
 	if len(samples) == 0 {
 		return g
 	}
 	last := samples[len(samples)-1]
-	g.Taken = last.Space
+	g.Taken, g.Rate = last.Space, rateOver(samples, RateWindow)
 	for i := len(samples) - 1; i > 0; i-- {
 		from, to := samples[i-1], samples[i]
-		age := last.At.Sub(from.At)
-		if age > 0 && (age <= RateWindow || i == len(samples)-1) {
-			g.Rate = last.Over(from.Space).times(1 / age.Seconds())
-		}
 		rise, left := to.Over(from.Space), GrowthWindow-last.At.Sub(to.At)
 		if left <= 0 {
 			break
@@ -70,13 +77,35 @@ func GrowthOf(samples []Sample) (g Growth) {
 	return g
 }
 
-// DiskGrowth is the growth of a filesystem, root's blocks included.
-func DiskGrowth(history []probes.Reading[probes.Disk]) Growth {
-	samples := make([]Sample, 0, len(history))
-	for _, r := range history {
-		if d := r.Value; r.OK() {
-			samples = append(samples, Sample{r.At, Space{float64(minus(d.TotalBytes, d.FreeBytes)), float64(minus(d.TotalInodes, d.FreeInodes))}})
-		}
+// rateOver is the rise each second over the samples that cover the last window.
+//
+// One step is a single large file and no rate, so the largest is left out. An only step
+// counts if it is long: a job with millions of files is measured that seldom.
+func rateOver(samples []Sample, window time.Duration) Space {
+	if len(samples) < 2 {
+		return Space{}
 	}
-	return GrowthOf(samples)
+	first, last := len(samples)-2, samples[len(samples)-1]
+	for first > 0 && last.At.Sub(samples[first].At) < window {
+		first--
+	}
+	samples = samples[first:]
+	rate := func(amount func(Sample) float64) float64 {
+		rise, span := amount(last)-amount(samples[0]), last.At.Sub(samples[0].At)
+		var largest float64
+		var largestSpan time.Duration
+		for i, to := range samples[1:] {
+			if step := amount(to) - amount(samples[i]); step > largest {
+				largest, largestSpan = step, to.At.Sub(samples[i].At)
+			}
+		}
+		if len(samples) > 2 || span <= 2*SlowestSample {
+			rise, span = rise-largest, span-largestSpan
+		}
+		if rise <= 0 || span <= 0 {
+			return 0
+		}
+		return rise / span.Seconds()
+	}
+	return Space{rate(func(s Sample) float64 { return s.Bytes }), rate(func(s Sample) float64 { return s.Inodes })}
 }

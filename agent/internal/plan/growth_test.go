@@ -14,6 +14,7 @@ func TestGrowthOf(t *testing.T) {
 		"steady":                  {[][2]float64{{0, 0}, {1, 10}, {2, 20}, {3, 30}}, 10, 30},
 		"two samples far apart":   {[][2]float64{{0, 0}, {100, 1000}}, 10, 100},
 		"it has stopped":          {[][2]float64{{0, 0}, {1, 50}, {2, 50}, {3, 50}}, 0, 50},
+		"one large file":          {[][2]float64{{0, 0}, {1, 1}, {2, 2}, {3, 90}}, 1, 90},
 		"long ago":                {[][2]float64{{0, 0}, {1, 50}, {20, 50}}, 0, 0},
 		"a removal hides no rise": {[][2]float64{{0, 100}, {1, 110}, {2, 10}, {3, 20}}, 0, 20},
 	} {

@@ -79,19 +79,23 @@ func history(step time.Duration, used ...uint64) []probes.Reading[probes.Disk] {
 	return h
 }
 
-func TestTimeToFull(t *testing.T) {
-	if got := TimeToFull(history(time.Second, 50, 55, 60, 65, 70)).Round(time.Second); got != 6*time.Second {
+func TestForecast(t *testing.T) {
+	if got := Forecast(history(time.Second, 50, 55, 60, 65, 70)).Round(time.Second); got != 6*time.Second {
 		t.Errorf("a steady rise is full in %s, want 6s", got)
 	}
 	for name, used := range map[string][]uint64{
-		"flat": {50, 50, 50, 50}, "falling": {70, 60, 50}, "one large file": {50, 50, 50, 70}, "one file, then flat": {50, 70, 70, 70}, "short": {50, 70},
+		"unread": {}, "flat": {50, 50, 50, 50}, "falling": {70, 60, 50}, "one large file": {50, 50, 50, 70}, "one file, then flat": {50, 70, 70, 70}, "short": {50, 70},
 	} {
-		if got := min(TimeToFull(history(time.Second, used...)), Outlook(history(time.Minute, used...))); got != Never {
+		if got := Forecast(history(SlowestSample, used...)); got != Never {
 			t.Errorf("%s is full in %s, want never", name, got)
 		}
 	}
-	if got := Outlook(history(time.Minute, 50, 55, 60)).Round(time.Minute); got != 8*time.Minute {
-		t.Errorf("the outlook is %s, want 8m", got)
+	var slow []uint64 // it gains 1% in every 10 s
+	for i := range uint64(360) {
+		slow = append(slow, 34+i/20)
+	}
+	if got := Forecast(history(SlowestSample, slow...)); got < 8*time.Minute || got > 10*time.Minute {
+		t.Errorf("a rise in rare steps is full in %s, want about 9m", got)
 	}
 }
 

@@ -27,7 +27,7 @@ func SampleEvery(recent []probes.Reading[probes.Disk], marks Marks) time.Duratio
 	every := min(
 		max(toWrite(float64(d.FreeBytes)), 3*FastestSample), // being small does not earn the fastest pace
 		time.Duration((1-d.Used())*4*float64(SlowestSample)),
-		TimeToFull(recent)/10,
+		timeToFull(d, rateOver(DiskSamples(recent), RateWindow))/10,
 	)
 	if room := marks.On(d).High - d.Used(); room > 0 && d.FreeBytes != recent[0].Value.FreeBytes {
 		every = min(every, toWrite(room*float64(d.TotalBytes)))

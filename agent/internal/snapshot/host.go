@@ -42,10 +42,8 @@ type Disk struct {
 
 	Reading probes.Reading[probes.Disk]
 	// Write says whether it takes writes.
-	Write  probes.Reading[struct{}]
-	Levels plan.Levels
-	// FillRate is as in plan.FillRate.
-	FillRate     float64
+	Write        probes.Reading[struct{}]
+	Levels       plan.Levels
 	Growth       plan.Growth
 	ReserveBytes uint64
 	// Workspace and Engine say whose data can be pruned there.
@@ -57,6 +55,9 @@ func (d Disk) Prunable() bool { return d.Workspace || d.Engine }
 
 // Full reports that jobs can write no more.
 func (d Disk) Full() bool { return d.Reading.OK() && d.Reading.Value.Writable().Full() }
+
+// FillRate is the share that is filled each second.
+func (d Disk) FillRate() float64 { return plan.FillRate(d.Reading.Value, d.Growth.Rate) }
 
 // Room is the share that jobs can still write, in whichever of bytes and inodes is shorter.
 func (d Disk) Room() float64 { return 1 - d.Reading.Value.Writable().Used() }
