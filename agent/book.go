@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/account"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/footprint"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/running"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
@@ -23,8 +23,8 @@ func (d *daemon) openBook(now time.Time, saved []byte) {
 
 // watchFootprints returns the listener that has each sandbox measured.
 func (d *daemon) watchFootprints() engine.Listener {
-	scale := footprint.New(d.inventory, config.WorkspacePath(d.cfg), func(s footprint.Sandbox) {
-		d.tasks.post(func() { d.book.AddSandbox(time.Now(), s.Slot, s.Created, s.Footprint) })
+	scale := running.NewScale(d.inventory, config.WorkspacePath(d.cfg), func(s running.Footprint) {
+		d.tasks.post(func() { d.book.AddSandbox(time.Now(), s.Slot, s.Created, s.Most) })
 	})
 	d.tasks.start(scale.Run)
 	return scale.Listen

@@ -9,7 +9,9 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 // restFactor is how many times as long as a walk took a gauge rests after it.
@@ -34,16 +36,36 @@ func (g *gauge) due(pace plan.Pace) bool {
 }
 
 // measure touches only the fields that never change.
-func (g *gauge) measure(ctx context.Context, walks *tree.Meter, unlinked func() []process.OpenFile) (space plan.Space) {
-	if parent, err := tree.Open(filepath.Dir(g.path)); err == nil {
-		taken := walks.MeasureChanged(ctx, parent, filepath.Base(g.path), g.since, time.Time{})
-		parent.Close()
-		space = plan.Space{Bytes: float64(taken.Bytes), Inodes: float64(taken.Inodes)}
-	}
+func (g *gauge) measure(ctx context.Context, walks *tree.Meter, unlinked func() []process.OpenFile) plan.Space {
+	space := measure(ctx, walks, g.path, g.since, time.Time{})
 	for _, f := range writtenIn(g.place, g.device, g.since, unlinked()) {
 		space = space.Plus(plan.Space{Bytes: float64(f.Bytes), Inodes: 1})
 	}
 	return space
+}
+
+// measure sums the files under path that last changed between two times. A zero time is no limit.
+func measure(ctx context.Context, walks *tree.Meter, path string, from, to time.Time) plan.Space {
+	parent, err := tree.Open(filepath.Dir(path))
+	if err != nil {
+		return plan.Space{}
+	}
+	defer parent.Close()
+	size := walks.MeasureChanged(ctx, parent, filepath.Base(path), from, to)
+	return plan.Space{Bytes: float64(size.Bytes), Inodes: float64(size.Inodes)}
+}
+
+// attemptBegan is when a sandbox's attempt began to write to the target. Rustwide makes the source
+// before an attempt's first sandbox. With a newer source, or none, it is the sandbox's own time.
+func attemptBegan(sourceDir string, c engine.Details) time.Time {
+	if source, err := tree.Stat(sourceDir); err == nil && source.Changed.Before(c.Created) {
+		return source.Changed
+	}
+	return c.Created
+}
+
+func targetOf(workspace string, slot rustwide.Slot) string {
+	return filepath.Join(workspace, slot.Dir(), rustwide.Target)
 }
 
 // writtenIn picks, of a job's files with no name, those that it has written in one place.

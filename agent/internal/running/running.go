@@ -178,14 +178,10 @@ func (m *Meter) gaugesOf(slot rustwide.Slot, c engine.Details) []*gauge {
 			gauges = append(gauges, &gauge{place: place, path: path, device: stat.Dev, since: since.Add(-tree.ClockLag)})
 		}
 	}
-	// Rustwide makes the source before an attempt's first sandbox. A newer one, or
-	// none, shows that the target is no longer this sandbox's.
-	began, sourceDir := c.Created, filepath.Join(m.workspace, slot.SourceDir())
-	if source, err := tree.Stat(sourceDir); err == nil && source.Changed.Before(began) {
-		began = source.Changed
-	}
-	if c.Running || began != c.Created {
-		add(incident.InTarget, filepath.Join(m.workspace, slot.Dir(), rustwide.Target), began)
+	sourceDir := filepath.Join(m.workspace, slot.SourceDir())
+	// The target of a sandbox that has exited is its own only while its source is there.
+	if began := attemptBegan(sourceDir, c); c.Running || began != c.Created {
+		add(incident.InTarget, targetOf(m.workspace, slot), began)
 	}
 	if c.Running && slices.ContainsFunc(c.Mounts, func(m engine.Mount) bool { return m.Destination == rustwide.SandboxSource && m.Writable }) {
 		add(incident.InSource, sourceDir, c.Created)

@@ -1,10 +1,11 @@
-// Package footprint measures what each job adds to its target and its layer, and the memory that it uses.
-package footprint
+package running
+
+// This file measures each job's footprint: the most that it added to its target and its layer,
+// and the most memory that it used. It follows events, since most jobs end between two looks.
 
 import (
 	"context"
 	"maps"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -28,18 +29,18 @@ const (
 	maxEvents  = 64
 )
 
-// Sandbox is what one of a job's sandboxes has taken. It has no crate's name.
-type Sandbox struct {
+// Footprint is what one of a job's sandboxes has taken. It has no crate's name.
+type Footprint struct {
 	Slot    rustwide.Slot
 	Created time.Time
-	tally.Footprint
+	Most    tally.Footprint
 }
 
 // Scale measures the workspace's sandboxes. It is safe for concurrent use.
 type Scale struct {
 	inventory *engine.Inventory
 	workspace string
-	report    func(Sandbox)
+	report    func(Footprint)
 	walks     *tree.Meter
 	// started and ended wake the two halves of Run.
 	started, ended chan struct{}
@@ -59,7 +60,7 @@ type event struct {
 }
 
 type sandbox struct {
-	Sandbox
+	Footprint
 	memory   probes.MemoryPeak
 	layerDir string
 	layerDue time.Time
@@ -67,9 +68,9 @@ type sandbox struct {
 	began, ended time.Time
 }
 
-// New returns a Scale that calls report once for each sandbox, after it has stopped. The
+// NewScale returns a Scale that calls report once for each sandbox, after it has stopped. The
 // inventory must pass its events to Listen.
-func New(inventory *engine.Inventory, workspace string, report func(Sandbox)) *Scale {
+func NewScale(inventory *engine.Inventory, workspace string, report func(Footprint)) *Scale {
 	return &Scale{
 		inventory: inventory, workspace: workspace, report: report, walks: tree.NewMeter(), events: make(chan event, maxEvents),
 		started: make(chan struct{}, 1), ended: make(chan struct{}, 1), running: map[string]*sandbox{}, waiting: map[rustwide.Slot]*sandbox{},
@@ -140,15 +141,11 @@ func (s *Scale) begin(c engine.Details) {
 	if !ok || !c.Inspected {
 		return
 	}
-	// Rustwide makes the source before an attempt's first sandbox.
-	began := c.Created
-	if source, err := tree.Stat(job.Source); err == nil && source.Changed.Before(began) {
-		began = source.Changed
-	}
+	began := attemptBegan(job.Source, c)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.running[c.ID] == nil {
-		s.running[c.ID] = &sandbox{Sandbox: Sandbox{Slot: job.Slot, Created: c.Created}, memory: probes.NewMemoryPeak(c.PID, c.ID), layerDir: c.LayerDir, began: began}
+		s.running[c.ID] = &sandbox{Footprint: Footprint{Slot: job.Slot, Created: c.Created}, memory: probes.NewMemoryPeak(c.PID, c.ID), layerDir: c.LayerDir, began: began}
 	}
 	pause.Wake(s.started)
 }
@@ -161,15 +158,15 @@ func (s *Scale) sample(ctx context.Context, id string) {
 	if box == nil {
 		return
 	}
-	box.MemoryBytes = box.memory.Sample()
+	box.Most.MemoryBytes = box.memory.Sample()
 	began := time.Now()
 	if box.layerDir == "" || began.Before(box.layerDue) {
 		return
 	}
 	s.mu.Unlock()
-	taken := s.measure(ctx, box.layerDir, time.Time{}, time.Time{})
+	taken := uint64(measure(ctx, s.walks, box.layerDir, time.Time{}, time.Time{}).Bytes)
 	s.mu.Lock()
-	box.LayerBytes, box.layerDue = max(box.LayerBytes, taken), time.Now().Add(layerRest*time.Since(began))
+	box.Most.LayerBytes, box.layerDue = max(box.Most.LayerBytes, taken), time.Now().Add(layerRest*time.Since(began))
 }
 
 func (s *Scale) end(ctx context.Context, id string, at time.Time) {
@@ -193,9 +190,9 @@ func (s *Scale) end(ctx context.Context, id string, at time.Time) {
 		box, other = other, box
 	}
 	s.waiting[box.Slot] = box
-	var unwalked *Sandbox
+	var unwalked *Footprint
 	if other != nil {
-		unwalked = new(other.Sandbox)
+		unwalked = new(other.Footprint)
 	}
 	s.mu.Unlock()
 	pause.Wake(s.ended)
@@ -236,19 +233,9 @@ func (s *Scale) walkNextTarget(ctx context.Context) bool {
 	box := *slices.MinFunc(slices.Collect(maps.Values(s.waiting)), func(a, b *sandbox) int { return a.ended.Compare(b.ended) })
 	delete(s.waiting, box.Slot)
 	s.mu.Unlock()
-	box.TargetBytes = s.measure(ctx, filepath.Join(s.workspace, box.Slot.Dir(), rustwide.Target), box.began.Add(-tree.ClockLag), box.ended)
-	s.report(box.Sandbox)
+	box.Most.TargetBytes = uint64(measure(ctx, s.walks, targetOf(s.workspace, box.Slot), box.began.Add(-tree.ClockLag), box.ended).Bytes)
+	s.report(box.Footprint)
 	return true
-}
-
-// measure sums the files under path that last changed between two times. A zero time is no limit.
-func (s *Scale) measure(ctx context.Context, path string, from, to time.Time) uint64 {
-	parent, err := tree.Open(filepath.Dir(path))
-	if err != nil {
-		return 0
-	}
-	defer parent.Close()
-	return s.walks.MeasureChanged(ctx, parent, filepath.Base(path), from, to).Bytes
 }
 
 func await(ctx context.Context, c <-chan struct{}) bool {
