@@ -2,10 +2,17 @@ package agent
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/docker"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/syslog"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune/workspace"
@@ -16,6 +23,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // host is the probes and pruners of one machine, as every command that looks
@@ -139,4 +147,50 @@ func (h *host) configurePruners() {
 		}
 		h.docker.SetOptions(opts)
 	}
+}
+
+// marksOf returns the marks for the disk of an area, and the size of its reserve.
+func marksOf(c config.Config, area crater.Area) (marks plan.Marks, reserve uint64) {
+	d := c.Docker.Disk
+	if area == crater.AreaWorkspace {
+		d = c.Workspace.Disk
+	}
+	return plan.Marks{High: d.High, Low: d.Low, Hold: d.HoldAt}, d.Reserve.Bytes
+}
+
+// dockerOptions returns the settings of the Docker pruner. The tails of trimmed
+// logs go in the workspace if it is usable, as that is the larger disk.
+func dockerOptions(c config.Config, workspaceUsable bool) docker.Options {
+	d := c.Docker
+	opts := docker.Options{
+		Workspace: config.WorkspacePath(c), Agent: d.Agent, AnyImage: d.Images == config.UnusedImages, Keep: d.Keep, SandboxImages: d.SandboxImages,
+		MinAge: d.MinAge.Duration, TrimLogs: d.TrimLogs, LogLimit: d.LogLimit.Bytes, Containerd: config.Address(d.Containerd),
+		TailDir: filepath.Join(c.StateDir, "log-tails"),
+	}
+	if source := "docker:" + d.Agent; slices.Contains(c.Logs, source) {
+		opts.AgentPosition = func(ctx context.Context) watcher.Position {
+			return ledger.Position(ctx, c.StateDir, newHandover(c), source)
+		}
+	}
+	if workspaceUsable {
+		opts.TailDir = filepath.Join(c.Workspace.Path, prune.Folder, "log-tails")
+	}
+	return opts
+}
+
+// agentStart is zero unless the agent's container mounts this very workspace. It is safe beside the loop.
+func (h *host) agentStart(ctx context.Context, cfg config.Config) time.Time {
+	agent, paths := h.container(ctx, cfg.Docker.Agent), engine.WorkspaceAt(config.WorkspacePath(cfg))
+	if !slices.ContainsFunc(agent.Mounts, func(m engine.Mount) bool { return slices.Contains(paths, m.Source) }) {
+		return time.Time{}
+	}
+	return agent.Started
+}
+
+// container describes the container that has a name now, or is zero.
+func (h *host) container(ctx context.Context, name string) (details engine.Details) {
+	if h.inventory != nil {
+		details, _ = h.inventory.Inspect(ctx, name) // the probes report an engine that fails
+	}
+	return details
 }

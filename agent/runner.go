@@ -17,10 +17,11 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/tally"
 )
 
 // runner carries out effects, and hands their results back to the policy. The
-// main loop owns it. Each effect that acts on the host has a file of its own.
+// main loop owns it. The longer effects are in the files effect_*.go.
 type runner struct {
 	*host
 	tracker *tracker.Tracker
@@ -165,4 +166,35 @@ func (r *runner) declineLate(e effect.Effect) func() {
 // disk returns the filesystem that an effect names.
 func (r *runner) disk(resource incident.Resource) filesystem {
 	return r.disks[slices.IndexFunc(r.disks, func(f filesystem) bool { return f.resource == resource })]
+}
+
+func (r *runner) setHold(e effect.Hold) {
+	if e.Held > 0 {
+		r.book.Add(tally.Counts{HeldSeconds: e.Held.Seconds()})
+	}
+	if e.On {
+		r.hold.Renew()
+	} else {
+		r.hold.End()
+	}
+}
+
+// tryWrite's reading reaches the policy through the probe.
+func (r *runner) tryWrite(e effect.TryWrite) {
+	s := r.services[slices.IndexFunc(r.services, func(s *service) bool { return s.resource == e.Engine })]
+	r.tasks.start(func(ctx context.Context) {
+		s.Write.Sample(ctx)
+		r.tasks.post(func() { r.run(r.judge.WriteDone(time.Now(), e.Engine)) })
+	})
+}
+
+func (r *runner) listTaken(e effect.ListTaken) {
+	usable := r.workspaceDir().usable
+	r.tasks.start(func(context.Context) {
+		var crates []string
+		if usable {
+			crates = r.workspace.Taken(e.From, e.To)
+		}
+		r.tasks.post(func() { r.run(r.judge.Downloaded(time.Now(), crates)) })
+	})
 }

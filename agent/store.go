@@ -1,18 +1,23 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"log/slog"
+	"os"
 	"slices"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/judge"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/ledger"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
 	"github.com/crater-sidecar/crater-sidecar/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/internal/archive"
+	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
 // store takes the tracker's changes to the ledger, the receivers, the archive and the log.
@@ -25,6 +30,20 @@ type store struct {
 	batch ledger.Batch
 	// values is what the ledger holds, by key.
 	values map[string][]byte
+}
+
+// newHandover uses the folder in memory that systemd keeps for the unit.
+func newHandover(cfg config.Config) *ledger.Handover {
+	dir := os.Getenv("RUNTIME_DIRECTORY")
+	if dir == "" && cfg.StateDir == config.DefaultStateDir {
+		dir = socketDir(cfg)
+	}
+	return &ledger.Handover{Dir: dir}
+}
+
+// ledgerLimits returns the bounds of the ledger.
+func ledgerLimits(c config.Config) ledger.Limits {
+	return ledger.Limits{MaxAge: c.Ledger.MaxAge.Duration, MaxSize: c.Ledger.MaxSize.Bytes}
 }
 
 func openStore(s settings, handover *ledger.Handover, log *slog.Logger) (*store, ledger.Stored, error) {
@@ -93,4 +112,48 @@ func (s *store) logEvent(event incident.Event) {
 	}
 	s.log.Log(context.Background(), level, string(event.Type), "summary", in.Summary, "id", in.ID,
 		"cause", in.Cause, "verdict", in.Verdict, "jobs", in.JobCount, "freed_bytes", in.FreedBytes)
+}
+
+// The keys of the values that the ledger keeps for the daemon.
+const (
+	policyKey     = "book"
+	agentKey      = "agent"
+	dockerKey     = "docker"
+	tallyKey      = "tally"
+	trialKey      = "trial"
+	archiveKey    = "archive"
+	rootKeyPrefix = "root/" // then an engine's address
+)
+
+// savedPolicy is the value of policyKey. Release 0.1.0 wrote it without Guards.
+type savedPolicy struct {
+	tracker.Saved
+	Guards *guard.Saved `json:"guards"`
+}
+
+func loadPolicy(stored ledger.Stored) savedPolicy {
+	var saved savedPolicy
+	_ = json.Unmarshal(stored.Values[policyKey], &saved) // a new ledger has none
+	if saved.Guards == nil {
+		saved.Guards = new(guard.Migrate(stored.Incidents))
+	}
+	return saved
+}
+
+// save stores a value with the next changes, if it differs.
+func (s *store) save(key string, value []byte) {
+	if value == nil || bytes.Equal(s.values[key], value) {
+		return
+	}
+	if s.batch.Values == nil {
+		s.batch.Values = map[string][]byte{}
+	}
+	s.values[key], s.batch.Values[key] = value, value
+}
+
+func (s *store) savePosition(source string, position watcher.Position) {
+	if s.batch.Positions == nil {
+		s.batch.Positions = map[string]watcher.Position{}
+	}
+	s.batch.Positions[source] = position
 }
