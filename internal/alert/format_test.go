@@ -68,9 +68,9 @@ func TestText(t *testing.T) {
 	over := sample()
 	over.State, over.ResolvedAt = incident.Resolved, onset.Add(95*time.Second)
 	dry := sample()
-	dry.DryRun, dry.FreedBytes, dry.HeldSeconds, dry.Readings, dry.Next = true, 0, 0, nil, ""
+	dry.DryRun, dry.FreedBytes, dry.HeldSeconds, dry.Readings, dry.Next = true, 0, 0, nil, "Free space by hand."
 	stuck := sample()
-	stuck.Totals, stuck.FreedBytes, stuck.Stuck, stuck.Holding, stuck.Next = nil, 0, true, true, ""
+	stuck.Totals, stuck.FreedBytes, stuck.Stuck, stuck.Holding, stuck.Next = nil, 0, true, true, "Replace the host."
 	stuck.Readings[1].UsedPercent, stuck.Actions[0].Error = 100, "permission denied"
 	stuck.JobCount = 1200
 	bare := incident.Incident{Host: "crater-7", Cause: incident.Test, Severity: incident.Info, Summary: "a test alert"}

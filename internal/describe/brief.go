@@ -28,7 +28,7 @@ func Brief(in incident.Incident) []string {
 	if in.ID != "" {
 		reference = fmt.Sprintf("%s incident %s.", capital(string(in.Severity)), in.ID)
 	}
-	return safeLines(next(in), headline(in), joinSet(" ", fence(in), contained(in), gain(in), held, cause), joinSet(" ", jobsHit(in), reference))
+	return safeLines(sentence(in.Next), headline(in), joinSet(" ", fence(in), contained(in), gain(in), held, cause), joinSet(" ", jobsHit(in), reference))
 }
 
 // gain leaves out the reserve, which is only the daemon's own file.

@@ -32,7 +32,7 @@ const (
 func Text(in incident.Incident) string {
 	return strings.Join(safeLines(
 		headline(in), fence(in), judgement(in), contained(in), jobsHit(in), quote(in), largest(in, maxNamed),
-		done(in), hold(in), kept(in), next(in), reference(in),
+		done(in), hold(in), kept(in), sentence(in.Next), reference(in),
 	), "\n")
 }
 
@@ -262,23 +262,6 @@ func kept(in incident.Incident) string {
 		parts = append(parts, "and more")
 	}
 	return "Kept: " + strings.Join(parts, "; ") + "."
-}
-
-// next is what a person must do, which is often nothing.
-func next(in incident.Incident) string {
-	switch {
-	case in.Next != "":
-		return sentence(in.Next)
-	case in.State == incident.Resolved:
-		return "Nothing is left to do."
-	case in.Stuck:
-		return "Free space by hand, or replace the host: pruning cannot bring the disk under its high mark."
-	case incident.AboutSpace(in) && in.DryRun:
-		return "Free space by hand if jobs must not fail: in a dry run the daemon removes nothing."
-	case incident.AboutSpace(in):
-		return "Nothing to do yet: the daemon is freeing space."
-	}
-	return "Look at `crater-sidecar status` on the host."
 }
 
 func reference(in incident.Incident) string {

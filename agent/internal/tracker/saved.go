@@ -4,6 +4,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
@@ -33,7 +34,7 @@ func New(now time.Time, host string, dryRun bool, stored []incident.Incident, s 
 			continue
 		}
 		if earlier := t.openEntry(in.Resource, in.Cause); earlier != nil {
-			t.resolve(now, earlier, "Nothing to do. Its end was not recorded.")
+			t.resolve(now, earlier, condition.AfterLostEnd)
 		}
 		e := &entry{Incident: in, opened: now, lastReported: now, lastNotified: s.Notified[in.ID], pastSummary: s.Past[in.ID]}
 		e.Holding = false

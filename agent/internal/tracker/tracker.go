@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
@@ -103,7 +104,7 @@ func (t *Tracker) SetDryRun(now time.Time, dryRun bool) {
 	t.dryRun = dryRun
 	for k, e := range t.entries {
 		if e.State == incident.Open && e.DryRun != dryRun && (e.ActionCount > 0 || e.Resource.IsDisk()) {
-			t.resolve(now, e, "Nothing to do: dry_run has changed. If the fault is still there, a new incident takes it up.")
+			t.resolve(now, e, condition.AfterModeChange)
 			delete(t.entries, k)
 			delete(t.flaps, flapKey(e))
 		}
@@ -186,7 +187,7 @@ func (t *Tracker) Step(now time.Time, atOnce bool) Changes {
 		case (e.worthAMessage() || e.worthAChat(now) && !t.isMuted(now, e)) && (atOnce || now.Sub(e.lastNotified.at) >= updateGap):
 			t.notify(now, e, incident.EventUpdated)
 		case now.Sub(e.lastReported) >= min(leastQuiet<<min(t.relapses(e), 10), mostQuiet):
-			t.resolve(now, e, whatIsLeft(e))
+			t.resolve(now, e, condition.AfterRecovery(e.Incident))
 			if incident.AboutSpace(e.Incident) {
 				t.changes.ResolvedDisks = append(t.changes.ResolvedDisks, e.Resource)
 			}
@@ -210,48 +211,12 @@ func (t *Tracker) Stop(now time.Time, archive string) Changes {
 	return t.Step(now, true)
 }
 
-func (t *Tracker) lastWord(in incident.Incident) string {
-	const stopped = " The daemon has stopped with this open."
-	switch failed := in.JobCount > 0 && in.Blame == crater.BlameHost; {
-	case !failed && !in.Uncounted:
-		return "Nothing to do if the host is gone." + stopped
-	case t.archive == "" || in.Uncounted:
-		return "Run the failed crates again: `crater-sidecar retry-list` finds them in the run's report." + stopped
-	}
-	command := "crater-sidecar retry-list --from " + t.archive
-	if isName(in.Experiment) {
-		command += " --experiment " + in.Experiment
-	}
-	return "Run the failed crates again: `" + command + "`." + stopped
-}
-
-// isName reports text from a log that is safe in a command which somebody will paste.
-func isName(text string) bool {
-	return text != "" && strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789-_.") == ""
-}
-
 // relapses is how many times in a row this fault came back soon.
 func (t *Tracker) relapses(e *entry) int {
 	if f, ok := t.flaps[flapKey(e)]; ok && e.OpenedAt.Sub(f.Resolved) < relapse {
 		return f.Count + 1
 	}
 	return 0
-}
-
-func whatIsLeft(e *entry) string {
-	const fromReport = "Run `crater-sidecar retry-list` on the run's report, to find all the failed crates: "
-	switch {
-	case e.Resource == incident.Logs && e.Cause == incident.Blind:
-		return fromReport + "jobs that failed meanwhile may not be recorded."
-	case e.Cause == crater.CauseDiskFull && e.Area == crater.AreaDocker && e.Resource.IsDisk():
-		return fromReport + "Docker drops its logs on a full disk."
-	case e.Uncounted:
-		return fromReport + "failed jobs could not all be counted."
-	case e.JobCount == len(e.Jobs) && !slices.ContainsFunc(e.Jobs, func(j incident.Job) bool { return !j.Contained || j.Blame == crater.BlameHost }) && len(incident.StoppedOnce(e.Jobs)) == 0:
-	case e.JobCount > 0 && e.Blame == crater.BlameHost:
-		return "Run the failed crates again: `crater-sidecar retry-list` names them."
-	}
-	return "Nothing is left to do."
 }
 
 func (t *Tracker) resolve(now time.Time, e *entry, next string) {
@@ -265,9 +230,10 @@ func (t *Tracker) resolve(now time.Time, e *entry, next string) {
 func (t *Tracker) notify(now time.Time, e *entry, kind incident.EventType) {
 	e.UpdatedAt, e.dirty = now, true
 	event := incident.Event{Type: kind, Timestamp: now, Data: e.snapshot(), Before: e.lastNotified.Severity}
+	event.Data.Next = cmp.Or(e.Next, condition.WhileOpen(e.Incident))
 	switch updated := kind == incident.EventUpdated; {
 	case t.stopping && e.State == incident.Open:
-		event.Data.DaemonStopped, event.Data.Holding, event.Data.Next = true, false, t.lastWord(event.Data)
+		event.Data.DaemonStopped, event.Data.Holding, event.Data.Next = true, false, condition.AfterStop(event.Data, t.archive)
 	case updated && !e.worthAChat(now):
 		event.For = incident.Programs
 	case updated && !e.worthAMessage():

@@ -1,5 +1,5 @@
-// Package condition is the table of all that can be wrong with a host. Guard and
-// judge say which conditions hold, and the tracker makes incidents of them.
+// Package condition is the table of all that can be wrong with a host, and of what to do about it.
+// Guard and judge say which conditions hold, and the tracker makes incidents of them.
 package condition
 
 import (

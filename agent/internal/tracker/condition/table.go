@@ -2,6 +2,7 @@ package condition
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,7 +36,7 @@ var (
 	// Jobs wait on a hung disk, and fail only after minutes.
 	DiskHung = &Condition{Cause: crater.CauseHostFault, Severity: incident.Critical, Grace: 90 * time.Second, Text: deadText}
 
-	DiskStuck        = stuck("Free space in the largest folders by hand, or replace the host. " + cannotPrune + ".")
+	DiskStuck        = stuck(stuckAdvice)
 	DiskStuckWaiting = stuck("Look for a stalled cargo on the host. " + cannotPrune + ": it is waiting, most likely for cargo's lock.")
 	DiskStuckFailing = stuck("Mend this, or free space by hand. " + cannotPrune + ": {problem}.")
 	DiskNotPruned    = stuck("Correct workspace.path, or free space by hand. Nothing is pruned there, since {problem}.")
@@ -137,7 +138,10 @@ func HostFenced(cause crater.Cause) *Condition {
 	return &Condition{Cause: cause, Severity: incident.Critical, Replace: Always, Text: fencedText}
 }
 
-const cannotPrune = "Pruning cannot bring the disk under its high mark"
+const (
+	cannotPrune = "Pruning cannot bring the disk under its high mark"
+	stuckAdvice = "Free space in the largest folders by hand, or replace the host. " + cannotPrune + "."
+)
 
 func stuck(advice string) *Condition {
 	return &Condition{Cause: incident.DiskPressure, Severity: incident.Warning, Replace: Always, Text: says("", advice)}
@@ -225,4 +229,68 @@ func gapsText(_ incident.Resource, f Facts) Text {
 		Reason: strings.Join(g.Reasons, "; "),
 		Next:   "Make the retry list from the run's report: jobs that failed in that time may not be recorded. The probes still protected the disks.",
 	}
+}
+
+// WhileOpen is the advice for an open incident whose conditions give none.
+func WhileOpen(in incident.Incident) string {
+	switch {
+	case in.Stuck:
+		return stuckAdvice
+	case incident.AboutSpace(in) && in.DryRun:
+		return "Free space by hand if jobs must not fail: in a dry run the daemon removes nothing."
+	case incident.AboutSpace(in):
+		return "Nothing to do yet: the daemon is freeing space."
+	}
+	return "Look at `crater-sidecar status` on the host."
+}
+
+// The advice for an incident that is closed without a recovery.
+const (
+	AfterModeChange = "Nothing to do: dry_run has changed. If the fault is still there, a new incident takes it up."
+	AfterLostEnd    = "Nothing to do. Its end was not recorded."
+)
+
+// AfterRecovery is the advice for an incident whose fault has passed.
+func AfterRecovery(in incident.Incident) string {
+	const fromReport = "Run `crater-sidecar retry-list` on the run's report, to find all the failed crates: "
+	switch {
+	case in.Resource == incident.Logs && in.Cause == incident.Blind:
+		return fromReport + "jobs that failed meanwhile may not be recorded."
+	case in.Cause == crater.CauseDiskFull && in.Area == crater.AreaDocker && in.Resource.IsDisk():
+		return fromReport + "Docker drops its logs on a full disk."
+	case in.Uncounted:
+		return fromReport + "failed jobs could not all be counted."
+	case in.JobCount > 0 && in.Blame == crater.BlameHost && !onlyRunawaysFailed(in):
+		return "Run the failed crates again: `crater-sidecar retry-list` names them."
+	}
+	return "Nothing is left to do."
+}
+
+// onlyRunawaysFailed reports whether every failed job filled the disk by itself, and was given up
+// on both toolchains. Another run would end the same way.
+func onlyRunawaysFailed(in incident.Incident) bool {
+	isVictim := func(j incident.Job) bool { return !j.Contained || j.Blame == crater.BlameHost }
+	return in.JobCount == len(in.Jobs) && !slices.ContainsFunc(in.Jobs, isVictim) && len(incident.StoppedOnce(in.Jobs)) == 0
+}
+
+// AfterStop is the advice for an incident that is open when the daemon stops. archive is the
+// URL of the one that has its records, if any does.
+func AfterStop(in incident.Incident, archive string) string {
+	const stopped = " The daemon has stopped with this open."
+	switch failed := in.JobCount > 0 && in.Blame == crater.BlameHost; {
+	case !failed && !in.Uncounted:
+		return "Nothing to do if the host is gone." + stopped
+	case archive == "" || in.Uncounted:
+		return "Run the failed crates again: `crater-sidecar retry-list` finds them in the run's report." + stopped
+	}
+	command := "crater-sidecar retry-list --from " + archive
+	if isSafeToPaste(in.Experiment) {
+		command += " --experiment " + in.Experiment
+	}
+	return "Run the failed crates again: `" + command + "`." + stopped
+}
+
+// isSafeToPaste reports whether text from a log can go in a shell command without quotes.
+func isSafeToPaste(text string) bool {
+	return text != "" && strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789-_.") == ""
 }
