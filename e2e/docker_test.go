@@ -131,7 +131,7 @@ func TestDockersFullDiskIsRescued(t *testing.T) {
 			if in.Cause != "disk-full" || in.Area != "docker" || in.Verdict != "confirmed" || !h.engine.HasContainer(t.Context(), crater.ID()) {
 				t.Errorf("got %+v", in)
 			}
-			done := map[string]string{"images": " images", "the agent's log": "rimmed 1 container log", "leaked sandboxes": "removed 1 sandbox"}
+			done := map[string]string{"images": " × image", "the agent's log": "trimmed 1 × container-log", "leaked sandboxes": "removed 1 × sandbox"}
 			wantText(t, describe.Text(in), done[cause], h.boot.FillerDir())
 			wantLargestToFit(t, in, h.boot)
 			wantNoToken(t, h, daemon, crater.Token)

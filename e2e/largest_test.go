@@ -38,7 +38,7 @@ func TestLargestNamesOwnersAndFollowsALaterPass(t *testing.T) {
 	rigtest.Daemon(t, h.options(""))
 
 	in := awaitAlert(t, h.hook, "the stuck disk", func(in incident.Incident) bool { return in.Stuck })
-	wantText(t, describe.Text(in), "Largest: the target of worker-1-tc1, 22 MiB", "the git repository huge, 16 MiB")
+	wantText(t, describe.Text(in), "Largest\n  the target of worker-1-tc1, 22 MiB", "the git repository huge, 16 MiB")
 	wantLargestToFit(t, in, h.disk)
 
 	rigtest.Check(t, os.RemoveAll(source))

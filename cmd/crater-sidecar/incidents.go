@@ -73,7 +73,7 @@ func newIncidents(g *globals) *cobra.Command {
 				case asJSON:
 					return printJSON(out, in)
 				case filter.ID != "":
-					describe.Detail(out, in)
+					fmt.Fprint(out, describe.Text(in), "\n\n")
 				default:
 					in.Jobs, in.Actions = nil, nil
 					list = append(list, in)

@@ -102,10 +102,6 @@ func printPrune(w io.Writer, s status.PruneSummary) {
 			disk, s.BeforePercent, items, humanize.IBytes(s.FreedBytes), s.AfterPercent)
 	}
 	for _, k := range s.Kept {
-		what := k.What
-		if k.Count > 1 {
-			what += fmt.Sprintf(" and %s more", humanize.Comma(int64(k.Count-1)))
-		}
-		fmt.Fprintln(w, " ", plaintext.Line(fmt.Sprintf("kept %s %s: %s", k.Kind, what, k.Why)))
+		fmt.Fprintln(w, "  kept", describe.Kept(k))
 	}
 }

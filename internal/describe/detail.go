@@ -1,8 +1,8 @@
 package describe
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -14,44 +14,65 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
-// Detail prints Text, and then every reading, job and action.
-func Detail(w io.Writer, in incident.Incident) {
-	fmt.Fprintln(w, Text(in))
-	section := func(title string, n int, line func(i int) string) {
-		if n > 0 {
-			fmt.Fprintf(w, "\n%s\n", title)
+// Text returns all that is known of an incident: its message, and then every reading, job and
+// action. It has no final newline.
+func Text(in incident.Incident) string {
+	lines := message(in, "")
+	section := func(title string, items []string) {
+		if len(items) > 0 {
+			lines = append(lines, "", title)
 		}
-		for i := range n {
-			fmt.Fprintln(w, " ", plaintext.Line(line(i)))
+		for _, item := range items {
+			lines = append(lines, "  "+OneLine(item))
 		}
 	}
-	clock := func(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
-	readings := slices.Compact(slices.Clone(in.Readings))
-	section("Readings, worst and latest (UTC)", len(readings), func(i int) string {
-		r := readings[i]
-		line := fmt.Sprintf("%s %s: %s", clock(r.At), r.Resource.Name(), r.State)
-		if r.State == probes.StateOK && r.TotalBytes > 0 {
-			line = fmt.Sprintf("%s %s", clock(r.At), r.Resource.Name())
-		}
-		if r.TotalBytes > 0 && r.Resource != incident.SandboxMemory {
-			line += fmt.Sprintf(", %.1f%% used, %s of %s free", r.UsedPercent, humanize.IBytes(r.FreeBytes), humanize.IBytes(r.TotalBytes))
-		}
-		return strings.TrimSuffix(line+", "+r.Detail, ", ")
-	})
-	title, largest := "Largest", in.Largest
+	section("Details", details(in))
+	section("Readings, worst and latest (UTC)", each(slices.Compact(slices.Clone(in.Readings)), readingLine))
 	if in.State == incident.Resolved && len(in.FilledBy) > 0 {
-		title, largest = "Largest, when it was fullest", in.FilledBy
+		_, items := largest(incident.Incident{Largest: in.FilledBy})
+		section("Largest, when it was fullest", items)
+	} else {
+		section(largest(in))
 	}
-	section(title, len(largest), func(i int) string {
-		return fmt.Sprintf("%9s  %s", humanize.IBytes(largest[i].Bytes), largest[i].What)
-	})
-	section("Jobs", len(in.Jobs), func(i int) string { return clock(in.Jobs[i].At) + " " + jobLine(in.Jobs[i]) })
-	section("Actions", len(in.Actions), func(i int) string { return clock(in.Actions[i].At) + " " + Action(in.Actions[i]) })
-	section("Kept", len(in.Kept), func(i int) string {
-		k := in.Kept[i]
-		return fmt.Sprintf("%d × %s, such as %s: %s", k.Count, k.Kind, k.What, k.Why)
-	})
-	fmt.Fprintln(w)
+	section("Jobs", each(in.Jobs, jobLine))
+	section("Totals", each(in.Totals, func(t incident.Total) string { return totalLine(t, in.DryRun) }))
+	section("Actions", each(in.Actions, func(a incident.Action) string { return clock(a.At) + " " + Action(a) }))
+	section("Kept", each(in.Kept, Kept))
+	return strings.Join(lines, "\n")
+}
+
+func each[T any](items []T, line func(T) string) (lines []string) {
+	for _, item := range items {
+		lines = append(lines, line(item))
+	}
+	return lines
+}
+
+func clock(t time.Time) string { return t.UTC().Format(time.TimeOnly) }
+
+func details(in incident.Incident) []string {
+	lines := []string{fmt.Sprintf("Cause: %s. Opened %s UTC.", in.Cause, in.OpenedAt.UTC().Format(time.DateTime)), verdict(in), quote(in)}
+	if in.HeldSeconds > 0 {
+		lines = append(lines, "New jobs were held for "+span(time.Duration(in.HeldSeconds*float64(time.Second)))+".")
+	}
+	if in.HoldExpired {
+		lines = append(lines, "The hold reached hold.limit, so new jobs start although the disk is still too full.")
+	}
+	if in.FreedInodes > 0 {
+		lines = append(lines, "The daemon freed "+count(int(in.FreedInodes), "inode")+".")
+	}
+	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+}
+
+func readingLine(r incident.Reading) string {
+	line := clock(r.At) + " " + r.Resource.Name()
+	if r.State != probes.StateOK || r.TotalBytes == 0 {
+		line += ": " + string(r.State)
+	}
+	if r.TotalBytes > 0 && r.Resource != incident.SandboxMemory {
+		line += fmt.Sprintf(", %.1f%% used, %s of %s free", r.UsedPercent, humanize.IBytes(r.FreeBytes), humanize.IBytes(r.TotalBytes))
+	}
+	return joinSet(", ", line, r.Detail)
 }
 
 func jobLine(j incident.Job) string {
@@ -69,5 +90,60 @@ func jobLine(j incident.Job) string {
 	if j.LimitBytes > 0 {
 		line += ", limit " + humanize.IBytes(j.LimitBytes)
 	}
-	return fmt.Sprintf("%s (%s, blame %s)", line, j.Verdict, j.Blame)
+	return fmt.Sprintf("%s %s (%s, blame %s)", clock(j.At), line, j.Verdict, j.Blame)
+}
+
+// verbs holds the past and the plain form for the kinds that are not removed.
+var verbs = map[incident.Kind][2]string{
+	incident.ContainerLog: {"trimmed", "trim"},
+	incident.Syslog:       {"trimmed", "trim"},
+	incident.Reserve:      {"gave back", "give back"},
+	incident.Command:      {"started", "start"},
+	incident.HoldJobs:     {"held", "hold"},
+	incident.EndJob:       {"ended", "end"},
+	incident.PauseJob:     {"paused", "pause"},
+	incident.ResumeJob:    {"resumed", "resume"},
+	incident.StopAgent:    {"stopped", "stop"},
+}
+
+func verb(kind incident.Kind, dryRun bool) string {
+	forms := cmp.Or(verbs[kind], [2]string{"removed", "remove"})
+	if dryRun {
+		return "would " + forms[1]
+	}
+	return forms[0]
+}
+
+func totalLine(t incident.Total, dryRun bool) string {
+	if t.Kind.Controls() { // a step that is turned off is only planned, in a live incident too
+		return fmt.Sprintf("%d × %s", t.Count, t.Kind)
+	}
+	return fmt.Sprintf("%s %d × %s, %s", verb(t.Kind, dryRun), t.Count, t.Kind, humanize.IBytes(t.Bytes))
+}
+
+// Action says what one step did, or would have.
+func Action(a incident.Action) string {
+	switch {
+	case a.Error != "":
+		return plaintext.Line(fmt.Sprintf("failed on %s %s: %s", a.Kind, a.What, plaintext.Cause(a.Error)))
+	case a.Kind.Controls():
+		return plaintext.Line(fmt.Sprintf("%s %s: %s", verb(a.Kind, a.DryRun), a.What, a.Why))
+	}
+	facts := humanize.IBytes(a.Bytes)
+	if !a.LastUsed.IsZero() {
+		facts += ", last used " + a.LastUsed.UTC().Format("2006-01-02 15:04 UTC")
+	}
+	return plaintext.Line(fmt.Sprintf("%s %s %s (%s): %s", verb(a.Kind, a.DryRun), a.Kind, a.What, facts, a.Why))
+}
+
+// Kept says what a prune left alone, and why.
+func Kept(k incident.Kept) string {
+	what := joinSet(" ", string(k.Kind), k.What)
+	if k.Count > 1 {
+		what += " and " + humanize.Comma(int64(k.Count-1)) + " more"
+	}
+	if k.Bytes > 0 {
+		what += " (" + humanize.IBytes(k.Bytes) + ")"
+	}
+	return plaintext.Line(what + ": " + k.Why)
 }

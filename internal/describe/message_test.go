@@ -20,7 +20,7 @@ func TestLargestSaysWhenItIsPartial(t *testing.T) {
 		"Largest: not known, as 100 GiB is unaccounted for. A partial list: a target, at least 12 GiB.": {gap(100), target},
 		"Largest: not known, as 100 GiB is unaccounted for. A partial list: nothing large.":             {gap(100)},
 	} {
-		if got := largest(incident.Incident{UpdatedAt: onset, Largest: list, LargestPartial: true}, maxNamed); got != want {
+		if got := Largest(incident.Incident{UpdatedAt: onset, Largest: list, LargestPartial: true}); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
