@@ -50,8 +50,9 @@ func TestTheReferenceHasEveryJSONField(t *testing.T) {
 	}
 	_, section, _ := strings.Cut(readPage(t, "../docs/reference.md"), "\n## JSON\n")
 	section, _, _ = strings.Cut(section, "\n## ")
-	for _, firstCell := range regexp.MustCompile(`(?m)^\|[^|]*`).FindAllString(section, -1) {
-		for _, name := range regexp.MustCompile("`(\\w+)`").FindAllStringSubmatch(firstCell, -1) {
+	// Each item of a list names its fields before the colon.
+	for _, fields := range regexp.MustCompile(`(?m)^- [^:\n]*`).FindAllString(section, -1) {
+		for _, name := range regexp.MustCompile("`(\\w+)`").FindAllStringSubmatch(fields, -1) {
 			listed[name[1]] = true
 		}
 	}
