@@ -26,8 +26,11 @@ import (
 // lookEvery is the time between two looks.
 var lookEvery = map[plan.Pace]time.Duration{plan.Calm: 4 * time.Second, plan.Near: time.Second, plan.Urgent: 200 * time.Millisecond}
 
-// walkWait is how long a look waits for its walks. A slower one counts in a later look.
-const walkWait = 100 * time.Millisecond
+// A look waits this long for the engine's listing, and for its walks. A slower one counts in a later look.
+const (
+	listWait = 500 * time.Millisecond
+	walkWait = 100 * time.Millisecond
+)
 
 // Agent is the agent's container. Its JSON is a stored format.
 type Agent struct {
@@ -48,11 +51,17 @@ func (a Agent) RunsOn(address string) bool {
 // Look is what ran at one moment.
 type Look struct {
 	// At is when the engine listed its containers. While it does not answer, the
-	// jobs stay as they were then.
+	// jobs are those that it listed then, and are still measured.
 	At   time.Time
 	Jobs []snapshot.Job
 	// Agent is zero unless one runs that serves this workspace.
 	Agent Agent
+}
+
+// listing is the engine's containers as of a time. It is zero if the engine failed, which the probes report.
+type listing struct {
+	at  time.Time
+	all []engine.Details
 }
 
 // Meter takes looks. It is safe for concurrent use.
@@ -63,8 +72,9 @@ type Meter struct {
 	walks     *tree.Meter
 	hurry     chan struct{}
 
-	// Only Look uses these.
+	// Only Look, or only Run, uses these.
 	look   Look
+	listed listing
 	gauges map[string][]*gauge // by sandbox
 
 	mu    sync.Mutex
@@ -99,32 +109,62 @@ func (m *Meter) Hurry() {
 }
 
 // Run calls report with each look until ctx ends.
+//
+// An engine is slowest just as its disk fills. It is asked patiently and one listing at a time,
+// since it might never finish a listing that is given up and asked for again.
 func (m *Meter) Run(ctx context.Context, report func(Look)) {
-	for ctx.Err() == nil {
-		report(m.Look(ctx))
-		m.mu.Lock()
-		wait := lookEvery[m.pace]
-		m.mu.Unlock()
-		select {
-		case <-ctx.Done():
-		case <-m.hurry:
-		case <-time.After(pause.OnBeat(wait)):
+	report(m.Look(ctx))
+	for m.awaitNextLook(ctx) {
+		answer := make(chan listing, 1)
+		go func() { answer <- m.list(engine.Patient(ctx)) }()
+		for answered := false; !answered; {
+			var latest listing
+			select {
+			case latest = <-answer:
+				answered = true
+			case <-time.After(listWait):
+			}
+			report(m.lookWith(ctx, latest))
 		}
 	}
 }
 
+// awaitNextLook reports false once ctx has ended.
+func (m *Meter) awaitNextLook(ctx context.Context) bool {
+	m.mu.Lock()
+	wait := lookEvery[m.pace]
+	m.mu.Unlock()
+	select {
+	case <-ctx.Done():
+	case <-m.hurry:
+	case <-time.After(pause.OnBeat(wait)):
+	}
+	return ctx.Err() == nil
+}
+
 // Look takes one. It must not be called beside Run.
-func (m *Meter) Look(ctx context.Context) Look {
+func (m *Meter) Look(ctx context.Context) Look { return m.lookWith(ctx, m.list(ctx)) }
+
+func (m *Meter) list(ctx context.Context) listing {
 	at := time.Now()
 	all, err := m.inventory.List(ctx)
+	if err != nil {
+		return listing{}
+	}
+	return listing{at, all}
+}
+
+// lookWith goes by the last listing if latest is zero.
+func (m *Meter) lookWith(ctx context.Context, latest listing) Look {
+	workspace := engine.WorkspaceAt(m.workspace)
 	if !m.look.Agent.Alive() {
 		m.look.Agent = Agent{}
 	}
-	if err == nil { // the probes report an engine that fails
-		workspace := engine.WorkspaceAt(m.workspace)
-		m.findAgent(workspace, all)
-		m.look.At, m.look.Jobs = at, m.findJobs(ctx, workspace, all)
+	if !latest.at.IsZero() {
+		m.listed = latest
+		m.findAgent(workspace, latest.all)
 	}
+	m.look.At, m.look.Jobs = m.listed.at, m.findJobs(ctx, workspace, m.listed.all)
 	return m.look
 }
 
