@@ -69,8 +69,7 @@ func CountUnlisted(ctx context.Context, cfg config.Config, filter incident.Filte
 func HasBacklog(cfg config.Config) bool {
 	dir := cfg.StateDir
 	cfg.StateDir = config.DefaultStateDir // the unit has the same runtime folder whatever state_dir is
-	n, _ := newHandover(cfg).Waiting(dir) // the daemon reports a file that it cannot read
-	return n > 0
+	return newHandover(cfg).HasRecords(dir)
 }
 
 func readLedger(cfg config.Config, read func(*ledger.Reader) error) error {

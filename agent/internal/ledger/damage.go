@@ -33,7 +33,7 @@ type condemned struct {
 	file  fs.FileInfo
 	cause error
 	// salvage is what could still be read, for the new file.
-	salvage *backlog
+	salvage []statement
 }
 
 // identify returns the file now at path, or nil.
@@ -60,7 +60,7 @@ func (l *Ledger) update(work func(*sql.Tx) error) error {
 		return fmt.Errorf("set the corrupt file aside: %w", err)
 	}
 	err := update(l.path, func(tx *sql.Tx) error {
-		if err := l.condemned.salvage.store(tx); err != nil {
+		if err := execAll(tx, l.condemned.salvage); err != nil {
 			return err
 		}
 		return work(tx)
@@ -75,15 +75,12 @@ func (l *Ledger) update(work func(*sql.Tx) error) error {
 // or by another process. It first reads what it can of the daemon's state.
 func (l *Ledger) setAside() error {
 	c := l.condemned
-	if c.salvage == nil {
-		c.salvage = newBacklog()
-	}
 	if now := identify(l.path); c.file == nil || now == nil || !os.SameFile(c.file, now) {
 		return nil
 	}
 	stored, _ := restore(l.path, c.file) // known to fail, at least in part
 	delete(stored.Values, markKey)       // the new file may lack some of the state
-	c.salvage = stored.rows()
+	c.salvage = stored.statements()
 
 	aside := l.path + ".corrupt-" + time.Now().UTC().Format("20060102T150405.000000Z")
 	// The journal goes first, so that it can never be played into the new file.

@@ -19,7 +19,7 @@ import (
 func wantFailing(t *testing.T, l opened) {
 	t.Helper()
 	if err, h := l.Flush(t.Context()), l.Health(); err == nil || h.Error == "" || h.Backlog == 0 {
-		t.Fatalf("Flush gave %v, and status.LedgerStatus %+v", err, h)
+		t.Fatalf("Flush gave %v, and Health %+v", err, h)
 	}
 }
 
@@ -138,7 +138,7 @@ func TestAnOverflowingBacklogKeepsIncidentsAndAlerts(t *testing.T) {
 	l.Record(Batch{Outbox: []alert.Message{message("last")}})
 	wantFailing(t, l)
 	dropped := l.Health().Dropped
-	if size := l.backlog.historySize + l.backlog.stateSize; dropped == 0 || size > failingRoom {
+	if size := l.backlog.used[historyShare] + l.backlog.used[stateShare]; dropped == 0 || size > failingRoom {
 		t.Errorf("dropped %d records and holds %d bytes", dropped, size)
 	}
 

@@ -8,13 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
-
-	"github.com/crater-sidecar/crater-sidecar/internal/archive"
 )
 
 // Handover takes what one daemon could not store to the next: in memory across a reload,
@@ -24,21 +21,12 @@ type Handover struct {
 	// empty, nothing outlives the process.
 	Dir string
 
-	mu   sync.Mutex
-	left *backlog
+	mu sync.Mutex
+	// left is what the last put was given, if wasPut is set.
+	left   []statement
+	wasPut bool
 	// file is the one that may exist.
 	file string
-}
-
-// handoverFile is a backlog as it is stored. Its field names, and those of its rows, are a
-// promise to the next release.
-type handoverFile struct {
-	Incidents         []incidentRow
-	Jobs, Actions     []historyRow
-	Positions, Values map[string][]byte
-	Outbox            []outboxRow
-	Delivered         []string
-	Archive           []archive.Waiting
 }
 
 // fileFor names the file for a ledger, or nothing.
@@ -49,42 +37,43 @@ func (h *Handover) fileFor(ledger string) string {
 	return filepath.Join(h.Dir, fmt.Sprintf("backlog-%.8x", sha256.Sum256([]byte(ledger))))
 }
 
-// take returns what the last daemon left for a ledger. It stays until the next put.
-func (h *Handover) take(ledger string) (*backlog, error) {
+// read returns what the last daemon left for a ledger. It stays until the next put.
+func (h *Handover) read(ledger string) (left []statement, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.left != nil {
-		return join(h.left), nil
+	if h.wasPut {
+		return h.left, nil
 	}
 	h.file = h.fileFor(ledger)
 	f, err := os.Open(h.file)
 	if errors.Is(err, fs.ErrNotExist) {
-		return newBacklog(), nil
+		return nil, nil
 	} else if err != nil {
-		return newBacklog(), err
+		return nil, err
 	}
 	defer f.Close()
-	var in handoverFile
-	if err := gob.NewDecoder(f).Decode(&in); err != nil {
-		return newBacklog(), err
+	if err := gob.NewDecoder(f).Decode(&left); err != nil {
+		return nil, err
 	}
-	return join(&backlog{
-		incidents: in.Incidents, jobs: in.Jobs, actions: in.Actions, positions: in.Positions, values: in.Values,
-		outbox: in.Outbox, delivered: in.Delivered, archive: in.Archive,
-	}), nil
+	// A statement that cannot run would fail every later write.
+	if slices.ContainsFunc(left, func(s statement) bool { return ops[s.Op].query == "" }) {
+		return nil, ErrNewer
+	}
+	return left, nil
 }
 
-// put replaces what is left for the next daemon by b, which it keeps. An error means that b
+// put replaces what is left for the next daemon, and keeps the list. An error means that it
 // would not outlive the process.
-func (h *Handover) put(ledger string, b *backlog) error {
+func (h *Handover) put(ledger string, left []statement) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	file := h.fileFor(ledger)
-	if h.file != "" && (b.len() == 0 || h.file != file) {
+	if h.file != "" && (len(left) == 0 || h.file != file) {
 		_ = os.Remove(h.file) // at worst, the next daemon stores it again
 		h.file = ""
 	}
-	if h.left = b; b.len() == 0 {
+	h.left, h.wasPut = left, true
+	if len(left) == 0 {
 		return nil
 	}
 	if file == "" {
@@ -98,7 +87,7 @@ func (h *Handover) put(ledger string, b *backlog) error {
 		return err
 	}
 	defer os.Remove(f.Name())
-	err = gob.NewEncoder(f).Encode(handoverFile{b.incidents, b.jobs, b.actions, b.positions, b.values, b.outbox, b.delivered, b.archive})
+	err = gob.NewEncoder(f).Encode(left)
 	if err = errors.Join(err, f.Close()); err != nil {
 		return err
 	}
@@ -106,18 +95,9 @@ func (h *Handover) put(ledger string, b *backlog) error {
 	return os.Rename(f.Name(), file)
 }
 
-// join folds backlogs into a new one, with no bound.
-func join(parts ...*backlog) *backlog {
-	all := newBacklog()
-	for _, b := range parts {
-		all.merge(b, math.MaxInt/4)
-	}
-	return all
-}
-
-// with returns what s would be if the ledger had stored b too.
-func (s Stored) with(b *backlog) (Stored, error) {
-	if b.len() == 0 {
+// with returns what s would be if the ledger had run the statements too.
+func (s Stored) with(statements []statement) (Stored, error) {
+	if len(statements) == 0 {
 		return s, nil
 	}
 	db, err := sql.Open("sqlite", ":memory:")
@@ -127,7 +107,7 @@ func (s Stored) with(b *backlog) (Stored, error) {
 	defer db.Close()
 	all := newStored()
 	err = transact(context.Background(), db, func(tx *sql.Tx) error {
-		return errors.Join(migrate(tx, migrations), s.rows().store(tx), b.store(tx), all.read(tx))
+		return errors.Join(migrate(tx, migrations), execAll(tx, s.statements()), execAll(tx, statements), all.read(tx))
 	})
 	if err != nil {
 		return s, err
@@ -136,8 +116,8 @@ func (s Stored) with(b *backlog) (Stored, error) {
 	return all, nil
 }
 
-// Waiting counts the jobs and incidents that a daemon could not store in the ledger in dir.
-func (h *Handover) Waiting(dir string) (int, error) {
-	left, err := h.take(filepath.Join(dir, fileName))
-	return len(left.jobs) + len(left.incidents), err
+// HasRecords reports whether a daemon left jobs or incidents that it could not store in the ledger in dir.
+func (h *Handover) HasRecords(dir string) bool {
+	left, _ := h.read(filepath.Join(dir, fileName)) // the daemon reports a file that it cannot read
+	return slices.ContainsFunc(left, func(s statement) bool { return s.Op == putJob || ops[s.Op].table == "incidents" })
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"path/filepath"
 	"sync"
 	"time"
@@ -96,8 +97,8 @@ type Ledger struct {
 
 	mu       sync.Mutex // never held across I/O on the ledger's file
 	limits   Limits
-	backlog  *backlog
-	inFlight *backlog // taken from the backlog and being written
+	backlog  backlog
+	inFlight []statement // being written
 	closed   bool
 	err      error
 	dropped  int
@@ -109,7 +110,7 @@ type Ledger struct {
 // Ledger that writes as soon as it can. A daemon gives a handover, and a command nil.
 func Open(dir string, limits Limits, handover *Handover, log *slog.Logger) (*Ledger, Stored, error) {
 	l := &Ledger{
-		path: filepath.Join(dir, fileName), log: log, limits: limits, backlog: newBacklog(), inFlight: newBacklog(), handover: handover,
+		path: filepath.Join(dir, fileName), log: log, limits: limits, handover: handover,
 		writeNow: make(chan struct{}, 1), writeSoon: make(chan struct{}, 1), trimNow: make(chan struct{}, 1),
 		turn: make(chan struct{}, 1),
 	}
@@ -128,14 +129,16 @@ func Open(dir string, limits Limits, handover *Handover, log *slog.Logger) (*Led
 	delete(stored.Values, markKey)
 	if handover != nil {
 		l.state = newState(stored, mark)
-		if l.backlog, err = handover.take(l.path); err == nil {
-			stored, err = stored.with(l.backlog)
+		left, err := handover.read(l.path)
+		if err == nil {
+			l.backlog.add(left, math.MaxInt)
+			stored, err = stored.with(left)
 		}
 		if err != nil {
 			log.Error("cannot read what the last daemon could not store: the ledger and retry-list may be incomplete", "error", err)
 		}
 	}
-	_ = l.write(true) // logged, and shown in status.LedgerStatus
+	_ = l.write(true) // logged, and shown in Health
 	return l, stored, nil
 }
 
@@ -144,10 +147,10 @@ func Open(dir string, limits Limits, handover *Handover, log *slog.Logger) (*Led
 // Batches are stored whole and in order unless the backlog overflows, which
 // costs jobs and actions first.
 func (l *Ledger) Record(b Batch) {
-	changes, errs := encodeBatch(b)
+	changes, errs := b.statements()
 	l.mu.Lock()
 	l.lose(len(errs), errors.Join(errs...))
-	l.lose(l.backlog.merge(changes, l.room()), errOverflow)
+	l.lose(l.backlog.add(changes, l.room()), errOverflow)
 	l.mu.Unlock()
 	if len(b.Incidents)+len(b.Jobs)+len(b.Actions)+len(b.Values)+len(b.Outbox)+len(b.Delivered)+len(b.Archive) > 0 {
 		pause.Wake(l.writeNow)
@@ -184,7 +187,7 @@ func (l *Ledger) Run(ctx context.Context) {
 			}
 		case <-later:
 			later = nil
-			_ = l.write(false) // logged, and shown in status.LedgerStatus
+			_ = l.write(false) // logged, and shown in Health
 		case <-writeNow:
 			_ = l.write(false)
 		}
@@ -219,7 +222,7 @@ func (l *Ledger) SetLimits(limits Limits) {
 func (l *Ledger) Health() status.LedgerStatus {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	h := status.LedgerStatus{Backlog: l.backlog.len() + l.inFlight.len(), Dropped: l.dropped}
+	h := status.LedgerStatus{Backlog: len(l.backlog.statements) + len(l.inFlight), Dropped: l.dropped}
 	if l.err != nil {
 		h.Error = l.err.Error()
 	}
@@ -230,7 +233,7 @@ func (l *Ledger) Health() status.LedgerStatus {
 func (l *Ledger) Crowded() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.err == nil && l.backlog.historySize > failingRoom/4
+	return l.err == nil && l.backlog.used[historyShare] > failingRoom/4
 }
 
 // Close makes a last, short try to store the backlog, and hands over what is left. An error
@@ -248,7 +251,7 @@ func (l *Ledger) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
-	if keepErr := l.handover.put(l.path, join(l.inFlight, l.backlog)); keepErr != nil {
+	if keepErr := l.handover.put(l.path, l.unstored()); keepErr != nil {
 		return errors.Join(err, keepErr)
 	}
 	return nil

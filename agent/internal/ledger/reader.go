@@ -215,8 +215,9 @@ func (r *Reader) Value(ctx context.Context, key string) ([]byte, error) {
 
 // Position returns where the next daemon would resume a source, or nothing if that is not known.
 func Position(ctx context.Context, dir string, handover *Handover, source string) (position watcher.Position) {
-	if left, _ := handover.take(filepath.Join(dir, fileName)); left.positions[source] != nil {
-		return watcher.Position(left.positions[source])
+	left, _ := handover.read(filepath.Join(dir, fileName)) // the daemon reports a file that it cannot read
+	if i := slices.IndexFunc(left, func(s statement) bool { return s.Op == putPosition && s.Key == source }); i >= 0 {
+		return watcher.Position(left[i].Body)
 	}
 	if r, err := OpenReader(dir); err == nil {
 		defer r.Close()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
@@ -16,7 +15,7 @@ import (
 // or still waits. It leaves out what failed or was only planned.
 func (l *Ledger) Removals(ctx context.Context, since time.Time, visit func(at time.Time, what string)) error {
 	l.mu.Lock()
-	waiting := slices.Concat(l.inFlight.actions, l.backlog.actions)
+	waiting := l.unstored()
 	l.mu.Unlock()
 	r, err := OpenReader(filepath.Dir(l.path))
 	if err == nil {
@@ -32,9 +31,9 @@ func (l *Ledger) Removals(ctx context.Context, since time.Time, visit func(at ti
 			})
 		})
 	}
-	for _, row := range waiting {
+	for _, s := range waiting {
 		var a incident.Action
-		if decode(row.Body, &a) == nil && a.TookEffect() && !a.At.Before(since) {
+		if s.Op == putAction && decode(s.Body, &a) == nil && a.TookEffect() && !a.At.Before(since) {
 			visit(a.At, a.What)
 		}
 	}

@@ -59,14 +59,14 @@ func (s *Stored) read(tx *sql.Tx) error {
 	return errors.Join(s.readOutbox(tx), s.readPairs(tx), s.readIncidents(tx), s.readFindings(tx))
 }
 
-// rows returns what it takes to store s in another file.
-func (s Stored) rows() *backlog {
+// statements returns what it takes to store s in another file.
+func (s Stored) statements() []statement {
 	batch := Batch{Incidents: s.Incidents, Positions: s.Positions, Values: s.Values, Outbox: s.Outbox, Archive: s.Archive}
 	for _, in := range s.Incidents {
 		batch.Jobs, batch.Actions = append(batch.Jobs, in.Jobs...), append(batch.Actions, in.Actions...)
 	}
-	rows, _ := encodeBatch(batch) // what was decoded can be encoded
-	return rows
+	all, _ := batch.statements() // what was decoded can be encoded
+	return all
 }
 
 func check(tx *sql.Tx) error {

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"database/sql"
-	"maps"
 	"slices"
-
-	"github.com/crater-sidecar/crater-sidecar/internal/archive"
 )
 
 // markKey is the value by which a daemon knows its file. An inode's number would not do: a
@@ -17,26 +14,26 @@ const markKey = "ledger"
 // state is a copy of what a daemon has stored and will not record again: values, positions,
 // open incidents and the outbox. It goes into any file that takes the place of the ledger.
 type state struct {
-	rows *backlog
-	// mark is the value of markKey in a file that has the rows.
+	statements []statement
+	// mark is the value of markKey in a file that has the state.
 	mark string
 }
 
 // newState takes what a file held, and its mark if it had one.
 func newState(stored Stored, mark string) *state {
-	s := &state{rows: newBacklog(), mark: cmp.Or(mark, rand.Text())}
-	s.add(stored.rows())
+	s := &state{mark: cmp.Or(mark, rand.Text())}
+	s.add(stored.statements())
 	return s
 }
 
 // before returns work with the state stored first, in a file that lacks the mark. That
-// changes nothing in one that has the rows already.
+// changes nothing in one that has the state already.
 func (s *state) before(work func(*sql.Tx) error) func(*sql.Tx) error {
 	return func(tx *sql.Tx) error {
 		var marked bool
 		err := tx.QueryRow("SELECT EXISTS (SELECT 1 FROM memos WHERE key = ? AND value = ?)", markKey, []byte(s.mark)).Scan(&marked)
 		if err == nil && !marked {
-			err = join(s.rows, &backlog{values: map[string][]byte{markKey: []byte(s.mark)}}).store(tx)
+			err = execAll(tx, append(slices.Clone(s.statements), statement{Op: putValue, Key: markKey, Body: []byte(s.mark)}))
 		}
 		if err != nil {
 			return err
@@ -46,12 +43,6 @@ func (s *state) before(work func(*sql.Tx) error) func(*sql.Tx) error {
 }
 
 // add takes in what has been stored.
-func (s *state) add(stored *backlog) {
-	b := join(s.rows, stored)
-	maps.DeleteFunc(b.values, func(_ string, value []byte) bool { return value == nil })
-	s.rows = &backlog{
-		incidents: slices.DeleteFunc(b.incidents, func(row incidentRow) bool { return !row.Open }),
-		archive:   slices.DeleteFunc(b.archive, func(w archive.Waiting) bool { return w.Line == nil }),
-		positions: b.positions, values: b.values, outbox: b.outbox,
-	}
+func (s *state) add(stored []statement) {
+	s.statements = slices.DeleteFunc(join(s.statements, stored), func(s statement) bool { return !ops[s.Op].isState })
 }

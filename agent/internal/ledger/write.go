@@ -3,6 +3,7 @@ package ledger
 import (
 	"database/sql"
 	"fmt"
+	"slices"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
@@ -14,16 +15,16 @@ func (l *Ledger) write(force bool) error {
 	defer func() { <-l.turn }()
 
 	l.mu.Lock()
-	taken := l.backlog
-	if !force && l.err == nil && taken.len() == 0 {
+	writing := l.backlog.statements
+	if !force && l.err == nil && len(writing) == 0 {
 		l.mu.Unlock()
 		return nil
 	}
-	l.backlog, l.inFlight = newBacklog(), taken
+	l.backlog, l.inFlight = backlog{}, writing
 	limit := l.limits.MaxSize
 	l.mu.Unlock()
 
-	err := l.update(taken.store)
+	err := l.update(func(tx *sql.Tx) error { return execAll(tx, writing) })
 	if err != nil {
 		err = fmt.Errorf("write ledger: %w", err)
 		pause.Wake(l.writeSoon) // Run may be waiting with no retry set
@@ -31,13 +32,14 @@ func (l *Ledger) write(force bool) error {
 		pause.Wake(l.trimNow)
 	}
 	if err == nil && l.state != nil {
-		l.state.add(taken)
+		l.state.add(writing)
 	}
-	l.settle(taken, err)
+	l.finishWrite(err)
 	return err
 }
 
-func (l *Ledger) settle(taken *backlog, err error) {
+// finishWrite notes how a write went. After a failure, its statements go back to the front of the backlog.
+func (l *Ledger) finishWrite(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
@@ -48,16 +50,16 @@ func (l *Ledger) settle(taken *backlog, err error) {
 		l.log.Info("the ledger is being written again", "path", l.path)
 		pause.Wake(l.trimNow)
 	}
-	l.err, l.inFlight = err, newBacklog()
-	left := newBacklog()
+	var unstored backlog
 	if err == nil {
 		l.dropping = false
 	} else {
-		l.lose(left.merge(taken, failingRoom)+left.merge(l.backlog, failingRoom), errOverflow)
-		l.backlog = join(left)
+		l.lose(unstored.add(slices.Concat(l.inFlight, l.backlog.statements), failingRoom), errOverflow)
+		l.backlog = unstored
 	}
+	l.err, l.inFlight = err, nil
 	if l.handover != nil && !l.closed {
-		_ = l.handover.put(l.path, left) // for a crash; Close reports a failure
+		_ = l.handover.put(l.path, slices.Clone(unstored.statements)) // for a crash; Close reports a failure
 	}
 }
 
@@ -77,73 +79,5 @@ func (l *Ledger) lose(records int, why error) {
 	}
 }
 
-func (b *backlog) store(tx *sql.Tx) error {
-	s := statements{tx: tx}
-	s.run(len(b.incidents), `INSERT INTO incidents (id, opened, updated, open, body) VALUES (?, ?, ?, ?, ?)
-		ON CONFLICT (id) DO UPDATE SET opened = excluded.opened, updated = excluded.updated, open = excluded.open, body = excluded.body`,
-		func(stmt *sql.Stmt, i int) (sql.Result, error) {
-			row := b.incidents[i]
-			return stmt.Exec(row.ID, row.Opened, row.Updated, row.Open, string(row.Body))
-		})
-	s.run(len(b.jobs), `INSERT INTO jobs (id, incident, at, body) VALUES (nullif(?, ''), ?, ?, ?)
-		ON CONFLICT (id) DO UPDATE SET body = excluded.body WHERE incident = excluded.incident`,
-		func(stmt *sql.Stmt, i int) (sql.Result, error) {
-			row := b.jobs[i]
-			return stmt.Exec(row.ID, row.Incident, row.At, string(row.Body))
-		})
-	s.run(len(b.actions), `INSERT INTO actions (incident, at, body) VALUES (?, ?, ?)`,
-		func(stmt *sql.Stmt, i int) (sql.Result, error) {
-			row := b.actions[i]
-			return stmt.Exec(row.Incident, row.At, string(row.Body))
-		})
-	s.run(len(b.outbox), `INSERT INTO outbox (id, receiver, severity_before, body) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
-		func(stmt *sql.Stmt, i int) (sql.Result, error) {
-			row := b.outbox[i]
-			return stmt.Exec(row.ID, row.Receiver, string(row.Before), string(row.Body))
-		})
-	s.run(len(b.delivered), `DELETE FROM outbox WHERE id = ?`,
-		func(stmt *sql.Stmt, i int) (sql.Result, error) { return stmt.Exec(b.delivered[i]) })
-	s.run(len(b.archive), `DELETE FROM outbox WHERE id = ?`,
-		func(stmt *sql.Stmt, i int) (sql.Result, error) { return stmt.Exec(b.archive[i].Key) })
-	s.run(len(b.archive), `INSERT INTO outbox (id, receiver, severity_before, body) SELECT ?1, ?2, '', ?3 WHERE ?3 != ''`,
-		func(stmt *sql.Stmt, i int) (sql.Result, error) {
-			return stmt.Exec(b.archive[i].Key, forArchive, string(b.archive[i].Line))
-		})
-	s.put("positions", b.positions)
-	s.put("memos", b.values)
-	return s.err
-}
-
-// statements runs a transaction's statements until the first error.
-type statements struct {
-	tx  *sql.Tx
-	err error
-}
-
-func (s *statements) run(rows int, query string, exec func(stmt *sql.Stmt, row int) (sql.Result, error)) {
-	if s.err != nil || rows == 0 {
-		return
-	}
-	stmt, err := s.tx.Prepare(query)
-	if err != nil {
-		s.err = err
-		return
-	}
-	defer stmt.Close()
-	for i := 0; i < rows && s.err == nil; i++ {
-		_, s.err = exec(stmt, i)
-	}
-}
-
-func (s *statements) put(table string, values map[string][]byte) {
-	for key, value := range values {
-		switch {
-		case s.err != nil:
-			return
-		case value == nil:
-			_, s.err = s.tx.Exec("DELETE FROM "+table+" WHERE key = ?", key)
-		default:
-			_, s.err = s.tx.Exec("INSERT OR REPLACE INTO "+table+" (key, value) VALUES (?, ?)", key, value)
-		}
-	}
-}
+// unstored returns a copy of the statements that may not be in the file yet. It needs l.mu.
+func (l *Ledger) unstored() []statement { return join(l.inFlight, l.backlog.statements) }
