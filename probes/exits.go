@@ -49,13 +49,15 @@ func (k *Kills) noteCommand(e engine.Event) {
 	exit := &box.exit
 	switch e.Kind {
 	case engine.ExecStarted:
-		if box.execs = true; e.Command != rustwide.NoCommand {
+		box.execs = true
+		if e.Command != rustwide.NoCommand {
 			box.command, box.exec = e.Command, e.Exec
 		}
 		return
 	case engine.ExecDied:
 		// Rustwide also looks at a sandbox's memory by exec, which may fail with 1.
-		if box.execs = true; e.Exec != "" && e.Exec == box.exec || e.ExitCode > 1 {
+		box.execs = true
+		if e.Exec != "" && e.Exec == box.exec || e.ExitCode > 1 {
 			box.end(e)
 		}
 	case engine.ContainerRemoved:

@@ -99,7 +99,8 @@ func (v *Inventory) noteListed(c Listed, asked time.Time) *record {
 		v.known[c.ID] = r
 	}
 	if r.listed.Running != c.Running || r.listed.Paused != c.Paused || r.listed.Name != c.Name {
-		if r.changedAt = time.Now(); asked.After(r.inspectedAt) {
+		r.changedAt = time.Now()
+		if asked.After(r.inspectedAt) {
 			r.Running, r.Paused, r.Name = c.Running, c.Paused, c.Name
 		}
 	}

@@ -62,7 +62,7 @@ func (p *Policy) containOn(now time.Time, h snapshot.Host, d snapshot.Disk) {
 	g, crowding := p.Of(d.Resource), p.crowding(h, d)
 	g.crowded.update(now, len(crowding) > 0)
 	// No job is to blame for a disk that would fence the host.
-	if p.fence.stopped() || p.fence.Stage == incident.WouldFence && p.fence.Resource == d.Resource {
+	if p.fence.Stage.OutOfService() || p.fence.Stage == incident.WouldFence && p.fence.Resource == d.Resource {
 		return
 	}
 	for _, job := range h.Jobs {

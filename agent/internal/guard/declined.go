@@ -98,10 +98,11 @@ func (p *Policy) asIfDone(now time.Time, h snapshot.Host) snapshot.Host {
 func (p *Policy) StepsChanged(now time.Time, dryRun bool) []effect.Effect {
 	p.jobs = slices.DeleteFunc(p.jobs, func(c *containment) bool { return c.declined })
 	p.out.Add(p.ResumeJobs(now)...)
-	if !p.fence.stopped() && p.fence.Stage != "" {
+	if !p.fence.Stage.OutOfService() && p.fence.Stage != "" {
 		p.release(now)
 	}
-	if p.leaks.due = p.leaks.due || dryRun; dryRun && p.leaks.running {
+	p.leaks.due = p.leaks.due || dryRun
+	if dryRun && p.leaks.running {
 		p.out.Add(effect.StopRemoveLeaked{})
 	}
 	for _, g := range p.guards {

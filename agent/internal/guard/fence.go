@@ -31,11 +31,6 @@ type fenceState struct {
 	notBefore       time.Time
 }
 
-// stopped reports an agent that will record nothing more.
-func (f *fenceState) stopped() bool {
-	return f.Stage == incident.Stopping || f.Stage == incident.Fenced
-}
-
 // Fence returns how the fence stands. It is zero on a host that is in service.
 func (p *Policy) Fence() incident.Fence {
 	if p.fence.declined && p.fence.Stage == incident.Suspended {
@@ -111,7 +106,7 @@ func (p *Policy) fenceIfUnfit(now time.Time, h snapshot.Host) {
 		f.notBefore = now.Add(2 * moment) // every probe gets its say before an earlier daemon's step goes on or is undone
 	}
 	switch {
-	case f.stopped():
+	case f.Stage.OutOfService():
 		p.followStop(now, agent)
 	case agent.ID == "": // it may be back, or be found
 	case f.Stage != "" && (worst == nil || !f.Agent.Is(agent.Run)):

@@ -52,7 +52,8 @@ func (g *Guard) countIfDue(now time.Time) {
 // CensusDone takes the end of a TakeCensus.
 func (g *Guard) CensusDone(now time.Time, census snapshot.Census) {
 	s := &g.full
-	if s.counting = false; census.Began.Before(cmp.Or(s.since, now)) {
+	s.counting = false
+	if census.Began.Before(cmp.Or(s.since, now)) {
 		return
 	}
 	s.previous, s.latest, s.countedAt = s.latest, census, now

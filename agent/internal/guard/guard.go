@@ -154,7 +154,8 @@ func (g *Guard) reportDisk(now time.Time, h snapshot.Host, trigger plan.Trigger)
 		if e.Answer.State != probes.StateOK || !slices.Contains(r.Holds, e.Data) {
 			continue
 		}
-		if readings = append(readings, e.Write); e.Write.State == probes.StateFull {
+		readings = append(readings, e.Write)
+		if e.Write.State == probes.StateFull {
 			fullBecause = "a trial write failed: " + e.Write.Detail
 		}
 	}

@@ -38,45 +38,6 @@ func pressureOn(d probes.Disk, levels plan.Levels, holding bool) pressure {
 	return roomy
 }
 
-// holdBudget bounds the time for which new jobs are made to wait.
-//
-// One job takes cargo's lock several times, so separate holds can add up for
-// it. They therefore share one budget, limit, which is renewed only after a
-// rest in which every job that waited has got through.
-type holdBudget struct {
-	limit time.Duration
-
-	on    bool
-	spent time.Duration
-	last  time.Time // the previous step
-	ended time.Time // when the last hold, and the fetches behind it, ended
-}
-
-// exhausted reports that the budget is used up.
-func (h *holdBudget) exhausted() bool { return h.spent >= h.limit }
-
-// step says whether to hold from now on. held reports that the lock is in
-// hand, and waiting that a job which an earlier hold delayed is still fetching.
-func (h *holdBudget) step(now time.Time, worst pressure, held, waiting bool) bool {
-	if h.on && held {
-		h.spent += now.Sub(h.last)
-	}
-	if h.on || waiting {
-		h.ended = now
-	} else if now.Sub(h.ended) >= h.limit/6 {
-		h.spent = 0
-	}
-	h.last = now
-	h.on = worst != roomy && !h.exhausted()
-	return h.on
-}
-
-// prolong keeps jobs waiting past the limit, for as long as that is safe.
-func (h *holdBudget) prolong() bool {
-	h.on = h.spent < longestHold
-	return h.on
-}
-
 // holdHistory is what the disks share of the hold.
 type holdHistory struct {
 	budget holdBudget
@@ -134,7 +95,7 @@ func (p *Policy) hold(now time.Time, h snapshot.Host, state holdState) {
 	}
 	e.On = p.holds.budget.step(now, worst, h.Hold.On, h.Hold.Draining)
 	// A job that was let go beside a suspended agent would fail, and be reported later.
-	if stage := p.Fence().Stage; mayHold && (stage == incident.Suspended || stage == incident.Stopping) {
+	if mayHold && p.Fence().Stage.AgentSuspended() {
 		e.On = p.holds.budget.prolong()
 	}
 	p.holds.declined = p.holds.declined && e.On

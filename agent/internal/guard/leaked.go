@@ -22,7 +22,8 @@ type leakState struct {
 func (p *Policy) endLeaked(now time.Time, agent snapshot.Agent) {
 	s := &p.leaks
 	if !agent.Is(s.agent) {
-		if s.agent, s.agentEnded, s.due, s.notBefore = agent.Run, (time.Time{}), true, now; agent.ID == "" {
+		s.agent, s.agentEnded, s.due, s.notBefore = agent.Run, time.Time{}, true, now
+		if agent.ID == "" {
 			s.agentEnded = now
 		}
 	}
@@ -55,7 +56,8 @@ func (p *Policy) LeakedRemoved(action incident.Action) []effect.Effect {
 // be leaked, and whether it failed.
 func (p *Policy) RemoveLeakedDone(now time.Time, undecided, failed bool) {
 	s := &p.leaks
-	if s.running, s.due, s.notBefore = false, s.due || undecided || failed, now.Add(moment); failed {
+	s.running, s.due, s.notBefore = false, s.due || undecided || failed, now.Add(moment)
+	if failed {
 		s.notBefore = now.Add(settleTime)
 	}
 }

@@ -46,7 +46,8 @@ func (p *Policy) confirm(now time.Time, c *containment) {
 func (p *Policy) JobResumed(now time.Time, sandbox, problem string) []effect.Effect {
 	c := p.settle(now, sandbox)
 	p.recordStep(now, incident.ResumeJob, c, "the pause is no longer needed", problem)
-	if c.retryAt = now.Add(moment); problem == "" {
+	c.retryAt = now.Add(moment)
+	if problem == "" {
 		p.finish(now, c, incident.Resumed)
 	}
 	return p.out.Take()
@@ -67,7 +68,8 @@ type EndResult struct {
 func (p *Policy) JobEnded(now time.Time, sandbox string, result EndResult) []effect.Effect {
 	c := p.settle(now, sandbox)
 	g := p.Of(c.Disk)
-	if c.retryAt = now.Add(moment); !result.Done {
+	c.retryAt = now.Add(moment)
+	if !result.Done {
 		p.recordStep(now, incident.EndJob, c, "it was given up", result.Problem)
 		return p.out.Take()
 	}
@@ -103,7 +105,8 @@ func (p *Policy) spaceIsComing(now time.Time) {
 func (p *Policy) JobRemoved(now time.Time, sandbox, problem string) []effect.Effect {
 	c := p.settle(now, sandbox)
 	p.recordStep(now, incident.Sandbox, c, "it was paused, and no agent waits for it", problem)
-	switch c.retryAt = now.Add(moment); {
+	c.retryAt = now.Add(moment)
+	switch {
 	case problem != "":
 	case now.Sub(c.Record.At) > commandLimit:
 		p.finish(now, c, incident.TimedOut)

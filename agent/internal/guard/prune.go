@@ -156,7 +156,8 @@ func (g *Guard) PruneDone(now time.Time, result PruneResult) []effect.Effect {
 	} else {
 		h.misses = 0
 	}
-	if h.onlyPlanned, h.planned = result.OnlyPlanned, result.Planned; h.onlyPlanned {
+	h.onlyPlanned, h.planned = result.OnlyPlanned, result.Planned
+	if h.onlyPlanned {
 		h.retryAt = now.Add(planEvery)
 	} else {
 		h.leftAt = result.After.Used()

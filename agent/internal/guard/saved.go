@@ -37,7 +37,8 @@ func New(settings Settings, saved Saved, dryRun bool) *Policy {
 			p.Of(disk).episode = old.Episode
 		}
 		for _, c := range old.Paused {
-			if c.Disk, c.NoResume, c.ByJobs = disk, c.Record.Emptied, true; c.Record.State == incident.Paused {
+			c.Disk, c.NoResume, c.ByJobs = disk, c.Record.Emptied, true
+			if c.Record.State == incident.Paused {
 				p.jobs = append(p.jobs, c)
 			}
 		}

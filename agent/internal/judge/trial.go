@@ -164,7 +164,8 @@ func (j *Judge) TrialDone(now time.Time, result incident.Trial) []effect.Effect 
 		if another && t.overruled || t.latest.Outcome == incident.TrialTimedOut && result.Outcome != incident.TrialTimedOut {
 			t.forgetFailures()
 		}
-		if t.latest, t.failures = result, t.failures+1; t.failures == 1 {
+		t.latest, t.failures = result, t.failures+1
+		if t.failures == 1 {
 			t.firstFailure = t.began
 			j.out.Log(slog.LevelWarn, result.Failure(), slog.String("error", result.Error))
 		} else if t.overruled {
@@ -185,7 +186,8 @@ func (j *Judge) weighFailures(now time.Time, r Readings) {
 	}
 	t.overruled = t.overruled || j.jobsPass()
 	t.jobsFail = t.jobsFail || j.outcomes.streak(false) >= leastStreak
-	if t.standing = t.weigh(r.Host); t.failures < 2 {
+	t.standing = t.weigh(r.Host)
+	if t.failures < 2 {
 		return
 	}
 	facts := condition.Facts{Trial: t.latest, Reason: t.latest.Error}
@@ -247,7 +249,8 @@ func (j *Judge) listVictims(now time.Time, facts condition.Facts) {
 		}
 		f.listed = true
 		job := incident.Job{Job: f.Job, ID: fmt.Sprintf("trial-%s-%s-%s-%d", f.Crate, f.toolchain(), f.Worker, f.at.UnixMilli()), At: f.at, Verdict: incident.Confirmed}
-		if job.Cause, job.Blame = crater.CauseHostFault, crater.BlameHost; !f.inStreak {
+		job.Cause, job.Blame = crater.CauseHostFault, crater.BlameHost
+		if !f.inStreak {
 			job.Verdict, job.PossiblyHit = incident.Unconfirmed, true
 		}
 		j.out.Add(effect.Report{At: now, Condition: condition.TrialFailed, Resource: incident.Host, Facts: facts, Job: &job})

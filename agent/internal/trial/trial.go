@@ -99,11 +99,12 @@ func (t *Trials) Run(parent context.Context, r Request) incident.Trial {
 	defer cancel()
 	guessed := !t.hasSeenSandbox()
 	failed := t.run(ctx, r, &result)
-	if result.Seconds = time.Since(result.At).Round(time.Millisecond).Seconds(); failed == nil {
+	result.Seconds = time.Since(result.At).Round(time.Millisecond).Seconds()
+	if failed == nil {
 		return result
 	}
 	text := plaintext.Line(strings.Join(strings.Fields(failed.Error()), " "))
-	result.Step, result.Error = failed.step, strings.ToValidUTF8(text[:min(len(text), maxError)], "")
+	result.Step, result.Error = failed.step, plaintext.Clip(text, maxError)
 	switch {
 	case failed.skipped || parent.Err() != nil, guessed && t.hasSeenSandbox(): // the next is like a job's
 		result.Outcome = incident.TrialSkipped
