@@ -19,6 +19,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/running"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/snapshot"
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
@@ -67,7 +68,7 @@ func Doctor(ctx context.Context, cfg config.Config, testAlert bool) ([]Check, er
 		d := &doctor{host: h}
 		d.process()
 		d.workspaceFolder()
-		running, _ := ReadStatus(ctx, cfg) // the daemon has a check of its own
+		running, statusErr := ReadStatus(ctx, cfg)
 		d.takeSnapshot(ctx, running)
 		d.disks(running)
 		d.engines(running)
@@ -83,7 +84,7 @@ func Doctor(ctx context.Context, cfg config.Config, testAlert bool) ([]Check, er
 		d.alertReceivers(ctx, running, testAlert)
 		d.archive(ctx, running, testAlert)
 		d.stuckCommand()
-		d.daemon(ctx)
+		d.daemon(running, statusErr)
 		d.agreeWith(running)
 		return d.checks, nil
 	})
@@ -91,7 +92,7 @@ func Doctor(ctx context.Context, cfg config.Config, testAlert bool) ([]Check, er
 	case errors.Is(err, ledger.ErrNewer):
 		return []Check{{"state", GradeFault, err.Error(), "Install the newer version again, or move the ledger away."}}, nil
 	case errors.Is(err, errHung):
-		return []Check{{"mounts", GradeFault, err.Error(), "Mend or unmount it, and run doctor again."}}, nil
+		return []Check{{"mounts", GradeFault, err.Error(), "Repair or unmount it, and run doctor again."}}, nil
 	}
 	return checks, err
 }
@@ -112,7 +113,7 @@ func (d *doctor) process() {
 		kmsg.Close()
 		d.ok("kernel log", "readable")
 	} else {
-		d.add("kernel log", GradeWarning, err.Error()+", so kills for memory are judged without their victims' names", "Run as root, with CAP_SYSLOG.")
+		d.add("kernel log", GradeWarning, err.Error()+", so alerts cannot name the process that the kernel killed for memory", "Run as root, with CAP_SYSLOG.")
 	}
 }
 
@@ -121,10 +122,10 @@ func (d *doctor) workspaceFolder() {
 	switch {
 	case d.hasWorkspace():
 	case d.docker == nil:
-		d.add(name, GradeWarning, "none, and nor is there a Docker, so nothing is pruned", "Set workspace.path or docker.host.")
+		d.add(name, GradeWarning, "no workspace and no Docker are configured, so nothing is pruned", "Set workspace.path or docker.host.")
 		return
 	default:
-		d.ok(name, "none, so only Docker is guarded")
+		d.ok(name, "none, so only Docker's disk is pruned")
 		return
 	}
 	path := d.cfg.Workspace.Path
@@ -143,7 +144,7 @@ func (d *doctor) workspaceFolder() {
 		d.ok(name, path)
 		if slot := rustwide.ForeignSlot(path); slot != "" {
 			d.add(name, GradeWarning, fmt.Sprintf(
-				"%q is not a build folder of crater's, so %s is left alone while a build runs there: such builds, as on docs.rs, use dependencies that their lockfiles do not list",
+				"%q is not a build folder of crater's, so %s is left alone while a build runs there. Such a build (as on docs.rs) may use crates that its lockfile does not list",
 				slot.Dir(), rustwide.CargoHome), "On a crater host, remove that folder. Elsewhere, clean "+rustwide.CargoHome+" between builds yourself.")
 		}
 		for _, part := range []string{rustwide.CargoHome, rustwide.Builds, rustwide.Cache} {
@@ -168,25 +169,26 @@ func (d *doctor) disks(running status.Status) {
 			continue
 		}
 		name, summary := f.Resource.Name(), fmt.Sprintf("%s is %s", f.Path, incident.Fullness(f.Reading.Value))
+		high := incident.Percent(f.Levels.High)
 		switch stuck, ok := stuckOn(running, f.Resource); {
 		case ok && f.Reading.Value.Used() >= f.Levels.High:
-			d.add(name, GradeFault, summary+", and pruning cannot bring it under its high mark. "+describe.Largest(stuck),
-				cmp.Or(stuck.Next, "Free space by hand, or replace the host."))
+			d.add(name, GradeFault, fmt.Sprintf("%s, and pruning cannot bring it under its high mark of %g%%. %s", summary, high, describe.Largest(stuck)),
+				cmp.Or(stuck.Next, condition.WhileOpen(stuck)))
 		case f.NoRoom():
-			d.add(name, GradeFault, summary, "Run `crater-sidecar prune`. If that frees too little, `crater-sidecar incidents` names what fills it.")
+			d.add(name, GradeFault, summary+", so new jobs would fail", "Run `crater-sidecar prune`. If that frees too little, `crater-sidecar incidents` names what fills it.")
 		case f.Reading.Value.Used() >= f.Levels.High:
-			d.add(name, GradeWarning, summary+", over its high mark", "See what would go with `crater-sidecar prune --dry-run`.")
+			d.add(name, GradeWarning, fmt.Sprintf("%s, over its high mark of %g%%", summary, high), "Run `crater-sidecar prune --dry-run` to see what can be removed.")
 		default:
 			d.ok(name, summary)
 		}
-		marks := fmt.Sprintf("%s: low %g%%, high %g%%", name, incident.Percent(f.Levels.Low), incident.Percent(f.Levels.High))
+		marks := fmt.Sprintf("%s: low %g%%, high %g%%", name, incident.Percent(f.Levels.Low), high)
 		switch purge := plan.PurgeLevel(f.Reading.Value); {
 		case f.Workspace && f.Levels.High >= purge:
 			d.add("marks", GradeFault,
-				fmt.Sprintf("%s; crater's own purge fires first, stops every worker and deletes all caches: its 80%% is %.1f%% on this disk", marks, 100*purge),
+				fmt.Sprintf("%s; crater's own purge starts first, at %.1f%% of this disk. It stops every worker and deletes all caches", marks, 100*purge),
 				fmt.Sprintf(`Set workspace.high below %.1f%%, such as "%.0f%%".`, 100*purge, min(75, 100*purge*0.95)))
 		case f.Levels.Low == 0:
-			d.add("marks", GradeWarning, marks+"; the low mark asks for more free space than the disk has", "Ask for less, or give the marks as shares.")
+			d.add("marks", GradeWarning, marks+"; the low mark asks for more free space than the disk has", "Give the marks as percentages, such as low = \"65%\".")
 		default:
 			d.ok("marks", marks)
 		}
@@ -203,12 +205,12 @@ func (d *doctor) engines(running status.Status) {
 		switch {
 		case seen >= 0 && answer.OK():
 			d.add(name, GradeFault, fmt.Sprintf("it answers, but cannot make a container (%s): %s", running.Engines[seen].State, running.Engines[seen].Error),
-				"Free space on its disk if that is full. Otherwise read its journal, and restart it.")
+				"Free space on its disk if that is full. Otherwise read `journalctl -u "+name+"`, and restart it.")
 		case answer.State == probes.StateDenied:
-			d.add(name, GradeFault, s.address+" is denied: "+answer.Error, "Run as root.")
+			d.add(name, GradeFault, "this user may not open "+s.address+": "+answer.Error, "Run as root.")
 		case !answer.OK():
 			d.add(name, GradeFault, fmt.Sprintf("%s is %s: %s", s.address, answer.State, answer.Error),
-				fmt.Sprintf(`Start or restart %s, or correct %s; "none" turns it off.`, name, keys[s.resource]))
+				fmt.Sprintf(`Start or restart %s, or correct %s. Set it to "none" on a host that has none.`, name, keys[s.resource]))
 		case !s.data.last().OK():
 			d.add(name, GradeFault, fmt.Sprintf("its data folder %q cannot be measured: %s", s.data.path, s.data.last().Error),
 				"Run as root, on the engine's own host.")
@@ -234,9 +236,9 @@ func (d *doctor) agentContainer(ctx context.Context) {
 	d.ok("agent", name+" is running")
 	switch {
 	case agent.LogPath == "" || agent.LogRotates:
-		d.ok("agent's log", "it is bounded, or not a json-file")
+		d.ok("agent's log", "it is bounded: it rotates, or Docker does not keep it in a file")
 	case d.cfg.Docker.TrimLogs:
-		d.add("agent's log", GradeWarning, "it never rotates; the daemon trims it when Docker's disk passes its mark", rotate)
+		d.add("agent's log", GradeWarning, "it never rotates; the daemon trims it when Docker's disk passes its high mark", rotate)
 	default:
 		d.add("agent's log", GradeFault, "it never rotates and docker.trim_logs is off, so it will fill Docker's disk", rotate)
 	}
@@ -249,10 +251,10 @@ func (d *doctor) syslogCopy() {
 	case err != nil:
 		d.add(name, GradeWarning, err.Error(), "Run doctor with sudo.")
 	case copied:
-		d.add(name, GradeWarning, d.cfg.Syslog+" gets a copy of the agent's output; the daemon frees it when that disk passes its mark",
+		d.add(name, GradeWarning, d.cfg.Syslog+" gets a copy of the agent's output; the daemon removes those lines when that disk passes its high mark",
 			"Start the agent's unit with -p StandardOutput=null -p StandardError=null.")
 	default:
-		d.ok(name, d.cfg.Syslog+" has lately had none of the agent's output")
+		d.ok(name, d.cfg.Syslog+" has no recent copy of the agent's output")
 	}
 }
 
@@ -261,14 +263,14 @@ func (d *doctor) sources(ctx context.Context, running status.Status) {
 	if len(d.cfg.Logs) == 0 && len(running.Sources) > 0 {
 		d.ok(name, "the daemon follows "+running.Sources[0].Source)
 	} else if len(d.cfg.Logs) == 0 {
-		d.add(name, GradeWarning, "the configuration names none, so disks are protected and failed jobs are not recorded", "Set logs.")
+		d.add(name, GradeWarning, "none is configured, so failed jobs are not recorded; the disks are still protected", "Set `logs` in the configuration.")
 	}
 	for _, source := range d.cfg.Logs {
 		switch container, isDocker := config.ContainerOf(source); {
 		case source == "-" || (isDocker && container == d.cfg.Docker.Agent): // checked with the agent
 		case isDocker:
 			if d.container(ctx, container).ID == "" {
-				d.add(name, GradeWarning, source+": there is no such container; the daemon would wait for it", "Start it, or correct logs.")
+				d.add(name, GradeWarning, source+": there is no such container; the daemon would wait for it", "Start it, or correct `logs` in the configuration.")
 			} else {
 				d.ok(name, source)
 			}
@@ -290,7 +292,7 @@ func (d *doctor) logFiles(source string) {
 		matches = []string{source}
 	}
 	if len(matches) == 0 {
-		d.add("log", GradeWarning, source+" matches nothing yet; the daemon would wait for it", "Correct logs, if it is wrong.")
+		d.add("log", GradeWarning, source+" matches nothing yet; the daemon would wait for it", "Check `logs` in the configuration.")
 	} else if err := unix.Access(matches[0], unix.R_OK); err != nil {
 		d.add("log", GradeFault, fmt.Sprintf("%s cannot be read: %v", matches[0], err), "Run as root.")
 	} else {
@@ -312,11 +314,11 @@ func (d *doctor) stateFolder() {
 		err = writable(dir)
 	}
 	if err != nil {
-		d.add(name, GradeFault, err.Error()+", so nothing would be remembered", "Run as root, or correct state_dir.")
+		d.add(name, GradeFault, err.Error()+", so no incident would be stored", "Run as root, or correct state_dir.")
 		return
 	}
 	if disk, _ := probes.ReadDisk(dir); disk.Writable().Full() {
-		d.add(name, GradeWarning, dir+" is on a full disk, so records wait in memory", "Free space there. Pruning and alerting go on.")
+		d.add(name, GradeWarning, dir+" is on a full disk, so records wait in memory", "Free space there. Pruning and alerts still work.")
 		return
 	}
 	if reader, err := ledger.OpenReader(d.cfg.StateDir); err == nil {
@@ -340,9 +342,9 @@ func (d *doctor) stuckCommand() {
 	}
 }
 
-func (d *doctor) daemon(ctx context.Context) {
+func (d *doctor) daemon(running status.Status, err error) {
 	const name = "daemon"
-	switch running, err := ReadStatus(ctx, d.cfg); {
+	switch {
 	case errors.Is(err, status.ErrNotRunning):
 		d.add(name, GradeWarning, "it is not running", "Run `systemctl enable --now crater-sidecar`.")
 	case err != nil:
@@ -350,7 +352,7 @@ func (d *doctor) daemon(ctx context.Context) {
 	case running.DryRun:
 		d.add(name, GradeWarning, "it is in a dry run, and removes nothing", "Set dry_run = false once its incidents look right, and reload it.")
 	case running.Ledger.Error != "":
-		d.add(name, GradeWarning, "it cannot write its ledger: "+running.Ledger.Error, "Free space under state_dir. It goes on protecting the host.")
+		d.add(name, GradeWarning, "it cannot write its ledger: "+running.Ledger.Error, "Free space under state_dir. The host is still protected.")
 	default:
 		d.ok(name, fmt.Sprintf("version %s is running as process %d", running.Version, running.PID))
 	}

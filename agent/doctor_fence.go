@@ -31,7 +31,7 @@ func (d *doctor) writes() {
 	for _, disk := range d.seen.Disks {
 		if f := disk.Fault(); f.Cause == crater.CauseHostFault {
 			d.add(disk.Resource.Name(), GradeFault, fmt.Sprintf("%s is %s: %s", disk.Path, disk.Write.State, f.Detail),
-				"Read the kernel's log, and repair the filesystem or replace the host.")
+				"Read `dmesg`, and repair the filesystem or replace the host.")
 		}
 	}
 }
@@ -56,24 +56,24 @@ func (d *doctor) containAndFence(ctx context.Context, running status.Status) {
 	if d.client == nil {
 		return
 	}
-	will := "will be"
-	if d.cfg.DryRun || running.DryRun {
-		will = "is only reported, in this dry run, and not"
-	}
+	dryRun := d.cfg.DryRun || running.DryRun
 	switch paused := slices.IndexFunc(d.seen.Jobs, func(job snapshot.Job) bool { return job.Paused }); {
 	case paused >= 0 && running.PID == 0:
-		d.add("contain", GradeFault, fmt.Sprintf("the job in %s is paused, and no daemon is seeing to it", d.seen.Jobs[paused].Slot),
+		d.add("contain", GradeFault, fmt.Sprintf("the job in %s is paused, and the daemon is not running", d.seen.Jobs[paused].Slot),
 			"Start the daemon. Do not unpause it by hand: its files may be gone.")
 	case len(running.Contain.Jobs) > 0 && running.Contain.Jobs[0].State == incident.Paused:
-		c, wait := running.Contain.Jobs[0], "Wait: it goes on once there is room."
+		c, wait := running.Contain.Jobs[0], "Wait: the daemon resumes it once there is room, or ends it if under 2% of the disk stays free."
 		if c.GivenUp {
-			wait = "Wait: it is given up, and crater ends it within 5 minutes."
+			wait = "Wait: crater times it out within 5 minutes. Do not unpause it: its files may be gone."
 		}
-		d.add("contain", GradeWarning, fmt.Sprintf("%s is paused, and %s", c.Name(), c.Wrote()), wait)
+		d.add("contain", GradeWarning, fmt.Sprintf("%s is paused: it %s", c.Name(), c.Wrote()), wait)
 	case !d.cfg.Contain.Enabled:
 		d.ok("contain", "off, so a job that fills a disk is only reported")
-	case d.hasWorkspace():
-		d.ok("contain", "a job that fills a disk "+will+" given up")
+	case !d.hasWorkspace():
+	case dryRun:
+		d.ok("contain", "dry run, so a job that fills a disk is only reported")
+	default:
+		d.ok("contain", "a job that fills a disk to over 98% will be paused, and ended if pruning frees too little")
 	}
 
 	const name = "fence"
@@ -81,17 +81,19 @@ func (d *doctor) containAndFence(ctx context.Context, running status.Status) {
 	first := d.look.Agent
 	switch stage := running.Fence.Stage; {
 	case stage.OutOfService():
-		d.add(name, GradeFault, "the agent was stopped, since "+running.Fence.Reason, "Mend that and run `crater-sidecar unfence`, or replace the host.")
+		d.add(name, GradeFault, "the agent was stopped, because "+running.Fence.Reason, "Fix that and run `crater-sidecar unfence`, or replace the host.")
 	case stage == "" && first.Suspended():
-		d.add(name, GradeFault, "the agent is suspended, and the daemon is not seeing to it", "Start the daemon, or run `crater-sidecar unfence`.")
+		d.add(name, GradeFault, "the agent is suspended, and no daemon will resume it", "Start the daemon, or run `crater-sidecar unfence`.")
 	case !d.cfg.Fence.Enabled:
 		d.ok(name, "off, so a host with a full or dead disk goes on failing jobs")
 	case agent.Running && engine.WorkspaceAt(config.WorkspacePath(d.cfg)).ServesAnother(agent.Listed):
-		d.add(name, GradeWarning, agent.Name+" mounts another workspace, so it is never stopped", "Correct workspace.path or docker.agent.")
+		d.add(name, GradeWarning, agent.Name+" mounts another workspace, so the daemon cannot fence this host", "Correct workspace.path or docker.agent.")
 	case agent.Running && first.ID == "":
-		d.add(name, GradeWarning, "the processes of "+agent.Name+" cannot be seen, so it is never stopped and no job is paused",
+		d.add(name, GradeWarning, "the processes of "+agent.Name+" cannot be seen, so the daemon cannot fence this host or pause a job",
 			"Run as root, in the PID namespace of the engine's host.")
+	case dryRun:
+		d.ok(name, "dry run, so a host on which every new job would fail is only reported")
 	default:
-		d.ok(name, "an agent that can only fail jobs "+will+" stopped")
+		d.ok(name, "the agent will be stopped if every new job would fail")
 	}
 }

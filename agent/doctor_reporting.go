@@ -47,7 +47,7 @@ func (d *doctor) alertReceivers(ctx context.Context, running status.Status, test
 				d.ok(name, r.Name+" took the test alert")
 			}
 		case seen < 0:
-			d.ok(name, r.Name+" is configured; --test-alert tries it")
+			d.ok(name, r.Name+" is configured; try it with --test-alert")
 		}
 	}
 	for _, h := range failing {
@@ -73,11 +73,11 @@ func (d *doctor) archive(ctx context.Context, running status.Status, test bool) 
 	case seen.URL != "":
 		d.ok(name, "the daemon writes to "+seen.URL)
 	case s.URL != "":
-		d.ok(name, s.URL+" is configured; --test-alert tries it")
+		d.ok(name, s.URL+" is configured; try it with --test-alert")
 	default:
-		d.ok(name, "none, so the records go with this host")
+		d.ok(name, "none, so this host's records are lost when its VM is deleted")
 	}
 	if seen := running.Archive; seen.Dropped > 0 {
-		d.add(name, GradeWarning, fmt.Sprintf("%s lacks %d of this host's records", seen.URL, seen.Dropped), "Make the retry list from the run's report.")
+		d.add(name, GradeWarning, fmt.Sprintf("%s lacks %d of this host's records", seen.URL, seen.Dropped), "Run `crater-sidecar retry-list` on the run's report, to find all the failed crates.")
 	}
 }

@@ -31,15 +31,15 @@ func (d *doctor) agreeWith(running status.Status) {
 	}
 	for _, source := range running.Sources {
 		if source.Problem != "" && !complains("log") && !complains("agent") && running.Fence.Stage != incident.Fenced {
-			d.add("log", GradeWarning, fmt.Sprintf("the daemon cannot read %s: %s", source.Source, source.Problem), "Correct logs, and reload the daemon.")
+			d.add("log", GradeWarning, fmt.Sprintf("the daemon cannot read %s: %s", source.Source, source.Problem), "Correct `logs` in the configuration, and reload the daemon.")
 		}
 	}
 	if running.Hold.On {
-		d.add("hold", GradeWarning, "new jobs are on hold", "Wait: it ends when there is room, or at hold.limit.")
+		d.add("hold", GradeWarning, "new jobs are on hold", fmt.Sprintf("Wait: the hold ends when there is room, or after %s (hold.limit).", d.cfg.Hold.Limit))
 	}
 	for _, in := range running.Incidents {
 		if grade := map[incident.Severity]Grade{incident.Warning: GradeWarning, incident.Critical: GradeFault}[in.Severity]; grade != "" {
-			d.add("incident", grade, fmt.Sprintf("%s is open: %s", in.ID, in.Summary), "Read `crater-sidecar incidents "+in.ID+"`.")
+			d.add("incident", grade, fmt.Sprintf("%s is open: %s", in.ID, in.Summary), "Run `crater-sidecar incidents "+in.ID+"`.")
 		}
 	}
 }

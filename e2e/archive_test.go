@@ -217,7 +217,7 @@ func TestAFullDiskIsAShortTalkInAChat(t *testing.T) {
 	}
 	awaitStatus(t, daemon, "the disk to be stuck", func(s status.Status) bool { return s.Disks[0].Stuck && len(s.Incidents[0].Largest) > 0 })
 	doctor, _ := daemon.Command(t.Context(), "doctor").Output()
-	if wantText(t, string(doctor), "cannot bring it under its high mark. Largest"); strings.Contains(string(doctor), "crater-sidecar prune") {
+	if wantText(t, string(doctor), "cannot bring it under its high mark of 75%. Largest"); strings.Contains(string(doctor), "crater-sidecar prune") {
 		t.Errorf("doctor advises a prune:\n%s", doctor)
 	}
 	rigtest.Check(t, h.disk.Unfill())

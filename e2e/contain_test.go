@@ -190,7 +190,7 @@ func TestATestIsToldEmptiedAndLeftPausedAcrossAKill(t *testing.T) {
 	daemon.Kill()
 	rigtest.Check(t, h.boot.Unfill())
 	doctor, _ := daemon.Command(t.Context(), "doctor").Output() // it finds a fault
-	wantText(t, string(doctor), "the job in worker-3-tc1 is paused, and no daemon is seeing to it")
+	wantText(t, string(doctor), "the job in worker-3-tc1 is paused, and the daemon is not running")
 	rigtest.Check(t, daemon.Start(t.Context()))
 	time.Sleep(4 * time.Second) // time enough to resume it
 	if lines := strings.Count(j.output.String(), "no space left on device"); h.state(t, j.sandbox) != "paused" || lines != 1 || rigtest.Usage(t, h.boot).Share() > 0.03 {

@@ -20,7 +20,7 @@ func TestDockerIsGuardedWithoutAWorkspace(t *testing.T) {
 		Workspace: "none", Engine: engine, Config: "logs = []\n[docker]\nmin_age = \"0s\"\nimages = \"unused\"\n",
 	})
 	awaitReserves(t, daemon)
-	wantText(t, run(t, daemon, "doctor"), "none, so only Docker is guarded")
+	wantText(t, run(t, daemon, "doctor"), "none, so only Docker's disk is pruned")
 	wantText(t, run(t, daemon, "status"), "workspace  none", "hold       disabled")
 	wantText(t, run(t, daemon, "prune"), "docker disk", "nothing to do")
 

@@ -66,7 +66,7 @@ func TestRootsBlocksAreRoomForRootsJobs(t *testing.T) {
 		}
 		return s.Counts.Prunes[incident.WorkspaceDisk] > 3
 	})
-	wantText(t, run(t, daemon, "status"), "100%", "root can still write 1")
+	wantText(t, run(t, daemon, "status"), "100%", "jobs run as root and can still write 1")
 
 	isFull := func(s status.Status) bool {
 		return s.Hold.On && s.Disks[0].Writable().Full() && s.Incidents[0].Cause == "disk-full"
@@ -92,7 +92,7 @@ func TestDoctorKnowsWhereCraterPurges(t *testing.T) {
 	if err == nil {
 		t.Error("it found no fault")
 	}
-	wantText(t, string(out), "its 80% is 78.9% on this disk")
+	wantText(t, string(out), "starts first, at 78.9% of this disk")
 }
 
 func TestATargetThatFallsIdleAfterAWaitForTheLockGoesAtOnce(t *testing.T) {
@@ -143,7 +143,7 @@ func TestCratersPurgeIsCountedAndGivenWay(t *testing.T) {
 	if !second.Present() {
 		t.Error("a target was pruned under the purge")
 	}
-	wantText(t, run(t, daemon, "status"), "1 by crater since the start")
+	wantText(t, run(t, daemon, "status"), "1 by crater since the daemon started")
 	say("INFO", "running task: check beta of crate next-1.0.0")
 	timeToGo(t, second)
 }

@@ -21,7 +21,7 @@ func TestServiceLifeCycle(t *testing.T) {
 	options.Env = []string{"WATCHDOG_USEC=1000000"}
 	daemon := rigtest.Daemon(t, options)
 	rigtest.Eventually(t, "the watchdog to be fed", func() bool { return strings.Count(strings.Join(daemon.Notices(), " "), "WATCHDOG=1") >= 3 })
-	wantText(t, run(t, daemon, "status"), "workspace", "low 65%, high 75%", "memory", h.log.Name()+" ok", "hold       off", "none open")
+	wantText(t, run(t, daemon, "status"), "workspace", "prunes from 75% down to 65%", "memory", h.log.Name()+" ok", "hold       no job is held", "none open")
 	wantText(t, run(t, daemon, "doctor"), "is running as process")
 	if info, err := os.Stat(filepath.Join(daemon.StateDir, "status.sock")); err != nil || info.Mode().Perm() != 0o660 {
 		t.Errorf("the socket is %v, error %v", info, err)

@@ -101,7 +101,7 @@ func (s screen) status(st status.Status) {
 		}
 	}
 	if m := st.Memory.Value; st.Memory.OK() {
-		s.rows("memory", fmt.Sprintf("%.0f%% of %s used, pressure %.0f%%, %s since boot",
+		s.rows("memory", fmt.Sprintf("%.0f%% of %s used, tasks wait for memory %.0f%% of the time, %s since boot",
 			100*m.Used(), humanize.IBytes(m.TotalBytes), 100*m.Pressure, english.Plural(int(m.OOMKills), "OOM kill", "")))
 	} else {
 		s.rows("memory", s.bad(cmp.Or(st.Memory.Error, "not read yet")))
@@ -118,7 +118,7 @@ func (s screen) status(st status.Status) {
 			line = s.bad(src.Source + ": " + src.Problem)
 		}
 		if src.Gaps > 0 {
-			line += ", " + english.Plural(src.Gaps, "gap", "")
+			line += ", lines may be lost in " + english.Plural(src.Gaps, "gap", "")
 		}
 		return line
 	})...)
@@ -130,9 +130,9 @@ func (s screen) status(st status.Status) {
 	s.rows("jobs", "", each(st.Jobs, jobUseLine)...)
 	switch {
 	case st.Hold.On:
-		s.rows("hold", s.paint(text.FgYellow, "ON: new jobs wait at their fetch, "+english.Plural(st.Hold.Waiting, "is", "are")+" queued"))
+		s.rows("hold", s.paint(text.FgYellow, fmt.Sprintf("ON: new jobs wait for free space (%d waiting)", st.Hold.Waiting)))
 	case st.Hold.Enabled:
-		s.rows("hold", "off")
+		s.rows("hold", "no job is held")
 	default:
 		s.rows("hold", "disabled")
 	}
@@ -152,7 +152,7 @@ func (s screen) status(st status.Status) {
 	if p := st.LastPrune; p != nil {
 		s.rows("last prune", since(p.At)+" ago on the "+p.Resource.Name()+": "+s.prune(*p))
 	} else {
-		s.rows("last prune", "none since the start")
+		s.rows("last prune", "none since the daemon started")
 	}
 	var receivers []string
 	for _, r := range st.Receivers {
@@ -186,13 +186,13 @@ func (s screen) trial(t incident.Trial) string {
 }
 
 func (s screen) purges(st status.Status) string {
-	line := "none by crater since the start"
+	line := "none by crater since the daemon started"
 	if n := st.Counts.CraterPurges; n > 0 {
-		line = s.bad(fmt.Sprintf("%d by crater since the start", n))
+		line = s.bad(fmt.Sprintf("%d by crater since the daemon started", n))
 	}
 	switch st.CraterPurge {
 	case crater.PurgeWaiting:
-		line += s.paint(text.FgYellow, "; one waits for the workers, so no job is held")
+		line += s.paint(text.FgYellow, "; crater will purge once its workers finish, so the daemon holds no job")
 	case crater.PurgeDeleting, crater.PurgeCaches:
 		line += s.paint(text.FgYellow, "; crater is deleting now, so the workspace is not pruned")
 	}
@@ -201,7 +201,7 @@ func (s screen) purges(st status.Status) string {
 
 func (s screen) prune(p status.PruneSummary) string {
 	items := english.Plural(p.Removed(), "item", "")
-	line := fmt.Sprintf("%s, %s freed, %.0f%% to %.0f%%", items, humanize.IBytes(p.FreedBytes), p.BeforePercent, p.AfterPercent)
+	line := fmt.Sprintf("removed %s and freed %s, from %.0f%% to %.0f%% full", items, humanize.IBytes(p.FreedBytes), p.BeforePercent, p.AfterPercent)
 	if p.DryRun {
 		line = fmt.Sprintf("would remove %s and leave it %.0f%% full", items, p.AfterPercent)
 	}
@@ -214,7 +214,7 @@ func (s screen) prune(p status.PruneSummary) string {
 func (s screen) disk(d status.DiskStatus) []string {
 	switch {
 	case d.State == "":
-		return []string{"its engine has not said where its data is"}
+		return []string{"not measured yet: the engine has not reported its data folder"}
 	case d.State != probes.StateOK:
 		return []string{s.bad(fmt.Sprintf("%s is %s: %s", d.Path, d.State, d.Error))}
 	case d.SameAs != "":
@@ -230,24 +230,24 @@ func (s screen) disk(d status.DiskStatus) []string {
 	if d.Writable().Full() {
 		outlook = "full"
 	} else if d.Full() {
-		outlook = "root can still write " + humanize.IBytes(d.Writable().FreeBytes)
+		outlook = "full for df, but jobs run as root and can still write " + humanize.IBytes(d.Writable().FreeBytes)
 	}
 	holdScale := ""
 	if d.RootBytes > 0 {
-		holdScale = fmt.Sprintf(" with root's blocks (now %.0f%%)", 100*d.Writable().Used())
+		holdScale = fmt.Sprintf(" (%.0f%% now, counting root's reserved blocks as free)", 100*d.Writable().Used())
 	}
 	if d.Stuck {
-		outlook += ", " + s.bad("stuck")
+		outlook += ", " + s.bad(fmt.Sprintf("stuck: pruning cannot bring it under %.0f%%", d.HighPercent))
 	}
 	return []string{
 		fmt.Sprintf("%s  %s  %s", s.paint(colour, fmt.Sprintf("%.0f%%", d.UsedPercent)), sparkline(d.Trend), outlook),
 		fmt.Sprintf("%s: %s of %s free, inodes %.0f%% used", plaintext.Line(d.Path), humanize.IBytes(d.FreeBytes), humanize.IBytes(d.TotalBytes), 100*d.InodesUsed()),
-		fmt.Sprintf("marks: low %.0f%%, high %.0f%%, hold %.0f%%%s; reserve %s", d.LowPercent, d.HighPercent, d.HoldPercent, holdScale, humanize.IBytes(d.ReserveBytes)),
+		fmt.Sprintf("prunes from %.0f%% down to %.0f%%, holds new jobs at %.0f%%%s; reserve %s", d.HighPercent, d.LowPercent, d.HoldPercent, holdScale, humanize.IBytes(d.ReserveBytes)),
 	}
 }
 
 func unwritten(st status.Status) string {
-	return fmt.Sprintf("%s in memory: %s", english.Plural(st.Ledger.Backlog, "record waits", "records wait"), st.Ledger.Error)
+	return fmt.Sprintf("%s in memory, because the ledger cannot be written: %s", english.Plural(st.Ledger.Backlog, "record waits", "records wait"), st.Ledger.Error)
 }
 
 // sparkline draws percentages on a fixed scale from empty to full.

@@ -34,7 +34,7 @@ func (s screen) contain(st status.Status) []string {
 			verb = "would have paused"
 		}
 		if c.GivenUp {
-			why = "given up, as it " + c.Wrote()
+			why = "it " + c.Wrote() + ", and will not be resumed"
 		}
 		return s.paint(text.FgYellow, plaintext.Line(fmt.Sprintf("%s %s %s ago: %s", verb, c.Name(), st.At.Sub(c.At).Round(time.Second), why)))
 	})
@@ -56,11 +56,11 @@ func (s screen) fence(st status.Status) string {
 	case f.Stage == incident.WouldFence:
 		return s.bad(fmt.Sprintf("would have stopped the agent %s ago: %s", ago, f.Reason))
 	case f.Stage != "":
-		return s.bad(fmt.Sprintf("FENCED %s ago: %s. `crater-sidecar unfence` starts the agent", ago, f.Reason))
+		return s.bad(fmt.Sprintf("FENCED %s ago: %s. Fix that, then run `crater-sidecar unfence`", ago, f.Reason))
 	case !f.Enabled:
 		return "disabled"
 	case !f.AgentFound:
-		return "not fenced; no agent runs"
+		return "not fenced, but no agent is running"
 	}
 	return "not fenced"
 }

@@ -133,9 +133,9 @@ func quote(in incident.Incident) string {
 
 var containWords = map[incident.ContainState]string{
 	incident.Paused:     "Paused %s, which %s",
-	incident.Resumed:    "Paused %s, which %s, and let it go on",
-	incident.Ended:      "Ended %s, which %s, the most of any job: crater files that as out of space",
-	incident.TimedOut:   "Paused %s, which %s, until crater timed it out: that result is the daemon's doing",
+	incident.Resumed:    "Paused %s, which %s, and resumed it",
+	incident.Ended:      "Ended %s, which %s, the most of any job. Crater records it as out of space",
+	incident.TimedOut:   "Paused %s, which %s, until crater timed it out. The daemon caused that result",
 	incident.Abandoned:  "Paused %s, which %s, and removed its sandbox once the agent had ended",
 	incident.WouldPause: "Would pause %s, which %s",
 }
@@ -146,22 +146,22 @@ func contained(in incident.Incident) string {
 	for _, c := range in.Contained[max(len(in.Contained)-maxNamed, 0):] {
 		c.Crate = plaintext.Clip(c.Crate, 100)
 		if c.State == incident.WouldPause && c.GivenUp {
-			parts = append(parts, sentence(fmt.Sprintf("Would give up %s, which %s", c.Name(), c.Wrote())))
+			parts = append(parts, sentence(fmt.Sprintf("Would end %s, which %s", c.Name(), c.Wrote())))
 		} else if words, ok := containWords[c.State]; ok {
 			parts = append(parts, sentence(fmt.Sprintf(words, c.Name(), c.Wrote())))
 		}
 		if c.Emptied && c.State == incident.Paused {
-			parts = append(parts, "It is given up and its files go, so do not unpause it.")
+			parts = append(parts, "Do not unpause it: its files are being deleted.")
 		}
 	}
 	return strings.Join(parts, " ")
 }
 
 var fenceWords = map[incident.FenceStage]string{
-	incident.Stopping:   "Fenced: the agent is being stopped, since ",
-	incident.Fenced:     "Fenced: the agent was stopped, since ",
-	incident.Lifted:     "An agent runs again. The last was stopped since ",
-	incident.WouldFence: "Would fence the host by stopping the agent, since ",
+	incident.Stopping:   "Fenced: the agent is being stopped, because ",
+	incident.Fenced:     "Fenced: the agent was stopped, because ",
+	incident.Lifted:     "An agent runs again. The daemon had stopped the previous one because ",
+	incident.WouldFence: "Would fence the host by stopping the agent, because ",
 }
 
 func fence(in incident.Incident) string {

@@ -47,18 +47,18 @@ const (
 
 var trialSteps = map[TrialStep]struct{ task, advice string }{
 	StepWorkspace: {"write in the workspace", "Make that folder writable for root."},
-	StepAgent:     {"use the agent's mounts", "Start the agent again, so that it mounts them afresh."},
+	StepAgent:     {"use the agent's mounts", "Restart the agent, so that it mounts its folders again."},
 	StepImage:     {"find the sandbox image", "Pull that image."},
 	StepCreate:    {"make a sandbox", readDockersJournal},
 	StepStart:     {"start a sandbox", readDockersJournal},
-	StepCommand:   {"run a command in a sandbox", "Read Docker's journal. If the image is damaged, remove it: the agent pulls it as it starts."},
-	StepToolchain: {"start a toolchain", "Remove what is damaged, the toolchain's folder or " + rustwide.CargoHome + "/bin and " + rustwide.RustupHome + ": the agent installs them as it starts."},
+	StepCommand:   {"run a command in a sandbox", "Read `journalctl -u docker`. If the image is damaged, remove it: the agent pulls it as it starts."},
+	StepToolchain: {"start a toolchain", "Remove the toolchain's folder. If rustup itself is damaged, remove " + rustwide.CargoHome + "/bin and " + rustwide.RustupHome + ". The agent installs them as it starts."},
 	StepRemove:    {"remove a sandbox", readDockersJournal},
 }
 
-const readDockersJournal = "Read Docker's journal, mend the cause, and restart Docker."
+const readDockersJournal = "Read `journalctl -u docker`, fix the cause, and restart Docker."
 
-// Advice says how to mend a host on which the step fails.
+// Advice says how to fix a host on which the step fails.
 func (s TrialStep) Advice() string { return trialSteps[s].advice }
 
 // Trial is the result of one trial job. Its text is untrusted.
@@ -86,7 +86,7 @@ func (t Trial) String() string {
 		text := fmt.Sprintf("passed in %.1f s, with %s", t.Seconds, english.Plural(len(t.Toolchains), "toolchain", ""))
 		return strings.TrimSuffix(text+"; "+t.Note, "; ")
 	case TrialSkipped:
-		return fmt.Sprintf("shows nothing, as it could not %s: %s", trialSteps[t.Step].task, t.Error)
+		return fmt.Sprintf("skipped, because it could not %s: %s", trialSteps[t.Step].task, t.Error)
 	default:
 		return fmt.Sprintf("could not %s: %s", trialSteps[t.Step].task, t.Error)
 	}

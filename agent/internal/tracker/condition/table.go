@@ -37,9 +37,9 @@ var (
 	DiskHung = &Condition{Cause: crater.CauseHostFault, Severity: incident.Critical, Grace: 90 * time.Second, Text: deadText}
 
 	DiskStuck        = stuck(stuckAdvice)
-	DiskStuckWaiting = stuck("Look for a stalled cargo on the host. " + cannotPrune + ": it is waiting, most likely for cargo's lock.")
-	DiskStuckFailing = stuck("Mend this, or free space by hand. " + cannotPrune + ": {problem}.")
-	DiskNotPruned    = stuck("Correct workspace.path, or free space by hand. Nothing is pruned there, since {problem}.")
+	DiskStuckWaiting = stuck("Look for a stalled cargo with `pgrep -a cargo`. The disk stays over its high mark while the prune waits, most likely for cargo's lock.")
+	DiskStuckFailing = stuck("Fix the prune's error, or free space by hand. " + cannotPrune + ": {problem}.")
+	DiskNotPruned    = stuck("Correct workspace.path, or free space by hand. The workspace is not pruned, since {problem}.")
 	CommandFailed    = stuck("Free space by hand, or replace the host: stuck.command failed ({problem}).")
 	DiskStuckFull    = &Condition{Cause: crater.CauseDiskFull, Severity: incident.Critical, Text: says("", "")}
 )
@@ -52,13 +52,14 @@ var (
 	EngineHung   = &Condition{Cause: crater.CauseDocker, Severity: incident.Warning, Text: engineText}
 	EngineBroken = &Condition{Cause: crater.CauseDocker, Severity: incident.Warning,
 		Text: func(r incident.Resource, f Facts) Text {
-			return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), "unable to make containers", "Read the journal of "+r.Name()+", and restart it.")
+			return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), "unable to make containers",
+				fmt.Sprintf("Read `journalctl -u %s`, then run `systemctl restart %[1]s`.", r.Name()))
 		}}
 	// Restarting an engine that only waits for memory would fail every running job.
 	EngineStarved = &Condition{Cause: crater.CauseDocker, Severity: incident.Warning, Replace: UnlessMilder,
 		Text: func(r incident.Resource, f Facts) Text {
 			return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), "hung, as the host is short of memory",
-				"Look at what uses the host's memory, or lower the agent's workers. Restarting "+r.Name()+" will not help.")
+				"Find what uses the host's memory, or give the agent fewer workers. Restarting "+r.Name()+" will not help.")
 		}}
 	// An engine may start well after the daemon.
 	EngineNeverSeen = &Condition{Cause: crater.CauseDocker, Severity: incident.Warning, Grace: 2 * time.Minute, Text: engineText}
@@ -74,7 +75,7 @@ var (
 		Text: func(_ incident.Resource, f Facts) Text {
 			return Text{
 				Summary: f.Trial.Failure() + ", though jobs pass",
-				Next:    "Run `crater-sidecar doctor`, and mend what it shows. Until a trial passes, this failure fences nothing.",
+				Next:    "Run `crater-sidecar doctor`, and fix what it shows. Real jobs pass, so the daemon does not stop the agent for this failure.",
 			}
 		}}
 )
@@ -83,7 +84,7 @@ var (
 var (
 	EngineDiskUnread = &Condition{Cause: incident.Blind, Severity: incident.Warning, Grace: 30 * time.Second,
 		Text: func(_ incident.Resource, f Facts) Text {
-			return is(f.Subject, "not watched", "Run `crater-sidecar doctor`.")
+			return is(f.Subject, "not watched", "Run `crater-sidecar doctor`: the daemon cannot measure this disk, so it cannot prune it.")
 		}}
 	WorkspaceLost = &Condition{Cause: incident.Blind, Severity: incident.Warning, Grace: 30 * time.Second, Text: workspaceText}
 	// A host that boots has no workspace yet.
@@ -91,7 +92,7 @@ var (
 	// The grace outlasts an update of the agent, in which its container is gone.
 	LogUnread = &Condition{Cause: incident.Blind, Severity: incident.Warning, Grace: 5 * time.Minute,
 		Text: func(_ incident.Resource, f Facts) Text {
-			return Text{Summary: f.Subject + " cannot be read", Next: "Start the agent, or correct logs in the configuration. The probes still protect the disks."}
+			return Text{Summary: f.Subject + " cannot be read", Next: "Start the agent, or correct `logs` in the configuration. The disks are still protected, but failed jobs are not recorded."}
 		}}
 	LinesLost = &Condition{Cause: incident.Blind, Severity: incident.Info, Replace: UnlessMilder, Text: gapsText}
 )
@@ -99,27 +100,27 @@ var (
 // The conditions that a failed job or a kill shows. The verdict sets their severity.
 var (
 	DiskAccused = accusation(crater.CauseDiskFull, "a log says that a disk was full",
-		"If this goes on, look for a quota or a disk that is not watched. Nothing was removed on the log's word.")
+		"If this goes on, look for a quota or a disk that is not watched. The daemon did not see a full disk, so it removed nothing.")
 	JobKilled = accusation(crater.CauseOutOfMemory, "a job was killed or refused memory",
-		"If this goes on, look for a person or a program that kills processes. Nothing is pruned for memory.")
+		"If this goes on, look for a person or a program that kills processes.")
 	HostOutOfMemory = accusation(crater.CauseOutOfMemory, "the host ran out of memory",
-		"Look at what else runs on the host, or lower the agent's workers.")
+		"Find what else uses the host's memory, or give the agent fewer workers.")
 	SandboxOutOfMemory = accusation(crater.CauseOutOfMemory, "a job passed its sandbox's memory limit",
-		"Nothing to do: this is the crate's doing, and routine.")
-	DockerFailedJob     = accusation(crater.CauseDocker, "docker failed a job", "If this goes on, read Docker's journal.")
-	ContainerdFailedJob = accusation(crater.CauseDocker, "containerd failed a job", "If this goes on, read containerd's journal.")
+		"Nothing to do: the crate needs more memory than crater allows, which is routine.")
+	DockerFailedJob     = accusation(crater.CauseDocker, "docker failed a job", "If this goes on, read `journalctl -u docker`.")
+	ContainerdFailedJob = accusation(crater.CauseDocker, "containerd failed a job", "If this goes on, read `journalctl -u containerd`.")
 	CacheAccused        = accusation(crater.CauseCacheDamaged, "a job found cargo's cache damaged",
-		"If this goes on, remove the entry that the log names while the agent is stopped.")
-	HostAccused = accusation(crater.CauseHostFault, "a job met an I/O error, or a host with no threads or descriptors left",
-		"Read the kernel's log. If this goes on, replace the host.")
-	CauseUnchecked = accusation(crater.CauseUnknown, "a job failed for a cause that no probe checks",
+		"If this goes on, stop the agent, and remove the cache entry that the log names.")
+	HostAccused = accusation(crater.CauseHostFault, "a job hit an I/O error, or the host ran out of threads or file descriptors",
+		"Read `dmesg`. If this goes on, replace the host.")
+	CauseUnchecked = accusation(crater.CauseUnknown, "a job failed for a reason that the daemon cannot check",
 		"Read the job's log. Nothing was removed.")
 
 	PrunedInUse = &Condition{Cause: crater.CauseCacheDamaged, Severity: incident.Warning, Replace: Always,
 		Text: func(_ incident.Resource, f Facts) Text {
 			return Text{
 				Summary: "a job failed on " + f.Subject + ", which crater-sidecar had pruned",
-				Next:    "Run the crate again: its result is not its own. `crater-sidecar retry-list` has it.",
+				Next:    "Run the crate again: the daemon caused this failure. `crater-sidecar retry-list` names it.",
 			}
 		}}
 	CrateTruncated = &Condition{Cause: crater.CauseCacheDamaged, Severity: incident.Info, Replace: Always,
@@ -174,11 +175,11 @@ func diskText(r incident.Resource, f Facts) Text {
 func containedText(_ incident.Resource, f Facts) Text {
 	switch {
 	case f.Contained.State == incident.WouldPause:
-		return Text{Next: "Watch this host: the job runs on, so others may fail for lack of space."}
+		return Text{Next: "Watch this host: other jobs may fail for lack of space. The job was not paused, since dry_run is on or contain is off."}
 	case f.Contained.State == incident.Paused && f.Contained.GivenUp:
-		return Text{Next: "Nothing to do: crater ends the paused job within 5 minutes, and files that as spurious."}
+		return Text{Next: "Nothing to do: crater times the paused job out within 5 minutes, and does not count that as a regression."}
 	case f.StillPaused:
-		return Text{Next: "Nothing to do yet: builds wait for room, and the largest job is given up if none comes."}
+		return Text{Next: "Nothing to do yet: builds are paused while the daemon frees space. If under 2% stays free, it ends the job that wrote most."}
 	}
 	return Text{Next: "Nothing to do: no job is paused now."}
 }
@@ -188,26 +189,26 @@ func deadText(r incident.Resource, f Facts) Text {
 	if f.Readings[0].State == probes.StateBroken {
 		state = "giving I/O errors"
 	}
-	return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), state, "Read the kernel's log, and replace the host: no job can run on it.")
+	return is(fmt.Sprintf("%s (%s)", r.Name(), f.Readings[0].Path), state, "Read `dmesg`, and replace the host: no job can run on it.")
 }
 
 func fencedText(_ incident.Resource, f Facts) Text {
 	switch f.Fence.Stage {
 	case incident.Lifted:
-		return Text{Next: "Nothing to do: the agent is stopped again if the fault is still there."}
+		return Text{Next: "Nothing to do: if the fault is still there, the daemon stops the agent again."}
 	case incident.WouldFence:
-		return Text{Next: strings.TrimSpace("Mend the fault, or replace the host: jobs fail on it until then. " + f.Advice)}
+		return Text{Next: strings.TrimSpace("Fix the fault, or replace the host: every new job fails until then. " + f.Advice)}
 	}
 	first := "Nothing to do if the VM is managed: it is replaced, and its crates go to other hosts."
 	if f.Fence.Early() {
-		first = fmt.Sprintf("Check whether other new hosts are fenced too, which would mean a bad image: this one's agent ran for only %s. A managed VM is replaced.",
+		first = fmt.Sprintf("Check whether other new hosts are fenced too: that would mean a bad image. This one's agent ran for only %s. A managed VM is replaced.",
 			max(f.Fence.At.Sub(f.Fence.AgentStarted), time.Second).Round(time.Second))
 	}
-	return Text{Next: strings.TrimSpace(first + " To keep it, take it out of its group, mend the fault and run `crater-sidecar unfence`. " + f.Advice)}
+	return Text{Next: strings.TrimSpace(first + " To keep the VM, take it out of its group, fix the fault and run `crater-sidecar unfence`. " + f.Advice)}
 }
 
 func engineText(r incident.Resource, f Facts) Text {
-	reading, next := f.Readings[0], "Restart "+r.Name()+" if it does not come back."
+	reading, next := f.Readings[0], "Run `systemctl restart "+r.Name()+"` if it does not come back."
 	switch reading.State {
 	case probes.StateMissing:
 		next = "Start " + r.Name() + ", or correct its address in the configuration."
@@ -227,7 +228,7 @@ func gapsText(_ incident.Resource, f Facts) Text {
 		Summary: fmt.Sprintf("lines of %s from %s to %s UTC may be lost", strings.Join(g.Sources, ", "),
 			g.From.UTC().Format(time.DateTime), g.To.UTC().Format(time.DateTime)),
 		Reason: strings.Join(g.Reasons, "; "),
-		Next:   "Make the retry list from the run's report: jobs that failed in that time may not be recorded. The probes still protected the disks.",
+		Next:   "Run `crater-sidecar retry-list` on the run's report: jobs that failed in that time may not be recorded. The disks were still protected.",
 	}
 }
 
@@ -237,17 +238,17 @@ func WhileOpen(in incident.Incident) string {
 	case in.Stuck:
 		return stuckAdvice
 	case incident.AboutSpace(in) && in.DryRun:
-		return "Free space by hand if jobs must not fail: in a dry run the daemon removes nothing."
+		return "Run `crater-sidecar prune --dry-run=false`, or jobs may fail: in a dry run the daemon removes nothing."
 	case incident.AboutSpace(in):
 		return "Nothing to do yet: the daemon is freeing space."
 	}
-	return "Look at `crater-sidecar status` on the host."
+	return "Run `crater-sidecar status` on the host."
 }
 
 // The advice for an incident that is closed without a recovery.
 const (
-	AfterModeChange = "Nothing to do: dry_run has changed. If the fault is still there, a new incident takes it up."
-	AfterLostEnd    = "Nothing to do. Its end was not recorded."
+	AfterModeChange = "Nothing to do: dry_run has changed. If the fault is still there, a new incident opens."
+	AfterLostEnd    = "Nothing to do: a later incident covers this fault."
 )
 
 // AfterRecovery is the advice for an incident whose fault has passed.
@@ -276,10 +277,10 @@ func onlyRunawaysFailed(in incident.Incident) bool {
 // AfterStop is the advice for an incident that is open when the daemon stops. archive is the
 // URL of the one that has its records, if any does.
 func AfterStop(in incident.Incident, archive string) string {
-	const stopped = " The daemon has stopped with this open."
+	const stopped = " The daemon stopped before this incident was resolved."
 	switch failed := in.JobCount > 0 && in.Blame == crater.BlameHost; {
 	case !failed && !in.Uncounted:
-		return "Nothing to do if the host is gone." + stopped
+		return "Nothing to do if the host is gone. If it is up, run `systemctl start crater-sidecar`." + stopped
 	case archive == "" || in.Uncounted:
 		return "Run the failed crates again: `crater-sidecar retry-list` finds them in the run's report." + stopped
 	}
