@@ -5,9 +5,9 @@ package source
 // Events from inotify only say where to look first; sizes and offsets decide
 // what is read, so polling alone gives the same lines later. A file is known by
 // its inode, not its name, and a renamed file is read to its end before the one
-// that took its name. A gap is reported when a file is truncated and no copy
-// lies beside it, is deleted while its writer carries on, or is rotated away
-// unseen. A renamed file is not read once its successor has a line.
+// that took its name. A gap is reported when a file is truncated, is deleted
+// while its writer carries on, or is rotated away unseen. A renamed file is
+// not read once its successor has a line.
 
 import (
 	"context"

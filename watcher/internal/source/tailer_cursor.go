@@ -97,16 +97,15 @@ func (t *tailer) catchUp(ctx context.Context, c *cursor, now fileStat) error {
 			c.release()
 		}
 	}()
-	var copied string
 	if now.size < c.Offset || c.Check != 0 && sum(c.file, c.Offset) != c.Check {
-		copied = t.truncated(ctx, c)
+		t.truncated(c)
 	}
 	if c.Offset == 0 && now.size > 0 {
 		c.Binary = isBinary(c.file)
 		t.replaceRotated(ctx, c)
 	}
 	if c.Offset == 0 {
-		t.checkSkipped(ctx, c, copied)
+		t.checkSkipped(ctx, c)
 	}
 	c.size, c.changed, c.Written = now.size, now.changed, now.written
 	switch {

@@ -30,17 +30,13 @@ func liveName(path string) string {
 
 func isRotated(path string) bool { return liveName(path) != "" }
 
-// truncated starts c's file again, after reading the rest of its copy, whose
-// name it returns.
-func (t *tailer) truncated(ctx context.Context, c *cursor) (copied string) {
+// truncated reports a gap, and starts c's file again. A copy beside it would not close the
+// gap: logrotate's copytruncate loses what is written between its two steps.
+func (t *tailer) truncated(c *cursor) {
 	c.size = c.Offset // the unfinished line is gone
 	if !c.Binary {
 		t.activate(c)
-		copied = t.drainSibling(ctx, c, c.at)
-		if copied == "" {
-			t.lost(c, c.at+" was truncated")
-			c.Written = 0 // one gap covers it all
-		}
+		t.lost(c, c.at+" was truncated")
 	}
 	if c.sink != nil && !c.sink.Interleaved() {
 		f := c.file
@@ -51,7 +47,6 @@ func (t *tailer) truncated(ctx context.Context, c *cursor) (copied string) {
 	c.Offset, c.Check, c.Midline, c.Binary = 0, 0, false, false
 	c.Generation++
 	t.moved()
-	return copied
 }
 
 // lost reports a gap, unless c was one job's log among many, which come and go.
@@ -60,6 +55,7 @@ func (t *tailer) lost(c *cursor, reason string) {
 		t.out.Gap(c.read, reason)
 	}
 	c.sink.Lost()
+	c.Written = 0 // so that checkSkipped reports no second gap
 }
 
 // replaceRotated finishes the files whose name c has taken, and carries their stream on.
@@ -70,9 +66,8 @@ func (t *tailer) replaceRotated(ctx context.Context, c *cursor) {
 		}
 		if old.file != nil {
 			t.checkOpen(ctx, old)
-		} else if t.drainSibling(ctx, old, old.Path) == "" {
+		} else if !t.finishRenamed(ctx, old) {
 			t.lost(old, old.Path+" was replaced")
-			old.Written = 0
 		}
 		if old.Offset > 0 {
 			c.Written, c.read = old.Written, old.read
@@ -101,38 +96,33 @@ func eachSibling(ctx context.Context, path string, use func(name string)) {
 	})
 }
 
-// drainSibling looks beside path for c's text under a rotated name, reads the
-// rest of it, and returns that name or nothing.
-func (t *tailer) drainSibling(ctx context.Context, c *cursor, path string) (found string) {
-	eachSibling(ctx, path, func(name string) {
-		if found != "" {
-			return
-		}
+// finishRenamed reads the rest of a file that was renamed while it was closed. It reports
+// false if the file is no longer beside its old name.
+func (t *tailer) finishRenamed(ctx context.Context, c *cursor) (finished bool) {
+	eachSibling(ctx, c.Path, func(name string) {
 		f, now, err := openFile(name)
 		if err != nil {
 			return
 		}
 		defer f.Close()
-		if now.key == c.Key || c.Offset > 0 && c.Check != 0 && isRotated(name) && sum(f, c.Offset) == c.Check {
-			if t.readLines(ctx, c, f, now.size) == nil {
-				found, c.Written = name, now.written
-			}
-			c.size = c.Offset
+		if now.key == c.Key && !finished {
+			finished = t.readLines(ctx, c, f, now.size) == nil
+			c.size, c.Written = c.Offset, now.written
 		}
 	})
-	return found
+	return finished
 }
 
-// checkSkipped reports a gap if a whole part of c's stream was written and
-// rotated away since it was last read. copied is a part that was read.
-func (t *tailer) checkSkipped(ctx context.Context, c *cursor, copied string) {
+// checkSkipped reports a gap if a whole file of c's stream was written and
+// rotated away since c was last read.
+func (t *tailer) checkSkipped(ctx context.Context, c *cursor) {
 	if c.Written == 0 || c.at != t.source && (c.sink == nil || !c.sink.Interleaved()) {
 		return
 	}
 	skipped := ""
 	eachSibling(ctx, c.at, func(name string) {
 		now, err := statPath(name)
-		if err == nil && name != copied && now.size > 0 && now.written > c.Written && t.known[now.key] == nil && liveName(name) == c.at {
+		if err == nil && now.size > 0 && now.written > c.Written && t.known[now.key] == nil && liveName(name) == c.at {
 			skipped = name
 		}
 	})

@@ -85,7 +85,7 @@ func (t *tailer) scan(ctx context.Context) {
 		// A rename during the scan can hide a file from it, but not from two.
 		if c.file == nil && c.scan < t.scans-1 && t.problem == nil {
 			if c.sink != nil {
-				t.drainSibling(ctx, c, c.Path)
+				t.finishRenamed(ctx, c)
 			}
 			t.drop(c, c.Path+" is gone")
 		}

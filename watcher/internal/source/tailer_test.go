@@ -92,7 +92,7 @@ func TestRotation(t *testing.T) {
 		want   []string
 	}{
 		"rename":            {func(t *testing.T, path string) { rigtest.Check(t, os.Rename(path, path+".1")) }, []string{"unread", "the next file"}},
-		"copy and truncate": {func(t *testing.T, path string) { copyTruncate(t, path, path+".1") }, []string{"unread", "the next file"}},
+		"copy and truncate": {func(t *testing.T, path string) { copyTruncate(t, path, path+".1") }, []string{"GAP", "the next file"}},
 		"truncate":          {func(t *testing.T, path string) { rigtest.Check(t, os.Truncate(path, 0)) }, []string{"GAP", "the next file"}},
 	}
 	for name, c := range rotations {
@@ -157,7 +157,7 @@ func TestPartThatWasNeverSeenIsAGap(t *testing.T) {
 		r.expect("b", "GAP", "c")
 
 		copyTruncate(t, path, path+".3")
-		r.expect()
+		r.expect("GAP")
 		r.restart(func() {
 			tick()
 			write(t, path, "copied from the start\n")
@@ -169,7 +169,7 @@ func TestPartThatWasNeverSeenIsAGap(t *testing.T) {
 	}
 }
 
-func TestCopiesAreReadOnceWhateverTheirNames(t *testing.T) {
+func TestCopiesAreNotReadWhateverTheirNames(t *testing.T) {
 	for _, name := range []string{"agent.log.1", "agent.1.log", "agent.log-20260820.log", "agent.log.2026-08-20-10", "agent-2026-08-20T10-00-00.000.log"} {
 		dir := t.TempDir()
 		path := filepath.Join(dir, "agent.log")
@@ -178,7 +178,7 @@ func TestCopiesAreReadOnceWhateverTheirNames(t *testing.T) {
 		write(t, path, name+"\n") // before the file has a sink
 		copyTruncate(t, path, filepath.Join(dir, name))
 		write(t, path, "next\n")
-		r.expect(name, "next")
+		r.expect("GAP", "next")
 	}
 }
 
