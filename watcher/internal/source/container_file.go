@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fsnotify/fsnotify"
+
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
@@ -138,8 +140,14 @@ func (l *fileLog) end() {
 }
 
 func (l *fileLog) follow(ctx context.Context) error {
-	written, unwatch := watchFolder(filepath.Dir(l.target.File))
-	defer unwatch()
+	// Events are received only between reads, so the kernel merges those of a busy log.
+	var written <-chan fsnotify.Event
+	var overflowed <-chan error
+	if notifier, err := fsnotify.NewWatcher(); err == nil {
+		defer notifier.Close()
+		_ = notifier.Add(filepath.Dir(l.target.File)) // polling does without
+		written, overflowed = notifier.Events, notifier.Errors
+	}
 	if err := l.catchUp(ctx); err != nil {
 		return err
 	}
@@ -169,30 +177,12 @@ func (l *fileLog) follow(ctx context.Context) error {
 			}
 			return err
 		case <-written:
+		case <-overflowed: // fsnotify delivers no event while an error waits
 		case <-poll.C:
 		}
 		if err := l.catchUp(ctx); err != nil {
 			return err
 		}
 		pause.For(ctx, gatherTime)
-	}
-}
-
-// watchFolder returns a channel that delivers when a file in it has changed, or never
-// where inotify has run out. While nobody receives, the kernel merges the events.
-func watchFolder(path string) (changes <-chan struct{}, stop func()) {
-	changed, stopped := make(chan struct{}), make(chan struct{})
-	n := startNotifier(func(string) {
-		select {
-		case changed <- struct{}{}:
-		case <-stopped:
-		}
-	})
-	if n != nil {
-		_ = n.add(path) // polling does without
-	}
-	return changed, func() {
-		close(stopped)
-		n.close()
 	}
 }

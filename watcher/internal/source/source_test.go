@@ -28,15 +28,18 @@ func TestFolderIsStillWatchedAfterAnOverflow(t *testing.T) {
 	queue, err := strconv.Atoi(strings.TrimSpace(string(limit)))
 	rigtest.Check(t, err)
 	dir := t.TempDir()
-	changes, stop := watchFolder(dir)
-	defer stop()
+	written := make(chan struct{})
+	w := newWatch(func(string) bool { <-written; return true }) // the kernel's queue fills meanwhile
+	defer w.close()
+	w.add(dir)
 	// The kernel merges only equal events in a row, and fsnotify takes a bufferful.
 	for i := range queue + 5000 {
 		write(t, filepath.Join(dir, strconv.Itoa(i%2)), "x")
 	}
+	close(written)
 	delivers := func(within time.Duration) bool {
 		select {
-		case <-changes:
+		case <-w.wake:
 			return true
 		case <-time.After(within):
 			return false

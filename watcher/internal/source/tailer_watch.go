@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"sync"
 
+	"github.com/fsnotify/fsnotify"
+
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
@@ -20,9 +22,10 @@ type watch struct {
 	wake chan struct{}
 
 	// The tailer's goroutine owns these.
-	notifier *notifier // nil without inotify
-	watches  int
-	missed   bool // some folder is not watched
+	notifier  *fsnotify.Watcher // nil without inotify
+	gathering sync.WaitGroup
+	watches   int
+	missed    bool // some folder is not watched
 
 	mu       sync.Mutex
 	changes  []string
@@ -32,12 +35,30 @@ type watch struct {
 
 func newWatch(relevant func(path string) bool) *watch {
 	w := &watch{wake: make(chan struct{}, 1), queued: map[string]bool{}}
-	w.notifier = startNotifier(func(path string) {
-		if path == "" || relevant(path) {
-			w.push(path)
-		}
-	})
+	if notifier, err := fsnotify.NewWatcher(); err == nil {
+		w.notifier = notifier
+		w.gathering.Go(func() { w.gather(notifier, relevant) })
+	}
 	return w
+}
+
+// gather runs until the notifier is closed. It must receive errors too, such as an overflow
+// of the kernel's queue: fsnotify delivers no event while one waits.
+func (w *watch) gather(notifier *fsnotify.Watcher, relevant func(path string) bool) {
+	for {
+		var event fsnotify.Event
+		var open bool
+		select {
+		case event, open = <-notifier.Events:
+		case _, open = <-notifier.Errors:
+		}
+		if !open {
+			return
+		}
+		if event.Name == "" || relevant(event.Name) {
+			w.push(event.Name)
+		}
+	}
 }
 
 // push notes a changed path; "" stands for events that were lost.
@@ -73,7 +94,7 @@ func (w *watch) add(dir string) {
 	w.watches++
 	if w.watches > maxWatches {
 		w.missed = true
-	} else if err := w.notifier.add(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	} else if err := w.notifier.Add(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		w.missed = true
 	}
 }
@@ -81,4 +102,9 @@ func (w *watch) add(dir string) {
 // complete reports whether every change causes an event.
 func (w *watch) complete() bool { return w.notifier != nil && !w.missed }
 
-func (w *watch) close() { w.notifier.close() }
+func (w *watch) close() {
+	if w.notifier != nil {
+		w.notifier.Close()
+		w.gathering.Wait()
+	}
+}
