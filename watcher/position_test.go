@@ -62,7 +62,7 @@ func (r releasedPosition) expect(t *testing.T, got Update) {
 }
 
 // parserIn returns the field that holds the only parser of a source.
-func parserIn(s *position.Source) **position.Parser {
+func parserIn(s *position.Source) *position.Parser {
 	if i := slices.IndexFunc(s.Files, func(f position.File) bool { return f.Parser != nil }); i >= 0 {
 		return &s.Files[i].Parser
 	}
@@ -78,7 +78,7 @@ func TestReleasedPositionsAreReadWhole(t *testing.T) {
 			check(t, err)
 			state := parserIn(stored.Source)
 			saved := (&updateBuffer{rules: rules}).Begin("log", "", *state, true).Save()
-			if diff := diffJSON(t, string((*state).RawMessage), string(saved.RawMessage)); diff != "" {
+			if diff := diffJSON(t, string(*state), string(saved)); diff != "" {
 				t.Errorf("the parser did not keep its state:\n%s", diff)
 			}
 			migrated += storeAgain(t, r.position) + "\n"

@@ -65,7 +65,7 @@ func liveRun(rules *classify.Rules, text string, restart bool) *updateBuffer {
 	return liveRunFrom(rules, nil, text, restart)
 }
 
-func liveRunFrom(rules *classify.Rules, state *position.Parser, text string, restart bool) *updateBuffer {
+func liveRunFrom(rules *classify.Rules, state position.Parser, text string, restart bool) *updateBuffer {
 	n := &updateBuffer{rules: rules}
 	p := n.Begin("log", "origin", state, false)
 	for line := range strings.Lines(text + silence) {

@@ -54,7 +54,7 @@ type sink struct {
 	buffer *updateBuffer
 }
 
-func (b *updateBuffer) Begin(log, origin string, state *position.Parser, midway bool) source.Sink {
+func (b *updateBuffer) Begin(log, origin string, state position.Parser, midway bool) source.Sink {
 	p := parse.NewLive(b.rules, b, log, origin, midway)
 	if state != nil {
 		p.Restore(state)

@@ -4,6 +4,7 @@ package parse
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -11,19 +12,20 @@ import (
 )
 
 // Save returns all that the parser knows.
-func (p *Parser) Save() *position.Parser {
+func (p *Parser) Save() position.Parser {
 	text, _ := json.Marshal(&p.parserState) // plain data
-	return &position.Parser{RawMessage: text}
+	return text
 }
 
 // Restore makes a new live parser carry on from s. If s is damaged it reports a gap, and
 // carries on with no job in progress.
-func (p *Parser) Restore(s *position.Parser) {
+func (p *Parser) Restore(s position.Parser) {
+	origin := p.Origin
 	p.parserState = parserState{}
-	decoder := json.NewDecoder(bytes.NewReader(s.RawMessage))
+	decoder := json.NewDecoder(bytes.NewReader(s))
 	decoder.DisallowUnknownFields()
 	if decoder.Decode(&p.parserState) != nil || p.Origin == "" || !p.JobLog.Job.Valid() || !p.Stream.valid() {
-		p.JobLog, p.Stream = jobLog{}, stream{Partial: true}
+		p.Origin, p.JobLog, p.Stream = cmp.Or(p.Origin, origin), jobLog{}, stream{Partial: true}
 		p.listener.Gap(p.Stamped, position.ErrDamaged.Error()+", so the jobs in progress are lost")
 	}
 	p.Reader.Live, p.workersChanged = true, len(p.Stream.Assignments) > 0

@@ -57,7 +57,7 @@ type Feed struct {
 	Ended bool `json:"ended,omitempty"`
 	// Cursor is the journal's name for the last whole line.
 	Cursor  string  `json:"cursor,omitempty"`
-	Parser  *Parser `json:"state,omitempty"`
+	Parser  Parser  `json:"state,omitempty"`
 	Retired retired `json:"parser,omitzero"`
 }
 
@@ -98,21 +98,12 @@ type File struct {
 	// had a line, in Unix seconds.
 	Path    string  `json:"p,omitempty"`
 	ReadAt  int64   `json:"t,omitempty"`
-	Parser  *Parser `json:"state,omitempty"`
+	Parser  Parser  `json:"state,omitempty"`
 	Retired retired `json:"s,omitzero"`
 }
 
 // Parser is the JSON of all that a parser knows of one log. Package parse reads and writes it.
-type Parser struct{ json.RawMessage }
-
-// Origin tells the log from all others. It is empty if the state is damaged.
-func (p *Parser) Origin() string {
-	var head struct {
-		Origin string `json:"origin"`
-	}
-	_ = json.Unmarshal(p.RawMessage, &head) // the parser reports damage
-	return head.Origin
-}
+type Parser = json.RawMessage
 
 // retired is the type of a key that stored positions of this version may have. Its value
 // is passed over, and never written.

@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
@@ -64,7 +65,7 @@ func (f dockerFeed) switchTo(ctx context.Context, current container) error {
 		r.do(func() {
 			start := position.Stream{At: pos.At.UnixNano()}
 			r.pos.Container, r.pos.Streams = target.ID, streamTimes{start, start}
-			r.begin(target.ID+"/"+r.origin, target.Started.Before(pos.At))
+			r.begin(target.ID+"/"+strconv.FormatInt(start.At, 36), target.Started.Before(pos.At))
 		})
 	case pos.Container != target.ID:
 		// The container that had the name may still be there to finish.

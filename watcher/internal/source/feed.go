@@ -41,7 +41,6 @@ type receiver struct {
 	source string
 	out    Output
 	sink   Sink
-	origin string // of sink
 	pos    position.Feed
 	// started is false while a first start reads what was logged before it began.
 	started bool
@@ -64,10 +63,9 @@ type receiver struct {
 func followFeed(ctx context.Context, source string, stored *position.Source, out Output, f feed) {
 	r := &receiver{source: source, out: out, began: time.Now(), wake: make(chan struct{}, 1), started: stored != nil}
 	if r.started {
-		r.pos, r.origin = stored.Feed, stored.Parser.Origin()
-		r.sink = out.Begin(source, r.origin, stored.Parser, true)
+		r.pos, r.sink = stored.Feed, out.Begin(source, r.origin(), stored.Parser, true)
 	} else {
-		r.begin(strconv.FormatInt(r.began.UnixNano(), 36), false)
+		r.begin(r.origin(), false)
 	}
 	for i := range r.lines {
 		r.lines[i] = logline.Splitter{Max: maxFeedLine, Line: func(line []byte) { r.sink.Line(r.logged, line) }}
@@ -104,12 +102,15 @@ func (r *receiver) unread() bool {
 	return r.behind || r.pos.Container != "" && !r.pos.Ended && !r.joined
 }
 
+// origin names a log whose reading starts with this run of the daemon.
+func (r *receiver) origin() string { return strconv.FormatInt(r.began.UnixNano(), 36) }
+
 // begin ends the log that is being read, and starts the one that origin names.
 func (r *receiver) begin(origin string, midway bool) {
 	if r.sink != nil {
 		r.sink.End()
 	}
-	r.origin, r.sink = origin, r.out.Begin(r.source, origin, nil, midway)
+	r.sink = r.out.Begin(r.source, origin, nil, midway)
 }
 
 // do runs change with the receiver to itself.

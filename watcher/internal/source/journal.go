@@ -62,7 +62,7 @@ func (f journalFeed) read(ctx context.Context, r *receiver) error {
 
 func (f journalFeed) lookBack(ctx context.Context, r *receiver) error {
 	count := 0
-	r.do(func() { r.begin(r.origin, true) })
+	r.do(func() { r.begin(r.origin(), true) })
 	err := f.run(ctx, func(e *logline.Entry) {
 		count++
 		r.do(func() { r.entry(e) })

@@ -29,7 +29,7 @@ type Sink interface {
 	// Interleaved reports whether the log goes on in the next file of its name.
 	Interleaved() bool
 	// Save returns what Begin needs to carry on from the last line.
-	Save() *position.Parser
+	Save() position.Parser
 }
 
 // Output takes all that one source finds. Neither it nor its sinks are called
@@ -38,7 +38,7 @@ type Output interface {
 	// Begin returns the sink for a log, restored from state if that is not nil.
 	// Otherwise origin is the same whenever the same lines are read again, and
 	// midway reports that the log's start will not be read.
-	Begin(log, origin string, state *position.Parser, midway bool) Sink
+	Begin(log, origin string, state position.Parser, midway bool) Sink
 	// Gap says that what was logged from then until now may be missing.
 	Gap(from time.Time, reason string)
 	// SetProblem says why the source cannot be read, or with nil that it can.

@@ -26,7 +26,7 @@ type recorder struct {
 	opened int
 }
 
-func (r *recorder) Begin(_, _ string, state *position.Parser, _ bool) Sink {
+func (r *recorder) Begin(_, _ string, state position.Parser, _ bool) Sink {
 	if state == nil {
 		r.opened++
 	}
@@ -35,7 +35,7 @@ func (r *recorder) Begin(_, _ string, state *position.Parser, _ bool) Sink {
 func (r *recorder) Gap(time.Time, string)         { r.seen = append(r.seen, "GAP") }
 func (r *recorder) Line(_ time.Time, text []byte) { r.seen = append(r.seen, string(text)) }
 func (r *recorder) Peek(_ time.Time, text []byte) { r.seen = append(r.seen, "PEEK "+string(text)) }
-func (*recorder) Save() *position.Parser          { return &position.Parser{} }
+func (*recorder) Save() position.Parser           { return position.Parser("{}") }
 func (*recorder) Interleaved() bool               { return true }
 func (*recorder) Pending() bool                   { return false }
 func (*recorder) Full() bool                      { return false }
