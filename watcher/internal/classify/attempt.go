@@ -324,7 +324,7 @@ func (a *Attempt) complete(c Explanation, sandboxed bool) Explanation {
 		c.Blame = crater.BlameHost // rustwide labels only the steps on the host
 	}
 	if c.Blame == "" {
-		_, c.Blame = usual(c.Cause)
+		c.Blame = usual[c.Cause].blame
 		if c.Cause == crater.CauseOutOfMemory && sandboxed {
 			c.Blame = crater.BlameSandboxLimit
 		}

@@ -4,35 +4,24 @@ package classify
 
 import "github.com/crater-sidecar/crater-sidecar/internal/crater"
 
-// usual returns the rank and blame that a cause has unless a rule says otherwise.
-func usual(c crater.Cause) (Rank, crater.Blame) {
-	switch c {
-	case crater.CauseDiskFull:
-		return RankDisk, crater.BlameHost
-	case crater.CauseOutOfMemory:
-		return RankMemory, crater.BlameUnknown
-	case crater.CauseDocker:
-		return RankDocker, crater.BlameHost
-	case crater.CauseHostFault:
-		return RankFault, crater.BlameHost
-	case crater.CauseCacheDamaged:
-		return RankCache, crater.BlameHost
-	case crater.CauseNetwork:
-		return RankNetwork, crater.BlameNetwork
-	case crater.CauseTimeout:
-		return RankTimeout, crater.BlameSandboxLimit
-	case crater.CauseLogOverflow:
-		return RankOverflow, crater.BlameSandboxLimit
-	case crater.CauseCompilerCrash:
-		return RankCrash, crater.BlameCompiler
-	case crater.CauseBuildError:
-		return RankSymptom, crater.BlameCrate
-	case crater.CauseTestFailure:
-		return RankTest, crater.BlameCrate
-	case crater.CauseNone:
-		return 0, crater.BlameNone
-	}
-	return 0, crater.BlameUnknown
+// usual gives the rank and blame that a cause has unless a rule says otherwise.
+var usual = map[crater.Cause]struct {
+	rank  Rank
+	blame crater.Blame
+}{
+	crater.CauseDiskFull:      {RankDisk, crater.BlameHost},
+	crater.CauseOutOfMemory:   {RankMemory, crater.BlameUnknown},
+	crater.CauseDocker:        {RankDocker, crater.BlameHost},
+	crater.CauseHostFault:     {RankFault, crater.BlameHost},
+	crater.CauseCacheDamaged:  {RankCache, crater.BlameHost},
+	crater.CauseNetwork:       {RankNetwork, crater.BlameNetwork},
+	crater.CauseTimeout:       {RankTimeout, crater.BlameSandboxLimit},
+	crater.CauseLogOverflow:   {RankOverflow, crater.BlameSandboxLimit},
+	crater.CauseCompilerCrash: {RankCrash, crater.BlameCompiler},
+	crater.CauseBuildError:    {RankSymptom, crater.BlameCrate},
+	crater.CauseTestFailure:   {RankTest, crater.BlameCrate},
+	crater.CauseNone:          {0, crater.BlameNone},
+	crater.CauseUnknown:       {0, crater.BlameUnknown},
 }
 
 // Probed reports whether the probes can confirm or refute c.

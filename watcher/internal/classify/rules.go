@@ -110,8 +110,7 @@ func NewRules(workspace string, extra []crater.Signature) (*Rules, error) {
 		}
 		r := rule{phrases: []string{strings.TrimSpace(s.Phrase)}, cause: s.Cause, area: s.Area, blame: s.Blame, operator: true}
 		// An operator who names a wording knows better than the symptoms after it.
-		usual, _ := usual(s.Cause)
-		r.rank = max(usual, RankGuess)
+		r.rank = max(usual[s.Cause].rank, RankGuess)
 		own = append(own, r)
 	}
 	rules := &Rules{}
@@ -121,7 +120,7 @@ func NewRules(workspace string, extra []crater.Signature) (*Rules, error) {
 	var phrases []string
 	for _, r := range slices.Concat(own, signatures, signalRules) {
 		if r.rank == 0 {
-			r.rank, _ = usual(r.cause)
+			r.rank = usual[r.cause].rank
 		}
 		for _, p := range r.phrases {
 			phrases, rules.byPhrase = append(phrases, p), append(rules.byPhrase, &r)

@@ -50,8 +50,8 @@ func (m *stream) assign(p *Parser, name, crate string, line int) {
 			p.failed(&old.Job)
 		}
 		m.close(p, old)
-		if was := old.Job.Crate; was != "" && was != crate && m.byCrate(was) == nil {
-			p.finished(was)
+		if was := old.Job.Crate; was != "" && was != crate && m.byCrate(was) == nil && p.trusted() {
+			p.listener.Finish(was)
 		}
 	}
 	for _, w := range slices.Clone(m.Assignments) {

@@ -13,14 +13,15 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
 
-var attemptVerbs = []string{"testing ", "building ", "checking unstable ", "checking ", "linting ", "documenting ", "fixing "}
-
-// modes are crater's names for the experiments that use each of attemptVerbs.
-var modes = []string{"build-and-test", "build-only", "unstable-features", "check-only", "clippy", "rustdoc", "fix"}
-
-// modeOf is for a line that attemptStart has read.
-func modeOf(text []byte) string {
-	return modes[slices.IndexFunc(attemptVerbs, func(verb string) bool { return logline.HasPrefix(text, verb) })]
+// modes gives crater's name for the experiments whose attempts start with each verb.
+var modes = []struct{ verb, name string }{
+	{"testing ", "build-and-test"},
+	{"building ", "build-only"},
+	{"checking unstable ", "unstable-features"},
+	{"checking ", "check-only"},
+	{"linting ", "clippy"},
+	{"documenting ", "rustdoc"},
+	{"fixing ", "fix"},
 }
 
 func cut(text []byte, sep string) (before, after []byte, found bool) {
@@ -32,18 +33,22 @@ func firstWord(text []byte) []byte {
 	return word
 }
 
-// attemptStart reads "checking CRATE against TOOLCHAIN for EXPERIMENT".
-func attemptStart(text []byte) (crate, toolchain, experiment string, ok bool) {
-	i := slices.IndexFunc(attemptVerbs, func(verb string) bool { return logline.HasPrefix(text, verb) })
-	if i < 0 {
-		return "", "", "", false
+// attemptLine is a line like "checking CRATE against TOOLCHAIN for EXPERIMENT".
+type attemptLine struct{ mode, crate, toolchain, experiment string }
+
+func attemptStart(text []byte) (attemptLine, bool) {
+	for _, mode := range modes {
+		if !logline.HasPrefix(text, mode.verb) {
+			continue
+		}
+		crate, rest, ok := cut(text[len(mode.verb):], " against ")
+		if !ok || bytes.Contains(bytes.TrimSuffix(crate, []byte(" (local)")), []byte(" ")) {
+			break
+		}
+		toolchain, rest, ok := cut(rest, " for ")
+		return attemptLine{mode.name, classify.Field(crate), classify.Field(toolchain), classify.Field(firstWord(rest))}, ok
 	}
-	name, rest, ok := cut(text[len(attemptVerbs[i]):], " against ")
-	if !ok || bytes.Contains(bytes.TrimSuffix(name, []byte(" (local)")), []byte(" ")) {
-		return "", "", "", false
-	}
-	chain, run, ok := cut(rest, " for ")
-	return classify.Field(name), classify.Field(chain), classify.Field(firstWord(run)), ok
+	return attemptLine{}, false
 }
 
 // fetchStart reads the line with which rustwide gets a crate, ahead of its

@@ -3,6 +3,7 @@ package parse
 import (
 	"cmp"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 )
@@ -70,21 +71,24 @@ func (l *jobLog) harness(p *Parser, s *classify.Line) {
 		t.Current.Begin(classify.StepExtract, s)
 		return
 	}
-	crate, toolchain, experiment, ok := attemptStart(s.Text)
+	if start, ok := attemptStart(s.Text); ok {
+		l.beginAttempt(p, start)
+	}
+}
+
+func (l *jobLog) beginAttempt(p *Parser, start attemptLine) {
+	t := &l.Job
+	sameJob := t.Attempts > 0 && start.crate == t.Crate && start.toolchain == t.Toolchain && start.experiment == t.Experiment
 	switch {
-	case !ok:
-		return
-	case t.Crate == "" && l.Prefixed, t.Attempts > 0 && crate == t.Crate && toolchain == t.Toolchain && experiment == t.Experiment:
+	case sameJob, t.Crate == "" && l.Prefixed:
 		t.retry(p)
-	case t.Attempts == 0 && (sameCrate(crate, t.Crate) || !t.Current.Failed()) && t.Crate != "":
+	case t.Attempts == 0 && t.Crate != "" && (sameCrate(start.crate, t.Crate) || !t.Current.Failed()):
 		t.Current = classify.Attempt{} // the fetch worked in the end
 	default:
 		l.begin(p)
 	}
-	t.Crate, t.Toolchain, t.Experiment = crate, toolchain, experiment
-	p.attempt(t)
-	t.Mode = modeOf(s.Text)
-	l.Cleanup = false
+	t.Crate, t.Toolchain, l.Cleanup = start.crate, start.toolchain, false
+	p.attempt(t, start)
 }
 
 // command follows the attempt from step to step.
@@ -130,10 +134,15 @@ func (l *jobLog) command(s *classify.Line) {
 	}
 }
 
-// begin makes way for a new job. Text above the first job is a title, unless
-// it is the end of another job.
+// holdsTail reports whether the text above a log's first job is the end of a failed job,
+// and not a title.
+func (l *jobLog) holdsTail(p *Parser) bool {
+	return l.Job.Current.Failed() && (l.Prefixed || p.live())
+}
+
+// begin makes way for a new job.
 func (l *jobLog) begin(p *Parser) {
-	if t := &l.Job; t.Crate != "" || t.Current.Failed() && (l.Prefixed || p.live()) {
+	if l.Job.Crate != "" || l.holdsTail(p) {
 		l.end(p)
 	}
 	*l = jobLog{}
@@ -142,7 +151,7 @@ func (l *jobLog) begin(p *Parser) {
 func (l *jobLog) end(p *Parser) {
 	if l.Open {
 		l.Job.Current.Close(p.now)
-		p.report(&l.Job, suspects{}, "")
+		p.report(&l.Job, crater.Finding{})
 	}
 	*l = jobLog{}
 }
@@ -150,11 +159,7 @@ func (l *jobLog) end(p *Parser) {
 // tick reports a live failure once it has gone quiet.
 func (l *jobLog) tick(p *Parser) {
 	t := &l.Job
-	if t.TicksLeft == 0 {
-		return
-	}
-	t.TicksLeft--
-	if t.TicksLeft > 0 || !t.Current.Failed() {
+	if !t.tick() || !t.Current.Failed() {
 		return
 	}
 	if t.Current.Signals&classify.SignalExit != 0 { // the error chain ends a job's log
@@ -164,5 +169,5 @@ func (l *jobLog) tick(p *Parser) {
 		l.end(p) // no line will say where a nameless job ends
 		return
 	}
-	p.report(t, suspects{}, "")
+	p.report(t, crater.Finding{})
 }

@@ -26,17 +26,16 @@ func (t *jobState) retry(p *Parser) {
 	t.TicksLeft = 0
 }
 
-func (t *jobState) job(c classify.Explanation) crater.Job {
-	return crater.Job{
-		Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Worker: t.Worker, Attempts: t.Attempts,
-		Cause: c.Cause, Area: c.Area, Blame: c.Blame, Evidence: c.Evidence, Path: c.Path, GitDependency: c.Git,
+// tick counts down, and reports whether the job has just become due.
+func (t *jobState) tick() bool {
+	if t.TicksLeft == 0 {
+		return false
 	}
+	t.TicksLeft--
+	return t.TicksLeft == 0
 }
 
-// addOutline adds what only a saved log tells.
-func (t *jobState) addOutline(job *crater.Job) {
-	job.Mode = t.Mode
-	if name := t.Current.Packages.FailedDependency(); name != "" && job.Cause != crater.CauseNone && name != job.RetryName() {
-		job.FailedDependency = name
-	}
+// names returns the job without its outcome.
+func (t *jobState) names(source string) crater.Job {
+	return crater.Job{Source: source, Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Worker: t.Worker}
 }

@@ -17,9 +17,10 @@ func (p *Parser) noteMiss(s *classify.Line) {
 	if entry == "" {
 		return
 	}
-	job := crater.Job{Source: p.source, Evidence: []crater.Evidence{s.Evidence()}}
-	if t := &p.JobLog.Job; !p.InStream {
-		job.Crate, job.Toolchain, job.Experiment, job.Worker = t.Crate, t.Toolchain, t.Experiment, t.Worker
+	job := crater.Job{Source: p.source}
+	if !p.InStream {
+		job = p.JobLog.Job.names(p.source)
 	}
+	job.Evidence = []crater.Evidence{s.Evidence()}
 	p.listener.Miss(crater.Miss{Job: job, Entry: classify.Field([]byte(entry)), At: p.now(), Workers: p.Stream.workers()})
 }

@@ -112,7 +112,7 @@ func (p *Parser) Line(at time.Time, line []byte) {
 func (p *Parser) add(rec *logline.Record) {
 	switch {
 	case rec.Style == logline.Job && (rec.Exact || !p.InStream):
-		if p.InStream && p.live() && !p.Untrusted {
+		if p.InStream && p.trusted() {
 			p.listener.Gap(p.now(), "the agent's stream has a line of a job's log, so its workers are no longer tracked")
 			p.listener.SetWorkers([]crater.Worker{})
 		}
@@ -144,7 +144,7 @@ func (p *Parser) enterStream() {
 	switch t := l.Job; {
 	case t.Crate != "":
 		l.end(p)
-	case t.Current.Failed() && (l.Prefixed || p.live()):
+	case l.holdsTail(p):
 		t.Line = p.Reader.Lines
 		p.Stream.Unattributed = append(p.Stream.Unattributed, &unattributedFailure{Job: t, Last: p.now(), Closed: true})
 	}
@@ -229,70 +229,70 @@ func (p *Parser) SawStart() { p.Stream.Partial = false }
 // Overflowed reports that jobs were judged early, to stay within MaxInFlight.
 func (p *Parser) Overflowed() bool { return p.Stream.overflowed }
 
-// suspects is what is known of a failure that names no job.
-type suspects struct {
-	candidates []string
-	sandbox    string
+// report passes on a job, and returns its ID, or nothing if it was not passed on. f has what
+// the job does not: its Candidates, Sandbox and Replaces.
+func (p *Parser) report(t *jobState, f crater.Finding) string {
+	c, job := t.Explain(), t.names(p.source)
+	if !p.live() && !p.InStream {
+		c, job.Doubt, job.Mentions = t.Current.Weigh(c)
+	}
+	job.Attempts, job.Candidates = t.Attempts, f.Candidates
+	job.Cause, job.Area, job.Blame = c.Cause, c.Area, c.Blame
+	job.Evidence, job.Path, job.GitDependency = c.Evidence, c.Path, c.Git
+	if p.live() {
+		f.Job, f.At, f.Killed, f.Guessed = job, c.At, c.Killed, c.Guessed
+		return p.sendFinding(t, f)
+	}
+	job.Mode = t.Mode
+	if name := t.Current.Packages.FailedDependency(); name != "" && job.Cause != crater.CauseNone && name != job.RetryName() {
+		job.FailedDependency = name
+	}
+	p.emit(job)
+	return "reported"
 }
 
-// report passes on a job, and returns its ID. A live log passes on only the
-// failures that probes can check, and each only once.
-func (p *Parser) report(t *jobState, d suspects, replaces string) string {
-	c := t.Explain()
-	var doubt crater.Doubt
-	var mentions []crater.Cause
-	if !p.live() && !p.InStream {
-		c, doubt, mentions = t.Current.Weigh(c)
+// attempt counts one more attempt at a job.
+func (p *Parser) attempt(t *jobState, start attemptLine) {
+	t.Mode, t.Experiment = start.mode, start.experiment
+	t.Attempts++
+	if t.Attempts == 1 && p.live() {
+		p.listener.Job(t.Experiment)
 	}
-	job := t.job(c)
-	job.Source, job.Candidates, job.Doubt, job.Mentions = p.source, d.candidates, doubt, mentions
-	if !p.live() {
-		t.addOutline(&job)
-		p.emit(job)
-		return "reported"
-	}
-	if !classify.Probed(c.Cause) || !t.Current.Failed() {
+}
+
+// sendFinding passes on only the failures that probes can check, and each only once.
+func (p *Parser) sendFinding(t *jobState, f crater.Finding) (id string) {
+	if !classify.Probed(f.Cause) || !t.Current.Failed() {
 		return ""
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %q %q", p.Origin, t.Line, t.Crate, t.Toolchain))
-	id := hex.EncodeToString(sum[:12])
-	if !slices.Contains(p.Sent, id) {
-		p.Sent = append(p.Sent[max(0, len(p.Sent)-maxSent+1):], id)
-		p.listener.Finding(crater.Finding{Job: job, ID: id, Replaces: replaces, At: c.At, Killed: c.Killed, Guessed: c.Guessed, Sandbox: d.sandbox})
+	f.ID = hex.EncodeToString(sum[:12])
+	if !slices.Contains(p.Sent, f.ID) {
+		p.Sent = append(p.Sent[max(0, len(p.Sent)-maxSent+1):], f.ID)
+		p.listener.Finding(f)
 	}
-	return id
+	return f.ID
 }
 
+// trusted reports whether the log is live, and no crate can have forged the agent's lines in it.
+func (p *Parser) trusted() bool { return p.live() && !p.Untrusted }
+
 func (p *Parser) publish() {
-	if p.workersChanged && p.live() && !p.Untrusted {
+	if p.workersChanged && p.trusted() {
 		p.listener.SetWorkers(p.Stream.workers())
 	}
 	p.workersChanged = false
 }
 
-func (p *Parser) finished(crate string) {
-	if p.live() && !p.Untrusted {
-		p.listener.Finish(crate)
-	}
-}
-
-// attempt counts one more of a job.
-func (p *Parser) attempt(t *jobState) {
-	if t.Attempts++; t.Attempts == 1 && p.live() {
-		p.listener.Job(t.Experiment)
-	}
-}
-
 func (p *Parser) failed(t *jobState) {
-	if p.live() && !p.Untrusted {
-		job := crater.Job{Source: p.source, Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Worker: t.Worker}
-		p.listener.Failure(crater.Failure{Job: job, At: p.now()})
+	if p.trusted() {
+		p.listener.Failure(crater.Failure{Job: t.names(p.source), At: p.now()})
 	}
 }
 
 // noteImage looks for the sandbox image in a line that the harness wrote.
 func (p *Parser) noteImage(text []byte) {
-	if !p.live() || p.Untrusted {
+	if !p.trusted() {
 		return
 	}
 	if image := sandboxImage(text); image != "" {

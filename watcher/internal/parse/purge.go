@@ -7,7 +7,7 @@ import (
 
 // notePurge looks for a turn of crater's purge in a line that the agent wrote.
 func (p *Parser) notePurge(rec *logline.Record) {
-	if !p.live() || p.Untrusted {
+	if !p.trusted() {
 		return
 	}
 	if stage := nextPurgeStage(p.purge, rec); stage != "" {

@@ -152,24 +152,27 @@ func (m *stream) harness(p *Parser, s *classify.Line) bool {
 		m.end(p)
 		m.Partial = false
 	default:
-		crate, toolchain, experiment, ok := attemptStart(text)
+		start, ok := attemptStart(text)
 		if ok {
-			w := m.job(p, crate, toolchain, s.Line)
-			w.Attributed, w.Settled, w.OwnError = false, false, false
-			t := &w.Job
-			if t.Attempts > 0 {
-				t.retry(p)
-			} else {
-				t.Current, t.TicksLeft = classify.Attempt{}, 0
-			}
-			t.Mode, t.Current.Command.Step = modeOf(text), classify.StepFetch // the steps on the host show no worker
-			p.workersChanged = p.workersChanged || t.Experiment != experiment
-			t.Experiment = experiment
-			p.attempt(t)
+			m.beginAttempt(p, start, s.Line)
 		}
 		return ok
 	}
 	return true
+}
+
+func (m *stream) beginAttempt(p *Parser, start attemptLine, line int) {
+	w := m.job(p, start.crate, start.toolchain, line)
+	w.Attributed, w.Settled, w.OwnError = false, false, false
+	t := &w.Job
+	if t.Attempts > 0 {
+		t.retry(p)
+	} else {
+		t.Current, t.TicksLeft = classify.Attempt{}, 0
+	}
+	t.Current.Command.Step = classify.StepFetch // the steps on the host show no worker
+	p.workersChanged = p.workersChanged || t.Experiment != start.experiment
+	p.attempt(t, start)
 }
 
 // fail gives the next error chain to a task. When tasks fail so close
@@ -233,7 +236,7 @@ func (m *stream) reportJob(p *Parser, w *assignment) {
 			t.Current.Close(p.now)
 		}
 	}
-	p.report(t, suspects{}, w.Replaces)
+	p.report(t, crater.Finding{Replaces: w.Replaces})
 }
 
 // end reports everything in flight, and forgets it.
@@ -249,25 +252,21 @@ func (m *stream) end(p *Parser) {
 
 func (m *stream) tick(p *Parser) {
 	for _, w := range m.Assignments {
-		if t := &w.Job; t.TicksLeft > 0 {
-			if t.TicksLeft--; t.TicksLeft == 0 {
-				w.guessDownloadFailed()
-			}
-			if t.TicksLeft == 0 && t.Current.Failed() {
-				// The chain of a failed task may yet arrive.
-				ownsChain := w.OwnsChain && !w.ChainStarted
-				m.reportJob(p, w)
-				w.OwnsChain = ownsChain
-			}
+		if !w.Job.tick() {
+			continue
+		}
+		w.guessDownloadFailed()
+		if w.Job.Current.Failed() {
+			// The chain of a failed task may yet arrive.
+			ownsChain := w.OwnsChain && !w.ChainStarted
+			m.reportJob(p, w)
+			w.OwnsChain = ownsChain
 		}
 	}
 	for _, u := range m.Unattributed {
-		if u.Job.TicksLeft > 0 {
-			u.Job.TicksLeft--
-			if u.Job.TicksLeft == 0 {
-				u.Closed = true
-				u.report(p)
-			}
+		if u.Job.tick() {
+			u.Closed = true
+			u.report(p)
 		}
 	}
 }

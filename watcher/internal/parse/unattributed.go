@@ -137,11 +137,11 @@ func (u *unattributedFailure) differs(s *classify.Line) bool {
 
 func (u *unattributedFailure) report(p *Parser) {
 	if u.failed() && !u.Explained && u.ID == "" {
-		d := suspects{candidates: u.Candidates}
+		f := crater.Finding{Job: crater.Job{Candidates: u.Candidates}, Replaces: u.Replaces}
 		if !u.BesideFailure {
-			d.sandbox = u.Sandbox
+			f.Sandbox = u.Sandbox
 		}
-		u.ID = p.report(&u.Job, d, u.Replaces)
+		u.ID = p.report(&u.Job, f)
 	}
 }
 
