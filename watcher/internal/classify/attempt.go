@@ -104,11 +104,10 @@ func (a *Attempt) Add(s *Line, now func() time.Time) {
 		a.Signals &^= SignalDownloading
 	}
 	a.advance(s, testing)
-	// A tool's own error says more than the harness's word that it failed.
-	if a.Error == nil && (s.IsError || signals&SignalFailed != 0) || s.IsError && s.Style == logline.Bare && a.Error != nil && !isRefusal(a.Error.Text) && isRefusal(string(s.Text)) {
+	if a.Error == nil && (s.IsError || signals&SignalFailed != 0) || a.improvesError(s) {
 		a.Error = new(s.Evidence())
 	}
-	if s.own && s.rule != nil && s.rule.cause == crater.CauseNetwork && a.Signals&SignalRustwide == 0 && a.Signals&SignalReplay == 0 {
+	if s.own && s.rule != nil && s.rule.cause == crater.CauseNetwork && a.Signals&(SignalRustwide|SignalReplay) == 0 {
 		s.rule = rulePanic // in a fragment, nothing else shows that there is no network to blame
 	}
 	if s.rule == nil || !s.rule.operator && a.cratesOwn(s, testing) {
@@ -118,6 +117,12 @@ func (a *Attempt) Add(s *Line, now func() time.Time) {
 		a.Signals |= SignalSandbox // cargo and git, which run outside it, use stderr
 	}
 	a.addCause(s, who, now)
+}
+
+// improvesError reports whether s is a tool's own error, which says more than the harness's
+// word that the tool failed.
+func (a *Attempt) improvesError(s *Line) bool {
+	return s.IsError && s.Style == logline.Bare && a.Error != nil && !isRefusal(a.Error.Text) && isRefusal(string(s.Text))
 }
 
 // cratesOwn reports a cause that says nothing of the job when a test or a build
@@ -173,7 +178,7 @@ func (a *Attempt) advance(s *Line, testing bool) {
 // DropWarnings forgets the warnings, and the fetch, that the job has got past.
 func (a *Attempt) DropWarnings() {
 	a.Git = ""
-	if len(a.Explanations) > 0 {
+	if len(a.Explanations) > 0 { // nearly always false, and this runs for each line of progress
 		a.Explanations = slices.DeleteFunc(a.Explanations, func(c Explanation) bool { return c.Warning })
 	}
 }

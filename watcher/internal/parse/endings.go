@@ -94,9 +94,11 @@ func (m *stream) faultDuring(now time.Time, box *sandbox, line int) *unattribute
 	return nil
 }
 
+// endCommand decides whether a build or a test that has just ended is the one that failed.
 func (m *stream) endCommand(p *Parser, box *sandbox, line int) {
 	step, now := box.Step, p.now()
-	if box.Step = ""; step != classify.StepBuild && step != classify.StepTest {
+	box.Step = ""
+	if step != classify.StepBuild && step != classify.StepTest {
 		return
 	}
 	m.closeOpenFailure()
@@ -126,7 +128,9 @@ func (m *stream) endCommand(p *Parser, box *sandbox, line int) {
 	case ownError: // either may be this one's, and both end in the same exit code
 		u.BesidePass, u.BesideFailure = true, true
 	default:
-		u.BesidePass = u.BesideFailure || now.Sub(m.FinishedAt) < endsWithin || u.BesidePass && (p.live() || now.Sub(u.passedAt) < endsWithin)
+		// A live log keeps its doubt however old it is, since the engine can settle it.
+		stillInDoubt := u.BesidePass && (p.live() || now.Sub(u.passedAt) < endsWithin)
+		u.BesidePass = stillInDoubt || u.BesideFailure || now.Sub(m.FinishedAt) < endsWithin
 		m.endedIn(p, u, box, line)
 		if w != nil {
 			m.takeFailureOf(box, w)
@@ -171,7 +175,8 @@ func (m *stream) failedToCreate(w *assignment) {
 	}
 	m.take(w, func(u *unattributedFailure) bool {
 		c := u.Job.Explain()
-		return u.Sandbox == "" && u.Job.Line > w.Job.Line && u.failed() && (c.Cause == crater.CauseDocker || c.Area == crater.AreaDocker && u.Job.Current.Signals&classify.SignalSandbox == 0)
+		fromDocker := c.Cause == crater.CauseDocker || c.Area == crater.AreaDocker && u.Job.Current.Signals&classify.SignalSandbox == 0
+		return fromDocker && u.Sandbox == "" && u.Job.Line > w.Job.Line && u.failed()
 	})
 }
 
@@ -180,10 +185,10 @@ func (m *stream) take(w *assignment, is func(*unattributedFailure) bool) {
 	if i < 0 {
 		return
 	}
-	u, a := m.Unattributed[i], &w.Job.Current
+	u := m.Unattributed[i]
 	m.Unattributed = slices.Delete(m.Unattributed, i, i+1)
-	a.Explanations = append(a.Explanations, u.Job.Current.Explanations...)
-	a.Signals |= u.Job.Current.Signals | classify.SignalFailed
+	w.merge(u)
+	w.Job.Current.Signals |= classify.SignalFailed
 	w.Replaces = cmp.Or(w.Replaces, u.ID, u.Replaces)
 	w.Attributed, w.Settled, w.Job.TicksLeft = true, true, quietTicks
 }

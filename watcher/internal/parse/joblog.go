@@ -46,7 +46,7 @@ func (l *jobLog) add(p *Parser, s *classify.Line) {
 		s.Warning, s.Harmless, s.IsError = true, true, false
 	}
 	t.Current.Add(s, p.now)
-	if s.HasCause() || s.IsError || s.Signals&classify.SignalFailed != 0 {
+	if s.HasCause() || showsError(s) {
 		t.TicksLeft = quietTicks
 	}
 }

@@ -49,7 +49,8 @@ func (m *stream) addBare(p *Parser, s *classify.Line) {
 		m.closeOpenFailure()
 		m.OpenAt, m.OpenScript, m.FaultLast = now, name, false
 	case rank == classify.RankTest, rank == classify.RankCrate && s.Voice == logline.Stdout:
-		if m.OwnErrorAt, m.FaultLast = now, false; rank == classify.RankTest && s.Voice == logline.Stderr {
+		m.OwnErrorAt, m.FaultLast = now, false
+		if rank == classify.RankTest && s.Voice == logline.Stderr {
 			m.testFailedAt = now
 		}
 	case name != "" && m.FaultLast && m.ranThroughFault(now, name):

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -56,45 +57,57 @@ func (m *stream) addUnattributed(p *Parser, s *classify.Line) {
 	if n := len(m.Unattributed); n > 0 {
 		u = m.Unattributed[n-1]
 	}
-	_, rank := s.Cause()
-	fault := rank >= classify.RankGuess
 	if s.Signals&classify.SignalDraining != 0 && u != nil && m.FaultLast && u.Sandbox == "" && p.now().Sub(u.Last) <= endsWithin {
 		u.Draining = true
 	}
-	if !fault && (u == nil || !s.IsError && s.Signals&classify.SignalFailed == 0) {
-		return
+	if _, rank := s.Cause(); rank >= classify.RankGuess {
+		m.addFault(p, u, s)
+	} else if u != nil && showsError(s) {
+		u.addError(p, s)
 	}
-	if fault && (u == nil || u.Explained || u.ID != "" || u.Sandbox != "" || u.failed() && (u.Closed || u.differs(s))) {
+}
+
+func showsError(s *classify.Line) bool { return s.IsError || s.Signals&classify.SignalFailed != 0 }
+
+// addFault adds a fault's line to the latest failure, which may be nil, or starts another.
+func (m *stream) addFault(p *Parser, u *unattributedFailure, s *classify.Line) {
+	if u == nil || u.Explained || u.ID != "" || u.Sandbox != "" || u.failed() && (u.Closed || u.differs(s)) {
 		u = &unattributedFailure{Job: jobState{Line: s.Line}, Candidates: m.candidates(), StdoutOnly: true}
 		m.keep(p, u)
 	}
-	line := *s
-	line.Signals &= classify.SignalFailed | classify.SignalSandbox | classify.SignalRustwide
-	if !fault {
-		// Another job's compile error must not make a warning look fatal.
-		if !u.failed() && (u.Closed || rank >= classify.RankCrate && rank != classify.RankTest) {
-			return
-		}
-		if u.failed() && u.Job.Explain().Cause == crater.CauseDiskFull {
-			line.Signals &^= classify.SignalSandbox // it may begin the next failure
-		}
-		line.DropCause()
-	} else {
-		u.Last, u.Closed = p.now(), false
+	added := *s
+	if s.Voice == logline.Stdout && !m.testFailedAt.IsZero() && p.now().Sub(m.testFailedAt) <= time.Second {
+		added.Signals |= classify.SignalFailed // cargo's error has come first
 	}
-	if fault && s.Voice == logline.Stdout && !m.testFailedAt.IsZero() && p.now().Sub(m.testFailedAt) <= time.Second {
-		line.Signals, u.StdoutOnly = line.Signals|classify.SignalFailed, false // cargo's error has come first
+	u.add(p, added)
+	u.Last, u.Closed, u.Job.TicksLeft = p.now(), false, quietTicks
+	m.noteFault(p.now(), u, s)
+}
+
+// addError takes an error that shows no fault, as a sign that the fault before it was fatal.
+func (u *unattributedFailure) addError(p *Parser, s *classify.Line) {
+	// Another job's compile error must not make a warning look fatal.
+	if _, rank := s.Cause(); !u.failed() && (u.Closed || rank == classify.RankCrate) {
+		return
 	}
-	u.Job.Current.Add(&line, p.now)
-	u.Job.Current.Signals |= classify.SignalRustwide
-	u.StdoutOnly = u.StdoutOnly && s.Voice == logline.Stdout && !s.IsError && s.Signals&classify.SignalFailed == 0
-	if fault || u.Job.TicksLeft == 0 && u.ID == "" {
+	added := *s
+	added.DropCause()
+	if u.failed() && u.Job.Explain().Cause == crater.CauseDiskFull {
+		added.Signals &^= classify.SignalSandbox // it may begin the next failure
+	}
+	u.add(p, added)
+	if u.Job.TicksLeft == 0 && u.ID == "" {
 		u.Job.TicksLeft = quietTicks
 	}
+}
+
+// add leaves out all that may be another job's: its progress, and its packages.
+func (u *unattributedFailure) add(p *Parser, s classify.Line) {
+	u.StdoutOnly = u.StdoutOnly && s.Voice == logline.Stdout && !showsError(&s)
+	s.Signals &= classify.SignalFailed | classify.SignalSandbox | classify.SignalRustwide
+	u.Job.Current.Add(&s, p.now)
+	u.Job.Current.Signals |= classify.SignalRustwide
 	u.Job.Current.Packages = classify.Packages{}
-	if fault {
-		m.noteFault(p.now(), u, s)
-	}
 }
 
 func (m *stream) keep(p *Parser, u *unattributedFailure) {
@@ -189,59 +202,73 @@ func (w *assignment) beforeSandbox() bool {
 	return w.Name != "" && t.Crate != "" && (t.Attempts > 0 || t.Toolchain == "") && t.Current.Signals&classify.SignalSandbox == 0
 }
 
-// attribute ties the recent failures to a job whose attempt has just failed. If the
-// job shows no cause of its own, it takes that of the oldest. Memory comes
-// last, as crater counts that as a result and seldom as a failed task.
-func (m *stream) attribute(w *assignment) {
-	t := &w.Job
-	if w.Settled {
-		return
-	}
+// mayOwn reports whether a failure can be that of a job whose attempt has just failed.
+func (m *stream) mayOwn(w *assignment, u *unattributedFailure) bool {
 	othersBuild := slices.ContainsFunc(m.Assignments, func(other *assignment) bool {
 		return other != w && other.Job.Current.Signals&classify.SignalSandbox != 0
 	})
-	mine := func(u *unattributedFailure) bool {
-		anothers := u.Sandbox != "" || u.Draining && othersBuild || w.beforeSandbox() && (u.sandboxed() || othersBuild && u.maySandbox())
-		return u.Job.Line >= t.Line && !anothers && (u.failed() || t.Current.Signals&classify.SignalFailed != 0 && !u.StdoutOnly)
+	switch {
+	case u.Job.Line < w.Job.Line, u.Sandbox != "", u.Draining && othersBuild:
+		return false
+	case w.beforeSandbox() && (u.sandboxed() || othersBuild && u.maySandbox()):
+		return false
 	}
-	own := t.Current.Explain()
+	return u.failed() || w.Job.Current.Signals&classify.SignalFailed != 0 && !u.StdoutOnly
+}
+
+// borrowCause gives a job that shows no cause of its own that of the oldest failure which
+// fits, and reports whether there is one. Memory comes last, as crater counts that as a
+// result and seldom as a failed task.
+func (m *stream) borrowCause(w *assignment, own classify.Explanation) bool {
+	fits := func(u *unattributedFailure) bool {
+		return m.mayOwn(w, u) && u.failed() && (own.Rank == 0 || u.underLabel(own))
+	}
+	i := slices.IndexFunc(m.Unattributed, func(u *unattributedFailure) bool {
+		return fits(u) && u.Job.Explain().Cause != crater.CauseOutOfMemory
+	})
+	if i < 0 {
+		i = slices.IndexFunc(m.Unattributed, fits)
+	}
+	if i >= 0 {
+		w.merge(m.Unattributed[i])
+	}
+	return i >= 0
+}
+
+func (w *assignment) merge(u *unattributedFailure) {
+	w.Job.Current.Explanations = append(w.Job.Current.Explanations, u.Job.Current.Explanations...)
+	w.Job.Current.Signals |= u.Job.Current.Signals
+}
+
+// attribute ties the recent failures to a job whose attempt has just failed. The job takes
+// the first that has its cause, and any others count as explained.
+func (m *stream) attribute(w *assignment) {
+	if w.Settled {
+		return
+	}
+	attempt := &w.Job.Current
+	own := attempt.Explain()
 	if own.Rank == 0 || own.Rank == classify.RankLabel {
-		fits := func(u *unattributedFailure) bool {
-			return mine(u) && u.failed() && (own.Rank == 0 || u.underLabel(own))
-		}
-		i := slices.IndexFunc(m.Unattributed, func(u *unattributedFailure) bool {
-			return fits(u) && u.Job.Explain().Cause != crater.CauseOutOfMemory
-		})
-		if i < 0 {
-			i = slices.IndexFunc(m.Unattributed, fits)
-		}
-		if i < 0 {
+		if !m.borrowCause(w, own) {
 			return
 		}
-		t.Current.Explanations = append(t.Current.Explanations, m.Unattributed[i].Job.Current.Explanations...)
-		t.Current.Signals |= m.Unattributed[i].Job.Current.Signals
-		own = t.Current.Explain()
+		own = attempt.Explain()
 	}
-	taken := false
 	m.Unattributed = slices.DeleteFunc(m.Unattributed, func(u *unattributedFailure) bool {
 		c := u.Job.Explain()
 		// "sandbox container could not be created" leaves the reason to Docker.
-		reason := own.Cause == crater.CauseDocker && c.Cause == crater.CauseDiskFull && c.Area == crater.AreaDocker
-		if !mine(u) || c.Cause != own.Cause && !reason {
+		givesReason := own.Cause == crater.CauseDocker && c.Cause == crater.CauseDiskFull && c.Area == crater.AreaDocker
+		if !m.mayOwn(w, u) || c.Cause != own.Cause && !givesReason {
 			return false
 		}
-		if taken || w.Attributed {
+		if w.Attributed {
 			u.Explained = true
 			return false
 		}
-		if reason {
-			t.Current.Explanations = append(t.Current.Explanations, u.Job.Current.Explanations...)
+		if givesReason {
+			attempt.Explanations = append(attempt.Explanations, u.Job.Current.Explanations...)
 		}
-		taken = true
-		if u.ID != "" && w.Replaces == "" {
-			w.Replaces = u.ID
-		}
+		w.Attributed, w.Replaces = true, cmp.Or(w.Replaces, u.ID)
 		return true
 	})
-	w.Attributed = w.Attributed || taken
 }
