@@ -30,9 +30,7 @@ var (
 		crater.CauseDiskFull, incident.DiskPressure, crater.CauseOutOfMemory, crater.CauseDocker, crater.CauseCacheDamaged,
 		crater.CauseHostFault, incident.Blind, incident.ByHand, incident.Test,
 	}
-	areas      = []crater.Area{crater.AreaWorkspace, crater.AreaDocker, crater.AreaUnknown}
-	verdicts   = []incident.Verdict{incident.Confirmed, incident.Unconfirmed, incident.Refuted}
-	severities = []incident.Severity{incident.Info, incident.Warning, incident.Critical}
+	areas = []crater.Area{crater.AreaWorkspace, crater.AreaDocker, crater.AreaUnknown}
 )
 
 // incidentFlags are the filters as typed.
@@ -102,8 +100,8 @@ func newIncidents(g *globals) *cobra.Command {
 	flags.add(cmd, fromArchive)
 	f.StringSliceVar(&flags.causes, "cause", nil, "only these `causes`: "+joinChoices(incidentCauses))
 	f.StringVar(&flags.area, "area", "", "only this `area`: "+joinChoices(areas))
-	f.StringVar(&flags.verdict, "verdict", "", "only this `verdict`: "+joinChoices(verdicts))
-	f.StringVar(&flags.severity, "severity", "", "only this `severity` and above: "+joinChoices(severities))
+	f.StringVar(&flags.verdict, "verdict", "", "only this `verdict`: "+joinChoices(incident.Verdicts()))
+	f.StringVar(&flags.severity, "severity", "", "only this `severity` and above: "+joinChoices(incident.Severities()))
 	f.BoolVar(&flags.open, "open", false, "only those that are not resolved")
 	f.IntVar(&flags.limit, "limit", 0, "only the newest `N`")
 	jsonFlag(cmd, &asJSON)
@@ -113,8 +111,8 @@ func newIncidents(g *globals) *cobra.Command {
 func (f incidentFlags) filter(cmd *cobra.Command) (incident.Filter, error) {
 	causes, causeErr := parseChoices("cause", f.causes, incidentCauses)
 	area, areaErr := parseChoice("area", f.area, areas)
-	verdict, verdictErr := parseChoice("verdict", f.verdict, verdicts)
-	severity, severityErr := parseChoice("severity", f.severity, severities)
+	verdict, verdictErr := parseChoice("verdict", f.verdict, incident.Verdicts())
+	severity, severityErr := parseChoice("severity", f.severity, incident.Severities())
 	filter, err := f.recordFlags.filter(cmd)
 	filter.Causes, filter.Area, filter.Verdict, filter.MinSeverity, filter.OpenOnly, filter.Limit = causes, area, verdict, severity, f.open, f.limit
 	errs := []error{err, causeErr, areaErr, verdictErr, severityErr}

@@ -91,10 +91,7 @@ func printPrune(w io.Writer, s status.PruneSummary) {
 	case s.Removed() == 0:
 		fmt.Fprintf(w, "%s is %.0f%% full, and nothing on it can safely go.\n", disk, s.BeforePercent)
 	case s.DryRun:
-		var bytes uint64
-		for _, t := range s.Totals {
-			bytes += t.Bytes
-		}
+		_, bytes := incident.SumTotals(s.Totals)
 		fmt.Fprintf(w, "%s is %.0f%% full. Removing %s would free about %s and leave it %.0f%% full. Nothing was changed.\n",
 			disk, s.BeforePercent, items, humanize.IBytes(bytes), s.AfterPercent)
 	default:

@@ -187,23 +187,12 @@ func gain(in incident.Incident) string {
 	default:
 		text = "The daemon freed " + humanize.IBytes(freed) + "."
 	}
-	if now := latest(in); now != "" && (freed > 0 || in.State == incident.Resolved || incident.HasEased(in)) {
-		text += " The disk is " + now + "."
+	_, last, ok := in.WorstAndLatest()
+	measured := ok && last.State == probes.StateOK && in.Cause != crater.CauseOutOfMemory
+	if measured && (freed > 0 || in.State == incident.Resolved || incident.HasEased(in)) {
+		text += fmt.Sprintf(" The disk is now %.0f%% full.", last.UsedPercent)
 	}
 	return text
-}
-
-// latest gives the resource's last reading, where it has one after its worst.
-func latest(in incident.Incident) string {
-	own := slices.DeleteFunc(slices.Clone(in.Readings), func(r incident.Reading) bool { return r.Resource != in.Resource })
-	if len(own) < 2 {
-		return ""
-	}
-	last := own[len(own)-1]
-	if last.State != probes.StateOK || last.TotalBytes == 0 || in.Cause == crater.CauseOutOfMemory {
-		return ""
-	}
-	return fmt.Sprintf("now %.0f%% full", last.UsedPercent)
 }
 
 // Largest says what fills an incident's disk, or nothing if that is not known.

@@ -1,6 +1,9 @@
 package incident
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Kind is a kind of thing that the daemon removes, or of step that it takes.
 type Kind string
@@ -82,14 +85,28 @@ func (a Action) AddTo(totals []Total) []Total {
 	if a.Error != "" {
 		return totals
 	}
-	for i := range totals {
-		if totals[i].Kind == a.Kind {
-			totals[i].Count++
-			totals[i].Bytes += a.Bytes
-			return totals
+	return AddTotals(totals, Total{Kind: a.Kind, Count: 1, Bytes: a.Bytes})
+}
+
+// AddTotals adds each of more to the total of its kind. Like append, it may change totals.
+func AddTotals(totals []Total, more ...Total) []Total {
+	for _, t := range more {
+		if i := slices.IndexFunc(totals, func(have Total) bool { return have.Kind == t.Kind }); i >= 0 {
+			totals[i].Count += t.Count
+			totals[i].Bytes += t.Bytes
+		} else {
+			totals = append(totals, t)
 		}
 	}
-	return append(totals, Total{Kind: a.Kind, Count: 1, Bytes: a.Bytes})
+	return totals
+}
+
+// SumTotals adds up all kinds.
+func SumTotals(totals []Total) (count int, bytes uint64) {
+	for _, t := range totals {
+		count, bytes = count+t.Count, bytes+t.Bytes
+	}
+	return count, bytes
 }
 
 // Kept is what a prune left alone, for one reason.

@@ -35,11 +35,12 @@ const (
 	Refuted     Verdict = "refuted"
 )
 
-var verdicts = []Verdict{Refuted, Unconfirmed, Confirmed}
+// Verdicts lists them all, weakest first.
+func Verdicts() []Verdict { return []Verdict{Refuted, Unconfirmed, Confirmed} }
 
 // Stronger reports whether v goes further than other toward a real fault.
 func (v Verdict) Stronger(other Verdict) bool {
-	return slices.Index(verdicts, v) > slices.Index(verdicts, other)
+	return slices.Index(Verdicts(), v) > slices.Index(Verdicts(), other)
 }
 
 // Severity says who needs to hear of an incident. It never falls.
@@ -52,16 +53,17 @@ const (
 	Critical Severity = "critical"
 )
 
-var severities = []Severity{Info, Warning, Critical}
+// Severities lists them all, least first.
+func Severities() []Severity { return []Severity{Info, Warning, Critical} }
 
 // AtLeast compares severities. The empty one is below all others.
 func (s Severity) AtLeast(other Severity) bool {
-	return slices.Index(severities, s) >= slices.Index(severities, other)
+	return slices.Index(Severities(), s) >= slices.Index(Severities(), other)
 }
 
 // Validate says how to fix a name that is not a severity.
 func (s Severity) Validate() error {
-	if !slices.Contains(severities, s) {
+	if !slices.Contains(Severities(), s) {
 		return fmt.Errorf(`%q is not a severity: write "info", "warning" or "critical"`, string(s))
 	}
 	return nil
@@ -219,9 +221,7 @@ func (j Job) Results() int {
 
 // TotalBytes is what its actions freed, or were planned to.
 func (in Incident) TotalBytes() (bytes uint64) {
-	for _, t := range in.Totals {
-		bytes += t.Bytes
-	}
+	_, bytes = SumTotals(in.Totals)
 	return bytes
 }
 
@@ -275,9 +275,17 @@ const (
 // AboutSpace reports the incident of a disk that is full, or over its mark.
 func AboutSpace(in Incident) bool { return in.Resource.IsDisk() && in.Cause != crater.CauseHostFault }
 
-// HasEased reports a disk that is now well under its worst reading, of which the summary tells.
-func HasEased(in Incident) bool {
-	const points = 1
+// WorstAndLatest returns those readings of the incident's own resource. It reports false unless the latest gives a size.
+func (in Incident) WorstAndLatest() (worst, latest Reading, ok bool) {
 	own := slices.DeleteFunc(slices.Clone(in.Readings), func(r Reading) bool { return r.Resource != in.Resource })
-	return AboutSpace(in) && len(own) > 1 && own[len(own)-1].TotalBytes > 0 && own[0].UsedPercent-own[len(own)-1].UsedPercent >= points
+	if len(own) < 2 {
+		return worst, latest, false
+	}
+	return own[0], own[len(own)-1], own[len(own)-1].TotalBytes > 0
+}
+
+// HasEased reports a disk that is at least a percentage point under its worst reading, which the summary gives.
+func HasEased(in Incident) bool {
+	worst, latest, ok := in.WorstAndLatest()
+	return AboutSpace(in) && ok && worst.UsedPercent-latest.UsedPercent >= 1
 }

@@ -17,7 +17,6 @@ var (
 	metricJobCauses      = []crater.Cause{crater.CauseDiskFull, crater.CauseOutOfMemory, crater.CauseDocker, crater.CauseCacheDamaged, crater.CauseHostFault}
 	metricIncidentCauses = append([]crater.Cause{incident.DiskPressure, incident.Blind}, metricJobCauses...)
 	metricBlames         = []crater.Blame{crater.BlameHost, crater.BlameSandboxLimit, crater.BlameCrate, crater.BlameUnknown}
-	metricSeverities     = []incident.Severity{incident.Info, incident.Warning, incident.Critical}
 )
 
 func (m metricSink) daemon(s Status) {
@@ -135,7 +134,7 @@ func (m metricSink) incidents(s Status) {
 	for _, in := range s.Incidents {
 		open[in.Severity]++
 	}
-	for _, severity := range metricSeverities {
+	for _, severity := range incident.Severities() {
 		m.gauge("incidents_open", "Incidents that have not resolved.", float64(open[severity]), prometheus.Labels{"severity": string(severity)})
 	}
 	for _, cause := range labelValues(metricIncidentCauses, maps.Keys(s.Counts.Incidents)) {

@@ -9,6 +9,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/archive"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+	"github.com/crater-sidecar/crater-sidecar/internal/tally"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
@@ -42,6 +43,20 @@ type Status struct {
 	Ledger    LedgerStatus                  `json:"ledger"`
 	Archive   archive.Health                `json:"archive,omitzero"`
 	Counts    Counts                        `json:"counts"`
+}
+
+// Counts are sums since the daemon started. Their keys come from fixed sets.
+type Counts struct {
+	// Incidents are counted when first announced, and again if their cause changes.
+	Incidents    map[crater.Cause]int                  `json:"incidents,omitempty"`
+	Jobs         map[crater.Cause]map[crater.Blame]int `json:"jobs,omitempty"`
+	Prunes       map[incident.Resource]int             `json:"prunes,omitempty"`
+	FailedPrunes map[incident.Resource]int             `json:"failed_prunes,omitempty"`
+	FreedBytes   map[incident.Resource]uint64          `json:"freed_bytes,omitempty"`
+	// WouldSave counts a dry run's failed jobs that a live daemon would have saved. It is an estimate.
+	WouldSave map[incident.Remedy]int `json:"would_save,omitempty"`
+	Peaks     []tally.Peak            `json:"peaks,omitempty"`
+	tally.Counts
 }
 
 // LedgerStatus is how writing the ledger stands. It counts records: incidents, jobs, actions,
@@ -163,10 +178,7 @@ type PruneSummary struct {
 
 // Removed counts the things that went, or in a dry run would go.
 func (p PruneSummary) Removed() int {
-	n := 0
-	for _, t := range p.Totals {
-		n += t.Count
-	}
+	n, _ := incident.SumTotals(p.Totals)
 	return n
 }
 

@@ -52,7 +52,8 @@ func (c Counts) Plus(more Counts) Counts {
 	c.Waits.Pause += more.Waits.Pause
 	c.Waits.Suspension += more.Waits.Suspension
 	c.Waits.Purge += more.Waits.Purge
-	c.Removed, c.Planned = sumTotals(c.Removed, more.Removed), sumTotals(c.Planned, more.Planned)
+	c.Removed = incident.AddTotals(slices.Clone(c.Removed), more.Removed...)
+	c.Planned = incident.AddTotals(slices.Clone(c.Planned), more.Planned...)
 	c.HeldSeconds += more.HeldSeconds
 	c.CraterPurges += more.CraterPurges
 	c.Contained += more.Contained
@@ -66,18 +67,6 @@ func (c Counts) Plus(more Counts) Counts {
 	}
 	c.Trials = trials
 	return c
-}
-
-func sumTotals(a, b []incident.Total) []incident.Total {
-	sum := slices.Clone(a)
-	for _, total := range b {
-		if i := slices.IndexFunc(sum, func(have incident.Total) bool { return have.Kind == total.Kind }); i >= 0 {
-			sum[i].Count, sum[i].Bytes = sum[i].Count+total.Count, sum[i].Bytes+total.Bytes
-		} else {
-			sum = append(sum, total)
-		}
-	}
-	return sum
 }
 
 // Tally is what one or more hosts counted and measured.
