@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/cobra"
 )
@@ -27,7 +25,7 @@ func newConfig(g *globals) *cobra.Command {
 			}
 			// Only a warning: the service may have rights and credentials that this lacks.
 			if err := cfg.CheckSecrets(); err != nil && !lenient {
-				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: warning: nothing is sent there until the daemon can read this: %v\n", err)
+				warn(cmd, "warning: nothing is sent there until the daemon can read this: %v", err)
 			}
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), cfg.Redacted())

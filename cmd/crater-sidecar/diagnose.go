@@ -43,7 +43,7 @@ folder, a report's .tar.zst or .tar.gz archive, or - for standard input.`,
 			}
 			out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
 			totals := newDiagnoseTotals()
-			err = readLogs(cmd, cfg, paths, out, func(job crater.Job) error {
+			err = logInput{paths: paths}.read(cmd, cfg, out, func(job crater.Job) error {
 				totals.read++
 				if len(causes) > 0 && !slices.Contains(causes, job.Cause) || len(blames) > 0 && !slices.Contains(blames, job.Blame) {
 					return nil

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -14,21 +13,13 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
-// readLogs passes each job under paths to use, which writes to out. It names
-// on standard error what it could not read, goes on, and fails at the end if
-// jobs may be missing.
-func readLogs(cmd *cobra.Command, cfg config.Config, paths []string, out *bufio.Writer, use func(crater.Job) error) error {
-	return logInput{paths: paths}.read(cmd, cfg, out, use)
-}
-
-// logInput is what readLogs reads, with what triage adds.
+// logInput is the logs that a command reads. Only triage sets more than paths.
 type logInput struct {
 	paths []string
 	// stream, if set, is the text of the only path.
@@ -39,6 +30,9 @@ type logInput struct {
 	note func(watcher.Problem)
 }
 
+// read passes each job under the paths to use, which writes to out. It names
+// on standard error what it could not read, goes on, and fails at the end if
+// jobs may be missing.
 func (in logInput) read(cmd *cobra.Command, cfg config.Config, out *bufio.Writer, use func(crater.Job) error) error {
 	stdin, stdinPath, size := cmd.InOrStdin(), "", func() int64 { return inputSize(in.paths) }
 	if in.stream != nil {
@@ -49,7 +43,7 @@ func (in logInput) read(cmd *cobra.Command, cfg config.Config, out *bufio.Writer
 	defer debug.SetGCPercent(debug.SetGCPercent(40))
 	bar := newReadBar(cmd.ErrOrStderr(), size)
 	defer bar.clear()
-	_, watched := terminalOf(cmd.OutOrStdout())
+	watched := isTerminal(cmd.OutOrStdout())
 	jobs, incomplete := 0, 0
 	err := watcher.Diagnose(cmd.Context(), watcher.DiagnoseOptions{
 		Paths: in.paths, Stdin: stdin, StdinPath: stdinPath, Skim: in.skim, Workspace: cfg.Workspace.Path, Signatures: cfg.Signatures,
@@ -62,7 +56,7 @@ func (in logInput) read(cmd *cobra.Command, cfg config.Config, out *bufio.Writer
 			if p.Incomplete {
 				incomplete++
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %s: %s\n", p.Source, p.Reason)
+			warn(cmd, "%s: %s", p.Source, p.Reason)
 		},
 	}, func(job crater.Job) error {
 		jobs++
@@ -91,11 +85,6 @@ func (in logInput) read(cmd *cobra.Command, cfg config.Config, out *bufio.Writer
 	return nil
 }
 
-func terminalOf(w io.Writer) (*os.File, bool) {
-	f, ok := w.(*os.File)
-	return f, ok && term.IsTerminal(int(f.Fd()))
-}
-
 // readBar shows progress on a terminal, once a run has proved to be slow.
 type readBar struct {
 	read  atomic.Int64
@@ -106,8 +95,8 @@ type readBar struct {
 
 func newReadBar(w io.Writer, size func() int64) *readBar {
 	b := &readBar{next: time.Now().Add(300 * time.Millisecond)}
-	if f, ok := terminalOf(w); ok {
-		b.bar = progressbar.NewOptions64(size(), progressbar.OptionSetWriter(f),
+	if isTerminal(w) {
+		b.bar = progressbar.NewOptions64(size(), progressbar.OptionSetWriter(w),
 			progressbar.OptionSetDescription("reading"), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
 	}
 	return b

@@ -12,6 +12,7 @@ import (
 	"github.com/jedib0t/go-pretty/v6/text"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/page"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
@@ -83,11 +84,8 @@ func (t nameTally) sorted() []string {
 }
 
 func (t nameTally) print(w io.Writer, title string, rows, total int) {
-	out := table.NewWriter()
+	out := page.PlainTable()
 	out.SetOutputMirror(w)
-	out.Style().Options = table.OptionsNoBordersAndSeparators
-	out.Style().Box.PaddingLeft, out.Style().Box.PaddingRight = "", "  "
-	out.SuppressTrailingSpaces()
 	out.SetColumnConfigs([]table.ColumnConfig{{Number: 3, Align: text.AlignRight, AlignHeader: text.AlignRight}})
 	out.AppendHeader(table.Row{title, "jobs", "share"})
 	for _, name := range t.sorted()[:min(rows, len(t))] {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,7 +30,7 @@ func (f *fleetFlags) add(cmd *cobra.Command) {
 // read visits each host, and then calls show, also if some files were skipped.
 func (f fleetFlags) read(cmd *cobra.Command, g *globals, visit func(archive.Host, incident.Filter), show func(*page.Page) error) error {
 	if f.json && f.markdown {
-		return usageError{errors.New("--json and --markdown cannot go together")}
+		return errTwoForms
 	}
 	filter, err := f.filter(cmd)
 	if err == nil && f.until != "" {
@@ -115,7 +114,7 @@ disks and workers that the jobs need.`,
 					return nil
 				}
 				if gap := sum.Gap(); gap != "" {
-					fmt.Fprintln(cmd.ErrOrStderr(), "crater-sidecar:", gap)
+					warn(cmd, "%s", gap)
 				}
 				return printJSON(cmd.OutOrStdout(), sum.Largest(top)...)
 			})

@@ -80,7 +80,7 @@ func newIncidents(g *globals) *cobra.Command {
 			})
 			switch {
 			case errors.Is(err, agent.ErrNoLedger) && filter.ID == "":
-				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %v\n", err)
+				warn(cmd, "%v", err)
 				return nil
 			case err != nil && !errors.Is(err, errSkipped):
 				return err
@@ -124,17 +124,22 @@ func (f incidentFlags) filter(cmd *cobra.Command) (incident.Filter, error) {
 
 // incidentTable has a column of hosts for an archive.
 func incidentTable(incidents []incident.Incident, ofFleet bool) string {
-	t, header := page.PlainTable(), table.Row{"ID", "STATE", "SEVERITY", "CAUSE", "VERDICT", "JOBS", "FREED", "SUMMARY"}
+	first := 1
 	if ofFleet {
-		header = append(table.Row{"HOST"}, header...)
+		first = 0
 	}
-	t.AppendHeader(header)
+	t := page.PlainTable()
+	t.AppendHeader(table.Row{"HOST", "ID", "STATE", "SEVERITY", "CAUSE", "VERDICT", "JOBS", "FREED", "SUMMARY"}[first:])
 	for _, in := range incidents {
-		row := incidentRow(in)
-		if ofFleet {
-			row = append([]string{in.Host}, row...)
+		jobs := strconv.Itoa(in.JobCount)
+		if in.Uncounted {
+			jobs = strings.TrimPrefix(jobs+"+uncounted", "0+")
 		}
-		t.AppendRow(tableRow(each(row, plaintext.Line)))
+		row := table.Row{in.Host, in.ID, in.State, in.Severity, in.Cause, in.Verdict, jobs, humanize.IBytes(in.FreedBytes), in.Summary}
+		for i, cell := range row {
+			row[i] = plaintext.Line(fmt.Sprint(cell))
+		}
+		t.AppendRow(row[first:])
 	}
 	return t.Render()
 }
@@ -168,22 +173,14 @@ func (f incidentFlags) read(cmd *cobra.Command, cfg config.Config, filter incide
 
 func byOpening(a, b incident.Incident) int { return a.OpenedAt.Compare(b.OpenedAt) }
 
-func incidentRow(in incident.Incident) []string {
-	jobs := strconv.Itoa(in.JobCount)
-	if in.Uncounted {
-		jobs = strings.TrimPrefix(jobs+"+uncounted", "0+")
-	}
-	return []string{in.ID, string(in.State), string(in.Severity), string(in.Cause), string(in.Verdict), jobs, humanize.IBytes(in.FreedBytes), in.Summary}
-}
-
 // warnOfBacklog says so when the ledger lacks what the daemon could not write.
 func warnOfBacklog(cmd *cobra.Command, cfg config.Config) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), time.Second)
 	defer cancel()
 	if status, err := agent.ReadStatus(ctx, cfg); err == nil && status.Ledger.Error != "" {
-		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: the ledger is behind; `status` shows open incidents. %s\n", plaintext.Line(unwritten(status)))
+		warn(cmd, "the ledger is behind; `status` shows open incidents. %s", plaintext.Line(unwritten(status)))
 	} else if err != nil && agent.HasBacklog(cfg) {
-		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: records are missing: the daemon stopped before it could store them. "+
-			"Free space in %s, and start it.\n", cfg.StateDir)
+		warn(cmd, "records are missing: the daemon stopped before it could store them. "+
+			"Free space in %s, and start it.", cfg.StateDir)
 	}
 }

@@ -2,10 +2,10 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 
-	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -30,16 +30,18 @@ func printJSON[T any](w io.Writer, values ...T) error {
 type painter func(colour text.Color, s string) string
 
 func painterFor(w io.Writer) painter {
-	file, ok := w.(*os.File)
-	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
+	if !isTerminal(w) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
 		return func(_ text.Color, s string) string { return s }
 	}
 	return func(colour text.Color, s string) string { return colour.Sprint(s) }
 }
 
-func tableRow(texts []string) (row table.Row) {
-	for _, s := range texts {
-		row = append(row, s)
-	}
-	return row
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// warn prints one line on standard error.
+func warn(cmd *cobra.Command, format string, args ...any) {
+	fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: "+format+"\n", args...)
 }

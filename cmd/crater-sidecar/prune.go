@@ -37,7 +37,7 @@ With dry_run in the configuration, give --dry-run=false to remove anything.`,
 				return err
 			}
 			if cfg.DryRun && !cmd.Flags().Changed("dry-run") {
-				fmt.Fprintln(cmd.ErrOrStderr(), "crater-sidecar: dry_run is set, so this only plans: give --dry-run=false to remove")
+				warn(cmd, "dry_run is set, so this only plans: give --dry-run=false to remove")
 			}
 			out := cmd.OutOrStdout()
 			opts := agent.PruneOptions{All: all, Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}

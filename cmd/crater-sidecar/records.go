@@ -31,11 +31,8 @@ func (f *recordFlags) add(cmd *cobra.Command, from string) {
 const fromArchive = "read the fleet's archive at this `URL` or folder, in place of this host's ledger"
 
 func (f recordFlags) filter(cmd *cobra.Command) (filter incident.Filter, err error) {
-	// An unset shell variable must not widen the answer.
-	for _, name := range []string{"from", "experiment", "host"} {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return filter, usageError{fmt.Errorf("--%s is empty: give it a value, or leave it out", name)}
-		}
+	if err := refuseEmpty(cmd, "from", "experiment", "host"); err != nil {
+		return filter, err
 	}
 	filter = incident.Filter{Host: f.host, Experiment: f.experiment}
 	if f.since != "" {
@@ -65,7 +62,7 @@ func readArchive(cmd *cobra.Command, cfg config.Config, from string, filter inci
 	var skipped error
 	err := agent.ReadArchive(cmd.Context(), cfg, from, filter, func(name string, why error) {
 		skipped = errSkipped
-		fmt.Fprintln(cmd.ErrOrStderr(), plaintext.Line(fmt.Sprintf("crater-sidecar: skipped %s/%s: %s", strings.TrimSuffix(from, "/"), name, plaintext.Cause(why.Error()))))
+		warn(cmd, "%s", plaintext.Line(fmt.Sprintf("skipped %s/%s: %s", strings.TrimSuffix(from, "/"), name, plaintext.Cause(why.Error()))))
 	}, visit)
 	if _, wrong := errors.AsType[config.FlagError](err); wrong {
 		return usageError{err}
@@ -82,6 +79,6 @@ func warnOfHosts(cmd *cobra.Command, hosts []archive.Summary) {
 		gaps = append(gaps, page.Plain(page.Count(len(names), "host")+" with no last record yet (still running, or only just gone): ").Then("", page.Quotes(names)))
 	}
 	for _, gap := range gaps {
-		fmt.Fprintln(cmd.ErrOrStderr(), "crater-sidecar:", gap)
+		warn(cmd, "%s", gap)
 	}
 }

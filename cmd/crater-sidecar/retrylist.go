@@ -55,7 +55,7 @@ does. With no PATH it reads this host's ledger, or a fleet's archive.`,
 			list := &retryList{out: bufio.NewWriter(cmd.OutOrStdout()), asJSON: asJSON, also: also, listed: map[string]struct{}{}, guessed: map[string]crater.Cause{}}
 			switch {
 			case len(paths) > 0:
-				err = readLogs(cmd, cfg, paths, list.out, func(job crater.Job) error {
+				err = logInput{paths: paths}.read(cmd, cfg, list.out, func(job crater.Job) error {
 					if filter.Experiment != "" && job.Experiment != filter.Experiment {
 						return nil
 					}
@@ -71,11 +71,11 @@ does. With no PATH it reads this host's ledger, or a fleet's archive.`,
 			err = cmp.Or(list.finish(), err)
 			flushErr := list.out.Flush()
 			if list.unnamed > 0 {
-				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: %s left out: the log names no crate that a list can hold. "+
-					"diagnose or incidents shows them, with any candidates.\n", english.Plural(list.unnamed, "failed job", ""))
+				warn(cmd, "%s left out: the log names no crate that a list can hold. "+
+					"diagnose or incidents shows them, with any candidates.", english.Plural(list.unnamed, "failed job", ""))
 			}
 			if list.guesses > 0 {
-				fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: the last %s only possibly hit: they ran during a fault, and nothing shows whether it failed them.\n",
+				warn(cmd, "the last %s only possibly hit: they ran during a fault, and nothing shows whether it failed them.",
 					english.Plural(list.guesses, "crate was", "crates were"))
 			}
 			if err == nil {
@@ -93,8 +93,8 @@ does. With no PATH it reads this host's ledger, or a fleet's archive.`,
 // warnOfGaps says so when the daemon did not see all of the log, or the ledger has not kept all of it.
 func warnOfGaps(cmd *cobra.Command, cfg config.Config, filter incident.Filter) {
 	if n, err := agent.CountUnlisted(cmd.Context(), cfg, filter); n > 0 && err == nil {
-		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: crates may be missing: the ledger had no room for %s. "+
-			"retry-list on the run's report finds them all.\n", english.Plural(n, "job", ""))
+		warn(cmd, "crates may be missing: the ledger had no room for %s. "+
+			"retry-list on the run's report finds them all.", english.Plural(n, "job", ""))
 	}
 	periods := 0
 	filter.Causes = []crater.Cause{incident.Blind}
@@ -106,8 +106,8 @@ func warnOfGaps(cmd *cobra.Command, cfg config.Config, filter incident.Filter) {
 		return nil
 	})
 	if periods > 0 {
-		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: crates may be missing: lines of the log were lost in %s. "+
-			"`incidents --cause blind` says when, and retry-list on the run's report finds them all.\n", english.Plural(periods, "period", ""))
+		warn(cmd, "crates may be missing: lines of the log were lost in %s. "+
+			"`incidents --cause blind` says when, and retry-list on the run's report finds them all.", english.Plural(periods, "period", ""))
 	}
 }
 
@@ -146,7 +146,7 @@ func (l *retryList) addArchive(cmd *cobra.Command, cfg config.Config, from strin
 		return err
 	})
 	if warnOfHosts(cmd, hosts); len(hosts) == 0 && err == nil {
-		fmt.Fprintln(cmd.ErrOrStderr(), "crater-sidecar: no host has a record that matches")
+		warn(cmd, "no host has a record that matches")
 	}
 	return err
 }

@@ -76,7 +76,7 @@ func (g *globals) readerConfig(cmd *cobra.Command) (config.Config, error) {
 		return cfg, err
 	}
 	if !errors.Is(err, fs.ErrPermission) {
-		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: using the default settings: %v\n", err)
+		warn(cmd, "using the default settings: %v", err)
 	}
 	g.path = os.DevNull
 	return g.config(cmd)
@@ -86,7 +86,7 @@ func (g *globals) readerConfig(cmd *cobra.Command) (config.Config, error) {
 func (g *globals) config(cmd *cobra.Command) (config.Config, error) {
 	cfg, err := g.strictConfig(cmd)
 	if _, usable := errors.AsType[config.ReportingError](err); usable {
-		fmt.Fprintf(cmd.ErrOrStderr(), "crater-sidecar: going on despite this: %v\n", err)
+		warn(cmd, "going on despite this: %v", err)
 		return cfg, nil
 	}
 	return cfg, err
@@ -118,11 +118,8 @@ func (g *globals) strictConfig(cmd *cobra.Command) (config.Config, error) {
 		}
 		over.DryRun = &dry
 	}
-	// An unset shell variable must not send a prune to the host's defaults.
-	for _, name := range []string{"config", "workspace", "state-dir", "docker-host", "containerd", "syslog"} {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return config.Config{}, usageError{fmt.Errorf("--%s is empty: give it a value, or leave it out", name)}
-		}
+	if err := refuseEmpty(cmd, "config", "workspace", "state-dir", "docker-host", "containerd", "syslog"); err != nil {
+		return config.Config{}, err
 	}
 
 	cfg, err := config.Load(g.configPath(), over)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,13 +47,14 @@ then its re-runs, to learn what failed every time.`,
 			case len(places) == 0:
 				return usageError{errors.New("no report is named: give its address, its folder, or an archive such as all.tar.zst")}
 			case f.asJSON && f.markdown:
-				return usageError{errors.New("--json and --markdown are two forms of the output: use one of them")}
+				return errTwoForms
 			case f.retryFile == "-":
 				return usageError{errors.New("--retry-list needs a file, since the report goes to standard output")}
 			case f.rows < 1 || f.rows > triage.MaxListed:
 				return usageError{fmt.Errorf("--rows is %d: give 1 to %d, or use --json for all", f.rows, triage.MaxListed)}
-			case cmd.Flags().Changed("from") && f.from == "":
-				return usageError{errors.New("--from is empty: give it a value, or leave it out")}
+			}
+			if err := refuseEmpty(cmd, "from"); err != nil {
+				return err
 			}
 			return f.run(cmd, g, places)
 		},
@@ -103,7 +103,7 @@ func (f triageFlags) run(cmd *cobra.Command, g *globals, places []string) error 
 	if !t.HasLogs() {
 		return cmp.Or(err, errors.New("no log is at a path like regressed/reg/NAME/VERSION/TOOLCHAIN.txt: give a report's archive or folder, or use diagnose for single logs"))
 	}
-	warnOfOddLogs(cmd.ErrOrStderr(), t)
+	warnOfOddLogs(cmd, t)
 	if f.retryFile != "" {
 		err = errors.Join(err, os.WriteFile(f.retryFile, []byte(strings.Join(append(t.RetryList(), ""), "\n")), 0o644))
 	}
@@ -155,7 +155,7 @@ func readReport(cmd *cobra.Command, cfg config.Config, r *triage.Report, t *tria
 		}
 	}}
 	if r.Remote && !r.HasResults() {
-		fmt.Fprintln(cmd.ErrOrStderr(), "crater-sidecar: the server gives no results.json, so what crater recorded is not known")
+		warn(cmd, "the server gives no results.json, so what crater recorded is not known")
 	}
 	if r.Remote {
 		name, body, size, err := r.Download(cmd.Context())
@@ -168,13 +168,13 @@ func readReport(cmd *cobra.Command, cfg config.Config, r *triage.Report, t *tria
 	return in.read(cmd, cfg, out, t.Add)
 }
 
-func warnOfOddLogs(w io.Writer, t *triage.Triage) {
+func warnOfOddLogs(cmd *cobra.Command, t *triage.Triage) {
 	repeats, strays := t.OddLogs()
 	if repeats > 0 {
-		fmt.Fprintf(w, "crater-sidecar: %s read twice, and counted once\n", english.Plural(repeats, "log was", "logs were"))
+		warn(cmd, "%s read twice, and counted once", english.Plural(repeats, "log was", "logs were"))
 	}
 	if strays > 0 {
-		fmt.Fprintf(w, "crater-sidecar: %s left out, not being at a path like regressed/reg/NAME/VERSION/TOOLCHAIN.txt\n", english.Plural(strays, "log was", "logs were"))
+		warn(cmd, "%s left out: a report has its logs at paths like regressed/reg/NAME/VERSION/TOOLCHAIN.txt", english.Plural(strays, "log was", "logs were"))
 	}
 }
 

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/spf13/cobra"
 )
 
 // parseChoice reads a flag's value in either case. Empty stands for no choice.
@@ -37,3 +40,16 @@ func joinChoices[T ~string](choices []T) string {
 	}
 	return strings.Join(names, ", ")
 }
+
+// refuseEmpty reports a flag that was given with no value. That is most likely an unset shell
+// variable, which must not send a prune to the host's defaults or widen an answer.
+func refuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return usageError{fmt.Errorf("--%s is empty: give it a value, or leave it out", name)}
+		}
+	}
+	return nil
+}
+
+var errTwoForms = usageError{errors.New("--json and --markdown are two forms of the output: use one of them")}
