@@ -148,6 +148,7 @@ func incidentTable(incidents []incident.Incident, ofFleet bool) string {
 func (f incidentFlags) read(cmd *cobra.Command, cfg config.Config, filter incident.Filter, visit func(incident.Incident) error) error {
 	if f.from == "" {
 		warnOfBacklog(cmd, cfg)
+		warnOfLedgerExperiment(cmd, cfg, filter.Experiment)
 		return agent.ReadIncidents(cmd.Context(), cfg, filter, visit)
 	}
 	var newest []incident.Incident

@@ -55,17 +55,10 @@ does. With no PATH it reads this host's ledger, or a fleet's archive.`,
 			list := &retryList{out: bufio.NewWriter(cmd.OutOrStdout()), asJSON: asJSON, also: also, listed: map[string]struct{}{}, guessed: map[string]crater.Cause{}}
 			switch {
 			case len(paths) > 0:
-				err = logInput{paths: paths}.read(cmd, cfg, list.out, func(job crater.Job) error {
-					if filter.Experiment != "" && job.Experiment != filter.Experiment {
-						return nil
-					}
-					return list.add(job)
-				})
+				err = list.addLogs(cmd, cfg, paths, filter.Experiment)
 			case records.from != "":
 				err = list.addArchive(cmd, cfg, records.from, filter)
 			default:
-				warnOfBacklog(cmd, cfg)
-				warnOfGaps(cmd, cfg, filter)
 				err = list.addLedger(cmd, cfg, filter)
 			}
 			err = cmp.Or(list.finish(), err)
@@ -125,8 +118,25 @@ type retryList struct {
 	guesses int
 }
 
+func (l *retryList) addLogs(cmd *cobra.Command, cfg config.Config, paths []string, experiment string) error {
+	seen := experiments{}
+	defer seen.warnIfAbsent(cmd, experiment)
+	return logInput{paths: paths}.read(cmd, cfg, l.out, func(job crater.Job) error {
+		if experiment == "" {
+			return l.add(job)
+		}
+		if seen[job.Experiment] = true; job.Experiment != experiment {
+			return nil
+		}
+		return l.add(job)
+	})
+}
+
 // addLedger goes by blame as the probes corrected it. The reader holds no lock while a slow pipe waits.
 func (l *retryList) addLedger(cmd *cobra.Command, cfg config.Config, filter incident.Filter) error {
+	warnOfBacklog(cmd, cfg)
+	warnOfGaps(cmd, cfg, filter)
+	warnOfLedgerExperiment(cmd, cfg, filter.Experiment)
 	return agent.ReadMatchingJobs(cmd.Context(), cfg, filter, l.addRecorded)
 }
 
