@@ -17,7 +17,7 @@ const maxWaiting = 4096
 
 // pairer takes a report's jobs in any order, and passes on each crate of each experiment once.
 type pairer struct {
-	emit  func(pair, member) error
+	emit  func(pair) error
 	dir   string
 	order order
 	seed  maphash.Seed
@@ -48,7 +48,7 @@ type log struct {
 	Number int
 }
 
-func newPairer(emit func(pair, member) error) *pairer {
+func newPairer(emit func(pair) error) *pairer {
 	dir, _ := os.Getwd() // without it, only a path inside a category is not understood
 	return &pairer{
 		emit: emit, dir: dir, order: order{ends: map[string]bool{}}, seed: maphash.MakeSeed(),
@@ -59,7 +59,7 @@ func newPairer(emit func(pair, member) error) *pairer {
 // add takes the next job, which is of the given input and experiment.
 func (p *pairer) add(job crater.Job, input int, experiment string) error {
 	// A log is one job's. If what its crate printed passes for more, the first that shows an ending counts.
-	if p.last != nil && p.last.Job.Source == job.Source {
+	if p.lastFrom(job.Source) != nil {
 		if how, _ := p.last.ending(); how == notShown {
 			job.Crate, job.Toolchain, job.Worker = p.last.Job.Crate, p.last.Job.Toolchain, p.last.Job.Worker
 			p.last.Job = job
@@ -82,18 +82,12 @@ func (p *pairer) add(job crater.Job, input int, experiment string) error {
 	return err
 }
 
-// describe adds the outline of the last job's log, if source is that.
-func (p *pairer) describe(source string, o outline) {
+// lastFrom returns the log of the last job if source is that, or else nil.
+func (p *pairer) lastFrom(source string) *log {
 	if p.last != nil && p.last.Job.Source == source {
-		p.last.outline = o
+		return p.last
 	}
-}
-
-// cutOff says that the log of the last job could not be read to its end, if source is that.
-func (p *pairer) cutOff(source string) {
-	if p.last != nil && p.last.Job.Source == source {
-		p.last.CutOff = true
-	}
+	return nil
 }
 
 func (p *pairer) pairLast() error {
@@ -128,7 +122,7 @@ func (p *pairer) pairLast() error {
 func (p *pairer) pass(first *log, second *side) error {
 	m := first.Member
 	start, end := p.order.sort(m.Comparison, &first.side, second)
-	return p.emit(pair{Crate: m.Crate, Comparison: m.Comparison, Page: m.Page, Input: first.Input, Experiment: first.Experiment, Start: start, End: end}, m)
+	return p.emit(pair{Crate: m.Crate, Comparison: m.Comparison, Page: m.Page, Input: first.Input, Experiment: first.Experiment, Start: start, End: end})
 }
 
 func (p *pairer) firstOf(key uint64) (*log, error) {

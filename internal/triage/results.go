@@ -74,11 +74,11 @@ func (r *results) word(text string) uint8 {
 }
 
 // complete adds what crater recorded to a pair.
-func (r *results) complete(p *pair, m member) {
+func (r *results) complete(p *pair) {
 	if r.byCrate == nil {
 		return
 	}
-	key := maphash.String(r.seed, m.Page)
+	key := maphash.String(r.seed, p.Page)
 	found := r.byCrate[key]
 	delete(r.regressed, key)
 	if c := Comparison(r.words[found.comparison]); slices.Contains(comparisons, c) {

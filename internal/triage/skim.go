@@ -12,6 +12,7 @@ import (
 )
 
 // This file reads from a job's log what its diagnosis leaves out: the text of its errors, and what it built.
+// The watcher keeps neither, since the daemon has no use for them.
 
 const (
 	// A block keeps so many of its first lines and of its last, each cut to maxLine bytes.
@@ -114,8 +115,8 @@ var (
 func (k *Skimmer) Line(line []byte) {
 	const stdout, stderr = "[INFO] [stdout]", "[INFO] [stderr]"
 	line = bytes.TrimRight(line, "\r\n")
-	onErr := bytes.HasPrefix(line, []byte(stderr))
-	if !onErr && !bytes.HasPrefix(line, []byte(stdout)) {
+	onErr := starts(line, stderr)
+	if !onErr && !starts(line, stdout) {
 		k.harness(line)
 		return
 	}
@@ -130,7 +131,7 @@ func (k *Skimmer) Line(line []byte) {
 func (k *Skimmer) harness(line []byte) {
 	k.closeBlock()
 	switch {
-	case bytes.HasPrefix(line, []byte("[INFO] running `")):
+	case starts(line, "[INFO] running `"):
 		if at := bytes.Index(line, []byte("RUSTFLAGS=")); at >= 0 && k.CapLints == "" {
 			if m := capLints.FindSubmatch(line[at:min(len(line), at+40)]); m != nil {
 				k.CapLints = string(m[1])
@@ -154,32 +155,56 @@ func (k *Skimmer) buildLine(text []byte, onErr bool) {
 	trimmed := bytes.TrimLeft(text, " ")
 	atMargin := len(trimmed) == len(text) && len(text) > 0
 	switch {
-	case k.script != nil && onErr && (!atMargin || bytes.HasPrefix(text, []byte("Caused by"))):
-		if k.inBacktrace = bytes.HasPrefix(trimmed, []byte("stack backtrace:")) || k.inBacktrace && backtrace.Match(text); !k.inBacktrace && !bytes.HasPrefix(trimmed, []byte("cargo:r")) {
+	case k.script != nil && onErr && (!atMargin || starts(text, "Caused by")):
+		if k.inBacktrace = starts(trimmed, "stack backtrace:") || k.inBacktrace && backtrace.Match(text); !k.inBacktrace && !starts(trimmed, "cargo:r") {
 			k.open.add(text)
 		}
-	case atMargin && bytes.HasPrefix(text, []byte("error")):
+	case atMargin && starts(text, "error"):
 		k.beginError(text, onErr)
-	case !onErr && bytes.HasPrefix(text, []byte("running ")), onErr && !atMargin && bytes.HasPrefix(trimmed, []byte("Running ")) && !bytes.HasPrefix(trimmed, []byte("Running `")):
+	case startsTests(text, onErr):
 		k.closeBlock()
 		k.testing = true
-	case onErr && (bytes.HasPrefix(trimmed, []byte("Compiling ")) || bytes.HasPrefix(trimmed, []byte("Checking ")) || bytes.HasPrefix(trimmed, []byte("Documenting "))):
+	case onErr && starts(trimmed, "Compiling ", "Checking ", "Documenting "):
 		k.notePackage(trimmed[bytes.IndexByte(trimmed, ' ')+1:])
 	case k.open == nil || k.openOnErr != onErr:
-	case atMargin && bytes.HasPrefix(text, []byte("warning")), len(text) == 0 && !onErr && !isLinkError(k.open.head[0]):
+	case atMargin && starts(text, "warning"), len(text) == 0 && !onErr && !isLinkError(k.open.head[0]):
 		k.closeBlock()
 	default:
 		k.open.add(text)
-		if m := cachedPath.FindSubmatch(text); m != nil && k.script == nil && len(k.open.head) == 2 && bytes.HasPrefix(trimmed, []byte("--> ")) {
+		if m := cachedPath.FindSubmatch(text); m != nil && k.script == nil && len(k.open.head) == 2 && starts(trimmed, "--> ") {
 			k.setOrigin(string(m[1]))
 		}
 	}
 }
 
+// startsTests reports the line of a test binary, or of cargo, that comes before the first test.
+func startsTests(text []byte, onErr bool) bool {
+	if !onErr {
+		return starts(text, "running ")
+	}
+	trimmed := bytes.TrimLeft(text, " ")
+	return len(trimmed) < len(text) && starts(trimmed, "Running ") && !starts(trimmed, "Running `")
+}
+
+// endsTests reports a line in which cargo or the runtime says how a test binary died.
+func endsTests(text []byte) bool {
+	return starts(bytes.TrimLeft(text, " "), "process didn't exit") || bytes.HasSuffix(text, []byte("has overflowed its stack")) ||
+		starts(text, "error: test failed", "error: doctest failed", "fatal runtime error")
+}
+
+func starts(text []byte, prefixes ...string) bool {
+	for _, prefix := range prefixes {
+		if len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix {
+			return true
+		}
+	}
+	return false
+}
+
 func (k *Skimmer) notePackage(text []byte) {
 	name, place, _ := bytes.Cut(text, []byte(" ("))
 	list := &k.packages
-	if bytes.HasPrefix(place, []byte("/")) {
+	if starts(place, "/") {
 		list = &k.locals
 	}
 	if len(*list)+len(name) < maxPackages {
@@ -203,7 +228,7 @@ func (k *Skimmer) beginError(text []byte, onErr bool) {
 		if n := len(k.diagnostics); n > 2 && k.diagnostics[n-1].origin == "" && k.diagnostics[n-2].origin == "" {
 			k.diagnostics = k.diagnostics[:n-1]
 		}
-		if len(k.diagnostics) < 2*maxBlocks && !bytes.HasPrefix(text, []byte("error: aborting due to")) {
+		if len(k.diagnostics) < 2*maxBlocks && !starts(text, "error: aborting due to") {
 			k.open, k.openOnErr = &block{}, onErr
 			k.open.add(text)
 			k.diagnostics = append(k.diagnostics, k.open)
@@ -263,20 +288,18 @@ func (k *Skimmer) diagnosticOf(name string) *block {
 }
 
 func (k *Skimmer) testLine(text []byte, onErr bool) {
-	trimmed := bytes.TrimLeft(text, " ")
-	heading := bytes.HasPrefix(text, []byte("---- ")) && bytes.HasSuffix(text, []byte(" stdout ----"))
+	heading := starts(text, "---- ") && bytes.HasSuffix(text, []byte(" stdout ----"))
 	switch {
-	case onErr && len(k.ending) < maxBlocks && (bytes.HasPrefix(trimmed, []byte("process didn't exit")) || bytes.HasPrefix(text, []byte("error: test failed")) ||
-		bytes.HasPrefix(text, []byte("error: doctest failed")) || bytes.HasPrefix(text, []byte("fatal runtime error")) || bytes.HasSuffix(text, []byte("has overflowed its stack"))):
+	case onErr && len(k.ending) < maxBlocks && endsTests(text):
 		k.ending = append(k.ending, logText(text))
-	case !onErr && bytes.HasPrefix(text, []byte("test result: ok")) && len(k.ending) == 0:
+	case !onErr && starts(text, "test result: ok") && len(k.ending) == 0:
 		k.panicked, k.open = nil, nil
-	case heading && (k.panicked == nil || !k.panicked.ofFailedTest), k.panicked == nil && bytes.HasPrefix(text, []byte("thread '")) && bytes.Contains(text, []byte(" panicked at ")):
+	case heading && (k.panicked == nil || !k.panicked.ofFailedTest), k.panicked == nil && starts(text, "thread '") && bytes.Contains(text, []byte(" panicked at ")):
 		k.panicked = &block{ofFailedTest: heading} // a failed test's report says more than any panic
 		k.open, k.openOnErr = k.panicked, onErr
 		k.open.add(text)
 	case k.open == nil || k.openOnErr != onErr:
-	case heading, bytes.HasPrefix(text, []byte("stack backtrace:")), bytes.Equal(text, []byte("failures:")), bytes.HasPrefix(text, []byte("note: run with")):
+	case heading, starts(text, "stack backtrace:", "note: run with"), bytes.Equal(text, []byte("failures:")):
 		k.open = nil
 	default:
 		k.open.add(text)
@@ -301,4 +324,8 @@ func (k *Skimmer) End() {
 }
 
 // Deliver hands the outline to the log's job, which has just been added.
-func (k *Skimmer) Deliver(source string) { k.triage.pairs.describe(source, k.outline) }
+func (k *Skimmer) Deliver(source string) {
+	if last := k.triage.pairs.lastFrom(source); last != nil {
+		last.outline = k.outline
+	}
+}

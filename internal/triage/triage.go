@@ -57,7 +57,11 @@ func (t *Triage) Add(job crater.Job) error {
 }
 
 // CutOff says that the log of the last job could not be read to its end, if source is that.
-func (t *Triage) CutOff(source string) { t.pairs.cutOff(source) }
+func (t *Triage) CutOff(source string) {
+	if last := t.pairs.lastFrom(source); last != nil {
+		last.CutOff = true
+	}
+}
 
 // HasLogs reports whether any log was at a report's path.
 func (t *Triage) HasLogs() bool { return t.hasLogs }
@@ -65,9 +69,9 @@ func (t *Triage) HasLogs() bool { return t.hasLogs }
 // OddLogs counts the logs that were read twice, and those that are not at a report's path.
 func (t *Triage) OddLogs() (repeats, strays int) { return t.pairs.repeats, t.pairs.strays }
 
-func (t *Triage) take(p pair, m member) error {
+func (t *Triage) take(p pair) error {
 	input := t.inputs[p.Input]
-	input.results.complete(&p, m)
+	input.results.complete(&p)
 	if p.Experiment != "" && !slices.Contains(t.experiments, p.Experiment) {
 		t.experiments = append(t.experiments, p.Experiment)
 	}
@@ -107,7 +111,7 @@ func (t *Triage) Close() error {
 			if t.byName[crater.Job{Crate: m.Crate}.RetryName()] != nil && slices.ContainsFunc(t.inputs[:i], func(r *Report) bool { return r.experiment == input.experiment }) {
 				continue // the report was given twice
 			}
-			err = cmp.Or(err, t.take(pair{Crate: m.Crate, Comparison: Regressed, Page: m.Page, Input: i, Experiment: input.experiment}, m))
+			err = cmp.Or(err, t.take(pair{Crate: m.Crate, Comparison: Regressed, Page: m.Page, Input: i, Experiment: input.experiment}))
 		}
 		input.results = results{} // whose memory the summary now needs
 	}
