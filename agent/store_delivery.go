@@ -16,6 +16,7 @@ const (
 	// archiveDeadline is how long after it began a stop does. That leaves time after catchUpLimit
 	// and stopLimit, and for the ledger's last write within the 20 s that the unit gets.
 	archiveDeadline = 16 * time.Second
+	pollEvery       = 10 * time.Millisecond
 )
 
 // run writes and delivers until stop is called, which waits for a last try. With forGood
@@ -50,9 +51,7 @@ func (s *store) run() (stop func(forGood bool, deadline time.Time)) {
 func (s *store) awaitRoom(ctx context.Context, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for waiting := true; waiting; {
-		waiting = (s.archive.Crowded() || s.ledger.Crowded()) && pause.For(ctx, 10*time.Millisecond)
-	}
+	pause.Until(ctx, pollEvery, func() bool { return !s.archive.Crowded() && !s.ledger.Crowded() })
 }
 
 // awaitDelivery returns once the archive and every receiver have all, or limit has passed.
@@ -68,7 +67,5 @@ func (s *store) awaitDelivery(ctx context.Context, limit time.Duration) {
 		_ = s.archive.Flush(ctx) // logged, and tried again later
 		flushed.Store(true)
 	}()
-	for waiting := true; waiting; {
-		waiting = (!flushed.Load() || s.alerts.Busy()) && pause.For(ctx, 10*time.Millisecond)
-	}
+	pause.Until(ctx, pollEvery, func() bool { return flushed.Load() && !s.alerts.Busy() })
 }

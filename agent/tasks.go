@@ -38,9 +38,7 @@ func (t *tasks) start(task func(context.Context)) {
 // every starts a task that repeats work, which says how long to wait each time.
 func (t *tasks) every(work func(context.Context) time.Duration) {
 	t.start(func(ctx context.Context) {
-		for wait := work(ctx); pause.For(ctx, pause.OnBeat(wait)); {
-			wait = work(ctx)
-		}
+		pause.Loop(ctx, nil, func() time.Duration { return pause.OnBeat(work(ctx)) })
 	})
 }
 

@@ -201,15 +201,15 @@ func (b *board) renew(now time.Time) (alerts []promAlert, commit func()) {
 	}
 }
 
-// due says when to call renew, and false when there is nothing to renew.
-func (b *board) due() (time.Time, bool) {
+// due says when to call renew, on a board that has entries.
+func (b *board) due() time.Time {
 	at := b.renewAt
 	for _, e := range b.entries {
 		if !e.resolvedAt.IsZero() {
 			at = earlier(at, e.showUntil)
 		}
 	}
-	return at, len(b.entries) > 0
+	return at
 }
 
 // resume adds an open incident that is not on the board yet.

@@ -137,7 +137,9 @@ func (d *Dispatcher) SetReceivers(receivers []Receiver) {
 		}
 		dropped = append(dropped, q.messages...)
 		q.removed, q.messages = true, nil
-		pause.Wake(q.wake)
+		if q.stop != nil {
+			q.stop()
+		}
 	}
 	d.queues = queues
 	d.mu.Unlock()
@@ -173,78 +175,64 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	sending, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	var workers sync.WaitGroup
-	for {
+	startWorkers := func() time.Duration {
 		d.mu.Lock()
+		defer d.mu.Unlock()
 		for _, q := range d.queues {
-			if !q.started {
-				q.started = true
-				workers.Go(func() { d.serve(sending, ctx.Done(), q) })
+			if q.stop == nil {
+				running, stop := context.WithCancel(ctx)
+				q.stop = stop
+				workers.Go(func() { d.serve(running, sending, q) })
 			}
 		}
-		d.mu.Unlock()
-		select {
-		case <-d.changed:
-		case <-ctx.Done():
-			limit := lastTry
-			if errors.Is(context.Cause(ctx), ErrHandOver) {
-				limit = handOverLimit
-			}
-			defer time.AfterFunc(limit, stop).Stop()
-			workers.Wait()
+		return pause.Forever
+	}
+	pause.Loop(ctx, d.changed, startWorkers)
+	startWorkers() // a queue that is new gets its last try too
+
+	limit := lastTry
+	if errors.Is(context.Cause(ctx), ErrHandOver) {
+		limit = handOverLimit
+	}
+	defer time.AfterFunc(limit, stop).Stop()
+	workers.Wait()
+}
+
+// serve works through one queue until running ends. It then sends what is left with no
+// backoff, until a request fails or sending ends.
+func (d *Dispatcher) serve(running, sending context.Context, q *queue) {
+	pause.Loop(running, q.wake, func() time.Duration {
+		wait, _ := d.sendNext(sending, q, false) // the queue has noted a failure
+		return wait
+	})
+	for sending.Err() == nil {
+		wait, err := d.sendNext(sending, q, true)
+		if err != nil || wait >= lastTry {
 			return
 		}
+		pause.For(sending, wait)
 	}
 }
 
-// serve works through one queue. Once stop is closed it skips the backoff, and
-// returns at the first failure.
-func (d *Dispatcher) serve(ctx context.Context, stop <-chan struct{}, q *queue) {
-	stopping := false
-	for ctx.Err() == nil {
-		now := time.Now()
-		d.mu.Lock()
-		at, pending := q.due(stopping)
-		if q.removed || (stopping && (!pending || at.Sub(now) >= lastTry)) {
-			d.mu.Unlock()
-			return
-		}
-		if pending && !at.After(now) {
-			a := q.begin(now)
-			d.mu.Unlock()
-			if !d.try(ctx, q, a) && stopping {
-				return
-			}
-			continue
-		}
+// sendNext makes a queue's next request if that is due, and otherwise says how long to wait.
+func (d *Dispatcher) sendNext(ctx context.Context, q *queue, stopping bool) (wait time.Duration, err error) {
+	d.mu.Lock()
+	now := time.Now()
+	if wait = q.untilDue(now, stopping); wait > 0 {
 		d.mu.Unlock()
-
-		var due <-chan time.Time
-		if pending {
-			due = time.After(at.Sub(now))
-		}
-		select {
-		case <-due:
-		case <-q.wake:
-		case <-ctx.Done():
-		case <-stop:
-			stopping, stop = true, nil
-		}
+		return wait, nil
 	}
-}
+	a, err := q.begin(now)
+	d.mu.Unlock()
 
-func (d *Dispatcher) try(ctx context.Context, q *queue, a attempt) (ok bool) {
-	err := a.err
 	if err == nil {
 		err = post(ctx, d.client, a.request)
 	}
-	var finished []Message
 	d.mu.Lock()
-	if !q.removed {
-		finished = q.settle(a, err, time.Now())
-	}
+	finished := q.settle(a, err, time.Now())
 	d.mu.Unlock()
 	d.finish(finished)
-	return err == nil
+	return 0, err
 }
 
 func (d *Dispatcher) find(name string) *queue {

@@ -1,6 +1,7 @@
 package alert
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -34,8 +35,10 @@ type queue struct {
 	receiver Receiver
 	log      *slog.Logger
 	wake     chan struct{}
-	// started is set once a goroutine serves the queue, and removed tells it to stop.
-	started, removed bool
+	// stop is nil until a goroutine serves the queue, and then ends it.
+	stop context.CancelFunc
+	// removed is set once the receiver is no longer configured.
+	removed bool
 
 	// messages[0] may be in flight, so only settle takes it out.
 	messages []Message
@@ -69,8 +72,6 @@ type attempt struct {
 	receiver  Receiver
 	isMessage bool
 	request   request
-	// err is set when there is no request to make.
-	err error
 	// commit is nil, or updates the board after a success.
 	commit func()
 }
@@ -175,32 +176,30 @@ func (q *queue) dropAll(now time.Time) (dropped []Message) {
 	return dropped
 }
 
-// due says when the next attempt may start, and false when there is none.
-func (q *queue) due(stopping bool) (time.Time, bool) {
-	var at time.Time
-	if q.receiver.Problem != "" || q.gone != "" {
-		return at, false
+// untilDue returns how long the next attempt must wait, which is pause.Forever if there is none.
+func (q *queue) untilDue(now time.Time, stopping bool) time.Duration {
+	if q.removed || q.receiver.Problem != "" || q.gone != "" {
+		return pause.Forever
 	}
-	if len(q.messages) == 0 {
-		var ok bool
-		if at, ok = q.board.due(); !ok || stopping {
-			return at, false
-		}
+	wait := q.allowedAt.Sub(now)
+	if !stopping {
+		wait = max(wait, q.retryAt.Sub(now))
 	}
-	if !stopping && q.retryAt.After(at) {
-		at = q.retryAt
+	if len(q.messages) > 0 {
+		return wait
 	}
-	if q.allowedAt.After(at) {
-		at = q.allowedAt
+	if stopping || len(q.board.entries) == 0 {
+		return pause.Forever
 	}
-	return at, true
+	return max(wait, q.board.due().Sub(now))
 }
 
-func (q *queue) begin(now time.Time) attempt {
-	a := attempt{receiver: q.receiver, isMessage: len(q.messages) > 0}
+// begin returns the next attempt, with an error if its request cannot be made.
+func (q *queue) begin(now time.Time) (a attempt, err error) {
+	a = attempt{receiver: q.receiver, isMessage: len(q.messages) > 0}
 	if q.receiver.Format != Alertmanager {
-		a.request, a.err = q.receiver.render(q.messages[0], now)
-		return a
+		a.request, err = q.receiver.render(q.messages[0], now)
+		return a, err
 	}
 	var alerts []promAlert
 	if a.isMessage {
@@ -208,17 +207,17 @@ func (q *queue) begin(now time.Time) attempt {
 	} else {
 		alerts, a.commit = q.board.renew(now)
 	}
-	a.request, a.err = alertmanagerRequest(q.receiver, alerts)
-	return a
+	a.request, err = alertmanagerRequest(q.receiver, alerts)
+	return a, err
 }
 
 // settle records how an attempt went, and returns the message that it
 // finished with, if any.
 func (q *queue) settle(a attempt, err error, now time.Time) []Message {
+	if q.removed || err != nil && a.receiver != q.receiver { // new settings get their own try
+		return nil
+	}
 	if err != nil {
-		if a.receiver != q.receiver {
-			return nil // the new settings get their own try
-		}
 		return q.fail(a, err, now)
 	}
 	if q.lastError != "" {

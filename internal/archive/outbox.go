@@ -63,8 +63,6 @@ type Outbox struct {
 	log     *slog.Logger
 	// wake tells Run of new records or settings. turn holds a token during a send.
 	wake, turn chan struct{}
-	// hurry ends Run's pause between two files.
-	hurry chan struct{}
 
 	mu       sync.Mutex
 	settings Settings
@@ -92,7 +90,7 @@ type Outbox struct {
 // NewOutbox carries on with what the ledger has kept. It sends nothing until it is asked to.
 func NewOutbox(s Settings, saved Saved, waiting []Waiting, forget func([]Waiting), history History, log *slog.Logger) *Outbox {
 	o := &Outbox{
-		forget: forget, history: history, machine: machineID(), log: log, hurry: make(chan struct{}, 1), wake: make(chan struct{}, 1), turn: make(chan struct{}, 1),
+		forget: forget, history: history, machine: machineID(), log: log, wake: make(chan struct{}, 1), turn: make(chan struct{}, 1),
 		settings: s, saved: saved, byKey: map[string]*list.Element{}, open: map[string][]byte{}, unannounced: true,
 	}
 	if o.saved.Instance == "" {
@@ -137,10 +135,8 @@ func (o *Outbox) SetUnread(unread bool) {
 func (o *Outbox) Crowded() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.halfFull() && o.settings.Store != nil && (o.lastError == "" || time.Since(o.failingSince) < putLimit)
+	return o.size > o.settings.MaxBytes/2 && o.settings.Store != nil && (o.lastError == "" || time.Since(o.failingSince) < putLimit)
 }
-
-func (o *Outbox) halfFull() bool { return o.size > o.settings.MaxBytes/2 }
 
 // Add queues records, and returns the changes for the ledger to store with them. While the
 // archive cannot be written, the oldest are dropped past the bound.
@@ -208,9 +204,6 @@ func (o *Outbox) bound(changes []Waiting) []Waiting {
 		o.lose("too many wait")
 	}
 	pause.Wake(o.wake)
-	if o.halfFull() {
-		pause.Wake(o.hurry)
-	}
 	return changes
 }
 

@@ -154,7 +154,7 @@ func fetch(ctx context.Context, store Store, name string) (f fetched) {
 	var packed []byte
 	for try := range fetchTries {
 		packed, f.err = download(ctx, store, name)
-		if _, refused := errors.AsType[refusal](f.err); f.err == nil || refused || !pause.For(ctx, time.Duration(try)*time.Second/4) {
+		if f.err == nil || isRefusal(f.err) || !pause.For(ctx, time.Duration(try)*time.Second/4) {
 			break
 		}
 	}

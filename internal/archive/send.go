@@ -32,35 +32,26 @@ const (
 
 // Run sends until ctx ends. Finish sends what is left.
 func (o *Outbox) Run(ctx context.Context) {
-	for o.awaitWork(ctx) && (o.Crowded() || pause.For(ctx, gather)) && ctx.Err() == nil {
-		for failed := true; failed; {
-			failed = o.send(ctx, false) != nil && pause.For(ctx, retryEvery)
-		}
-		select {
-		case <-time.After(sendEvery - gather):
-		case <-o.hurry:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// awaitWork returns once a record or a heartbeat is due, and false once ctx has ended.
-func (o *Outbox) awaitWork(ctx context.Context) bool {
-	heartbeat := time.After(heartbeatEvery - sendEvery)
-	for !o.due() {
-		select {
-		case <-o.wake:
-		case <-time.After(pause.OnBeat(locateEvery)):
-			if o.locate(ctx) != nil {
-				return ctx.Err() == nil // the send reports it
+	var sentAt, sendAt time.Time // sendAt is zero while nothing is due
+	heartbeatAt, failing := time.Now().Add(heartbeatEvery-gather), false
+	pause.Loop(ctx, o.wake, func() time.Duration {
+		if sendAt.IsZero() {
+			// Locating the folder can make a file due. If it fails, the send reports that.
+			if !o.due() && time.Now().Before(heartbeatAt) && o.locate(ctx) == nil && !o.due() {
+				return min(pause.OnBeat(locateEvery), time.Until(heartbeatAt))
 			}
-		case <-heartbeat:
-			return true
-		case <-ctx.Done():
-			return false
+			sendAt = time.Now().Add(max(gather, sendEvery-time.Since(sentAt)))
 		}
-	}
-	return true
+		if wait := time.Until(sendAt); wait > 0 && (failing || !o.Crowded()) {
+			return wait
+		}
+		if failing = o.send(ctx, false) != nil; failing {
+			sendAt = time.Now().Add(retryEvery)
+		} else {
+			sentAt, sendAt, heartbeatAt = time.Now(), time.Time{}, time.Now().Add(heartbeatEvery-gather)
+		}
+		return 0
+	})
 }
 
 func (o *Outbox) due() bool {
@@ -75,13 +66,12 @@ func (o *Outbox) Flush(ctx context.Context) error { return o.insist(ctx, false) 
 // Finish is Flush for a daemon that is stopping. Its last record says so.
 func (o *Outbox) Finish(ctx context.Context) error { return o.insist(ctx, true) }
 
-func (o *Outbox) insist(ctx context.Context, stopped bool) error {
-	for {
-		err := o.send(ctx, stopped)
-		if _, refused := errors.AsType[refusal](err); err == nil || refused || !pause.For(ctx, hurriedRetry) {
-			return err
-		}
-	}
+func (o *Outbox) insist(ctx context.Context, stopped bool) (err error) {
+	pause.Until(ctx, hurriedRetry, func() bool {
+		err = o.send(ctx, stopped)
+		return err == nil || isRefusal(err)
+	})
+	return err
 }
 
 // file is the next one to send.

@@ -67,3 +67,8 @@ func Open(l Location) (Store, error) {
 type refusal string
 
 func (r refusal) Error() string { return string(r) }
+
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[refusal](err)
+	return ok
+}

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 )
 
 // folder is an archive in a directory, such as a mounted share.
@@ -26,8 +28,7 @@ func (f folder) put(ctx context.Context, name string, body []byte) error {
 	})
 }
 
-// do runs work on the share. A call to a hung one cannot be interrupted, only left behind.
-// No second one joins it.
+// do runs work on the share. While one call hangs there, no second one is started.
 func (f folder) do(ctx context.Context, work func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, putLimit)
 	defer cancel()
@@ -36,17 +37,10 @@ func (f folder) do(ctx context.Context, work func() error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	result := make(chan error, 1)
-	go func() {
+	return pause.ForCall(ctx, func() error {
 		defer func() { <-f.writing }()
-		result <- work()
-	}()
-	select {
-	case err := <-result:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+		return work()
+	})
 }
 
 func writeWhole(path string, body []byte) error {

@@ -43,7 +43,7 @@ func identify(path string) fs.FileInfo {
 }
 
 // update runs work in a transaction, on a new file if the old one proves
-// damaged. The caller has the turn.
+// damaged. It needs l.fileMu.
 func (l *Ledger) update(work func(*sql.Tx) error) error {
 	if l.state != nil {
 		work = l.state.before(work)

@@ -83,13 +83,14 @@ type Batch struct {
 type Ledger struct {
 	path string
 	log  *slog.Logger
-	// These wake Run.
-	writeNow, writeSoon, trimNow chan struct{}
-	// turn holds a token while a goroutine works on the file.
-	turn chan struct{}
-	// condemned is a damaged file still to be set aside. It belongs to the turn.
+	// wake has Run look at writeAt and trimAt again.
+	wake chan struct{}
+
+	// fileMu is held while a goroutine works on the file.
+	fileMu sync.Mutex
+	// condemned is a damaged file still to be set aside. It needs fileMu.
 	condemned *condemned
-	// handover and state are nil except in a daemon. state belongs to the turn.
+	// handover and state are nil except in a daemon. state needs fileMu.
 	handover *Handover
 	state    *state
 	// trimFailing belongs to Run.
@@ -99,21 +100,20 @@ type Ledger struct {
 	limits   Limits
 	backlog  backlog
 	inFlight []statement // being written
-	closed   bool
-	err      error
-	dropped  int
-	dropping bool // keeps a run of losses to one log line
+	// writeAt is when the backlog is due. After a failure retryAt stands in for it, so
+	// that a full disk is not hammered with every batch.
+	writeAt, retryAt, trimAt time.Time
+	closed                   bool
+	err                      error
+	dropped                  int
+	dropping                 bool // keeps a run of losses to one log line
 }
 
 // Open returns the ledger in dir, and what it could read there. It fails only
 // with ErrNewer: any other trouble is logged, shows in Health, and leaves a
 // Ledger that writes as soon as it can. A daemon gives a handover, and a command nil.
 func Open(dir string, limits Limits, handover *Handover, log *slog.Logger) (*Ledger, Stored, error) {
-	l := &Ledger{
-		path: filepath.Join(dir, fileName), log: log, limits: limits, handover: handover,
-		writeNow: make(chan struct{}, 1), writeSoon: make(chan struct{}, 1), trimNow: make(chan struct{}, 1),
-		turn: make(chan struct{}, 1),
-	}
+	l := &Ledger{path: filepath.Join(dir, fileName), log: log, limits: limits, handover: handover, wake: make(chan struct{}, 1)}
 	file := identify(l.path)
 	stored, err := restore(l.path, file)
 	switch {
@@ -147,51 +147,38 @@ func Open(dir string, limits Limits, handover *Handover, log *slog.Logger) (*Led
 // Batches are stored whole and in order unless the backlog overflows, which
 // costs jobs and actions first.
 func (l *Ledger) Record(b Batch) {
-	changes, errs := b.statements()
-	l.mu.Lock()
-	l.lose(len(errs), errors.Join(errs...))
-	l.lose(l.backlog.add(changes, l.room()), errOverflow)
-	l.mu.Unlock()
-	if len(b.Incidents)+len(b.Jobs)+len(b.Actions)+len(b.Values)+len(b.Outbox)+len(b.Delivered)+len(b.Archive) > 0 {
-		pause.Wake(l.writeNow)
-	} else if len(b.Positions) > 0 {
-		pause.Wake(l.writeSoon)
+	statements, errs := b.statements()
+	if len(statements)+len(errs) == 0 {
+		return
 	}
+	due := time.Now()
+	if len(statements) == len(b.Positions) {
+		due = due.Add(coalesce)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.backlog.statements) == 0 || due.Before(l.writeAt) {
+		l.writeAt = due
+	}
+	room := burstRoom
+	if l.err != nil {
+		room = failingRoom
+	}
+	l.lose(len(errs), errors.Join(errs...))
+	l.lose(l.backlog.add(statements, room), errOverflow)
+	pause.Wake(l.wake)
 }
 
 // Run writes what is recorded and keeps the ledger within its limits, until
 // ctx ends. Close writes what is left.
 func (l *Ledger) Run(ctx context.Context) {
-	trims := time.NewTicker(trimEvery)
-	defer trims.Stop()
-	pause.Wake(l.trimNow)
-	var later <-chan time.Time
-	for {
-		writeNow := l.writeNow
-		if l.failure() != nil {
-			writeNow = nil // a full disk is not hammered with every batch
-			if later == nil {
-				later = time.After(retryEvery)
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-trims.C:
+	pause.Loop(ctx, l.wake, func() time.Duration {
+		l.writeIfDue()
+		if _, trim := l.untilDue(); trim <= 0 {
 			l.trim(ctx)
-		case <-l.trimNow:
-			l.trim(ctx)
-		case <-l.writeSoon:
-			if later == nil {
-				later = time.After(coalesce)
-			}
-		case <-later:
-			later = nil
-			_ = l.write(false) // logged, and shown in Health
-		case <-writeNow:
-			_ = l.write(false)
 		}
-	}
+		return min(l.untilDue())
+	})
 }
 
 // Flush returns once everything recorded so far is stored, or with the error
@@ -199,23 +186,18 @@ func (l *Ledger) Run(ctx context.Context) {
 func (l *Ledger) Flush(ctx context.Context) error { return l.flush(ctx, false) }
 
 func (l *Ledger) flush(ctx context.Context, force bool) error {
-	// A write to a hung disk cannot be interrupted, only left behind.
-	result := make(chan error, 1)
-	go func() { result <- l.write(force) }()
-	select {
-	case err := <-result:
-		return err
-	case <-ctx.Done():
-		return fmt.Errorf("write ledger: %w", ctx.Err())
+	if err := pause.ForCall(ctx, func() error { return l.write(force) }); err != nil {
+		return writeError(err)
 	}
+	return nil
 }
 
 // SetLimits replaces the limits, which Run then applies.
 func (l *Ledger) SetLimits(limits Limits) {
 	l.mu.Lock()
-	l.limits = limits
-	l.mu.Unlock()
-	pause.Wake(l.trimNow)
+	defer l.mu.Unlock()
+	l.limits, l.trimAt = limits, time.Now()
+	pause.Wake(l.wake)
 }
 
 // Health says how writing stands.
@@ -224,7 +206,7 @@ func (l *Ledger) Health() status.LedgerStatus {
 	defer l.mu.Unlock()
 	h := status.LedgerStatus{Backlog: len(l.backlog.statements) + len(l.inFlight), Dropped: l.dropped}
 	if l.err != nil {
-		h.Error = l.err.Error()
+		h.Error = writeError(l.err).Error()
 	}
 	return h
 }
@@ -255,10 +237,4 @@ func (l *Ledger) Close() error {
 		return errors.Join(err, keepErr)
 	}
 	return nil
-}
-
-func (l *Ledger) failure() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.err
 }

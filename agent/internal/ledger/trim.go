@@ -25,6 +25,7 @@ type step func(*sql.Tx) (more bool, err error)
 func (l *Ledger) trim(ctx context.Context) {
 	l.mu.Lock()
 	limits, failing := l.limits, l.err != nil
+	l.trimAt = time.Now().Add(trimEvery)
 	l.mu.Unlock()
 
 	var steps []step
@@ -48,20 +49,16 @@ func (l *Ledger) trim(ctx context.Context) {
 func (l *Ledger) runSteps(ctx context.Context, steps []step) error {
 	for _, next := range steps {
 		for more := true; more && ctx.Err() == nil; {
-			l.turn <- struct{}{}
+			l.fileMu.Lock()
 			err := l.update(func(tx *sql.Tx) (err error) {
 				more, err = next(tx)
 				return err
 			})
-			<-l.turn
+			l.fileMu.Unlock()
 			if err != nil {
 				return err
 			}
-			select {
-			case <-l.writeNow: // a long trim must not keep an alert unstored
-				_ = l.write(false)
-			default:
-			}
+			l.writeIfDue() // a long trim must not keep an alert unstored
 		}
 	}
 	return nil
