@@ -78,7 +78,10 @@ func Doctor(ctx context.Context, cfg config.Config, testAlert bool) ([]Check, er
 		d.writes()
 		d.trialJob(ctx)
 		d.syslogCopy()
-		d.containAndFence(ctx, running)
+		if d.client != nil {
+			d.contain(running)
+			d.fence(ctx, running)
+		}
 		d.sources(ctx, running)
 		d.stateFolder()
 		d.alertReceivers(ctx, running, testAlert)
@@ -339,21 +342,5 @@ func (d *doctor) stuckCommand() {
 	} else {
 		d.add("stuck.command", GradeFault, "its first word is not a program that can be run",
 			`Give the program and each argument a string of its own, like ["systemctl", "poweroff"].`)
-	}
-}
-
-func (d *doctor) daemon(running status.Status, err error) {
-	const name = "daemon"
-	switch {
-	case errors.Is(err, status.ErrNotRunning):
-		d.add(name, GradeWarning, "it is not running", "Run `systemctl enable --now crater-sidecar`.")
-	case err != nil:
-		d.add(name, GradeWarning, err.Error(), "Run doctor with sudo, or read `journalctl -u crater-sidecar`.")
-	case running.DryRun:
-		d.add(name, GradeWarning, "it is in a dry run, and removes nothing", "Set dry_run = false once its incidents look right, and reload it.")
-	case running.Ledger.Error != "":
-		d.add(name, GradeWarning, "it cannot write its ledger: "+running.Ledger.Error, "Free space under state_dir. The host is still protected.")
-	default:
-		d.ok(name, fmt.Sprintf("version %s is running as process %d", running.Version, running.PID))
 	}
 }

@@ -52,11 +52,7 @@ func (d *doctor) trialJob(ctx context.Context) {
 	}
 }
 
-func (d *doctor) containAndFence(ctx context.Context, running status.Status) {
-	if d.client == nil {
-		return
-	}
-	dryRun := d.cfg.DryRun || running.DryRun
+func (d *doctor) contain(running status.Status) {
 	switch paused := slices.IndexFunc(d.seen.Jobs, func(job snapshot.Job) bool { return job.Paused }); {
 	case paused >= 0 && running.PID == 0:
 		d.add("contain", GradeFault, fmt.Sprintf("the job in %s is paused, and the daemon is not running", d.seen.Jobs[paused].Slot),
@@ -70,12 +66,14 @@ func (d *doctor) containAndFence(ctx context.Context, running status.Status) {
 	case !d.cfg.Contain.Enabled:
 		d.ok("contain", "off, so a job that fills a disk is only reported")
 	case !d.hasWorkspace():
-	case dryRun:
+	case d.cfg.DryRun || running.DryRun:
 		d.ok("contain", "dry run, so a job that fills a disk is only reported")
 	default:
 		d.ok("contain", "a job that fills a disk to over 98% will be paused, and ended if pruning frees too little")
 	}
+}
 
+func (d *doctor) fence(ctx context.Context, running status.Status) {
 	const name = "fence"
 	agent := d.container(ctx, d.cfg.Docker.Agent)
 	first := d.look.Agent
@@ -91,7 +89,7 @@ func (d *doctor) containAndFence(ctx context.Context, running status.Status) {
 	case agent.Running && first.ID == "":
 		d.add(name, GradeWarning, "the processes of "+agent.Name+" cannot be seen, so the daemon cannot fence this host or pause a job",
 			"Run as root, in the PID namespace of the engine's host.")
-	case dryRun:
+	case d.cfg.DryRun || running.DryRun:
 		d.ok(name, "dry run, so a host on which every new job would fail is only reported")
 	default:
 		d.ok(name, "the agent will be stopped if every new job would fail")

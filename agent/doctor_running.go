@@ -3,6 +3,7 @@ package agent
 // This file has the checks that only the running daemon can answer.
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -41,5 +42,21 @@ func (d *doctor) agreeWith(running status.Status) {
 		if grade := map[incident.Severity]Grade{incident.Warning: GradeWarning, incident.Critical: GradeFault}[in.Severity]; grade != "" {
 			d.add("incident", grade, fmt.Sprintf("%s is open: %s", in.ID, in.Summary), "Run `crater-sidecar incidents "+in.ID+"`.")
 		}
+	}
+}
+
+func (d *doctor) daemon(running status.Status, err error) {
+	const name = "daemon"
+	switch {
+	case errors.Is(err, status.ErrNotRunning):
+		d.add(name, GradeWarning, "it is not running", "Run `systemctl enable --now crater-sidecar`.")
+	case err != nil:
+		d.add(name, GradeWarning, err.Error(), "Run doctor with sudo, or read `journalctl -u crater-sidecar`.")
+	case running.DryRun:
+		d.add(name, GradeWarning, "it is in a dry run, and removes nothing", "Set dry_run = false once its incidents look right, and reload it.")
+	case running.Ledger.Error != "":
+		d.add(name, GradeWarning, "it cannot write its ledger: "+running.Ledger.Error, "Free space under state_dir. The host is still protected.")
+	default:
+		d.ok(name, fmt.Sprintf("version %s is running as process %d", running.Version, running.PID))
 	}
 }

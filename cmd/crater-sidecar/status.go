@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crater-sidecar/crater-sidecar/agent"
+	"github.com/crater-sidecar/crater-sidecar/internal/alert"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/describe"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
@@ -47,7 +48,7 @@ func newStatus(g *globals) *cobra.Command {
 			if asJSON {
 				return printJSON(cmd.OutOrStdout(), running)
 			}
-			screen{cmd.OutOrStdout(), painterFor(cmd.OutOrStdout())}.status(running)
+			screen{running, cmd.OutOrStdout(), painterFor(cmd.OutOrStdout())}.print()
 			return nil
 		},
 	}
@@ -55,7 +56,9 @@ func newStatus(g *globals) *cobra.Command {
 	return cmd
 }
 
+// screen prints a status for a person. A row whose text is empty is left out.
 type screen struct {
+	status.Status
 	w     io.Writer
 	paint painter
 }
@@ -81,116 +84,190 @@ func each[T any](items []T, line func(T) string) []string {
 
 func (s screen) bad(message string) string { return s.paint(text.FgRed, plaintext.Line(message)) }
 
-func (s screen) status(st status.Status) {
-	since := func(t time.Time) string { return max(st.At.Sub(t), 0).Round(time.Second).String() }
-	fmt.Fprintf(s.w, "crater-sidecar %s on %s, up %s", st.Version, plaintext.Line(st.Host), since(st.StartedAt))
-	if st.DryRun {
+func (s screen) since(t time.Time) string { return max(s.At.Sub(t), 0).Round(time.Second).String() }
+
+func (s screen) print() {
+	fmt.Fprintf(s.w, "crater-sidecar %s on %s, up %s", s.Version, plaintext.Line(s.Host), s.since(s.StartedAt))
+	if s.DryRun {
 		fmt.Fprint(s.w, s.paint(text.FgYellow, ", in a dry run: nothing is removed"))
 	}
 	fmt.Fprint(s.w, "\n\n")
-	if !slices.ContainsFunc(st.Disks, func(d status.DiskStatus) bool { return d.Resource == incident.WorkspaceDisk }) {
+	s.printDisks()
+	s.rows("memory", s.memory())
+	s.rows("engines", "none", each(s.Engines, s.engine)...)
+	s.rows("logs", "none", each(s.Sources, s.source)...)
+	s.rows("workers", "none seen", each(s.Workers, s.worker)...)
+	s.rows("jobs", "", each(s.Jobs, jobUseLine)...)
+	s.rows("hold", s.hold())
+	s.rows("contain", "", s.contain()...)
+	s.rows("fence", s.fence())
+	s.rows("trial job", s.trial())
+	s.rows("purges", s.purges())
+	s.rows("incidents", "none open", each(s.Incidents, s.incident)...)
+	s.rows("last prune", s.prune())
+	s.rows("alerts", "no receiver", each(s.Receivers, s.receiver)...)
+	s.rows("archive", s.archive())
+	if s.Ledger.Error != "" {
+		s.rows("ledger", s.bad(unwritten(s.Status)))
+	}
+}
+
+func (s screen) printDisks() {
+	if !slices.ContainsFunc(s.Disks, func(d status.DiskStatus) bool { return d.Resource == incident.WorkspaceDisk }) {
 		s.rows("workspace", "none")
 	}
-	for _, d := range st.Disks {
+	for _, d := range s.Disks {
 		s.rows(strings.TrimSuffix(string(d.Resource), "-disk"), "", s.disk(d)...)
 		if d.Write.Unwritable() || d.Write == probes.StateDenied {
 			s.rows("", s.bad(fmt.Sprintf("cannot be written (%s): %s", d.Write, d.WriteError)))
 		}
-		if d.Resource == incident.WorkspaceDisk && st.WorkspaceProblem != "" {
-			s.rows("", s.bad("not pruned: "+st.WorkspaceProblem))
+		if d.Resource == incident.WorkspaceDisk && s.WorkspaceProblem != "" {
+			s.rows("", s.bad("not pruned: "+s.WorkspaceProblem))
 		}
 	}
-	if m := st.Memory.Value; st.Memory.OK() {
-		s.rows("memory", fmt.Sprintf("%.0f%% of %s used, tasks wait for memory %.0f%% of the time, %s since boot",
-			100*m.Used(), humanize.IBytes(m.TotalBytes), 100*m.Pressure, english.Plural(int(m.OOMKills), "OOM kill", "")))
-	} else {
-		s.rows("memory", s.bad(cmp.Or(st.Memory.Error, "not read yet")))
+}
+
+func (s screen) memory() string {
+	if !s.Memory.OK() {
+		return s.bad(cmp.Or(s.Memory.Error, "not read yet"))
 	}
-	s.rows("engines", "none", each(st.Engines, func(e status.EngineStatus) string {
-		if e.State != probes.StateOK {
-			return s.bad(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", e.Resource, cmp.Or(e.State, "not read yet"), e.Error), ": "))
-		}
-		return plaintext.Line(fmt.Sprintf("%s %s ok", e.Resource, e.Version))
-	})...)
-	s.rows("logs", "none", each(st.Sources, func(src watcher.SourceStatus) string {
-		line := plaintext.Line(src.Source) + " ok"
-		if src.Problem != "" {
-			line = s.bad(src.Source + ": " + src.Problem)
-		}
-		if src.Gaps > 0 {
-			line += ", lines may be lost in " + english.Plural(src.Gaps, "gap", "")
-		}
-		return line
-	})...)
-	var workers []string
-	for _, w := range st.Workers {
-		workers = append(workers, plaintext.Line(fmt.Sprintf("%s %s %s (%s)", w.Name, w.Crate, w.Toolchain, since(w.Since))))
+	m := s.Memory.Value
+	return fmt.Sprintf("%.0f%% of %s used, tasks wait for memory %.0f%% of the time, %s since boot",
+		100*m.Used(), humanize.IBytes(m.TotalBytes), 100*m.Pressure, english.Plural(int(m.OOMKills), "OOM kill", ""))
+}
+
+func (s screen) engine(e status.EngineStatus) string {
+	if e.State != probes.StateOK {
+		return s.bad(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", e.Resource, cmp.Or(e.State, "not read yet"), e.Error), ": "))
 	}
-	s.rows("workers", "none seen", workers...)
-	s.rows("jobs", "", each(st.Jobs, jobUseLine)...)
+	return plaintext.Line(fmt.Sprintf("%s %s ok", e.Resource, e.Version))
+}
+
+func (s screen) source(src watcher.SourceStatus) string {
+	line := plaintext.Line(src.Source) + " ok"
+	if src.Problem != "" {
+		line = s.bad(src.Source + ": " + src.Problem)
+	}
+	if src.Gaps > 0 {
+		line += ", lines may be lost in " + english.Plural(src.Gaps, "gap", "")
+	}
+	return line
+}
+
+func (s screen) worker(w crater.Worker) string {
+	return plaintext.Line(fmt.Sprintf("%s %s %s (%s)", w.Name, w.Crate, w.Toolchain, s.since(w.Since)))
+}
+
+func (s screen) hold() string {
 	switch {
-	case st.Hold.On:
-		s.rows("hold", s.paint(text.FgYellow, fmt.Sprintf("ON: new jobs wait for free space (%d waiting)", st.Hold.Waiting)))
-	case st.Hold.Enabled:
-		s.rows("hold", "no job is held")
+	case s.Hold.On:
+		return s.paint(text.FgYellow, fmt.Sprintf("ON: new jobs wait for free space (%d waiting)", s.Hold.Waiting))
+	case s.Hold.Enabled:
+		return "no job is held"
+	}
+	return "disabled"
+}
+
+func jobUseLine(j status.JobStatus) string {
+	use := func(u status.JobUse) string {
+		if u.BytesPerSecond == 0 {
+			return humanize.IBytes(u.Bytes)
+		}
+		return fmt.Sprintf("%s (+%s/s)", humanize.IBytes(u.Bytes), humanize.IBytes(u.BytesPerSecond))
+	}
+	line := fmt.Sprintf("%s %s: target %s, layer %s, log %s", j.Worker, cmp.Or(j.Crate, "(crate not in the log)"), use(j.Target), use(j.Layer), use(j.Log))
+	if j.Paused {
+		line += ", paused"
+	}
+	return plaintext.Line(line)
+}
+
+func (s screen) contain() []string {
+	lines := each(s.Contain.Jobs, func(c incident.Containment) string {
+		verb, why := "PAUSED", "it waits for room"
+		if c.State == incident.WouldPause {
+			verb = "would have paused"
+		}
+		if c.GivenUp {
+			why = "it " + c.Wrote() + ", and will not be resumed"
+		}
+		return s.paint(text.FgYellow, plaintext.Line(fmt.Sprintf("%s %s %s ago: %s", verb, c.Name(), s.since(c.At), why)))
+	})
+	switch {
+	case len(lines) > 0:
+		return lines
+	case s.Contain.Enabled:
+		return []string{"no job is paused"}
+	}
+	return []string{"disabled"}
+}
+
+func (s screen) fence() string {
+	f, ago := s.Fence, s.since(s.Fence.Since)
+	switch {
+	case f.Stage == incident.Suspended:
+		return s.bad(fmt.Sprintf("the agent has been suspended for %s: %s", ago, f.Reason))
+	case f.Stage == incident.WouldFence:
+		return s.bad(fmt.Sprintf("would have stopped the agent %s ago: %s", ago, f.Reason))
+	case f.Stage != "":
+		return s.bad(fmt.Sprintf("FENCED %s ago: %s. Fix that, then run `crater-sidecar unfence`", ago, f.Reason))
+	case !f.Enabled:
+		return "disabled"
+	case !f.AgentFound:
+		return "not fenced, but no agent is running"
+	}
+	return "not fenced"
+}
+
+func (s screen) incident(in incident.Incident) string {
+	line := strings.TrimSuffix(fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, describe.Toll(in)), ", ")
+	if in.Severity == incident.Info {
+		return plaintext.Line(line)
+	}
+	return s.bad(line)
+}
+
+func (s screen) receiver(r alert.Health) string {
+	return plaintext.Line(fmt.Sprintf("%s: %d sent, %d queued", r.Name, r.Sent, r.Queued)) + s.problem(r.LastError)
+}
+
+func (s screen) archive() string {
+	a := s.Archive
+	if a.URL == "" {
+		return ""
+	}
+	line := plaintext.Line(fmt.Sprintf("%s: %d sent, %d queued", a.URL, a.Sent, a.Queued))
+	if a.Dropped > 0 {
+		line += s.problem(fmt.Sprint(a.Dropped, " dropped"))
+	}
+	return line + s.problem(a.LastError)
+}
+
+// problem is the end of a line, or nothing if message is empty.
+func (s screen) problem(message string) string {
+	if message == "" {
+		return ""
+	}
+	return ", " + s.bad(message)
+}
+
+func (s screen) trial() string {
+	switch t := s.LastTrial; {
+	case t.At.IsZero():
+		return ""
+	case t.Outcome == incident.TrialPassed || t.Outcome == incident.TrialSkipped:
+		return s.since(t.At) + " ago: " + plaintext.Line(t.String())
 	default:
-		s.rows("hold", "disabled")
-	}
-	s.rows("contain", "", s.contain(st)...)
-	s.rows("fence", s.fence(st))
-	if t := st.LastTrial; !t.At.IsZero() {
-		s.rows("trial job", since(t.At)+" ago: "+s.trial(t))
-	}
-	s.rows("purges", s.purges(st))
-	s.rows("incidents", "none open", each(st.Incidents, func(in incident.Incident) string {
-		line := strings.TrimSuffix(fmt.Sprintf("%s %s: %s, %s", in.ID, in.Severity, in.Summary, describe.Toll(in)), ", ")
-		if in.Severity == incident.Info {
-			return plaintext.Line(line)
-		}
-		return s.bad(line)
-	})...)
-	if p := st.LastPrune; p != nil {
-		s.rows("last prune", since(p.At)+" ago on the "+p.Resource.Name()+": "+s.prune(*p))
-	} else {
-		s.rows("last prune", "none since the daemon started")
-	}
-	var receivers []string
-	for _, r := range st.Receivers {
-		line := plaintext.Line(fmt.Sprintf("%s: %d sent, %d queued", r.Name, r.Sent, r.Queued))
-		if r.LastError != "" {
-			line += ", " + s.bad(r.LastError)
-		}
-		receivers = append(receivers, line)
-	}
-	s.rows("alerts", "no receiver", receivers...)
-	if a := st.Archive; a.URL != "" {
-		line := plaintext.Line(fmt.Sprintf("%s: %d sent, %d queued", a.URL, a.Sent, a.Queued))
-		if a.Dropped > 0 {
-			line += ", " + s.bad(fmt.Sprint(a.Dropped, " dropped"))
-		}
-		if a.LastError != "" {
-			line += ", " + s.bad(a.LastError)
-		}
-		s.rows("archive", line)
-	}
-	if st.Ledger.Error != "" {
-		s.rows("ledger", s.bad(unwritten(st)))
+		return s.since(t.At) + " ago: " + s.bad(t.String())
 	}
 }
 
-func (s screen) trial(t incident.Trial) string {
-	if t.Outcome == incident.TrialPassed || t.Outcome == incident.TrialSkipped {
-		return plaintext.Line(t.String())
-	}
-	return s.bad(t.String())
-}
-
-func (s screen) purges(st status.Status) string {
+func (s screen) purges() string {
 	line := "none by crater since the daemon started"
-	if n := st.Counts.CraterPurges; n > 0 {
+	if n := s.Counts.CraterPurges; n > 0 {
 		line = s.bad(fmt.Sprintf("%d by crater since the daemon started", n))
 	}
-	switch st.CraterPurge {
+	switch s.CraterPurge {
 	case crater.PurgeWaiting:
 		line += s.paint(text.FgYellow, "; crater will purge once its workers finish, so the daemon holds no job")
 	case crater.PurgeDeleting, crater.PurgeCaches:
@@ -199,16 +276,17 @@ func (s screen) purges(st status.Status) string {
 	return line
 }
 
-func (s screen) prune(p status.PruneSummary) string {
+func (s screen) prune() string {
+	p := s.LastPrune
+	if p == nil {
+		return "none since the daemon started"
+	}
 	items := english.Plural(p.Removed(), "item", "")
 	line := fmt.Sprintf("removed %s and freed %s, from %.0f%% to %.0f%% full", items, humanize.IBytes(p.FreedBytes), p.BeforePercent, p.AfterPercent)
 	if p.DryRun {
 		line = fmt.Sprintf("would remove %s and leave it %.0f%% full", items, p.AfterPercent)
 	}
-	if p.Error != "" {
-		line += ", " + s.bad(p.Error)
-	}
-	return line
+	return fmt.Sprintf("%s ago on the %s: %s%s", s.since(p.At), p.Resource.Name(), line, s.problem(p.Error))
 }
 
 func (s screen) disk(d status.DiskStatus) []string {
