@@ -106,16 +106,16 @@ func (e *entry) apply(c *condition.Condition, f condition.Facts) {
 		worst = (e.addReading(reading) && i == 0) || worst
 	}
 	text, verdict := c.Text(e.Resource, f), cmp.Or(f.Verdict, incident.Confirmed)
-	convicts := verdict.Stronger(e.Verdict)
-	fills := c.Cause == crater.CauseDiskFull && e.Cause == incident.DiskPressure
-	replace := convicts || fills || !e.Severity.AtLeast(c.Severity) || c.Replace == condition.Always ||
+	strongerVerdict := verdict.Stronger(e.Verdict)
+	becameFull := c.Cause == crater.CauseDiskFull && e.Cause == incident.DiskPressure
+	replace := strongerVerdict || becameFull || !e.Severity.AtLeast(c.Severity) || c.Replace == condition.Always ||
 		(c.Replace == condition.UnlessMilder && c.Severity.AtLeast(e.Severity))
 
-	if convicts {
+	if strongerVerdict {
 		set(e, &e.Verdict, verdict)
 		e.Blame, e.Area = cmp.Or(f.Blame, crater.BlameHost), f.Area
 	}
-	if fills {
+	if becameFull {
 		set(e, &e.Cause, c.Cause)
 	}
 	if replace {
@@ -131,15 +131,7 @@ func (e *entry) apply(c *condition.Condition, f condition.Facts) {
 	if c == condition.CraterPurged {
 		e.Kept = nil
 	}
-	if f.Contained != nil {
-		e.addContainment(*f.Contained)
-	}
-	if f.Trial.Step != e.Trial.Step && f.Trial.Step != "" {
-		e.Trial, e.dirty = f.Trial, true
-	}
-	if f.Fence.Stage != "" {
-		set(e, &e.Fence, f.Fence)
-	}
+	e.recordSteps(f)
 	if text.Summary == "" && (worst || e.Summary == "") && len(f.Readings) > 0 && incident.AboutSpace(e.Incident) {
 		e.setSummary(condition.DiskPressure.Text(e.Resource, f))
 	}
@@ -148,6 +140,19 @@ func (e *entry) apply(c *condition.Condition, f condition.Facts) {
 		if !e.Severity.AtLeast(severity) {
 			set(e, &e.Severity, severity)
 		}
+	}
+}
+
+// recordSteps keeps the pause, the trial job or the fence that f tells of.
+func (e *entry) recordSteps(f condition.Facts) {
+	if f.Contained != nil {
+		e.addContainment(*f.Contained)
+	}
+	if f.Trial.Step != e.Trial.Step && f.Trial.Step != "" {
+		e.Trial, e.dirty = f.Trial, true
+	}
+	if f.Fence.Stage != "" {
+		set(e, &e.Fence, f.Fence)
 	}
 }
 

@@ -71,7 +71,7 @@ type Facts struct {
 	StillPaused bool
 	Fence       incident.Fence
 	Trial       incident.Trial
-	// Advice says how to mend the fault behind Fence, where that is known.
+	// Advice says how to fix the fault behind Fence, where that is known.
 	Advice string
 	// DryRun reports that what is done about it is only planned.
 	DryRun bool
