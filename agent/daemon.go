@@ -131,7 +131,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 	if d.store, stored, err = openStore(s, opts.handover, d.log); err != nil {
 		return nil, err
 	}
-	if d.host, err = newHost(cfg, func(key string) []byte { return stored.Values[key] }); err != nil {
+	if d.host, err = newHost(cfg, stored.Values); err != nil {
 		return nil, err
 	}
 	d.kills = probes.NewKills(d.inventory, config.WorkspacePath(cfg))

@@ -53,8 +53,8 @@ type service struct {
 	data     *watchedDir
 }
 
-// newHost connects to nothing yet. saved gives a value that the ledger holds.
-func newHost(cfg config.Config, saved func(key string) []byte) (*host, error) {
+// newHost connects to nothing yet. saved is the ledger's values.
+func newHost(cfg config.Config, saved map[string][]byte) (*host, error) {
 	h := &host{cfg: cfg, workspace: workspace.New(cfg.Workspace.Path, cfg.Workspace.MinAge.Duration)}
 	h.syslog = syslog.New(config.Address(cfg.Syslog), cfg.Docker.Agent, cfg.Fence.Unit)
 	h.dirs = []*watchedDir{{resource: incident.WorkspaceDisk, area: crater.AreaWorkspace}}
@@ -70,7 +70,7 @@ func newHost(cfg config.Config, saved func(key string) []byte) (*host, error) {
 		}
 		s := &service{Service: probe, resource: resource, address: address, data: &watchedDir{resource: disk, area: crater.AreaDocker, usable: true}}
 		// An engine that died of a full disk can no longer say which it was.
-		s.data.moveTo(string(saved(rootKeyPrefix + address)))
+		s.data.moveTo(string(saved[rootKeyPrefix+address]))
 		h.dirs, h.services = append(h.dirs, s.data), append(h.services, s)
 		return nil
 	}
@@ -87,10 +87,10 @@ func newHost(cfg config.Config, saved func(key string) []byte) (*host, error) {
 	}
 	if h.client != nil {
 		h.inventory = engine.NewInventory(h.client)
-		h.docker = docker.New(h.inventory, dockerOptions(cfg, false), saved(dockerKey))
+		h.docker = docker.New(h.inventory, dockerOptions(cfg, false), saved[dockerKey])
 	}
 	if h.client != nil && h.hasWorkspace() {
-		h.trials = trial.New(cfg.Workspace.Path, h.client, h.docker.NewestSandboxImage, saved(trialKey))
+		h.trials = trial.New(cfg.Workspace.Path, h.client, h.docker.NewestSandboxImage, saved[trialKey])
 	}
 	return h, nil
 }

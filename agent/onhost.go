@@ -73,13 +73,10 @@ func mountsBelow(dir string) (points []string) {
 }
 
 func readHost(ctx context.Context, cfg config.Config) (*host, error) {
-	saved := func(string) []byte { return nil }
+	var saved map[string][]byte
 	if reader, err := ledger.OpenReader(cfg.StateDir); err == nil {
 		defer reader.Close()
-		saved = func(key string) []byte {
-			value, _ := reader.Value(ctx, key) // knowing less only keeps more
-			return value
-		}
+		saved, _ = reader.Values(ctx) // without them a prune only keeps more
 	} else if errors.Is(err, ledger.ErrNewer) {
 		return nil, err
 	}

@@ -28,12 +28,12 @@ func connect(path string, options ...string) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	query := fmt.Sprintf("mode=rw&_error_rc=1&_busy_timeout=5000&_journal_mode=persist&_synchronous=full"+
+	settings := fmt.Sprintf("mode=rw&_error_rc=1&_busy_timeout=5000&_journal_mode=persist&_synchronous=full"+
 		"&_pragma=journal_size_limit(%d)&_pragma=cache_size(-1024)&_pragma=temp_store(memory)", journalSize)
 	for _, option := range options {
-		query += "&" + option
+		settings += "&" + option
 	}
-	connector, err := sqlite.NewConnector((&url.URL{Scheme: "file", Path: path, RawQuery: query}).String())
+	connector, err := sqlite.NewConnector((&url.URL{Scheme: "file", Path: path, RawQuery: settings}).String())
 	if err != nil {
 		return nil, err
 	}
@@ -104,26 +104,31 @@ func update(path string, work func(*sql.Tx) error) error {
 	})
 }
 
-// rowSet is a query's result, or its failure.
+// rowSet is a query that has not been run yet.
 type rowSet struct {
-	rows *sql.Rows
-	err  error
+	tx   *sql.Tx
+	text string
+	args []any
 }
 
-func rowsOf(rows *sql.Rows, err error) rowSet { return rowSet{rows, err} }
+func query(tx *sql.Tx, text string, args ...any) rowSet { return rowSet{tx, text, args} }
 
-// each calls scan on every row, then closes them.
-func (s rowSet) each(scan func(*sql.Rows) error) error {
-	if s.err != nil {
-		return s.err
+// each scans every row into columns and calls visit, up to the first error.
+func (s rowSet) each(columns []any, visit func() error) error {
+	rows, err := s.tx.Query(s.text, s.args...)
+	if err != nil {
+		return err
 	}
-	defer s.rows.Close()
-	for s.rows.Next() {
-		if err := scan(s.rows); err != nil {
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(columns...); err != nil {
+			return err
+		}
+		if err := visit(); err != nil {
 			return err
 		}
 	}
-	return s.rows.Err()
+	return rows.Err()
 }
 
 // diskSize returns what the ledger takes up once its journal is at full size.

@@ -88,8 +88,8 @@ type Ledger struct {
 
 	// fileMu is held while a goroutine works on the file.
 	fileMu sync.Mutex
-	// condemned is a damaged file still to be set aside. It needs fileMu.
-	condemned *condemned
+	// corrupt is a damaged file still to be set aside. It needs fileMu.
+	corrupt *corruptFile
 	// handover and state are nil except in a daemon. state needs fileMu.
 	handover *Handover
 	state    *state
@@ -120,7 +120,7 @@ func Open(dir string, limits Limits, handover *Handover, log *slog.Logger) (*Led
 	case errors.Is(err, ErrNewer):
 		return nil, Stored{}, fmt.Errorf("open ledger %s: %w", l.path, err)
 	case damaged(err):
-		l.condemned = &condemned{file: file, cause: err}
+		l.corrupt = &corruptFile{file: file, cause: err}
 	case err != nil:
 		log.Warn("cannot read all of the ledger: open incidents, unsent alerts and log positions may be missing",
 			"path", l.path, "error", err)

@@ -210,9 +210,9 @@ func TestAReaderNeverStallsTheWriter(t *testing.T) {
 	r, enough := reader(t, dir), errors.New("enough")
 	write := func(value string) error {
 		l.save(t, Batch{Values: map[string][]byte{"key": []byte(value)}})
-		got, err := r.Value(t.Context(), "key")
+		got, err := r.Values(t.Context())
 		must(t, err)
-		same(t, "value", string(got), value)
+		same(t, "value", string(got["key"]), value)
 		return enough
 	}
 	for _, err := range []error{
@@ -222,9 +222,6 @@ func TestAReaderNeverStallsTheWriter(t *testing.T) {
 		if !errors.Is(err, enough) {
 			t.Errorf("got %v, want the callback's error", err)
 		}
-	}
-	if value, err := r.Value(t.Context(), "missing"); value != nil || err != nil {
-		t.Errorf("a missing key gave %q, %v", value, err)
 	}
 }
 

@@ -86,7 +86,7 @@ func (r *Reader) Incidents(ctx context.Context, f incident.Filter, visit func(in
 	for _, id := range ids {
 		var found []incident.Incident // empty if it was trimmed meanwhile
 		err := r.read(ctx, func(tx *sql.Tx) (err error) {
-			found, err = bodies[incident.Incident](rowsOf(tx.Query("SELECT body FROM incidents WHERE id = ?", id)))
+			found, err = bodies[incident.Incident](query(tx, "SELECT body FROM incidents WHERE id = ?", id))
 			if err != nil || len(found) == 0 {
 				return err
 			}
@@ -105,14 +105,11 @@ func (r *Reader) Incidents(ctx context.Context, f incident.Filter, visit func(in
 // match returns the IDs of the incidents that f picks, oldest first.
 func match(tx *sql.Tx, f incident.Filter) ([]string, error) {
 	var ids []string
-	err := rowsOf(tx.Query(`SELECT body, ?2 != '' AND EXISTS (SELECT 1 FROM jobs WHERE incident = incidents.id AND jobs.body ->> 'experiment' = ?2)
-		FROM incidents WHERE substr(id, 1, length(?1)) = ?1 ORDER BY opened DESC, seq DESC`, f.ID, f.Experiment)).each(func(rows *sql.Rows) error {
-		var body []byte
+	var body []byte
+	var hitExperiment bool
+	err := query(tx, `SELECT body, ?2 != '' AND EXISTS (SELECT 1 FROM jobs WHERE incident = incidents.id AND jobs.body ->> 'experiment' = ?2)
+		FROM incidents WHERE substr(id, 1, length(?1)) = ?1 ORDER BY opened DESC, seq DESC`, f.ID, f.Experiment).each([]any{&body, &hitExperiment}, func() error {
 		var in incident.Incident
-		var hitExperiment bool
-		if err := rows.Scan(&body, &hitExperiment); err != nil {
-			return err
-		}
 		if err := decode(body, &in); err != nil {
 			return err
 		}
@@ -132,7 +129,7 @@ func match(tx *sql.Tx, f incident.Filter) ([]string, error) {
 func (r *Reader) Outlines(ctx context.Context) (map[string]incident.Incident, error) {
 	outlines := map[string]incident.Incident{}
 	return outlines, r.read(ctx, func(tx *sql.Tx) error {
-		all, err := bodies[incident.Incident](rowsOf(tx.Query("SELECT body FROM incidents")))
+		all, err := bodies[incident.Incident](query(tx, "SELECT body FROM incidents"))
 		for _, in := range all {
 			outlines[in.ID] = in
 		}
@@ -144,13 +141,10 @@ func (r *Reader) Outlines(ctx context.Context) (map[string]incident.Incident, er
 func (r *Reader) Jobs(ctx context.Context, since time.Time, visit func(incident.Job) error) error {
 	for after := int64(math.MinInt64); ; {
 		var jobs []incident.Job
+		var body []byte
 		err := r.read(ctx, func(tx *sql.Tx) error {
-			return rowsOf(tx.Query("SELECT seq, body FROM jobs WHERE seq > ? AND +at >= ? ORDER BY seq LIMIT ?",
-				after, since.UnixMicro(), jobsPerRead)).each(func(rows *sql.Rows) error {
-				var body []byte
-				if err := rows.Scan(&after, &body); err != nil {
-					return err
-				}
+			rows := query(tx, "SELECT seq, body FROM jobs WHERE seq > ? AND +at >= ? ORDER BY seq LIMIT ?", after, since.UnixMicro(), jobsPerRead)
+			return rows.each([]any{&after, &body}, func() error {
 				jobs = append(jobs, incident.Job{})
 				return decode(body, &jobs[len(jobs)-1])
 			})
@@ -167,17 +161,12 @@ func (r *Reader) Jobs(ctx context.Context, since time.Time, visit func(incident.
 }
 
 // JobCounts returns how many jobs are stored, by the ID of their incident.
-func (r *Reader) JobCounts(ctx context.Context) (map[string]int, error) {
-	counts := map[string]int{}
-	return counts, r.read(ctx, func(tx *sql.Tx) error {
-		return rowsOf(tx.Query("SELECT incident, count(*) FROM jobs GROUP BY incident")).each(func(rows *sql.Rows) error {
-			var id string
-			var n int
-			err := rows.Scan(&id, &n)
-			counts[id] = n
-			return err
-		})
+func (r *Reader) JobCounts(ctx context.Context) (counts map[string]int, err error) {
+	err = r.read(ctx, func(tx *sql.Tx) error {
+		counts, err = pairs[int](query(tx, "SELECT incident, count(*) FROM jobs GROUP BY incident"))
+		return err
 	})
+	return counts, err
 }
 
 // History stores what waits, and then visits every job, and every incident without its jobs and actions.
@@ -202,15 +191,13 @@ func (l *Ledger) History(ctx context.Context, visitIncident func(incident.Incide
 	return r.Jobs(ctx, time.Time{}, visitJob)
 }
 
-// Value returns what Batch.Values last stored under key, or nil if nothing.
-func (r *Reader) Value(ctx context.Context, key string) ([]byte, error) {
-	var value []byte
-	err := r.read(ctx, func(tx *sql.Tx) error {
-		return rowsOf(tx.Query("SELECT value FROM memos WHERE key = ?", key)).each(func(rows *sql.Rows) error {
-			return rows.Scan(&value)
-		})
+// Values returns what Batch.Values has stored. Beside an error it returns what it could read.
+func (r *Reader) Values(ctx context.Context) (values map[string][]byte, err error) {
+	err = r.read(ctx, func(tx *sql.Tx) error {
+		values, err = pairs[[]byte](query(tx, selectValues))
+		return err
 	})
-	return value, err
+	return values, err
 }
 
 // Position returns where the next daemon would resume a source, or nothing if that is not known.
@@ -230,3 +217,34 @@ func Position(ctx context.Context, dir string, handover *Handover, source string
 
 // Close releases the file.
 func (r *Reader) Close() error { return r.db.Close() }
+
+// Removals visits what has been acted on since a time, oldest first, whether that is stored
+// or still waits. It leaves out what failed or was only planned.
+func (l *Ledger) Removals(ctx context.Context, since time.Time, visit func(at time.Time, what string)) error {
+	l.mu.Lock()
+	waiting := l.unstored()
+	l.mu.Unlock()
+	r, err := OpenReader(filepath.Dir(l.path))
+	if err == nil {
+		defer r.Close()
+		err = r.read(ctx, func(tx *sql.Tx) error {
+			var at int64
+			var what string
+			return query(tx, `SELECT at, body ->> 'what' FROM actions
+				WHERE at >= ? AND body ->> 'dry_run' IS NULL AND body ->> 'error' IS NULL ORDER BY at`, since.UnixMicro()).each([]any{&at, &what}, func() error {
+				visit(time.UnixMicro(at), what)
+				return nil
+			})
+		})
+	}
+	for _, s := range waiting {
+		var a incident.Action
+		if s.Op == putAction && decode(s.Body, &a) == nil && a.TookEffect() && !a.At.Before(since) {
+			visit(a.At, a.What)
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

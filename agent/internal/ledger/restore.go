@@ -25,6 +25,8 @@ const (
 	restoredFindings = 20_000
 	// unlimited is SQLite's LIMIT for all rows.
 	unlimited = -1
+
+	selectValues = "SELECT key, value FROM memos"
 )
 
 // restore reads what a daemon starts from, and checks the whole file. Beside
@@ -56,7 +58,10 @@ func newStored() Stored {
 }
 
 func (s *Stored) read(tx *sql.Tx) error {
-	return errors.Join(s.readOutbox(tx), s.readPairs(tx), s.readIncidents(tx), s.readFindings(tx))
+	var positionsErr, valuesErr error
+	s.Positions, positionsErr = pairs[watcher.Position](query(tx, "SELECT key, value FROM positions"))
+	s.Values, valuesErr = pairs[[]byte](query(tx, selectValues))
+	return errors.Join(positionsErr, valuesErr, s.readOutbox(tx), s.readIncidents(tx), s.readFindings(tx))
 }
 
 // statements returns what it takes to store s in another file.
@@ -81,16 +86,15 @@ func check(tx *sql.Tx) error {
 }
 
 func (s *Stored) readOutbox(tx *sql.Tx) error {
-	return rowsOf(tx.Query("SELECT id, receiver, severity_before, body FROM outbox ORDER BY seq")).each(func(rows *sql.Rows) error {
-		var m alert.Message
-		var body []byte
-		if err := rows.Scan(&m.ID, &m.Receiver, &m.Event.Before, &body); err != nil {
-			return err
-		}
-		if m.Receiver == forArchive {
-			s.Archive = append(s.Archive, archive.Waiting{Key: m.ID, Line: body})
+	var id, receiver string
+	var before incident.Severity
+	var body []byte
+	return query(tx, "SELECT id, receiver, severity_before, body FROM outbox ORDER BY seq").each([]any{&id, &receiver, &before, &body}, func() error {
+		if receiver == forArchive {
+			s.Archive = append(s.Archive, archive.Waiting{Key: id, Line: body})
 			return nil
 		}
+		m := alert.Message{ID: id, Receiver: receiver, Event: incident.Event{Before: before}}
 		if err := decode(body, &m.Event); err != nil {
 			return err
 		}
@@ -99,28 +103,9 @@ func (s *Stored) readOutbox(tx *sql.Tx) error {
 	})
 }
 
-func (s *Stored) readPairs(tx *sql.Tx) error {
-	read := func(table string, put func(key string, value []byte)) error {
-		return rowsOf(tx.Query("SELECT key, value FROM " + table)).each(func(rows *sql.Rows) error {
-			var key string
-			var value []byte
-			if err := rows.Scan(&key, &value); err != nil {
-				return err
-			}
-			put(key, value)
-			return nil
-		})
-	}
-	return errors.Join(
-		read("positions", func(key string, value []byte) { s.Positions[key] = watcher.Position(value) }),
-		read("memos", func(key string, value []byte) { s.Values[key] = value }),
-	)
-}
-
 func (s *Stored) readIncidents(tx *sql.Tx) error {
-	all, err := bodies[incident.Incident](rowsOf(tx.Query(
-		"SELECT body FROM incidents WHERE open = 1 OR (open = 0 AND updated >= ?) ORDER BY opened, seq",
-		time.Now().Add(-recentlyResolved).UnixMicro())))
+	all, err := bodies[incident.Incident](query(tx, "SELECT body FROM incidents WHERE open = 1 OR (open = 0 AND updated >= ?) ORDER BY opened, seq",
+		time.Now().Add(-recentlyResolved).UnixMicro()))
 	for _, in := range all {
 		err = errors.Join(err, readHistory(tx, &in, restoredHistory))
 		s.Incidents = append(s.Incidents, in)
@@ -130,11 +115,8 @@ func (s *Stored) readIncidents(tx *sql.Tx) error {
 
 func (s *Stored) readFindings(tx *sql.Tx) error {
 	defer func() { slices.Reverse(s.Findings) }()
-	return rowsOf(tx.Query("SELECT id FROM jobs WHERE +id IS NOT NULL ORDER BY seq DESC LIMIT ?", restoredFindings)).each(func(rows *sql.Rows) error {
-		var id string
-		if err := rows.Scan(&id); err != nil {
-			return err
-		}
+	var id string
+	return query(tx, "SELECT id FROM jobs WHERE +id IS NOT NULL ORDER BY seq DESC LIMIT ?", restoredFindings).each([]any{&id}, func() error {
 		s.Findings = append(s.Findings, id)
 		return nil
 	})
@@ -143,10 +125,8 @@ func (s *Stored) readFindings(tx *sql.Tx) error {
 // readHistory fills in an incident's first jobs and actions.
 func readHistory(tx *sql.Tx, in *incident.Incident, limit int) error {
 	var jobsErr, actionsErr error
-	in.Jobs, jobsErr = bodies[incident.Job](rowsOf(tx.Query(
-		"SELECT body FROM jobs WHERE incident = ? ORDER BY seq LIMIT ?", in.ID, limit)))
-	in.Actions, actionsErr = bodies[incident.Action](rowsOf(tx.Query(
-		"SELECT body FROM actions WHERE incident = ? ORDER BY seq LIMIT ?", in.ID, limit)))
+	in.Jobs, jobsErr = bodies[incident.Job](query(tx, "SELECT body FROM jobs WHERE incident = ? ORDER BY seq LIMIT ?", in.ID, limit))
+	in.Actions, actionsErr = bodies[incident.Action](query(tx, "SELECT body FROM actions WHERE incident = ? ORDER BY seq LIMIT ?", in.ID, limit))
 	return errors.Join(jobsErr, actionsErr)
 }
 
@@ -165,12 +145,9 @@ func decode[T record](body []byte, into *T) error {
 // bodies decodes a column of JSON, up to the first error. It never returns nil.
 func bodies[T record](set rowSet) ([]T, error) {
 	all := []T{}
-	err := set.each(func(rows *sql.Rows) error {
-		var body []byte
+	var body []byte
+	err := set.each([]any{&body}, func() error {
 		var value T
-		if err := rows.Scan(&body); err != nil {
-			return err
-		}
 		if err := decode(body, &value); err != nil {
 			return err
 		}
@@ -178,4 +155,15 @@ func bodies[T record](set rowSet) ([]T, error) {
 		return nil
 	})
 	return all, err
+}
+
+// pairs reads a column of keys and one of values, up to the first error. It never returns nil.
+func pairs[V any](set rowSet) (map[string]V, error) {
+	all := map[string]V{}
+	var key string
+	var value V
+	return all, set.each([]any{&key, &value}, func() error {
+		all[key] = value
+		return nil
+	})
 }

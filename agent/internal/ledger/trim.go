@@ -65,9 +65,9 @@ func (l *Ledger) runSteps(ctx context.Context, steps []step) error {
 }
 
 // remove runs deletions that each take a time and a row limit.
-func remove(tx *sql.Tx, at int64, limit int, queries ...string) (removed bool, err error) {
-	for _, query := range queries {
-		result, err := tx.Exec(query, at, limit)
+func remove(tx *sql.Tx, at int64, limit int, deletions ...string) (removed bool, err error) {
+	for _, deletion := range deletions {
+		result, err := tx.Exec(deletion, at, limit)
 		if err != nil {
 			return false, err
 		}
@@ -125,7 +125,7 @@ func shrink(tx *sql.Tx) (bool, error) {
 		return false, nil
 	}
 	// Each row read frees one page.
-	err = rowsOf(tx.Query(fmt.Sprintf("PRAGMA incremental_vacuum(%d)", excess))).each(func(*sql.Rows) error { return nil })
+	err = query(tx, fmt.Sprintf("PRAGMA incremental_vacuum(%d)", excess)).each(nil, func() error { return nil })
 	after, countErr := countPages(tx)
 	return after.free < before.free, errors.Join(err, countErr)
 }

@@ -1,11 +1,16 @@
 package ledger
 
+// This file carries the daemon's state into a new ledger, when the old one is corrupt or was deleted.
+
 import (
+	"cmp"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"modernc.org/sqlite"
@@ -28,8 +33,8 @@ func damaged(err error) bool {
 	return errors.Is(err, errDamaged) || code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB
 }
 
-// condemned is a file found damaged.
-type condemned struct {
+// corruptFile is a ledger that was found damaged.
+type corruptFile struct {
 	file  fs.FileInfo
 	cause error
 	// salvage is what could still be read, for the new file.
@@ -48,33 +53,33 @@ func (l *Ledger) update(work func(*sql.Tx) error) error {
 	if l.state != nil {
 		work = l.state.before(work)
 	}
-	if l.condemned == nil {
+	if l.corrupt == nil {
 		file := identify(l.path)
 		err := update(l.path, work)
 		if !damaged(err) {
 			return err
 		}
-		l.condemned = &condemned{file: file, cause: err}
+		l.corrupt = &corruptFile{file: file, cause: err}
 	}
 	if err := l.setAside(); err != nil {
 		return fmt.Errorf("set the corrupt file aside: %w", err)
 	}
 	err := update(l.path, func(tx *sql.Tx) error {
-		if err := execAll(tx, l.condemned.salvage); err != nil {
+		if err := execAll(tx, l.corrupt.salvage); err != nil {
 			return err
 		}
 		return work(tx)
 	})
 	if err == nil || damaged(err) {
-		l.condemned = nil
+		l.corrupt = nil
 	}
 	return err
 }
 
-// setAside renames the condemned file, unless that has been done already, here
+// setAside renames the corrupt file, unless that has been done already, here
 // or by another process. It first reads what it can of the daemon's state.
 func (l *Ledger) setAside() error {
-	c := l.condemned
+	c := l.corrupt
 	if now := identify(l.path); c.file == nil || now == nil || !os.SameFile(c.file, now) {
 		return nil
 	}
@@ -94,4 +99,44 @@ func (l *Ledger) setAside() error {
 	l.log.Error("the ledger is corrupt: set it aside and started a new one, without its history",
 		"aside", aside, "error", c.cause)
 	return nil
+}
+
+// markKey is the value by which a daemon knows its file. An inode's number would not do: a
+// new file often gets that of the one that was deleted.
+const markKey = "ledger"
+
+// state is a copy of what a daemon has stored and will not record again: values, positions,
+// open incidents and the outbox. It goes into any file that takes the place of the ledger.
+type state struct {
+	statements []statement
+	// mark is the value of markKey in a file that has the state.
+	mark string
+}
+
+// newState takes what a file held, and its mark if it had one.
+func newState(stored Stored, mark string) *state {
+	s := &state{mark: cmp.Or(mark, rand.Text())}
+	s.add(stored.statements())
+	return s
+}
+
+// before returns work with the state stored first, in a file that lacks the mark. That
+// changes nothing in one that has the state already.
+func (s *state) before(work func(*sql.Tx) error) func(*sql.Tx) error {
+	return func(tx *sql.Tx) error {
+		var marked bool
+		err := tx.QueryRow("SELECT EXISTS (SELECT 1 FROM memos WHERE key = ? AND value = ?)", markKey, []byte(s.mark)).Scan(&marked)
+		if err == nil && !marked {
+			err = execAll(tx, append(slices.Clone(s.statements), statement{Op: putValue, Key: markKey, Body: []byte(s.mark)}))
+		}
+		if err != nil {
+			return err
+		}
+		return work(tx)
+	}
+}
+
+// add takes in what has been stored.
+func (s *state) add(stored []statement) {
+	s.statements = slices.DeleteFunc(join(s.statements, stored), func(s statement) bool { return !ops[s.Op].isState })
 }
