@@ -1,26 +1,26 @@
 // Package parse finds the jobs in a job's log or an agent's stream, and gives each
 // line to the attempt that it belongs to.
+//
+// In a job's log, one job follows another (joblog.go). In the stream, workers interleave and
+// most lines name no job (stream.go). A fault in such a line waits as an unattributedFailure
+// until one of these ties it to a job:
+//
+//   - the agent says that a task has failed (unattributed.go);
+//   - a sandbox's command ends right after it (endings.go);
+//   - cargo names the package that failed (packages.go).
+//
+// What is still in doubt is reported with its candidates, and with its sandbox if one ended
+// then. The daemon asks the engine about that sandbox; a saved log has no engine to ask.
 package parse
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/plaintext"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
-)
-
-const (
-	// A live failure is reported after quietTicks ticks with no more of it.
-	quietTicks = 4
-	// maxSent is how many reported jobs a log remembers: more than it has in flight.
-	maxSent = 64
 )
 
 // parserState is all that a parser knows. Save stores it, so a restart carries
@@ -41,27 +41,6 @@ type parserState struct {
 	Stamped time.Time `json:"stamped,omitzero"`
 	// Sent holds the IDs of the latest findings.
 	Sent []string `json:"sent,omitempty"`
-}
-
-// Listener hears what a live log shows.
-type Listener interface {
-	Finding(crater.Finding)
-	// Failure gives each attempt that ended in an error. The agent logs no failed build or test.
-	Failure(crater.Failure)
-	// Job says that one has begun. A retry is not another.
-	Job(experiment string)
-	// SetWorkers gives every worker that is known now. The list is never nil.
-	SetWorkers([]crater.Worker)
-	// Finish names a crate whose worker has moved on to another.
-	Finish(crate string)
-	// SetImage names the image of the latest sandbox.
-	SetImage(image string)
-	// Purge gives a turn of crater's own purge.
-	Purge(crater.Purge)
-	// Miss gives a line that says that an entry of cargo-home is missing.
-	Miss(crater.Miss)
-	// Gap says that what was logged from then until now may be missing.
-	Gap(from time.Time, reason string)
 }
 
 // Parser turns the lines of one log into jobs. One goroutine owns it.
@@ -87,14 +66,6 @@ type Parser struct {
 func New(rules *classify.Rules, source string, emit func(crater.Job)) *Parser {
 	p := &Parser{rules: rules, source: plaintext.Line(source), emit: emit}
 	p.record = p.add
-	return p
-}
-
-// NewLive returns a Parser for a log that grows. The same origin and lines give
-// the same IDs. midway reports that the log's start is not read.
-func NewLive(rules *classify.Rules, listener Listener, source, origin string, midway bool) *Parser {
-	p := New(rules, source, nil)
-	p.listener, p.Origin, p.Reader.Live, p.Stream.Partial = listener, origin, true, midway
 	return p
 }
 
@@ -173,59 +144,6 @@ func (p *Parser) End() {
 	p.publish()
 }
 
-// Lost says that lines are missing here, so that nothing known still holds.
-func (p *Parser) Lost() {
-	beforeGap := p.Stream.lastSeen()
-	p.End()
-	p.Stream.Partial, p.Stream.BeforeGap, p.Classifier = true, beforeGap, classify.LineClassifier{}
-}
-
-// Interleaved reports whether the log is an agent's stream.
-func (p *Parser) Interleaved() bool { return p.InStream }
-
-// Pending reports whether a failure is waiting for ticks to pass.
-func (p *Parser) Pending() bool { return p.JobLog.Job.TicksLeft > 0 || p.Stream.pending() }
-
-// Tick lets a quarter of a second pass.
-func (p *Parser) Tick() {
-	p.JobLog.tick(p)
-	p.Stream.tick(p)
-}
-
-// Peek reports the failures that an unfinished last line shows, without
-// taking it in: the rest of it may still come.
-func (p *Parser) Peek(at time.Time, partial []byte) {
-	ahead := NewLive(p.rules, findingsOnly{p.listener}, p.source, p.Origin, true)
-	ahead.Restore(p.Save())
-	ahead.Line(at, partial)
-	for range quietTicks {
-		ahead.Tick()
-	}
-	p.Sent = ahead.Sent
-}
-
-// findingsOnly keeps a line that may yet change from naming a worker, an image or a purge.
-type findingsOnly struct{ Listener }
-
-func (findingsOnly) Failure(crater.Failure)     {}
-func (findingsOnly) SetWorkers([]crater.Worker) {}
-func (findingsOnly) Job(string)                 {}
-func (findingsOnly) Finish(string)              {}
-func (findingsOnly) SetImage(string)            {}
-func (findingsOnly) Purge(crater.Purge)         {}
-func (findingsOnly) Gap(time.Time, string)      {}
-
-// DropFailures forgets every failure so far, and keeps who is at work.
-func (p *Parser) DropFailures() {
-	p.JobLog, p.Stream.Unattributed, p.Stream.Shared = jobLog{}, nil, nil
-	for _, w := range p.Stream.Assignments {
-		w.Job.History, w.Job.TicksLeft, w.OwnsChain = classify.History{}, 0, false
-	}
-}
-
-// SawStart says that the log was read from its start after all.
-func (p *Parser) SawStart() { p.Stream.Partial = false }
-
 // Overflowed reports that jobs were judged early, to stay within MaxInFlight.
 func (p *Parser) Overflowed() bool { return p.Stream.overflowed }
 
@@ -260,42 +178,37 @@ func (p *Parser) attempt(t *jobState, start attemptLine) {
 	}
 }
 
-// sendFinding passes on only the failures that probes can check, and each only once.
-func (p *Parser) sendFinding(t *jobState, f crater.Finding) (id string) {
-	if !classify.Probed(f.Cause) || !t.Current.Failed() {
-		return ""
-	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %q %q", p.Origin, t.Line, t.Crate, t.Toolchain))
-	f.ID = hex.EncodeToString(sum[:12])
-	if !slices.Contains(p.Sent, f.ID) {
-		p.Sent = append(p.Sent[max(0, len(p.Sent)-maxSent+1):], f.ID)
-		p.listener.Finding(f)
-	}
-	return f.ID
+// jobState is one job while its log is being read.
+type jobState struct {
+	Crate      string `json:"crate,omitempty"`
+	Toolchain  string `json:"toolchain,omitempty"`
+	Experiment string `json:"experiment,omitempty"`
+	Worker     string `json:"worker,omitempty"`
+	Attempts   int    `json:"attempts,omitempty"`
+	// Mode is not stored, since a finding has none.
+	Mode string `json:"-"`
+	// Line is where the job began, which tells it from every other in its log.
+	Line int `json:"line,omitempty"`
+	classify.History
+	// TicksLeft counts down the ticks until a live failure is reported.
+	TicksLeft int `json:"ticks_left,omitempty"`
 }
 
-// trusted reports whether the log is live, and no crate can have forged the agent's lines in it.
-func (p *Parser) trusted() bool { return p.live() && !p.Untrusted }
-
-func (p *Parser) publish() {
-	if p.workersChanged && p.trusted() {
-		p.listener.SetWorkers(p.Stream.workers())
-	}
-	p.workersChanged = false
+func (t *jobState) retry(p *Parser) {
+	t.Retry(p.now)
+	t.TicksLeft = 0
 }
 
-func (p *Parser) failed(t *jobState) {
-	if p.trusted() {
-		p.listener.Failure(crater.Failure{Job: t.names(p.source), At: p.now()})
+// tick counts down, and reports whether the job has just become due.
+func (t *jobState) tick() bool {
+	if t.TicksLeft == 0 {
+		return false
 	}
+	t.TicksLeft--
+	return t.TicksLeft == 0
 }
 
-// noteImage looks for the sandbox image in a line that the harness wrote.
-func (p *Parser) noteImage(text []byte) {
-	if !p.trusted() {
-		return
-	}
-	if image := sandboxImage(text); image != "" {
-		p.listener.SetImage(image)
-	}
+// names returns the job without its outcome.
+func (t *jobState) names(source string) crater.Job {
+	return crater.Job{Source: source, Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Worker: t.Worker}
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
 
@@ -53,7 +54,7 @@ type tailer struct {
 	scans    int
 	scanned  time.Time
 	scanCost time.Duration
-	problem  error
+	problem  error // why the source, or a part of it, could not be read lately
 	buffer   []byte
 }
 
@@ -80,13 +81,7 @@ func (t *tailer) Close() {
 	}
 }
 
-// Wake delivers a value when a Poll would find something.
-func (t *tailer) Wake() <-chan struct{} { return t.watch.wake }
-
-// Problem says why the source, or a part of it, could not be read lately.
-func (t *tailer) Problem() error { return t.problem }
-
-// Poll reads whatever is new. Call it after Wake, and every second or two.
+// Poll reads whatever is new. Call it when the watch wakes, and every second or two.
 func (t *tailer) Poll(ctx context.Context) {
 	began := time.Now()
 	changes, rescan := t.watch.take()
@@ -185,4 +180,95 @@ func (t *tailer) detach(c *cursor) Sink {
 	c.sink, c.Path, c.peekIn = nil, "", 0
 	t.active = slices.DeleteFunc(t.active, func(other *cursor) bool { return other == c })
 	return sink
+}
+
+const (
+	// pollInterval is how often files are looked at when no event comes.
+	pollInterval = 2 * time.Second
+	// gatherTime lets a busy writer's lines be read in batches.
+	gatherTime = 50 * time.Millisecond
+)
+
+func followFiles(ctx context.Context, source string, stored *position.Source, out Output) {
+	t := newTailer(source, stored, out)
+	defer t.Close()
+	defer out.Flush(t.Save)
+	timer := time.NewTimer(pollInterval)
+	defer timer.Stop()
+	out.Moved()
+	ticked := time.Now()
+	for {
+		if !t.Pending() {
+			ticked = time.Now()
+		}
+		t.Poll(ctx)
+		if time.Since(ticked) >= tickInterval {
+			ticked = time.Now()
+			t.Tick()
+		}
+		out.SetProblem(t.problem)
+		out.Send(t.Save)
+
+		timer.Reset(pollInterval)
+		if t.Pending() {
+			timer.Reset(tickInterval - time.Since(ticked))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		case <-t.watch.wake:
+			if !pause.For(ctx, gatherTime) {
+				return
+			}
+		}
+	}
+}
+
+// Save returns what newTailer needs to carry on from here, or nil until a first
+// start has found the end of every file.
+func (t *tailer) Save() *position.Source {
+	if t.skipping {
+		return nil
+	}
+	s := &position.Source{ReadBefore: t.readBefore, Files: make([]position.File, 0, len(t.known))}
+	for _, c := range t.known {
+		if c.sink == nil {
+			s.Files = append(s.Files, c.File)
+		}
+	}
+	for _, c := range t.active {
+		file := c.File
+		file.ReadAt, file.Parser = max(c.read.Unix(), 0), c.sink.Save()
+		s.Files = append(s.Files, file)
+	}
+	return s
+}
+
+func (t *tailer) restore(s *position.Source) {
+	t.readBefore, t.forgotten = s.ReadBefore, s.ReadBefore
+	for _, file := range s.Files {
+		if t.known[file.Key] != nil {
+			continue
+		}
+		c := &cursor{File: file}
+		c.ReadAt, c.Parser = 0, nil // Save fills them in
+		t.known[c.Key] = c
+		if file.ReadAt > 0 {
+			c.read = time.Unix(file.ReadAt, 0)
+		}
+		if file.Parser != nil {
+			c.at, c.sink = c.Path, t.out.Begin(c.Path, c.origin(), file.Parser, true)
+			t.active = append(t.active, c)
+		}
+	}
+}
+
+// moved says that the position has changed, at a point where it can be saved.
+func (t *tailer) moved() {
+	t.out.Moved()
+	if t.out.Full() {
+		t.out.SetUnread(true) // until the Poll ends
+		t.out.Send(t.Save)
+	}
 }

@@ -203,7 +203,7 @@ func TestOnlyBinaryFilesAreSkippedAndTheSourceSaysSo(t *testing.T) {
 	r.expect("a test prints \x00")
 	rigtest.Check(t, os.WriteFile(path, []byte("u\x00t\x00f\x00\n\x00"), 0o600))
 	r.expect("GAP")
-	if r.tailer.Problem() == nil {
+	if r.tailer.problem == nil {
 		t.Error("no problem is reported")
 	}
 }
