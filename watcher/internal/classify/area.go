@@ -28,22 +28,22 @@ var (
 
 // locate says which disk a line about a full disk means, and by which path.
 // chainPath is the last path in the lines that led up to it.
-func (rules *Rules) locate(s *Line, chainPath string) (crater.Area, string) {
-	own := nearestPath(logline.HideSecrets(s.Text, s.at))
+func (rules *Rules) locate(line *Line, chainPath string) (crater.Area, string) {
+	own := nearestPath(logline.HideSecrets(line.Text, line.at))
 	path := chainPath
 	if own != nil {
 		path = Field(own)
 	}
-	area, before := rules.areaOf(path), s.Text[max(0, s.at-4*nearby):s.at]
+	area, before := rules.areaOf(path), line.Text[max(0, line.at-4*nearby):line.at]
 	switch {
-	case s.rule.area != "":
-		return s.rule.area, path
-	case s.rule.linker && area == areaScratch:
+	case line.rule.area != "":
+		return line.rule.area, path
+	case line.rule.linker && area == areaScratch:
 		return "", ""
-	case strings.HasPrefix(path, rustwide.SandboxMount) && phrase.ContainsAny(before, layerWords):
+	case strings.HasPrefix(path, rustwide.SandboxMount) && phrase.ContainsAnyFold(before, layerWords):
 		return crater.AreaDocker, path
 	case own != nil && area == crater.AreaWorkspace:
-	case phrase.ContainsAny(before, engineWords):
+	case phrase.ContainsAnyFold(before, engineWords):
 		return crater.AreaDocker, path
 	}
 	return area, path

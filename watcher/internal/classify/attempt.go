@@ -26,14 +26,14 @@ const (
 func Field(text []byte) string { return logline.Excerpt(text, 0, maxField) }
 
 // Evidence returns the start of the line.
-func (s *Line) Evidence() crater.Evidence {
-	return crater.Evidence{Line: s.Line, Text: logline.Excerpt(s.Text, 0, maxExcerpt)}
+func (line *Line) Evidence() crater.Evidence {
+	return crater.Evidence{Line: line.Line, Text: logline.Excerpt(line.Text, 0, maxExcerpt)}
 }
 
 // absurdAllocation matches a terabyte or more, which no limit is to blame for.
 var absurdAllocation = regexp.MustCompile(`allocation of \d{13,} bytes`)
 
-// Explanation gathers the lines of an attempt that point to one cause equally well.
+// Explanation gathers the lines of an attempt that show one cause with the same rank.
 type Explanation struct {
 	Cause    crater.Cause `json:"cause"`
 	Rank     Rank         `json:"rank,omitempty"`
@@ -51,10 +51,11 @@ type Explanation struct {
 	At       time.Time         `json:"at,omitzero"`
 	Evidence []crater.Evidence `json:"evidence,omitempty"`
 
-	// These hold for all of its lines, and are not stored. anyones and ofCompiler are as in rule.
-	speaker             speaker
-	anyones, ofCompiler bool
-	// lastLine is its latest, and earlierSpeaker the speaker of those before that.
+	// These are not stored. crateMayPrint and ofCompiler report that the rules of all its lines
+	// have crateMayPrint, and compiler, set.
+	speaker                   speaker
+	crateMayPrint, ofCompiler bool
+	// lastLine is the number of its latest line, and earlierSpeaker is who printed those before.
 	lastLine       int
 	earlierSpeaker speaker
 }
@@ -78,98 +79,98 @@ type Attempt struct {
 var neverRan = regexp.MustCompile("build[-_]script[-_]build` \\(never executed\\)$")
 
 // Add takes in a line that was logged at the given time.
-func (a *Attempt) Add(s *Line, now func() time.Time) {
-	if s.Style != logline.Bare {
+func (a *Attempt) Add(line *Line, now func() time.Time) {
+	if line.Style != logline.Bare {
 		a.Signals |= SignalRustwide
 	}
-	if s.Voice == logline.Harness || a.Signals&SignalReplay != 0 && neverRan.Match(s.Text) {
+	if line.Voice == logline.Harness || a.Signals&SignalReplay != 0 && neverRan.Match(line.Text) {
 		a.Signals &^= SignalReplay
 	}
-	if a.Listening() {
-		a.listen(s)
+	if a.AwaitsCargo() {
+		a.noteClientOutput(line)
 	}
-	if s.Plain() {
+	if line.Plain() {
 		return
 	}
-	a.Packages.add(s)
-	who := a.Speakers.follow(a, s)
+	a.Packages.add(line)
+	who := a.Speakers.follow(a, line)
 	// A test may print anything, and may run a compiler that is meant to fail.
-	testing := a.Signals&SignalTesting != 0 && s.Voice != logline.Harness
-	signals := s.Signals
-	if s.Warning || testing && signals&SignalTestsFailed == 0 && s.rule != nil && (s.rule.rank < RankTimeout || a.cratesOwn(s, testing)) {
+	testing := a.Signals&SignalTesting != 0 && line.Voice != logline.Harness
+	signals := line.Signals
+	if line.Warning || testing && signals&SignalTestsFailed == 0 && line.rule != nil && (line.rule.rank < RankTimeout || a.printedByCrate(line, testing)) {
 		signals &^= SignalFailed
 	}
 	a.Signals |= signals
-	if s.Signals&SignalWaiting != 0 {
+	if line.Signals&SignalWaiting != 0 {
 		a.Signals &^= SignalDownloading
 	}
-	a.advance(s, testing)
-	if a.Error == nil && (s.IsError || signals&SignalFailed != 0) || a.improvesError(s) {
-		a.Error = new(s.Evidence())
+	a.dropOutdated(line, testing)
+	if a.Error == nil && (line.IsError || signals&SignalFailed != 0) || a.improvesError(line) {
+		a.Error = new(line.Evidence())
 	}
-	if s.own && s.rule != nil && s.rule.cause == crater.CauseNetwork && a.Signals&(SignalRustwide|SignalReplay) == 0 {
-		s.rule = rulePanic // in a fragment, nothing else shows that there is no network to blame
+	if line.fromCrate && line.rule != nil && line.rule.cause == crater.CauseNetwork && a.Signals&(SignalRustwide|SignalReplay) == 0 {
+		line.rule = rulePanic // in a fragment, nothing else shows that there is no network to blame
 	}
-	if s.rule == nil || !s.rule.operator && a.cratesOwn(s, testing) {
+	if line.rule == nil || !line.rule.operator && a.printedByCrate(line, testing) {
 		return
 	}
-	if s.rule.cause == crater.CauseNetwork && s.Voice == logline.Stdout {
+	if line.rule.cause == crater.CauseNetwork && line.Voice == logline.Stdout {
 		a.Signals |= SignalSandbox // cargo and git, which run outside it, use stderr
 	}
-	a.addCause(s, who, now)
+	a.addCause(line, who, now)
 }
 
-// improvesError reports whether s is a tool's own error, which says more than the harness's
+// improvesError reports whether the line is a tool's own error, which says more than the harness's
 // word that the tool failed.
-func (a *Attempt) improvesError(s *Line) bool {
-	return s.IsError && s.Style == logline.Bare && a.Error != nil && !isRefusal(a.Error.Text) && isRefusal(string(s.Text))
+func (a *Attempt) improvesError(line *Line) bool {
+	return line.IsError && line.Style == logline.Bare && a.Error != nil && !isToolError(a.Error.Text) && isToolError(string(line.Text))
 }
 
-// cratesOwn reports a cause that says nothing of the job when a test or a build
-// script prints it: they have no network, no engine and a read-only cargo-home.
-func (a *Attempt) cratesOwn(s *Line, testing bool) bool {
-	replayed := a.Signals&SignalReplay != 0 && s.Voice != logline.Stdout // which is the compiler's
-	if s.onHostOnly && !a.Command.Step.onHost() || s.rule.testsOwn && testing {
+// printedByCrate reports whether the line's cause is to be ignored because a test or a build
+// script printed it. Those have no network, no engine and a read-only cargo-home.
+func (a *Attempt) printedByCrate(line *Line, testing bool) bool {
+	replayed := a.Signals&SignalReplay != 0 && line.Voice != logline.Stdout // which is the compiler's
+	if line.onHostOnly && !a.Command.Step.onHost() || line.rule.testMayPrint && testing {
 		return true
 	}
-	if s.rule.anyones && (testing || replayed || s.own || a.Signals&SignalTestsFailed != 0 && s.Voice != logline.Harness) {
+	if line.rule.crateMayPrint && (testing || replayed || line.fromCrate || a.Signals&SignalTestsFailed != 0 && line.Voice != logline.Harness) {
 		return true
 	}
-	switch s.rule.cause {
-	case crater.CauseHostFault: // whatever ails the docker client is Docker's
-		return a.Listening() && s.Voice == logline.Stderr
+	switch line.rule.cause {
+	case crater.CauseHostFault: // any error of the docker client counts as Docker's
+		return a.AwaitsCargo() && line.Voice == logline.Stderr
 	case crater.CauseBuildError, crater.CauseNetwork:
 		return testing
 	case crater.CauseCacheDamaged:
-		return testing || replayed && !s.rule.compiler
+		return testing || replayed && !line.rule.compiler
 	case crater.CauseDocker: // the client's own errors come on stderr
-		return replayed || testing && (s.Voice == logline.Stdout || s.Voice != logline.Stderr && !s.IsError)
+		return replayed || testing && (line.Voice == logline.Stdout || line.Voice != logline.Stderr && !line.IsError)
 	case crater.CauseTimeout:
-		return testing && s.Voice != logline.Unknown
+		return testing && line.Voice != logline.Unknown
 	default:
 		return false
 	}
 }
 
-// advance forgets whatever the job has shown that it got past.
-func (a *Attempt) advance(s *Line, testing bool) {
+// dropOutdated forgets the errors and warnings that the job has since got past.
+func (a *Attempt) dropOutdated(line *Line, testing bool) {
 	switch {
-	case s.Signals&SignalGitSource != 0:
-		if url := gitURL(s.Text[s.gitAt:]); url != "" && (a.Git == "" || !bytes.Contains(s.Text, []byte("nable to update"))) {
+	case line.Signals&SignalGitSource != 0:
+		if url := gitURL(line.Text[line.gitAt:]); url != "" && (a.Git == "" || !bytes.Contains(line.Text, []byte("nable to update"))) {
 			a.Git = url
 		}
-	case s.Signals&SignalTestsFailed != 0:
-		if s.Signals&SignalFailed != 0 {
+	case line.Signals&SignalTestsFailed != 0:
+		if line.Signals&SignalFailed != 0 {
 			a.Signals &^= SignalTesting
 		}
 	case a.Signals&(SignalTestsFailed|SignalReplay) != 0:
 		// With --no-fail-fast, later binaries still pass, and a build script may run a cargo of its own.
-	case s.Signals&SignalTestsPassed != 0, s.Signals&SignalBuilt != 0 && !testing:
+	case line.Signals&SignalTestsPassed != 0, line.Signals&SignalBuilt != 0 && !testing:
 		a.Explanations, a.Error, a.Git, a.Succeeded = a.Explanations[:0], nil, "", true
-		a.Signals = a.Signals&(SignalSandbox|SignalRustwide) | s.Signals&SignalTestsPassed
-	case s.Signals&SignalTesting != 0:
+		a.Signals = a.Signals&(SignalSandbox|SignalRustwide) | line.Signals&SignalTestsPassed
+	case line.Signals&SignalTesting != 0:
 		a.Succeeded = false
-	case s.Signals&SignalProgress != 0 && !testing:
+	case line.Signals&SignalProgress != 0 && !testing:
 		a.Succeeded = false
 		a.DropWarnings()
 	}
@@ -183,92 +184,93 @@ func (a *Attempt) DropWarnings() {
 	}
 }
 
-func (a *Attempt) addCause(s *Line, who speaker, now func() time.Time) {
-	r := a.refine(s)
-	if r == ruleSpan && !rustwide.InToolHome(string(s.Text)) {
-		a.takeAsQuoted(s.Line - 1)
+func (a *Attempt) addCause(line *Line, who speaker, now func() time.Time) {
+	r := a.refine(line)
+	if r == ruleSpan && !rustwide.InToolHome(string(line.Text)) {
+		a.markAsQuoted(line.Line - 1)
 	}
 	// rustwide's notice of truncation is a warning by level only.
-	warning := s.Warning && r.cause != crater.CauseLogOverflow
+	warning := line.Warning && r.cause != crater.CauseLogOverflow
 	i := slices.IndexFunc(a.Explanations, func(c Explanation) bool { return c.Cause == r.cause && c.Rank == r.rank && c.Warning == warning })
-	late := r.cause == crater.CauseDiskFull && a.Signals&SignalTestsPassed != 0 && a.Succeeded && a.Error == nil && s.Voice == logline.Stderr
+	late := r.cause == crater.CauseDiskFull && a.Signals&SignalTestsPassed != 0 && a.Succeeded && a.Error == nil && line.Voice == logline.Stderr
 	if i < 0 {
 		i = len(a.Explanations)
 		a.Explanations = append(a.Explanations, Explanation{
-			Cause: r.cause, Rank: r.rank, Warning: warning, Harmless: s.Harmless, Late: late, At: now(), speaker: byAnyTest, anyones: true, ofCompiler: true,
+			Cause: r.cause, Rank: r.rank, Warning: warning, Harmless: line.Harmless, Late: late, At: now(), speaker: byAnyTest, crateMayPrint: true, ofCompiler: true,
 		})
 	}
 	c := &a.Explanations[i]
 	c.Killed, c.Late = c.Killed || r.killed, c.Late && late
-	c.lastLine, c.earlierSpeaker = s.Line, c.speaker
-	c.speaker, c.anyones, c.ofCompiler = min(c.speaker, who), c.anyones && r.anyones, c.ofCompiler && r.compiler && r != ruleZeroed
+	c.lastLine, c.earlierSpeaker = line.Line, c.speaker
+	c.speaker, c.crateMayPrint, c.ofCompiler = min(c.speaker, who), c.crateMayPrint && r.crateMayPrint, c.ofCompiler && r.compiler && r != ruleZeroed
 	if c.Blame == "" {
-		c.Blame = a.blameFor(r, s, len(c.Evidence) == 0)
+		c.Blame = a.blameFor(r, line, len(c.Evidence) == 0)
 	}
 	if r.cause == crater.CauseDiskFull {
-		a.addPlace(c, s)
+		a.addPlace(c, line)
 	}
 	if r == ruleSpan && len(c.Evidence) == 0 && a.Error != nil {
 		c.Evidence = append(c.Evidence, *a.Error)
 	}
 	if len(c.Evidence) < maxEvidence {
-		text := logline.Excerpt(s.Text, s.at, maxExcerpt)
+		text := logline.Excerpt(line.Text, line.at, maxExcerpt)
 		if !slices.ContainsFunc(c.Evidence, func(e crater.Evidence) bool { return e.Text == text }) {
-			c.Evidence = append(c.Evidence, crater.Evidence{Line: s.Line, Text: text})
+			c.Evidence = append(c.Evidence, crater.Evidence{Line: line.Line, Text: text})
 		}
 	}
 }
 
 // refine returns the line's rule, or another where the attempt so far changes its meaning.
-func (a *Attempt) refine(s *Line) *rule {
+func (a *Attempt) refine(line *Line) *rule {
 	switch {
-	case a.Signals&SignalRegistry != 0 && s.rule.cause == crater.CauseBuildError && bytes.Contains(s.Text, []byte("object not found")):
+	case a.Signals&SignalRegistry != 0 && line.rule.cause == crater.CauseBuildError && bytes.Contains(line.Text, []byte("object not found")):
 		return ruleBadIndex // in a git dependency, the same words are a commit that the crate has wrong
-	case s.rule.cause == crater.CauseNetwork && a.Command.Step.InSandbox() && a.Signals&SignalReplay == 0 && logline.HasPrefix(s.Text, "error: failed to download"):
+	case line.rule.cause == crater.CauseNetwork && a.Command.Step.InSandbox() && a.Signals&SignalReplay == 0 && logline.HasPrefix(line.Text, "error: failed to download"):
 		return ruleNotCached
 	}
-	return s.rule
+	return line.rule
 }
 
 // blameFor is empty unless the line says more than its cause's usual blame.
-func (a *Attempt) blameFor(r *rule, s *Line, first bool) crater.Blame {
+func (a *Attempt) blameFor(r *rule, line *Line, first bool) crater.Blame {
 	switch {
 	case r.blame != "":
 		return r.blame
 	case r.cause == crater.CauseTimeout && first:
 		return a.timeoutBlame()
 	case r.cause != crater.CauseOutOfMemory:
-	case absurdAllocation.Match(s.Text):
+	case absurdAllocation.Match(line.Text):
 		return crater.BlameCrate
-	case !r.killed && bytes.Contains(s.Text, []byte("response from daemon")):
+	case !r.killed && bytes.Contains(line.Text, []byte("response from daemon")):
 		return crater.BlameHost // the engine is in no sandbox
 	}
 	return ""
 }
 
 // addPlace notes which disk a line says is full.
-func (a *Attempt) addPlace(c *Explanation, s *Line) {
-	area := s.area
+func (a *Attempt) addPlace(c *Explanation, line *Line) {
+	area := line.area
 	if area == "" && a.Signals&(SignalTesting|SignalTestsFailed) != 0 {
 		area = crater.AreaUnknown // a test writes where it likes
 	}
 	if c.Area == "" || c.Area == crater.AreaUnknown && area != "" {
 		c.Area = area
 	}
-	c.Path, c.Git = cmp.Or(c.Path, s.Path), cmp.Or(c.Git, a.Git)
+	c.Path, c.Git = cmp.Or(c.Path, line.Path), cmp.Or(c.Git, a.Git)
 }
 
-// takeAsQuoted is for a fault that was the message of an error in the crate's source, as that of
-// compile_error! is. It is then the crate's word, and is forgotten if it lacks the errno that the system gives.
-func (a *Attempt) takeAsQuoted(line int) {
+// markAsQuoted notes that a line was the message of an error in the crate's source, as from
+// compile_error!. Any fault in it is then the crate's own words. A host fault or a refused
+// allocation is dropped altogether, unless it has the system's "os error".
+func (a *Attempt) markAsQuoted(lineNumber int) {
 	for i, c := range a.Explanations {
-		if Probed(c.Cause) && !c.ofCompiler && c.lastLine == line {
+		if Probed(c.Cause) && !c.ofCompiler && c.lastLine == lineNumber {
 			a.Explanations[i].speaker = min(c.earlierSpeaker, byFailure)
 		}
 	}
 	a.Explanations = slices.DeleteFunc(a.Explanations, func(c Explanation) bool {
 		return (c.Cause == crater.CauseHostFault || c.Cause == crater.CauseOutOfMemory && !c.Killed) &&
-			len(c.Evidence) == 1 && c.Evidence[0].Line == line && !strings.Contains(c.Evidence[0].Text, "os error")
+			len(c.Evidence) == 1 && c.Evidence[0].Line == lineNumber && !strings.Contains(c.Evidence[0].Text, "os error")
 	})
 }
 
@@ -301,7 +303,7 @@ func (a *Attempt) Explain() Explanation {
 	return Explanation{Cause: crater.CauseUnknown, Blame: crater.BlameUnknown}
 }
 
-// best returns the explanation of the highest rank that the rest of the attempt leaves standing, or nil.
+// best returns the explanation of the highest rank that the rest of the attempt does not rule out, or nil.
 func (a *Attempt) best(failed, sandboxed bool) (best *Explanation) {
 	has := func(ranks ...Rank) bool {
 		return slices.ContainsFunc(a.Explanations, func(c Explanation) bool { return !c.Warning && slices.Contains(ranks, c.Rank) })
@@ -314,7 +316,7 @@ func (a *Attempt) best(failed, sandboxed bool) (best *Explanation) {
 		case c.Warning && (has(RankCrate, RankTest) || a.Succeeded && !failed || c.Rank == RankSymptom):
 		case c.Cause == crater.CauseNetwork && c.Rank == RankNetwork && sandboxed:
 		case c.Cause == crater.CauseOutOfMemory && c.Blame == crater.BlameCrate && has(RankCrash): // it was the compiler that asked for it
-		case c.Cause == crater.CauseCompilerCrash && c.anyones && has(RankTest): // the compiler had finished
+		case c.Cause == crater.CauseCompilerCrash && c.crateMayPrint && has(RankTest): // the compiler had finished
 		case best == nil || c.Rank > best.Rank || c.Rank == best.Rank && best.Warning:
 			best = c
 		}

@@ -65,11 +65,12 @@ type Line struct {
 	Warning bool
 	// Harmless reports a warning that is known to stop nothing.
 	Harmless bool
-	// own reports words of the crate's own code, and onHostOnly a cause that holds only
-	// outside a sandbox.
-	own, onHostOnly bool
-	// ofTool reports a cause in the form in which cargo, the compiler or git gives one.
-	ofTool bool
+	// fromCrate reports that the crate's own code printed the line.
+	fromCrate bool
+	// onHostOnly reports that the cause counts only outside a sandbox.
+	onHostOnly bool
+	// wordedByTool reports that the cause is worded as cargo, the compiler or git would word it.
+	wordedByTool bool
 	// For a full disk: the disk, and the path that showed it.
 	area crater.Area
 	Path string
@@ -84,8 +85,9 @@ type LineClassifier struct {
 	Chain    int `json:"chain,omitempty"`
 	NotDisk  int `json:"not_disk,omitempty"`
 	Harmless int `json:"harmless,omitempty"`
-	// OwnPanic follows a panic of the crate's code or the end of its build script, and CachedSpan an error that points into cargo-home.
-	OwnPanic   int `json:"own_panic,omitempty"`
+	// CratePanic follows a panic in the crate's code, or the failure of its build script.
+	CratePanic int `json:"own_panic,omitempty"`
+	// CachedSpan follows an error that points into cargo-home.
 	CachedSpan int `json:"cached_span,omitempty"`
 	// ChainPath is the last path in the current chain of errors.
 	ChainPath string `json:"chain_path,omitempty"`
@@ -93,139 +95,144 @@ type LineClassifier struct {
 	matches []phrase.Match
 }
 
-// Classify sets s to what rec shows.
-func (l *LineClassifier) Classify(rules *Rules, rec *logline.Record, s *Line) {
-	*s = Line{Record: rec}
+// Classify sets line to what rec shows.
+func (l *LineClassifier) Classify(rules *Rules, rec *logline.Record, line *Line) {
+	*line = Line{Record: rec}
 	l.Chain, l.NotDisk, l.Harmless = max(l.Chain-1, 0), max(l.NotDisk-1, 0), max(l.Harmless-1, 0)
-	l.OwnPanic, l.CachedSpan = max(l.OwnPanic-1, 0), max(l.CachedSpan-1, 0)
+	l.CratePanic, l.CachedSpan = max(l.CratePanic-1, 0), max(l.CachedSpan-1, 0)
 	text := rec.Text
 	if len(text) == 0 {
 		return
 	}
-	quotes := s.shape()
+	onlyQuotes := line.shape()
 	if l.Chain == chainLines-1 && logline.HasPrefix(text, "--> ") {
-		if s.rule = ruleSpan; rustwide.InToolHome(string(text)) {
+		if line.rule = ruleSpan; rustwide.InToolHome(string(text)) {
 			l.CachedSpan = noteLines
 		}
 	}
 	if l.CachedSpan > 0 && bytes.Contains(text, []byte(zeroed)) {
-		s.rule = ruleZeroed
+		line.rule = ruleZeroed
 	}
-	if quotes && rec.Voice != logline.Harness && (s.Signals == 0 || text[len(text)-1] != ')') {
+	if onlyQuotes && rec.Voice != logline.Harness && (line.Signals == 0 || text[len(text)-1] != ')') {
 		return // it has no path either, as "Compiling a v1 (/opt/rustwide/workdir)" has
 	}
-	l.matchPhrases(rules, s, quotes)
-	if s.Signals&SignalPanic != 0 {
-		l.noteSpeaker(s)
-	}
-	if logline.HasPrefix(text, "error: ") { // cargo's or the compiler's, and in a stream another job's
-		l.OwnPanic = 0
-	}
-	s.own = s.own || l.OwnPanic > 0 && s.Voice != logline.Harness
-	if s.rule == ruleScriptDied {
-		l.OwnPanic = chainLines
-	}
-	if s.rule == nil && !quotes && l.NotDisk == 0 && (s.own || logline.HasPrefix(text, "Error: ")) { // too short for a phrase
+	l.matchPhrases(rules, line, onlyQuotes)
+	l.markFromCrate(line)
+	if line.rule == nil && !onlyQuotes && l.NotDisk == 0 && (line.fromCrate || logline.HasPrefix(text, "Error: ")) { // too short for a phrase
 		if at := fullDiskErrno.FindIndex(text); at != nil && ruleErrnoName.fits(text, at[0]) && !bytes.Contains(text, []byte("assert")) {
-			s.rule, s.at = ruleErrnoName, at[0]
+			line.rule, line.at = ruleErrnoName, at[0]
 		}
 	}
-	if s.rule != nil && s.rule.anyones {
-		s.ofTool = isRefusal(string(text)) || l.Chain > 0 && !s.own && rustwide.HasWorkspaceFolder(l.ChainPath)
+	if line.rule != nil && line.rule.crateMayPrint {
+		line.wordedByTool = isToolError(string(text)) || l.Chain > 0 && !line.fromCrate && rustwide.HasWorkspaceFolder(l.ChainPath)
 	}
-	if l.Chain+l.Harmless > 0 || !s.Plain() || logline.HasPrefix(text, "Caused by") {
-		l.applyContext(rules, s)
+	if l.Chain+l.Harmless > 0 || !line.Plain() || logline.HasPrefix(text, "Caused by") {
+		l.applyContext(rules, line)
+	}
+}
+
+// markFromCrate marks the lines that follow a panic in the crate's code, or its build script's failure.
+func (l *LineClassifier) markFromCrate(line *Line) {
+	if line.Signals&SignalPanic != 0 && isCratePanic(line.Text) {
+		l.CratePanic = panicLines
+	}
+	if logline.HasPrefix(line.Text, "error: ") { // cargo's or the compiler's, and in a stream another job's
+		l.CratePanic = 0
+	}
+	line.fromCrate = line.fromCrate || l.CratePanic > 0 && line.Voice != logline.Harness
+	if line.rule == ruleScriptDied {
+		l.CratePanic = chainLines
 	}
 }
 
 // matchPhrases adds the signals of the line's phrases, and the highest-ranking of their causes.
-func (l *LineClassifier) matchPhrases(rules *Rules, s *Line, quotes bool) {
-	l.matches = rules.phrases.Find(l.matches[:0], s.Text, maxMatches)
+func (l *LineClassifier) matchPhrases(rules *Rules, line *Line, onlyQuotes bool) {
+	l.matches = rules.phrases.Find(l.matches[:0], line.Text, maxMatches)
 	for _, m := range l.matches {
 		r := rules.byPhrase[m.Phrase]
-		if r == s.rule && s.Signals&r.signals == r.signals || quotes && (r.cause != "" || r.signals&SignalRustwide == 0) || !r.fits(s.Text, m.At) {
+		if r == line.rule && line.Signals&r.signals == r.signals || onlyQuotes && (r.cause != "" || r.signals&SignalRustwide == 0) || !r.fits(line.Text, m.At) {
 			continue
 		}
-		s.Signals |= r.signals
+		line.Signals |= r.signals
 		switch {
 		case r.signals&SignalWorker != 0:
-			s.workerAt = m.At
+			line.workerAt = m.At
 		case r.signals&SignalGitSource != 0:
-			s.gitAt = m.At
-		case r.cause == "" || r.cause == crater.CauseDiskFull && l.NotDisk > 0 && !rules.namesAgentsDisk(s.Record, m.At):
-		case s.rule == nil || r.rank > s.rule.rank || r.rank == s.rule.rank && r.operator:
-			if fits, onHostOnly := l.placed(rules, r, s, m.At); fits {
-				s.rule, s.at, s.onHostOnly = r, m.At, onHostOnly
+			line.gitAt = m.At
+		case r.cause == "" || r.cause == crater.CauseDiskFull && l.NotDisk > 0 && !rules.namesAgentsDisk(line.Record, m.At):
+		case line.rule == nil || r.rank > line.rule.rank || r.rank == line.rule.rank && r.operator:
+			if fits, onHostOnly := l.pathFits(rules, r, line, m.At); fits {
+				line.rule, line.at, line.onHostOnly = r, m.At, onHostOnly
 			}
 		}
 	}
 }
 
-// applyContext applies the earlier lines to s, and s to the lines after it.
-func (l *LineClassifier) applyContext(rules *Rules, s *Line) {
+// applyContext applies the earlier lines to this one, and this one to the lines after it.
+func (l *LineClassifier) applyContext(rules *Rules, line *Line) {
 	switch {
-	case s.Signals&SignalHarmless != 0:
-		l.Harmless, s.IsError = noteLines, false
-	case s.IsError && !logline.HasPrefix(s.Text, "Error code"):
+	case line.Signals&SignalHarmless != 0:
+		l.Harmless, line.IsError = noteLines, false
+	case line.IsError && !logline.HasPrefix(line.Text, "Error code"):
 		l.Harmless = 0
 	}
-	if l.Harmless > 0 && (s.rule == nil || !s.rule.killed) { // in a stream, that is another job's
-		s.Warning, s.Harmless = true, true
+	if l.Harmless > 0 && (line.rule == nil || !line.rule.killed) { // in a stream, that is another job's
+		line.Warning, line.Harmless = true, true
 	}
-	if s.Signals&SignalNotDisk != 0 {
+	if line.Signals&SignalNotDisk != 0 {
 		l.NotDisk = noteLines
 	}
-	if s.IsError || l.Chain == 0 {
+	if line.IsError || l.Chain == 0 {
 		l.ChainPath = ""
 	}
-	if s.IsError || logline.HasPrefix(s.Text, "Caused by") {
+	if line.IsError || logline.HasPrefix(line.Text, "Caused by") {
 		l.Chain = chainLines
 	}
-	if l.Chain == 0 || s.Voice == logline.Harness && s.Level == logline.Info || s.rule == ruleDiagnostic {
+	if l.Chain == 0 || line.Voice == logline.Harness && line.Level == logline.Info || line.rule == ruleDiagnostic {
 		l.Chain, l.ChainPath = 0, ""
 	}
-	if s.rule != nil && s.rule.cause == crater.CauseDiskFull {
-		s.area, s.Path = rules.locate(s, l.ChainPath)
+	if line.rule != nil && line.rule.cause == crater.CauseDiskFull {
+		line.area, line.Path = rules.locate(line, l.ChainPath)
 	} else if l.Chain > 0 {
-		if path := nearestPath(logline.HideSecrets(s.Text, len(s.Text))); path != nil {
+		if path := nearestPath(logline.HideSecrets(line.Text, len(line.Text))); path != nil {
 			l.ChainPath = Field(path)
 		}
 	}
 }
 
-// fits reports whether the words around a phrase leave it its meaning.
+// fits reports whether the phrase still means its cause, given the words around it.
 func (r *rule) fits(text []byte, at int) bool {
 	if r.cause == "" {
 		return true
 	}
 	near := text[max(0, at-nearby):min(len(text), at+nearby)]
 	switch {
-	case r.with != nil && !phrase.ContainsAny(near, r.with), phrase.ContainsAny(near, r.without):
+	case r.with != nil && !phrase.ContainsAnyFold(near, r.with), phrase.ContainsAnyFold(near, r.without):
 		return false
 	case r.operator || r.rank <= RankTest:
 		return true
-	case r.everyday && (len(text) > shortLine && !phrase.ContainsAny(near, errorWords) || phrase.ContainsAny(near, guessWords)):
+	case r.alsoInProse && (len(text) > shortLine && !phrase.ContainsAnyFold(near, errorWords) || phrase.ContainsAnyFold(near, guessWords)):
 		return false
 	case r.cause == crater.CauseDiskFull && aboutOtherLimit(near):
 		return false
 	}
-	return !phrase.ContainsAny(text[max(0, at-60):at], quotingWords)
+	return !phrase.ContainsAnyFold(text[max(0, at-60):at], quotingWords)
 }
 
 // aboutOtherLimit reports whether ENOSPC in text is not about a disk.
 func aboutOtherLimit(text []byte) bool {
-	if !phrase.ContainsAny(text, notDiskWords) {
-		return phrase.ContainsAny(text, notDiskPaths)
+	if !phrase.ContainsAnyFold(text, notDiskWords) {
+		return phrase.ContainsAnyFold(text, notDiskPaths)
 	}
 	words := slices.DeleteFunc(bytes.Fields(text), func(word []byte) bool { return bytes.ContainsAny(word, "/`'") })
-	return phrase.ContainsAny(bytes.Join(words, []byte(" ")), notDiskWords) || phrase.ContainsAny(text, notDiskPaths)
+	return phrase.ContainsAnyFold(bytes.Join(words, []byte(" ")), notDiskWords) || phrase.ContainsAnyFold(text, notDiskPaths)
 }
 
-// isHeading tells a heading of a build's page on docs.rs, with the text that a copy has joined to
-// it, from a comment in a script.
-func (s *Line) isHeading() bool {
-	reports := s.Style == logline.Bare && (phrase.ContainsAny(s.Text, errorWords) || phrase.HasPrefix(s.Text, "# no space")) && !phrase.ContainsAny(s.Text, guessWords)
-	return reports || slices.ContainsFunc(pageHeadings, func(heading string) bool { return phrase.HasPrefix(s.Text, heading) })
+// isHeading reports whether a line that starts with # is a heading copied from a build's page
+// on docs.rs, and not a comment in a script. The copy may have joined an error to it.
+func (line *Line) isHeading() bool {
+	reports := line.Style == logline.Bare && (phrase.ContainsAnyFold(line.Text, errorWords) || phrase.HasPrefixFold(line.Text, "# no space")) && !phrase.ContainsAnyFold(line.Text, guessWords)
+	return reports || slices.ContainsFunc(pageHeadings, func(heading string) bool { return phrase.HasPrefixFold(line.Text, heading) })
 }
 
 // namesVersion reports whether a status line's third word is like "v1.2.3".
@@ -242,32 +249,43 @@ func namesVersion(text []byte) bool {
 }
 
 // Plain reports whether the line shows nothing of how its job is doing.
-func (s *Line) Plain() bool { return s.Signals == 0 && s.rule == nil && !s.IsError }
+func (line *Line) Plain() bool { return line.Signals == 0 && line.rule == nil && !line.IsError }
 
 // Cause returns the highest-ranking cause that the line shows, or "" and 0.
-func (s *Line) Cause() (crater.Cause, Rank) {
-	if s.rule == nil {
+func (line *Line) Cause() (crater.Cause, Rank) {
+	if line.rule == nil {
 		return "", 0
 	}
-	return s.rule.cause, s.rule.rank
+	return line.rule.cause, line.rule.rank
 }
 
 // HasCause reports whether the line shows a cause.
-func (s *Line) HasCause() bool { return s.rule != nil }
+func (line *Line) HasCause() bool { return line.rule != nil }
 
-// MayBeOwn reports a cause that says nothing of the host if a test or a build script printed it.
-// With toolsForm set, it is worded as cargo, the compiler or git would.
-func (s *Line) MayBeOwn() (may, toolsForm bool) {
-	return s.rule != nil && s.rule.anyones && !s.rule.compiler, s.ofTool
+// MayBeFromCrate reports whether the line's cause could be the words of a test or a build
+// script, and is not worded as cargo, the compiler or git would word it.
+func (line *Line) MayBeFromCrate() bool {
+	return line.rule != nil && line.rule.crateMayPrint && !line.rule.compiler && !line.wordedByTool
 }
 
 // DropCause makes the line show no cause.
-func (s *Line) DropCause() { s.rule = nil }
+func (line *Line) DropCause() { line.rule = nil }
 
 // Slot returns the worker's folder that a path in the line leads through, or "".
-func (s *Line) Slot() rustwide.Slot {
-	if s.Signals&SignalWorker == 0 {
+func (line *Line) Slot() rustwide.Slot {
+	if line.Signals&SignalWorker == 0 {
 		return ""
 	}
-	return rustwide.SlotAt(s.Text[s.workerAt:])
+	return rustwide.SlotAt(line.Text[line.workerAt:])
 }
+
+func isCratePanic(text []byte) bool {
+	_, place, _ := bytes.Cut(text, []byte(" panicked at "))
+	return len(place) > 0 && !phrase.ContainsAnyFold(text, toolPanics)
+}
+
+// toolPanics show that it was cargo or the compiler that panicked, or may have been.
+var toolPanics = []string{"thread 'rustc'", "thread 'rustdoc'", "compiler/", "/rustc/", "library/std/", "src/cargo/", "src/tools/cargo", "/rust/deps/"}
+
+// zeroed is how cargo and rustc quote a file of NULs.
+const zeroed = "␀␀␀␀"

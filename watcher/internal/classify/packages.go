@@ -16,26 +16,26 @@ type Packages struct {
 	Local  []string
 }
 
-func (p *Packages) add(s *Line) {
+func (p *Packages) add(line *Line) {
 	switch {
-	case s.Signals&SignalProgress != 0 && s.Signals&SignalSandbox != 0 && len(p.Local) < maxLocal:
-		_, rest, _ := bytes.Cut(s.Text, []byte(" "))
+	case line.Signals&SignalProgress != 0 && line.Signals&SignalSandbox != 0 && len(p.Local) < maxLocal:
+		_, rest, _ := bytes.Cut(line.Text, []byte(" "))
 		name, _, _ := bytes.Cut(rest, []byte(" "))
 		p.Local = append(p.Local, Field(name))
 	case p.Failed == "":
-		if p.Failed = s.FailedPackage(); p.Failed != "" && bytes.Contains(s.Text, []byte(" (/")) {
+		if p.Failed = line.FailedPackage(); p.Failed != "" && bytes.Contains(line.Text, []byte(" (/")) {
 			p.Local = append(p.Local, p.Failed)
 		}
 	}
 }
 
 // FailedPackage returns the package that the line says cargo could not build, or nothing.
-func (s *Line) FailedPackage() string {
-	if !s.IsError || s.Signals&SignalFailed == 0 {
+func (line *Line) FailedPackage() string {
+	if !line.IsError || line.Signals&SignalFailed == 0 {
 		return ""
 	}
 	for _, lead := range []string{"could not compile `", "could not document `", "custom build command for `"} {
-		if _, rest, ok := bytes.Cut(s.Text, []byte(lead)); ok && bytes.ContainsAny(rest, "` ") {
+		if _, rest, ok := bytes.Cut(line.Text, []byte(lead)); ok && bytes.ContainsAny(rest, "` ") {
 			return Field(rest[:bytes.IndexAny(rest, "` ")])
 		}
 	}

@@ -29,16 +29,16 @@ type rule struct {
 	killed bool
 	// compiler is set for rustc's own words, which can follow a failed build script's.
 	compiler bool
-	// anyones is set for words that mean nothing of the host when a test or a build
+	// crateMayPrint is set for words that say nothing about the host when a test or a build
 	// script prints them.
-	anyones bool
-	// testsOwn is that for a test alone.
-	testsOwn bool
+	crateMayPrint bool
+	// testMayPrint is the same, but only when a test prints them.
+	testMayPrint bool
 	// place is where the path that the phrase is about must be.
 	place place
-	// everyday phrases also turn up in prose, so they count only in a line
+	// alsoInProse is set for phrases that turn up in ordinary text. They count only in a line
 	// that reports an error and does not guess.
-	everyday bool
+	alsoInProse bool
 	// with and without are lower-case words, of which one must, or none may,
 	// be near the phrase.
 	with, without []string
@@ -110,13 +110,13 @@ type Rules struct {
 // workspace's path on the host, or empty.
 func NewRules(workspace string, extra []crater.Signature) (*Rules, error) {
 	var own []rule
-	for _, s := range extra {
-		if err := s.Validate(); err != nil {
+	for _, line := range extra {
+		if err := line.Validate(); err != nil {
 			return nil, fmt.Errorf("signature: %w", err)
 		}
-		r := rule{phrases: []string{strings.TrimSpace(s.Phrase)}, cause: s.Cause, area: s.Area, blame: s.Blame, operator: true}
+		r := rule{phrases: []string{strings.TrimSpace(line.Phrase)}, cause: line.Cause, area: line.Area, blame: line.Blame, operator: true}
 		// An operator who names a wording knows better than the symptoms after it.
-		r.rank = max(usual[s.Cause].rank, RankGuess)
+		r.rank = max(usual[line.Cause].rank, RankGuess)
 		own = append(own, r)
 	}
 	rules := &Rules{}

@@ -8,62 +8,62 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )
 
-// This file reads what the start of a line shows. Each function that returns quotes reports
-// whether the line only quotes or names things, so that no phrase in it is a failure.
+// This file reads what the start of a line shows. A result named onlyQuotes reports that
+// the line only quotes or names things, so that no phrase in it is a failure.
 
-func (s *Line) shape() (quotes bool) {
-	text := s.Text
-	s.Warning, s.IsError = s.Level == logline.Warn, s.Level == logline.Error
+func (line *Line) shape() (onlyQuotes bool) {
+	text := line.Text
+	line.Warning, line.IsError = line.Level == logline.Warn, line.Level == logline.Error
 	switch text[0] {
 	case 'C', 'D':
-		return s.shapeOfProgress()
+		return line.shapeOfProgress()
 	case 'e', 'E', 'f', 'F':
-		s.shapeOfEnding()
+		line.shapeOfEnding()
 	case 'w', 'W', 'c':
-		if text, quotes = s.shapeOfWarning(); quotes || len(text) == 0 {
-			return quotes
+		if text, onlyQuotes = line.shapeOfWarning(); onlyQuotes || len(text) == 0 {
+			return onlyQuotes
 		}
 	case 'r':
 		if logline.HasPrefix(text, "running ") && (bytes.HasSuffix(text, []byte(" tests")) || bytes.HasSuffix(text, []byte(" test"))) {
-			s.Signals |= SignalTesting
+			line.Signals |= SignalTesting
 		}
-		return logline.HasPrefix(text, "running `") && s.Voice == logline.Harness || logline.HasPrefix(text, "right: ")
+		return logline.HasPrefix(text, "running `") && line.Voice == logline.Harness || logline.HasPrefix(text, "right: ")
 	case 't':
-		return s.shapeOfTest()
+		return line.shapeOfTest()
 	case 'p':
-		s.shapeOfExit()
+		line.shapeOfExit()
 	case 'h', 'l', '=', '/', '-', '#':
-		if quotes, isNote := s.shapeOfNote(); isNote {
-			return quotes
+		if onlyQuotes, isNote := line.shapeOfNote(); isNote {
+			return onlyQuotes
 		}
 	}
 	if strings.IndexByte("Kmg/.bs", text[0]) >= 0 && bytes.Contains(text, []byte("Killed")) && killedLine.Match(text) {
-		s.rule = ruleKilled
+		line.rule = ruleKilled
 	}
 	return logline.IsQuotedSource(text)
 }
 
-func (s *Line) shapeOfProgress() (quotes bool) {
-	text := s.Text
+func (line *Line) shapeOfProgress() (onlyQuotes bool) {
+	text := line.Text
 	building := logline.HasPrefix(text, "Compiling ") || logline.HasPrefix(text, "Checking ") || logline.HasPrefix(text, "Documenting ")
 	if !building && !logline.HasPrefix(text, "Downloaded ") || !namesVersion(text) {
 		return false
 	}
 	if building {
-		s.Signals |= SignalProgress
+		line.Signals |= SignalProgress
 	}
 	return len(text) < nearby
 }
 
-func (s *Line) shapeOfEnding() {
-	switch text := s.Text; {
+func (line *Line) shapeOfEnding() {
+	switch text := line.Text; {
 	case logline.HasPrefix(text, "error[E"):
-		s.IsError, s.rule = true, ruleDiagnostic
+		line.IsError, line.rule = true, ruleDiagnostic
 	case logline.HasPrefix(text, "Finished ") && bytes.Contains(text, []byte(" in ")) &&
 		(bytes.Contains(text, []byte("target(s)")) || bytes.Contains(text, []byte("] "))):
-		s.Signals |= SignalBuilt
-	case phrase.HasPrefix(text, "error:"), phrase.HasPrefix(text, "fatal:"), logline.HasPrefix(text, "Error response"):
-		s.IsError, s.own = true, scriptsPrefix(text) > 0
+		line.Signals |= SignalBuilt
+	case phrase.HasPrefixFold(text, "error:"), phrase.HasPrefixFold(text, "fatal:"), logline.HasPrefix(text, "Error response"):
+		line.IsError, line.fromCrate = true, scriptsPrefix(text) > 0
 	}
 }
 
@@ -76,28 +76,28 @@ func scriptsPrefix(text []byte) int {
 }
 
 // shapeOfWarning returns what a build script said, without cargo's words before it.
-func (s *Line) shapeOfWarning() (text []byte, quotes bool) {
-	if said, ok := bytes.CutPrefix(s.Text, []byte("cargo:warning=")); ok {
-		s.own = true
+func (line *Line) shapeOfWarning() (text []byte, onlyQuotes bool) {
+	if said, ok := bytes.CutPrefix(line.Text, []byte("cargo:warning=")); ok {
+		line.fromCrate = true
 		return bytes.TrimLeft(said, " "), false
 	}
-	if !phrase.HasPrefix(s.Text, "warning") {
-		return s.Text, false
+	if !phrase.HasPrefixFold(line.Text, "warning") {
+		return line.Text, false
 	}
-	s.Warning = true
-	if logline.HasPrefix(s.Text, "warning: use of deprecated ") {
+	line.Warning = true
+	if logline.HasPrefix(line.Text, "warning: use of deprecated ") {
 		return nil, true
 	}
-	n := scriptsPrefix(s.Text)
-	s.own = n > 0
-	return s.Text[n:], false
+	n := scriptsPrefix(line.Text)
+	line.fromCrate = n > 0
+	return line.Text[n:], false
 }
 
-func (s *Line) shapeOfTest() (quotes bool) {
-	switch text := s.Text; {
+func (line *Line) shapeOfTest() (onlyQuotes bool) {
+	switch text := line.Text; {
 	case !logline.HasPrefix(text, "test ") || logline.HasPrefix(text, "test result"):
 	case bytes.HasSuffix(text, []byte(" ... FAILED")):
-		s.rule, s.Signals = ruleTestFailed, SignalTestsFailed
+		line.rule, line.Signals = ruleTestFailed, SignalTestsFailed
 		return true
 	default:
 		return bytes.HasSuffix(text, []byte(" ... ok")) || bytes.Contains(text, []byte(" ... ignored"))
@@ -106,30 +106,30 @@ func (s *Line) shapeOfTest() (quotes bool) {
 }
 
 // shapeOfExit reads cargo's word of how the compiler or a build script ended.
-func (s *Line) shapeOfExit() {
-	switch text := s.Text; {
+func (line *Line) shapeOfExit() {
+	switch text := line.Text; {
 	case !logline.HasPrefix(text, "process didn't"):
-	case phrase.ContainsAny(text[max(0, len(text)-80):], crashWords) && rustcDied.Match(text[:min(len(text), nearby)]):
-		s.rule, s.at = ruleRustcDied, len(text)
+	case phrase.ContainsAnyFold(text[max(0, len(text)-80):], crashWords) && rustcDied.Match(text[:min(len(text), nearby)]):
+		line.rule, line.at = ruleRustcDied, len(text)
 	case scriptDied.Match(text[:min(len(text), 2*nearby)]):
-		s.rule, s.Signals = ruleScriptDied, SignalFailed|SignalBuildScript|SignalReplay
+		line.rule, line.Signals = ruleScriptDied, SignalFailed|SignalBuildScript|SignalReplay
 	}
 }
 
 // noteStarts begin the lines of a diagnostic or a script that only explain.
 var noteStarts = []string{"help: ", "hint: ", "= help: ", "left: ", "//", "--> ", "# "}
 
-func (s *Line) shapeOfNote() (quotes, isNote bool) {
-	if logline.HasPrefix(s.Text, "= help: message: ") { // of a procedural macro's panic
-		s.own = true
+func (line *Line) shapeOfNote() (onlyQuotes, isNote bool) {
+	if logline.HasPrefix(line.Text, "= help: message: ") { // of a procedural macro's panic
+		line.fromCrate = true
 		return false, true
 	}
-	if s.Text[0] == '#' && s.isHeading() {
+	if line.Text[0] == '#' && line.isHeading() {
 		return false, true
 	}
 	for _, start := range noteStarts {
-		if logline.HasPrefix(s.Text, start) {
-			return len(s.Text) < 2*nearby, true
+		if logline.HasPrefix(line.Text, start) {
+			return len(line.Text) < 2*nearby, true
 		}
 	}
 	return false, false

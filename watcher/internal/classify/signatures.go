@@ -30,11 +30,11 @@ var signatures = []rule{
 	{cause: crater.CauseDiskFull, phrases: []string{"SQLITE_FULL"}, without: []string{"sqlite_full`", "sqlite_full_", "_sqlite_full", "::sqlite_full"}},
 	{cause: crater.CauseDiskFull, phrases: []string{"disk quota exceeded", "disc quota exceeded"}, without: []string{"session key", "keyring"}},
 	{cause: crater.CauseDiskFull, phrases: []string{"Quota exceeded"}, with: []string{"write", "writing", "create"}, without: []string{"api", "429", "rate", "session key", "keyring"}},
-	{cause: crater.CauseDiskFull, everyday: true, phrases: []string{
+	{cause: crater.CauseDiskFull, alsoInProse: true, phrases: []string{
 		"out of disk space", "out of diskspace", "not enough disk space", "insufficient disk space", "not enough free space",
 		"not enough free disk", "disk is full", "filesystem is full", "file system is full", ": disk full",
 	}},
-	{cause: crater.CauseDiskFull, everyday: true, phrases: []string{"no space left", "not enough space on"}, without: []string{
+	{cause: crater.CauseDiskFull, alsoInProse: true, phrases: []string{"no space left", "not enough space on"}, without: []string{
 		"buffer", "the stack", "heap", "queue", "arena", "slice", "array", "vector",
 	}},
 	{cause: crater.CauseDiskFull, area: crater.AreaDocker, phrases: []string{"free data blocks which is less than minimum required"}},
@@ -69,7 +69,7 @@ var signatures = []rule{
 	// Memory: an allocation was refused.
 	{cause: crater.CauseOutOfMemory, phrases: []string{"memory allocation of "}, with: []string{"bytes failed"}},
 	// A test gets ENOMEM from many limits, and the engine from a kernel that is out of cgroups.
-	{cause: crater.CauseOutOfMemory, testsOwn: true, without: []string{"static tls", "/sys/fs/cgroup"}, phrases: []string{
+	{cause: crater.CauseOutOfMemory, testMayPrint: true, without: []string{"static tls", "/sys/fs/cgroup"}, phrases: []string{
 		"cannot allocate memory", "(os error 12)", "kind: OutOfMemory", "Os { code: 12,", "[Errno 12] ",
 	}},
 	{cause: crater.CauseOutOfMemory, phrases: []string{
@@ -79,7 +79,7 @@ var signatures = []rule{
 		"compiler is out of heap space", "The paging file is too small", "(os error 1455)", "<jemalloc>: Error in malloc", "fatal error LNK1102",
 	}},
 	{cause: crater.CauseOutOfMemory, blame: crater.BlameHost, phrases: []string{"not enough memory to build"}}, // docs.rs
-	{cause: crater.CauseOutOfMemory, everyday: true, without: []string{"cuda", "gpu", "out of memory bounds"}, phrases: []string{
+	{cause: crater.CauseOutOfMemory, alsoInProse: true, without: []string{"cuda", "gpu", "out of memory bounds"}, phrases: []string{
 		"out of memory", "failed to allocate memory", "unable to allocate memory", "memory allocation failed", "insufficient memory", "not enough memory",
 	}},
 
@@ -98,16 +98,16 @@ var signatures = []rule{
 	{cause: crater.CauseDocker, rank: RankGuess, phrases: []string{"command `\"docker\" \"create\"", "command `\"docker\" \"pull\"", "command `\"docker\" \"inspect\""}},
 
 	// A failing disk, or a host with no threads or descriptors left.
-	{cause: crater.CauseHostFault, anyones: true, phrases: []string{
+	{cause: crater.CauseHostFault, crateMayPrint: true, phrases: []string{
 		"Input/output error", "Structure needs cleaning", "Bad message (os error 74)", "Stale file handle", "Stale NFS file handle",
 		"Transport endpoint is not connected", "Too many open files", "No file descriptors available", "disk I/O error",
 		"unable to create thread", "cannot create thread", "can't start new thread", "pthread_create failed", "error: cannot fork", "fork: retry: ", "fork: Cannot allocate",
 		"thread failed to start", "shared object file: Error 24", "shared object file: Error 23",
 	}},
-	{cause: crater.CauseHostFault, anyones: true, phrases: []string{"Resource temporarily unavailable"},
+	{cause: crater.CauseHostFault, crateMayPrint: true, phrases: []string{"Resource temporarily unavailable"},
 		with: []string{"spawn", "fork", "thread", "exec", "clone", "os error 11", "system_error", "what():", "could not"}, without: []string{" lock", "flock", "socket"}},
-	{cause: crater.CauseHostFault, anyones: true, place: writable, phrases: []string{"Read-only file system", "ReadOnlyFilesystem"}},
-	{cause: crater.CauseHostFault, anyones: true, place: hostsOwn, rank: RankGuess, phrases: []string{"Permission denied"}, without: []string{"publickey", "/../"}},
+	{cause: crater.CauseHostFault, crateMayPrint: true, place: writable, phrases: []string{"Read-only file system", "ReadOnlyFilesystem"}},
+	{cause: crater.CauseHostFault, crateMayPrint: true, place: hostOnly, rank: RankGuess, phrases: []string{"Permission denied"}, without: []string{"publickey", "/../"}},
 
 	// Something in cargo-home, rustup-home or a target is missing or broken.
 	{cause: crater.CauseCacheDamaged, phrases: []string{
@@ -132,25 +132,25 @@ var signatures = []rule{
 	}},
 	{cause: crater.CauseCacheDamaged, rank: RankNetwork, phrases: []string{"failed to read `", "unable to read "}, with: []string{rustwide.RegistrySources + "/", rustwide.GitDBs + "/"}},
 
-	{cause: crater.CauseCacheDamaged, anyones: true, compiler: true, place: inOutput, without: []string{"couldn't read"}, phrases: []string{
+	{cause: crater.CauseCacheDamaged, crateMayPrint: true, compiler: true, place: inOutput, without: []string{"couldn't read"}, phrases: []string{
 		"No such file or directory", "memory map must have a non-zero length", "file format not recognized", "file not recognized", "file is too short", "file too short",
 		"file truncated", "unknown file type", "malformed archive", "invalid archive", "archive is truncated", "truncated or malformed",
 		"goes past the end of the file", "invalid ELF header", "Exec format error", "file is empty", "file is too small", "file too small",
 	}},
-	{cause: crater.CauseCacheDamaged, anyones: true, place: inCache, phrases: []string{`found: ` + "`" + `\u{0}`, `character ` + "`" + `\u{0}`, `string: ` + "`" + `\u{0}`}},
-	{cause: crater.CauseCacheDamaged, anyones: true, place: inGitCache, phrases: []string{
+	{cause: crater.CauseCacheDamaged, crateMayPrint: true, place: inCache, phrases: []string{`found: ` + "`" + `\u{0}`, `character ` + "`" + `\u{0}`, `string: ` + "`" + `\u{0}`}},
+	{cause: crater.CauseCacheDamaged, crateMayPrint: true, place: inGitCache, phrases: []string{
 		"class=Zlib (", "class=Index (", "class=Config (", "class=Repository (", "class=Object (", "corrupted loose", "corrupted packed", "corrupt loose", "invalid pack file",
 		"bad signature", "failed to inflate", "object hash mismatch", "failed to read pack", "bad config line", "is too small to", "is far too short",
 	}},
-	{cause: crater.CauseCacheDamaged, anyones: true, phrases: []string{"corrupted loose reference", "corrupted packed references", "invalid gzip header", "; class=Zlib ("}},
-	{cause: crater.CauseCacheDamaged, anyones: true, place: inCache, phrases: []string{"error while loading shared libraries"}},
+	{cause: crater.CauseCacheDamaged, crateMayPrint: true, phrases: []string{"corrupted loose reference", "corrupted packed references", "invalid gzip header", "; class=Zlib ("}},
+	{cause: crater.CauseCacheDamaged, crateMayPrint: true, place: inCache, phrases: []string{"error while loading shared libraries"}},
 	// Crater's own target. Any other is one that the crate has asked for.
-	{cause: crater.CauseCacheDamaged, anyones: true, phrases: []string{"the `x86_64-unknown-linux-gnu` target may not be installed"}},
-	{cause: crater.CauseCacheDamaged, anyones: true, phrases: []string{
+	{cause: crater.CauseCacheDamaged, crateMayPrint: true, phrases: []string{"the `x86_64-unknown-linux-gnu` target may not be installed"}},
+	{cause: crater.CauseCacheDamaged, crateMayPrint: true, phrases: []string{
 		"'rustc' is not installed", "'cargo' is not installed", "'rustdoc' is not installed", "the 'rustc' binary, normally", "the 'cargo' binary, normally",
 		"shared libraries: librustc_driver", "shared libraries: libLLVM", "`rustc -vV` (never executed)",
 	}},
-	{cause: crater.CauseCacheDamaged, anyones: true, phrases: []string{"error: toolchain '"}, with: []string{"is not installed"}},
+	{cause: crater.CauseCacheDamaged, crateMayPrint: true, phrases: []string{"error: toolchain '"}, with: []string{"is not installed"}},
 
 	// The network. In a sandbox there is none, and these say nothing.
 	{cause: crater.CauseNetwork, phrases: []string{
@@ -186,11 +186,11 @@ var signatures = []rule{
 		"internal compiler error", "the compiler unexpectedly panicked", "rustc interrupted by SIG", "query stack during panic",
 	}},
 	{cause: crater.CauseCompilerCrash, phrases: []string{"thread 'rustc'", "thread 'rustdoc'"}, with: []string{"overflowed its stack"}},
-	{cause: crater.CauseCompilerCrash, anyones: true, phrases: []string{"has overflowed its stack"},
+	{cause: crater.CauseCompilerCrash, crateMayPrint: true, phrases: []string{"has overflowed its stack"},
 		with: []string{"'<unknown>'", "'<unnamed>'", "'opt ", "'lto ", "'thin ", "'codegen", "'coordinator'", "'rustc", "'llvm"}},
 	{cause: crater.CauseCompilerCrash, phrases: []string{"rustc unexpectedly overflowed its stack", "increase rustc's stack size"}},
-	{cause: crater.CauseCompilerCrash, anyones: true, phrases: []string{": Assertion `", "UNREACHABLE executed"}, with: []string{"llvm", "rustc: "}},
-	{cause: crater.CauseCompilerCrash, anyones: true, phrases: []string{"panicked at src/tools/cargo/", "panicked at src/cargo/"}},
+	{cause: crater.CauseCompilerCrash, crateMayPrint: true, phrases: []string{": Assertion `", "UNREACHABLE executed"}, with: []string{"llvm", "rustc: "}},
+	{cause: crater.CauseCompilerCrash, crateMayPrint: true, phrases: []string{"panicked at src/tools/cargo/", "panicked at src/cargo/"}},
 	// A procedural macro panics on the compiler's thread too.
 	{cause: crater.CauseCompilerCrash, rank: RankOverflow, phrases: []string{"thread 'rustc'", "thread 'rustdoc'"}, with: []string{"panicked"}},
 	{cause: crater.CauseCompilerCrash, rank: RankCrate, phrases: []string{"LLVM ERROR:", "PLEASE submit a bug report to", "terminated with signal 11"}},

@@ -32,7 +32,7 @@ func TestBuiltInPhrasesNeedOnePass(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
-	for want, s := range map[string]crater.Signature{
+	for want, line := range map[string]crater.Signature{
 		"give 6 to":    {Phrase: " a ", Cause: crater.CauseDocker},
 		"line break":   {Phrase: "two\nlines", Cause: crater.CauseDocker},
 		"cause is":     {Phrase: "some words", Cause: crater.CauseNone},
@@ -40,8 +40,8 @@ func TestValidate(t *testing.T) {
 		`area is "ssd`: {Phrase: "some words", Cause: crater.CauseDiskFull, Area: "ssd"},
 		"blame is":     {Phrase: "some words", Cause: crater.CauseDocker, Blame: "me"},
 	} {
-		if err := s.Validate(); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%+v: got %v, want an error with %q", s, err, want)
+		if err := line.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: got %v, want an error with %q", line, err, want)
 		}
 	}
 }

@@ -11,10 +11,11 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )
 
-// This file weighs a fault's words by who printed them. None of it is stored: a live log's
-// findings go to the probes, which know better.
+// This file weighs a fault's words by who printed them. None of it is stored, since
+// the probes check a live log's findings.
 
-// speaker is who printed a line. An explanation has the most credible of its lines'.
+// speaker is who printed a line. The lower the value, the more credible. An explanation
+// takes the lowest among its lines.
 type speaker uint8
 
 const (
@@ -40,38 +41,38 @@ type Speakers struct {
 }
 
 // follow returns who printed a line that is not plain.
-func (p *Speakers) follow(a *Attempt, s *Line) speaker {
+func (p *Speakers) follow(a *Attempt, line *Line) speaker {
 	switch {
-	case s.Signals&SignalTesting != 0:
-		p.inReport = bytes.HasSuffix(s.Text, []byte(" stdout ----"))
+	case line.Signals&SignalTesting != 0:
+		p.inReport = bytes.HasSuffix(line.Text, []byte(" stdout ----"))
 		p.reported, p.finished = p.reported || p.inReport, false
-	case logline.HasPrefix(s.Text, "test result: FAILED"):
+	case logline.HasPrefix(line.Text, "test result: FAILED"):
 		p.inReport, p.finished = false, true
 	}
-	p.running = a.Command.Step == StepTest && (p.running || s.Signals&SignalBuilt != 0)
-	p.cargoFailed = p.cargoFailed || s.Voice != logline.Stdout && s.IsError && s.Signals&SignalTestsFailed != 0
-	who := p.speakerOf(a, s)
-	cause, _ := s.Cause()
+	p.running = a.Command.Step == StepTest && (p.running || line.Signals&SignalBuilt != 0)
+	p.cargoFailed = p.cargoFailed || line.Voice != logline.Stdout && line.IsError && line.Signals&SignalTestsFailed != 0
+	who := p.speakerOf(a, line)
+	cause, _ := line.Cause()
 	switch {
-	case s.Signals&SignalBuilt != 0 && who == byTool:
+	case line.Signals&SignalBuilt != 0 && who == byTool:
 		for _, cause := range p.inBuild {
 			p.mentions = withCause(p.mentions, cause)
 		}
 	case who != byTool && Probed(cause):
 		p.mentions = withCause(p.mentions, cause)
-	case Probed(cause) && a.Command.Step.InSandbox() && !s.Warning && s.Voice != logline.Harness:
+	case Probed(cause) && a.Command.Step.InSandbox() && !line.Warning && line.Voice != logline.Harness:
 		p.inBuild = withCause(p.inBuild, cause)
 	}
 	return who
 }
 
-func (p *Speakers) speakerOf(a *Attempt, s *Line) speaker {
+func (p *Speakers) speakerOf(a *Attempt, line *Line) speaker {
 	tests := p.running || a.Signals&(SignalTesting|SignalTestsFailed) != 0
-	cargosExit := s.Voice != logline.Stdout && logline.HasPrefix(s.Text, "process didn't exit successfully") && (!tests || p.cargoFailed)
+	cargosExit := line.Voice != logline.Stdout && logline.HasPrefix(line.Text, "process didn't exit successfully") && (!tests || p.cargoFailed)
 	switch {
-	case s.Voice == logline.Harness, s.Style == logline.Bare && a.Command.Ended, cargosExit:
+	case line.Voice == logline.Harness, line.Style == logline.Bare && a.Command.Ended, cargosExit:
 		return byTool
-	case s.own, p.inReport && s.Voice != logline.Stderr, a.Signals&SignalReplay != 0 && s.Voice != logline.Stdout:
+	case line.fromCrate, p.inReport && line.Voice != logline.Stderr, a.Signals&SignalReplay != 0 && line.Voice != logline.Stdout:
 		return byFailure
 	case tests:
 		return byAnyTest
@@ -79,8 +80,8 @@ func (p *Speakers) speakerOf(a *Attempt, s *Line) speaker {
 	return byTool
 }
 
-// mayExcuse reports a cause that is not the crate's or the compiler's own.
-func mayExcuse(cause crater.Cause) bool { return Probed(cause) || cause == crater.CauseTimeout }
+// isOutsideCause reports whether a cause lies outside the crate and the compiler.
+func isOutsideCause(cause crater.Cause) bool { return Probed(cause) || cause == crater.CauseTimeout }
 
 func withCause(causes []crater.Cause, cause crater.Cause) []crater.Cause {
 	if slices.Contains(causes, cause) {
@@ -92,8 +93,8 @@ func withCause(causes []crater.Cause, cause crater.Cause) []crater.Cause {
 // goneWords tell of a file that is missing or empty, as opposed to one whose contents are wrong.
 var goneWords = []string{"no such file", "does not exist", "non-zero length", "is empty"}
 
-// Weigh returns the explanation of a whole job log, given the best by rank, with what speaks against
-// it and the causes that the crate's own code has mentioned.
+// Weigh takes the best explanation of a whole job log, and corrects it by who printed its lines.
+// It also returns any reason to doubt it, and the causes that the crate's own code has mentioned.
 func (a *Attempt) Weigh(c Explanation) (_ Explanation, doubt crater.Doubt, mentions []crater.Cause) {
 	p := &a.Speakers
 	test := slices.IndexFunc(a.Explanations, func(e Explanation) bool { return e.Rank == RankTest })
@@ -102,23 +103,23 @@ func (a *Attempt) Weigh(c Explanation) (_ Explanation, doubt crater.Doubt, menti
 	// A line that names a file of the sandbox's may be that of the failed test's child.
 	ofAnotherTest := c.speaker == byAnyTest && p.reported && p.finished && !rustwide.InSandbox(c.Path)
 	switch {
-	case c.Cause == crater.CauseUnknown && a.Command.Step == "" && a.Error != nil && isCargosRefusal(a.Error.Text):
+	case c.Cause == crater.CauseUnknown && a.Command.Step == "" && a.Error != nil && isRejectedByCargo(a.Error.Text):
 		c = a.complete(Explanation{Cause: crater.CauseBuildError, Rank: RankCrate, Evidence: c.Evidence}, true)
-	case !mayExcuse(c.Cause) || c.Blame == crater.BlameCrate:
+	case !isOutsideCause(c.Cause) || c.Blame == crater.BlameCrate:
 	case c.speaker != byTool && (childKilled || ofAnotherTest) && test >= 0:
 		c = a.complete(a.Explanations[test], true)
 	case c.speaker != byTool:
 		doubt = crater.PrintedByCrate
 	case c.ofCompiler && !slices.ContainsFunc(c.Evidence, func(e crater.Evidence) bool {
-		return rustwide.InToolHome(e.Text) || phrase.ContainsAny([]byte(e.Text), goneWords)
+		return rustwide.InToolHome(e.Text) || phrase.ContainsAnyFold([]byte(e.Text), goneWords)
 	}):
 		doubt = crater.MayBeCompiler
 	}
 	return c, doubt, p.mentions
 }
 
-// isCargosRefusal is for a fragment, in which no step shows who is speaking. The host's faults have
-// errnos, and cargo quotes what it refuses.
-func isCargosRefusal(text string) bool {
+// isRejectedByCargo reports whether an error in a fragment is cargo rejecting the crate. Cargo
+// quotes what it rejects, whereas a fault of the host has an errno.
+func isRejectedByCargo(text string) bool {
 	return strings.HasPrefix(text, "error: ") && strings.Contains(text, "`") && !strings.Contains(text, "os error") && !strings.Contains(text, "process didn't exit")
 }

@@ -37,39 +37,40 @@ const (
 var steps = []Step{"", StepDownload, StepClone, StepExtract, StepCheckout, StepManifest, StepFetch, StepCreate, StepStart, StepQuiet, StepBuild, StepTest}
 
 // InSandbox reports a step in which the crate's own code may run.
-func (s Step) InSandbox() bool { return s == StepQuiet || s == StepBuild || s == StepTest }
+func (line Step) InSandbox() bool { return line == StepQuiet || line == StepBuild || line == StepTest }
 
-func (s Step) onHost() bool { return s != "" && !s.InSandbox() }
+func (line Step) onHost() bool { return line != "" && !line.InSandbox() }
 
 // Command is the state of the command that an attempt runs, or ran last.
 type Command struct {
 	Step Step `json:"step,omitempty"`
 	// Ended is set once the harness has gone on to inspect or remove the sandbox.
 	Ended bool `json:"ended,omitempty"`
-	// CargoSpoke reports output that only cargo, or what it runs, gives.
-	CargoSpoke bool `json:"cargo_spoke,omitempty"`
-	// Said is the first thing that the docker client said on stderr. Failing that, it is
+	// CargoPrinted reports output that only cargo, or what it runs, gives.
+	CargoPrinted bool `json:"cargo_spoke,omitempty"`
+	// Evidence is the first thing that the docker client said on stderr. Failing that, it is
 	// the line that began the command.
-	Said       crater.Evidence `json:"said,omitzero"`
-	ClientSaid bool            `json:"client_said,omitempty"`
+	Evidence      crater.Evidence `json:"said,omitzero"`
+	ClientPrinted bool            `json:"client_said,omitempty"`
 }
 
 // Begin notes the line with which the harness starts a step.
-func (a *Attempt) Begin(step Step, s *Line) {
+func (a *Attempt) Begin(step Step, line *Line) {
 	a.Command = Command{Step: step}
 	a.Signals &^= SignalTesting | SignalDownloading
 	if step == StepStart || step.InSandbox() {
-		a.Command.Said = crater.Evidence{Line: s.Line, Text: logline.Excerpt(s.Text, 0, shortExcerpt)}
+		a.Command.Evidence = crater.Evidence{Line: line.Line, Text: logline.Excerpt(line.Text, 0, shortExcerpt)}
 	}
 	if step == StepBuild || step == StepTest {
 		a.Succeeded = false // an earlier command's success is not this one's
 	}
 }
 
-// Listening reports that even a line with no phrase in it tells something: who is speaking.
-func (a *Attempt) Listening() bool {
+// AwaitsCargo reports that docker is running and cargo has printed nothing yet. Every line then
+// matters, even one with no phrase: it may be the docker client's error.
+func (a *Attempt) AwaitsCargo() bool {
 	c := &a.Command
-	return !c.Ended && !c.CargoSpoke && (c.Step == StepCreate || c.Step == StepStart || c.Step.InSandbox())
+	return !c.Ended && !c.CargoPrinted && (c.Step == StepCreate || c.Step == StepStart || c.Step.InSandbox())
 }
 
 // cargoWords start cargo's lines. The docker client has none of them.
@@ -78,17 +79,17 @@ var cargoWords = []string{
 	"Blocking ", "Locking ", "Updating ", "Download", "Migrating ", "Scraping ", "thread '",
 }
 
-// listen tells the docker client's words from those of the command that it runs.
-func (a *Attempt) listen(s *Line) {
+// noteClientOutput notes whether a line is from the docker client, or from the command that it runs.
+func (a *Attempt) noteClientOutput(line *Line) {
 	c := &a.Command
 	switch {
-	case s.Voice == logline.Stdout: // from create, the container's ID
-		c.CargoSpoke = true
-	case s.Voice != logline.Stderr || len(s.Text) == 0 || phrase.HasPrefix(s.Text, "warning") && !c.Step.InSandbox():
-	case c.Step.InSandbox() && slices.ContainsFunc(cargoWords, func(word string) bool { return logline.HasPrefix(s.Text, word) }):
-		c.CargoSpoke = true
-	case !c.ClientSaid:
-		c.Said, c.ClientSaid = s.Evidence(), true
+	case line.Voice == logline.Stdout: // from create, the container's ID
+		c.CargoPrinted = true
+	case line.Voice != logline.Stderr || len(line.Text) == 0 || phrase.HasPrefixFold(line.Text, "warning") && !c.Step.InSandbox():
+	case c.Step.InSandbox() && slices.ContainsFunc(cargoWords, func(word string) bool { return logline.HasPrefix(line.Text, word) }):
+		c.CargoPrinted = true
+	case !c.ClientPrinted:
+		c.Evidence, c.ClientPrinted = line.Evidence(), true
 	}
 }
 
@@ -103,8 +104,7 @@ func (a *Attempt) timeoutBlame() crater.Blame {
 	return ""
 }
 
-// Close takes in that the attempt has no more lines. Where no phrase explains its end,
-// the step that it ended in does.
+// Close ends the attempt. If no phrase explains its failure, the step that it ended in may.
 func (a *Attempt) Close(now func() time.Time) {
 	if c, ok := a.explainByStep(); ok {
 		c.At = now()
@@ -117,7 +117,7 @@ func (a *Attempt) explainByStep() (Explanation, bool) {
 	if a.Command.Step == "" || slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return !e.Warning && !e.Late && e.Rank > RankLabel }) {
 		return Explanation{}, false
 	}
-	for _, explain := range []func() (Explanation, bool){a.explainByHarness, a.explainByRefusal, a.explainByLostSandbox} {
+	for _, explain := range []func() (Explanation, bool){a.explainByHarness, a.explainByToolError, a.explainByLostSandbox} {
 		if c, ok := explain(); ok {
 			return c, true
 		}
@@ -129,19 +129,19 @@ func because(cause crater.Cause, rank Rank, line crater.Evidence) (Explanation, 
 	return Explanation{Cause: cause, Rank: rank, Evidence: []crater.Evidence{line}}, true
 }
 
-// explainByHarness is for a command in which cargo never spoke.
+// explainByHarness explains a failure of docker, a download or a clone, in which cargo printed nothing.
 func (a *Attempt) explainByHarness() (Explanation, bool) {
 	c, failed := &a.Command, a.Signals&SignalFailed != 0 && a.Error != nil
 	// Cargo always ends a build with a line. Its own exit code is 101.
-	ofDocker := a.Listening() || c.Ended && !c.CargoSpoke
+	inDockerClient := a.AwaitsCargo() || c.Ended && !c.CargoPrinted
 	silent := c.Ended && (c.Step == StepBuild || c.Step == StepTest || c.Step == StepStart)
 	switch {
-	case ofDocker && a.Signals&SignalCargoExit != 0:
-	case ofDocker && (c.ClientSaid && (c.Ended || c.Step == StepCreate || failed) || silent && !failed):
-		return because(crater.CauseDocker, RankGuess, c.Said)
-	case ofDocker && failed && a.Signals&SignalExit != 0:
+	case inDockerClient && a.Signals&SignalCargoExit != 0:
+	case inDockerClient && (c.ClientPrinted && (c.Ended || c.Step == StepCreate || failed) || silent && !failed):
+		return because(crater.CauseDocker, RankGuess, c.Evidence)
+	case inDockerClient && failed && a.Signals&SignalExit != 0:
 		return because(crater.CauseDocker, RankGuess, *a.Error)
-	case ofDocker || !failed:
+	case inDockerClient || !failed:
 	case c.Step == StepDownload && strings.Contains(a.Error.Text, "Permission denied"):
 		return because(crater.CauseHostFault, RankGuess, *a.Error)
 	case c.Step == StepDownload || c.Step == StepClone:
@@ -150,12 +150,13 @@ func (a *Attempt) explainByHarness() (Explanation, bool) {
 	return Explanation{}, false
 }
 
-// explainByRefusal is for an error of cargo's or git's. The host's faults have errnos, which are few, and refusals have any words.
-func (a *Attempt) explainByRefusal() (Explanation, bool) {
+// explainByToolError explains an error of cargo's or git's that matched no phrase. The host's faults
+// have only a few wordings, all known, so any other error is most likely the crate's.
+func (a *Attempt) explainByToolError() (Explanation, bool) {
 	switch step := a.Command.Step; {
-	case a.Error == nil || !isRefusal(a.Error.Text) || a.Succeeded || len(a.Explanations) > 0 && step.InSandbox() && !a.Explanations[0].Warning:
+	case a.Error == nil || !isToolError(a.Error.Text) || a.Succeeded || len(a.Explanations) > 0 && step.InSandbox() && !a.Explanations[0].Warning:
 	case a.Signals&SignalFetchFailed != 0 && slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return e.Cause == crater.CauseNetwork }):
-	case step == StepCheckout && !phrase.ContainsAny([]byte(a.Error.Text), badContents):
+	case step == StepCheckout && !phrase.ContainsAnyFold([]byte(a.Error.Text), badContents):
 		return because(crater.CauseCacheDamaged, RankGuess, *a.Error) // git reads nothing but rustwide's own clone
 	case step == StepExtract, step == StepCheckout, step == StepManifest, step == StepFetch, step.InSandbox():
 		return because(crater.CauseBuildError, RankCrate, *a.Error)
@@ -163,7 +164,8 @@ func (a *Attempt) explainByRefusal() (Explanation, bool) {
 	return Explanation{}, false
 }
 
-// explainByLostSandbox is for one that was gone when the harness came to remove it, and took the build with it.
+// explainByLostSandbox blames Docker for an unfinished build whose sandbox was already gone when
+// the harness came to remove it.
 func (a *Attempt) explainByLostSandbox() (Explanation, bool) {
 	i := slices.IndexFunc(a.Explanations, func(e Explanation) bool { return e.Cause == crater.CauseDocker })
 	if step := a.Command.Step; i >= 0 && !a.Succeeded && !a.Failed() && (step == StepBuild || step == StepTest) {
@@ -177,7 +179,7 @@ var badContents = []string{
 	"unable to create", "cannot create", "cannot stat", "unable to stat", "invalid path", "name too long", "symlink", "filter", "lfs", "submodule", "encod", "unable to checkout",
 }
 
-// isRefusal reports an error line of cargo's, rustc's or git's.
-func isRefusal(text string) bool {
+// isToolError reports an error line of cargo's, rustc's or git's.
+func isToolError(text string) bool {
 	return strings.HasPrefix(text, "error") || strings.HasPrefix(text, "fatal")
 }

@@ -28,12 +28,13 @@ type assignment struct {
 	// ChainStarted that a line of it has come.
 	OwnsChain    bool `json:"owns_chain,omitempty"`
 	ChainStarted bool `json:"chain_started,omitempty"`
-	// Attributed reports that this attempt has taken an unattributed failure for its own.
-	Attributed bool `json:"attributed,omitempty"`
-	// Settled reports that its sandbox or its package has shown which failure is its own.
-	Settled bool `json:"settled,omitempty"`
-	// OwnError reports that this attempt has printed an error of its crate's own.
-	OwnError bool `json:"own_error,omitempty"`
+	// TookFailure reports that this attempt has taken an unattributed failure for its own.
+	TookFailure bool `json:"attributed,omitempty"`
+	// FailureKnown reports that its sandbox or its package has shown which failure is this job's,
+	// so that it takes no other.
+	FailureKnown bool `json:"settled,omitempty"`
+	// CrateError reports that this attempt has printed an error of its crate's own.
+	CrateError bool `json:"own_error,omitempty"`
 	// Replaces is the ID of a failure that was reported before it was tied to this job.
 	Replaces string `json:"replaces,omitempty"`
 	// Download is what to suspect if no task follows the crate's download.
@@ -41,111 +42,112 @@ type assignment struct {
 }
 
 // assign notes that a worker has moved on to a crate.
-func (m *stream) assign(p *Parser, name, crate string, line int) {
-	delete(m.BeforeGap, name)
-	if old := m.byName(name); old != nil {
-		m.leaveSandbox(old)
+func (s *stream) assign(p *Parser, name, crate string, lineNumber int) {
+	delete(s.BeforeGap, name)
+	if old := s.byName(name); old != nil {
+		s.leaveSandbox(old)
 		old.guessDownloadFailed()
 		if old.Job.Crate != "" && old.Job.Toolchain == "" { // no task followed its download
-			p.failed(&old.Job)
+			p.sendFailure(&old.Job)
 		}
-		m.close(p, old)
-		if was := old.Job.Crate; was != "" && was != crate && m.byCrate(was) == nil && p.trusted() {
+		s.close(p, old)
+		if was := old.Job.Crate; was != "" && was != crate && s.byCrate(was) == nil && p.trusted() {
 			p.listener.Finish(was)
 		}
 	}
-	for _, w := range slices.Clone(m.Assignments) {
+	for _, w := range slices.Clone(s.Assignments) {
 		if w.Name == "" && p.now().Sub(w.Since) > namelessTime {
-			m.close(p, w)
+			s.close(p, w)
 		}
 	}
-	m.open(p, name, crate, line)
+	s.open(p, name, crate, lineNumber)
 }
 
-func (m *stream) task(p *Parser, s *classify.Line, text []byte) *assignment {
+func (s *stream) assignmentOfTask(p *Parser, line *classify.Line, text []byte) *assignment {
 	crate, toolchain, ok := taskCrate(text)
 	if !ok {
 		return nil
 	}
-	return m.job(p, crate, toolchain, s.Line)
+	return s.assignmentOf(p, crate, toolchain, line.Line)
 }
 
-// job returns the assignment of a crate on a toolchain, ending its job on another.
-func (m *stream) job(p *Parser, crate, toolchain string, line int) *assignment {
-	w := m.byCrate(crate)
+// assignmentOf returns a crate's assignment. If that was on another toolchain, it reports that
+// job and starts the next.
+func (s *stream) assignmentOf(p *Parser, crate, toolchain string, lineNumber int) *assignment {
+	w := s.byCrate(crate)
 	if w == nil {
-		w = m.open(p, "", crate, line)
+		w = s.open(p, "", crate, lineNumber)
 	}
-	m.leaveSandbox(w)
+	s.leaveSandbox(w)
 	w.Download = nil
 	if w.Name == "" {
 		w.Since = p.now()
 	}
 	bare := func(toolchain string) string { return toolchain[strings.IndexByte(toolchain, '#')+1:] }
-	t := &w.Job
-	if t.Toolchain != "" && toolchain != "" && bare(t.Toolchain) != bare(toolchain) {
-		m.reportJob(p, w)
-		*w = assignment{Name: w.Name, Since: w.Since, Job: jobState{Crate: t.Crate, Experiment: t.Experiment, Worker: w.Name, Line: line}}
+	job := &w.Job
+	if job.Toolchain != "" && toolchain != "" && bare(job.Toolchain) != bare(toolchain) {
+		s.reportJob(p, w)
+		*w = assignment{Name: w.Name, Since: w.Since, Job: jobState{Crate: job.Crate, Experiment: job.Experiment, Worker: w.Name, Line: lineNumber}}
 	}
-	if t.Toolchain == "" {
-		t.Toolchain, p.workersChanged = toolchain, true
+	if job.Toolchain == "" {
+		job.Toolchain, p.workersChanged = toolchain, true
 	}
 	return w
 }
 
-func (m *stream) byName(name string) *assignment {
-	return m.find(func(w *assignment) bool { return w.Name == name })
+func (s *stream) byName(name string) *assignment {
+	return s.find(func(w *assignment) bool { return w.Name == name })
 }
 
-func (m *stream) byCrate(crate string) *assignment {
-	if w := m.find(func(w *assignment) bool { return crate != "" && w.Job.Crate == crate }); w != nil {
+func (s *stream) byCrate(crate string) *assignment {
+	if w := s.find(func(w *assignment) bool { return crate != "" && w.Job.Crate == crate }); w != nil {
 		return w
 	}
-	return m.find(func(w *assignment) bool { return crate != "" && sameCrate(w.Job.Crate, crate) })
+	return s.find(func(w *assignment) bool { return crate != "" && sameCrate(w.Job.Crate, crate) })
 }
 
-func (m *stream) find(is func(*assignment) bool) *assignment {
-	if i := slices.IndexFunc(m.Assignments, is); i >= 0 {
-		return m.Assignments[i]
+func (s *stream) find(is func(*assignment) bool) *assignment {
+	if i := slices.IndexFunc(s.Assignments, is); i >= 0 {
+		return s.Assignments[i]
 	}
 	return nil
 }
 
-func (m *stream) open(p *Parser, name, crate string, line int) *assignment {
-	if len(m.Assignments) >= MaxInFlight {
-		m.overflowed = true
-		m.close(p, m.Assignments[max(0, slices.IndexFunc(m.Assignments, func(w *assignment) bool { return w.Name == "" }))])
+func (s *stream) open(p *Parser, name, crate string, lineNumber int) *assignment {
+	if len(s.Assignments) >= MaxInFlight {
+		s.overflowed = true
+		s.close(p, s.Assignments[max(0, slices.IndexFunc(s.Assignments, func(w *assignment) bool { return w.Name == "" }))])
 	}
-	w := &assignment{Name: name, Since: p.now(), Job: jobState{Crate: crate, Worker: name, Line: line}}
-	m.Assignments = append(m.Assignments, w)
+	w := &assignment{Name: name, Since: p.now(), Job: jobState{Crate: crate, Worker: name, Line: lineNumber}}
+	s.Assignments = append(s.Assignments, w)
 	p.workersChanged = p.workersChanged || name != "" && crate != ""
 	return w
 }
 
-func (m *stream) close(p *Parser, w *assignment) {
-	m.reportJob(p, w)
-	m.Assignments = slices.DeleteFunc(m.Assignments, func(other *assignment) bool { return other == w })
+func (s *stream) close(p *Parser, w *assignment) {
+	s.reportJob(p, w)
+	s.Assignments = slices.DeleteFunc(s.Assignments, func(other *assignment) bool { return other == w })
 	p.workersChanged = p.workersChanged || w.Name != "" && w.Job.Crate != ""
 }
 
 // lastSeen returns the crate that each worker was last known to have.
-func (m *stream) lastSeen() map[string]string {
+func (s *stream) lastSeen() map[string]string {
 	crates := map[string]string{}
-	if len(m.BeforeGap) < MaxInFlight {
-		maps.Copy(crates, m.BeforeGap)
+	if len(s.BeforeGap) < MaxInFlight {
+		maps.Copy(crates, s.BeforeGap)
 	}
-	for _, w := range m.workers() {
+	for _, w := range s.workers() {
 		crates[w.Name] = w.Crate
 	}
 	return crates
 }
 
 // workers lists those whose crate is known, and is never nil.
-func (m *stream) workers() []crater.Worker {
+func (s *stream) workers() []crater.Worker {
 	list := []crater.Worker{}
-	for _, w := range m.Assignments {
-		if t := &w.Job; w.Name != "" && t.Crate != "" {
-			list = append(list, crater.Worker{Name: w.Name, Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Since: w.Since})
+	for _, w := range s.Assignments {
+		if job := &w.Job; w.Name != "" && job.Crate != "" {
+			list = append(list, crater.Worker{Name: w.Name, Crate: job.Crate, Toolchain: job.Toolchain, Experiment: job.Experiment, Since: w.Since})
 		}
 	}
 	slices.SortFunc(list, func(a, b crater.Worker) int { return strings.Compare(a.Name, b.Name) })

@@ -13,21 +13,21 @@ import (
 // downloadTicks is how long a task may take to follow, when its worker takes no next crate.
 const downloadTicks = 5 * quietTicks
 
-func (m *stream) noteDownload(p *Parser, s *classify.Line) {
-	if !p.live() || !logline.HasPrefix(s.Text, "fetching crate ") {
+func (s *stream) noteDownload(p *Parser, line *classify.Line) {
+	if !p.live() || !logline.HasPrefix(line.Text, "fetching crate ") {
 		return
 	}
-	crate, _ := fetchStart(s.Text)
-	if w := m.byCrate(crate); w != nil && w.Job.Toolchain == "" {
+	crate, _ := fetchStart(line.Text)
+	if w := s.byCrate(crate); w != nil && w.Job.Toolchain == "" {
 		w.Download = &classify.Explanation{
 			Cause: crater.CauseDiskFull, Rank: classify.RankGuess, Area: crater.AreaWorkspace, Guessed: true, At: p.now(),
-			Evidence: []crater.Evidence{s.Evidence()},
+			Evidence: []crater.Evidence{line.Evidence()},
 		}
 		w.Job.TicksLeft = downloadTicks
 	}
 }
 
-// guessDownloadFailed is for an assignment whose worker moves on, or stays silent.
+// guessDownloadFailed fails a job whose download no task has followed.
 func (w *assignment) guessDownloadFailed() {
 	if now := &w.Job.Current; w.Download != nil && !now.Failed() {
 		*now = classify.Attempt{Explanations: []classify.Explanation{*w.Download}}

@@ -1,7 +1,7 @@
 package parse
 
 // This file gives a failure whose lines name no job to the sandbox whose command ends
-// next. Other commands end meanwhile, so each "Finished" is set against one ending.
+// next. Commands that passed end meanwhile too, so each "Finished" line excuses one ending.
 
 import (
 	"cmp"
@@ -15,188 +15,192 @@ import (
 // endsWithin is how long after its last line a command's end is logged.
 const endsWithin = 3 * time.Second
 
-// endings is what the output so far says of the commands that are about to end.
-type endings struct {
-	// Finished holds when each unmatched "Finished" lapses. Tests counts the `cargo test`
-	// commands that have yet to print theirs, which comes long before their end.
-	Finished []time.Time `json:"finished,omitempty"`
-	Tests    int         `json:"tests,omitempty"`
-	// FinishedAt is when the latest was logged, which another ending may have taken.
+// endingState is what the output so far says of the commands that are about to end.
+type endingState struct {
+	// FinishedUntil has an entry for each "Finished" line that no ending has taken: when it expires.
+	FinishedUntil []time.Time `json:"finished,omitempty"`
+	// TestsBuilding counts the `cargo test` commands that have yet to print "Finished". They
+	// print it long before they end.
+	TestsBuilding int `json:"tests,omitempty"`
+	// FinishedAt is when the latest "Finished" was logged, even if an ending has taken it.
 	FinishedAt time.Time `json:"finished_at,omitzero"`
-	ownErrors
-	// Shared is the latest fault that hits many jobs at once, and Victims how many more lines
-	// have shown it. Their lines run together, and so make one failure.
-	Shared  *unattributedFailure `json:"shared,omitempty"`
-	Victims int                  `json:"victims,omitempty"`
+	crateErrors
+	// SharedFault is the latest fault that can hit many jobs at once. Their lines run together into
+	// one failure, so Victims counts those lines, less the jobs that have been given the fault.
+	SharedFault *unattributedFailure `json:"shared,omitempty"`
+	Victims     int                  `json:"victims,omitempty"`
 }
 
 // noteFinished takes a "Finished" that belongs to no known job.
-func (e *endings) noteFinished(now time.Time) {
+func (e *endingState) noteFinished(now time.Time) {
 	e.FinishedAt = now
-	lapses := now.Add(attributeTime)
-	if e.Tests > 0 {
-		e.Tests, lapses = e.Tests-1, now.Add(endsWithin)
+	expires := now.Add(attributeTime)
+	if e.TestsBuilding > 0 {
+		e.TestsBuilding, expires = e.TestsBuilding-1, now.Add(endsWithin)
 	}
-	e.Finished = append(e.Finished[max(len(e.Finished)-MaxInFlight+1, 0):], lapses)
+	e.FinishedUntil = append(e.FinishedUntil[max(len(e.FinishedUntil)-MaxInFlight+1, 0):], expires)
 }
 
-// noteFault takes a line of u's that shows a fault.
-func (e *endings) noteFault(now time.Time, u *unattributedFailure, s *classify.Line) {
-	if cause, _ := s.Cause(); s.Warning || !u.maySandbox() || (cause != crater.CauseDiskFull && cause != crater.CauseHostFault) {
+// noteFault makes u the shared fault, if the line shows one that can hit many jobs.
+func (e *endingState) noteFault(now time.Time, u *unattributedFailure, line *classify.Line) {
+	if cause, _ := line.Cause(); line.Warning || !u.mayBeFromSandbox() || (cause != crater.CauseDiskFull && cause != crater.CauseHostFault) {
 		return
 	}
-	if e.Shared == nil || now.Sub(e.Shared.Last) > endsWithin {
+	if e.SharedFault == nil || now.Sub(e.SharedFault.Last) > endsWithin {
 		e.Victims = 0
 	}
-	e.Shared, e.Victims = u.again(s.Line), min(e.Victims+1, maxUnattributed)
+	e.SharedFault, e.Victims = u.copyAt(line.Line), min(e.Victims+1, maxUnattributed)
 }
 
-// again returns the same failure, for another job.
-func (u *unattributedFailure) again(line int) *unattributedFailure {
+// copyAt returns a copy of the failure, for another job.
+func (u *unattributedFailure) copyAt(lineNumber int) *unattributedFailure {
 	c := u.Job.Explain()
 	c.At = u.Last
 	attempt := classify.Attempt{Explanations: []classify.Explanation{c}, Signals: u.Job.Current.Signals}
 	return &unattributedFailure{
-		Job: jobState{Line: line, History: classify.History{Current: attempt}}, Candidates: u.Candidates, Last: u.Last,
-		BesidePass: u.BesidePass, passedAt: u.passedAt,
+		Job: jobState{Line: lineNumber, History: classify.History{Current: attempt}}, Candidates: u.Candidates, Last: u.Last,
+		OtherEnded: u.OtherEnded, otherPassedAt: u.otherPassedAt,
 	}
 }
 
-// suspect reports the failure as a sandbox's too, if the engine should say that its command failed.
-func (u *unattributedFailure) suspect(p *Parser, box *sandbox, line int) {
+// reportGuess reports that the failure may be this sandbox's too. The guess counts only if the engine
+// says that its command failed.
+func (u *unattributedFailure) reportGuess(p *Parser, box *sandbox, lineNumber int) {
 	if p.live() {
-		guess := u.again(line)
+		guess := u.copyAt(lineNumber)
 		guess.Sandbox, guess.Job.Current.Explanations[0].Guessed = box.ID, true
 		guess.report(p)
 	}
 }
 
 // takeFinished reports whether the command that has ended is one that printed "Finished".
-func (e *endings) takeFinished(now time.Time) bool {
-	e.Finished = slices.DeleteFunc(e.Finished, now.After)
-	if len(e.Finished) == 0 {
+func (e *endingState) takeFinished(now time.Time) bool {
+	e.FinishedUntil = slices.DeleteFunc(e.FinishedUntil, now.After)
+	if len(e.FinishedUntil) == 0 {
 		return false
 	}
-	e.Finished = e.Finished[1:]
+	e.FinishedUntil = e.FinishedUntil[1:]
 	return true
 }
 
-// faultDuring returns the failure that may be that of a command which has just ended.
-func (m *stream) faultDuring(now time.Time, box *sandbox, line int) *unattributedFailure {
-	for _, u := range m.Unattributed {
-		if u.Sandbox == "" && u.failed() && u.maySandbox() && u.Job.Line > box.Line {
+// failureDuring returns the failure that may be that of a command which has just ended.
+func (s *stream) failureDuring(now time.Time, box *sandbox, lineNumber int) *unattributedFailure {
+	for _, u := range s.Unattributed {
+		if u.Sandbox == "" && u.failed() && u.mayBeFromSandbox() && u.Job.Line > box.Line {
 			return u
 		}
 	}
-	if s := m.Shared; s != nil && m.Victims > 0 && s.Job.Line > box.Line && now.Sub(s.Last) <= endsWithin {
-		return s.again(line)
+	if u := s.SharedFault; u != nil && s.Victims > 0 && u.Job.Line > box.Line && now.Sub(u.Last) <= endsWithin {
+		return u.copyAt(lineNumber)
 	}
 	return nil
 }
 
 // endCommand decides whether a build or a test that has just ended is the one that failed.
-func (m *stream) endCommand(p *Parser, box *sandbox, line int) {
+func (s *stream) endCommand(p *Parser, box *sandbox, lineNumber int) {
 	step, now := box.Step, p.now()
 	box.Step = ""
 	if step != classify.StepBuild && step != classify.StepTest {
 		return
 	}
-	m.closeOpenFailure()
-	u, w := m.faultDuring(now, box, line), m.ownerOf(box)
-	if w != nil && (w.OwnError || w.Settled) {
+	s.blameCrateForUnexplained()
+	u, w := s.failureDuring(now, box, lineNumber), s.ownerOf(box)
+	if w != nil && (w.CrateError || w.FailureKnown) {
 		return
 	}
-	ownError := m.mayEndInOwnError(now, box)
-	passed := box.StepUnknown || step == classify.StepTest && !ownError || step == classify.StepBuild && m.takeFinished(now)
-	switch shared := m.Shared; {
+	crateError := s.mayEndInCrateError(now, box)
+	// A test run fails with an error of its own, and a build passes with "Finished".
+	mayHavePassed := box.StepUnknown || step == classify.StepTest && !crateError || step == classify.StepBuild && s.takeFinished(now)
+	switch shared := s.SharedFault; {
 	case u == nil:
 		// More jobs may have failed of one fault than there were lines to count.
-		if shared != nil && shared.Job.Line > box.Line && now.Sub(shared.Last) <= attributeTime && !ownError {
-			shared.suspect(p, box, line)
+		if shared != nil && shared.Job.Line > box.Line && now.Sub(shared.Last) <= attributeTime && !crateError {
+			shared.reportGuess(p, box, lineNumber)
 		}
-	case passed:
+	case mayHavePassed:
 		// The two ends may have been logged in the other order. The engine knows.
 		if now.Sub(u.Last) <= endsWithin {
-			u.BesidePass, u.passedAt = true, now
+			u.OtherEnded, u.otherPassedAt = true, now
 			if shared != nil {
-				shared.BesidePass, shared.passedAt = true, now
+				shared.OtherEnded, shared.otherPassedAt = true, now
 			}
 		}
-		if !ownError {
-			u.suspect(p, box, line)
+		if !crateError {
+			u.reportGuess(p, box, lineNumber)
 		}
-	case ownError: // either may be this one's, and both end in the same exit code
-		u.BesidePass, u.BesideFailure = true, true
+	case crateError: // the fault or the crate's error may have ended it, and both give the same exit code
+		u.OtherEnded, u.OtherFailed = true, true
 	default:
 		// A live log keeps its doubt however old it is, since the engine can settle it.
-		stillInDoubt := u.BesidePass && (p.live() || now.Sub(u.passedAt) < endsWithin)
-		u.BesidePass = stillInDoubt || u.BesideFailure || now.Sub(m.FinishedAt) < endsWithin
-		m.endedIn(p, u, box, line)
+		stillInDoubt := u.OtherEnded && (p.live() || now.Sub(u.otherPassedAt) < endsWithin)
+		u.OtherEnded = stillInDoubt || u.OtherFailed || now.Sub(s.FinishedAt) < endsWithin
+		s.tieToSandbox(p, u, box, lineNumber)
 		if w != nil {
-			m.takeFailureOf(box, w)
+			s.takeFailureOf(box, w)
 		}
 	}
 }
 
-// endedIn notes that a failure was the last word of a sandbox's command.
-func (m *stream) endedIn(p *Parser, u *unattributedFailure, box *sandbox, line int) {
-	m.Victims = max(m.Victims-1, 0)
-	if !slices.Contains(m.Unattributed, u) {
-		m.keep(p, u)
+// tieToSandbox notes that a sandbox's command ended with this failure.
+func (s *stream) tieToSandbox(p *Parser, u *unattributedFailure, box *sandbox, lineNumber int) {
+	s.Victims = max(s.Victims-1, 0)
+	if !slices.Contains(s.Unattributed, u) {
+		s.addFailure(p, u)
 	}
 	u.Sandbox, u.Closed, u.Explained = box.ID, true, false
-	if u.BesideFailure {
+	if u.OtherFailed {
 		return
 	}
-	if !u.BesidePass {
+	if !u.OtherEnded {
 		u.Candidates = nil
 		for _, name := range box.Workers {
-			if w := m.byName(name); w != nil && w.Job.Crate != "" {
+			if w := s.byName(name); w != nil && w.Job.Crate != "" {
 				u.Candidates = append(u.Candidates, w.Job.Crate)
 			}
 		}
 		slices.Sort(u.Candidates)
 	}
 	if u.ID != "" { // it is reported again, with its sandbox
-		u.Replaces, u.ID, u.Job.Line = u.ID, "", line
+		u.Replaces, u.ID, u.Job.Line = u.ID, "", lineNumber
 	}
 	u.Job.TicksLeft = quietTicks
 }
 
 // takeFailureOf gives a job the failure that its sandbox ended in, if that is beyond doubt.
-func (m *stream) takeFailureOf(box *sandbox, w *assignment) {
-	m.take(w, func(u *unattributedFailure) bool { return u.Sandbox == box.ID && !u.BesidePass })
+func (s *stream) takeFailureOf(box *sandbox, w *assignment) {
+	s.take(w, func(u *unattributedFailure) bool { return u.Sandbox == box.ID && !u.OtherEnded })
 }
 
-// failedToCreate gives a job whose `docker create` made nothing what Docker has said.
-func (m *stream) failedToCreate(w *assignment) {
+// failedToCreate gives Docker's error to a job whose `docker create` made no container.
+func (s *stream) failedToCreate(w *assignment) {
 	if w.Job.Current.Signals&classify.SignalFailed != 0 {
 		return
 	}
-	m.take(w, func(u *unattributedFailure) bool {
+	s.take(w, func(u *unattributedFailure) bool {
 		c := u.Job.Explain()
 		fromDocker := c.Cause == crater.CauseDocker || c.Area == crater.AreaDocker && u.Job.Current.Signals&classify.SignalSandbox == 0
 		return fromDocker && u.Sandbox == "" && u.Job.Line > w.Job.Line && u.failed()
 	})
 }
 
-func (m *stream) take(w *assignment, is func(*unattributedFailure) bool) {
-	i := slices.IndexFunc(m.Unattributed, is)
+func (s *stream) take(w *assignment, is func(*unattributedFailure) bool) {
+	i := slices.IndexFunc(s.Unattributed, is)
 	if i < 0 {
 		return
 	}
-	u := m.Unattributed[i]
-	m.Unattributed = slices.Delete(m.Unattributed, i, i+1)
+	u := s.Unattributed[i]
+	s.Unattributed = slices.Delete(s.Unattributed, i, i+1)
 	w.merge(u)
 	w.Job.Current.Signals |= classify.SignalFailed
 	w.Replaces = cmp.Or(w.Replaces, u.ID, u.Replaces)
-	w.Attributed, w.Settled, w.Job.TicksLeft = true, true, quietTicks
+	w.TookFailure, w.FailureKnown, w.Job.TicksLeft = true, true, quietTicks
 }
 
-// narrowByFailure picks a job's sandbox among several if all have failed, so that it makes no difference.
-func (m *stream) narrowByFailure(boxes []*sandbox) []*sandbox {
+// pickIfAllFailed picks the first of a job's possible sandboxes if all have failed, since
+// the job has then failed whichever is its own. Otherwise it returns them all.
+func (s *stream) pickIfAllFailed(boxes []*sandbox) []*sandbox {
 	for _, box := range boxes {
-		if !slices.ContainsFunc(m.Unattributed, func(u *unattributedFailure) bool { return u.Sandbox == box.ID && !u.BesidePass }) {
+		if !slices.ContainsFunc(s.Unattributed, func(u *unattributedFailure) bool { return u.Sandbox == box.ID && !u.OtherEnded }) {
 			return boxes
 		}
 	}

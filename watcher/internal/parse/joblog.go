@@ -23,77 +23,77 @@ type jobLog struct {
 	Created classify.Step `json:"created,omitempty"`
 }
 
-func (l *jobLog) add(p *Parser, s *classify.Line) {
-	if len(s.Text) == 0 {
+func (l *jobLog) add(p *Parser, line *classify.Line) {
+	if len(line.Text) == 0 {
 		return
 	}
-	if s.Voice == logline.Harness && s.Level == logline.Info {
-		l.harness(p, s)
+	if line.Voice == logline.Harness && line.Level == logline.Info {
+		l.addHarnessLine(p, line)
 	}
-	t := &l.Job
+	job := &l.Job
 	if !l.Open {
-		l.Open, t.Line = true, s.Line
+		l.Open, job.Line = true, line.Line
 	}
-	if s.Style != logline.Bare {
+	if line.Style != logline.Bare {
 		l.Prefixed = true
 	} else {
 		l.Cleanup = false
 	}
-	if t.Worker == "" {
-		t.Worker = string(s.Slot())
+	if job.Worker == "" {
+		job.Worker = string(line.Slot())
 	}
-	if l.Cleanup && s.Voice == logline.Stderr {
-		s.Warning, s.Harmless, s.IsError = true, true, false
+	if l.Cleanup && line.Voice == logline.Stderr {
+		line.Warning, line.Harmless, line.IsError = true, true, false
 	}
-	t.Current.Add(s, p.now)
-	if s.HasCause() || showsError(s) {
-		t.TicksLeft = quietTicks
+	job.Current.Add(line, p.now)
+	if line.HasCause() || showsError(line) {
+		job.TicksLeft = quietTicks
 	}
 }
 
-func (l *jobLog) harness(p *Parser, s *classify.Line) {
-	t := &l.Job
-	if logline.HasPrefix(s.Text, "running `") {
-		l.command(s)
+func (l *jobLog) addHarnessLine(p *Parser, line *classify.Line) {
+	job := &l.Job
+	if logline.HasPrefix(line.Text, "running `") {
+		l.beginCommand(line)
 		return
 	}
-	if crate, ok := fetchStart(s.Text); ok {
-		if t.Attempts > 0 || !sameCrate(crate, t.Crate) {
+	if crate, ok := fetchStart(line.Text); ok {
+		if job.Attempts > 0 || !sameCrate(crate, job.Crate) {
 			l.begin(p)
-			t.Crate = crate
+			job.Crate = crate
 		}
-		if logline.HasPrefix(s.Text, "fetching crate ") {
-			t.Current.Begin(classify.StepDownload, s)
+		if logline.HasPrefix(line.Text, "fetching crate ") {
+			job.Current.Begin(classify.StepDownload, line)
 		}
 		return
 	}
-	if logline.HasPrefix(s.Text, "extracting crate ") {
-		t.Current.Begin(classify.StepExtract, s)
+	if logline.HasPrefix(line.Text, "extracting crate ") {
+		job.Current.Begin(classify.StepExtract, line)
 		return
 	}
-	if start, ok := attemptStart(s.Text); ok {
+	if start, ok := attemptStart(line.Text); ok {
 		l.beginAttempt(p, start)
 	}
 }
 
 func (l *jobLog) beginAttempt(p *Parser, start attemptLine) {
-	t := &l.Job
-	sameJob := t.Attempts > 0 && start.crate == t.Crate && start.toolchain == t.Toolchain && start.experiment == t.Experiment
+	job := &l.Job
+	sameJob := job.Attempts > 0 && start.crate == job.Crate && start.toolchain == job.Toolchain && start.experiment == job.Experiment
 	switch {
-	case sameJob, t.Crate == "" && l.Prefixed:
-		t.retry(p)
-	case t.Attempts == 0 && t.Crate != "" && (sameCrate(start.crate, t.Crate) || !t.Current.Failed()):
-		t.Current = classify.Attempt{} // the fetch worked in the end
+	case sameJob, job.Crate == "" && l.Prefixed:
+		job.retry(p)
+	case job.Attempts == 0 && job.Crate != "" && (sameCrate(start.crate, job.Crate) || !job.Current.Failed()):
+		job.Current = classify.Attempt{} // the fetch worked in the end
 	default:
 		l.begin(p)
 	}
-	t.Crate, t.Toolchain, l.Cleanup = start.crate, start.toolchain, false
-	p.attempt(t, start)
+	job.Crate, job.Toolchain, l.Cleanup = start.crate, start.toolchain, false
+	p.countAttempt(job, start)
 }
 
-// command follows the attempt from step to step.
-func (l *jobLog) command(s *classify.Line) {
-	a, c := &l.Job.Current, commandOf(s.Text)
+// beginCommand follows the attempt from step to step.
+func (l *jobLog) beginCommand(line *classify.Line) {
+	a, c := &l.Job.Current, commandOf(line.Text)
 	verb, _ := c.dockerVerb()
 	l.Cleanup = string(verb) == "rm"
 	a.Signals &^= classify.SignalTesting
@@ -130,7 +130,7 @@ func (l *jobLog) command(s *classify.Line) {
 		a.DropWarnings()
 	}
 	if step != "" && !a.Failed() {
-		a.Begin(step, s)
+		a.Begin(step, line)
 	}
 }
 
@@ -158,16 +158,16 @@ func (l *jobLog) end(p *Parser) {
 
 // tick reports a live failure once it has gone quiet.
 func (l *jobLog) tick(p *Parser) {
-	t := &l.Job
-	if !t.tick() || !t.Current.Failed() {
+	job := &l.Job
+	if !job.tick() || !job.Current.Failed() {
 		return
 	}
-	if t.Current.Signals&classify.SignalExit != 0 { // the error chain ends a job's log
-		t.Current.Close(p.now)
+	if job.Current.Signals&classify.SignalExit != 0 { // the error chain ends a job's log
+		job.Current.Close(p.now)
 	}
-	if t.Crate == "" && classify.Probed(t.Explain().Cause) {
+	if job.Crate == "" && classify.Probed(job.Explain().Cause) {
 		l.end(p) // no line will say where a nameless job ends
 		return
 	}
-	p.report(t, crater.Finding{})
+	p.report(job, crater.Finding{})
 }

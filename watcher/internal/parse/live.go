@@ -51,7 +51,7 @@ type Listener interface {
 // the same IDs. midway reports that the log's start is not read.
 func NewLive(rules *classify.Rules, listener Listener, source, origin string, midway bool) *Parser {
 	p := New(rules, source, nil)
-	p.listener, p.Origin, p.Reader.Live, p.Stream.Partial = listener, origin, true, midway
+	p.listener, p.Origin, p.Reader.Live, p.Stream.Midway = listener, origin, true, midway
 	return p
 }
 
@@ -59,7 +59,7 @@ func NewLive(rules *classify.Rules, listener Listener, source, origin string, mi
 func (p *Parser) Lost() {
 	beforeGap := p.Stream.lastSeen()
 	p.End()
-	p.Stream.Partial, p.Stream.BeforeGap, p.Classifier = true, beforeGap, classify.LineClassifier{}
+	p.Stream.Midway, p.Stream.BeforeGap, p.Classifier = true, beforeGap, classify.LineClassifier{}
 }
 
 // Interleaved reports whether the log is an agent's stream.
@@ -99,21 +99,21 @@ func (findingsOnly) Gap(time.Time, string)      {}
 
 // DropFailures forgets every failure so far, and keeps who is at work.
 func (p *Parser) DropFailures() {
-	p.JobLog, p.Stream.Unattributed, p.Stream.Shared = jobLog{}, nil, nil
+	p.JobLog, p.Stream.Unattributed, p.Stream.SharedFault = jobLog{}, nil, nil
 	for _, w := range p.Stream.Assignments {
 		w.Job.History, w.Job.TicksLeft, w.OwnsChain = classify.History{}, 0, false
 	}
 }
 
 // SawStart says that the log was read from its start after all.
-func (p *Parser) SawStart() { p.Stream.Partial = false }
+func (p *Parser) SawStart() { p.Stream.Midway = false }
 
 // sendFinding passes on only the failures that probes can check, and each only once.
-func (p *Parser) sendFinding(t *jobState, f crater.Finding) (id string) {
-	if !classify.Probed(f.Cause) || !t.Current.Failed() {
+func (p *Parser) sendFinding(job *jobState, f crater.Finding) (id string) {
+	if !classify.Probed(f.Cause) || !job.Current.Failed() {
 		return ""
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %q %q", p.Origin, t.Line, t.Crate, t.Toolchain))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %q %q", p.Origin, job.Line, job.Crate, job.Toolchain))
 	f.ID = hex.EncodeToString(sum[:12])
 	if !slices.Contains(p.Sent, f.ID) {
 		p.Sent = append(p.Sent[max(0, len(p.Sent)-maxSent+1):], f.ID)
@@ -125,16 +125,16 @@ func (p *Parser) sendFinding(t *jobState, f crater.Finding) (id string) {
 // trusted reports whether the log is live, and no crate can have forged the agent's lines in it.
 func (p *Parser) trusted() bool { return p.live() && !p.Untrusted }
 
-func (p *Parser) publish() {
+func (p *Parser) sendWorkers() {
 	if p.workersChanged && p.trusted() {
 		p.listener.SetWorkers(p.Stream.workers())
 	}
 	p.workersChanged = false
 }
 
-func (p *Parser) failed(t *jobState) {
+func (p *Parser) sendFailure(job *jobState) {
 	if p.trusted() {
-		p.listener.Failure(crater.Failure{Job: t.names(p.source), At: p.now()})
+		p.listener.Failure(crater.Failure{Job: job.names(p.source), At: p.now()})
 	}
 }
 
@@ -154,35 +154,35 @@ func (p *Parser) Save() position.Parser {
 	return text
 }
 
-// Restore makes a new live parser carry on from s. If s is damaged it reports a gap, and
+// Restore makes a new live parser carry on from a saved state. If that is damaged it reports a gap, and
 // carries on with no job in progress.
-func (p *Parser) Restore(s position.Parser) {
+func (p *Parser) Restore(state position.Parser) {
 	origin := p.Origin
 	p.parserState = parserState{}
-	decoder := json.NewDecoder(bytes.NewReader(s))
+	decoder := json.NewDecoder(bytes.NewReader(state))
 	decoder.DisallowUnknownFields()
 	if decoder.Decode(&p.parserState) != nil || p.Origin == "" || !p.JobLog.Job.Valid() || !p.Stream.valid() {
-		p.Origin, p.JobLog, p.Stream = cmp.Or(p.Origin, origin), jobLog{}, stream{Partial: true}
-		p.listener.Gap(p.Stamped, position.ErrDamaged.Error()+", so the jobs in progress are lost")
+		p.Origin, p.JobLog, p.Stream = cmp.Or(p.Origin, origin), jobLog{}, stream{Midway: true}
+		p.listener.Gap(p.StampedAt, position.ErrDamaged.Error()+", so the jobs in progress are lost")
 	}
 	p.Reader.Live, p.workersChanged = true, len(p.Stream.Assignments) > 0
-	p.publish()
+	p.sendWorkers()
 }
 
-func (m *stream) valid() bool {
+func (s *stream) valid() bool {
 	badAssignment := func(w *assignment) bool { return w == nil || w.Job.Line < 1 || !w.Job.Valid() || !w.Download.Valid() }
 	badFailure := func(u *unattributedFailure) bool { return u == nil || !u.Job.Valid() }
-	return !slices.ContainsFunc(m.Assignments, badAssignment) && !slices.ContainsFunc(m.Unattributed, badFailure) &&
-		!slices.Contains(m.Boxes, nil) && (m.Shared == nil || m.Shared.Job.Valid())
+	return !slices.ContainsFunc(s.Assignments, badAssignment) && !slices.ContainsFunc(s.Unattributed, badFailure) &&
+		!slices.Contains(s.Sandboxes, nil) && (s.SharedFault == nil || s.SharedFault.Job.Valid())
 }
 
 // noteMiss passes on a line that says that an entry of cargo-home is missing. It is no
 // finding: the job's failure is its own, unless the daemon removed that entry.
-func (p *Parser) noteMiss(s *classify.Line) {
-	if !p.live() || s.Plain() && !logline.HasPrefix(s.Text, "failed to ") && !logline.HasPrefix(s.Text, "can't ") {
+func (p *Parser) noteMiss(line *classify.Line) {
+	if !p.live() || line.Plain() && !logline.HasPrefix(line.Text, "failed to ") && !logline.HasPrefix(line.Text, "can't ") {
 		return
 	}
-	entry := rustwide.MissingEntry(s.Text)
+	entry := rustwide.MissingEntry(line.Text)
 	if entry == "" {
 		return
 	}
@@ -190,6 +190,6 @@ func (p *Parser) noteMiss(s *classify.Line) {
 	if !p.InStream {
 		job = p.JobLog.Job.names(p.source)
 	}
-	job.Evidence = []crater.Evidence{s.Evidence()}
+	job.Evidence = []crater.Evidence{line.Evidence()}
 	p.listener.Miss(crater.Miss{Job: job, Entry: classify.Field([]byte(entry)), At: p.now(), Workers: p.Stream.workers()})
 }

@@ -34,11 +34,11 @@ type parserState struct {
 	Stream     stream                  `json:"stream,omitzero"`
 	// InStream reports that the last prefix was an agent's.
 	InStream bool `json:"in_stream,omitempty"`
-	// Untrusted reports that this is a job's log. A failed job's ends with
+	// Untrusted reports that this is a job's log. A failed job's log ends with
 	// what the crate printed, with no prefix, which could pass for an agent's lines.
 	Untrusted bool `json:"untrusted,omitempty"`
-	// Stamped is the time in the last prefix that had one.
-	Stamped time.Time `json:"stamped,omitzero"`
+	// StampedAt is the time in the last prefix that had one.
+	StampedAt time.Time `json:"stamped,omitzero"`
 	// Sent holds the IDs of the latest findings.
 	Sent []string `json:"sent,omitempty"`
 }
@@ -52,8 +52,8 @@ type Parser struct {
 	emit     func(crater.Job)
 	listener Listener
 
-	// logged is when the source says that the current line was written.
-	logged         time.Time
+	// loggedAt is when the source says that the current line was written.
+	loggedAt       time.Time
 	stamp          []byte
 	workersChanged bool
 	// purge is not stored: whoever heard of it forgets it at a restart too.
@@ -72,11 +72,11 @@ func New(rules *classify.Rules, source string, emit func(crater.Job)) *Parser {
 func (p *Parser) live() bool { return p.listener != nil }
 
 // Line reads one line. at is when it was logged, or zero if the source does not know.
-func (p *Parser) Line(at time.Time, line []byte) {
-	p.logged = at
-	p.Reader.Line(line, p.record)
+func (p *Parser) Line(at time.Time, text []byte) {
+	p.loggedAt = at
+	p.Reader.Line(text, p.record)
 	if p.workersChanged {
-		p.publish()
+		p.sendWorkers()
 	}
 }
 
@@ -90,20 +90,20 @@ func (p *Parser) add(rec *logline.Record) {
 		p.InStream, p.Untrusted = false, true
 	case rec.Style == logline.Agent:
 		if !bytes.Equal(rec.Stamp, p.stamp) {
-			p.stamp, p.Stamped = append(p.stamp[:0], rec.Stamp...), rec.Time()
+			p.stamp, p.StampedAt = append(p.stamp[:0], rec.Stamp...), rec.Time()
 		}
 		// Other users of rustwide log in the same format, one build at a time.
 		if !p.InStream && (p.live() || logline.HasPrefix(rec.Target, "crater::runner")) {
 			p.enterStream()
 		}
 	}
-	s := &p.classifiedLine
-	p.Classifier.Classify(p.rules, rec, s)
-	p.noteMiss(s)
+	line := &p.classifiedLine
+	p.Classifier.Classify(p.rules, rec, line)
+	p.noteMiss(line)
 	if p.InStream {
-		p.Stream.add(p, s)
-	} else if !s.Plain() || rec.Voice < logline.Stdout || !p.JobLog.Prefixed || p.JobLog.Job.Current.Listening() {
-		p.JobLog.add(p, s)
+		p.Stream.add(p, line)
+	} else if !line.Plain() || rec.Voice < logline.Stdout || !p.JobLog.Prefixed || p.JobLog.Job.Current.AwaitsCargo() {
+		p.JobLog.add(p, line)
 	}
 }
 
@@ -112,24 +112,24 @@ func (p *Parser) add(rec *logline.Record) {
 func (p *Parser) enterStream() {
 	p.InStream = true
 	l := &p.JobLog
-	switch t := l.Job; {
-	case t.Crate != "":
+	switch job := l.Job; {
+	case job.Crate != "":
 		l.end(p)
 	case l.holdsTail(p):
-		t.Line = p.Reader.Lines
-		p.Stream.Unattributed = append(p.Stream.Unattributed, &unattributedFailure{Job: t, Last: p.now(), Closed: true})
+		job.Line = p.Reader.Lines
+		p.Stream.Unattributed = append(p.Stream.Unattributed, &unattributedFailure{Job: job, Last: p.now(), Closed: true})
 	}
-	p.Stream.Partial = p.Stream.Partial || l.Prefixed
+	p.Stream.Midway = p.Stream.Midway || l.Prefixed
 	*l = jobLog{}
 }
 
 // now returns when the current line was logged.
 func (p *Parser) now() time.Time {
 	switch {
-	case !p.logged.IsZero():
-		return p.logged
-	case p.InStream && !p.Stamped.IsZero():
-		return p.Stamped
+	case !p.loggedAt.IsZero():
+		return p.loggedAt
+	case p.InStream && !p.StampedAt.IsZero():
+		return p.StampedAt
 	case p.live():
 		return time.Now()
 	}
@@ -141,7 +141,7 @@ func (p *Parser) End() {
 	p.Reader.End(p.record)
 	p.JobLog.end(p)
 	p.Stream.end(p)
-	p.publish()
+	p.sendWorkers()
 }
 
 // Overflowed reports that jobs were judged early, to stay within MaxInFlight.
@@ -149,32 +149,32 @@ func (p *Parser) Overflowed() bool { return p.Stream.overflowed }
 
 // report passes on a job, and returns its ID, or nothing if it was not passed on. f has what
 // the job does not: its Candidates, Sandbox and Replaces.
-func (p *Parser) report(t *jobState, f crater.Finding) string {
-	c, job := t.Explain(), t.names(p.source)
+func (p *Parser) report(state *jobState, f crater.Finding) string {
+	c, job := state.Explain(), state.names(p.source)
 	if !p.live() && !p.InStream {
-		c, job.Doubt, job.Mentions = t.Current.Weigh(c)
+		c, job.Doubt, job.Mentions = state.Current.Weigh(c)
 	}
-	job.Attempts, job.Candidates = t.Attempts, f.Candidates
+	job.Attempts, job.Candidates = state.Attempts, f.Candidates
 	job.Cause, job.Area, job.Blame = c.Cause, c.Area, c.Blame
 	job.Evidence, job.Path, job.GitDependency = c.Evidence, c.Path, c.Git
 	if p.live() {
 		f.Job, f.At, f.Killed, f.Guessed = job, c.At, c.Killed, c.Guessed
-		return p.sendFinding(t, f)
+		return p.sendFinding(state, f)
 	}
-	job.Mode = t.Mode
-	if name := t.Current.Packages.FailedDependency(); name != "" && job.Cause != crater.CauseNone && name != job.RetryName() {
+	job.Mode = state.Mode
+	if name := state.Current.Packages.FailedDependency(); name != "" && job.Cause != crater.CauseNone && name != job.RetryName() {
 		job.FailedDependency = name
 	}
 	p.emit(job)
 	return "reported"
 }
 
-// attempt counts one more attempt at a job.
-func (p *Parser) attempt(t *jobState, start attemptLine) {
-	t.Mode, t.Experiment = start.mode, start.experiment
-	t.Attempts++
-	if t.Attempts == 1 && p.live() {
-		p.listener.Job(t.Experiment)
+// countAttempt takes the first line of an attempt.
+func (p *Parser) countAttempt(job *jobState, start attemptLine) {
+	job.Mode, job.Experiment = start.mode, start.experiment
+	job.Attempts++
+	if job.Attempts == 1 && p.live() {
+		p.listener.Job(job.Experiment)
 	}
 }
 
@@ -194,21 +194,21 @@ type jobState struct {
 	TicksLeft int `json:"ticks_left,omitempty"`
 }
 
-func (t *jobState) retry(p *Parser) {
-	t.Retry(p.now)
-	t.TicksLeft = 0
+func (job *jobState) retry(p *Parser) {
+	job.Retry(p.now)
+	job.TicksLeft = 0
 }
 
 // tick counts down, and reports whether the job has just become due.
-func (t *jobState) tick() bool {
-	if t.TicksLeft == 0 {
+func (job *jobState) tick() bool {
+	if job.TicksLeft == 0 {
 		return false
 	}
-	t.TicksLeft--
-	return t.TicksLeft == 0
+	job.TicksLeft--
+	return job.TicksLeft == 0
 }
 
 // names returns the job without its outcome.
-func (t *jobState) names(source string) crater.Job {
-	return crater.Job{Source: source, Crate: t.Crate, Toolchain: t.Toolchain, Experiment: t.Experiment, Worker: t.Worker}
+func (job *jobState) names(source string) crater.Job {
+	return crater.Job{Source: source, Crate: job.Crate, Toolchain: job.Toolchain, Experiment: job.Experiment, Worker: job.Worker}
 }

@@ -20,60 +20,60 @@ type stream struct {
 	Assignments []*assignment `json:"assignments,omitempty"`
 	// Unattributed holds recent failures that no line has tied to a job.
 	Unattributed []*unattributedFailure `json:"unattributed,omitempty"`
-	// Partial reports that workers may be at work unseen.
-	Partial bool `json:"partial,omitempty"`
+	// Midway reports that the stream's start was missed, so some workers may not be known.
+	Midway bool `json:"partial,omitempty"`
 	// BeforeGap is the crate that each worker had before a gap, until it is seen to move on.
 	BeforeGap map[string]string `json:"before_gap,omitempty"`
 	// InChain reports that the last prefix was of a failed task's error chain.
 	InChain bool `json:"in_chain,omitempty"`
-	sandboxes
-	endings
+	sandboxState
+	endingState
 
 	overflowed bool
 }
 
-func (m *stream) add(p *Parser, s *classify.Line) {
-	if s.Style == logline.Agent {
-		m.InChain = s.Level == logline.Error && logline.HasPrefix(s.Target, "crater::utils")
-		if !m.InChain && len(m.Unattributed) > 0 {
-			m.expire(p, s.Line)
+func (s *stream) add(p *Parser, line *classify.Line) {
+	if line.Style == logline.Agent {
+		s.InChain = line.Level == logline.Error && logline.HasPrefix(line.Target, "crater::utils")
+		if !s.InChain && len(s.Unattributed) > 0 {
+			s.expire(p, line.Line)
 		}
-		if s.Voice == logline.Harness && !m.InChain {
-			if n := len(m.Unattributed); n > 0 {
-				m.Unattributed[n-1].Closed = true
+		if line.Voice == logline.Harness && !s.InChain {
+			if n := len(s.Unattributed); n > 0 {
+				s.Unattributed[n-1].Closed = true
 			}
-			if m.harness(p, s) {
+			if s.addHarnessLine(p, line) {
 				return
 			}
 		}
 	}
-	if m.InChain && m.chain(p, s) {
+	if s.InChain && s.addToChain(p, line) {
 		return
 	}
-	if s.Plain() {
+	if line.Plain() {
 		return
 	}
-	if owner := m.owner(p, s); owner != nil {
-		owner.add(p, s)
+	if owner := s.owner(p, line); owner != nil {
+		owner.add(p, line)
 	} else {
-		m.addBare(p, s)
+		s.addOwnerless(p, line)
 	}
 }
 
-func (w *assignment) add(p *Parser, s *classify.Line) {
-	w.Job.Current.Add(s, p.now)
-	if s.HasCause() || s.Signals&classify.SignalFailed != 0 {
+func (w *assignment) add(p *Parser, line *classify.Line) {
+	w.Job.Current.Add(line, p.now)
+	if line.HasCause() || line.Signals&classify.SignalFailed != 0 {
 		w.Job.TicksLeft = quietTicks
 	}
 }
 
-// chain gives a line of an error chain to the task that just failed.
-func (m *stream) chain(p *Parser, s *classify.Line) bool {
-	slot := s.Slot()
+// addToChain gives a line of an error chain to the task that just failed.
+func (s *stream) addToChain(p *Parser, line *classify.Line) bool {
+	slot := line.Slot()
 	taken := false
-	for _, w := range m.Assignments {
+	for _, w := range s.Assignments {
 		if w.OwnsChain && (slot == "" || w.Name == "" || w.Name == slot.Worker()) {
-			w.add(p, s)
+			w.add(p, line)
 			w.ChainStarted, taken = true, true
 			if w.Job.Worker == "" || w.Job.Worker == w.Name {
 				w.Job.Worker = cmp.Or(string(slot), w.Name)
@@ -84,130 +84,130 @@ func (m *stream) chain(p *Parser, s *classify.Line) bool {
 }
 
 // owner returns the job that a line shows it belongs to, or nil.
-func (m *stream) owner(p *Parser, s *classify.Line) *assignment {
-	if slot := s.Slot(); slot != "" {
-		w := m.byName(slot.Worker())
-		if w == nil && s.Voice != logline.Harness && (!s.HasCause() || len(m.Assignments) >= MaxInFlight/2) {
+func (s *stream) owner(p *Parser, line *classify.Line) *assignment {
+	if slot := line.Slot(); slot != "" {
+		w := s.byName(slot.Worker())
+		if w == nil && line.Voice != logline.Harness && (!line.HasCause() || len(s.Assignments) >= MaxInFlight/2) {
 			return nil // a crate must not push real workers out
 		}
 		if w == nil {
-			w = m.open(p, slot.Worker(), "", s.Line)
+			w = s.open(p, slot.Worker(), "", line.Line)
 		}
-		if s.Voice == logline.Harness || w.Job.Worker == w.Name {
+		if line.Voice == logline.Harness || w.Job.Worker == w.Name {
 			w.Job.Worker = string(slot)
 		}
 		return w
 	}
-	if s.Signals&classify.SignalRepoCache != 0 {
-		if w := m.byCrate(rustwide.CachedRepo(s.Text)); w != nil {
+	if line.Signals&classify.SignalRepoCache != 0 {
+		if w := s.byCrate(rustwide.CachedRepo(line.Text)); w != nil {
 			return w
 		}
 	}
-	if len(m.Assignments) == 1 && !m.Partial {
-		return m.Assignments[0]
+	if len(s.Assignments) == 1 && !s.Midway {
+		return s.Assignments[0]
 	}
 	return nil
 }
 
-// harness reads a line of the agent's own, and reports whether the line has
-// no more to say.
-func (m *stream) harness(p *Parser, s *classify.Line) bool {
-	text := s.Text
-	if !logline.HasPrefix(s.Target, "crater") {
+// addHarnessLine reads a line that crater or rustwide wrote. It reports false if the line
+// may also show a failure.
+func (s *stream) addHarnessLine(p *Parser, line *classify.Line) bool {
+	text := line.Text
+	if !logline.HasPrefix(line.Target, "crater") {
 		p.noteImage(text)
-		m.noteDownload(p, s)
+		s.noteDownload(p, line)
 		if logline.HasPrefix(text, "running `") {
-			m.dockerCommand(p, s)
+			s.dockerCommand(p, line)
 		}
 		return false
 	}
-	p.notePurge(s.Record)
+	p.notePurge(line.Record)
 	switch {
 	case logline.HasPrefix(text, rustwide.WorkerPrefix):
 		name, crate, ok := cut(text, " processing crate ")
 		if ok && !bytes.Contains(name, []byte(" ")) {
-			m.assign(p, classify.Field(name), classify.Field(crate), s.Line)
+			s.assign(p, classify.Field(name), classify.Field(crate), line.Line)
 		}
 		return ok
 	case logline.HasPrefix(text, "running task: "):
-		m.task(p, s, text[len("running task: "):])
+		s.assignmentOfTask(p, line, text[len("running task: "):])
 	case logline.HasPrefix(text, "Retrying task "):
-		if w := m.task(p, s, text[len("Retrying task "):]); w != nil {
-			p.failed(&w.Job)
+		if w := s.assignmentOfTask(p, line, text[len("Retrying task "):]); w != nil {
+			p.sendFailure(&w.Job)
 			w.Job.Current.Signals |= classify.SignalFailed
 			if !bytes.HasSuffix(text, []byte(lastRetry)) {
-				m.attribute(w)
+				s.attribute(w)
 			}
 			w.Job.TicksLeft = quietTicks
 		}
 	case logline.HasPrefix(text, "task ") && bytes.HasSuffix(text, []byte(" failed")):
-		if w := m.task(p, s, text[len("task "):]); w != nil {
-			p.failed(&w.Job)
-			m.fail(p, w, s)
+		if w := s.assignmentOfTask(p, line, text[len("task "):]); w != nil {
+			p.sendFailure(&w.Job)
+			s.failTask(p, w, line)
 		}
 	case logline.HasPrefix(text, "Retrying crate fetch"):
-		m.retractFetchFailure()
+		s.retractFetchFailure()
 	case logline.HasPrefix(text, "running tasks in "), logline.HasPrefix(text, "connecting to crater server"),
 		logline.HasPrefix(text, "uninstalling toolchains"), logline.HasPrefix(text, "preparing the execution"):
-		m.end(p)
-		m.Partial = false
+		s.end(p)
+		s.Midway = false
 	default:
 		start, ok := attemptStart(text)
 		if ok {
-			m.beginAttempt(p, start, s.Line)
+			s.beginAttempt(p, start, line.Line)
 		}
 		return ok
 	}
 	return true
 }
 
-func (m *stream) beginAttempt(p *Parser, start attemptLine, line int) {
-	w := m.job(p, start.crate, start.toolchain, line)
-	w.Attributed, w.Settled, w.OwnError = false, false, false
-	t := &w.Job
-	if t.Attempts > 0 {
-		t.retry(p)
+func (s *stream) beginAttempt(p *Parser, start attemptLine, lineNumber int) {
+	w := s.assignmentOf(p, start.crate, start.toolchain, lineNumber)
+	w.TookFailure, w.FailureKnown, w.CrateError = false, false, false
+	job := &w.Job
+	if job.Attempts > 0 {
+		job.retry(p)
 	} else {
-		t.Current, t.TicksLeft = classify.Attempt{}, 0
+		job.Current, job.TicksLeft = classify.Attempt{}, 0
 	}
-	t.Current.Command.Step = classify.StepFetch // the steps on the host show no worker
-	p.workersChanged = p.workersChanged || t.Experiment != start.experiment
-	p.attempt(t, start)
+	job.Current.Command.Step = classify.StepFetch // the steps on the host show no worker
+	p.workersChanged = p.workersChanged || job.Experiment != start.experiment
+	p.countAttempt(job, start)
 }
 
-// fail gives the next error chain to a task. When tasks fail so close
+// failTask gives the next error chain to a task. When tasks fail so close
 // together that their chains may mix, each gets them all.
-func (m *stream) fail(p *Parser, w *assignment, s *classify.Line) {
-	for _, other := range m.Assignments {
+func (s *stream) failTask(p *Parser, w *assignment, line *classify.Line) {
+	for _, other := range s.Assignments {
 		if other.OwnsChain && other.ChainStarted {
-			m.endChain(other)
+			s.endChain(other)
 		}
 	}
 	w.OwnsChain, w.ChainStarted = true, false
-	s.Signals |= classify.SignalFailed
-	w.add(p, s)
+	line.Signals |= classify.SignalFailed
+	w.add(p, line)
 }
 
-func (m *stream) endChain(w *assignment) {
+func (s *stream) endChain(w *assignment) {
 	if w.OwnsChain {
 		w.OwnsChain = false
-		m.attribute(w)
+		s.attribute(w)
 	}
 }
 
 // retractFetchFailure takes back the failure of a fetch that the agent tries again.
-func (m *stream) retractFetchFailure() {
+func (s *stream) retractFetchFailure() {
 	// A fetch writes to the workspace, and from no sandbox.
-	n := len(m.Unattributed)
-	for n > 0 && m.Unattributed[n-1].sandboxed() {
+	n := len(s.Unattributed)
+	for n > 0 && s.Unattributed[n-1].hasSandboxPath() {
 		n--
 	}
-	if n > 0 && m.Unattributed[n-1].Job.Current.Signals&classify.SignalSandbox == 0 {
-		u := m.Unattributed[n-1]
+	if n > 0 && s.Unattributed[n-1].Job.Current.Signals&classify.SignalSandbox == 0 {
+		u := s.Unattributed[n-1]
 		c := u.Job.Explain()
 		u.Explained = u.Explained || c.Area != crater.AreaDocker && c.Cause != crater.CauseDocker && c.Cause != crater.CauseOutOfMemory
 	}
-	for _, w := range m.Assignments {
+	for _, w := range s.Assignments {
 		if w.Job.Toolchain == "" {
 			w.Job.TicksLeft = 0
 		}
@@ -215,43 +215,43 @@ func (m *stream) retractFetchFailure() {
 }
 
 // reportJob reports the assignment's job as it stands.
-func (m *stream) reportJob(p *Parser, w *assignment) {
-	m.endChain(w)
-	t := &w.Job
-	if !t.Current.Failed() {
+func (s *stream) reportJob(p *Parser, w *assignment) {
+	s.endChain(w)
+	job := &w.Job
+	if !job.Current.Failed() {
 		// The agent logs no success, but it does log every task that it gives up.
-		t.Earlier = nil
-		t.Current.DropWarnings()
-		if t.Crate == "" {
+		job.Earlier = nil
+		job.Current.DropWarnings()
+		if job.Crate == "" {
 			return
 		}
 	} else {
-		if t.Current.Explain().Rank == classify.RankLabel {
-			t.Earlier = nil // what an earlier attempt took from bare lines was a neighbour's
+		if job.Current.Explain().Rank == classify.RankLabel {
+			job.Earlier = nil // what an earlier attempt took from bare lines was a neighbour's
 		}
-		if c := t.Explain(); classify.Probed(c.Cause) && !c.Guessed {
-			m.attribute(w)
+		if c := job.Explain(); classify.Probed(c.Cause) && !c.Guessed {
+			s.attribute(w)
 		}
 		if w.ChainStarted {
-			t.Current.Close(p.now)
+			job.Current.Close(p.now)
 		}
 	}
-	p.report(t, crater.Finding{Replaces: w.Replaces})
+	p.report(job, crater.Finding{Replaces: w.Replaces})
 }
 
 // end reports everything in flight, and forgets it.
-func (m *stream) end(p *Parser) {
-	for len(m.Assignments) > 0 {
-		m.close(p, m.Assignments[0])
+func (s *stream) end(p *Parser) {
+	for len(s.Assignments) > 0 {
+		s.close(p, s.Assignments[0])
 	}
-	for _, u := range m.Unattributed {
+	for _, u := range s.Unattributed {
 		u.report(p)
 	}
-	m.Unattributed, m.BeforeGap, m.InChain, m.sandboxes, m.endings = nil, nil, false, sandboxes{}, endings{}
+	s.Unattributed, s.BeforeGap, s.InChain, s.sandboxState, s.endingState = nil, nil, false, sandboxState{}, endingState{}
 }
 
-func (m *stream) tick(p *Parser) {
-	for _, w := range m.Assignments {
+func (s *stream) tick(p *Parser) {
+	for _, w := range s.Assignments {
 		if !w.Job.tick() {
 			continue
 		}
@@ -259,11 +259,11 @@ func (m *stream) tick(p *Parser) {
 		if w.Job.Current.Failed() {
 			// The chain of a failed task may yet arrive.
 			ownsChain := w.OwnsChain && !w.ChainStarted
-			m.reportJob(p, w)
+			s.reportJob(p, w)
 			w.OwnsChain = ownsChain
 		}
 	}
-	for _, u := range m.Unattributed {
+	for _, u := range s.Unattributed {
 		if u.Job.tick() {
 			u.Closed = true
 			u.report(p)
@@ -271,7 +271,7 @@ func (m *stream) tick(p *Parser) {
 	}
 }
 
-func (m *stream) pending() bool {
-	return slices.ContainsFunc(m.Assignments, func(w *assignment) bool { return w.Job.TicksLeft > 0 }) ||
-		slices.ContainsFunc(m.Unattributed, func(u *unattributedFailure) bool { return u.Job.TicksLeft > 0 })
+func (s *stream) pending() bool {
+	return slices.ContainsFunc(s.Assignments, func(w *assignment) bool { return w.Job.TicksLeft > 0 }) ||
+		slices.ContainsFunc(s.Unattributed, func(u *unattributedFailure) bool { return u.Job.TicksLeft > 0 })
 }

@@ -115,15 +115,15 @@ func (x *index) skip(text []byte, at int) int {
 
 func (s *Set) compare(found []Match, text []byte, at int, candidates []Match) []Match {
 	for _, c := range candidates {
-		if start := at - c.At; start >= 0 && HasPrefix(text[start:], s.phrases[c.Phrase]) {
+		if start := at - c.At; start >= 0 && HasPrefixFold(text[start:], s.phrases[c.Phrase]) {
 			found = append(found, Match{c.Phrase, start})
 		}
 	}
 	return found
 }
 
-// HasPrefix reports whether text starts with word, which is in lower case.
-func HasPrefix(text []byte, word string) bool {
+// HasPrefixFold reports whether text starts with word, in either case. word is in lower case.
+func HasPrefixFold(text []byte, word string) bool {
 	if len(text) < len(word) {
 		return false
 	}
@@ -135,12 +135,12 @@ func HasPrefix(text []byte, word string) bool {
 	return true
 }
 
-// ContainsAny reports whether text has one of words, which are in lower case.
-// It suits short texts that are seldom looked at.
-func ContainsAny(text []byte, words []string) bool {
+// ContainsAnyFold reports whether text has one of words, in either case. The words are in
+// lower case. It suits short texts that are seldom looked at.
+func ContainsAnyFold(text []byte, words []string) bool {
 	for _, word := range words {
 		for at := 0; at+len(word) <= len(text); at++ {
-			if HasPrefix(text[at:], word) {
+			if HasPrefixFold(text[at:], word) {
 				return true
 			}
 		}

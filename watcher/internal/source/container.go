@@ -12,7 +12,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
 
-// containerLog is a way to read one container's log into a receiver.
+// containerLog reads one container's log into a receiver: a fileLog or an apiLog.
 type containerLog interface {
 	// lookBack reads the end of the log at a first start.
 	lookBack(ctx context.Context) error
@@ -23,7 +23,7 @@ type containerLog interface {
 	close()
 }
 
-// container is what both ways share.
+// container is what fileLog and apiLog share.
 type container struct {
 	api    *engine.Client
 	target engine.LogTarget
@@ -53,7 +53,7 @@ func (c container) open() containerLog {
 func (c container) follow(ctx context.Context) error {
 	log := c.open()
 	defer log.close()
-	if _, started := c.r.current(); !started {
+	if _, pastLookBack := c.r.position(); !pastLookBack {
 		if err := log.lookBack(ctx); err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func streamOf(m jsonlog.Entry) int {
 func (p streamTimes) latest() int64 { return max(p[0].At, p[1].At) }
 
 // skip reports whether m, the log's next message, is still before the position.
-// It uses the position up.
+// It counts the position down as it goes, so call it on a copy.
 func (p *streamTimes) skip(m jsonlog.Entry) bool {
 	old, at := &p[streamOf(m)], m.At.UnixNano()
 	if at < old.At || at == old.At && old.Count != 0 {
@@ -87,28 +87,28 @@ func (p *streamTimes) skip(m jsonlog.Entry) bool {
 	return false
 }
 
-// last returns the time that has been read up to, and whether a line had it.
-func (c container) last() (at int64, known bool) {
-	pos, _ := c.r.current()
+// readUpTo returns the position's time, and whether that is the time of a line that was read.
+func (c container) readUpTo() (at int64, known bool) {
+	pos, _ := c.r.position()
 	return streamTimes(pos.Streams).latest(), pos.Streams[0].Count > 0 || pos.Streams[1].Count > 0
 }
 
-// write takes in a message, and reports whether it ends a line. It runs within
-// the receiver's do.
+// write takes in a message, and reports whether it ends a line. It runs under
+// the receiver's lock.
 func (c container) write(m jsonlog.Entry) bool {
 	if !c.r.write(streamOf(m), m.At, m.Text) {
 		return false
 	}
-	now := &c.r.pos.Streams[streamOf(m)]
-	if at := m.At.UnixNano(); now.At != at {
-		*now = position.Stream{At: at}
+	stream := &c.r.pos.Streams[streamOf(m)]
+	if at := m.At.UnixNano(); stream.At != at {
+		*stream = position.Stream{At: at}
 	}
-	now.Count++
+	stream.Count++
 	return true
 }
 
 func (c container) gap(reason string) {
-	c.r.do(func() {
+	c.r.locked(func() {
 		c.r.gap(reason)
 		for i := range c.r.pos.Streams {
 			c.r.pos.Streams[i].Count = position.AllLines
@@ -119,23 +119,23 @@ func (c container) gap(reason string) {
 // beginLookBack starts a sink. midway reports that the log's start is not read.
 func (c container) beginLookBack(midway bool) {
 	r := c.r
-	r.do(func() {
+	r.locked(func() {
 		r.pos = position.Feed{Container: c.target.ID, Midline: [2]bool{midway, midway}}
-		r.begin(c.target.ID+"/"+r.began.Format(time.RFC3339Nano), midway)
+		r.begin(c.target.ID+"/"+r.startedAt.Format(time.RFC3339Nano), midway)
 	})
 }
 
 // caughtUp says that a running container's lines now arrive as they are logged.
 func (c container) caughtUp() {
 	c.setEnded(false)
-	c.r.do(func() {
+	c.r.locked(func() {
 		c.r.out.SetProblem(nil)
-		c.r.catchingUp, c.r.joined = false, true
+		c.r.catchingUp, c.r.following = false, true
 	})
 }
 
 func (c container) setEnded(ended bool) {
-	c.r.do(func() {
+	c.r.locked(func() {
 		if c.r.pos.Ended != ended {
 			c.r.pos.Ended = ended
 			c.r.out.Moved()
@@ -158,14 +158,14 @@ func (f dockerFeed) read(ctx context.Context, r *receiver) error {
 		return err
 	}
 	defer client.Close()
-	r.do(func() { r.catchingUp = true })
-	defer r.do(func() { r.catchingUp = false })
+	r.locked(func() { r.catchingUp = true })
+	defer r.locked(func() { r.catchingUp = false })
 	current, err := findContainer(ctx, client, f.name, r)
 	if err != nil {
-		r.do(func() {
+		r.locked(func() {
 			// Whatever is logged from now on is after the start.
-			if !r.started && ctx.Err() == nil {
-				r.pos = position.Feed{At: r.began}
+			if !r.pastLookBack && ctx.Err() == nil {
+				r.pos = position.Feed{At: r.startedAt}
 				r.endLookBack()
 			}
 		})
@@ -189,13 +189,13 @@ func (f dockerFeed) read(ctx context.Context, r *receiver) error {
 // switchTo moves a receiver's position to this container's log.
 func (f dockerFeed) switchTo(ctx context.Context, current container) error {
 	r, target := current.r, current.target
-	pos, started := r.current()
+	pos, pastLookBack := r.position()
 	switch {
-	case !started:
-		r.do(func() { r.pos = position.Feed{} }) // an earlier look back may have broken off
+	case !pastLookBack:
+		r.locked(func() { r.pos = position.Feed{} }) // an earlier look back may have broken off
 	case pos.Container == "":
 		// The container was away at the first start, whose time pos.At holds.
-		r.do(func() {
+		r.locked(func() {
 			start := position.Stream{At: pos.At.UnixNano()}
 			r.pos.Container, r.pos.Streams = target.ID, streamTimes{start, start}
 			r.begin(target.ID+"/"+strconv.FormatInt(start.At, 36), target.Started.Before(pos.At))
@@ -213,7 +213,7 @@ func (f dockerFeed) switchTo(ctx context.Context, current container) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		r.do(func() {
+		r.locked(func() {
 			if err != nil && !r.pos.Ended {
 				r.gap("container " + f.name + " was replaced while its log was not being read")
 			}

@@ -2,7 +2,9 @@ package source
 
 // This file follows a container's log by time, through the engine. The engine
 // says nothing of an entry that a full disk tore: it stops there, or skips some
-// lines and goes on.
+// lines and goes on. So each catch-up checks that no line was skipped. Assuming the worst
+// would be simpler, but a gap makes the parser forget the jobs in flight, and every restart
+// would then lose their names or count them twice.
 //
 // Three losses can go unreported: what the engine skips when a burst outruns the
 // rotation, what it skips at a torn entry while the container is still logging, and jobs
@@ -38,9 +40,9 @@ type apiLog struct{ container }
 
 func (l apiLog) close() {}
 
-// timeOf returns the time of the nth line from the end, or of the first line if
+// timeOfLine returns the time of the nth line from the end, or of the first line if
 // n is 0 or there are fewer, or 0 for an empty log. It steps over a torn entry.
-func (l apiLog) timeOf(ctx context.Context, n int) (at int64, err error) {
+func (l apiLog) timeOfLine(ctx context.Context, n int) (at int64, err error) {
 	for try := 0; try < 2 && at == 0 && err == nil; try++ {
 		err = l.api.ReadLog(ctx, l.target, engine.LogQuery{Last: n + try, IdleTimeout: decodeTimeout}, func(m jsonlog.Entry) bool {
 			at = m.At.UnixNano()
@@ -65,21 +67,21 @@ func (s *span) add(at int64) {
 // readToEnd reads up to the line that is now the last, and reports a gap if the
 // engine left some out. It first tries the given number of lines at the end.
 func (l apiLog) readToEnd(ctx context.Context, recent int) error {
-	newest, err := l.timeOf(ctx, 1)
-	if at, _ := l.last(); err != nil || at >= newest {
+	newest, err := l.timeOfLine(ctx, 1)
+	if at, _ := l.readUpTo(); err != nil || at >= newest {
 		return err
 	}
 	got, err := l.read(ctx, engine.LogQuery{Last: recent, IdleTimeout: decodeTimeout})
 	if err == nil && got.count == 0 {
-		since, _ := l.last()
+		since, _ := l.readUpTo()
 		got, err = l.read(ctx, engine.LogQuery{Since: since, IdleTimeout: decodeTimeout})
 		if errors.Is(err, engine.ErrHung) {
-			_, err = l.timeOf(ctx, 1) // if this is answered, the log is only too large
+			_, err = l.timeOfLine(ctx, 1) // if this is answered, the log is only too large
 		}
 	}
 	complete := got.to >= newest
 	if err == nil && complete {
-		complete, err = l.complete(ctx, got)
+		complete, err = l.noneSkipped(ctx, got)
 	}
 	if err == nil && !complete {
 		l.gap("the engine left out a part of the container's log, as it does at an entry that a full disk tore")
@@ -88,9 +90,9 @@ func (l apiLog) readToEnd(ctx context.Context, recent int) error {
 	return err
 }
 
-// complete asks for as many lines at the end as were just read. The engine counts
+// noneSkipped asks for as many lines at the end as were just read. The engine counts
 // those that it skips, so fewer come if it skipped any, or they start later.
-func (l apiLog) complete(ctx context.Context, got span) (bool, error) {
+func (l apiLog) noneSkipped(ctx context.Context, got span) (bool, error) {
 	var again span
 	err := l.api.ReadLog(ctx, l.target, engine.LogQuery{Last: got.count, IdleTimeout: decodeTimeout}, func(m jsonlog.Entry) bool {
 		again.add(m.At.UnixNano())
@@ -102,27 +104,27 @@ func (l apiLog) complete(ctx context.Context, got span) (bool, error) {
 
 // startAfter moves the position past a line that may be only the end of a long one.
 func (l apiLog) startAfter(at int64) {
-	l.r.do(func() {
+	l.r.locked(func() {
 		l.r.pos.Streams = streamTimes{{At: at, Count: position.AllLines}, {At: at, Count: position.AllLines}}
 	})
 }
 
-// read passes on the lines of a query that the receiver has not had, and returns
-// those from the position on. If they do not reach back to the position, it reads
-// none of a query for the last lines, and for any other reports a gap.
+// read passes on a query's lines that are after the position, and returns their span.
+// If the query's first line is already past the position, some lines are missing. A query
+// for the last lines then reads nothing, and any other query reports a gap.
 func (l apiLog) read(ctx context.Context, query engine.LogQuery) (got span, err error) {
 	r := l.r
-	r.do(r.reconnect)
-	pos, _ := r.current()
-	had := streamTimes(pos.Streams)
-	start, first := had.latest(), true
+	r.locked(r.dropUnfinished)
+	pos, _ := r.position()
+	seekTo := streamTimes(pos.Streams)
+	start, first := seekTo.latest(), true
 	err = l.api.ReadLog(ctx, l.target, query, func(m jsonlog.Entry) bool {
 		at := m.At.UnixNano()
 		if first && at > start {
 			if query.Last > 0 {
 				return false
 			}
-			if _, known := l.last(); known {
+			if _, known := l.readUpTo(); known {
 				l.gap("the container's log was truncated or rotated while it was not being read")
 			}
 		}
@@ -130,15 +132,15 @@ func (l apiLog) read(ctx context.Context, query engine.LogQuery) (got span, err 
 		if got.count > 0 || at >= start {
 			got.add(at)
 		}
-		if had.skip(m) {
+		if seekTo.skip(m) {
 			return true
 		}
-		r.do(func() {
-			// At a rotation the engine may send old lines again. A line that is older
-			// because the clock has stepped back finds our own clock behind too.
+		r.locked(func() {
+			// At a rotation the engine may send old lines again. A line may also be older
+			// because the clock has stepped back, but then our own clock is behind too.
 			if read := r.pos.Streams[streamOf(m)].At; at < read && read < time.Now().UnixNano() {
-				had = r.pos.Streams
-				r.reconnect()
+				seekTo = r.pos.Streams
+				r.dropUnfinished()
 				return
 			}
 			r.pos.Entry = nil
@@ -151,11 +153,11 @@ func (l apiLog) read(ctx context.Context, query engine.LogQuery) (got span, err 
 
 // lookBack reads the end of the log at a first start.
 func (l apiLog) lookBack(ctx context.Context) error {
-	first, err := l.timeOf(ctx, lookBackLines)
+	first, err := l.timeOfLine(ctx, lookBackLines)
 	if err != nil {
 		return err
 	}
-	oldest, err := l.timeOf(ctx, 0)
+	oldest, err := l.timeOfLine(ctx, 0)
 	if err != nil {
 		return err
 	}
@@ -164,7 +166,7 @@ func (l apiLog) lookBack(ctx context.Context) error {
 		l.startAfter(first)
 	}
 	if err = l.readToEnd(ctx, lookBackLines+recentLines); err == nil {
-		l.r.do(l.r.endLookBack)
+		l.r.locked(l.r.endLookBack)
 	}
 	return err
 }
@@ -179,13 +181,13 @@ func (l apiLog) follow(ctx context.Context) error {
 		return nil
 	}
 	query := engine.LogQuery{Last: recentLines, Follow: true}
-	newest, err := l.timeOf(ctx, 1)
+	newest, err := l.timeOfLine(ctx, 1)
 	if err != nil {
 		return err
 	}
 	if newest == 0 {
 		query.Last = 0
-		if _, known := l.last(); known {
+		if _, known := l.readUpTo(); known {
 			l.gap("the container's log was emptied while it was not being read")
 		}
 	}
@@ -213,7 +215,7 @@ func (l apiLog) follow(ctx context.Context) error {
 func (l apiLog) watchStall(ctx context.Context) error {
 	before, awaited := int64(-1), int64(0)
 	for wait := stallFirst; pause.For(ctx, wait); {
-		at, _ := l.last()
+		at, _ := l.readUpTo()
 		if at != before {
 			before, awaited, wait = at, 0, stallFirst
 			continue
@@ -222,7 +224,7 @@ func (l apiLog) watchStall(ctx context.Context) error {
 			return nil
 		}
 		ask, cancel := context.WithTimeout(ctx, requestTimeout)
-		awaited, _ = l.timeOf(ask, 1) // any failure but a hang also ends the read
+		awaited, _ = l.timeOfLine(ask, 1) // any failure but a hang also ends the read
 		hung := errors.Is(ask.Err(), context.DeadlineExceeded)
 		cancel()
 		if hung {

@@ -20,22 +20,22 @@ import (
 type fileLog struct {
 	container
 	file *jsonlog.Reader
-	// had is set while the position has to be found by its time, and missing is then
-	// the gap to report unless a line shows that the file reaches back to it.
-	had     *streamTimes
+	// seekTo is set while the position has to be found by its time. missing is then the gap
+	// to report, unless a line shows that the file reaches back to that time.
+	seekTo  *streamTimes
 	missing error
 }
 
 // newFileLog goes to the receiver's position.
 func newFileLog(c container, file *jsonlog.Reader) *fileLog {
 	l := &fileLog{container: c, file: file}
-	c.r.do(c.r.reconnect)
-	pos, started := c.r.current()
+	c.r.locked(c.r.dropUnfinished)
+	pos, pastLookBack := c.r.position()
 	if pos.Entry != nil && pos.Entry.Length > 0 {
 		file.Resume(jsonlog.Cursor(*pos.Entry))
-	} else if cut := started && file.Trimmed(); cut || pos.Streams != (streamTimes{}) {
-		l.had = new(streamTimes(pos.Streams))
-		if _, known := c.last(); cut || known && pos.Entry == nil {
+	} else if cut := pastLookBack && file.Trimmed(); cut || pos.Streams != (streamTimes{}) {
+		l.seekTo = new(streamTimes(pos.Streams))
+		if _, known := c.readUpTo(); cut || known && pos.Entry == nil {
 			l.missing = jsonlog.ErrCut
 		}
 	}
@@ -50,19 +50,19 @@ func (l *fileLog) lookBack(ctx context.Context) error {
 		return err
 	}
 	l.beginLookBack(!whole)
-	l.r.do(func() {
+	l.r.locked(func() {
 		// Until there is an entry to resume from, only the time keeps older files unread.
-		start := position.Stream{At: l.r.began.UnixNano()}
+		start := position.Stream{At: l.r.startedAt.UnixNano()}
 		l.r.pos.Streams = streamTimes{start, start}
 		l.notePosition()
 	})
 	if err = l.catchUp(ctx); err == nil {
-		l.r.do(l.r.endLookBack)
+		l.r.locked(l.r.endLookBack)
 	}
 	return err
 }
 
-// notePosition runs within the receiver's do.
+// notePosition runs under the receiver's lock.
 func (l *fileLog) notePosition() {
 	r := l.r
 	r.pos.Entry = new(position.Entry(l.file.Cursor()))
@@ -82,23 +82,23 @@ func (l *fileLog) catchUp(ctx context.Context) error {
 		case err == nil:
 			l.take(entry)
 		case errors.Is(err, io.EOF):
-			if l.had != nil {
+			if l.seekTo != nil {
 				l.found()
-				l.r.do(l.notePosition)
+				l.r.locked(l.notePosition)
 			}
 			return nil
 		case !damaged:
 			return err
-		case l.had != nil:
+		case l.seekTo != nil:
 			l.missing = err
 		case errors.Is(err, jsonlog.ErrTorn):
 			l.gap(err.Error())
-			l.r.do(l.notePosition)
+			l.r.locked(l.notePosition)
 		default:
 			// What is left may be old: a power cut takes a log's end, not its start.
 			l.gap(err.Error())
-			l.r.do(func() {
-				l.had, l.r.pos.Entry = new(streamTimes(l.r.pos.Streams)), nil
+			l.r.locked(func() {
+				l.seekTo, l.r.pos.Entry = new(streamTimes(l.r.pos.Streams)), nil
 			})
 		}
 	}
@@ -106,17 +106,17 @@ func (l *fileLog) catchUp(ctx context.Context) error {
 }
 
 func (l *fileLog) take(e jsonlog.Entry) {
-	if l.had != nil {
-		if e.At.UnixNano() > l.had.latest() {
+	if l.seekTo != nil {
+		if e.At.UnixNano() > l.seekTo.latest() {
 			l.found()
 		} else {
 			l.missing = nil
-			if l.had.skip(e) {
+			if l.seekTo.skip(e) {
 				return
 			}
 		}
 	}
-	l.r.do(func() {
+	l.r.locked(func() {
 		if l.write(e) {
 			l.notePosition()
 		}
@@ -128,12 +128,12 @@ func (l *fileLog) found() {
 	if l.missing != nil {
 		l.gap(l.missing.Error())
 	}
-	l.had, l.missing = nil, nil
+	l.seekTo, l.missing = nil, nil
 }
 
 // end notes that the container has stopped, and so will finish no entry.
 func (l *fileLog) end() {
-	if pos, _ := l.r.current(); !pos.Ended && l.file.Unfinished() {
+	if pos, _ := l.r.position(); !pos.Ended && l.file.Unfinished() {
 		l.gap(jsonlog.ErrTorn.Error())
 	}
 	l.setEnded(true)

@@ -35,53 +35,54 @@ type feed interface {
 }
 
 // receiver takes a feed's text. The feed's goroutine and the one that ticks
-// share it; a feed touches it only within do.
+// share it; a feed touches it only within locked.
 type receiver struct {
 	mu     sync.Mutex
 	source string
 	out    Output
 	sink   Sink
 	pos    position.Feed
-	// started is false while a first start reads what was logged before it began.
-	started bool
-	began   time.Time
-	// logged is the time of the last text.
-	logged time.Time
+	// pastLookBack is false while a first start reads what was logged before startedAt.
+	pastLookBack bool
+	startedAt    time.Time
+	// loggedAt is the time of the last text.
+	loggedAt time.Time
 	// lines has one splitter for stdout and one for stderr.
 	lines [2]logline.Splitter
 	// catchingUp stops the clock while a feed looks for lines that are already
 	// logged: they may say whose a waiting failure is.
 	catchingUp bool
-	// behind is set if the feed has shown a backlog since the last tick, and joined while a
-	// container's lines arrive as they are logged.
-	behind, joined bool
+	// behind is set if the feed has shown a backlog since the last tick.
+	behind bool
+	// following is set while a container's lines arrive as they are logged.
+	following bool
 	// received counts writes, by which the clock tells a quiet period from a backlog.
 	received int
 	wake     chan struct{}
 }
 
 func followFeed(ctx context.Context, source string, stored *position.Source, out Output, f feed) {
-	r := &receiver{source: source, out: out, began: time.Now(), wake: make(chan struct{}, 1), started: stored != nil}
-	if r.started {
+	r := &receiver{source: source, out: out, startedAt: time.Now(), wake: make(chan struct{}, 1), pastLookBack: stored != nil}
+	if r.pastLookBack {
 		r.pos, r.sink = stored.Feed, out.Begin(source, r.origin(), stored.Parser, true)
 	} else {
 		r.begin(r.origin(), false)
 	}
 	for i := range r.lines {
-		r.lines[i] = logline.Splitter{Max: maxFeedLine, Line: func(line []byte) { r.sink.Line(r.logged, line) }}
+		r.lines[i] = logline.Splitter{Max: maxFeedLine, Line: func(line []byte) { r.sink.Line(r.loggedAt, line) }}
 	}
 	var clock sync.WaitGroup
 	clock.Go(func() { r.runTicker(ctx) })
 	for wait := retryFirst; ; wait = min(2*wait, retryMost) {
 		var before int
-		r.do(func() { before = r.received })
+		r.locked(func() { before = r.received })
 		err := f.read(ctx, r)
 		if ctx.Err() != nil {
 			break
 		}
-		r.do(func() {
+		r.locked(func() {
 			out.SetProblem(err)
-			r.joined = false
+			r.following = false
 			if r.received != before {
 				wait = retryFirst
 			}
@@ -91,7 +92,7 @@ func followFeed(ctx context.Context, source string, stored *position.Source, out
 		}
 	}
 	clock.Wait()
-	r.do(func() {
+	r.locked(func() {
 		out.SetUnread(r.unread())
 		out.Flush(r.save)
 	})
@@ -99,11 +100,11 @@ func followFeed(ctx context.Context, source string, stored *position.Source, out
 
 // unread reports a backlog, or a container that may have logged while it was out of reach.
 func (r *receiver) unread() bool {
-	return r.behind || r.pos.Container != "" && !r.pos.Ended && !r.joined
+	return r.behind || r.pos.Container != "" && !r.pos.Ended && !r.following
 }
 
 // origin names a log whose reading starts with this run of the daemon.
-func (r *receiver) origin() string { return strconv.FormatInt(r.began.UnixNano(), 36) }
+func (r *receiver) origin() string { return strconv.FormatInt(r.startedAt.UnixNano(), 36) }
 
 // begin ends the log that is being read, and starts the one that origin names.
 func (r *receiver) begin(origin string, midway bool) {
@@ -113,12 +114,12 @@ func (r *receiver) begin(origin string, midway bool) {
 	r.sink = r.out.Begin(r.source, origin, nil, midway)
 }
 
-// do runs change with the receiver to itself.
-func (r *receiver) do(change func()) {
+// locked runs change under the lock, and sends an update if one is full.
+func (r *receiver) locked(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change()
-	if r.started && r.out.Full() {
+	if r.pastLookBack && r.out.Full() {
 		r.behind = true
 		r.out.SetUnread(true)
 		r.out.Send(r.save)
@@ -126,21 +127,21 @@ func (r *receiver) do(change func()) {
 	pause.Wake(r.wake)
 }
 
-func (r *receiver) current() (pos position.Feed, started bool) {
+func (r *receiver) position() (pos position.Feed, pastLookBack bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.pos, r.started
+	return r.pos, r.pastLookBack
 }
 
 // write takes in text that was logged at a time, and reports whether it ends a line.
 func (r *receiver) write(stream int, at time.Time, text []byte) bool {
-	if !at.Before(r.began) {
+	if !at.Before(r.startedAt) {
 		r.endLookBack()
 	}
 	lines := &r.lines[stream]
 	r.received++
-	r.logged = at
-	r.behind = r.behind || r.started && !at.IsZero() && time.Since(at) > maxLag
+	r.loggedAt = at
+	r.behind = r.behind || r.pastLookBack && !at.IsZero() && time.Since(at) > maxLag
 	if r.pos.Midline[stream] && lines.Pending() == 0 {
 		_, _ = lines.Write([]byte(" "))
 	}
@@ -157,8 +158,8 @@ func (r *receiver) write(stream int, at time.Time, text []byte) bool {
 	return true
 }
 
-// reconnect drops unfinished lines, which the feed sends again or has lost.
-func (r *receiver) reconnect() {
+// dropUnfinished drops unfinished lines, which the feed sends again or has lost.
+func (r *receiver) dropUnfinished() {
 	for i := range r.lines {
 		r.lines[i].Reset()
 	}
@@ -166,11 +167,11 @@ func (r *receiver) reconnect() {
 
 // endLookBack ends a first start's read of what was logged before it.
 func (r *receiver) endLookBack() {
-	if r.started {
+	if r.pastLookBack {
 		return
 	}
 	r.sink.CaughtUp()
-	r.started = true
+	r.pastLookBack = true
 	r.out.Moved()
 }
 
@@ -178,13 +179,13 @@ func (r *receiver) endLookBack() {
 func (r *receiver) gap(reason string) {
 	r.out.Gap(r.pos.At, reason)
 	r.sink.Lost()
-	r.reconnect()
+	r.dropUnfinished()
 	r.pos.Midline = [2]bool{true, true}
 	r.out.Moved()
 }
 
 func (r *receiver) save() *position.Source {
-	if !r.started || r.source == Stdin {
+	if !r.pastLookBack || r.source == Stdin {
 		return nil
 	}
 	s := &position.Source{Feed: r.pos}
@@ -219,7 +220,7 @@ func (r *receiver) runTicker(ctx context.Context) {
 
 // tick reports whether another is needed. idleTicks counts the ticks without text.
 func (r *receiver) tick(idleTicks int) bool {
-	if !r.started {
+	if !r.pastLookBack {
 		r.out.SendProblem()
 		return false
 	}
@@ -229,7 +230,7 @@ func (r *receiver) tick(idleTicks int) bool {
 	}
 	partial := r.lines[0].Partial()
 	if len(partial) > 0 && idleTicks == peekTicks {
-		r.sink.Peek(r.logged, partial)
+		r.sink.Peek(r.loggedAt, partial)
 	}
 	r.out.SetUnread(r.unread())
 	waiting := r.out.Send(r.save) || r.behind

@@ -21,13 +21,13 @@ const maxStderr = 300
 type journalFeed struct{ unit string }
 
 func (f journalFeed) read(ctx context.Context, r *receiver) error {
-	if _, started := r.current(); !started {
+	if _, pastLookBack := r.position(); !pastLookBack {
 		if err := f.lookBack(ctx, r); err != nil {
 			return err
 		}
 	}
-	r.do(r.reconnect)
-	pos, _ := r.current()
+	r.locked(r.dropUnfinished)
+	pos, _ := r.position()
 	// The entry at the cursor comes first, unless the journal has dropped it.
 	from := "--cursor=" + pos.Cursor
 	if pos.Cursor == "" {
@@ -35,10 +35,10 @@ func (f journalFeed) read(ctx context.Context, r *receiver) error {
 	}
 	joined := pos.Cursor == ""
 	// A journalctl that fails does so at once, and its problem should not flicker.
-	running := time.AfterFunc(time.Second, func() { r.do(func() { r.out.SetProblem(nil) }) })
+	running := time.AfterFunc(time.Second, func() { r.locked(func() { r.out.SetProblem(nil) }) })
 	defer running.Stop()
 	err := f.run(ctx, func(e *logline.Entry) {
-		r.do(func() {
+		r.locked(func() {
 			if !joined && e.Cursor != pos.Cursor {
 				r.gap("the journal dropped the last entry that was read, and perhaps later ones")
 			}
@@ -49,7 +49,7 @@ func (f journalFeed) read(ctx context.Context, r *receiver) error {
 		})
 	}, "--follow", "--no-tail", from)
 	if failure, ok := errors.AsType[journalError](err); ok && bytes.Contains(failure.stderr, []byte("cursor")) {
-		r.do(func() {
+		r.locked(func() {
 			r.gap("the journal does not know the stored position")
 			r.pos.Cursor, r.pos.At = "", time.Now()
 		})
@@ -62,17 +62,17 @@ func (f journalFeed) read(ctx context.Context, r *receiver) error {
 
 func (f journalFeed) lookBack(ctx context.Context, r *receiver) error {
 	count := 0
-	r.do(func() { r.begin(r.origin(), true) })
+	r.locked(func() { r.begin(r.origin(), true) })
 	err := f.run(ctx, func(e *logline.Entry) {
 		count++
-		r.do(func() { r.entry(e) })
+		r.locked(func() { r.entry(e) })
 	}, "--lines="+strconv.Itoa(lookBackLines))
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	r.do(func() {
+	r.locked(func() {
 		if r.pos.Cursor == "" {
-			r.pos.At = r.began
+			r.pos.At = r.startedAt
 		}
 		r.endLookBack()
 		if err == nil && count < lookBackLines {

@@ -12,7 +12,7 @@ import (
 type pipeFeed struct{ input io.Reader }
 
 func (f pipeFeed) read(ctx context.Context, r *receiver) error {
-	r.do(func() { r.started = true })
+	r.locked(func() { r.pastLookBack = true })
 	// A read of standard input cannot be interrupted, so it gets a goroutine
 	// that may outlive ctx, until its next read returns.
 	ended := make(chan error, 1)
@@ -20,7 +20,7 @@ func (f pipeFeed) read(ctx context.Context, r *receiver) error {
 		buffer := make([]byte, 32<<10)
 		for {
 			n, err := f.input.Read(buffer)
-			r.do(func() {
+			r.locked(func() {
 				if ctx.Err() == nil {
 					r.write(0, time.Time{}, buffer[:n])
 				}
@@ -35,7 +35,7 @@ func (f pipeFeed) read(ctx context.Context, r *receiver) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case err := <-ended:
-		r.do(func() {
+		r.locked(func() {
 			r.lines[0].Flush()
 			r.sink.End()
 		})

@@ -90,7 +90,7 @@ type Sink interface {
 	Pending() bool
 	// CaughtUp says that the lines so far were logged before the first start.
 	CaughtUp()
-	// SawStart takes back the midway that Begin was given.
+	// SawStart says that the log was read from its start, though Begin was told otherwise.
 	SawStart()
 	// Lost says that lines are missing before the next.
 	Lost()

@@ -43,14 +43,14 @@ type tailer struct {
 	// A file that is not known and last changed before readBefore was read long
 	// ago. forgotten is the latest change of a file dropped from known.
 	readBefore, forgotten int64
-	// skipping is set during a first start, which only notes where files end.
-	skipping bool
+	// firstScan is set during a first start, which only notes where files end.
+	firstScan bool
 
-	// unsettled counts the files beyond maxKnown that are too new to forget.
-	unsettled int
+	// tooNew counts the files beyond maxKnown that are too new to forget.
+	tooNew int
 
 	scanning bool
-	reading  time.Duration // of the current scan, which is not its cost
+	reading  time.Duration // spent on files' text in this scan, which scanCost leaves out
 	scans    int
 	scanned  time.Time
 	scanCost time.Duration
@@ -66,7 +66,7 @@ func newTailer(source string, stored *position.Source, out Output) *tailer {
 	}
 	t := &tailer{source: source, out: out, known: map[string]*cursor{}, buffer: make([]byte, 64<<10)}
 	t.watch = newWatch(t.relevant)
-	t.skipping = stored == nil
+	t.firstScan = stored == nil
 	if stored != nil {
 		t.restore(stored)
 	}
@@ -89,7 +89,7 @@ func (t *tailer) Poll(ctx context.Context) {
 		t.checkOpen(ctx, c)
 	}
 	for _, path := range changes {
-		rescan = t.changed(ctx, path) || rescan
+		rescan = t.visitChanged(ctx, path) || rescan
 	}
 	switch {
 	case rescan || t.scanDue():
@@ -114,7 +114,7 @@ func (t *tailer) scanDue() bool {
 
 // Pending reports whether Tick has anything to do.
 func (t *tailer) Pending() bool {
-	return slices.ContainsFunc(t.active, func(c *cursor) bool { return c.peekIn > 0 || c.sink.Pending() })
+	return slices.ContainsFunc(t.active, func(c *cursor) bool { return c.ticksToPeek > 0 || c.sink.Pending() })
 }
 
 // Tick lets the sinks' time pass.
@@ -125,9 +125,9 @@ func (t *tailer) Tick() {
 			c.sink.Tick()
 			moved = true
 		}
-		if c.peekIn > 0 {
-			c.peekIn--
-			if c.peekIn == 0 {
+		if c.ticksToPeek > 0 {
+			c.ticksToPeek--
+			if c.ticksToPeek == 0 {
 				t.lastLine(c, c.sink.Peek)
 				moved = true
 			}
@@ -144,7 +144,7 @@ func (t *tailer) activate(c *cursor) {
 		return
 	}
 	if c.sink == nil {
-		c.Path = c.at
+		c.Path = c.name
 		c.sink = t.out.Begin(c.Path, c.origin(), nil, c.Offset > 0)
 	}
 	t.active = append(slices.DeleteFunc(t.active, func(other *cursor) bool { return other == c }), c)
@@ -177,7 +177,7 @@ func (t *tailer) detach(c *cursor) Sink {
 		c.Check = 0
 	})
 	c.release()
-	c.sink, c.Path, c.peekIn = nil, "", 0
+	c.sink, c.Path, c.ticksToPeek = nil, "", 0
 	t.active = slices.DeleteFunc(t.active, func(other *cursor) bool { return other == c })
 	return sink
 }
@@ -228,7 +228,7 @@ func followFiles(ctx context.Context, source string, stored *position.Source, ou
 // Save returns what newTailer needs to carry on from here, or nil until a first
 // start has found the end of every file.
 func (t *tailer) Save() *position.Source {
-	if t.skipping {
+	if t.firstScan {
 		return nil
 	}
 	s := &position.Source{ReadBefore: t.readBefore, Files: make([]position.File, 0, len(t.known))}
@@ -239,7 +239,7 @@ func (t *tailer) Save() *position.Source {
 	}
 	for _, c := range t.active {
 		file := c.File
-		file.ReadAt, file.Parser = max(c.read.Unix(), 0), c.sink.Save()
+		file.ReadAt, file.Parser = max(c.lastRead.Unix(), 0), c.sink.Save()
 		s.Files = append(s.Files, file)
 	}
 	return s
@@ -255,10 +255,10 @@ func (t *tailer) restore(s *position.Source) {
 		c.ReadAt, c.Parser = 0, nil // Save fills them in
 		t.known[c.Key] = c
 		if file.ReadAt > 0 {
-			c.read = time.Unix(file.ReadAt, 0)
+			c.lastRead = time.Unix(file.ReadAt, 0)
 		}
 		if file.Parser != nil {
-			c.at, c.sink = c.Path, t.out.Begin(c.Path, c.origin(), file.Parser, true)
+			c.name, c.sink = c.Path, t.out.Begin(c.Path, c.origin(), file.Parser, true)
 			t.active = append(t.active, c)
 		}
 	}

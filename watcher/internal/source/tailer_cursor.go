@@ -21,20 +21,20 @@ import (
 // offset to hold.
 const checkBytes = 1024
 
-// backlogSize is more of a file than a reader that keeps up finds unread.
+// backlogSize is how much unread text shows that the tailer has fallen behind.
 const backlogSize = 1 << 20
 
 // cursor is how far one file has been read.
 type cursor struct {
 	position.File
 
-	at            string // its name when last seen
+	name          string // its name when last seen
 	size, changed int64  // as last read
-	scan          int    // the last scan that saw it
-	read          time.Time
+	lastScan      int    // the last scan that saw it
+	lastRead      time.Time
 	file          *os.File
 	sink          Sink
-	peekIn        int
+	ticksToPeek   int
 }
 
 func (c *cursor) origin() string { return fmt.Sprintf("%s/%d/%d", c.Key, c.Generation, c.Offset) }
@@ -51,11 +51,11 @@ func (c *cursor) open() error {
 	if c.file != nil {
 		return nil
 	}
-	f, now, err := openFile(c.at)
+	f, stat, err := openFile(c.name)
 	if err != nil {
 		return err
 	}
-	if now.key != c.Key {
+	if stat.key != c.Key {
 		f.Close()
 		return fs.ErrNotExist
 	}
@@ -63,8 +63,8 @@ func (c *cursor) open() error {
 	return nil
 }
 
-// sum returns the check for an offset, and 0 if f is shorter than that.
-func sum(f *os.File, offset int64) uint32 {
+// checksum sums the text before an offset. It is 0 only if f is shorter than that.
+func checksum(f *os.File, offset int64) uint32 {
 	var buffer [checkBytes]byte
 	text := buffer[:min(offset, checkBytes)]
 	if _, err := f.ReadAt(text, offset-int64(len(text))); err != nil {
@@ -81,12 +81,12 @@ func (c *cursor) skipToEnd() {
 	}
 	var last [1]byte
 	_, err := c.file.ReadAt(last[:], c.size-1)
-	c.Midline, c.Check = err == nil && last[0] != '\n', sum(c.file, c.size)
+	c.Midline, c.Check = err == nil && last[0] != '\n', checksum(c.file, c.size)
 }
 
 // catchUp reads what is new in c's file.
-func (t *tailer) catchUp(ctx context.Context, c *cursor, now fileStat) error {
-	if now.size == c.size && now.changed == c.changed {
+func (t *tailer) catchUp(ctx context.Context, c *cursor, stat fileStat) error {
+	if stat.size == c.size && stat.changed == c.changed {
 		return nil
 	}
 	if err := c.open(); err != nil {
@@ -97,23 +97,23 @@ func (t *tailer) catchUp(ctx context.Context, c *cursor, now fileStat) error {
 			c.release()
 		}
 	}()
-	if now.size < c.Offset || c.Check != 0 && sum(c.file, c.Offset) != c.Check {
+	if stat.size < c.Offset || c.Check != 0 && checksum(c.file, c.Offset) != c.Check {
 		t.truncated(c)
 	}
-	if c.Offset == 0 && now.size > 0 {
+	if c.Offset == 0 && stat.size > 0 {
 		c.Binary = isBinary(c.file)
 		t.replaceRotated(ctx, c)
 	}
 	if c.Offset == 0 {
 		t.checkSkipped(ctx, c)
 	}
-	c.size, c.changed, c.Written = now.size, now.changed, now.written
+	c.size, c.changed, c.Written = stat.size, stat.changed, stat.written
 	switch {
 	case c.Binary:
 		c.skipToEnd()
-	case now.size > c.Offset || c.at == t.source:
+	case stat.size > c.Offset || c.name == t.source:
 		t.activate(c)
-		if err := t.readLines(ctx, c, c.file, now.size); err != nil {
+		if err := t.readLines(ctx, c, c.file, stat.size); err != nil {
 			c.changed = 0
 			return err
 		}
@@ -142,7 +142,7 @@ func (t *tailer) readLines(ctx context.Context, c *cursor, f *os.File, size int6
 			c.Midline = true
 		}
 		c.Offset = next - lines.Pending()
-		c.Check, c.read, c.peekIn = sum(f, c.Offset), time.Now(), 0
+		c.Check, c.lastRead, c.ticksToPeek = checksum(f, c.Offset), time.Now(), 0
 		t.moved()
 		if errors.Is(err, io.EOF) {
 			break
@@ -151,10 +151,10 @@ func (t *tailer) readLines(ctx context.Context, c *cursor, f *os.File, size int6
 		}
 	}
 	if lines.Pending() > 0 {
-		c.peekIn = peekTicks
+		c.ticksToPeek = peekTicks
 	}
 	if lines.Cut > 0 {
-		t.out.Gap(c.read, fmt.Sprintf("%s has a line of more than %d MiB, which was cut", c.at, logline.MaxLine>>20))
+		t.out.Gap(c.lastRead, fmt.Sprintf("%s has a line of more than %d MiB, which was cut", c.name, logline.MaxLine>>20))
 	}
 	return nil
 }
@@ -196,17 +196,17 @@ func (t *tailer) checkOpen(ctx context.Context, c *cursor) {
 	if c.file == nil {
 		return
 	}
-	now, err := statFile(c.file)
+	stat, err := statFile(c.file)
 	if err == nil {
-		err = t.catchUp(ctx, c, now)
+		err = t.catchUp(ctx, c, stat)
 	}
 	switch {
 	case err != nil:
 		t.noteProblem(err)
 		c.release()
-	case now.deleted:
-		t.drop(c, c.at+" was deleted")
-	case c.Path != t.source && time.Since(c.read) > openTime:
+	case stat.deleted:
+		t.drop(c, c.name+" was deleted")
+	case c.Path != t.source && time.Since(c.lastRead) > openTime:
 		c.release()
 	}
 }
@@ -215,7 +215,7 @@ func (t *tailer) checkOpen(ctx context.Context, c *cursor) {
 func (t *tailer) drop(c *cursor, reason string) {
 	if sink := t.detach(c); sink != nil {
 		if sink.Interleaved() {
-			t.out.Gap(c.read, reason)
+			t.out.Gap(c.lastRead, reason)
 		}
 		sink.End()
 	}

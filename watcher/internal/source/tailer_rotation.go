@@ -22,7 +22,7 @@ func liveName(path string) string {
 		return ""
 	}
 	live := filepath.Join(filepath.Dir(path), m[1]+strings.TrimPrefix(m[2], filepath.Ext(m[1])))
-	if now, err := statPath(live); err != nil || now.kind != unix.S_IFREG {
+	if stat, err := statPath(live); err != nil || stat.kind != unix.S_IFREG {
 		return ""
 	}
 	return live
@@ -36,7 +36,7 @@ func (t *tailer) truncated(c *cursor) {
 	c.size = c.Offset // the unfinished line is gone
 	if !c.Binary {
 		t.activate(c)
-		t.lost(c, c.at+" was truncated")
+		t.reportLost(c, c.name+" was truncated")
 	}
 	if c.sink != nil && !c.sink.Interleaved() {
 		f := c.file
@@ -49,28 +49,29 @@ func (t *tailer) truncated(c *cursor) {
 	t.moved()
 }
 
-// lost reports a gap, unless c was one job's log among many, which come and go.
-func (t *tailer) lost(c *cursor, reason string) {
+// reportLost reports a gap, unless c was one job's log among many, which come and go.
+func (t *tailer) reportLost(c *cursor, reason string) {
 	if c.sink.Interleaved() || c.Path == t.source {
-		t.out.Gap(c.read, reason)
+		t.out.Gap(c.lastRead, reason)
 	}
 	c.sink.Lost()
 	c.Written = 0 // so that checkSkipped reports no second gap
 }
 
-// replaceRotated finishes the files whose name c has taken, and carries their stream on.
+// replaceRotated finishes the files whose name c has taken. If they held an agent's stream,
+// c takes over their sink.
 func (t *tailer) replaceRotated(ctx context.Context, c *cursor) {
 	for _, old := range slices.Clone(t.active) {
-		if old == c || old.Path != c.at {
+		if old == c || old.Path != c.name {
 			continue
 		}
 		if old.file != nil {
 			t.checkOpen(ctx, old)
 		} else if !t.finishRenamed(ctx, old) {
-			t.lost(old, old.Path+" was replaced")
+			t.reportLost(old, old.Path+" was replaced")
 		}
 		if old.Offset > 0 {
-			c.Written, c.read = old.Written, old.read
+			c.Written, c.lastRead = old.Written, old.lastRead
 		}
 		switch sink := t.detach(old); {
 		case sink == nil:
@@ -78,7 +79,7 @@ func (t *tailer) replaceRotated(ctx context.Context, c *cursor) {
 			if c.sink != nil {
 				c.sink.End()
 			}
-			c.sink, c.Path = sink, c.at
+			c.sink, c.Path = sink, c.name
 			t.activate(c)
 		default:
 			sink.End()
@@ -100,14 +101,14 @@ func eachSibling(ctx context.Context, path string, use func(name string)) {
 // false if the file is no longer beside its old name.
 func (t *tailer) finishRenamed(ctx context.Context, c *cursor) (finished bool) {
 	eachSibling(ctx, c.Path, func(name string) {
-		f, now, err := openFile(name)
+		f, stat, err := openFile(name)
 		if err != nil {
 			return
 		}
 		defer f.Close()
-		if now.key == c.Key && !finished {
-			finished = t.readLines(ctx, c, f, now.size) == nil
-			c.size, c.Written = c.Offset, now.written
+		if stat.key == c.Key && !finished {
+			finished = t.readLines(ctx, c, f, stat.size) == nil
+			c.size, c.Written = c.Offset, stat.written
 		}
 	})
 	return finished
@@ -116,18 +117,18 @@ func (t *tailer) finishRenamed(ctx context.Context, c *cursor) (finished bool) {
 // checkSkipped reports a gap if a whole file of c's stream was written and
 // rotated away since c was last read.
 func (t *tailer) checkSkipped(ctx context.Context, c *cursor) {
-	if c.Written == 0 || c.at != t.source && (c.sink == nil || !c.sink.Interleaved()) {
+	if c.Written == 0 || c.name != t.source && (c.sink == nil || !c.sink.Interleaved()) {
 		return
 	}
 	skipped := ""
-	eachSibling(ctx, c.at, func(name string) {
-		now, err := statPath(name)
-		if err == nil && now.size > 0 && now.written > c.Written && t.known[now.key] == nil && liveName(name) == c.at {
+	eachSibling(ctx, c.name, func(name string) {
+		stat, err := statPath(name)
+		if err == nil && stat.size > 0 && stat.written > c.Written && t.known[stat.key] == nil && liveName(name) == c.name {
 			skipped = name
 		}
 	})
 	if skipped != "" {
 		t.activate(c)
-		t.lost(c, skipped+" was rotated away before it was read")
+		t.reportLost(c, skipped+" was rotated away before it was read")
 	}
 }

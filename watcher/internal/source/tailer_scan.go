@@ -39,8 +39,8 @@ func (t *tailer) covers(path string) bool {
 	return true
 }
 
-// relevant also takes in the folders above the source. It only reads t.source,
-// so any goroutine may call it.
+// relevant reports whether path is in the source or a folder above it. It only reads
+// t.source, so any goroutine may call it.
 func (t *tailer) relevant(path string) bool {
 	for above := filepath.Dir(t.source); above != "/"; above = filepath.Dir(above) {
 		if matches(above, path) {
@@ -50,10 +50,10 @@ func (t *tailer) relevant(path string) bool {
 	return t.covers(path)
 }
 
-// changed looks at a path that an event named, and reports whether that calls
+// visitChanged looks at a path that an event named, and reports whether that calls
 // for a scan.
-func (t *tailer) changed(ctx context.Context, path string) (rescan bool) {
-	if t.skipping || !t.covers(path) || t.problem != nil && matches(t.source, path) {
+func (t *tailer) visitChanged(ctx context.Context, path string) (rescan bool) {
+	if t.firstScan || !t.covers(path) || t.problem != nil && matches(t.source, path) {
 		return true
 	}
 	// A folder that was moved in holds files that changed long ago.
@@ -83,7 +83,7 @@ func (t *tailer) scan(ctx context.Context) {
 	}
 	for _, c := range t.known {
 		// A rename during the scan can hide a file from it, but not from two.
-		if c.file == nil && c.scan < t.scans-1 && t.problem == nil {
+		if c.file == nil && c.lastScan < t.scans-1 && t.problem == nil {
 			if c.sink != nil {
 				t.finishRenamed(ctx, c)
 			}
@@ -93,8 +93,8 @@ func (t *tailer) scan(ctx context.Context) {
 	t.forget(began)
 	t.readBefore = t.forgotten
 	t.scanned, t.scanCost = time.Now(), time.Since(began)-t.reading
-	if t.skipping {
-		t.skipping = false
+	if t.firstScan {
+		t.firstScan = false
 		t.moved()
 	}
 }
@@ -114,22 +114,22 @@ func (t *tailer) watchAbove() {
 }
 
 // visit reads what is new in a file or a folder, and reports whether it exists.
-// fresh says that no file there can have been read and forgotten.
-func (t *tailer) visit(ctx context.Context, path string, fresh bool) bool {
-	now, err := statPath(path)
+// fromEvent says that the path has just changed, so even a file with an old time is new there.
+func (t *tailer) visit(ctx context.Context, path string, fromEvent bool) bool {
+	stat, err := statPath(path)
 	if err != nil {
 		t.noteProblem(err)
 		return !errors.Is(err, fs.ErrNotExist)
 	}
-	switch now.kind {
+	switch stat.kind {
 	case unix.S_IFREG:
-		t.visitFile(ctx, path, now, fresh)
+		t.visitFile(ctx, path, stat, fromEvent)
 	case unix.S_IFDIR:
 		if link, err := os.Lstat(path); err == nil && link.Mode()&fs.ModeSymlink != 0 && !matches(t.source, path) {
 			break // it may lead in a circle
 		}
 		t.watch.add(path)
-		t.noteProblem(eachEntry(ctx, path, func(name string) { t.visit(ctx, name, fresh) }))
+		t.noteProblem(eachEntry(ctx, path, func(name string) { t.visit(ctx, name, fromEvent) }))
 	default:
 		if path == t.source {
 			t.problem = fmt.Errorf("%s is neither a file nor a folder: pipe it to the source - instead", path)
@@ -138,31 +138,31 @@ func (t *tailer) visit(ctx context.Context, path string, fresh bool) bool {
 	return true
 }
 
-func (t *tailer) visitFile(ctx context.Context, path string, now fileStat, fresh bool) {
-	c := t.known[now.key]
+func (t *tailer) visitFile(ctx context.Context, path string, stat fileStat, fromEvent bool) {
+	c := t.known[stat.key]
 	if c == nil {
-		if !fresh && now.changed <= t.readBefore && path != t.source || path != t.source && isRotated(path) {
+		if !fromEvent && stat.changed <= t.readBefore && path != t.source || path != t.source && isRotated(path) {
 			return
 		}
 		// An unfinished scan visits no file twice, so it can forget as it goes.
-		if t.scanning && len(t.known) >= 2*maxKnown+t.unsettled {
+		if t.scanning && len(t.known) >= 2*maxKnown+t.tooNew {
 			t.forget(time.Now())
 		}
-		c = &cursor{File: position.File{Key: now.key}}
+		c = &cursor{File: position.File{Key: stat.key}}
 		t.known[c.Key] = c
-		if t.skipping {
-			c.at, c.size, c.Written = path, now.size, now.written
+		if t.firstScan {
+			c.name, c.size, c.Written = path, stat.size, stat.written
 			c.skipToEnd()
 			c.release()
 			if path != t.source {
-				c.changed = now.changed
+				c.changed = stat.changed
 			}
 		}
 	}
-	c.at, c.scan = path, t.scans
-	if now.size != c.size || now.changed != c.changed {
+	c.name, c.lastScan = path, t.scans
+	if stat.size != c.size || stat.changed != c.changed {
 		began := time.Now()
-		t.noteProblem(t.catchUp(ctx, c, now))
+		t.noteProblem(t.catchUp(ctx, c, stat))
 		t.reading += time.Since(began)
 	}
 	if c.Binary && path == t.source {
@@ -174,7 +174,7 @@ func (t *tailer) visitFile(ctx context.Context, path string, now fileStat, fresh
 // changes up to the given time must have been read.
 func (t *tailer) forget(read time.Time) {
 	if len(t.known) <= maxKnown+maxKnown/8 {
-		t.unsettled = 0
+		t.tooNew = 0
 		return
 	}
 	settled := read.Add(-settleTime).UnixNano()
@@ -185,7 +185,7 @@ func (t *tailer) forget(read time.Time) {
 			delete(t.known, c.Key)
 		}
 	}
-	t.unsettled = len(t.known) - maxKnown
+	t.tooNew = len(t.known) - maxKnown
 }
 
 // noteProblem keeps the first error that is not a file's going away.

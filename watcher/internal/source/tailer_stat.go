@@ -41,13 +41,13 @@ func openFile(path string) (*os.File, fileStat, error) {
 	if err != nil {
 		return nil, fileStat{}, err
 	}
-	now, err := statFile(f)
-	if err == nil && now.kind != unix.S_IFREG {
+	stat, err := statFile(f)
+	if err == nil && stat.kind != unix.S_IFREG {
 		err = fs.ErrNotExist
 	}
 	if err != nil {
 		f.Close()
 		return nil, fileStat{}, err
 	}
-	return f, now, nil
+	return f, stat, nil
 }

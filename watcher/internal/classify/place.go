@@ -1,15 +1,13 @@
 package classify
 
-// This file judges an errno by the path that was refused.
+// This file decides by an error's path whether the error is the host's fault.
 
 import (
-	"bytes"
 	"regexp"
 	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
-	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )
 
 // place is where a rule's path must be. The empty one is anywhere.
@@ -24,8 +22,8 @@ const (
 	inGitCache place = "git"
 	// writable is not read-only by design, as a sandbox's source and cargo-home are.
 	writable place = "writable"
-	// hostsOwn is the workspace as only the agent sees it.
-	hostsOwn place = "host"
+	// hostOnly is the workspace as only the agent sees it.
+	hostOnly place = "host"
 )
 
 var (
@@ -44,8 +42,8 @@ func isToolsOutput(path string) bool {
 	return toolsFolder.MatchString(path) && !strings.Contains(path+"/", "/out/") && !strings.Contains(path, "/tmp/")
 }
 
-// holds reports whether a path, which may be empty, is in the place.
-func (rules *Rules) holds(p place, path string) bool {
+// inPlace reports whether a path, which may be empty, is in the place.
+func (rules *Rules) inPlace(p place, path string) bool {
 	switch p {
 	case inOutput:
 		return rustwide.InTarget(path) && isToolsOutput(path)
@@ -54,39 +52,25 @@ func (rules *Rules) holds(p place, path string) bool {
 	case inGitCache:
 		return rustwide.InClone(path)
 	case writable:
-		return rustwide.InTarget(path) || rules.holds(hostsOwn, path)
-	case hostsOwn:
+		return rustwide.InTarget(path) || rules.inPlace(hostOnly, path)
+	case hostOnly:
 		return !rustwide.InSandbox(path) && rules.areaOf(path) == crater.AreaWorkspace
 	}
 	return true
 }
 
-// placed reports whether the path that a phrase is about is where its rule needs it.
-// With no path at all, a refusal on the host counts, and s is marked as needing that.
-func (l *LineClassifier) placed(rules *Rules, r *rule, s *Line, at int) (fits, onHostOnly bool) {
+// pathFits reports whether the path that a phrase is about is where its rule needs it.
+// A failed write with no path at all counts only on the host, which onHostOnly reports.
+func (l *LineClassifier) pathFits(rules *Rules, r *rule, line *Line, at int) (fits, onHostOnly bool) {
 	if r.place == "" {
 		return true, false
 	}
-	path := string(nearestPath(s.Text, at))
-	if path == "" && l.Chain > 0 && !s.IsError {
+	path := string(nearestPath(line.Text, at))
+	if path == "" && l.Chain > 0 && !line.IsError {
 		path = l.ChainPath
 	}
 	if path == "" && r.place == writable {
 		return true, true
 	}
-	return rules.holds(r.place, path), false
+	return rules.inPlace(r.place, path), false
 }
-
-// noteSpeaker follows who the next lines are from.
-func (l *LineClassifier) noteSpeaker(s *Line) {
-	_, at, _ := bytes.Cut(s.Text, []byte(" panicked at "))
-	if len(at) > 0 && !phrase.ContainsAny(s.Text, toolPanics) {
-		l.OwnPanic = panicLines
-	}
-}
-
-// toolPanics show that it was cargo or the compiler that panicked, or may have been.
-var toolPanics = []string{"thread 'rustc'", "thread 'rustdoc'", "compiler/", "/rustc/", "library/std/", "src/cargo/", "src/tools/cargo", "/rust/deps/"}
-
-// zeroed is how cargo and rustc quote a file of NULs.
-const zeroed = "␀␀␀␀"
