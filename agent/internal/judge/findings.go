@@ -2,7 +2,9 @@ package judge
 
 import (
 	"cmp"
+	"hash/maphash"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
@@ -29,13 +31,19 @@ type pendingUpdate struct {
 	due      time.Time
 }
 
+// plausibleTime returns a log's time, or now if that cannot be believed.
+func plausibleTime(now, logged time.Time) time.Time {
+	if age := now.Sub(logged); age < -probeDelay || age > sameClock {
+		return now
+	}
+	return logged
+}
+
 // queue keeps an update's new findings until they are due, and asks the probes to look.
 func (j *Judge) queue(now time.Time, u watcher.Update) {
 	p := pendingUpdate{source: u.Source, position: u.Position, due: now}
 	for _, f := range u.Findings {
-		if age := now.Sub(f.At); age < -probeDelay || age > sameClock {
-			f.At = now
-		}
+		f.At = plausibleTime(now, f.At)
 		if !j.seen.add(f.ID) {
 			continue
 		}
@@ -150,4 +158,42 @@ func (j *Judge) record(now time.Time, f crater.Finding, readings Readings) []eff
 		effects = append(effects, report) // a job that was only possibly hit has left its incident mild
 	}
 	return append(effects, record)
+}
+
+// ExpectFailure notes a job that the daemon is giving up and will record itself. The line that
+// it is told would otherwise be taken for a second job, failed by a full disk.
+func (j *Judge) ExpectFailure(now time.Time, e effect.ExpectFailure) {
+	const kept = 32 // several for each worker
+	j.givenUp = append(j.givenUp[max(len(j.givenUp)-kept+1, 0):], e.Sandbox)
+	j.unseen.count(now, crater.Job{Crate: e.Crate}, "")
+}
+
+// isGivenUp goes by the sandbox that the line names, since a crate can print the rest.
+func (j *Judge) isGivenUp(f crater.Finding) bool {
+	return slices.ContainsFunc(f.Evidence, func(e crater.Evidence) bool {
+		return slices.ContainsFunc(j.givenUp, func(sandbox string) bool { return strings.Contains(e.Text, crater.GivenUpLine(sandbox)) })
+	})
+}
+
+// maxRecent is more findings than any source reads again after a restart.
+const maxRecent = 20_000
+
+// recentIDs remembers the hashes of the latest findings, in two generations.
+type recentIDs struct{ young, old map[uint64]struct{} }
+
+var idSeed = maphash.MakeSeed()
+
+// add reports whether id is new.
+func (r *recentIDs) add(id string) bool {
+	hash := maphash.String(idSeed, id)
+	_, young := r.young[hash]
+	_, old := r.old[hash]
+	if young || old {
+		return false
+	}
+	if r.young == nil || len(r.young) >= maxRecent {
+		r.young, r.old = map[uint64]struct{}{}, r.young
+	}
+	r.young[hash] = struct{}{}
+	return true
 }

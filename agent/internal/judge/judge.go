@@ -67,8 +67,8 @@ type Judge struct {
 	seen    recentIDs
 	// killsSeen is the time before which every kill has been reported.
 	killsSeen time.Time
-	// suspectAt is when a guess at a sandbox last proved right.
-	suspectAt time.Time
+	// guessProvedAt is when a guess at a sandbox last proved right.
+	guessProvedAt time.Time
 	// givenUp holds the sandboxes of the jobs that were last given up.
 	givenUp   []string
 	unseen    unseenState

@@ -1,12 +1,10 @@
 package judge
 
 import (
-	"slices"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
@@ -42,25 +40,4 @@ func hostKillID(k probes.Kill, r ruling) string {
 		return ""
 	}
 	return "killed-" + k.Container
-}
-
-// nameVictim picks a finding's job among its candidates. A bare line of the
-// stream names no worker, but the killed process's sandbox does.
-func (j *Judge) nameVictim(f crater.Finding, kills []probes.Kill) crater.Finding {
-	kill, ok := onlyKillFor(f, kills)
-	if f.Crate != "" || !ok {
-		return f
-	}
-	if job := j.JobIn(kill.Worker, kill.At); slices.Contains(f.Candidates, job.Crate) {
-		return named(f, job)
-	}
-	return f
-}
-
-// onlyKillFor returns the kill that explains f, unless another worker's could too.
-func onlyKillFor(f crater.Finding, kills []probes.Kill) (probes.Kill, bool) {
-	kill, found := killFor(f, kills)
-	worker := rustwide.Slot(kill.Worker).Worker()
-	rival := slices.ContainsFunc(kills, func(k probes.Kill) bool { return rustwide.Slot(k.Worker).Worker() != worker && killFit(f, k) > 0 })
-	return kill, found && worker != "" && !rival
 }

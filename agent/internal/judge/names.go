@@ -1,5 +1,9 @@
 package judge
 
+// This file names the jobs that the log could not. The watcher names a job wherever the log
+// proves whose failure it is. For the rest it gives a sandbox or a list of candidates, and
+// only the engine and the kernel know whose sandbox failed.
+
 import (
 	"slices"
 	"strings"
@@ -49,15 +53,36 @@ func (j *Judge) nameByExit(now time.Time, f crater.Finding, exits []probes.Exit)
 	case i < 0:
 		return f, !f.Guessed
 	case !exits[i].Failed: // the failure is another sandbox's, which may have been named
-		return f, !f.Guessed && now.Sub(j.suspectAt) > sameFault
+		return f, !f.Guessed && now.Sub(j.guessProvedAt) > sameFault
 	}
 	job := j.JobIn(exits[i].Worker, exits[i].Created)
 	if job.Crate == "" {
 		return f, !f.Guessed
 	}
 	if f.Guessed {
-		j.suspectAt = now
+		j.guessProvedAt = now
 	}
 	f.Guessed = false
 	return named(f, job), true
+}
+
+// nameVictim picks a finding's job among its candidates. A bare line of the
+// stream names no worker, but the killed process's sandbox does.
+func (j *Judge) nameVictim(f crater.Finding, kills []probes.Kill) crater.Finding {
+	kill, ok := onlyKillFor(f, kills)
+	if f.Crate != "" || !ok {
+		return f
+	}
+	if job := j.JobIn(kill.Worker, kill.At); slices.Contains(f.Candidates, job.Crate) {
+		return named(f, job)
+	}
+	return f
+}
+
+// onlyKillFor returns the kill that explains f, unless another worker's could too.
+func onlyKillFor(f crater.Finding, kills []probes.Kill) (probes.Kill, bool) {
+	kill, found := killFor(f, kills)
+	worker := rustwide.Slot(kill.Worker).Worker()
+	rival := slices.ContainsFunc(kills, func(k probes.Kill) bool { return rustwide.Slot(k.Worker).Worker() != worker && killFit(f, k) > 0 })
+	return kill, found && worker != "" && !rival
 }

@@ -52,9 +52,7 @@ func (j *Judge) Removed(now time.Time, path string) {
 
 func (j *Judge) queueMisses(now time.Time, misses []crater.Miss) {
 	for _, m := range misses {
-		if age := now.Sub(m.At); age < -probeDelay || age > sameClock {
-			m.At = now
-		}
+		m.At = plausibleTime(now, m.At)
 		if _, known := j.removed.at[maphash.String(idSeed, m.Entry)]; len(j.removed.misses) < maxMisses || known && len(j.removed.misses) < 2*maxMisses {
 			j.removed.misses = append(j.removed.misses, pendingMiss{m, now.Add(logDelay)})
 		}

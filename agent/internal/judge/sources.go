@@ -22,7 +22,7 @@ const (
 type sourceState struct {
 	Source
 	problem string
-	unread  onset
+	failing onset
 	workers []crater.Worker
 	// earlier holds the latest jobs that are over, for findings judged late.
 	earlier []crater.Worker
@@ -51,7 +51,7 @@ func (j *Judge) Update(now time.Time, u watcher.Update) []effect.Effect {
 }
 
 func (j *Judge) updateSource(now time.Time, s *sourceState, u watcher.Update) {
-	if s.unread.update(now, u.Problem != "") {
+	if s.failing.update(now, u.Problem != "") {
 		j.out.Log(slog.LevelWarn, "a log cannot be read, so its failures are not seen", slog.String("source", s.Name), slog.String("problem", u.Problem))
 	} else if u.Problem == "" && s.problem != "" {
 		j.out.Log(slog.LevelInfo, "the log can be read again", slog.String("source", s.Name))
@@ -93,7 +93,7 @@ func (j *Judge) checkSources(now time.Time, r Readings) {
 			j.reportGap(now, s, watcher.Gap{From: now, To: now, Reason: "Docker's disk was full"})
 		}
 		if s.problem != "" && !r.Fenced {
-			j.report(now, condition.LogUnread, incident.Logs, condition.Facts{Lasted: now.Sub(s.unread.at), Subject: s.Name, Reason: s.problem})
+			j.report(now, condition.LogUnread, incident.Logs, condition.Facts{Lasted: now.Sub(s.failing.at), Subject: s.Name, Reason: s.problem})
 		}
 	}
 	if dockerFull {

@@ -79,15 +79,11 @@ func (j *Judge) checkUnseen(now time.Time, r Readings) {
 	u := &j.unseen
 	followsDocker := slices.ContainsFunc(j.sources, func(s *sourceState) bool { return s.InDocker })
 	if disk, full := r.fullDisk(true); full && followsDocker {
-		u.extend(now, true, effect.Report{Condition: condition.DiskFailedJob, Resource: disk.Resource, Facts: condition.Facts{
-			Area: crater.AreaDocker, Readings: []incident.Reading{disk},
-		}})
+		u.extend(now, true, fullDiskReport(disk, crater.AreaDocker))
 	} else if disk, dead := r.deadDisk(); dead {
 		u.extend(now, false, ruleOnDeadDisk(disk).report(now))
 	} else if disk, full := r.fullDisk(false); full {
-		u.extend(now, false, effect.Report{Condition: condition.DiskFailedJob, Resource: disk.Resource, Facts: condition.Facts{
-			Area: crater.AreaWorkspace, Readings: []incident.Reading{disk},
-		}})
+		u.extend(now, false, fullDiskReport(disk, crater.AreaWorkspace))
 	}
 	if u.to.IsZero() {
 		return
@@ -109,6 +105,10 @@ func (j *Judge) checkUnseen(now time.Time, r Readings) {
 		j.out.Add(effect.ListTaken{From: u.from, To: u.to})
 		u.listing, u.listedTo = true, now
 	}
+}
+
+func fullDiskReport(disk incident.Reading, area crater.Area) effect.Report {
+	return effect.Report{Condition: condition.DiskFailedJob, Resource: disk.Resource, Facts: condition.Facts{Area: area, Readings: []incident.Reading{disk}}}
 }
 
 func (u *unseenState) extend(now time.Time, dropsLog bool, report effect.Report) {
