@@ -18,10 +18,7 @@ func (r *runner) survey(e effect.Survey) {
 		survey.Engine = r.docker.Explain
 	}
 	if f.has(crater.AreaWorkspace) {
-		survey.Workspace = r.workspaceDir().path
-		for _, t := range r.workspace.Targets() {
-			survey.Targets = append(survey.Targets, usage.Target{Slot: t.Slot, Bytes: t.Bytes, Inodes: t.Inodes, At: t.At})
-		}
+		survey.Workspace, survey.Targets = r.workspaceDir().path, r.workspace.Targets()
 	}
 	r.tasks.start(func(ctx context.Context) {
 		survey.Run(ctx, func(found incident.Survey) {

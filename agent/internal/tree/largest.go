@@ -13,14 +13,14 @@ import (
 // Folder is a folder or file, and the space that it takes.
 type Folder struct {
 	Path string
-	Taken
+	Size
 }
 
 // Survey says how Largest weighs a filesystem.
 type Survey struct {
 	Meter *Meter
 	// Weigh gives a share of the disk. What weighs under Least is not worth naming.
-	Weigh func(Taken) float64
+	Weigh func(Size) float64
 	Least float64
 	// Skip lists paths, at any depth, that are accounted for already.
 	Skip []string
@@ -38,10 +38,10 @@ const (
 // Largest names the places that hold most of the filesystem at root, heaviest
 // first and none inside another, and sums all that it saw. If ctx ends first,
 // it names what it has seen.
-func Largest(ctx context.Context, root string, s Survey) (found []Folder, total Taken) {
+func Largest(ctx context.Context, root string, s Survey) (found []Folder, total Size) {
 	dir, err := Open(root)
 	if err != nil {
-		return nil, Taken{Partial: true}
+		return nil, Size{Partial: true}
 	}
 	defer dir.Close()
 	dir.id.mount = anyMount // a hardened service sees /usr and more as bind mounts
@@ -52,8 +52,8 @@ func Largest(ctx context.Context, root string, s Survey) (found []Folder, total 
 	search.divide(ctx, dir, top, names, 0)
 	_ = search.measuring.Wait() // none fails
 	found = s.sum(top, 0)
-	slices.SortFunc(found, func(a, b Folder) int { return cmp.Compare(s.Weigh(b.Taken), s.Weigh(a.Taken)) })
-	return found, top.Taken
+	slices.SortFunc(found, func(a, b Folder) int { return cmp.Compare(s.Weigh(b.Size), s.Weigh(a.Size)) })
+	return found, top.Size
 }
 
 // place is a Folder that is either measured whole or divided into parts.
@@ -86,18 +86,18 @@ func (s *search) divide(ctx context.Context, dir *Dir, p *place, names []string,
 		s.places++
 		sub, stat, err := dir.child(name)
 		if err != nil { // most often a file
-			part.Taken = s.Meter.Measure(ctx, dir, name)
+			part.Size = s.Meter.Measure(ctx, dir, name)
 			continue
 		}
 		if inner, ok := s.namesToDivide(sub, path, depth+1); ok {
-			part.Taken = Taken{Bytes: stat.Blocks * 512, Inodes: 1}
+			part.Size = Size{Bytes: stat.Blocks * 512, Inodes: 1}
 			s.divide(ctx, sub, part, inner, depth+1)
 			sub.Close()
 			continue
 		}
 		s.measuring.Go(func() error {
 			defer sub.Close()
-			part.Taken = s.Meter.Measure(ctx, sub, ".")
+			part.Size = s.Meter.Measure(ctx, sub, ".")
 			return nil
 		})
 	}
@@ -124,12 +124,12 @@ func (s *search) namesToDivide(dir *Dir, path string, depth int) (names []string
 func (s Survey) sum(p *place, depth int) (named []Folder) {
 	for _, part := range p.parts {
 		inner := s.sum(part, depth+1)
-		p.Add(part.Taken)
+		p.Add(part.Size)
 		explained := 0.0
 		for _, folder := range inner {
-			explained += s.Weigh(folder.Taken)
+			explained += s.Weigh(folder.Size)
 		}
-		switch weight := s.Weigh(part.Taken); {
+		switch weight := s.Weigh(part.Size); {
 		case (len(inner) <= 3 || depth < 2) && explained > 0.8*weight:
 			named = append(named, inner...)
 		case weight >= s.Least:

@@ -8,11 +8,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Size is the space that removing something frees.
+// Size is an amount of a filesystem: what something takes, or what removing it frees.
 type Size struct {
 	Bytes, Inodes uint64
-	// Shared is the bytes of files that a hard link elsewhere would keep.
+	// Shared is the bytes that a removal would not free, since a hard link elsewhere keeps them.
 	Shared uint64
+	// Partial reports that a Meter did not see all of it.
+	Partial bool
+}
+
+// Add counts other in s.
+func (s *Size) Add(other Size) {
+	s.Bytes += other.Bytes
+	s.Inodes += other.Inodes
+	s.Shared += other.Shared
+	s.Partial = s.Partial || other.Partial
 }
 
 // Tally measures several trees that would be removed together. A file with

@@ -21,58 +21,45 @@ const (
 	ClockLag = 20 * time.Millisecond
 )
 
-// Taken is the space that something takes where it lies. Each name of a file
-// counts for an equal part of it. So a file counts once in any sum of trees,
-// and no inode has to be remembered.
-type Taken struct {
-	Bytes, Inodes uint64
-	// Partial reports that some of it was not seen.
-	Partial bool
-}
-
-// Add counts other in t.
-func (t *Taken) Add(other Taken) {
-	t.Bytes += other.Bytes
-	t.Inodes += other.Inodes
-	t.Partial = t.Partial || other.Partial
-}
-
-// Meter measures trees for several goroutines. They take turns file by file,
-// so that a huge tree cannot use up the time of the others.
+// Meter measures the space that trees take where they lie. Each name of a file counts for an
+// equal part of it. So a file counts once in any sum of trees, and no inode has to be remembered.
+//
+// Goroutines that share a Meter take turns file by file, so that a huge tree cannot use up the
+// time of the others.
 type Meter struct{ turns chan struct{} }
 
 // NewMeter returns a Meter.
 func NewMeter() *Meter { return &Meter{turns: make(chan struct{}, meterCalls)} }
 
 // Measure returns what name in d takes, or as much as it saw before ctx ended.
-func (m *Meter) Measure(ctx context.Context, d *Dir, name string) Taken {
+func (m *Meter) Measure(ctx context.Context, d *Dir, name string) Size {
 	return m.MeasureChanged(ctx, d, name, time.Time{}, time.Time{})
 }
 
 // MeasureChanged is Measure for only the files that last changed between two times, of which
 // a zero one is no limit. It goes by ctime, which a program cannot set.
-func (m *Meter) MeasureChanged(ctx context.Context, d *Dir, name string, since, until time.Time) Taken {
+func (m *Meter) MeasureChanged(ctx context.Context, d *Dir, name string, since, until time.Time) Size {
 	return (&metered{turns: m.turns, since: since, until: until}).measure(ctx, d, name)
 }
 
 // MeasurePath is Measure for a folder that may be missing, or on another device. It then takes nothing.
-func (m *Meter) MeasurePath(ctx context.Context, path string, device uint64) Taken {
+func (m *Meter) MeasurePath(ctx context.Context, path string, device uint64) Size {
 	dir, err := Open(path)
 	if err != nil {
-		return Taken{Partial: !errors.Is(err, fs.ErrNotExist)}
+		return Size{Partial: !errors.Is(err, fs.ErrNotExist)}
 	}
 	defer dir.Close()
 	if dir.id.device != device {
-		return Taken{}
+		return Size{}
 	}
 	return m.Measure(ctx, dir, ".")
 }
 
 // MeasureExcept measures the filesystem at root, but for some of its folders and its bind mounts.
-func (m *Meter) MeasureExcept(ctx context.Context, root string, folders []string, mountIDs []uint64) Taken {
+func (m *Meter) MeasureExcept(ctx context.Context, root string, folders []string, mountIDs []uint64) Size {
 	dir, err := Open(root)
 	if err != nil {
-		return Taken{Partial: true}
+		return Size{Partial: true}
 	}
 	defer dir.Close()
 	dir.id.mount = anyMount // a hardened service sees /usr and more as bind mounts
@@ -86,9 +73,9 @@ func (m *Meter) MeasureExcept(ctx context.Context, root string, folders []string
 	return sum.measure(ctx, dir, ".")
 }
 
-func (m *metered) measure(ctx context.Context, d *Dir, name string) Taken {
+func (m *metered) measure(ctx context.Context, d *Dir, name string) Size {
 	err := d.walk(ctx, name, m)
-	return Taken{
+	return Size{
 		Bytes: uint64(math.Round(m.bytes)), Inodes: uint64(math.Round(m.inodes)),
 		Partial: err != nil && !errors.Is(err, ErrMount),
 	}

@@ -146,7 +146,7 @@ func TestLargestNamesTheDeepestPlaceThatExplains(t *testing.T) {
 		rigtest.Check(t, rig.WriteFile(filepath.Join(top, path), size))
 	}
 	found, _ := Largest(t.Context(), top, Survey{
-		Meter: NewMeter(), Weigh: func(s Taken) float64 { return float64(s.Bytes) }, Least: rig.MiB, Skip: []string{filepath.Join(top, "known")},
+		Meter: NewMeter(), Weigh: func(s Size) float64 { return float64(s.Bytes) }, Least: rig.MiB, Skip: []string{filepath.Join(top, "known")},
 	})
 	if len(found) != 2 || found[0].Path != filepath.Join(top, "var/lib/big/file") || found[1].Path != filepath.Join(top, "home/file") {
 		t.Errorf("got %+v", found)

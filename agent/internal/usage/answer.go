@@ -20,16 +20,16 @@ const (
 // all that is there, named or not.
 type findings struct {
 	items []incident.SurveyItem
-	total tree.Taken
+	total tree.Size
 }
 
-func takenBy(item incident.SurveyItem) tree.Taken {
-	return tree.Taken{Bytes: item.Bytes, Inodes: item.Inodes, Partial: item.AtLeast}
+func sizeOf(item incident.SurveyItem) tree.Size {
+	return tree.Size{Bytes: item.Bytes, Inodes: item.Inodes, Partial: item.AtLeast}
 }
 
 func (f *findings) add(item incident.SurveyItem) {
 	f.items = append(f.items, item)
-	f.total.Add(takenBy(item))
+	f.total.Add(sizeOf(item))
 }
 
 func (f *findings) merge(other findings) {
@@ -37,25 +37,25 @@ func (f *findings) merge(other findings) {
 	f.total.Add(other.total)
 }
 
-func inUse(d probes.Disk) tree.Taken {
-	return tree.Taken{Bytes: d.TotalBytes - d.FreeBytes, Inodes: d.TotalInodes - d.FreeInodes}
+func inUse(d probes.Disk) tree.Size {
+	return tree.Size{Bytes: d.TotalBytes - d.FreeBytes, Inodes: d.TotalInodes - d.FreeInodes}
 }
 
 // balance compares a sum with the disk, which may have changed during the survey.
 // gap is what was in use throughout and is not in the sum, and most is the most
 // bytes that the sum can truly be.
-func (r *run) balance(sum tree.Taken) (gap tree.Taken, most uint64) {
+func (r *run) balance(sum tree.Size) (gap tree.Size, most uint64) {
 	before, after := inUse(r.before), inUse(r.readDisk())
-	gap = tree.Taken{Bytes: min(before.Bytes, after.Bytes), Inodes: min(before.Inodes, after.Inodes)}
+	gap = tree.Size{Bytes: min(before.Bytes, after.Bytes), Inodes: min(before.Inodes, after.Inodes)}
 	gap.Bytes -= min(sum.Bytes, gap.Bytes)
 	gap.Inodes -= min(sum.Inodes, gap.Inodes)
 	return gap, max(before.Bytes, after.Bytes)
 }
 
 // matters reports a gap that is worth naming beside items.
-func (r *run) matters(gap tree.Taken, items []incident.SurveyItem) bool {
+func (r *run) matters(gap tree.Size, items []incident.SurveyItem) bool {
 	weight := r.weigh(gap)
-	outweighed := slices.ContainsFunc(items, func(item incident.SurveyItem) bool { return r.weigh(takenBy(item)) >= weight })
+	outweighed := slices.ContainsFunc(items, func(item incident.SurveyItem) bool { return r.weigh(sizeOf(item)) >= weight })
 	return weight >= largeGap || (weight >= smallGap && !outweighed)
 }
 

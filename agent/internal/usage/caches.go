@@ -76,13 +76,13 @@ func (w *workspace) measureCache(ctx context.Context, c cache) (found findings) 
 			keys = append(keys, c.key(name))
 		}
 	}
-	var rest tree.Taken
+	var rest tree.Size
 	for _, key := range distinct(keys) {
 		if ctx.Err() != nil {
 			rest.Partial = true
 			break
 		}
-		var taken tree.Taken
+		var taken tree.Size
 		parts, at := c.parts(key), ""
 		for _, part := range parts {
 			t := w.measurePath(ctx, part)

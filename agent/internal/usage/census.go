@@ -105,7 +105,7 @@ func (c Census) unlinked(pids []int, layersHere bool) (sum plan.Space) {
 	return sum
 }
 
-func space(t tree.Taken) plan.Space {
+func space(t tree.Size) plan.Space {
 	return plan.Space{Bytes: float64(t.Bytes), Inodes: float64(t.Inodes)}
 }
 

@@ -29,12 +29,12 @@ func (r *run) otherFolders(ctx context.Context, skip []string) findings {
 	folders, total := tree.Largest(ctx, top.Mountpoint, walk)
 
 	found := findings{total: total}
-	var journal tree.Taken
+	var journal tree.Size
 	for _, folder := range folders {
 		if within(folder.Path, journalDir) {
-			journal.Add(folder.Taken)
+			journal.Add(folder.Size)
 		} else {
-			found.items = append(found.items, r.item(folder.Path, folder.Path, folder.Taken))
+			found.items = append(found.items, r.item(folder.Path, folder.Path, folder.Size))
 		}
 	}
 	if journal.Bytes > 0 {

@@ -39,7 +39,7 @@ type Survey struct {
 	Engine func(ctx context.Context, path string) []incident.SurveyItem
 	// Workspace is set if one is there, and Targets holds what is known of its sizes.
 	Workspace string
-	Targets   []Target
+	Targets   map[rustwide.Slot]incident.Usage
 	// Workers names the crate of a source, and Writers that of anything else.
 	Workers []crater.Worker
 	Writers []Writer
@@ -50,13 +50,6 @@ type Writer struct {
 	Crate, Path string
 	Bytes       uint64
 	Alone       bool
-}
-
-// Target is what a slot's target took when it was last measured.
-type Target struct {
-	Slot          rustwide.Slot
-	Bytes, Inodes uint64
-	At            time.Time
 }
 
 // Run calls show with interim answers, as it has them, and last with the final one.
@@ -114,10 +107,10 @@ func (r *run) readDisk() probes.Disk {
 	return r.Disk
 }
 
-func (r *run) weigh(t tree.Taken) float64 { return incident.Share(r.Disk, t.Bytes, t.Inodes) }
+func (r *run) weigh(t tree.Size) float64 { return incident.Share(r.Disk, t.Bytes, t.Inodes) }
 
 // item describes something that this survey measured.
-func (r *run) item(what, path string, t tree.Taken, covers ...string) incident.SurveyItem {
+func (r *run) item(what, path string, t tree.Size, covers ...string) incident.SurveyItem {
 	return incident.SurveyItem{Covers: covers, Usage: incident.Usage{
 		What: what, Path: path, Bytes: t.Bytes, Inodes: t.Inodes, AtLeast: t.Partial, MeasuredAt: r.began,
 	}}
@@ -148,7 +141,7 @@ func (r *run) withCrate(item incident.SurveyItem) incident.SurveyItem {
 	case slot == "" || writer.Crate == "":
 	case writer.Alone || share >= nearlyAll && share <= 1/nearlyAll:
 		item.What += " (" + writer.Crate + ")"
-	case share < 1 && r.weigh(tree.Taken{Bytes: writer.Bytes}) >= incident.LeastShare:
+	case share < 1 && r.weigh(tree.Size{Bytes: writer.Bytes}) >= incident.LeastShare:
 		item.What += " (" + writer.Crate + " wrote " + humanize.IBytes(writer.Bytes) + " of it)"
 	}
 	return item

@@ -173,12 +173,14 @@ func TestKnownSizesAreUsedWhileTheDiskBearsThemOut(t *testing.T) {
 			h, at := newHost(t), time.Now().Add(-c.age)
 			h.target("worker-1-tc1", 100)
 			h.target("worker-0-tc1", 20)
-			h.Targets = []Target{
-				{Slot: "worker-1-tc1", Bytes: c.hog * rig.MiB, At: at}, {Slot: "worker-0-tc1", Bytes: c.ok * rig.MiB, At: at},
-				{Slot: "worker-7-tc1", Bytes: 200 * rig.MiB, At: at}, // removed since
-			}
+			known := incident.Usage{Bytes: c.hog * rig.MiB, MeasuredAt: at}
 			if name == "old and huge" {
-				h.Targets[0].Inodes = cheapWalk + 1
+				known.Inodes = cheapWalk + 1
+			}
+			h.Targets = map[rustwide.Slot]incident.Usage{
+				"worker-1-tc1": known,
+				"worker-0-tc1": {Bytes: c.ok * rig.MiB, MeasuredAt: at},
+				"worker-7-tc1": {Bytes: 200 * rig.MiB, MeasuredAt: at}, // removed since
 			}
 			want(t, h.survey(t.Context()), c.partial, c.want...)
 		})
@@ -189,7 +191,7 @@ func TestOutOfTimeTheUnexplainedSpaceComesBeforeAnInnocentWorker(t *testing.T) {
 	h := newHost(t)
 	h.target("worker-1-tc1", 100)
 	h.target("worker-0-tc1", 20)
-	h.Targets = []Target{{Slot: "worker-0-tc1", Bytes: 20 * rig.MiB, At: time.Now()}}
+	h.Targets = map[rustwide.Slot]incident.Usage{"worker-0-tc1": {Bytes: 20 * rig.MiB, MeasuredAt: time.Now()}}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	want(t, h.survey(ctx), true, "space that was not measured = 100", "the target of worker-0-tc1 >= 20")

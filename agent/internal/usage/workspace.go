@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -84,17 +83,17 @@ func (w *workspace) paths() []string {
 	return paths
 }
 
-func (w *workspace) measurePath(ctx context.Context, relative string) tree.Taken {
+func (w *workspace) measurePath(ctx context.Context, relative string) tree.Size {
 	parent, err := w.root.Sub(path.Dir(relative))
 	if err != nil {
-		return tree.Taken{Partial: errors.Is(err, fs.ErrPermission)}
+		return tree.Size{Partial: errors.Is(err, fs.ErrPermission)}
 	}
 	defer parent.Close()
 	return w.meter.Measure(ctx, parent, path.Base(relative))
 }
 
 // slotItem describes a slot's target or source.
-func (w *workspace) slotItem(slot rustwide.Slot, folder string, t tree.Taken) incident.SurveyItem {
+func (w *workspace) slotItem(slot rustwide.Slot, folder string, t tree.Size) incident.SurveyItem {
 	relative := path.Join(slot.Dir(), folder)
 	item := w.item("the "+folder+" of "+string(slot), w.absolute(relative), t, relative)
 	item.Worker = string(slot)
@@ -103,10 +102,11 @@ func (w *workspace) slotItem(slot rustwide.Slot, folder string, t tree.Taken) in
 
 // knownTargets describes, without a walk, the targets that have a size and still exist.
 func (w *workspace) knownTargets() (known findings) {
-	for _, t := range w.Targets {
-		item := w.slotItem(t.Slot, rustwide.Target, tree.Taken{Bytes: t.Bytes, Inodes: t.Inodes, Partial: w.began.Sub(t.At) > freshFor})
-		item.MeasuredAt = t.At
-		if slices.Contains(w.slots, t.Slot) && !gone(item) {
+	for _, slot := range w.slots {
+		t, ok := w.Targets[slot]
+		item := w.slotItem(slot, rustwide.Target, tree.Size{Bytes: t.Bytes, Inodes: t.Inodes, Partial: w.began.Sub(t.MeasuredAt) > freshFor})
+		item.MeasuredAt = t.MeasuredAt
+		if ok && !gone(item) {
 			known.add(item)
 		}
 	}
@@ -124,7 +124,7 @@ func (w *workspace) measure(ctx context.Context) findings {
 	}
 	for _, slot := range w.slots {
 		for _, folder := range []string{rustwide.Source, rustwide.Target} {
-			if folder == rustwide.Target && slices.ContainsFunc(w.Targets, func(t Target) bool { return t.Slot == slot }) {
+			if _, known := w.Targets[slot]; known && folder == rustwide.Target {
 				continue
 			}
 			walks = append(walks, func() findings {

@@ -129,5 +129,6 @@ func deleteInPlace(ctx context.Context, dir *tree.Dir, e *entry, cause error) (f
 		}
 	}
 	rest, err := dir.Remove(ctx, e.name)
-	return tree.Size{Bytes: freed.Bytes + rest.Bytes, Inodes: freed.Inodes + rest.Inodes}, err
+	freed.Add(rest)
+	return freed, err
 }

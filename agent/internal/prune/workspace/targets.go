@@ -6,11 +6,11 @@ import (
 	"maps"
 	"math"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
@@ -28,13 +28,6 @@ const (
 	nearPrune = 0.6
 )
 
-// TargetSize is what a slot's target took when it was last measured.
-type TargetSize struct {
-	Slot rustwide.Slot
-	tree.Size
-	At time.Time
-}
-
 // targetSizes knows each target's size in advance, since a walk of one takes
 // seconds that a prune does not have.
 type targetSizes struct {
@@ -47,7 +40,8 @@ type targetSizes struct {
 }
 
 type knownTarget struct {
-	TargetSize
+	size  tree.Size
+	at    time.Time
 	inode uint64
 	moved float64
 	// inAttempt reports that a job was using it during the walk.
@@ -59,7 +53,7 @@ func (t *targetSizes) sizeOf(e *entry) tree.Size {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if known := t.bySlot[e.slot()]; e.name == rustwide.Target && known.inode == e.inode {
-		return known.Size
+		return known.size
 	}
 	return tree.Size{}
 }
@@ -73,14 +67,14 @@ func (t *targetSizes) forget(slot rustwide.Slot) {
 
 // Targets returns the sizes that are known without a walk. A target that has
 // not been measured yet is left out.
-func (w *Workspace) Targets() []TargetSize {
+func (w *Workspace) Targets() map[rustwide.Slot]incident.Usage {
 	w.targets.mu.Lock()
-	known := slices.Collect(maps.Values(w.targets.bySlot))
+	known := maps.Clone(w.targets.bySlot)
 	w.targets.mu.Unlock()
-	var sizes []TargetSize
-	for _, k := range known {
-		if now, err := tree.Stat(w.target(k.Slot)); err == nil && now.Inode == k.inode {
-			sizes = append(sizes, k.TargetSize)
+	sizes := map[rustwide.Slot]incident.Usage{}
+	for slot, k := range known {
+		if now, err := tree.Stat(w.target(slot)); err == nil && now.Inode == k.inode {
+			sizes[slot] = incident.Usage{Bytes: k.size.Bytes, Inodes: k.size.Inodes, MeasuredAt: k.at}
 		}
 	}
 	return sizes
@@ -105,8 +99,8 @@ func (w *Workspace) MeasureTarget(ctx context.Context) (wait time.Duration) {
 	t.moved += math.Abs(disk.Used() - t.used)
 	t.used = disk.Used()
 
-	stalest, ok := w.stalestTarget()
-	if !ok {
+	slot, known := w.stalestTarget()
+	if slot == "" {
 		return targetsEvery
 	}
 	root, err := tree.Open(w.path)
@@ -115,9 +109,9 @@ func (w *Workspace) MeasureTarget(ctx context.Context) (wait time.Duration) {
 	}
 	defer root.Close()
 	began := time.Now()
-	_, inAttempt := w.statSource(stalest.Slot)
+	_, inAttempt := w.statSource(slot)
 	var size tree.Size
-	if dir, err := root.Sub(stalest.Slot.Dir()); err == nil {
+	if dir, err := root.Sub(slot.Dir()); err == nil {
 		size, _ = dir.Measure(ctx, rustwide.Target) // what could be read is a lower bound
 		dir.Close()
 	}
@@ -129,16 +123,16 @@ func (w *Workspace) MeasureTarget(ctx context.Context) (wait time.Duration) {
 	if t.bySlot == nil || len(t.bySlot) >= maxSlots {
 		t.bySlot = map[rustwide.Slot]knownTarget{}
 	}
-	t.bySlot[stalest.Slot] = knownTarget{TargetSize{stalest.Slot, size, began}, stalest.inode, t.moved, inAttempt}
-	if stalest.At.IsZero() {
+	t.bySlot[slot] = knownTarget{size, began, known.inode, t.moved, inAttempt}
+	if known.at.IsZero() {
 		return time.Since(began)
 	}
 	return max(targetsRest*time.Since(began), time.Second)
 }
 
-// stalestTarget picks among the targets that may have changed. One that was never
+// stalestTarget picks among the targets that may have changed, if there is any. One that was never
 // measured has a zero time.
-func (w *Workspace) stalestTarget() (stalest knownTarget, ok bool) {
+func (w *Workspace) stalestTarget() (picked rustwide.Slot, stalest knownTarget) {
 	t := &w.targets
 	slots, _ := w.slots() // those that were listed will do
 	for _, slot := range slots[:min(len(slots), maxSlots-1)] {
@@ -150,15 +144,15 @@ func (w *Workspace) stalestTarget() (stalest knownTarget, ok bool) {
 		known := t.bySlot[slot]
 		t.mu.Unlock()
 		if known.inode != now.Inode {
-			known = knownTarget{TargetSize: TargetSize{Slot: slot}, inode: now.Inode}
+			known = knownTarget{inode: now.Inode}
 		}
 		// The slot's own time moves as each attempt starts and ends.
 		folder, _ := tree.Stat(filepath.Dir(w.target(slot)))
 		_, inAttempt := w.statSource(slot)
-		built := (inAttempt || known.inAttempt || folder.Changed.After(cmp.Or(known.At, t.began))) && t.moved-known.moved >= leastMove
-		if (built || (known.At.IsZero() && t.used >= nearPrune)) && (!ok || known.At.Before(stalest.At)) {
-			stalest, ok = known, true
+		built := (inAttempt || known.inAttempt || folder.Changed.After(cmp.Or(known.at, t.began))) && t.moved-known.moved >= leastMove
+		if (built || (known.at.IsZero() && t.used >= nearPrune)) && (picked == "" || known.at.Before(stalest.at)) {
+			picked, stalest = slot, known
 		}
 	}
-	return stalest, ok
+	return picked, stalest
 }

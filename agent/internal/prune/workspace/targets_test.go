@@ -108,7 +108,7 @@ func TestALargeTargetIsNotWalkedBeforeItGoes(t *testing.T) {
 	}
 	rigtest.Check(t, unix.Unmount(mount, 0))
 
-	known := w.Targets()[0].Bytes
+	known := w.Targets()[jobSlot].Bytes
 	w.beforeMove = func(e *entry) {
 		if !e.underrated || e.size.Bytes != known {
 			t.Errorf("it was planned with %d bytes, want the %d that were known", e.size.Bytes, known)
