@@ -5,18 +5,18 @@ import (
 	"errors"
 	"io/fs"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 )
 
 const (
 	// meterCalls is how many files a Meter looks at in one moment.
 	meterCalls = 4
-	// MeterTrees is how many trees are worth measuring at once.
-	MeterTrees = 64
+	// meterTrees is how many trees are worth measuring at once.
+	meterTrees = 64
 	// ClockLag is how far the clock that dates files may be behind.
 	ClockLag = 20 * time.Millisecond
 )
@@ -55,22 +55,19 @@ func (m *Meter) MeasurePath(ctx context.Context, path string, device uint64) Siz
 	return m.Measure(ctx, dir, ".")
 }
 
-// MeasureExcept measures the filesystem at root, but for some of its folders and its bind mounts.
-func (m *Meter) MeasureExcept(ctx context.Context, root string, folders []string, mountIDs []uint64) Size {
-	dir, err := Open(root)
-	if err != nil {
-		return Size{Partial: true}
+// SideBySide runs walks at once, so that a huge tree leaves time for the rest, and returns their results.
+func SideBySide[T any](walks []func() T) []T {
+	results := make([]T, len(walks))
+	var group errgroup.Group
+	group.SetLimit(meterTrees)
+	for i, walk := range walks {
+		group.Go(func() error {
+			results[i] = walk()
+			return nil
+		})
 	}
-	defer dir.Close()
-	dir.id.mount = anyMount // a hardened service sees /usr and more as bind mounts
-	sum := &metered{turns: m.turns, skipMounts: mountIDs}
-	for _, folder := range folders {
-		var stat unix.Stat_t
-		if unix.Stat(folder, &stat) == nil && stat.Dev == dir.id.device {
-			sum.skipInodes = append(sum.skipInodes, stat.Ino)
-		}
-	}
-	return sum.measure(ctx, dir, ".")
+	_ = group.Wait() // none fails
+	return results
 }
 
 func (m *metered) measure(ctx context.Context, d *Dir, name string) Size {
@@ -86,8 +83,7 @@ type metered struct {
 	turns chan struct{}
 	// These are as in MeasureChanged.
 	since, until time.Time
-	// These leave out folders.
-	skipInodes, skipMounts []uint64
+	skipped
 
 	mu            sync.Mutex
 	bytes, inodes float64
@@ -113,14 +109,14 @@ func (m *metered) file(in *Dir, name string) error {
 	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 		return unix.EISDIR
 	}
-	if stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 { // or it lies elsewhere
+	if stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 && !m.skips(&stat) { // a file that is mounted here lies elsewhere
 		m.add(time.Unix(stat.Ctime.Sec, int64(stat.Ctime.Nsec)), float64(stat.Blocks), float64(max(stat.Nlink, 1)))
 	}
 	return nil
 }
 
 func (m *metered) enter(_ *Dir, stat *unix.Statx_t) bool {
-	if slices.Contains(m.skipInodes, stat.Ino) || slices.Contains(m.skipMounts, stat.Mnt_id) {
+	if m.skips(stat) {
 		return false
 	}
 	m.add(time.Unix(stat.Ctime.Sec, int64(stat.Ctime.Nsec)), float64(stat.Blocks), 1)

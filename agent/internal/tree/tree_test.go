@@ -139,16 +139,3 @@ func TestSizesAreWhatStatfsGains(t *testing.T) {
 		}
 	}
 }
-
-func TestLargestNamesTheDeepestPlaceThatExplains(t *testing.T) {
-	top := t.TempDir()
-	for path, size := range map[string]int64{"var/lib/big/file": 4 * rig.MiB, "home/file": 2 * rig.MiB, "known/file": 8 * rig.MiB, "etc/small": 10} {
-		rigtest.Check(t, rig.WriteFile(filepath.Join(top, path), size))
-	}
-	found, _ := Largest(t.Context(), top, Survey{
-		Meter: NewMeter(), Weigh: func(s Size) float64 { return float64(s.Bytes) }, Least: rig.MiB, Skip: []string{filepath.Join(top, "known")},
-	})
-	if len(found) != 2 || found[0].Path != filepath.Join(top, "var/lib/big/file") || found[1].Path != filepath.Join(top, "home/file") {
-		t.Errorf("got %+v", found)
-	}
-}

@@ -5,10 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/moby/sys/mountinfo"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/plan"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
@@ -65,8 +62,7 @@ func (c Census) Take(ctx context.Context) snapshot.Census {
 	}
 
 	own := slices.Concat(builds, before.Paths, c.Own)
-	top, binds := mountsOf(resolve(c.Path))
-	others := meter.MeasureExcept(ctx, top.Mountpoint, slices.Concat(own, downloads), secondMounts(top, binds))
+	others := meter.MeasureFilesystem(ctx, filesystemOf(c.Path, slices.Concat(own, downloads)))
 	after, err := c.containers(ctx)
 	if err != nil {
 		return census
@@ -107,14 +103,4 @@ func (c Census) unlinked(pids []int, layersHere bool) (sum plan.Space) {
 
 func space(t tree.Size) plan.Space {
 	return plan.Space{Bytes: float64(t.Bytes), Inodes: float64(t.Inodes)}
-}
-
-// secondMounts returns the IDs of the bind mounts that show a folder a second time.
-func secondMounts(top *mountinfo.Info, binds []*mountinfo.Info) (ids []uint64) {
-	for _, m := range binds {
-		if filepath.Join(top.Mountpoint, strings.TrimPrefix(m.Root, top.Root)) != m.Mountpoint {
-			ids = append(ids, uint64(m.ID))
-		}
-	}
-	return ids
 }

@@ -3,7 +3,6 @@ package usage
 import (
 	"cmp"
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,19 +17,10 @@ const journalDir = "/var/log/journal"
 
 // otherFolders measures all of the disk but the paths in skip, and names it by path.
 func (r *run) otherFolders(ctx context.Context, skip []string) findings {
-	walk := tree.Survey{Meter: r.meter, Weigh: r.weigh, Least: incident.LeastShare}
-	for _, path := range skip {
-		if path != "" {
-			walk.Skip = append(walk.Skip, resolve(path))
-		}
-	}
-	top, mounts := mountsOf(resolve(r.Path))
-	walk.Skip = append(walk.Skip, secondViews(top, mounts, walk.Skip)...)
-	folders, total := tree.Largest(ctx, top.Mountpoint, walk)
-
-	found := findings{total: total}
+	top := r.meter.MeasureFolders(ctx, filesystemOf(r.Path, skip))
+	found := findings{total: top.Size}
 	var journal tree.Size
-	for _, folder := range folders {
+	for _, folder := range r.worthNaming(top, 0) {
 		if within(folder.Path, journalDir) {
 			journal.Add(folder.Size)
 		} else {
@@ -41,6 +31,42 @@ func (r *run) otherFolders(ctx context.Context, skip []string) findings {
 		found.items = append(found.items, r.item("the journal", journalDir, journal))
 	}
 	return found
+}
+
+// worthNaming picks the places in a folder that hold most of it, none inside another: a
+// part's own parts where they explain most of it, or else the part.
+func (r *run) worthNaming(folder *tree.Folder, depth int) (named []*tree.Folder) {
+	for _, part := range folder.Parts {
+		inner, explained := r.worthNaming(part, depth+1), 0.0
+		for _, f := range inner {
+			explained += r.weigh(f.Size)
+		}
+		switch weight := r.weigh(part.Size); {
+		case (len(inner) <= 3 || depth < 2) && explained > 0.8*weight:
+			named = append(named, inner...)
+		case weight >= incident.LeastShare:
+			named = append(named, part)
+		}
+	}
+	return named
+}
+
+// filesystemOf is the filesystem that holds path, without skip, and without the bind mounts
+// that show a folder a second time.
+func filesystemOf(path string, skip []string) tree.Filesystem {
+	top, binds := mountsOf(resolve(path))
+	f := tree.Filesystem{Root: top.Mountpoint}
+	for _, path := range skip {
+		if path != "" {
+			f.SkipPaths = append(f.SkipPaths, resolve(path))
+		}
+	}
+	for _, m := range binds {
+		if filepath.Join(top.Mountpoint, strings.TrimPrefix(m.Root, top.Root)) != m.Mountpoint {
+			f.SkipMounts = append(f.SkipMounts, uint64(m.ID))
+		}
+	}
+	return f
 }
 
 func within(path, dir string) bool {
@@ -79,26 +105,4 @@ func mountsOf(path string) (top *mountinfo.Info, below []*mountinfo.Info) {
 		}
 	}
 	return cmp.Or(top, own), below
-}
-
-// secondViews returns one of the two paths of each folder that a bind mount shows
-// twice. It leaves the path that leads to something in skip.
-func secondViews(top *mountinfo.Info, binds []*mountinfo.Info, skip []string) (views []string) {
-	for _, m := range binds {
-		origin := filepath.Join(top.Mountpoint, strings.TrimPrefix(m.Root, top.Root))
-		switch {
-		case origin == m.Mountpoint || !sameFile(origin, m.Mountpoint):
-		case slices.ContainsFunc(skip, func(path string) bool { return within(path, m.Mountpoint) }):
-			views = append(views, origin)
-		default:
-			views = append(views, m.Mountpoint)
-		}
-	}
-	return views
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Lstat(a)
-	infoB, errB := os.Lstat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

@@ -218,3 +218,11 @@ func TestHugeTreesLeaveTimeForTheOthers(t *testing.T) {
 		return s.Partial && len(whole) == 6
 	})
 }
+
+func TestTheDeepestFolderThatExplainsIsNamed(t *testing.T) {
+	h := newHost(t)
+	for path, mib := range map[string]int64{"var/lib/big/file": 4, "home/file": 3, "etc/small": 1} {
+		h.allocate(h.disk.Path(path), mib)
+	}
+	want(t, h.survey(t.Context()), false, h.disk.Path("var/lib/big/file")+" = 4", h.disk.Path("home/file")+" = 3")
+}

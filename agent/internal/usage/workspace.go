@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"path"
 	"path/filepath"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
+	"slices"
+	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
@@ -136,7 +136,7 @@ func (w *workspace) measure(ctx context.Context) findings {
 			})
 		}
 	}
-	return sideBySide(walks)
+	return join(tree.SideBySide(walks)...)
 }
 
 // measureAgain walks the known targets. With keepOld, one that it cannot finish
@@ -154,23 +154,71 @@ func (w *workspace) measureAgain(ctx context.Context, known findings, keepOld bo
 			return found
 		})
 	}
-	return sideBySide(walks)
+	return join(tree.SideBySide(walks)...)
 }
 
-// sideBySide runs walks at once, so that each gets its share of the time.
-func sideBySide(walks []func() findings) (all findings) {
-	var mu sync.Mutex
-	var group errgroup.Group
-	group.SetLimit(tree.MeterTrees)
-	for _, walk := range walks {
-		group.Go(func() error {
-			found := walk()
-			mu.Lock()
-			defer mu.Unlock()
-			all.merge(found)
-			return nil
-		})
+// cache is a list of repositories or crates, each with an entry in one or more folders.
+type cache struct {
+	// plural names the entries that are too small to be named singly, and what names one.
+	plural string
+	what   func(name string) string
+	// folders has the longest-lived first.
+	folders []string
+}
+
+func (w *workspace) listCaches() []cache {
+	caches := []cache{
+		{"git repositories", func(name string) string { return "the git repository " + rustwide.RepoOfDB(name) }, []string{rustwide.GitDBs, rustwide.GitCheckouts}},
+		{"clones of tested repositories", func(name string) string { return "the clone of " + rustwide.RepoOfClone(name) }, []string{rustwide.GitRepos}},
 	}
-	_ = group.Wait() // none fails
-	return all
+	for _, name := range w.names(rustwide.Cache) {
+		if strings.HasSuffix(name, rustwide.CrateSourcesSuffix) {
+			folders := []string{path.Join(rustwide.Cache, name)}
+			caches = append(caches, cache{"downloads of tested crates", func(name string) string { return "the downloads of " + name }, folders})
+		}
+	}
+	registries := slices.Concat(w.names(rustwide.RegistryFiles), w.names(rustwide.RegistrySources))
+	slices.Sort(registries)
+	for _, registry := range slices.Compact(registries) {
+		folders := []string{path.Join(rustwide.RegistryFiles, registry), path.Join(rustwide.RegistrySources, registry)}
+		caches = append(caches, cache{"crates", func(name string) string { return "the crate " + rustwide.CrateOfFile(name) }, folders})
+	}
+	return caches
+}
+
+// measureCache names each large entry, and the rest as one.
+func (w *workspace) measureCache(ctx context.Context, c cache) (found findings) {
+	entries := map[string][]string{} // the paths of each
+	for _, folder := range c.folders {
+		for _, name := range w.names(folder) {
+			key := rustwide.CrateOfFile(name) // a .crate file goes with its source
+			entries[key] = append(entries[key], path.Join(folder, name))
+		}
+	}
+	var rest tree.Size
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		if ctx.Err() != nil {
+			rest.Partial = true
+			break
+		}
+		var size tree.Size
+		paths := entries[key]
+		for _, part := range paths {
+			size.Add(w.measurePath(ctx, part))
+		}
+		if w.weigh(size) >= incident.LeastShare {
+			found.add(w.item(c.what(path.Base(paths[0])), w.absolute(paths[0]), size, paths...))
+		} else {
+			rest.Add(size)
+		}
+	}
+	what := c.plural
+	if len(found.items) > 0 {
+		what = "other " + what
+	}
+	if w.weigh(rest) >= incident.LeastShare {
+		found.items = append(found.items, w.item(what, w.absolute(c.folders[0]), rest, c.folders...))
+	}
+	found.total.Add(rest)
+	return found
 }

@@ -5,11 +5,10 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/engine"
@@ -35,63 +34,54 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.SurveyItem
 	if !l.rootHere && !l.layersHere {
 		return nil
 	}
-	// The quick answers come first: a prune beside this is removing what they measure.
-	var all []incident.SurveyItem
-	workspace := engine.WorkspaceAt(opts.Workspace)
-	// of names a part of a container, and says which slot it belongs to.
-	of := func(c engine.Details, part string, u incident.Usage) incident.SurveyItem {
-		owner, covers := "container "+c.Name, []string(nil)
-		if opts.isAgent(c.Listed) {
-			owner = "the agent"
-		} else if box, ok := workspace.Sandbox(c); ok {
-			owner, u.Worker, covers = label(box), string(box.Slot), []string{actionName(box)}
-		}
-		u.What = part + " of " + owner
-		return incident.SurveyItem{Usage: u, Covers: append(covers, u.What)}
-	}
 	described, _ := p.inventory.List(ctx) // the rest can be told without them
 	described = slices.DeleteFunc(described, func(c engine.Details) bool { return !c.Inspected })
+
+	// The quick answers come first: a prune beside this is removing what they measure.
+	var all []incident.SurveyItem
 	for _, c := range described {
 		log := agentLogUsage(l, c)
 		if !opts.isAgent(c.Listed) {
-			log = of(c, "the log", log.Usage)
+			log = opts.partOf(c, "the log", log.Usage)
 		}
 		all = append(all, log)
 	}
+	folder := func(what, dir string) func() incident.SurveyItem {
+		return func() incident.SurveyItem { return incident.SurveyItem{Usage: l.usageOf(ctx, what, dir)} }
+	}
+	slow := []func() incident.SurveyItem{folder("volumes", filepath.Join(l.Root, "volumes"))}
 	if l.layersHere {
 		all = append(all, incident.SurveyItem{Usage: p.imageUsage(ctx, l), Covers: []string{string(incident.Image)}})
-	}
-	// The folders are measured side by side, so that a huge one leaves time for the rest.
-	var measuring errgroup.Group
-	measuring.SetLimit(tree.MeterTrees)
-	var volumes incident.Usage
-	measuring.Go(func() error {
-		volumes = l.usageOf(ctx, filepath.Join(l.Root, "volumes"))
-		volumes.What = "volumes"
-		return nil
-	})
-	var orphans []incident.SurveyItem
-	measuring.Go(func() error {
-		orphans = l.orphanUsage(ctx)
-		return nil
-	})
-	layers := make([]incident.SurveyItem, len(described))
-	for i, c := range described {
-		measuring.Go(func() error {
-			layers[i] = of(c, "the writable layer", p.writableLayer(ctx, l, c))
-			return nil
-		})
-	}
-	if l.layersHere {
-		cache := incident.Usage{What: "build cache"}
-		records, _ := p.client.BuildCache(ctx, false) // left out where asking is slow
-		for _, record := range records {
-			cache.Bytes += record.Size
+		slow = append(slow, func() incident.SurveyItem { return p.buildCacheUsage(ctx) })
+		for _, c := range described {
+			slow = append(slow, func() incident.SurveyItem { return opts.partOf(c, "the writable layer", p.writableLayer(ctx, l, c)) })
 		}
-		all = append(all, incident.SurveyItem{Usage: cache, Covers: []string{cache.What}})
+		for _, dir := range l.orphans() {
+			slow = append(slow, folder("a layer that no image or container has ("+dir+")", dir))
+		}
 	}
-	_ = measuring.Wait() // none fails
-	return ranked(slices.Concat(all, layers, orphans, []incident.SurveyItem{{Usage: volumes}})...)
+	return ranked(append(all, tree.SideBySide(slow)...)...)
+}
+
+// partOf names a part of a container, and says which slot it belongs to.
+func (o Options) partOf(c engine.Details, part string, u incident.Usage) incident.SurveyItem {
+	owner, covers := "container "+c.Name, []string(nil)
+	if o.isAgent(c.Listed) {
+		owner = "the agent"
+	} else if box, ok := engine.WorkspaceAt(o.Workspace).Sandbox(c); ok {
+		owner, u.Worker, covers = label(box), string(box.Slot), []string{actionName(box)}
+	}
+	u.What = part + " of " + owner
+	return incident.SurveyItem{Usage: u, Covers: append(covers, u.What)}
+}
+
+func (p *Pruner) buildCacheUsage(ctx context.Context) incident.SurveyItem {
+	u := incident.Usage{What: "build cache"}
+	records, _ := p.client.BuildCache(ctx, false) // left out where asking is slow
+	for _, record := range records {
+		u.Bytes += record.Size
+	}
+	return incident.SurveyItem{Usage: u, Covers: []string{u.What}}
 }
 
 func agentLogUsage(l layout, c engine.Details) incident.SurveyItem {
@@ -137,22 +127,42 @@ func (p *Pruner) writableLayer(ctx context.Context, l layout, c engine.Details) 
 		return incident.Usage{}
 	}
 	if c.LayerDir != "" && l.holds(c.LayerDir) {
-		return l.usageOf(ctx, c.LayerDir)
+		return l.usageOf(ctx, "", c.LayerDir)
 	}
 	size, _ := p.client.LayerSize(ctx, c.ID) // 0 stands for unknown
 	return incident.Usage{Bytes: size}
 }
 
 // usageOf gives the space under dir, if that is on the layout's filesystem.
-func (l layout) usageOf(ctx context.Context, dir string) incident.Usage {
-	parent, err := tree.Open(filepath.Dir(dir))
-	if err != nil {
-		return incident.Usage{}
+func (l layout) usageOf(ctx context.Context, what, dir string) incident.Usage {
+	size := tree.NewMeter().MeasurePath(ctx, dir, l.device)
+	return incident.Usage{What: what, Path: dir, Bytes: size.Bytes, Inodes: size.Inodes, AtLeast: size.Partial}
+}
+
+// layerName leaves out the build cache's folders, which have shorter names and their own records.
+var layerName = regexp.MustCompile(`^[0-9a-f]{64}(-init|-removing)?$`)
+
+// orphans lists the layers and downloads that an engine which was killed has left behind. The engine does
+// not know of them, and never removes them. Nor does a prune: a pull that is under way looks the same.
+func (l layout) orphans() (dirs []string) {
+	glob := func(elem ...string) []string {
+		paths, _ := filepath.Glob(filepath.Join(elem...)) // a root with a bad pattern in its name shows none
+		return paths
 	}
-	defer parent.Close()
-	var size tree.Size
-	if l.holds(dir) {
-		size, _ = parent.Measure(ctx, filepath.Base(dir)) // what could be read will do
+	if l.ContainerdStore {
+		return slices.Concat(glob(l.layers, "*.content/ingest/*"), glob(l.layers, "*/snapshots/new-*"), glob(l.layers, "*/snapshots/rm-*"))
 	}
-	return incident.Usage{Path: dir, Bytes: size.Bytes + size.Shared, Inodes: size.Inodes, AtLeast: ctx.Err() != nil}
+	// The layers are listed first, so that one which is made meanwhile is not among them.
+	layers, known := glob(l.layers, "*"), map[string]bool{}
+	records := filepath.Join(l.Root, "image", l.Driver, "layerdb")
+	for _, file := range slices.Concat(glob(records, "sha256/*/cache-id"), glob(records, "mounts/*/*-id")) {
+		id, _ := os.ReadFile(file) // its layer has just gone
+		known[strings.TrimSpace(string(id))] = true
+	}
+	for _, dir := range layers {
+		if name := filepath.Base(dir); layerName.MatchString(name) && !known[name] {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
 }

@@ -223,7 +223,8 @@ func TestUsageCountsAHardLinkOnce(t *testing.T) {
 	))
 	device, err := deviceOf(top)
 	rigtest.Check(t, err)
-	if u := (layout{device: device}).usageOf(t.Context(), in("layer")); u.Bytes/rig.MiB != 2 {
-		t.Errorf("got %+v, want 2 MiB", u)
+	// The name outside has the last third of its file.
+	if u := (layout{device: device}).usageOf(t.Context(), "", in("layer")); 3*u.Bytes/rig.MiB != 5 {
+		t.Errorf("got %+v, want 5/3 MiB", u)
 	}
 }
