@@ -138,12 +138,11 @@ type attempt struct {
 
 // lastAttempt uses only times that no sandbox can set.
 func (w *Workspace) lastAttempt(slot rustwide.Slot) (a attempt) {
-	dir := filepath.Join(w.path, slot.Dir())
-	info, err := os.Stat(dir)
+	info, err := os.Stat(filepath.Join(w.path, slot.Dir()))
 	if err != nil {
 		return a
 	}
-	_, err = os.Lstat(filepath.Join(dir, rustwide.Target))
+	_, err = os.Lstat(w.target(slot))
 	a.slotChanged, a.built = info.ModTime(), err == nil
 	var source unix.Statx_t
 	a.hasSource = unix.Statx(unix.AT_FDCWD, w.source(slot), 0, unix.STATX_BTIME, &source) == nil

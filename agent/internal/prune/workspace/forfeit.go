@@ -27,9 +27,8 @@ func (w *Workspace) Forfeit(slot rustwide.Slot) (hasDoc bool) {
 	if source, err := tree.Stat(w.source(slot)); err == nil {
 		w.forfeit.Store(slot, source)
 	}
-	target := filepath.Join(w.path, slot.Dir(), rustwide.Target)
-	makeDoc(target)
-	_, err := os.Lstat(filepath.Join(target, docFolder))
+	makeDoc(w.target(slot))
+	_, err := os.Lstat(filepath.Join(w.target(slot), docFolder))
 	return err == nil
 }
 
@@ -66,7 +65,7 @@ func (e *entry) inDoc() bool { return e.isPart() && path.Base(e.dir) == docFolde
 func (r *run) makeDocs() {
 	r.forfeit.Range(func(key, _ any) bool {
 		if slot := key.(rustwide.Slot); !r.pass.DryRun && r.isForfeit(slot) {
-			makeDoc(filepath.Join(r.path, slot.Dir(), rustwide.Target))
+			makeDoc(r.target(slot))
 		}
 		return true
 	})

@@ -41,9 +41,9 @@ type kind interface {
 	inPlace(e *entry) (marker string, allowed bool)
 }
 
-// traits is what holds for every entry of a kind. Removable and minCost are required.
+// traits is what holds for every entry of a kind. Kind and minCost are required.
 type traits struct {
-	prune.Removable
+	Kind incident.Kind
 	// minCost is the least cost of a byte, whatever the entry's size.
 	minCost float64
 	// lastUse selects the parent folder, name and Unix time of each entry from
@@ -82,11 +82,13 @@ func (why keepReason) when(keep bool) keepReason {
 // removalReason says why an entry goes.
 type removalReason string
 
+const notNeeded removalReason = "no live job needs it"
+
 // Removables lists the kinds that the pruner removes.
 func Removables() []prune.Removable {
 	var all []prune.Removable
 	for _, k := range kinds {
-		all = append(all, k.traits().Removable)
+		all = append(all, prune.Removable{Kind: k.traits().Kind})
 	}
 	return append(all, prune.Removable{Kind: incident.Trash})
 }

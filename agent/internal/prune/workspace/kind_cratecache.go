@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
@@ -22,7 +21,7 @@ import (
 type crateCache struct{}
 
 func (k crateCache) traits() traits {
-	return traits{Removable: prune.Removable{Kind: incident.CrateCache}, minCost: 0.01, neverWarm: true, lockFree: k.takenUp, damage: truncatedDownload}
+	return traits{Kind: incident.CrateCache, minCost: 0.01, neverWarm: true, lockFree: k.takenUp, damage: truncatedDownload}
 }
 
 func (k crateCache) scan(r *run, _ scanned) []*entry {

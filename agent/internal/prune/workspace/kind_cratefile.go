@@ -5,7 +5,6 @@ import (
 	"path"
 	"strings"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -18,7 +17,7 @@ type crateFile struct{}
 
 func (crateFile) traits() traits {
 	return traits{
-		Removable: prune.Removable{Kind: incident.CrateFile}, minCost: fetchCost, downloaded: true,
+		Kind: incident.CrateFile, minCost: fetchCost, downloaded: true,
 		lastUse: "SELECT i.name, c.name, c.timestamp FROM registry_crate c JOIN registry_index i ON i.id = c.registry_id",
 		prepare: verifyBriefly,
 	}
@@ -36,7 +35,7 @@ func (crateFile) pinned(r *run, e *entry, p pins) keepReason {
 	if e.damaged {
 		return "" // no job can be using it, and one that waits for it will fetch it again
 	}
-	return cmp.Or(p.byLockfile(func(lock *lockfile) bool { return lock.crates[crateName(e)] }), p.byDerived(r, e))
+	return cmp.Or(p.byLockfile(func(lock *lockfile) bool { return lock.crates[rustwide.CrateOfFile(e.name)] }), p.byDerived(r, e))
 }
 
 func (crateFile) recheck(r *run, e *entry, _ *tree.Dir, now tree.Info) keepReason {
@@ -56,8 +55,6 @@ func (crateFile) reason(_ *run, e *entry) removalReason {
 func (crateFile) cost(_ *run, e *entry) float64 { return entryCost + fetchCost*float64(e.size.Bytes) }
 func (crateFile) inPlace(*entry) (string, bool) { return "", true }
 
-func crateName(file *entry) string { return strings.TrimSuffix(file.name, crateSuffix) }
-
 func acceptCrate(_ *tree.Dir, e *entry, info tree.Info) bool {
 	return info.Regular && strings.HasSuffix(e.name, crateSuffix)
 }
@@ -69,5 +66,5 @@ func (r *run) isUnpacked(file *entry) bool {
 		return !absent(err)
 	}
 	defer dir.Close()
-	return !halfWritten(dir, crateName(file))
+	return !halfWritten(dir, rustwide.CrateOfFile(file.name))
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
@@ -23,7 +22,7 @@ type deadSource struct{}
 
 func (deadSource) traits() traits {
 	return traits{
-		Removable: prune.Removable{Kind: incident.DeadSource}, minCost: 1, inSlot: true,
+		Kind: incident.DeadSource, minCost: 1, inSlot: true,
 		// A worker that has come back has changed or replaced it, which every move is checked for.
 		lockFree: func(*run, *entry, pins) keepReason { return "" },
 		prepare:  removeDeadSources, removed: func(r *run, e *entry) { r.gone[e.slot()] = r.pass.DryRun },

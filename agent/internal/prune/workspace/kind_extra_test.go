@@ -18,7 +18,7 @@ const scratchKind incident.Kind = "scratch"
 type scratch struct{}
 
 func (scratch) traits() traits {
-	return traits{Removable: prune.Removable{Kind: scratchKind}, minCost: 1}
+	return traits{Kind: scratchKind, minCost: 1}
 }
 
 func (k scratch) scan(r *run, _ scanned) []*entry {

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -19,7 +18,7 @@ type gitDB struct{}
 
 func (gitDB) traits() traits {
 	return traits{
-		Removable: prune.Removable{Kind: incident.GitDB}, minCost: fetchCost, downloaded: true, linked: true,
+		Kind: incident.GitDB, minCost: fetchCost, downloaded: true, linked: true,
 		lastUse: "SELECT 'db', name, timestamp FROM git_db", removed: removeCheckoutsFolder, damage: corruptRepository,
 	}
 }

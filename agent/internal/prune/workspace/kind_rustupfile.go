@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -13,7 +12,7 @@ import (
 type rustupFile struct{}
 
 func (k rustupFile) traits() traits {
-	return traits{Removable: prune.Removable{Kind: incident.RustupFile}, minCost: 0.001, neverWarm: true, lockFree: k.pinned}
+	return traits{Kind: incident.RustupFile, minCost: 0.001, neverWarm: true, lockFree: k.pinned}
 }
 
 func (k rustupFile) scan(r *run, _ scanned) []*entry {

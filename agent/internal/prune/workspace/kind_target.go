@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -24,7 +23,7 @@ type target struct{}
 func (k target) traits() traits {
 	// The least cost keeps even a bloated target behind stale dependencies.
 	return traits{
-		Removable: prune.Removable{Kind: incident.Target}, minCost: 0.5, inSlot: true, lockFree: k.pinned, damage: brokenOutput,
+		Kind: incident.Target, minCost: 0.5, inSlot: true, lockFree: k.pinned, damage: brokenOutput,
 		removed: func(r *run, e *entry) {
 			if !r.pass.DryRun {
 				r.targets.forget(e.slot())

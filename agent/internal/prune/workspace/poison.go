@@ -188,12 +188,7 @@ func (f files) lostOut(dir, record string) removalReason {
 // truncatedDownload is the damageProof of rustwide's copy of a crate, which it writes in
 // place and trusts whatever its length.
 func truncatedDownload(_ context.Context, r *run, e *entry, _ bool) removalReason {
-	dir, err := r.root.Sub(e.dir)
-	if err != nil {
-		return ""
-	}
-	defer dir.Close()
-	file, err := dir.OpenFile(e.name)
+	file, err := r.openFile(e)
 	if err != nil {
 		return ""
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -114,20 +115,25 @@ func (r *run) markTruncated(ctx context.Context, files []*entry) []*entry {
 		if ctx.Err() != nil {
 			break
 		}
-		dir, err := r.root.Sub(e.dir)
-		if err != nil {
-			continue
-		}
-		if file, err := dir.OpenFile(e.name); err == nil {
+		if file, err := r.openFile(e); err == nil {
 			e.damaged = r.verifier.truncated(file)
 			if e.damaged {
 				truncated = append(truncated, e)
 			}
 			file.Close()
 		}
-		dir.Close()
 	}
 	return truncated
+}
+
+// openFile opens an entry that is a regular file.
+func (r *run) openFile(e *entry) (*os.File, error) {
+	dir, err := r.root.Sub(e.dir)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.OpenFile(e.name)
 }
 
 // verifier keeps its buffers from one file to the next.

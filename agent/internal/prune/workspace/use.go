@@ -7,7 +7,6 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"path"
 	"path/filepath"
 	"slices"
 	"time"
@@ -84,25 +83,13 @@ func (w *Workspace) Observe() {
 	}
 }
 
-// byCheckout and bySource pin an entry that an unfinished crate may have used. One
-// that is damaged could only have failed it.
-func (p pins) byCheckout(e *entry) keepReason {
+// byUse pins a checkout or a source that an unfinished crate may have used, given the file that
+// cargo opens for it and the watch that would see that. One that is damaged could only have failed the crate.
+func (p pins) byUse(e *entry, file, watch string) keepReason {
 	if e.damaged || e.poisoned {
 		return ""
 	}
-	key := keyOf(e.path())
-	return p.byUse(key, key)
-}
-
-func (p pins) bySource(source *entry) keepReason {
-	if source.damaged || source.poisoned {
-		return ""
-	}
-	return p.byUse(keyOf(rustwide.CrateFileOf(source.name)), keyOf(path.Join(rustwide.RegistryFiles, path.Base(source.dir))))
-}
-
-func (p pins) byUse(file, watch pathKey) keepReason {
-	return cmp.Or(opened.when(p.use.Opened[file]), unwatched.when(p.use.RanCode && !p.use.Watched[watch]))
+	return cmp.Or(opened.when(p.use.Opened[keyOf(file)]), unwatched.when(p.use.RanCode && !p.use.Watched[keyOf(watch)]))
 }
 
 // byDerived pins a db or a .crate file along with what was made from it. Alone it is
