@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"cmp"
+
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
@@ -11,24 +13,29 @@ import (
 // when its agent was replaced. No job reads it.
 type rustupFile struct{}
 
-func (k rustupFile) traits() traits {
-	return traits{Kind: incident.RustupFile, minCost: 0.001, neverWarm: true, lockFree: k.pinned}
+const installing keepReason = "rustup is running"
+
+func (rustupFile) traits() traits {
+	return traits{
+		Kind: incident.RustupFile, minCost: 0.001, neverWarm: true,
+		lockFree: func(r *run, _ *entry, _ pins) keepReason { return installing.when(process.RustupRuns(r.path)) },
+	}
 }
 
 func (k rustupFile) scan(r *run, _ scanned) []*entry {
 	return r.list(k, func(*tree.Dir, *entry, tree.Info) bool { return true }, rustwide.RustupTemp, rustwide.RustupDownloads)
 }
 
-func (rustupFile) pinned(r *run, e *entry, _ pins) keepReason {
-	const recent, installing keepReason = "it was written within min_age", "rustup is running"
+func (rustupFile) pinned(r *run, e *entry, p pins) keepReason {
 	if !r.pastMinAge(e.lastUsed()) {
-		return recent
+		return "it was written within min_age"
 	}
-	return installing.when(process.RustupRuns(r.path))
+	return installing.when(p.rustupRuns())
 }
 
-func (rustupFile) recheck(_ *run, e *entry, _ *tree.Dir, now tree.Info) keepReason {
-	return changedSinceScan.when(e.changedBy(now))
+// recheck looks at the processes afresh, which is too slow to do for each entry that is ranked.
+func (rustupFile) recheck(r *run, e *entry, _ *tree.Dir, now tree.Info) keepReason {
+	return cmp.Or(changedSinceScan.when(e.changedBy(now)), installing.when(process.RustupRuns(r.path)))
 }
 
 func (rustupFile) cost(*run, *entry) float64         { return 0 }

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/crater-sidecar/crater-sidecar/agent/internal/process"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -33,8 +34,9 @@ type pins struct {
 	// unreadable lists the slots behind unknown.
 	unreadable []rustwide.Slot
 	use        Use
-	// cache is read only when an entry of cache/ asks for it.
-	cache func() cacheUse
+	// These look at every process, and so are read only when an entry asks for them.
+	cache      func() cacheUse
+	rustupRuns func() bool
 }
 
 // slots lists the build folders. Unlike a removal this follows links and
@@ -65,7 +67,7 @@ func absent(err error) bool {
 
 // readPins is accurate only under cargo's lock, once that has settled.
 func (r *run) readPins(ctx context.Context) pins {
-	p := pins{cache: sync.OnceValue(r.readCacheUse)}
+	p := pins{cache: sync.OnceValue(r.readCacheUse), rustupRuns: sync.OnceValue(func() bool { return process.RustupRuns(r.path) })}
 	slots, err := r.slots()
 	if err != nil {
 		p.unknown = "the build folders cannot be listed: " + err.Error()
