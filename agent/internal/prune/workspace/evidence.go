@@ -62,11 +62,37 @@ func (v *Evidence) SetAgentStart(t time.Time) {
 	v.started = t
 }
 
-// showsAgent reports that an agent runs, which may be between a worker's toolchains.
-func (v *Evidence) showsAgent(worker string) bool {
+// crate returns every worker's crate, and when the log showed the end of the one with this key.
+// That time is rounded up to a second, and zero if the crate is not finished.
+func (v *Evidence) crate(key string) (workers []crater.Worker, finished time.Time) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return !v.started.IsZero() || slices.ContainsFunc(v.workers, func(w crater.Worker) bool { return w.Name == worker })
+	if at, ok := v.finished[maphash.String(keySeed, key)]; ok {
+		finished = time.Unix(int64(at)+1, 0)
+	}
+	return v.workers, finished
+}
+
+func anyWorkerOn(workers []crater.Worker, key string) bool {
+	return slices.ContainsFunc(workers, func(w crater.Worker) bool { return crateKey(w.Crate) == key })
+}
+
+// finishedSince reports that the log has shown the end of the crate with this key since t,
+// and shows no worker on it now.
+func (v *Evidence) finishedSince(key string, t time.Time) bool {
+	workers, finished := v.crate(key)
+	return key != "" && t.Before(finished) && !anyWorkerOn(workers, key)
+}
+
+func (v *Evidence) currentWorkers() []crater.Worker {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.workers
+}
+
+// showsAgent reports that an agent runs, which may be between a worker's toolchains.
+func (v *Evidence) showsAgent(worker string) bool {
+	return !v.agentStart().IsZero() || slices.ContainsFunc(v.currentWorkers(), func(w crater.Worker) bool { return w.Name == worker })
 }
 
 func (v *Evidence) agentStart() time.Time {

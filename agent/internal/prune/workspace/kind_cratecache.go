@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"hash/maphash"
 	"net/url"
 	"path"
 	"regexp"
@@ -60,25 +59,17 @@ type cacheUse struct {
 // and under no lock.
 func (crateCache) pinned(r *run, e *entry, p pins) keepReason {
 	key := cacheKey(e.name)
-	r.Log.mu.Lock()
-	workers := r.Log.workers
-	finished, isFinished := r.Log.finished[maphash.String(keySeed, key)]
-	r.Log.mu.Unlock()
-
-	if len(workers) == 0 && !e.poisoned {
-		return "no agent's log shows which crates are finished"
-	}
-	for _, crate := range p.cache().crates {
-		workers = append(slices.Clip(workers), crater.Worker{Crate: crate})
-	}
+	workers, finished := r.Log.crate(key)
 	switch {
-	case slices.ContainsFunc(workers, func(w crater.Worker) bool { return crateKey(w.Crate) == key }):
+	case len(workers) == 0 && !e.poisoned:
+		return "no agent's log shows which crates are finished"
+	case anyWorkerOn(workers, key), slices.Contains(p.cache().crates, key):
 		return "a worker is on that crate"
 	case e.poisoned: // none is writing it, and one that takes it up would fail
 		return ""
 	case p.cache().stale:
 		return "the log lags behind the workers"
-	case isFinished && e.changed < (int64(finished)+1)*int64(time.Second), p.cache().accounted():
+	case time.Unix(0, e.changed).Before(finished), p.cache().accounted():
 		return ""
 	}
 	return "the log does not show that its crate is finished"
@@ -93,9 +84,7 @@ func (k crateCache) takenUp(r *run, e *entry, p pins) keepReason {
 }
 
 func (r *run) readCacheUse() cacheUse {
-	r.Log.mu.Lock()
-	workers := r.Log.workers
-	r.Log.mu.Unlock()
+	workers := r.Log.currentWorkers()
 	slots, err := r.slots()
 	use, known := cacheUse{}, err == nil
 	var agreed, disputed []rustwide.Slot // slots whose source is, or is not, what the log shows

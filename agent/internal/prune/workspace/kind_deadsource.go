@@ -3,14 +3,11 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"hash/maphash"
-	"slices"
 	"time"
 
 	"github.com/prometheus/procfs"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
-	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -100,15 +97,6 @@ func (r *run) attemptEnded(e *entry) (proof removalReason, movedOn bool) {
 		return "the host has restarted since", false
 	}
 	return "", false
-}
-
-// finishedSince reports that the log has shown the end of the crate with this key since t,
-// and shows no worker on it now.
-func (v *Evidence) finishedSince(key string, t time.Time) bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	at, finished := v.finished[maphash.String(keySeed, key)]
-	return key != "" && finished && t.Unix() <= int64(at) && !slices.ContainsFunc(v.workers, func(w crater.Worker) bool { return crateKey(w.Crate) == key })
 }
 
 // isOld waives the age on a disk that fails jobs. There each failure leaves a
