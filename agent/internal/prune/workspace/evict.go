@@ -69,43 +69,8 @@ func (r *run) hurryIfLate(ctx context.Context) error {
 // evict removes entries in the queue's order, measuring the disk after each
 // batch, until the pass is done or nothing worth removing is left.
 func (r *run) evict(ctx context.Context, q *queue) error {
-	judged, keepWarm := r.pass.All, false
-	slack := r.slack()
 	for size := firstBatch; !r.pass.Done(); size = min(4*size, maxBatch) {
-		need, deadline := r.pass.Need(), time.Now().Add(batchPlanning)
-		var batch []*entry
-		for len(batch) == 0 || (len(batch) < size && time.Now().Before(deadline) && (r.pass.All || !need.Met())) {
-			e := q.peek(ctx)
-			if e == nil {
-				break
-			}
-			if r.isHotDownload(e) && need.Less(slack.Bytes, slack.Inodes).Met() {
-				e.taken = true
-				r.keep(e, "cargo used it in the last hour, and the disk is clear of its high mark without it")
-				continue
-			}
-			if r.isWarm(e) && !judged {
-				if len(batch) > 0 {
-					break // judge the disk as the cold entries leave it
-				}
-				judged, keepWarm = true, !q.worthwhile(ctx)
-			}
-			if keepWarm && r.isWarm(e) {
-				e.taken = true
-				r.keep(e, "used in the last hour, and too small to help")
-				continue
-			}
-			if r.recorded[e.path()] {
-				e.taken = true
-				continue
-			}
-			for _, part := range r.take(ctx, e) {
-				batch, need = append(batch, part), need.Less(part.size.Bytes, part.size.Inodes)
-			}
-			if e.underrated && len(batch) > 0 {
-				break // it may be all that is needed
-			}
-		}
+		batch := q.nextBatch(ctx, size)
 		if len(batch) == 0 {
 			if !r.ahead {
 				r.measureKept(ctx)
@@ -125,6 +90,51 @@ func (r *run) evict(ctx context.Context, q *queue) error {
 	return ctx.Err()
 }
 
+// nextBatch chooses up to about size entries, and no more than the pass needs. It is empty
+// once nothing worth removing is left.
+func (q *queue) nextBatch(ctx context.Context, size int) (batch []*entry) {
+	need, slack, deadline := q.pass.Need(), q.slack(), time.Now().Add(batchPlanning)
+	for len(batch) == 0 || (len(batch) < size && time.Now().Before(deadline) && (q.pass.All || !need.Met())) {
+		e := q.peek(ctx)
+		switch {
+		case e == nil:
+			return batch
+		case q.isHotDownload(e) && need.Less(slack.Bytes, slack.Inodes).Met():
+			q.ruleOut(e, "cargo used it in the last hour, and the disk is clear of its high mark without it")
+			continue
+		case q.isWarm(e) && !q.judgedWarm && len(batch) > 0:
+			return batch // judge the disk as the cold entries leave it
+		case q.isWarm(e) && q.keepsWarm(ctx):
+			q.ruleOut(e, "used in the last hour, and too small to help")
+			continue
+		case q.recorded[e.path()]:
+			e.decided = true
+			continue
+		}
+		for _, part := range q.take(ctx, e) {
+			batch, need = append(batch, part), need.Less(part.size.Bytes, part.size.Inodes)
+		}
+		if e.sizeUncertain && len(batch) > 0 {
+			return batch // it may be all that is needed
+		}
+	}
+	return batch
+}
+
+// keepsWarm reports that the warm entries are not worth removing. It is judged once, at the first of them.
+func (q *queue) keepsWarm(ctx context.Context) bool {
+	if !q.judgedWarm {
+		q.judgedWarm, q.keepWarm = true, !q.worthwhile(ctx)
+	}
+	return q.keepWarm
+}
+
+// ruleOut keeps e for the rest of the pass.
+func (r *run) ruleOut(e *entry, why keepReason) {
+	r.keep(e, why)
+	e.decided = true
+}
+
 // removeAll removes entries that have no rank, whatever the marks.
 func (r *run) removeAll(ctx context.Context, entries []*entry) error {
 	var batch []*entry
@@ -138,8 +148,8 @@ func (r *run) removeAll(ctx context.Context, entries []*entry) error {
 func (r *run) take(ctx context.Context, e *entry) []*entry {
 	var parts []*entry
 	for _, part := range append(slices.Clip(e.derived), e) {
-		if !part.taken && r.measure(ctx, part) {
-			part.taken = true
+		if !part.decided && r.measure(ctx, part) {
+			part.decided = true
 			parts = append(parts, part)
 		}
 	}
@@ -172,11 +182,11 @@ func (q *queue) worthwhile(ctx context.Context) bool {
 	var bytes, inodes uint64
 	nearLimit := q.pass.NearLimit()
 	enough := func(e *entry) bool {
-		if e != nil && !e.taken {
+		if e != nil && !e.decided {
 			bytes, inodes = bytes+e.size.Bytes, inodes+e.size.Inodes
 		}
 		averts := nearLimit && bytes > plan.NeedFor(disk, q.pass.Limit).Bytes
-		return averts || (e != nil && !e.taken && e.underrated) || plan.Worthwhile(disk, q.pass.Levels, bytes, inodes)
+		return averts || (e != nil && !e.decided && e.sizeUncertain) || plan.Worthwhile(disk, q.pass.Levels, bytes, inodes)
 	}
 	if slices.ContainsFunc(q.measured, enough) || slices.ContainsFunc(q.linked, enough) {
 		return true

@@ -26,8 +26,7 @@ func (r *run) measure(ctx context.Context, e *entry) bool {
 	}
 	size, err := r.sizeOf(ctx, e)
 	if errors.Is(err, tree.ErrMount) {
-		r.keep(e, "a filesystem is mounted inside it")
-		e.taken = true
+		r.ruleOut(e, "a filesystem is mounted inside it")
 		return false
 	}
 	e.size, e.measured = size, true
@@ -48,7 +47,7 @@ func (r *run) sizeOf(ctx context.Context, e *entry) (size tree.Size, err error) 
 			return size, err
 		}
 	}
-	e.underrated = true
+	e.sizeUncertain = true
 	if known.Bytes > size.Bytes {
 		size = known
 	}

@@ -71,11 +71,13 @@ type queue struct {
 	// linked holds entries whose files are mostly kept by hard links, as a
 	// submodule's db is by checkouts. They are measured again as those go.
 	linked []*entry
+	// keepWarm is the answer of keepsWarm, once judgedWarm is set.
+	judgedWarm, keepWarm bool
 }
 
 // rank drops what is pinned now, and orders the rest.
 func (r *run) rank(ctx context.Context, entries []*entry) *queue {
-	q := &queue{run: r}
+	q := &queue{run: r, judgedWarm: r.pass.All}
 	if d, err := r.pass.Disk(); err == nil {
 		q.inodes = d.InodesUsed() > d.BytesUsed()
 	}
@@ -85,11 +87,10 @@ func (r *run) rank(ctx context.Context, entries []*entry) *queue {
 			e.used = max(e.used, d.used)
 		}
 		if why := e.kind.pinned(r, e, pins); why != "" {
-			r.keep(e, why)
+			r.ruleOut(e, why)
 			if !r.ahead {
 				r.kept = append(r.kept, keptEntry{e, why})
 			}
-			e.taken = true
 			continue
 		}
 		e.score = q.score(e)
@@ -106,7 +107,7 @@ func compare(a, b *entry) int {
 // peek returns the next entry, or nil when none is left.
 func (q *queue) peek(ctx context.Context) *entry {
 	for looked := 0; ctx.Err() == nil; looked++ {
-		for len(q.measured) > 0 && q.measured[0].taken {
+		for len(q.measured) > 0 && q.measured[0].decided {
 			q.measured = q.measured[1:]
 		}
 		switch {
@@ -128,7 +129,7 @@ func (q *queue) peek(ctx context.Context) *entry {
 func (q *queue) measureNext(ctx context.Context) *entry {
 	e := q.waiting[0]
 	q.waiting = q.waiting[1:]
-	if e.taken || !q.measure(ctx, e) {
+	if e.decided || !q.measure(ctx, e) {
 		return nil
 	}
 	e.score = q.score(e)

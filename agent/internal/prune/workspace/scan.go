@@ -32,13 +32,13 @@ type entry struct {
 	// damaged is set for what was cut off as it was written, and poisoned once the
 	// kind's damageProof has found something.
 	damaged, poisoned bool
-	// underrated is set when size is only a lower bound, or may be out of date.
-	underrated bool
+	// sizeUncertain is set when size is only a lower bound, or may be out of date.
+	sizeUncertain bool
 	// byCargo is set when used is from cargo's record, and not from a file's time.
 	byCargo bool
-	// taken is set once the entry has been chosen or ruled out, and removed
+	// decided is set once the entry has been chosen or ruled out, and removed
 	// once it is gone.
-	measured, taken, removed bool
+	measured, decided, removed bool
 }
 
 func (e *entry) path() string { return path.Join(e.dir, e.name) }

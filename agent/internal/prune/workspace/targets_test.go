@@ -110,7 +110,7 @@ func TestALargeTargetIsNotWalkedBeforeItGoes(t *testing.T) {
 
 	known := w.Targets()[jobSlot].Bytes
 	w.beforeMove = func(e *entry) {
-		if !e.underrated || e.size.Bytes != known {
+		if !e.sizeUncertain || e.size.Bytes != known {
 			t.Errorf("it was planned with %d bytes, want the %d that were known", e.size.Bytes, known)
 		}
 	}
