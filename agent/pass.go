@@ -36,13 +36,17 @@ func (h *host) newPass(f filesystem, record func(incident.Action)) *prune.Pass {
 }
 
 func summarise(f filesystem, pass *prune.Pass, o prune.Outcome, trigger plan.Trigger, began time.Time) status.PruneSummary {
-	return status.PruneSummary{
+	summary := status.PruneSummary{
 		At: time.Now(), Seconds: time.Since(began).Seconds(), Trigger: string(trigger),
 		Resource: f.resource, Path: f.path, DryRun: pass.DryRun,
 		BeforePercent: incident.Percent(o.Before.Used()), AfterPercent: incident.Percent(o.After.Used()),
 		LowPercent: incident.Percent(f.levels.Low), HighPercent: incident.Percent(f.levels.High),
-		FreedBytes: o.FreedBytes, FreedInodes: o.FreedInodes, Totals: pass.Totals, Kept: pass.Kept, Error: errorText(o.Err),
+		Totals: pass.Totals, Kept: pass.Kept, Error: errorText(o.Err),
 	}
+	if !pass.DryRun { // the disk's own figure would also count what others freed meanwhile
+		summary.FreedBytes, summary.FreedInodes = pass.Sum()
+	}
+	return summary
 }
 
 func errorText(err error) string {

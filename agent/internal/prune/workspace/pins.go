@@ -99,7 +99,7 @@ func (r *run) readPins(ctx context.Context) pins {
 		}
 	}
 	// A job with no lockfile has not fetched yet, unless its sandbox is up.
-	for slot := range r.sandboxed(unlocked) {
+	for slot := range r.users(unlocked, rustwide.Source, false) {
 		p.unknown = fmt.Sprintf("the sandbox of %s runs without a lockfile", slot)
 	}
 	p.use = r.readUse(ctx) // last, to leave the least time for an open

@@ -4,18 +4,12 @@ package workspace
 // stops at the first path that vanishes. It holds each folder open while it deletes it.
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
-	"strings"
 	"time"
-
-	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
@@ -59,38 +53,6 @@ func (r *run) findPurge() error {
 		return &purgeError{pid, folder}
 	}
 	return nil
-}
-
-// holder finds a process that has one of the workspace's folders open and could delete
-// in it. A sandbox cannot, in cargo-home, and no copy of this program purges.
-func (w *Workspace) holder(folders ...string) (pid int, folder string) {
-	procs, _ := procfs.AllProcs() // what cannot be read is not seen
-	own, _ := os.ReadFile("/proc/self/comm")
-	for _, proc := range procs {
-		dir := fmt.Sprintf("/proc/%d/", proc.PID)
-		open, _ := os.ReadDir(dir + "fd")
-		for _, fd := range open {
-			link := dir + "fd/" + fd.Name()
-			target, _ := os.Readlink(link)
-			for _, folder := range folders {
-				if !strings.HasSuffix(target, folder) || !isWritable(link, filepath.Join(w.path, folder)) {
-					continue
-				}
-				if name, _ := os.ReadFile(dir + "comm"); !bytes.Equal(name, own) {
-					return proc.PID, folder
-				}
-			}
-		}
-	}
-	return 0, ""
-}
-
-// isWritable reports that a link in /proc leads to the folder, on a mount that can be written.
-func isWritable(link, folder string) bool {
-	var mount unix.Statfs_t
-	ours, _ := os.Stat(folder) // one that is missing is the same as none
-	theirs, _ := os.Stat(link)
-	return os.SameFile(ours, theirs) && unix.Statfs(link, &mount) == nil && mount.Flags&unix.ST_RDONLY == 0
 }
 
 // yieldsToPurge is false for a disk that is about to fail jobs and that nobody is

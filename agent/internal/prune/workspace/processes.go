@@ -1,12 +1,17 @@
 package workspace
 
+// This file finds the processes and containers that use a folder of the workspace.
+
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/prometheus/procfs"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
@@ -16,11 +21,6 @@ import (
 // alone proves nothing.
 func (w *Workspace) inUse(slots []rustwide.Slot) map[rustwide.Slot]bool {
 	return w.users(slots, rustwide.Source, true)
-}
-
-// sandboxed returns the slots whose source a container has mounted.
-func (w *Workspace) sandboxed(slots []rustwide.Slot) map[rustwide.Slot]bool {
-	return w.users(slots, rustwide.Source, false)
 }
 
 // users returns the slots whose folder of this name is mounted: alone, in part, or with its
@@ -78,4 +78,36 @@ func (w *Workspace) users(slots []rustwide.Slot, name string, files bool) map[ru
 		}
 	}
 	return used
+}
+
+// holder finds a process that has one of the workspace's folders open and could delete
+// in it. A sandbox cannot, in cargo-home, and no copy of this program purges.
+func (w *Workspace) holder(folders ...string) (pid int, folder string) {
+	procs, _ := procfs.AllProcs() // what cannot be read is not seen
+	own, _ := os.ReadFile("/proc/self/comm")
+	for _, proc := range procs {
+		dir := fmt.Sprintf("/proc/%d/", proc.PID)
+		open, _ := os.ReadDir(dir + "fd")
+		for _, fd := range open {
+			link := dir + "fd/" + fd.Name()
+			target, _ := os.Readlink(link)
+			for _, folder := range folders {
+				if !strings.HasSuffix(target, folder) || !isWritable(link, filepath.Join(w.path, folder)) {
+					continue
+				}
+				if name, _ := os.ReadFile(dir + "comm"); !bytes.Equal(name, own) {
+					return proc.PID, folder
+				}
+			}
+		}
+	}
+	return 0, ""
+}
+
+// isWritable reports that a link in /proc leads to the folder, on a mount that can be written.
+func isWritable(link, folder string) bool {
+	var mount unix.Statfs_t
+	ours, _ := os.Stat(folder) // one that is missing is the same as none
+	theirs, _ := os.Stat(link)
+	return os.SameFile(ours, theirs) && unix.Statfs(link, &mount) == nil && mount.Flags&unix.ST_RDONLY == 0
 }
