@@ -68,7 +68,7 @@ func (r *run) freeWithoutEngine(ctx context.Context) {
 }
 
 func (r *run) containers(ctx context.Context) (containers, error) {
-	return ask(ctx, r, func(ctx context.Context) (containers, error) { return r.surveyContainers(ctx, r.opts) })
+	return ask(ctx, r, func(ctx context.Context) (containers, error) { return r.observeContainers(ctx, r.opts) })
 }
 
 // inspect describes a sandbox afresh. One that hangs must not hold up all that comes

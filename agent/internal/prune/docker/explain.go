@@ -29,7 +29,7 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.SurveyItem
 	l, err := p.locate(ctx, path, 0)
 	if err != nil {
 		l.device, _ = deviceOf(path) // no log is on device 0
-		return ranked(agentLogUsage(l, engine.Details{LogPath: p.memo.snapshot().Agent.LogPath}))
+		return ranked(agentLogUsage(l, p.memo.snapshot().Agent.LogPath))
 	}
 	if !l.rootHere && !l.layersHere {
 		return nil
@@ -40,7 +40,7 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.SurveyItem
 	// The quick answers come first: a prune beside this is removing what they measure.
 	var all []incident.SurveyItem
 	for _, c := range described {
-		log := agentLogUsage(l, c)
+		log := agentLogUsage(l, c.LogPath)
 		if !opts.isAgent(c.Listed) {
 			log = opts.partOf(c, "the log", log.Usage)
 		}
@@ -84,8 +84,8 @@ func (p *Pruner) buildCacheUsage(ctx context.Context) incident.SurveyItem {
 	return incident.SurveyItem{Usage: u, Covers: []string{u.What}}
 }
 
-func agentLogUsage(l layout, c engine.Details) incident.SurveyItem {
-	u := incident.Usage{What: "the agent's log", Path: filepath.Dir(c.LogPath), Bytes: l.logSize(c)}
+func agentLogUsage(l layout, path string) incident.SurveyItem {
+	u := incident.Usage{What: "the agent's log", Path: filepath.Dir(path), Bytes: l.logSize(path)}
 	return incident.SurveyItem{Usage: u, Covers: []string{u.What}}
 }
 

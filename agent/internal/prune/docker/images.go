@@ -72,7 +72,7 @@ func (r *run) images(ctx context.Context) error {
 // readCatalog returns the images least recently used first.
 func (r *run) readCatalog(ctx context.Context) (catalog, error) {
 	c := catalog{opts: r.opts}
-	listed, err := ask(ctx, r, func(ctx context.Context) ([]engine.Image, error) { return r.surveyImages(ctx, r.opts) })
+	listed, err := ask(ctx, r, func(ctx context.Context) ([]engine.Image, error) { return r.observeImages(ctx, r.opts) })
 	if err != nil {
 		return c, err
 	}

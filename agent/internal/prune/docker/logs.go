@@ -10,12 +10,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/crater-sidecar/crater-sidecar/internal/engine"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/jsonlog"
+	"github.com/crater-sidecar/crater-sidecar/internal/pause"
 	"github.com/crater-sidecar/crater-sidecar/watcher"
 )
 
@@ -45,18 +46,18 @@ func (r *run) logs(ctx context.Context) error {
 	}
 	for _, box := range seen.sandboxes {
 		if !r.gone[box.ID] {
-			logs = append(logs, containerLog{path: box.LogPath, owner: string(box.Slot), what: "the log of " + label(box), size: r.layout.logSize(box.Details)})
+			logs = append(logs, containerLog{path: box.LogPath, owner: string(box.Slot), what: "the log of " + label(box), size: r.layout.logSize(box.LogPath)})
 		}
 	}
 	slices.SortStableFunc(logs, func(a, b containerLog) int { return cmp.Compare(b.size, a.size) })
 	for _, log := range logs {
-		r.trim(ctx, log, r.layout.Version)
+		r.trim(ctx, log)
 	}
 	return nil
 }
 
 func (r *run) agentLog(path string) containerLog {
-	return containerLog{path: path, owner: r.opts.Agent, what: "the agent's log", size: r.layout.logSize(engine.Details{LogPath: path}), position: r.opts.AgentPosition}
+	return containerLog{path: path, owner: r.opts.Agent, what: "the agent's log", size: r.layout.logSize(path), position: r.opts.AgentPosition}
 }
 
 // trimWithoutEngine trims the agent's log where it was last seen.
@@ -65,17 +66,16 @@ func (r *run) trimWithoutEngine(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	known := r.memo.snapshot()
 	r.layout.device = device
-	r.trim(ctx, r.agentLog(known.Agent.LogPath), known.Engine)
+	r.trim(ctx, r.agentLog(r.memo.snapshot().Agent.LogPath))
 }
 
 // logSize is the space that a container's log takes on this filesystem. It is 0
 // for any path but containers/ID/ID-json.log, so nothing else can be trimmed.
-func (l layout) logSize(c engine.Details) uint64 {
-	dir, name := filepath.Split(c.LogPath)
+func (l layout) logSize(path string) uint64 {
+	dir, name := filepath.Split(path)
 	var stat unix.Stat_t
-	if name != filepath.Base(dir)+"-json.log" || unix.Lstat(c.LogPath, &stat) != nil ||
+	if name != filepath.Base(dir)+"-json.log" || unix.Lstat(path, &stat) != nil ||
 		stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Dev != l.device {
 		return 0
 	}
@@ -84,7 +84,7 @@ func (l layout) logSize(c engine.Details) uint64 {
 
 func allocated(stat *unix.Stat_t) uint64 { return uint64(stat.Blocks) * 512 }
 
-func (r *run) trim(ctx context.Context, log containerLog, engineVersion string) {
+func (r *run) trim(ctx context.Context, log containerLog) {
 	disk, err := r.pass.Disk()
 	if err != nil || r.pass.Done() || r.gone[log.path] {
 		return
@@ -102,7 +102,7 @@ func (r *run) trim(ctx context.Context, log containerLog, engineVersion string) 
 	}
 	action := incident.Action{Kind: incident.ContainerLog, What: log.what, Why: "over the limit for a log", Bytes: log.size}
 	var remnant int64
-	if followsByOffset(engineVersion) {
+	if followsByOffset(r.memo.snapshot().Engine) {
 		remnant = int64(min(logRemnant, limit/4))
 	}
 	err = r.free(ctx, log, &action, remnant, float64(disk.FreeBytes) < tightShare*float64(disk.TotalBytes))
@@ -199,4 +199,50 @@ func (r *run) free(ctx context.Context, log containerLog, action *incident.Actio
 		action.Why += "; its end is in " + path
 	}
 	return nil
+}
+
+const (
+	// storeWait is how long a running daemon may take to store its position.
+	storeWait = 6 * time.Second
+	// tightShare is the free share of a disk below which room matters more than unread lines.
+	tightShare = 0.10
+)
+
+// keepFrom returns the offset from which a trim spares a log, which is past its end if no line
+// is needed. worth is the offset up to which it should get.
+//
+// A daemon that is stopped or killed resumes at its stored position, so that
+// counts as well as what it is reading. On a tight disk each gives way in turn, and the daemon
+// reports a gap if it then misses any line.
+func (r *run) keepFrom(ctx context.Context, f *os.File, log containerLog, worth int64, tight bool) int64 {
+	const all = math.MaxInt64
+	_, running := jsonlog.ReadFrom(f)
+	stored := int64(all)
+	if log.position != nil && (!running || !r.pass.DryRun) {
+		ctx, cancel := context.WithTimeout(ctx, storeWait)
+		defer cancel()
+		stored = 0
+		var last watcher.Position
+		for waiting := true; waiting; {
+			if position := log.position(ctx); position != last {
+				last, stored = position, all
+				if cursor, ok := position.CursorIn(filepath.Base(filepath.Dir(log.path))); ok {
+					stored = jsonlog.Find(log.path, cursor)
+				}
+			} else if position == "" && !running {
+				stored = all // a first start begins at the end
+			}
+			waiting = running && stored < worth && pause.For(ctx, 100*time.Millisecond)
+		}
+	}
+	read, running := jsonlog.ReadFrom(f)
+	if !running {
+		read = all
+	}
+	for _, from := range []int64{min(stored, read), read} {
+		if from >= worth || !tight {
+			return from
+		}
+	}
+	return all
 }

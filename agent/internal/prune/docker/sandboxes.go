@@ -76,7 +76,7 @@ func (r *run) sandboxes(ctx context.Context) error {
 		action := incident.Action{Kind: incident.Sandbox, What: what, Why: why, LastUsed: latest(box.Created, box.Started, box.Finished)}
 		if r.pass.DryRun {
 			layer := r.writableLayer(ctx, r.layout, box.Details)
-			action.Bytes, action.Inodes = layer.Bytes+r.layout.logSize(box.Details), layer.Inodes
+			action.Bytes, action.Inodes = layer.Bytes+r.layout.logSize(box.LogPath), layer.Inodes
 		}
 		// Without force, the engine refuses a stopped one that has started since.
 		if err := r.remove(ctx, box.ID, action, func() error { return r.client.RemoveContainer(ctx, box.ID, box.Running) }); err != nil {

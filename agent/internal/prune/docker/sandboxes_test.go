@@ -95,7 +95,7 @@ func TestStepOfTheClockLeaksNoLiveSandbox(t *testing.T) {
 	h.start("worker-0-tc0", rig.SandboxImage)
 	h.create("worker-1-tc0", rig.SandboxImage, "true")
 	s := run{Pruner: h.later(24 * time.Hour), opts: h.opts}
-	seen, err := s.surveyContainers(t.Context(), h.opts)
+	seen, err := s.observeContainers(t.Context(), h.opts)
 	rigtest.Check(t, err)
 	slices.SortFunc(seen.sandboxes, func(a, b engine.Sandbox) int { return a.Created.Compare(b.Created) })
 	running, created := seen.sandboxes[0], seen.sandboxes[1]

@@ -1,5 +1,7 @@
 package docker
 
+// This file fills the memo, from listings and from events.
+
 import (
 	"context"
 	"slices"
@@ -16,9 +18,9 @@ type containers struct {
 	sandboxes []engine.Sandbox
 }
 
-// surveyContainers looks at the containers, and remembers what they tell. The agent is
+// observeContainers looks at the containers, and remembers what they tell. The agent is
 // inspected afresh: its restart changes what may go, and need not show in a listing.
-func (p *Pruner) surveyContainers(ctx context.Context, opts Options) (containers, error) {
+func (p *Pruner) observeContainers(ctx context.Context, opts Options) (containers, error) {
 	all, err := p.inventory.List(ctx)
 	if err != nil {
 		return containers{}, err
@@ -69,8 +71,8 @@ func (p *Pruner) noteContainer(c engine.Details, opts Options, workspace engine.
 	p.memo.note(c.ImageID, update, p.now())
 }
 
-// surveyImages lists the images, and remembers whose their names say they are.
-func (p *Pruner) surveyImages(ctx context.Context, opts Options) ([]engine.Image, error) {
+// observeImages lists the images, and remembers whose their names say they are.
+func (p *Pruner) observeImages(ctx context.Context, opts Options) ([]engine.Image, error) {
 	asked := p.now()
 	images, err := p.client.ListImages(ctx)
 	if err != nil {
@@ -104,4 +106,30 @@ func roleOf(name string, opts Options, agent agentFacts) role {
 		return agentRole
 	}
 	return ""
+}
+
+// Listen is an engine.Listener. It learns what a later look cannot: the pin while no sandbox
+// exists, when an image was last used, and whose an image was before it lost its names.
+// It ignores failures: what it misses, a pass treats as unknown.
+func (p *Pruner) Listen(ctx context.Context, e engine.Event, c engine.Details) {
+	ctx = engine.Patient(ctx)
+	opts := p.options()
+	p.clock.stepped(0) // so that a step is seen long before a pass needs to know
+	switch e.Kind {
+	case engine.Connected:
+		if info, err := p.client.Info(ctx); err == nil {
+			p.memo.noteEngine(info.Version)
+		}
+		_, _ = p.observeContainers(ctx, opts)
+		_, _ = p.observeImages(ctx, opts)
+	case engine.ContainerCreated, engine.ContainerStarted, engine.ContainerDied:
+		if c.Inspected && !c.IsOwn() {
+			p.noteContainer(c, opts, engine.WorkspaceAt(opts.Workspace))
+		}
+	case engine.ImagePulled, engine.ImageTagged, engine.ImageLoaded, engine.ImageImported:
+		if img, err := p.client.InspectImage(ctx, e.ID); err == nil {
+			p.memo.note(img.ID, imageFacts{Arrived: e.At}, p.now())
+		}
+		_, _ = p.observeImages(ctx, opts)
+	}
 }
