@@ -16,13 +16,6 @@ const (
 	lockLimit = 112 * time.Second
 )
 
-// killTimer has the kernel kill this process if it keeps the lock too long, even
-// while it is stopped or stuck. Merely letting go would be unsafe: a prune that
-// woke up later would act on what it read under the lock.
-type killTimer struct {
-	stop chan struct{}
-}
-
 // sigevent is the kernel's struct of that name.
 type sigevent struct {
 	value  uintptr
@@ -31,7 +24,10 @@ type sigevent struct {
 	_      [48]byte
 }
 
-func startKillTimer() (*killTimer, error) {
+// startKillTimer has the kernel kill this process if it keeps the lock too long, even
+// while it is stopped or stuck. Merely letting go would be unsafe: a prune that
+// woke up later would act on what it read under the lock. stop returns once the timer is gone.
+func startKillTimer() (stop func(), err error) {
 	event := sigevent{signal: int32(unix.SIGKILL)}
 	var timer int32
 	if _, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, unix.CLOCK_MONOTONIC,
@@ -45,26 +41,19 @@ func startKillTimer() (*killTimer, error) {
 		_, _, _ = unix.Syscall6(unix.SYS_TIMER_SETTIME, uintptr(timer), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
 	}
 	renew()
-	t := &killTimer{stop: make(chan struct{})}
+	stopping := make(chan struct{})
 	go func() {
-		ticker := time.NewTicker(time.Second)
-		defer ticker.Stop()
-		for {
+		for tick := time.Tick(time.Second); ; {
 			select {
-			case <-ticker.C:
+			case <-tick:
 				renew()
-			case t.stop <- struct{}{}:
-				_, _, _ = unix.Syscall(unix.SYS_TIMER_DELETE, uintptr(timer), 0, 0)
-				close(t.stop)
+			case <-stopping:
 				return
 			}
 		}
 	}()
-	return t, nil
-}
-
-// cancel returns once the timer is gone.
-func (t *killTimer) cancel() {
-	<-t.stop
-	<-t.stop
+	return func() {
+		stopping <- struct{}{} // no renewal can follow, and set a later timer that has this one's ID
+		_, _, _ = unix.Syscall(unix.SYS_TIMER_DELETE, uintptr(timer), 0, 0)
+	}, nil
 }

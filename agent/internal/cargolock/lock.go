@@ -37,10 +37,10 @@ type Lock struct {
 // request is one wait in the kernel's queue, and the lock once it is granted.
 // Polling would starve behind busy workers.
 type request struct {
-	done      chan struct{}
-	file      *os.File
-	err       error
-	killTimer *killTimer
+	done chan struct{}
+	// Once done is closed, one of these is set.
+	release func()
+	err     error
 }
 
 // New returns the lock of the cargo home at the given path, not yet taken.
@@ -71,23 +71,31 @@ func (l *Lock) Acquire(ctx context.Context) (release func(), err error) {
 }
 
 func (l *Lock) wait(req *request) {
-	file, err := lockDownloads(l.Path())
-	var timer *killTimer
-	if err == nil {
-		if timer, err = startKillTimer(); err != nil {
-			unlock(file)
-		}
-	}
+	release, err := l.take()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	req.err = err
-	if err == nil {
-		req.file, req.killTimer = file, timer
-	} else {
+	if req.release, req.err = release, err; err != nil {
 		l.current = nil
 	}
 	l.dropIfUnused()
 	close(req.done)
+}
+
+// take blocks until it has the lock, and bounds the time for which it may be kept.
+func (l *Lock) take() (release func(), err error) {
+	file, err := lockDownloads(l.Path())
+	if err != nil {
+		return nil, err
+	}
+	stopTimer, err := startKillTimer()
+	if err != nil {
+		unlock(file)
+		return nil, err
+	}
+	return func() {
+		unlock(file)
+		stopTimer()
+	}, nil
 }
 
 func (l *Lock) leave() {
@@ -99,9 +107,8 @@ func (l *Lock) leave() {
 
 func (l *Lock) dropIfUnused() {
 	req := l.current
-	if l.users == 0 && req != nil && req.file != nil {
-		unlock(req.file)
-		req.killTimer.cancel()
+	if l.users == 0 && req != nil && req.release != nil {
+		req.release()
 		l.current = nil
 	}
 }
