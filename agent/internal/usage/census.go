@@ -55,8 +55,8 @@ func (c Census) Take(ctx context.Context) snapshot.Census {
 	whole := true
 	measure := func(paths ...string) (sum plan.Space) {
 		for _, path := range paths {
-			taken := meter.MeasurePath(ctx, path, c.Device)
-			sum, whole = sum.Plus(space(taken)), whole && !taken.Partial
+			size := meter.MeasurePath(ctx, path, c.Device)
+			sum, whole = sum.Plus(space(size)), whole && !size.Partial
 		}
 		return sum
 	}

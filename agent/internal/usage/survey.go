@@ -35,7 +35,7 @@ type Survey struct {
 	Disk     probes.Disk
 	Reserves []prune.Reserve
 	// Engine, if set, says what Docker keeps there.
-	Engine func(ctx context.Context, path string) []incident.SurveyItem
+	Engine func(ctx context.Context, path string) []incident.Usage
 	// Workspace is set if one is there, and Targets holds what is known of its sizes.
 	Workspace string
 	Targets   map[rustwide.Slot]incident.Usage
@@ -107,13 +107,11 @@ func (r *run) readDisk() probes.Disk {
 func (r *run) weigh(t tree.Size) float64 { return incident.Share(r.Disk, t.Bytes, t.Inodes) }
 
 // item describes something that this survey measured.
-func (r *run) item(what, path string, t tree.Size, covers ...string) incident.SurveyItem {
-	return incident.SurveyItem{Covers: covers, Usage: incident.Usage{
-		What: what, Path: path, Bytes: t.Bytes, Inodes: t.Inodes, AtLeast: t.Partial, MeasuredAt: r.began,
-	}}
+func (r *run) item(what, path string, size tree.Size) incident.Usage {
+	return incident.Usage{What: what, Path: path, Bytes: size.Bytes, Inodes: size.Inodes, AtLeast: size.Partial, MeasuredAt: r.began}
 }
 
-func (r *run) askEngine(ctx context.Context) []incident.SurveyItem {
+func (r *run) askEngine(ctx context.Context) []incident.Usage {
 	if r.Engine == nil {
 		return nil
 	}
@@ -128,7 +126,7 @@ func (r *run) askEngine(ctx context.Context) []incident.SurveyItem {
 
 // withCrate names the job that wrote an item. A target holds what many have written, and
 // a slot may hold what a job long gone has left.
-func (r *run) withCrate(item incident.SurveyItem) incident.SurveyItem {
+func (r *run) withCrate(item incident.Usage) incident.Usage {
 	const nearlyAll = 0.9
 	writer, slot := Writer{Crate: r.crateOfSource(item), Alone: true}, rustwide.Slot(item.Worker)
 	if i := slices.IndexFunc(r.Writers, func(w Writer) bool { return w.Path == item.Path }); i >= 0 {
@@ -145,7 +143,7 @@ func (r *run) withCrate(item incident.SurveyItem) incident.SurveyItem {
 }
 
 // crateOfSource returns the worker's crate, for a source that was made since it took that.
-func (r *run) crateOfSource(item incident.SurveyItem) string {
+func (r *run) crateOfSource(item incident.Usage) string {
 	slot := rustwide.Slot(item.Worker)
 	i := slices.IndexFunc(r.Workers, func(w crater.Worker) bool { return w.Name == slot.Worker() })
 	if i < 0 || item.Path != filepath.Join(r.Workspace, slot.SourceDir()) {
@@ -158,7 +156,7 @@ func (r *run) crateOfSource(item incident.SurveyItem) string {
 }
 
 // gone reports an item that was removed while the survey ran.
-func gone(item incident.SurveyItem) bool {
+func gone(item incident.Usage) bool {
 	_, err := os.Lstat(item.Path)
 	return item.Path != "" && os.IsNotExist(err)
 }
@@ -173,15 +171,15 @@ const (
 // findings are the things worth naming in some part of a disk, and the sum of
 // all that is there, named or not.
 type findings struct {
-	items []incident.SurveyItem
+	items []incident.Usage
 	total tree.Size
 }
 
-func sizeOf(item incident.SurveyItem) tree.Size {
+func sizeOf(item incident.Usage) tree.Size {
 	return tree.Size{Bytes: item.Bytes, Inodes: item.Inodes, Partial: item.AtLeast}
 }
 
-func (f *findings) add(item incident.SurveyItem) {
+func (f *findings) add(item incident.Usage) {
 	f.items = append(f.items, item)
 	f.total.Add(sizeOf(item))
 }
@@ -210,9 +208,9 @@ func (r *run) balance(sum tree.Size) (gap tree.Size, most uint64) {
 }
 
 // matters reports a gap that is worth naming beside items.
-func (r *run) matters(gap tree.Size, items []incident.SurveyItem) bool {
+func (r *run) matters(gap tree.Size, items []incident.Usage) bool {
 	weight := r.weigh(gap)
-	outweighed := slices.ContainsFunc(items, func(item incident.SurveyItem) bool { return r.weigh(sizeOf(item)) >= weight })
+	outweighed := slices.ContainsFunc(items, func(item incident.Usage) bool { return r.weigh(sizeOf(item)) >= weight })
 	return weight >= largeGap || (weight >= smallGap && !outweighed)
 }
 
@@ -227,30 +225,33 @@ func (r *run) check(all findings) (tooLarge, tooSmall bool) {
 // answer names what was found, and the space that it leaves unexplained.
 func (r *run) answer(interim bool, all findings) incident.Survey {
 	gap, most := r.balance(all.total)
-	survey := incident.Survey{Disk: r.Disk, Interim: interim, Partial: interim || all.total.Partial}
+	var items []incident.Usage
 	for _, item := range slices.DeleteFunc(all.items, gone) {
 		if item.Bytes > 0 || item.Inodes > 0 {
-			survey.Items = append(survey.Items, r.withCrate(item))
+			items = append(items, r.withCrate(item))
 		}
 	}
-	survey.Partial = shrinkTo(most, survey.Items) || survey.Partial
+	partial := shrinkTo(most, items) || interim || all.total.Partial
 
 	rest := r.item("space that was not measured", "", gap)
 	rest.Unaccounted = true
 	switch {
-	case survey.Partial && r.weigh(gap) > 0:
-		survey.Items = append(survey.Items, rest)
-	case r.matters(gap, survey.Items):
+	case partial && r.weigh(gap) > 0:
+		items = append(items, rest)
+	case r.matters(gap, items):
 		rest.What = "space that no file accounts for, such as deleted files that are still open"
-		survey.Items = append(survey.Items, rest)
+		items = append(items, rest)
 	}
-	survey.At = time.Now()
+	survey := incident.Survey{Disk: r.Disk, Interim: interim, Partial: partial, At: time.Now()}
+	for _, item := range items {
+		survey.Items = append(survey.Items, incident.SurveyItem{Usage: item})
+	}
 	return survey
 }
 
 // shrinkTo scales items down to a sum of most bytes, and reports whether it had
 // to. Sizes can exceed the disk's when files share blocks, or move during a walk.
-func shrinkTo(most uint64, items []incident.SurveyItem) bool {
+func shrinkTo(most uint64, items []incident.Usage) bool {
 	var sum uint64
 	for _, item := range items {
 		sum += item.Bytes

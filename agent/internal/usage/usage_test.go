@@ -140,8 +140,8 @@ func TestWhatTheEngineOrABindMountShowsCountsOnce(t *testing.T) {
 	h := newHost(t)
 	log := h.disk.Path("var/lib/docker/containers/id")
 	h.allocate(log+"/id-json.log", 50)
-	h.Engine = func(context.Context, string) []incident.SurveyItem {
-		return []incident.SurveyItem{{Usage: incident.Usage{What: "the agent's log", Path: log, Bytes: 50 * rig.MiB}}}
+	h.Engine = func(context.Context, string) []incident.Usage {
+		return []incident.Usage{{What: "the agent's log", Path: log, Bytes: 50 * rig.MiB}}
 	}
 	h.target("worker-0-tc1", 30)
 	h.allocate(h.disk.Path("data/file"), 20)

@@ -93,9 +93,8 @@ func (w *workspace) measurePath(ctx context.Context, relative string) tree.Size 
 }
 
 // slotItem describes a slot's target or source.
-func (w *workspace) slotItem(slot rustwide.Slot, folder string, t tree.Size) incident.SurveyItem {
-	relative := path.Join(slot.Dir(), folder)
-	item := w.item("the "+folder+" of "+string(slot), w.absolute(relative), t, relative)
+func (w *workspace) slotItem(slot rustwide.Slot, folder string, t tree.Size) incident.Usage {
+	item := w.item("the "+folder+" of "+string(slot), w.absolute(path.Join(slot.Dir(), folder)), t)
 	item.Worker = string(slot)
 	return item
 }
@@ -128,11 +127,11 @@ func (w *workspace) measure(ctx context.Context) findings {
 				continue
 			}
 			walks = append(walks, func() findings {
-				taken := w.measurePath(ctx, path.Join(slot.Dir(), folder))
-				if w.weigh(taken) < incident.LeastShare {
-					return findings{total: taken}
+				size := w.measurePath(ctx, path.Join(slot.Dir(), folder))
+				if w.weigh(size) < incident.LeastShare {
+					return findings{total: size}
 				}
-				return findings{items: []incident.SurveyItem{w.slotItem(slot, folder, taken)}, total: taken}
+				return findings{items: []incident.Usage{w.slotItem(slot, folder, size)}, total: size}
 			})
 		}
 	}
@@ -147,8 +146,8 @@ func (w *workspace) measureAgain(ctx context.Context, known findings, keepOld bo
 		walks = append(walks, func() (found findings) {
 			slot := rustwide.Slot(item.Worker)
 			item.AtLeast = true
-			if taken := w.measurePath(ctx, targetOf(slot)); !keepOld || !taken.Partial || taken.Bytes > item.Bytes {
-				item = w.slotItem(slot, rustwide.Target, taken)
+			if size := w.measurePath(ctx, targetOf(slot)); !keepOld || !size.Partial || size.Bytes > item.Bytes {
+				item = w.slotItem(slot, rustwide.Target, size)
 			}
 			found.add(item)
 			return found
@@ -207,7 +206,7 @@ func (w *workspace) measureCache(ctx context.Context, c cache) (found findings) 
 			size.Add(w.measurePath(ctx, part))
 		}
 		if w.weigh(size) >= incident.LeastShare {
-			found.add(w.item(c.what(path.Base(paths[0])), w.absolute(paths[0]), size, paths...))
+			found.add(w.item(c.what(path.Base(paths[0])), w.absolute(paths[0]), size))
 		} else {
 			rest.Add(size)
 		}
@@ -217,7 +216,7 @@ func (w *workspace) measureCache(ctx context.Context, c cache) (found findings) 
 		what = "other " + what
 	}
 	if w.weigh(rest) >= incident.LeastShare {
-		found.items = append(found.items, w.item(what, w.absolute(c.folders[0]), rest, c.folders...))
+		found.items = append(found.items, w.item(what, w.absolute(c.folders[0]), rest))
 	}
 	found.total.Add(rest)
 	return found

@@ -24,7 +24,7 @@ const worthNaming = 1 << 20
 //
 // It measures files itself where it can: the engine's own measuring holds on to
 // layers, and would delay a prune.
-func (p *Pruner) Explain(ctx context.Context, path string) []incident.SurveyItem {
+func (p *Pruner) Explain(ctx context.Context, path string) []incident.Usage {
 	opts := p.options()
 	l, err := p.locate(ctx, path, 0)
 	if err != nil {
@@ -38,61 +38,57 @@ func (p *Pruner) Explain(ctx context.Context, path string) []incident.SurveyItem
 	described = slices.DeleteFunc(described, func(c engine.Details) bool { return !c.Inspected })
 
 	// The quick answers come first: a prune beside this is removing what they measure.
-	var all []incident.SurveyItem
+	var all []incident.Usage
 	for _, c := range described {
 		log := agentLogUsage(l, c.LogPath)
 		if !opts.isAgent(c.Listed) {
-			log = opts.partOf(c, "the log", log.Usage)
+			log = opts.partOf(c, "the log", log)
 		}
 		all = append(all, log)
 	}
-	folder := func(what, dir string) func() incident.SurveyItem {
-		return func() incident.SurveyItem { return incident.SurveyItem{Usage: l.usageOf(ctx, what, dir)} }
-	}
-	slow := []func() incident.SurveyItem{folder("volumes", filepath.Join(l.Root, "volumes"))}
+	slow := []func() incident.Usage{func() incident.Usage { return l.usageOf(ctx, "volumes", filepath.Join(l.Root, "volumes")) }}
 	if l.layersHere {
-		all = append(all, incident.SurveyItem{Usage: p.imageUsage(ctx, l), Covers: []string{string(incident.Image)}})
-		slow = append(slow, func() incident.SurveyItem { return p.buildCacheUsage(ctx) })
+		all = append(all, p.imageUsage(ctx, l))
+		slow = append(slow, func() incident.Usage { return p.buildCacheUsage(ctx) })
 		for _, c := range described {
-			slow = append(slow, func() incident.SurveyItem { return opts.partOf(c, "the writable layer", p.writableLayer(ctx, l, c)) })
+			slow = append(slow, func() incident.Usage { return opts.partOf(c, "the writable layer", p.writableLayer(ctx, l, c)) })
 		}
 		for _, dir := range l.orphans() {
-			slow = append(slow, folder("a layer that no image or container has ("+dir+")", dir))
+			slow = append(slow, func() incident.Usage { return l.usageOf(ctx, "a layer that no image or container has ("+dir+")", dir) })
 		}
 	}
 	return ranked(append(all, tree.SideBySide(slow)...)...)
 }
 
 // partOf names a part of a container, and says which slot it belongs to.
-func (o Options) partOf(c engine.Details, part string, u incident.Usage) incident.SurveyItem {
-	owner, covers := "container "+c.Name, []string(nil)
+func (o Options) partOf(c engine.Details, part string, u incident.Usage) incident.Usage {
+	owner := "container " + c.Name
 	if o.isAgent(c.Listed) {
 		owner = "the agent"
 	} else if box, ok := engine.WorkspaceAt(o.Workspace).Sandbox(c); ok {
-		owner, u.Worker, covers = label(box), string(box.Slot), []string{actionName(box)}
+		owner, u.Worker = label(box), string(box.Slot)
 	}
 	u.What = part + " of " + owner
-	return incident.SurveyItem{Usage: u, Covers: append(covers, u.What)}
+	return u
 }
 
-func (p *Pruner) buildCacheUsage(ctx context.Context) incident.SurveyItem {
+func (p *Pruner) buildCacheUsage(ctx context.Context) incident.Usage {
 	u := incident.Usage{What: "build cache"}
 	records, _ := p.client.BuildCache(ctx, false) // left out where asking is slow
 	for _, record := range records {
 		u.Bytes += record.Size
 	}
-	return incident.SurveyItem{Usage: u, Covers: []string{u.What}}
+	return u
 }
 
-func agentLogUsage(l layout, path string) incident.SurveyItem {
-	u := incident.Usage{What: "the agent's log", Path: filepath.Dir(path), Bytes: l.logSize(path)}
-	return incident.SurveyItem{Usage: u, Covers: []string{u.What}}
+func agentLogUsage(l layout, path string) incident.Usage {
+	return incident.Usage{What: "the agent's log", Path: filepath.Dir(path), Bytes: l.logSize(path)}
 }
 
-func ranked(all ...incident.SurveyItem) []incident.SurveyItem {
+func ranked(all ...incident.Usage) []incident.Usage {
 	const manyInodes = 1000
-	all = slices.DeleteFunc(all, func(u incident.SurveyItem) bool { return u.Bytes < worthNaming && u.Inodes < manyInodes })
-	slices.SortStableFunc(all, func(a, b incident.SurveyItem) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	all = slices.DeleteFunc(all, func(u incident.Usage) bool { return u.Bytes < worthNaming && u.Inodes < manyInodes })
+	slices.SortStableFunc(all, func(a, b incident.Usage) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	return all
 }
 

@@ -207,7 +207,7 @@ func TestExplainNamesTheSlotOfASandboxLog(t *testing.T) {
 	h.pull(rig.SandboxImage, 0)
 	h.docker("wait", h.docker("start", h.create("worker-2-tc1", rig.SandboxImage, "sh", "-c", "yes $(seq 200) | head -n 4000")))
 	usage := h.pruner(nil).Explain(t.Context(), h.disk.Dir)
-	if !slices.ContainsFunc(usage, func(u incident.SurveyItem) bool {
+	if !slices.ContainsFunc(usage, func(u incident.Usage) bool {
 		return strings.HasPrefix(u.What, "the log of") && u.Worker == "worker-2-tc1"
 	}) {
 		t.Errorf("got %+v", usage)

@@ -50,7 +50,7 @@ func (r *run) sandboxes(ctx context.Context) error {
 		if r.gone[box.ID] {
 			continue
 		}
-		what := actionName(box)
+		what := engine.ShortID(box.ID) + " (" + string(box.Slot) + ")"
 		why, leaked := r.judgeSandbox(box, seen.agent)
 		if leaked || !box.Inspected {
 			// Earlier removals took time, in which it may have been started.
@@ -138,9 +138,6 @@ func sourceEnded(workspace, source string, by time.Time) string {
 	}
 	return ""
 }
-
-// actionName is what the record of its removal calls a sandbox.
-func actionName(b engine.Sandbox) string { return engine.ShortID(b.ID) + " (" + string(b.Slot) + ")" }
 
 func label(b engine.Sandbox) string {
 	return "sandbox " + engine.ShortID(b.ID) + " of " + string(b.Slot)
