@@ -16,9 +16,9 @@ import (
 const journalDir = "/var/log/journal"
 
 // otherFolders measures all of the disk but the paths in skip, and names it by path.
-func (r *run) otherFolders(ctx context.Context, skip []string) findings {
+func (r *run) otherFolders(ctx context.Context, skip []string) contents {
 	top := r.meter.MeasureFolders(ctx, filesystemOf(r.Path, skip))
-	found := findings{total: top.Size}
+	found := contents{total: top.Size}
 	var journal tree.Size
 	for _, folder := range r.worthNaming(top, 0) {
 		if within(folder.Path, journalDir) {

@@ -1,4 +1,5 @@
-// Package usage finds what fills a disk, and whose it is.
+// Package usage finds what fills a disk, and whose it is. A Survey names the largest things
+// for an operator. A Census only sums crater's files and the others', and decides a fence.
 package usage
 
 import (
@@ -51,7 +52,7 @@ type Writer struct {
 	Alone       bool
 }
 
-// Run calls show with interim answers, as it has them, and last with the final one.
+// Run calls show with an interim answer, if the engine and the known targets give one, and then with the final one.
 func (s Survey) Run(ctx context.Context, show func(incident.Survey)) {
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
@@ -60,7 +61,7 @@ func (s Survey) Run(ctx context.Context, show func(incident.Survey)) {
 	ws := r.openWorkspace()
 	defer ws.close()
 
-	var measured findings
+	var measured contents
 	skip := ws.paths()
 	for _, item := range r.askEngine(ctx) {
 		measured.add(item)
@@ -71,17 +72,17 @@ func (s Survey) Run(ctx context.Context, show func(incident.Survey)) {
 		skip = append(skip, reserve.Path)
 	}
 	known := ws.knownTargets()
-	if tooLarge, _ := r.check(join(measured, known)); !tooLarge && len(measured.items)+len(known.items) > 0 {
+	if tooLarge, _ := r.checkTargets(join(measured, known)); !tooLarge && len(measured.items)+len(known.items) > 0 {
 		show(r.answer(true, join(measured, known)))
 	}
 
-	rest := tree.SideBySide([]func() findings{
-		func() findings { return ws.measure(ctx) },
-		func() findings { return r.otherFolders(ctx, skip) },
+	rest := tree.SideBySide([]func() contents{
+		func() contents { return ws.measure(ctx) },
+		func() contents { return r.otherFolders(ctx, skip) },
 	})
 	measured = join(measured, join(rest...))
 
-	if tooLarge, tooSmall := r.check(join(measured, known)); tooLarge || tooSmall {
+	if tooLarge, tooSmall := r.checkTargets(join(measured, known)); tooLarge || tooSmall {
 		known = ws.measureAgain(ctx, known, tooSmall)
 	} else if known.total.Partial && known.total.Inodes <= cheapWalk {
 		known = ws.measureAgain(ctx, known, true)
@@ -155,7 +156,7 @@ func (r *run) crateOfSource(item incident.Usage) string {
 	return r.Workers[i].Crate
 }
 
-// gone reports an item that was removed while the survey ran.
+// gone reports whether an item was removed while the survey ran.
 func gone(item incident.Usage) bool {
 	_, err := os.Lstat(item.Path)
 	return item.Path != "" && os.IsNotExist(err)
@@ -168,9 +169,9 @@ const (
 	largeGap = 0.2
 )
 
-// findings are the things worth naming in some part of a disk, and the sum of
+// contents are the things worth naming in some part of a disk, and the sum of
 // all that is there, named or not.
-type findings struct {
+type contents struct {
 	items []incident.Usage
 	total tree.Size
 }
@@ -179,12 +180,12 @@ func sizeOf(item incident.Usage) tree.Size {
 	return tree.Size{Bytes: item.Bytes, Inodes: item.Inodes, Partial: item.AtLeast}
 }
 
-func (f *findings) add(item incident.Usage) {
+func (f *contents) add(item incident.Usage) {
 	f.items = append(f.items, item)
 	f.total.Add(sizeOf(item))
 }
 
-func join(parts ...findings) (all findings) {
+func join(parts ...contents) (all contents) {
 	for _, part := range parts {
 		all.items = append(all.items, part.items...)
 		all.total.Add(part.total)
@@ -207,23 +208,23 @@ func (r *run) balance(sum tree.Size) (gap tree.Size, most uint64) {
 	return gap, max(before.Bytes, after.Bytes)
 }
 
-// matters reports a gap that is worth naming beside items.
+// matters reports whether a gap is worth naming beside items.
 func (r *run) matters(gap tree.Size, items []incident.Usage) bool {
 	weight := r.weigh(gap)
 	outweighed := slices.ContainsFunc(items, func(item incident.Usage) bool { return r.weigh(sizeOf(item)) >= weight })
 	return weight >= largeGap || (weight >= smallGap && !outweighed)
 }
 
-// check compares the disk with findings that hold the known sizes of the targets. Those are tooLarge
-// once one has been emptied, and may be tooSmall if one has leapt.
-func (r *run) check(all findings) (tooLarge, tooSmall bool) {
+// checkTargets compares the disk with contents that include the known sizes of the targets.
+// Those are tooLarge once one has been emptied, and may be tooSmall if one has grown fast.
+func (r *run) checkTargets(all contents) (tooLarge, tooSmall bool) {
 	gap, most := r.balance(all.total)
 	excess := all.total.Bytes - min(most, all.total.Bytes) // a little is normal, as builds delete files too
 	return float64(excess) >= smallGap*float64(r.Disk.TotalBytes), r.matters(gap, all.items)
 }
 
 // answer names what was found, and the space that it leaves unexplained.
-func (r *run) answer(interim bool, all findings) incident.Survey {
+func (r *run) answer(interim bool, all contents) incident.Survey {
 	gap, most := r.balance(all.total)
 	var items []incident.Usage
 	for _, item := range slices.DeleteFunc(all.items, gone) {

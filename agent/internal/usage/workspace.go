@@ -93,14 +93,14 @@ func (w *workspace) measurePath(ctx context.Context, relative string) tree.Size 
 }
 
 // slotItem describes a slot's target or source.
-func (w *workspace) slotItem(slot rustwide.Slot, folder string, t tree.Size) incident.Usage {
-	item := w.item("the "+folder+" of "+string(slot), w.absolute(path.Join(slot.Dir(), folder)), t)
+func (w *workspace) slotItem(slot rustwide.Slot, folder string, size tree.Size) incident.Usage {
+	item := w.item("the "+folder+" of "+string(slot), w.absolute(path.Join(slot.Dir(), folder)), size)
 	item.Worker = string(slot)
 	return item
 }
 
 // knownTargets describes, without a walk, the targets that have a size and still exist.
-func (w *workspace) knownTargets() (known findings) {
+func (w *workspace) knownTargets() (known contents) {
 	for _, slot := range w.slots {
 		t, ok := w.Targets[slot]
 		item := w.slotItem(slot, rustwide.Target, tree.Size{Bytes: t.Bytes, Inodes: t.Inodes, Partial: w.began.Sub(t.MeasuredAt) > freshFor})
@@ -113,25 +113,25 @@ func (w *workspace) knownTargets() (known findings) {
 }
 
 // measure walks all of w's paths but the known targets.
-func (w *workspace) measure(ctx context.Context) findings {
+func (w *workspace) measure(ctx context.Context) contents {
 	if w.root == nil {
-		return findings{}
+		return contents{}
 	}
-	walks := []func() findings{func() findings { return findings{total: w.measurePath(ctx, trashDir)} }}
+	walks := []func() contents{func() contents { return contents{total: w.measurePath(ctx, trashDir)} }}
 	for _, c := range w.caches {
-		walks = append(walks, func() findings { return w.measureCache(ctx, c) })
+		walks = append(walks, func() contents { return w.measureCache(ctx, c) })
 	}
 	for _, slot := range w.slots {
 		for _, folder := range []string{rustwide.Source, rustwide.Target} {
 			if _, known := w.Targets[slot]; known && folder == rustwide.Target {
 				continue
 			}
-			walks = append(walks, func() findings {
+			walks = append(walks, func() contents {
 				size := w.measurePath(ctx, path.Join(slot.Dir(), folder))
 				if w.weigh(size) < incident.LeastShare {
-					return findings{total: size}
+					return contents{total: size}
 				}
-				return findings{items: []incident.Usage{w.slotItem(slot, folder, size)}, total: size}
+				return contents{items: []incident.Usage{w.slotItem(slot, folder, size)}, total: size}
 			})
 		}
 	}
@@ -140,10 +140,10 @@ func (w *workspace) measure(ctx context.Context) findings {
 
 // measureAgain walks the known targets. With keepOld, one that it cannot finish
 // keeps its old size, if that is more than was seen.
-func (w *workspace) measureAgain(ctx context.Context, known findings, keepOld bool) findings {
-	var walks []func() findings
+func (w *workspace) measureAgain(ctx context.Context, known contents, keepOld bool) contents {
+	var walks []func() contents
 	for _, item := range known.items {
-		walks = append(walks, func() (found findings) {
+		walks = append(walks, func() (found contents) {
 			slot := rustwide.Slot(item.Worker)
 			item.AtLeast = true
 			if size := w.measurePath(ctx, targetOf(slot)); !keepOld || !size.Partial || size.Bytes > item.Bytes {
@@ -186,7 +186,7 @@ func (w *workspace) listCaches() []cache {
 }
 
 // measureCache names each large entry, and the rest as one.
-func (w *workspace) measureCache(ctx context.Context, c cache) (found findings) {
+func (w *workspace) measureCache(ctx context.Context, c cache) (found contents) {
 	entries := map[string][]string{} // the paths of each
 	for _, folder := range c.folders {
 		for _, name := range w.names(folder) {
