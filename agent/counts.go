@@ -40,7 +40,7 @@ func (d *daemon) keepBook(now time.Time) {
 	stage := d.policy.Fence().Stage
 	m := account.Moment{
 		Host: d.seen, DryRun: d.cfg.DryRun, MemoryBytes: d.memory.Last().Value.TotalBytes,
-		Held: d.heldJobs, Suspended: stage == incident.Suspended || stage == incident.Stopping,
+		Held: d.heldJobs, Suspended: stage.AgentSuspended(),
 	}
 	if stage != incident.Fenced {
 		m.Workers = d.judge.Workers()

@@ -4,7 +4,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -33,7 +32,6 @@ type Supervisor interface {
 
 // RunOptions is what the daemon needs beside its configuration.
 type RunOptions struct {
-	// Log defaults to slog's default.
 	Log        *slog.Logger
 	Supervisor Supervisor
 	// Reload brings new configurations. One that cannot be put to work is
@@ -46,19 +44,9 @@ type RunOptions struct {
 	handover *ledger.Handover
 }
 
-type unsupervised struct{}
-
-func (unsupervised) Ready()    {}
-func (unsupervised) Alive()    {}
-func (unsupervised) Stopping() {}
-
 // Run protects the host until ctx ends. It fails only when it cannot start, or
 // when another daemon turns out to own the workspace.
 func Run(ctx context.Context, cfg config.Config, opts RunOptions) error {
-	opts.Log = cmp.Or(opts.Log, slog.Default())
-	if opts.Supervisor == nil {
-		opts.Supervisor = unsupervised{}
-	}
 	opts.handover = newHandover(cfg)
 	d, err := start(ctx, readSecrets(cfg, opts), opts)
 	for err == nil {
@@ -153,8 +141,7 @@ func (d *daemon) restorePolicy(now time.Time, stored ledger.Stored) {
 	saved := loadPolicy(stored)
 	d.tracker = tracker.New(now, d.cfg.Host, d.cfg.DryRun, stored.Incidents, saved.Saved)
 	d.policy = guard.New(guardSettings(d.cfg), *saved.Guards, d.cfg.DryRun)
-	d.store.alerts.Resume(d.tracker.Open())
-	d.store.archiveOpen(d.tracker.Open())
+	d.store.announceOpen(d.tracker.Open())
 
 	var sources []judge.Source
 	for _, name := range d.cfg.Logs {

@@ -47,3 +47,9 @@ func TestALockThatFailsIsNotTakenForHeld(t *testing.T) {
 		t.Errorf("a second daemon got %v", err)
 	}
 }
+
+type unsupervised struct{}
+
+func (unsupervised) Ready()    {}
+func (unsupervised) Alive()    {}
+func (unsupervised) Stopping() {}

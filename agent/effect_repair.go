@@ -14,10 +14,7 @@ import (
 func (r *runner) repair(e effect.Repair) {
 	g := r.policy.Of(e.Disk)
 	pass := r.newPass(r.disk(e.Disk), r.postAction(func(action incident.Action) []effect.Effect { return g.Repaired(time.Now(), action) }))
-	ctx, cancel := context.WithCancel(r.tasks.ctx)
-	r.stopRepair = cancel
-	r.tasks.start(func(context.Context) {
-		defer cancel()
+	r.stopRepair = r.tasks.startStoppable(func(ctx context.Context) {
 		err := r.workspace.Repair(ctx, pass, e.Afresh)
 		stopped := ctx.Err() != nil
 		r.tasks.post(func() {
@@ -35,10 +32,7 @@ func (r *runner) removeLeaked(e effect.RemoveLeaked) {
 		return
 	}
 	pass := &prune.Pass{Path: r.dockerService().data.path, DryRun: r.cfg.DryRun, Record: r.postAction(r.policy.LeakedRemoved)}
-	ctx, cancel := context.WithCancel(r.tasks.ctx)
-	r.stopRemoveLeaked = cancel
-	r.tasks.start(func(context.Context) {
-		defer cancel()
+	r.stopRemoveLeaked = r.tasks.startStoppable(func(ctx context.Context) {
 		undecided, err := r.docker.RemoveLeaked(ctx, pass, e.AgentEnded, e.Spare)
 		r.tasks.post(func() { r.policy.RemoveLeakedDone(time.Now(), undecided, err != nil) })
 	})

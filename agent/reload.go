@@ -95,9 +95,8 @@ func (d *daemon) awaitSecrets(now time.Time) {
 func (d *daemon) setReporting(s settings) {
 	d.settings, d.secretsAt = s, time.Now()
 	d.store.alerts.SetReceivers(s.receivers)
-	d.store.alerts.Resume(d.tracker.Open())
 	d.store.archive.Configure(s.archive)
-	d.store.archiveOpen(d.tracker.Open())
+	d.store.announceOpen(d.tracker.Open())
 }
 
 // turnOnDryRun cannot fail and waits for nothing, since it is the operator's brake.

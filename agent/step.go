@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker"
-	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
 
@@ -54,7 +53,7 @@ func (d *daemon) step() (wait time.Duration, err error) {
 
 func (d *daemon) tellOfFence() {
 	stage := d.policy.Fence().Stage
-	d.tracker.SetFencing(stage == incident.Suspended || stage == incident.Stopping || stage == incident.Fenced)
+	d.tracker.SetFencing(stage.AgentSuspended() || stage.OutOfService())
 }
 
 // checkFolders keeps up with the workspace and the state folder coming and going.

@@ -74,8 +74,9 @@ func (s *store) recallRemovals(ctx context.Context, j *judge.Judge) {
 	}
 }
 
-// archiveOpen sends the open incidents again, for an archive that may be new.
-func (s *store) archiveOpen(open []incident.Incident) {
+// announceOpen tells of the open incidents again, since a receiver or the archive may be new.
+func (s *store) announceOpen(open []incident.Incident) {
+	s.alerts.Resume(open)
 	s.batch.Archive = append(s.batch.Archive, s.archive.Add(time.Now(), open, nil)...)
 }
 
@@ -93,10 +94,8 @@ func (s *store) commit(now time.Time, changes tracker.Changes, unread bool) {
 		b.Outbox = append(b.Outbox, s.alerts.Address(event)...)
 		s.logEvent(event)
 	}
-	if len(b.Incidents)+len(b.Jobs)+len(b.Actions)+len(b.Positions)+len(b.Values)+len(b.Archive) > 0 {
-		s.ledger.Record(b)
-		s.alerts.Enqueue(b.Outbox)
-	}
+	s.ledger.Record(b)
+	s.alerts.Enqueue(b.Outbox)
 }
 
 func (s *store) logEvent(event incident.Event) {

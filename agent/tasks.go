@@ -15,17 +15,15 @@ const stopLimit = 5 * time.Second
 // tasks is the slow work that runs beside the main loop. A task touches nothing
 // that the loop owns: it posts a function for the loop to call.
 type tasks struct {
-	ctx context.Context // ends when the daemon stops
-	// process ends only when no daemon will follow this one.
-	process context.Context
-	stop    context.CancelFunc
-	group   sync.WaitGroup
-	inbox   chan func()
+	ctx   context.Context // ends when the daemon stops
+	stop  context.CancelFunc
+	group sync.WaitGroup
+	inbox chan func()
 }
 
-func newTasks(process context.Context) *tasks {
-	ctx, stop := context.WithCancel(process)
-	return &tasks{ctx: ctx, process: process, stop: stop, inbox: make(chan func(), 64)}
+func newTasks(parent context.Context) *tasks {
+	ctx, stop := context.WithCancel(parent)
+	return &tasks{ctx: ctx, stop: stop, inbox: make(chan func(), 64)}
 }
 
 // start runs a task, unless the daemon is stopping.
@@ -33,6 +31,16 @@ func (t *tasks) start(task func(context.Context)) {
 	if t.ctx.Err() == nil {
 		t.group.Go(func() { task(t.ctx) })
 	}
+}
+
+// startStoppable is start for a task that may be cut short.
+func (t *tasks) startStoppable(task func(context.Context)) (stop context.CancelFunc) {
+	ctx, stop := context.WithCancel(t.ctx)
+	t.start(func(context.Context) {
+		defer stop()
+		task(ctx)
+	})
+	return stop
 }
 
 // every starts a task that repeats work, which says how long to wait each time.
