@@ -19,8 +19,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/tally"
 )
 
-// openBook starts the tally. saved is the value of tallyKey.
-func (d *daemon) openBook(now time.Time, saved []byte) {
+// startTally starts the tally. saved is the value of tallyKey.
+func (d *daemon) startTally(now time.Time, saved []byte) {
 	var left tally.Period
 	_ = json.Unmarshal(saved, &left) // a new ledger has none
 	d.book = account.New(now, d.cfg.DryRun, left, func(slot rustwide.Slot, at time.Time) string { return d.judge.JobIn(string(slot), at).Crate })
@@ -35,8 +35,8 @@ func (d *daemon) watchFootprints() engine.Listener {
 	return scale.Listen
 }
 
-// keepBook counts the time since the last step, as the host now stands.
-func (d *daemon) keepBook(now time.Time) {
+// countTime counts the time since the last step, as the host now stands.
+func (d *daemon) countTime(now time.Time) {
 	stage := d.policy.Fence().Stage
 	m := account.Moment{
 		Host: d.seen, DryRun: d.cfg.DryRun, MemoryBytes: d.memory.Last().Value.TotalBytes,
@@ -59,8 +59,8 @@ func (d *daemon) keepBook(now time.Time) {
 	d.estimate.Step(now, wouldFence, wouldHold && d.cfg.Hold.Enabled)
 }
 
-// enterChanges counts the tracker's actions, and in a dry run marks the jobs that would have been saved.
-func (d *daemon) enterChanges(changes tracker.Changes) {
+// countChanges counts the tracker's actions, and in a dry run marks the jobs that would have been saved.
+func (d *daemon) countChanges(changes tracker.Changes) {
 	for _, action := range changes.Actions {
 		d.book.AddAction(action)
 	}
@@ -68,31 +68,35 @@ func (d *daemon) enterChanges(changes tracker.Changes) {
 		if job.Contained {
 			d.book.Add(tally.Counts{GivenUp: 1})
 		}
-		if job.Results() > 1 { // neither has been counted
+		if job.Results() > 1 { // a failed download stands for the jobs of both toolchains, and neither began
 			d.book.Add(tally.Counts{JobsRun: job.Results()})
 		}
 	}
 	if d.cfg.DryRun {
-		for _, jobs := range [][]incident.Job{changes.Jobs, changes.Named} {
-			for i, job := range jobs {
-				in := d.tracker.Incident(job.Incident)
-				if !d.cfg.Contain.Enabled {
-					in.Contained = nil
-				}
-				took := d.book.Took(job.Crate, in.Area)
-				jobs[i].WouldSave = d.estimate.SavedBy(in, job, took)
-				if account.Filled(in, took) {
-					jobs[i].FilledBytes = took
-				}
-			}
-		}
+		d.markWouldSave(changes.Jobs)
+		d.markWouldSave(changes.Named)
 	}
 	d.counter.AddChanges(changes)
 }
 
-// storeBook hands the tally to the archive, and has the ledger keep it through a crash.
-func (d *daemon) storeBook(now time.Time) {
-	if d.closing {
+// markWouldSave notes on each job of a dry run which step would have saved it, and whether it filled the disk itself.
+func (d *daemon) markWouldSave(jobs []incident.Job) {
+	for i, job := range jobs {
+		in := d.tracker.Incident(job.Incident)
+		if !d.cfg.Contain.Enabled {
+			in.Contained = nil
+		}
+		written := d.book.WrittenBy(job.Crate, in.Area)
+		jobs[i].WouldSave = d.estimate.SavedBy(in, job, written)
+		if account.Filled(in, written) {
+			jobs[i].FilledBytes = written
+		}
+	}
+}
+
+// saveTally hands the tally to the archive, and has the ledger keep it through a crash.
+func (d *daemon) saveTally(now time.Time) {
+	if d.lastCommit {
 		d.book.Close(now)
 	}
 	closed, changed := d.book.TakeChanges()
@@ -100,28 +104,29 @@ func (d *daemon) storeBook(now time.Time) {
 		return
 	}
 	d.store.batch.Archive = append(d.store.batch.Archive, d.store.archive.AddPeriods(now, closed)...)
-	d.bookUnsaved = d.bookUnsaved || changed
-	if len(closed) == 0 && !d.sendAtOnce && now.Sub(d.bookStoredAt) < time.Second {
+	d.tallyUnsaved = d.tallyUnsaved || changed
+	if len(closed) == 0 && !d.sendAtOnce && now.Sub(d.tallySavedAt) < time.Second {
 		return
 	}
-	d.bookStoredAt = now
+	d.tallySavedAt = now
 	// A host that is being fenced may send nothing more.
 	d.store.archive.SetOpenPeriod(d.book.Open(d.policy.Fence().Stage != ""))
-	if d.bookUnsaved {
+	if d.tallyUnsaved {
 		text, _ := json.Marshal(d.book.Open(true)) // plain data
 		d.store.save(tallyKey, text)
-		d.bookUnsaved = false
+		d.tallyUnsaved = false
 	}
 }
 
-// counter keeps what only status and the metrics show. The book has the rest.
+// counter keeps the counts that only status and the metrics show. Those that also go to the
+// archive are in account.Book.
 type counter struct {
 	counts    status.Counts
 	lastPrune *status.PruneSummary
 	lastTrial incident.Trial
 }
 
-func bump[K comparable, V int | uint64](m *map[K]V, key K, by V) {
+func addTo[K comparable, V int | uint64](m *map[K]V, key K, by V) {
 	if *m == nil {
 		*m = map[K]V{}
 	}
@@ -131,11 +136,11 @@ func bump[K comparable, V int | uint64](m *map[K]V, key K, by V) {
 // AddChanges counts what the tracker has recorded.
 func (c *counter) AddChanges(changes tracker.Changes) {
 	for _, cause := range changes.Announced {
-		bump(&c.counts.Incidents, cause, 1)
+		addTo(&c.counts.Incidents, cause, 1)
 	}
 	for _, job := range changes.Jobs {
 		if job.WouldSave != "" && len(job.Candidates) == 0 {
-			bump(&c.counts.WouldSave, job.WouldSave, 1)
+			addTo(&c.counts.WouldSave, job.WouldSave, 1)
 		}
 		if job.PossiblyHit {
 			continue
@@ -144,21 +149,21 @@ func (c *counter) AddChanges(changes tracker.Changes) {
 			c.counts.Jobs = map[crater.Cause]map[crater.Blame]int{}
 		}
 		byBlame := c.counts.Jobs[job.Cause]
-		bump(&byBlame, job.Blame, 1)
+		addTo(&byBlame, job.Blame, 1)
 		c.counts.Jobs[job.Cause] = byBlame
 	}
 }
 
 // AddFreed counts bytes that a pass has freed.
 func (c *counter) AddFreed(disk incident.Resource, bytes uint64) {
-	bump(&c.counts.FreedBytes, disk, bytes)
+	addTo(&c.counts.FreedBytes, disk, bytes)
 }
 
 // AddPrune counts a pass, apart from what it freed.
 func (c *counter) AddPrune(p status.PruneSummary) {
-	bump(&c.counts.Prunes, p.Resource, 1)
+	addTo(&c.counts.Prunes, p.Resource, 1)
 	if p.Error != "" {
-		bump(&c.counts.FailedPrunes, p.Resource, 1)
+		addTo(&c.counts.FailedPrunes, p.Resource, 1)
 	}
 	if len(p.Totals) > 0 || p.Error != "" || c.lastPrune == nil {
 		c.lastPrune = &p

@@ -54,9 +54,10 @@ func Run(ctx context.Context, cfg config.Config, opts RunOptions) error {
 		if next, err = d.loop(); next == nil {
 			break
 		}
+		// The reload needs a fresh daemon. If that cannot start, go back to the old settings.
 		old := d
 		if d, err = start(ctx, *next, opts); err != nil {
-			opts.Log.Error(keepingOld, "error", err)
+			opts.Log.Error("keeping the old configuration", "error", err)
 			d, err = start(ctx, old.settings, opts)
 		}
 		if err == nil {
@@ -70,35 +71,35 @@ func Run(ctx context.Context, cfg config.Config, opts RunOptions) error {
 // short system calls: should one hang, the watchdog restarts it.
 type daemon struct {
 	runner
-	opts     RunOptions
-	settings settings
-	// secretsAt is when their secrets were last read.
-	secretsAt time.Time
-	started   time.Time
-	memory    *probes.Probe[probes.Memory]
-	kills     *probes.Kills
-	locks     dirLocks
-	server    status.Server
-	// slowStepAt is when the work that one step a second does was last done.
-	slowStepAt time.Time
-	// heldJobs is countHeldJobs as of that step.
-	heldJobs int
-	estimate account.Estimate
-	// bookUnsaved reports counts that the ledger has not had since bookStoredAt.
-	bookUnsaved  bool
-	bookStoredAt time.Time
-	// closing is set for the last commit.
-	closing bool
 	jobWatch
-	follower follower
+	opts          RunOptions
+	settings      settings
+	secretsReadAt time.Time
+	started       time.Time
+	memory        *probes.Probe[probes.Memory]
+	kills         *probes.Kills
+	locks         dirLocks
+	server        status.Server
+	follower      follower
+
 	// stepNow asks the loop for a step ahead of its time.
 	stepNow bool
+	// choresAt is when doChores last ran, and heldJobs how many jobs it found waiting behind the hold.
+	choresAt time.Time
+	heldJobs int
+
+	estimate account.Estimate
+	// tallyUnsaved is set while the tally has counts that the ledger lacks.
+	tallyUnsaved bool
+	tallySavedAt time.Time
+	// lastCommit has the commit end the tally's open period.
+	lastCommit bool
 }
 
 // start locks the workspace, opens everything and starts the tasks.
 func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err error) {
 	cfg, now := s.cfg, time.Now()
-	d := &daemon{runner: runner{log: opts.Log, tasks: newTasks(ctx)}, opts: opts, settings: s, secretsAt: now, started: now, memory: probes.NewMemory()}
+	d := &daemon{runner: runner{log: opts.Log, tasks: newTasks(ctx)}, opts: opts, settings: s, secretsReadAt: now, started: now, memory: probes.NewMemory()}
 	d.stopPrune = map[incident.Resource]context.CancelFunc{}
 	d.allowed.Store(permissionsOf(cfg))
 	d.server.Ask, d.server.Log, d.server.Commands = d.ask, d.log, d.commands(cfg)
@@ -129,7 +130,7 @@ func start(ctx context.Context, s settings, opts RunOptions) (_ *daemon, err err
 	d.hold = cargolock.NewHold(d.workspace.Lock())
 	d.logProblems(s)
 	d.restorePolicy(now, stored)
-	d.openBook(now, stored.Values[tallyKey])
+	d.startTally(now, stored.Values[tallyKey])
 	d.store.recallRemovals(ctx, d.judge)
 	d.startProbes()
 	d.watchJobs(stored.Values[agentKey])
@@ -182,7 +183,7 @@ func (d *daemon) close() {
 // or nil once the daemon is told to stop or cannot go on.
 func (d *daemon) loop() (next *settings, err error) {
 	defer d.close()
-	stopStore := d.store.run() // the store outlives the tasks, to take their last results
+	d.store.start()
 	wait, err := d.step()
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
@@ -208,27 +209,45 @@ func (d *daemon) loop() (next *settings, err error) {
 		}
 	}
 	if next == nil {
-		d.opts.Supervisor.Stopping()
-		d.run(d.policy.ResumeJobs(time.Now()))
-		d.commit(d.tracker.Step(time.Now(), false))
+		d.stopForGood()
+	} else {
+		d.stopForReload()
 	}
+	return next, err
+}
+
+// stopForReload leaves what is unfinished to the daemon that follows in this process.
+func (d *daemon) stopForReload() {
+	d.hold.End()
+	d.tasks.stop()
+	d.finishWork()
+	d.commit(d.tracker.Step(time.Now(), true))
+	d.store.stopForReload()
+}
+
+// stopForGood lets paused and held jobs go on, and gets the last records off the host.
+func (d *daemon) stopForGood() {
+	d.opts.Supervisor.Stopping()
+	d.run(d.policy.ResumeJobs(time.Now()))
+	d.commit(d.tracker.Step(time.Now(), false))
 	deadline := time.Now().Add(archiveDeadline)
 	d.hold.End()
-	if d.tasks.stop(); next == nil && d.store.archive.Health().URL != "" {
+	d.tasks.stop()
+	if d.store.archive.Health().URL != "" {
 		d.readLastLines()
 	}
+	d.finishWork()
+	d.commit(d.tracker.Stop(time.Now(), d.store.completeArchiveURL(d.mayHaveUnrecordedFailures())))
+	d.store.stopForGood(deadline)
+}
+
+// finishWork takes the tasks' last results and rules on every finding. One commit must follow it.
+func (d *daemon) finishWork() {
 	d.follower.stop()
 	d.tasks.finish()
 	d.run(d.policy.Stop(time.Now()))
-	d.tellOfFence()
-	d.judgeAll()
-	d.keepBook(time.Now())
-	d.closing = true
-	if next == nil {
-		d.commit(d.tracker.Stop(time.Now(), d.store.workingArchive(d.unrecorded())))
-	} else {
-		d.commit(d.tracker.Step(time.Now(), true))
-	}
-	stopStore(next == nil, deadline)
-	return next, err
+	d.tellTrackerOfFence()
+	d.judgeAllNow()
+	d.countTime(time.Now())
+	d.lastCommit = true
 }

@@ -64,13 +64,13 @@ const (
 	commandLimit = 5 * time.Minute
 )
 
-// runCommand never shows the arguments, which may hold a token.
+// runCommand runs the operator's command. It never logs the arguments, which may hold a token.
 func (r *runner) runCommand(e effect.RunCommand) {
 	command, id := r.cfg.Stuck.Command, r.tracker.DiskIncident(e.Disk)
 	r.run(r.policy.Of(e.Disk).CommandStarted(time.Now()))
 	r.log.Warn("running the command for a stuck disk", "program", command[0], "id", id)
 	env := append(os.Environ(), "CRATER_SIDECAR_INCIDENT="+id, "CRATER_SIDECAR_RESOURCE="+string(e.Disk), "CRATER_SIDECAR_HOST="+r.cfg.Host)
-	r.tasks.group.Go(func() { // even while the daemon stops: it is on record as run
+	r.tasks.group.Go(func() { // not tasks.start: it is recorded as run, so it must run even during a stop
 		pause.For(r.tasks.ctx, commandDelay)
 		if !r.may(e.Needs()) {
 			return

@@ -34,8 +34,8 @@ type host struct {
 	// workspaceErr says why the workspace could not be used at the last check.
 	workspaceErr error
 	docker       *docker.Pruner    // nil without an engine
-	client       *engine.Client    // the same
-	inventory    *engine.Inventory // the same
+	client       *engine.Client    // nil without an engine
+	inventory    *engine.Inventory // nil without an engine
 	// trials is nil without an engine or a workspace.
 	trials   *trial.Trials
 	syslog   *syslog.Pruner
@@ -178,7 +178,8 @@ func dockerOptions(c config.Config, workspaceUsable bool) docker.Options {
 	return opts
 }
 
-// agentStart is zero unless the agent's container mounts this very workspace. It is safe beside the loop.
+// agentStart returns when the agent started, or zero if it does not mount this workspace.
+// It is safe beside the loop.
 func (h *host) agentStart(ctx context.Context, cfg config.Config) time.Time {
 	agent, paths := h.container(ctx, cfg.Docker.Agent), engine.WorkspaceAt(config.WorkspacePath(cfg))
 	if !slices.ContainsFunc(agent.Mounts, func(m engine.Mount) bool { return slices.Contains(paths, m.Source) }) {

@@ -16,20 +16,21 @@ import (
 const (
 	// followerWait bounds the wait for the sources to find their ends.
 	followerWait = time.Second
-	// lastLines lets the failures of the last second before a stop be reported. A stored position
-	// would resume them, but a host that has an archive may never start again.
-	lastLines = 1500 * time.Millisecond
+	// lastLinesWait is how long a stop keeps reading, to report the failures of its last second.
+	// The next start would find them, but a host that has an archive may never start again.
+	lastLinesWait = 1500 * time.Millisecond
 	// catchUpLimit is how long a stop reads on in a log that is behind.
 	catchUpLimit = 8 * time.Second
 	// crowdedLimit is how long one update waits for earlier records to be stored and sent.
 	crowdedLimit = 2 * time.Second
 )
 
-// follower is how the reading of the logs stands.
+// follower is the state of the task that reads the logs.
 type follower struct {
 	// stop ends the reading, which outlasts the other tasks.
 	stop context.CancelFunc
-	// unread holds the sources that have lines left, or may have: true for one that is being read.
+	// unread has a key for each source that may have lines left. Its value is true while the
+	// source is catching up, and false if it cannot be read.
 	unread map[string]bool
 }
 
@@ -43,13 +44,13 @@ func (d *daemon) follow(positions map[string]watcher.Position) {
 	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(d.tasks.ctx))
 	d.follower = follower{stop: stop, unread: map[string]bool{}}
-	silent := slices.Clone(opts.Sources)
+	notStarted := slices.Clone(opts.Sources)
 	ready := sync.OnceFunc(func() {
 		if d.tasks.ctx.Err() == nil {
 			d.opts.Supervisor.Ready()
 		}
 	})
-	if len(silent) == 0 {
+	if len(notStarted) == 0 {
 		d.tasks.post(ready)
 		return
 	}
@@ -63,13 +64,14 @@ func (d *daemon) follow(positions map[string]watcher.Position) {
 			if len(u.Findings) > 0 {
 				d.store.awaitRoom(ctx, crowdedLimit)
 			}
-			taken := make(chan struct{})
-			defer func() { <-taken }() // or the inbox would fill with findings that no bound counts
+			// Wait for the loop, or the inbox would fill with findings that no limit counts.
+			handled := make(chan struct{})
+			defer func() { <-handled }()
 			d.tasks.post(func() {
-				defer close(taken)
+				defer close(handled)
 				d.update(u)
-				silent = slices.DeleteFunc(silent, func(source string) bool { return source == u.Source })
-				if len(silent) == 0 {
+				notStarted = slices.DeleteFunc(notStarted, func(source string) bool { return source == u.Source })
+				if len(notStarted) == 0 {
 					ready()
 				}
 			})
@@ -82,14 +84,14 @@ func (d *daemon) follow(positions map[string]watcher.Position) {
 
 // readLastLines takes results until the logs have been read, or for catchUpLimit.
 func (d *daemon) readLastLines() {
-	limit, quiet := time.After(catchUpLimit), time.NewTimer(lastLines)
+	limit, quiet := time.After(catchUpLimit), time.NewTimer(lastLinesWait)
 	defer quiet.Stop()
 	behind := func() bool { return slices.Contains(slices.Collect(maps.Values(d.follower.unread)), true) }
 	for {
 		select {
 		case result := <-d.tasks.inbox:
 			if behind() {
-				quiet.Reset(lastLines)
+				quiet.Reset(lastLinesWait)
 			}
 			result()
 		case <-quiet.C:
@@ -102,8 +104,8 @@ func (d *daemon) readLastLines() {
 	}
 }
 
-// unrecorded reports that the logs may show failures that are not yet records.
-func (d *daemon) unrecorded() bool {
+// mayHaveUnrecordedFailures reports whether a log has unread lines, or a finding has no verdict yet.
+func (d *daemon) mayHaveUnrecordedFailures() bool {
 	return len(d.follower.unread) > 0 || d.judge.FindingsDue(time.Now().Add(time.Hour))
 }
 
@@ -131,7 +133,7 @@ func (d *daemon) update(u watcher.Update) {
 		d.trials.SawInLog(u.SandboxImage)
 	}
 	if d.judge.Overflowing() {
-		d.judgeAll()
+		d.judgeAllNow()
 		d.commit(d.tracker.Step(time.Now(), d.sendAtOnce))
 	}
 }

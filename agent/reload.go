@@ -10,11 +10,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/config"
 )
 
-const (
-	keepingOld = "keeping the old configuration"
-	// secretsEvery is how often missing secrets are looked for.
-	secretsEvery = 10 * time.Second
-)
+// secretsEvery is how often missing secrets are looked for.
+const secretsEvery = 10 * time.Second
 
 // settings are a configuration with its secrets read.
 type settings struct {
@@ -42,8 +39,8 @@ func (s settings) problems() (n int) {
 	return n
 }
 
-// keepingWhatWorks leaves in place a receiver or an archive that the new settings would break.
-func (s settings) keepingWhatWorks(old settings) settings {
+// withFallbacksFrom keeps the old receiver or archive wherever the new one cannot be used.
+func (s settings) withFallbacksFrom(old settings) settings {
 	s.receivers = slices.Clone(s.receivers)
 	named := func(list []alert.Receiver, name string) int {
 		return slices.IndexFunc(list, func(r alert.Receiver) bool { return r.Name == name })
@@ -74,26 +71,28 @@ func (d *daemon) logProblems(s settings) {
 	}
 }
 
-// awaitSecrets takes up a secret that arrives after the start. Its file is read beside the loop.
-func (d *daemon) awaitSecrets(now time.Time) {
-	if d.settings.problems() == 0 || now.Sub(d.secretsAt) < secretsEvery {
+// retrySecrets looks again for secrets that were missing. A task reads the files, and its
+// result is ignored if a reload came in between.
+func (d *daemon) retrySecrets(now time.Time) {
+	if d.settings.problems() == 0 || now.Sub(d.secretsReadAt) < secretsEvery {
 		return
 	}
-	d.secretsAt = now
+	d.secretsReadAt = now
 	cfg, opts := d.cfg, d.opts
 	d.tasks.start(func(context.Context) {
 		next := readSecrets(cfg, opts)
 		d.tasks.post(func() {
-			if next = next.keepingWhatWorks(d.settings); d.secretsAt.Equal(now) && next.problems() < d.settings.problems() {
-				d.setReporting(next)
+			if next = next.withFallbacksFrom(d.settings); d.secretsReadAt.Equal(now) && next.problems() < d.settings.problems() {
+				d.applyReporting(next)
 				d.log.Info("a missing secret has been found")
 			}
 		})
 	})
 }
 
-func (d *daemon) setReporting(s settings) {
-	d.settings, d.secretsAt = s, time.Now()
+// applyReporting switches to the receivers and the archive of s.
+func (d *daemon) applyReporting(s settings) {
+	d.settings, d.secretsReadAt = s, time.Now()
 	d.store.alerts.SetReceivers(s.receivers)
 	d.store.archive.Configure(s.archive)
 	d.store.announceOpen(d.tracker.Open())
@@ -103,11 +102,11 @@ func (d *daemon) setReporting(s settings) {
 func (d *daemon) turnOnDryRun() {
 	cfg := d.cfg
 	cfg.DryRun = true
-	d.allow(cfg)
+	d.applyPermissions(cfg)
 }
 
-// allow puts a configuration's dry_run and its enabled steps to work.
-func (d *daemon) allow(cfg config.Config) {
+// applyPermissions applies dry_run, and which of hold, contain and fence are enabled.
+func (d *daemon) applyPermissions(cfg config.Config) {
 	next, dryRunChanged := permissionsOf(cfg), cfg.DryRun != d.cfg.DryRun
 	if *d.allowed.Swap(next) == *next {
 		return
@@ -126,19 +125,19 @@ func (d *daemon) allow(cfg config.Config) {
 // reload applies a configuration in place, or returns it if it needs a fresh
 // daemon.
 func (d *daemon) reload(cfg config.Config) *settings {
-	if cfg.DryRun { // whatever becomes of the rest
+	if cfg.DryRun { // at once, even if the rest needs a restart or fails
 		d.turnOnDryRun()
 	}
 	next := readSecrets(cfg, d.opts)
 	d.logProblems(next)
-	next = next.keepingWhatWorks(d.settings)
+	next = next.withFallbacksFrom(d.settings)
 	if config.NeedsRestart(d.cfg, cfg) {
 		return &next
 	}
 	defer d.opts.Supervisor.Ready()
-	d.allow(cfg)
+	d.applyPermissions(cfg)
 	d.cfg = cfg
-	d.setReporting(next)
+	d.applyReporting(next)
 	d.store.ledger.SetLimits(ledgerLimits(cfg))
 	d.tracker.SetHost(cfg.Host)
 	d.configurePruners()

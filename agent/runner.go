@@ -33,26 +33,28 @@ type runner struct {
 	counter counter
 	book    *account.Book
 	hold    *cargolock.Hold
-	// allowed is what the operator allows. A step that has waited reads it beside the loop.
+	// allowed is atomic, since an effect that has waited in a task checks it again there.
 	allowed atomic.Pointer[permissions]
 
 	// disks and seen are the filesystems and the host as the policy last saw them.
 	disks []filesystem
 	seen  snapshot.Host
-	// meter is nil without an engine, and look is its latest.
-	meter                        *running.Meter
-	look                         running.Look
+	// meter measures the running jobs, and look is its latest result. It is nil without an engine.
+	meter *running.Meter
+	look  running.Look
+	// These cut short the removal that is running.
 	stopPrune                    map[incident.Resource]context.CancelFunc
 	stopRepair, stopRemoveLeaked context.CancelFunc
 
-	// afterCommit waits for the next commit. With sendAtOnce, that puts off no message.
+	// afterCommit is called once the next commit has been handed to the store.
 	afterCommit []func()
-	sendAtOnce  bool
+	// sendAtOnce has the next commit send the alerts that it would otherwise delay.
+	sendAtOnce bool
 	// policyChanged has the next commit store the policy's state.
 	policyChanged bool
 }
 
-// permissions has true for each that is given.
+// permissions says, for each effect.Permission, whether the operator has given it.
 type permissions [effect.ToFence + 1]bool
 
 func permissionsOf(cfg config.Config) *permissions {
@@ -65,7 +67,8 @@ func permissionsOf(cfg config.Config) *permissions {
 
 func (r *runner) may(p effect.Permission) bool { return r.allowed.Load()[p] }
 
-// run is the one place that enforces a dry run, and a step that is turned off.
+// run carries out the effects that are allowed, and tells the policy of those that are not. It is
+// the one place that enforces dry_run, and a step that is turned off.
 func (r *runner) run(effects []effect.Effect) {
 	for _, e := range effects {
 		if r.may(e.Needs()) {
@@ -179,7 +182,7 @@ func (r *runner) setHold(e effect.Hold) {
 	}
 }
 
-// tryWrite's reading reaches the policy through the probe.
+// tryWrite has an engine make something and remove it. The policy finds the result in the next snapshot.
 func (r *runner) tryWrite(e effect.TryWrite) {
 	s := r.services[slices.IndexFunc(r.services, func(s *service) bool { return s.resource == e.Engine })]
 	r.tasks.start(func(ctx context.Context) {

@@ -46,7 +46,7 @@ func (w *watchedDir) snapshot() snapshot.Disk {
 	return snapshot.Disk{Resource: w.resource, Path: w.path, Area: w.area, Holds: []incident.Resource{w.resource}, Reading: w.last(), Write: w.lastWrite()}
 }
 
-// takeSnapshot adds what only the daemon knows.
+// takeSnapshot is snapshot plus what only the daemon knows: the hold, the workers and the trial.
 func (d *daemon) takeSnapshot() snapshot.Host {
 	s := d.snapshot(d.disks, d.look)
 	s.Agent.Sought, s.Agent.FoundSuspended, s.SandboxAt, s.Exits = d.looked, d.foundSuspended, d.sandboxAt, d.kills.Exits()
@@ -62,7 +62,7 @@ func (d *daemon) takeSnapshot() snapshot.Host {
 	return s
 }
 
-// probeOnce is a command's snapshot. Its probes of the disks only open a file.
+// probeOnce takes a snapshot for a command. It tests each disk by opening a file, and writes nothing.
 func (h *host) probeOnce(ctx context.Context) (snapshot.Host, running.Look) {
 	for _, dir := range h.dirs {
 		if dir.usable && dir.last().OK() {

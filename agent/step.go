@@ -13,33 +13,21 @@ import (
 // stores the outcome. It returns the time to the next step, and fails only when
 // another daemon turns out to own a folder.
 func (d *daemon) step() (wait time.Duration, err error) {
-	for _, s := range d.services {
-		answer := s.Answer.Last()
-		if answer.At.IsZero() { // Docker names a disk that both share, so containerd must not be first
-			break
-		}
-		if answer.OK() {
-			s.data.moveTo(answer.Value.Root)
-			d.store.save(rootKeyPrefix+s.address, []byte(s.data.path))
-		}
-	}
+	d.findEngineDisks()
 	d.stepNow = false
 	wait = d.sampleDisks(d.tasks.ctx)
 	now := time.Now()
-	if now.Sub(d.slowStepAt) >= time.Second {
-		d.slowStepAt = now
-		if err := d.checkFolders(); err != nil {
+	if now.Sub(d.choresAt) >= time.Second {
+		d.choresAt = now
+		if err := d.doChores(now); err != nil {
 			return wait, err
 		}
-		d.saveDocker()
-		d.awaitSecrets(now)
-		d.heldJobs = d.countHeldJobs()
 	}
 	d.disks = d.filesystems()
 	d.seen = d.takeSnapshot()
 	d.run(d.policy.Decide(now, d.seen))
-	d.keepBook(now)
-	d.tellOfFence()
+	d.countTime(now)
+	d.tellTrackerOfFence()
 	d.paceJobs(now)
 	d.watchWrites()
 	if d.sendAtOnce {
@@ -51,7 +39,33 @@ func (d *daemon) step() (wait time.Duration, err error) {
 	return wait, nil
 }
 
-func (d *daemon) tellOfFence() {
+// findEngineDisks watches the data folder that each engine names, and saves it for a start at
+// which the engine is down.
+func (d *daemon) findEngineDisks() {
+	for _, s := range d.services {
+		answer := s.Answer.Last()
+		if answer.At.IsZero() { // wait for Docker, so that a disk it shares with containerd gets Docker's name
+			break
+		}
+		if answer.OK() {
+			s.data.moveTo(answer.Value.Root)
+			d.store.save(rootKeyPrefix+s.address, []byte(s.data.path))
+		}
+	}
+}
+
+// doChores is the work that is needed only once a second.
+func (d *daemon) doChores(now time.Time) error {
+	if err := d.checkFolders(); err != nil {
+		return err
+	}
+	d.saveEngineFacts()
+	d.retrySecrets(now)
+	d.heldJobs = d.countHeldJobs()
+	return nil
+}
+
+func (d *daemon) tellTrackerOfFence() {
 	stage := d.policy.Fence().Stage
 	d.tracker.SetFencing(stage.AgentSuspended() || stage.OutOfService())
 }
@@ -71,7 +85,8 @@ func (d *daemon) checkFolders() error {
 	return nil
 }
 
-func (d *daemon) saveDocker() {
+// saveEngineFacts saves what the Docker pruner and the trials have learned, if that has changed.
+func (d *daemon) saveEngineFacts() {
 	if d.docker != nil {
 		d.store.save(dockerKey, d.docker.Remembered())
 	}
@@ -80,16 +95,16 @@ func (d *daemon) saveDocker() {
 	}
 }
 
-// judgeAll rules at once on every finding that waits.
-func (d *daemon) judgeAll() {
+// judgeAllNow rules at once on every finding that waits.
+func (d *daemon) judgeAllNow() {
 	now := time.Now()
 	d.judge.Hurry()
 	d.seen.Exits = d.kills.Exits()
 	d.run(d.judge.Step(now, d.judgeReadings(now)))
-	d.saveDocker()
+	d.saveEngineFacts()
 }
 
-// commit stores and sends what has happened.
+// commit stores and sends what has happened, and then starts the effects that waited for that.
 func (d *daemon) commit(changes tracker.Changes) {
 	now := time.Now()
 	for _, disk := range changes.ResolvedDisks {
@@ -101,9 +116,9 @@ func (d *daemon) commit(changes tracker.Changes) {
 		text, _ := json.Marshal(savedPolicy{d.tracker.Save(), &saved}) // plain data
 		d.store.save(policyKey, text)
 	}
-	d.enterChanges(changes)
-	d.storeBook(now)
-	d.store.commit(now, changes, d.unrecorded())
+	d.countChanges(changes)
+	d.saveTally(now)
+	d.store.commit(now, changes, d.mayHaveUnrecordedFailures())
 	for _, start := range d.afterCommit {
 		start()
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/guard"
@@ -30,6 +31,10 @@ type store struct {
 	batch ledger.Batch
 	// values is what the ledger holds, by key.
 	values map[string][]byte
+
+	// cancel and running are for the goroutines that write and deliver.
+	cancel  context.CancelCauseFunc
+	running sync.WaitGroup
 }
 
 // newHandover uses the folder in memory that systemd keeps for the unit.
@@ -59,8 +64,8 @@ func openStore(s settings, handover *ledger.Handover, log *slog.Logger) (*store,
 	return &store{ledger: db, alerts: alerts, archive: outbox, log: log, values: stored.Values}, stored, nil
 }
 
-// workingArchive returns the archive's URL, unless it lacks records or cannot be written.
-func (s *store) workingArchive(unread bool) string {
+// completeArchiveURL returns the archive's URL, unless it lacks records or cannot be written.
+func (s *store) completeArchiveURL(unread bool) string {
 	if h := s.archive.Health(); h.LastError == "" && h.Dropped == 0 && !unread {
 		return h.URL
 	}
@@ -98,6 +103,7 @@ func (s *store) commit(now time.Time, changes tracker.Changes, unread bool) {
 	s.alerts.Enqueue(b.Outbox)
 }
 
+// logEvent logs the opening of a routine incident, and leaves its later events to the debug level.
 func (s *store) logEvent(event incident.Event) {
 	in, level := event.Data, slog.LevelInfo
 	switch {

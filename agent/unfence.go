@@ -24,15 +24,15 @@ func Unfence(ctx context.Context, cfg config.Config) (done string, err error) {
 		if h.client == nil {
 			return "", errors.New("docker.host is none, so there is no agent to start")
 		}
-		if err := h.checkFit(ctx); err != nil {
+		if err := h.checkJobsCanRun(ctx); err != nil {
 			return "", fmt.Errorf("the agent was not started, since its jobs would fail: %w", err)
 		}
 		return h.startAgent(ctx)
 	})
 }
 
-// checkFit returns the first fault for which the daemon would suspend or fence the agent.
-func (h *host) checkFit(ctx context.Context) error {
+// checkJobsCanRun returns the first fault for which the daemon would suspend or fence the agent.
+func (h *host) checkJobsCanRun(ctx context.Context) error {
 	if h.workspaceErr != nil && !h.workspaceDir().last().OK() {
 		return h.workspaceErr
 	}

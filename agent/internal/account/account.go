@@ -70,20 +70,23 @@ func (b *Book) SetExperiment(now time.Time, name string) {
 	b.open.Experiment = cmp.Or(name, b.open.Experiment)
 }
 
-// AddAction counts a step that was taken, or only reported.
+// AddAction counts a step that was taken, or only planned.
 func (b *Book) AddAction(a incident.Action) {
-	switch total := a.AddTo(nil); {
-	case a.Error != "":
-	case a.DryRun:
-		b.Add(tally.Counts{Planned: total})
+	if !a.TookEffect() {
+		if a.Error == "" {
+			b.Add(tally.Counts{Planned: a.AddTo(nil)})
+		}
+		return
+	}
+	switch {
 	case a.Kind == incident.PauseJob:
 		b.Add(tally.Counts{Contained: 1})
 	case a.Kind == incident.StopAgent:
 		b.Add(tally.Counts{Fences: 1})
 	case !a.Kind.Controls():
-		b.Add(tally.Counts{Removed: total})
+		b.Add(tally.Counts{Removed: a.AddTo(nil)})
 	}
-	if a.Kind == incident.Target && a.TookEffect() {
+	if a.Kind == incident.Target {
 		b.jobs.forgetWriters(a.At, func(slot rustwide.Slot) bool { return strings.HasPrefix(a.What, slot.Dir()+"/") })
 	}
 }
@@ -140,9 +143,9 @@ func (b *Book) noteDisk(now time.Time, h snapshot.Host, d snapshot.Disk) {
 		// On a disk that has just been freed, the jobs' sizes would be out of date.
 		peak.JobRoomBytes = min(disk.FreeBytes+uint64(h.JobsOn(d).Taken.Bytes), disk.TotalBytes)
 		for _, job := range h.Jobs {
-			if taken := job.On(d).Taken; d.Share(taken) >= incident.LeastShare {
+			if used := job.On(d).Taken; d.Share(used) >= incident.LeastShare {
 				name := cmp.Or(b.jobs.crateIn(job.Slot, job.Created), "a job on "+string(job.Slot))
-				peak.HeldBy = append(peak.HeldBy, tally.Holder{What: name, Bytes: uint64(taken.Bytes)})
+				peak.HeldBy = append(peak.HeldBy, tally.Holder{What: name, Bytes: uint64(used.Bytes)})
 			}
 		}
 		// What a survey found a moment ago says more, unless the jobs have outgrown it.

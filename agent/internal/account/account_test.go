@@ -87,16 +87,16 @@ func TestWhichJobsWouldHaveBeenSaved(t *testing.T) {
 	}
 	dead := incident.Incident{Resource: incident.Host, Cause: crater.CauseHostFault}
 	for name, c := range map[string]struct {
-		in     incident.Incident
-		second int
-		took   uint64
-		change func(*incident.Job)
-		want   incident.Remedy
+		in      incident.Incident
+		second  int
+		written uint64
+		change  func(*incident.Job)
+		want    incident.Remedy
 	}{
 		"a prune gives room":           {in: full(50 * gib), want: incident.ByPruning},
 		"a prune gives too little":     {in: full(gib)},
-		"it filled the disk":           {in: full(50 * gib), took: 100 * gib},
-		"it is large, and would fit":   {in: full(240 * gib), took: 100 * gib, want: incident.ByPruning},
+		"it filled the disk":           {in: full(50 * gib), written: 100 * gib},
+		"it is large, and would fit":   {in: full(240 * gib), written: 100 * gib, want: incident.ByPruning},
 		"another job is given up":      {in: full(0, incident.Containment{Crate: "hog", GivenUp: true}), want: incident.ByContaining},
 		"it is given up":               {in: full(50*gib, incident.Containment{Crate: "job", GivenUp: true})},
 		"no probe saw the disk full":   {in: full(50 * gib), change: func(j *incident.Job) { j.Verdict = incident.Unconfirmed }},
@@ -116,7 +116,7 @@ func TestWhichJobsWouldHaveBeenSaved(t *testing.T) {
 		if c.change != nil {
 			c.change(&job)
 		}
-		if got := e.SavedBy(c.in, job, c.took); got != c.want {
+		if got := e.SavedBy(c.in, job, c.written); got != c.want {
 			t.Errorf("%s: got %q", name, got)
 		}
 	}
@@ -131,7 +131,7 @@ func TestBytesStayWithTheirJobThroughALaggingLogAndARemoval(t *testing.T) {
 	b.AddSandbox(at(9), slot, at(6), tally.Footprint{TargetBytes: 24 * gib})
 	logged = "hog"
 	b.AddSandbox(at(10), slot, at(6), tally.Footprint{TargetBytes: 24 * gib})
-	if writer := b.TargetWriters()[slot]; writer.Crate != "hog" || b.Took("hog", crater.AreaWorkspace) != 24*gib {
+	if writer := b.TargetWriters()[slot]; writer.Crate != "hog" || b.WrittenBy("hog", crater.AreaWorkspace) != 24*gib {
 		t.Errorf("the target is charged to %+v", writer)
 	}
 	b.AddAction(incident.Action{At: at(11), Kind: incident.Target, What: "builds/" + slot + "/target"})

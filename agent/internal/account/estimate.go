@@ -44,19 +44,19 @@ func (e *Estimate) Step(now time.Time, stage incident.FenceStage, held bool) {
 	}
 }
 
-// SavedBy returns the step that would have kept a job of an incident from failing, or nothing. took
-// is what its crate is known to have taken of a disk.
+// SavedBy returns the step that would have kept a job of an incident from failing, or nothing. written
+// is what its crate is known to have written to the disk.
 //
 // The steps are only planned, so the disk stays full and the plans go out of date. A step
 // that was planned at any time in a disk's incident therefore counts for all its later jobs.
-func (e *Estimate) SavedBy(in incident.Incident, job incident.Job, took uint64) incident.Remedy {
+func (e *Estimate) SavedBy(in incident.Incident, job incident.Job, written uint64) incident.Remedy {
 	planned := in.TotalBytes()
 	givenUp := slices.DeleteFunc(slices.Clone(in.Contained), func(c incident.Containment) bool { return !c.GivenUp })
 	onDisk := incident.AboutSpace(in) && (job.Verdict == incident.Confirmed || job.PossiblyHit)
 	switch {
 	case job.Blame != crater.BlameHost:
 	case slices.ContainsFunc(givenUp, func(c incident.Containment) bool { return c.Crate == job.Crate && c.Toolchain == job.Toolchain }):
-	case onDisk && took > planned && Filled(in, took): // it may have wanted any amount more
+	case onDisk && written > planned && Filled(in, written): // it may have wanted any amount more
 	case !e.fencedAt.IsZero() && !job.At.Before(e.fencedAt):
 		return incident.ByFence
 	case onDisk && len(givenUp) > 0:
@@ -78,8 +78,8 @@ const (
 	largeShare = 0.125
 )
 
-// Filled reports whether a job that took so many bytes did much to fill an incident's disk.
-func Filled(in incident.Incident, took uint64) bool { return isMuchOf(in, took, largeShare) }
+// Filled reports whether a job that wrote so many bytes did much to fill an incident's disk.
+func Filled(in incident.Incident, written uint64) bool { return isMuchOf(in, written, largeShare) }
 
 // isMuchOf reports bytes that are at least a share of the incident's disk.
 func isMuchOf(in incident.Incident, bytes uint64, share float64) bool {

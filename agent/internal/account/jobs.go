@@ -42,9 +42,9 @@ type job struct {
 
 func (j *job) whole() measured { return measured{j.latest.Max(j.earlier.Footprint), j.latest.created} }
 
-// AddSandbox takes what a sandbox has taken so far. It may be given again.
-func (b *Book) AddSandbox(now time.Time, slot rustwide.Slot, created time.Time, taken tally.Footprint) {
-	taken.Crate = b.jobs.crateIn(slot, created)
+// AddSandbox notes what a sandbox has used so far. It may be called again as that grows.
+func (b *Book) AddSandbox(now time.Time, slot rustwide.Slot, created time.Time, used tally.Footprint) {
+	used.Crate = b.jobs.crateIn(slot, created)
 	j := b.jobs.bySlot[slot]
 	switch {
 	case j == nil:
@@ -52,10 +52,10 @@ func (b *Book) AddSandbox(now time.Time, slot rustwide.Slot, created time.Time, 
 	case created.After(j.latest.created):
 		j.earlier, j.latest = j.whole(), measured{created: created}
 	case created.Before(j.latest.created): // its walk was late
-		b.keepName(slot, measured{taken, created})
+		b.keepName(slot, measured{used, created})
 		return
 	}
-	if grown := taken.Max(j.latest.Footprint); grown != j.latest.Footprint {
+	if grown := used.Max(j.latest.Footprint); grown != j.latest.Footprint {
 		j.latest.Footprint, b.changed = grown, true
 	}
 	if j.earlier != (measured{}) && (j.latest.Crate == "" || j.latest.Crate != j.earlier.Crate) {
@@ -107,16 +107,16 @@ func (b *Book) followJobs(now time.Time, jobs []snapshot.Job) {
 		if !job.Running {
 			continue
 		}
-		var taken tally.Footprint
+		var used tally.Footprint
 		for _, use := range job.Uses {
 			switch use.Place {
 			case incident.InTarget:
-				taken.TargetBytes = uint64(use.Taken.Bytes)
+				used.TargetBytes = uint64(use.Taken.Bytes)
 			case incident.InLayer:
-				taken.LayerBytes = uint64(use.Taken.Bytes)
+				used.LayerBytes = uint64(use.Taken.Bytes)
 			}
 		}
-		b.AddSandbox(now, job.Slot, job.Created, taken)
+		b.AddSandbox(now, job.Slot, job.Created, used)
 	}
 	for slot, j := range b.jobs.bySlot {
 		if now.Sub(j.seenAt) > jobOverAfter {
@@ -144,8 +144,8 @@ func (jobs *jobBook) forgetWriters(at time.Time, removed func(rustwide.Slot) boo
 	}
 }
 
-// Took returns the most that a crate's job has lately added in an area, if it is under way or among the largest.
-func (b *Book) Took(crate string, area crater.Area) (bytes uint64) {
+// WrittenBy returns the most that a crate's job has lately added in an area, if it is under way or among the largest.
+func (b *Book) WrittenBy(crate string, area crater.Area) (bytes uint64) {
 	measure := tally.Target
 	if area == crater.AreaDocker {
 		measure = tally.Layer
