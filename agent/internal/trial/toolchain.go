@@ -67,15 +67,18 @@ func (t *Trials) findToolchains(r Request, result *incident.Trial) (found []tool
 // checkForLosses fails for what this host has had, and no longer has. That takes no knowledge of
 // a file's format, which a pull request may change.
 func (t *Trials) checkForLosses(toolchains []toolchain) (loss error) {
-	t.memo.update(func(f *facts) {
-		for _, name := range []string{"cargo", "rustc"} {
-			proxy := filepath.Join(t.workspace, rustwide.CargoHome, "bin", name)
-			if _, err := os.Lstat(proxy); err == nil && !slices.Contains(f.Proxies, name) {
-				f.Proxies = append(slices.Clone(f.Proxies), name)
-			} else if errors.Is(err, fs.ErrNotExist) && slices.Contains(f.Proxies, name) && len(toolchains) > 0 {
-				loss = fmt.Errorf("%s is gone", proxy)
-			}
+	// The main loop takes the memo's lock, so no call that may hang is made under it.
+	proxies := slices.Clone(t.memo.get().Proxies)
+	for _, name := range []string{"cargo", "rustc"} {
+		proxy := filepath.Join(t.workspace, rustwide.CargoHome, "bin", name)
+		if _, err := os.Lstat(proxy); err == nil && !slices.Contains(proxies, name) {
+			proxies = append(proxies, name)
+		} else if errors.Is(err, fs.ErrNotExist) && slices.Contains(proxies, name) && len(toolchains) > 0 {
+			loss = fmt.Errorf("%s is gone", proxy)
 		}
+	}
+	t.memo.update(func(f *facts) {
+		f.Proxies = proxies
 		if f.Installs == nil || len(f.Installs) > 2*maxInstalled {
 			f.Installs = map[string]install{}
 		}
