@@ -121,12 +121,24 @@ func (r Receiver) heard(before incident.Severity) bool {
 	return before != "" && before.AtLeast(r.MinSeverity)
 }
 
+// isAudienceOf reports whether e is meant for r's kind of receiver: a chat, or a program.
+func (r Receiver) isAudienceOf(e incident.Event) bool {
+	chat := protocols[r.Format].chat
+	switch e.For {
+	case incident.People:
+		return chat
+	case incident.ProgramsOnly:
+		return !chat
+	case incident.Programs: // a chat gets it only as its first news of the incident
+		return !chat || !r.heard(e.Before)
+	default:
+		return true
+	}
+}
+
 // address returns what r should be told of e, which is already cut to size.
 func (r Receiver) address(e incident.Event) []Message {
-	if !e.Data.Severity.AtLeast(r.MinSeverity) {
-		return nil
-	}
-	if chat := protocols[r.Format].chat; e.For == incident.People && !chat || chat && (e.For == incident.ProgramsOnly || e.For == incident.Programs && r.heard(e.Before)) {
+	if !e.Data.Severity.AtLeast(r.MinSeverity) || !r.isAudienceOf(e) {
 		return nil
 	}
 	if e.Type == incident.EventOpened || r.heard(e.Before) {

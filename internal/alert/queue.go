@@ -140,7 +140,7 @@ func (q *queue) leastNeeded() int {
 	return 1
 }
 
-func (q *queue) take(i int) Message {
+func (q *queue) remove(i int) Message {
 	m := q.messages[i]
 	q.messages = slices.Delete(q.messages, i, i+1)
 	if len(q.messages) == 0 {
@@ -153,7 +153,7 @@ func (q *queue) take(i int) Message {
 }
 
 func (q *queue) drop(i int, why string, now time.Time) Message {
-	m := q.take(i)
+	m := q.remove(i)
 	q.dropped++
 	if resolves(m.Event) {
 		q.board.end(m.Event.Data.ID, now)
@@ -233,7 +233,7 @@ func (q *queue) settle(a attempt, err error, now time.Time) []Message {
 		return nil
 	}
 	q.sent++
-	m := q.take(0)
+	m := q.remove(0)
 	// No resolving message will follow one that was queued under a lower
 	// least severity, or whose resolution was dropped.
 	if id := m.Event.Data.ID; id == q.orphaned || !m.Event.Data.Severity.AtLeast(q.receiver.MinSeverity) {
@@ -267,7 +267,7 @@ func (q *queue) fail(a attempt, err error, now time.Time) []Message {
 		q.streak = streak{class: failure.class, since: now}
 	}
 	q.streak.tries++
-	if !q.streak.hopeless(now, len(q.messages) > 1) {
+	if !q.streak.shouldGiveUp(now, len(q.messages) > 1) {
 		return nil
 	}
 	q.retryAt = time.Time{}
@@ -275,7 +275,8 @@ func (q *queue) fail(a attempt, err error, now time.Time) []Message {
 	return []Message{q.drop(0, failure.text, now)}
 }
 
-func (s streak) hopeless(now time.Time, blocking bool) bool {
+// shouldGiveUp reports whether to drop the message. blocking is set if another waits behind it.
+func (s streak) shouldGiveUp(now time.Time, blocking bool) bool {
 	switch s.class {
 	case final:
 		return true
