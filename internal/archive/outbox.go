@@ -146,21 +146,21 @@ func (o *Outbox) Add(now time.Time, incidents []incident.Incident, jobs []incide
 	if o.settings.URL == "" || len(incidents)+len(jobs) == 0 {
 		return nil
 	}
-	add := func(key string, r record) []byte { return o.add(now, key, r, &changes) }
 	for _, job := range jobs {
-		add("job/"+job.ID, jobRecord(job))
+		changes = append(changes, o.add(now, "job/"+job.ID, jobRecord(job))...)
 	}
 	for _, in := range incidents {
 		records := incidentRecords(in)
-		o.open[in.ID] = add("incident/"+in.ID, records[0])
-		if in.State != incident.Open || o.open[in.ID] == nil {
-			delete(o.open, in.ID)
+		added := o.add(now, "incident/"+in.ID, records[0])
+		if delete(o.open, in.ID); in.State == incident.Open && added != nil {
+			o.open[in.ID] = added[0].Line
 		}
 		for _, r := range records[1:] {
-			add(fmt.Sprint("fence/", in.ID, "/", in.Fence.At.Unix()), r)
+			added = append(added, o.add(now, fmt.Sprint("fence/", in.ID, "/", in.Fence.At.Unix()), r)...)
 		}
+		changes = append(changes, added...)
 	}
-	return o.bound(changes)
+	return o.trimAndWake(changes)
 }
 
 // AddPeriods is Add for periods that have ended.
@@ -169,13 +169,13 @@ func (o *Outbox) AddPeriods(now time.Time, periods []tally.Period) (changes []Wa
 	defer o.mu.Unlock()
 	for _, p := range periods {
 		if p.Seconds > 0 {
-			o.add(now, "tally/"+p.ID, tallyRecord(p), &changes)
+			changes = append(changes, o.add(now, "tally/"+p.ID, tallyRecord(p))...)
 		}
 	}
 	if len(changes) == 0 {
 		return nil
 	}
-	return o.bound(changes)
+	return o.trimAndWake(changes)
 }
 
 // SetOpenPeriod gives the counts so far. They leave with the next file, and do not cause one.
@@ -185,20 +185,19 @@ func (o *Outbox) SetOpenPeriod(p tally.Period) {
 	o.period = p
 }
 
-// add returns the record's line, or nil if it has none.
-func (o *Outbox) add(now time.Time, key string, r record, changes *[]Waiting) []byte {
+// add queues a record, and returns the one change for the ledger, or nil if it cannot be encoded.
+func (o *Outbox) add(now time.Time, key string, r record) []Waiting {
 	line, err := o.stamp(now, r).encode()
 	if err != nil {
 		o.lose(err.Error())
 		return nil
 	}
-	*changes = append(*changes, Waiting{key, line})
 	o.push(Waiting{key, line})
-	return line
+	return []Waiting{{key, line}}
 }
 
-// bound drops what is past the bound, and has the rest sent.
-func (o *Outbox) bound(changes []Waiting) []Waiting {
+// trimAndWake drops the oldest records past MaxBytes during an outage, adds their removal to changes, and wakes Run.
+func (o *Outbox) trimAndWake(changes []Waiting) []Waiting {
 	for o.size > o.settings.MaxBytes && (o.settings.Store == nil || o.lastError != "") {
 		changes = append(changes, o.remove(o.queue.Front()))
 		o.lose("too many wait")

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// A record waits for company from gather up to sendEvery. With one try that hangs and
-	// another that works, it still leaves within half a minute.
+	// A record waits at least gather, so that others can share its file, and files are sendEvery
+	// apart. With one try that hangs and another that works, it still leaves within half a minute.
 	gather     = time.Second
 	sendEvery  = 15 * time.Second
 	putLimit   = 8 * time.Second
@@ -61,12 +61,12 @@ func (o *Outbox) due() bool {
 }
 
 // Flush sends what waits now, and tries again until ctx ends.
-func (o *Outbox) Flush(ctx context.Context) error { return o.insist(ctx, false) }
+func (o *Outbox) Flush(ctx context.Context) error { return o.sendWithRetries(ctx, false) }
 
 // Finish is Flush for a daemon that is stopping. Its last record says so.
-func (o *Outbox) Finish(ctx context.Context) error { return o.insist(ctx, true) }
+func (o *Outbox) Finish(ctx context.Context) error { return o.sendWithRetries(ctx, true) }
 
-func (o *Outbox) insist(ctx context.Context, stopped bool) (err error) {
+func (o *Outbox) sendWithRetries(ctx context.Context, stopped bool) (err error) {
 	pause.Until(ctx, hurriedRetry, func() bool {
 		err = o.send(ctx, stopped)
 		return err == nil || isRefusal(err)
@@ -79,8 +79,8 @@ type file struct {
 	store Store
 	name  string
 	lines [][]byte
-	// taken are the queue's elements that it holds. With more set, others wait behind them.
-	taken      []*list.Element
+	// queued are the elements of the queue that it holds. more is set if others did not fit.
+	queued     []*list.Element
 	more       bool
 	unread     bool
 	experiment string
@@ -122,12 +122,12 @@ func (o *Outbox) nextFile(now time.Time, stopped bool) (f file, ok bool) {
 	f.store, f.experiment, f.unread = s.Store, o.experiment, o.unread
 	e := o.queue.Front()
 	for size := 0; e != nil && size < maxFile; e = e.Next() {
-		f.taken, f.lines = append(f.taken, e), append(f.lines, waitingIn(e).Line)
+		f.queued, f.lines = append(f.queued, e), append(f.lines, waitingIn(e).Line)
 		size += len(waitingIn(e).Line)
 	}
 	f.more = e != nil
 	ending := suffix
-	if len(f.taken) == 0 && !o.unannounced && !stopped {
+	if len(f.queued) == 0 && !o.unannounced && !stopped {
 		ending, f.lines = heartbeatSuffix, slices.Collect(maps.Values(o.open))
 	}
 	if o.period.Seconds > 0 && !f.more {
@@ -168,11 +168,11 @@ func (o *Outbox) settle(f file, err error) {
 	if o.lastError != "" {
 		o.log.Info("the archive is being written again")
 	}
-	o.lastError, o.dropping, o.sent = "", false, o.sent+len(f.taken)
+	o.lastError, o.dropping, o.sent = "", false, o.sent+len(f.queued)
 	o.saidUnread = f.unread
 	o.unannounced = o.unannounced && (f.experiment != o.experiment || f.store != o.settings.Store)
 	var gone []Waiting
-	for _, e := range f.taken {
+	for _, e := range f.queued {
 		if o.byKey[waitingIn(e).Key] == e { // or else it was replaced or dropped meanwhile
 			gone = append(gone, o.remove(e))
 		}
@@ -185,8 +185,9 @@ func (o *Outbox) settle(f file, err error) {
 // Put makes one try to send an incident from outside the daemon.
 func Put(ctx context.Context, store Store, in incident.Incident) error {
 	now := time.Now().UTC()
-	in.Jobs, in.Actions = []incident.Job{}, []incident.Action{}
-	line, err := record{Type: ofIncident, At: now, Host: in.Host, Incident: &in}.encode()
+	r := incidentRecords(in)[0]
+	r.At, r.Host = now, in.Host
+	line, err := r.encode()
 	if err != nil {
 		return err
 	}

@@ -75,8 +75,18 @@ const maxFillers = 8
 // Summarise sums up what the filter's experiment and time pick. It reports false if that is nothing.
 func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 	s := Summary{Host: h.Name, Causes: map[crater.Cause]int{}}
+	s.addIncidents(h.Incidents, f)
+	s.addInstances(now, h.instances, f)
+	lacking := s.Uncounted || s.Unread || s.Unsent || s.Dropped+s.Unlisted > 0
+	if lacking && (s.Ending == Stopped || s.Ending == Fenced) {
+		s.Ending = Incomplete
+	}
+	return s, s.Incidents > 0 || s.Ending != ""
+}
+
+func (s *Summary) addIncidents(incidents []incident.Incident, f incident.Filter) {
 	var fillers []Filler
-	for _, in := range h.Incidents {
+	for _, in := range incidents {
 		if !f.Matches(in) {
 			continue
 		}
@@ -97,26 +107,29 @@ func (h Host) Summarise(now time.Time, f incident.Filter) (Summary, bool) {
 		fillers = append(fillers, fillersOf(in)...)
 	}
 	s.Filled = largestOnce(fillers)
-	for i, vm := range h.instances {
-		leftOpen := s.Incidents > 0 && i+1 == len(h.instances)
-		if vm.last.At.Before(f.Since) && !leftOpen || f.IsOver(vm.startedAt) || f.Experiment != "" && !slices.Contains(vm.experiments, f.Experiment) {
+}
+
+// addInstances notes how the host's VMs ended, oldest first. It must follow addIncidents.
+func (s *Summary) addInstances(now time.Time, all []instance, f incident.Filter) {
+	for i, vm := range all {
+		latest := i+1 == len(all)
+		// The latest VM counts however old its last record is, if it left an incident open.
+		tooOld := vm.last.At.Before(f.Since) && (!latest || s.Incidents == 0)
+		otherExperiment := f.Experiment != "" && !slices.Contains(vm.experiments, f.Experiment)
+		if tooOld || otherExperiment || f.IsOver(vm.startedAt) {
 			continue
 		}
 		if s.Ending == Vanished {
 			s.EarlierVanished++
 		}
-		s.Ending = vm.ending(f.Experiment, i+1 < len(h.instances) || now.Sub(vm.last.At) >= Overdue)
+		s.Ending = vm.ending(f.Experiment, !latest || now.Sub(vm.last.At) >= Overdue)
 		s.LastRecordAt, s.DryRun, s.Dropped = vm.last.At, vm.last.Daemon.DryRun, s.Dropped+vm.last.Daemon.Dropped
 		s.Untallied = s.Untallied || !vm.counted()
-		s.Uncounted = s.Uncounted || slices.ContainsFunc(h.instances, vm.sharesMachine)
+		s.Uncounted = s.Uncounted || slices.ContainsFunc(all, vm.sharesMachine)
 		if s.Ending == Stopped || s.Ending == Fenced {
 			s.Unread, s.Unsent = s.Unread || vm.last.Daemon.Unread, s.Unsent || vm.last.Daemon.Unsent
 		}
 	}
-	if lacking := s.Uncounted || s.Unread || s.Unsent || s.Dropped+s.Unlisted > 0; lacking && (s.Ending == Stopped || s.Ending == Fenced) {
-		s.Ending = Incomplete
-	}
-	return s, s.Incidents > 0 || s.Ending != ""
 }
 
 // surveyedAs has, for some kinds of removal, words by which a survey names the same thing.
