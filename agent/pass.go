@@ -57,4 +57,4 @@ func errorText(err error) string {
 }
 
 // removables lists every kind that a pass can remove.
-var removables = slices.Concat(workspace.Removables(), docker.Removables(), []prune.Removable{{Kind: incident.Syslog}, {Kind: incident.Reserve}})
+var removables = slices.Concat(workspace.Removables(), docker.Removables(), []incident.Kind{incident.Syslog, incident.Reserve})

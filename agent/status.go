@@ -31,11 +31,7 @@ func (d *daemon) serveFleet() error {
 	if d.cfg.Listen == "" {
 		return nil
 	}
-	var kinds []incident.Kind
-	for _, r := range removables {
-		kinds = append(kinds, r.Kind)
-	}
-	return d.server.ServeFleet(d.cfg.Listen, kinds)
+	return d.server.ServeFleet(d.cfg.Listen, removables)
 }
 
 // ask has the main loop make the status, for a goroutine that is not a task.

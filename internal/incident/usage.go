@@ -3,7 +3,6 @@ package incident
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/probes"
@@ -40,28 +39,10 @@ func Share(disk probes.Disk, bytes, inodes uint64) float64 {
 	return float64(bytes) / float64(max(disk.TotalBytes, 1))
 }
 
-// SurveyItem is a Usage, and the means to tell which removals shrink it.
-type SurveyItem struct {
-	Usage
-	// Covers holds the What of each action that would remove some of it, or a
-	// folder above that. For images it holds the Kind.
-	Covers []string
-}
-
-// match is the length of the closest of Covers to an action's name, or 0.
-func (item SurveyItem) match(name string) (length int) {
-	for _, covered := range item.Covers {
-		if strings.HasPrefix(name+"/", covered+"/") {
-			length = max(length, len(covered))
-		}
-	}
-	return length
-}
-
 // Survey is what was found to fill a disk.
 type Survey struct {
 	Disk  probes.Disk
-	Items []SurveyItem
+	Items []Usage
 	// Partial reports that some sizes are old or were cut short.
 	Partial bool
 	// Interim reports a first answer, from a survey that goes on.
@@ -70,42 +51,9 @@ type Survey struct {
 	At time.Time
 }
 
-// Subtract takes a removal off the items that covered it most closely, unless
-// they were measured after it. It reports whether any changed.
-func (s *Survey) Subtract(a Action) (changed bool) {
-	name, closest := a.What, 0
-	if a.Kind == Image {
-		name = string(Image)
-	}
-	for _, item := range s.Items {
-		closest = max(closest, item.match(name))
-	}
-	if closest == 0 || a.Kind == Trash { // what lay in the trash had left its place before
-		return false
-	}
-	whole := closest == len(name) && (a.Kind == Target || a.Kind == DeadSource || a.Kind == Sandbox)
-	var left []SurveyItem
-	for _, item := range s.Items {
-		if item.match(name) == closest && !a.At.Before(item.MeasuredAt) {
-			changed = true
-			item.Bytes -= min(a.Bytes, item.Bytes)
-			item.Inodes -= min(a.Inodes, item.Inodes)
-			if whole || Share(s.Disk, item.Bytes, item.Inodes) < LeastShare {
-				continue
-			}
-		}
-		left = append(left, item)
-	}
-	s.Items = left
-	return changed
-}
-
 // Largest returns the heaviest items, in order. The unaccounted space is never left out.
 func (s *Survey) Largest() []Usage {
-	var all []Usage
-	for _, item := range s.Items {
-		all = append(all, item.Usage)
-	}
+	all := slices.Clone(s.Items)
 	rank(all, s.Disk)
 	if i := slices.IndexFunc(all, func(u Usage) bool { return u.Unaccounted }); i >= maxLargest {
 		all[maxLargest-1] = all[i]

@@ -23,9 +23,6 @@ type Pruner interface {
 	Prune(ctx context.Context, pass *Pass) error
 }
 
-// Removable is a kind of thing that a pruner removes.
-type Removable struct{ Kind incident.Kind }
-
 // Pass is one prune of one filesystem. One goroutine uses it at a time.
 type Pass struct {
 	// Path is any folder on the filesystem.

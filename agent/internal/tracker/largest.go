@@ -1,19 +1,10 @@
 package tracker
 
 import (
-	"cmp"
 	"slices"
-	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
-)
-
-// An entry keeps its largest recent removals, to correct a survey that ran
-// beside them. removalsKeptFor is longer than any survey.
-const (
-	maxRemovals     = 256
-	removalsKeptFor = time.Minute
 )
 
 // RecordLargest says what fills a disk. An interim answer never replaces a final one.
@@ -25,10 +16,7 @@ func (t *Tracker) RecordLargest(disk incident.Resource, survey incident.Survey) 
 	if found := survey.Largest(); bytesOf(found) >= bytesOf(e.FilledBy) {
 		e.FilledBy = found
 	}
-	for _, action := range e.removals {
-		survey.Subtract(action)
-	}
-	e.survey = &survey
+	e.survey, e.removedShare = &survey, 0
 	e.Largest, e.LargestPartial, e.dirty = survey.Largest(), survey.Partial, true
 }
 
@@ -42,17 +30,17 @@ func bytesOf(list []incident.Usage) (sum uint64) {
 	return sum
 }
 
-// subtractRemoval takes what has gone out of the list of the largest things.
-func (e *entry) subtractRemoval(action incident.Action) {
-	e.removals = slices.DeleteFunc(e.removals, func(old incident.Action) bool { return action.At.Sub(old.At) > removalsKeptFor })
-	at, _ := slices.BinarySearchFunc(e.removals, action, func(a, b incident.Action) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	e.removals = slices.Insert(e.removals, at, action)
-	e.removals = e.removals[:min(len(e.removals), maxRemovals)]
-	if e.survey == nil { // a list from before a restart cannot be corrected
+// dropRemoved takes off the list each thing of which the removals since the survey may have
+// been a tenth. The next survey finds what is left of it.
+func (e *entry) dropRemoved(action incident.Action) {
+	if e.survey == nil { // the list is from before a restart, and so of unknown age
 		e.Largest, e.LargestPartial = nil, false
-	} else if e.survey.Subtract(action) {
-		e.Largest = e.survey.Largest()
+		return
 	}
+	e.removedShare += incident.Share(e.survey.Disk, action.Bytes, action.Inodes)
+	e.Largest = slices.DeleteFunc(e.survey.Largest(), func(u incident.Usage) bool {
+		return 10*e.removedShare >= incident.Share(e.survey.Disk, u.Bytes, u.Inodes)
+	})
 }
 
 // currentLargest returns a copy of the list that the disk's latest reading

@@ -243,11 +243,7 @@ func (r *run) answer(interim bool, all contents) incident.Survey {
 		rest.What = "space that no file accounts for, such as deleted files that are still open"
 		items = append(items, rest)
 	}
-	survey := incident.Survey{Disk: r.Disk, Interim: interim, Partial: partial, At: time.Now()}
-	for _, item := range items {
-		survey.Items = append(survey.Items, incident.SurveyItem{Usage: item})
-	}
-	return survey
+	return incident.Survey{Disk: r.Disk, Items: items, Interim: interim, Partial: partial, At: time.Now()}
 }
 
 // shrinkTo scales items down to a sum of most bytes, and reports whether it had

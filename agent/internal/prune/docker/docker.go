@@ -228,11 +228,6 @@ const tooRecent = "arrived or was used within min_age"
 func (r *run) recent(t time.Time) bool { return r.now().Sub(t) < r.opts.MinAge }
 
 // Removables lists the kinds that the pruner removes or trims.
-func Removables() []prune.Removable {
-	return []prune.Removable{
-		{Kind: incident.Sandbox},
-		{Kind: incident.Image},
-		{Kind: incident.BuildCache},
-		{Kind: incident.ContainerLog},
-	}
+func Removables() []incident.Kind {
+	return []incident.Kind{incident.Sandbox, incident.Image, incident.BuildCache, incident.ContainerLog}
 }

@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
@@ -85,10 +84,10 @@ type removalReason string
 const notNeeded removalReason = "no live job needs it"
 
 // Removables lists the kinds that the pruner removes.
-func Removables() []prune.Removable {
-	var all []prune.Removable
+func Removables() []incident.Kind {
+	var all []incident.Kind
 	for _, k := range kinds {
-		all = append(all, prune.Removable{Kind: k.traits().Kind})
+		all = append(all, k.traits().Kind)
 	}
-	return append(all, prune.Removable{Kind: incident.Trash})
+	return append(all, incident.Trash)
 }

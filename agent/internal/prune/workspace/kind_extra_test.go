@@ -4,7 +4,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/crater-sidecar/crater-sidecar/agent/internal/prune"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tree"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
@@ -44,7 +43,7 @@ func TestANewKindTakesOneFileAndOneLine(t *testing.T) {
 		rigtest.Check(t, rig.WriteFile(ws.Path(rustwide.Builds, jobSlot, "scratch/file"), 4096))
 		return ws.Path(rustwide.Builds, jobSlot, "scratch"), jobListing(t, ws)
 	})
-	if !slices.Contains(Removables(), prune.Removable{Kind: scratchKind}) {
+	if !slices.Contains(Removables(), scratchKind) {
 		t.Errorf("it is not among %+v", Removables())
 	}
 }
