@@ -293,3 +293,12 @@ func TestAChatHearsAtOnceThatAPersonIsNeeded(t *testing.T) {
 		t.Errorf("got %+v", r.Chat)
 	}
 }
+
+func TestEveryMessageHasAdvice(t *testing.T) {
+	for dryRun, want := range map[bool]string{false: "the daemon is freeing space", true: "prune --dry-run=false"} {
+		r := recorder{trackertest.New(dryRun)}
+		if r.run(5, r.full); !strings.Contains(r.Events[0].Data.Next, want) {
+			t.Errorf("dry run %t: got %q", dryRun, r.Events[0].Data.Next)
+		}
+	}
+}
