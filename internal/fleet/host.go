@@ -192,8 +192,8 @@ func workIn(in incident.Incident, f incident.Filter) (w Work) {
 func failuresIn(in incident.Incident) (failed, unnamed []incident.Job) {
 	const nearby = 64 // jobs, which are in the order of time
 	var named []incident.Job
-	for _, job := range in.Jobs {
-		if job.Blame == crater.BlameHost && len(job.Candidates) == 0 {
+	for i, job := range in.Jobs { // an archive of release 0.2.0 can hold one failure twice
+		if job.Blame == crater.BlameHost && len(job.Candidates) == 0 && !slices.ContainsFunc(in.Jobs[max(i-nearby, 0):i], job.Repeats) {
 			named = append(named, job)
 		}
 	}

@@ -225,6 +225,13 @@ func (in Incident) TotalBytes() (bytes uint64) {
 	return bytes
 }
 
+// Repeats reports two records of one failure: one from the log, and one from the engine or a trial job.
+func (j Job) Repeats(other Job) bool {
+	sameJob := j.Crate != "" && j.Crate == other.Crate && j.Toolchain == other.Toolchain && j.Worker == other.Worker && rustwide.Slot(j.Worker).Other() != ""
+	return sameJob && min(j.Attempts, other.Attempts) == 0 && !j.Contained && !other.Contained && j.Pruned == other.Pruned &&
+		j.Blame == other.Blame && j.PossiblyHit == other.PossiblyHit && j.At.Sub(other.At).Abs() < time.Minute
+}
+
 // Remedy is a way in which the daemon keeps jobs from failing.
 type Remedy string
 

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
-	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/effect"
 	"github.com/crater-sidecar/crater-sidecar/agent/internal/tracker/condition"
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
-	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 )
 
 const (
@@ -66,17 +64,9 @@ func (t *Tracker) Report(r effect.Report) {
 	if !inGrace {
 		e.apply(c, r.Facts)
 	}
-	if r.Job != nil && !slices.ContainsFunc(t.recent, func(old incident.Job) bool { return sameFailure(*r.Job, old) }) {
+	if r.Job != nil && !slices.ContainsFunc(t.recent, r.Job.Repeats) {
 		t.addJob(e, *r.Job)
 	}
-}
-
-// sameFailure reports two records of one failure: one from the log, and one from the engine or a
-// trial job, which counts no attempts.
-func sameFailure(a, b incident.Job) bool {
-	sameJob := a.Crate != "" && a.Crate == b.Crate && a.Toolchain == b.Toolchain && a.Worker == b.Worker && rustwide.Slot(a.Worker).Other() != ""
-	sameEnd := !a.Contained && !b.Contained && a.Pruned == b.Pruned && a.Blame == b.Blame && a.PossiblyHit == b.PossiblyHit
-	return sameJob && sameEnd && min(a.Attempts, b.Attempts) == 0 && a.At.Sub(b.At).Abs() < time.Minute
 }
 
 func (t *Tracker) addJob(e *entry, job incident.Job) {
