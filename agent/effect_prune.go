@@ -20,10 +20,7 @@ func (r *runner) prune(e effect.Prune) {
 		return g.Removed(time.Now(), action)
 	}))
 	pass.ReserveShare, pass.Limit, pass.FillRate = e.ReserveShare, e.Limit, e.FillRate
-	ctx, cancel := context.WithCancel(r.tasks.ctx)
-	r.stopPrune[e.Disk] = cancel
-	r.tasks.start(func(context.Context) {
-		defer cancel()
+	r.stopPrune[e.Disk] = r.tasks.startStoppable(func(ctx context.Context) {
 		o := pass.Run(ctx, r.pruners(f)...)
 		result := guard.PruneResult{After: o.After, Removed: len(pass.Totals) > 0, Waited: pass.Waited}
 		if pass.DryRun {

@@ -80,10 +80,7 @@ func (d *daemon) status(now time.Time) status.Status {
 		}
 		s.Engines = append(s.Engines, status.EngineStatus{Resource: e.resource, Address: e.address, State: answer.State, Error: answer.Error, Engine: answer.Value})
 	}
-	if s.Hold.On {
-		queued, _ := d.workspace.Lock().Queued() // none, if that cannot be told
-		s.Hold.Waiting = len(queued)
-	}
+	s.Hold.Waiting = d.countHeldJobs()
 	return s
 }
 
@@ -99,7 +96,7 @@ func (d *daemon) jobStatuses() []status.JobStatus {
 			if j.Paused {
 				use.Rate = plan.Space{}
 			}
-			*places[use.Place] = status.JobUse{Bytes: uint64(use.Taken.Bytes), Inodes: uint64(use.Taken.Inodes), BytesPerSecond: uint64(use.Rate.Bytes)}
+			*places[use.Place] = status.JobUse{Bytes: uint64(use.Size.Bytes), Inodes: uint64(use.Size.Inodes), BytesPerSecond: uint64(use.Rate.Bytes)}
 		}
 		jobs = append(jobs, job)
 	}

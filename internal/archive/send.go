@@ -36,8 +36,7 @@ func (o *Outbox) Run(ctx context.Context) {
 	heartbeatAt, failing := time.Now().Add(heartbeatEvery-gather), false
 	pause.Loop(ctx, o.wake, func() time.Duration {
 		if sendAt.IsZero() {
-			// Locating the folder can make a file due. If it fails, the send reports that.
-			if !o.due() && time.Now().Before(heartbeatAt) && o.locate(ctx) == nil && !o.due() {
+			if time.Now().Before(heartbeatAt) && o.hasNothingToSend(ctx) {
 				return min(pause.OnBeat(locateEvery), time.Until(heartbeatAt))
 			}
 			sendAt = time.Now().Add(max(gather, sendEvery-time.Since(sentAt)))
@@ -52,6 +51,13 @@ func (o *Outbox) Run(ctx context.Context) {
 		}
 		return 0
 	})
+}
+
+func (o *Outbox) hasNothingToSend(ctx context.Context) bool {
+	if o.due() || o.locate(ctx) != nil { // the send reports a failure
+		return false
+	}
+	return !o.due() // finding another folder makes a file due
 }
 
 func (o *Outbox) due() bool {

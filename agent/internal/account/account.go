@@ -141,9 +141,9 @@ func (b *Book) noteDisk(now time.Time, h snapshot.Host, d snapshot.Disk) {
 	}
 	if was := b.open.Disk(d.Resource); working && peak.UsedPercent > was.UsedPercent {
 		// On a disk that has just been freed, the jobs' sizes would be out of date.
-		peak.JobRoomBytes = min(disk.FreeBytes+uint64(h.JobsOn(d).Taken.Bytes), disk.TotalBytes)
+		peak.JobRoomBytes = min(disk.FreeBytes+uint64(h.JobsOn(d).Size.Bytes), disk.TotalBytes)
 		for _, job := range h.Jobs {
-			if used := job.On(d).Taken; d.Share(used) >= incident.LeastShare {
+			if used := job.On(d).Size; d.Share(used) >= incident.LeastShare {
 				name := cmp.Or(b.jobs.crateIn(job.Slot, job.Created), "a job on "+string(job.Slot))
 				peak.HeldBy = append(peak.HeldBy, tally.Holder{What: name, Bytes: uint64(used.Bytes)})
 			}

@@ -111,9 +111,9 @@ func (b *Book) followJobs(now time.Time, jobs []snapshot.Job) {
 		for _, use := range job.Uses {
 			switch use.Place {
 			case incident.InTarget:
-				used.TargetBytes = uint64(use.Taken.Bytes)
+				used.TargetBytes = uint64(use.Size.Bytes)
 			case incident.InLayer:
-				used.LayerBytes = uint64(use.Taken.Bytes)
+				used.LayerBytes = uint64(use.Size.Bytes)
 			}
 		}
 		b.AddSandbox(now, job.Slot, job.Created, used)

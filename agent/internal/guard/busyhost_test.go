@@ -223,7 +223,7 @@ func (h *busyHost) grow(samples *[]plan.Sample, percent float64) plan.Growth {
 	now := plan.Sample{At: h.Now, Space: space(percent)}
 	if !slices.ContainsFunc(*samples, func(s plan.Sample) bool { return s.Space != now.Space }) {
 		*samples = append((*samples)[:0], now)
-		return plan.Growth{Taken: now.Space}
+		return plan.Growth{Size: now.Space}
 	}
 	*samples = append((*samples)[max(len(*samples)-41, 0):], now)
 	return plan.GrowthOf(*samples)

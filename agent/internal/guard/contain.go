@@ -22,7 +22,7 @@ import (
 
 // crowds reports whether a job is a danger to the room on a disk.
 func crowds(d snapshot.Disk, job snapshot.Job) bool {
-	return d.Room() < floor && d.Share(job.On(d).Taken) > d.Room()
+	return d.Room() < floor && d.Share(job.On(d).Size) > d.Room()
 }
 
 // crowding lists the jobs that crowd a disk and could be given up.
@@ -81,7 +81,7 @@ func (p *Policy) containOn(now time.Time, h snapshot.Host, d snapshot.Disk) {
 	}
 
 	largest := slices.MaxFunc(crowding, func(a, b snapshot.Job) int {
-		return cmp.Compare(d.Share(a.On(d).Taken), d.Share(b.On(d).Taken))
+		return cmp.Compare(d.Share(a.On(d).Size), d.Share(b.On(d).Size))
 	})
 	if p.roomIsComing(now, h, d) {
 		g.roomComingAt = now
@@ -93,7 +93,7 @@ func (p *Policy) containOn(now time.Time, h snapshot.Host, d snapshot.Disk) {
 
 // isSheltered reports a build that should wait for a disk which something else has just filled.
 func (p *Policy) isSheltered(now time.Time, h snapshot.Host, d snapshot.Disk, job snapshot.Job) bool {
-	return d.NoRoom() && p.Of(d.Resource).full.isWithin(now, patience) && d.Share(job.On(d).Taken) > 0 && !p.filledByJobs(h, d)
+	return d.NoRoom() && p.Of(d.Resource).full.isWithin(now, patience) && d.Share(job.On(d).Size) > 0 && !p.filledByJobs(h, d)
 }
 
 // roomIsComing reports that jobs whose command is over hold enough to lift the disk over
@@ -105,7 +105,7 @@ func (p *Policy) roomIsComing(now time.Time, h snapshot.Host, d snapshot.Disk) b
 func heldByEndedJobs(h snapshot.Host, d snapshot.Disk) (held plan.Space) {
 	for _, job := range h.Jobs {
 		if job.Command == rustwide.NoCommand {
-			held = held.Plus(job.On(d).Taken)
+			held = held.Plus(job.On(d).Size)
 		}
 	}
 	return held
@@ -124,7 +124,9 @@ func (p *Policy) mustGiveUp(now time.Time, h snapshot.Host, d snapshot.Disk, job
 	if c == nil {
 		// This is a test, as a build would be paused. It writes on, so it cannot wait long for a pass.
 		cannotWait := d.NoRoom() && g.idleFor(now) >= moment
-		return p.filledByJobs(h, d) && (g.pruneHasTried(now) || cannotWait)
+		// A larger job may be missing from an older listing.
+		listed := !h.JobsAt.Before(g.crowded.since)
+		return listed && p.filledByJobs(h, d) && (g.pruneHasTried(now) || cannotWait)
 	}
 	measured := !c.busy && job.Paused && job.On(d).At.After(c.settledAt)
 	return measured && g.pruneHasTried(now) && (p.filledByJobs(h, d) || g.full.mayBeFilledBy(now, h, d, job))

@@ -211,6 +211,17 @@ func TestATestIsNotLeftToFillTheDiskWhileAPassStalls(t *testing.T) {
 	}
 }
 
+func TestNoTestIsGivenUpOnAListingFromBeforeTheFloor(t *testing.T) {
+	h := newBusyHost(defaults, 70)
+	j := h.start("bystander", work, 0.2, endless)
+	j.Command = rustwide.Test
+	h.until(func() bool { return h.room(work) < 2.5 })
+	h.blind = true
+	if h.run(5 * time.Second); asks[effect.PauseJob](h) > 0 {
+		t.Errorf("it was paused with %.1f%% free", h.room(work))
+	}
+}
+
 func TestABuildWhoseLineIsNotSeenToArriveStaysPaused(t *testing.T) {
 	h := newBusyHost(defaults, 70)
 	j := h.start("runaway", work, 1, endless)
@@ -371,7 +382,7 @@ func TestNoJobIsGivenUpOnASizeFromBeforeItsPause(t *testing.T) {
 func TestInodesAreContainedToo(t *testing.T) {
 	h := newFakeHost(defaults, 10)
 	h.reading.Reading.Value.TotalInodes, h.reading.Reading.Value.FreeInodes = 1e6, 1.5e4
-	h.reading.Growth = plan.Growth{Taken: plan.Space{Inodes: 5e5}, Grown: plan.Space{Inodes: 2e5}}
+	h.reading.Growth = plan.Growth{Size: plan.Space{Inodes: 5e5}, Grown: plan.Space{Inodes: 2e5}}
 	h.host.JobsAt = h.Now
 	h.host.Jobs = []snapshot.Job{{Sandbox: "files", PID: 1, Running: true, Command: rustwide.Build, Uses: []snapshot.Use{{Growth: h.reading.Growth}}}}
 	if h.step(); count[effect.PauseJob](h) != 1 || !h.set.Paused()[0].ByInodes {

@@ -83,7 +83,7 @@ func (p *Policy) asIfDone(now time.Time, h snapshot.Host) snapshot.Host {
 			p.spaceIsComing(now)
 		case c.Told:
 			for i, d := range h.Disks {
-				h.Disks[i] = d.Without(h.Jobs[at].On(d).Taken)
+				h.Disks[i] = d.Without(h.Jobs[at].On(d).Size)
 			}
 			h.Jobs[at].Uses, h.Jobs[at].Command = nil, rustwide.NoCommand // it may still hold space that no walk finds
 		default:

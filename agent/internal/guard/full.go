@@ -91,7 +91,7 @@ func (s *fullState) mayBeFilledBy(now time.Time, h snapshot.Host, d snapshot.Dis
 // worthGivingUp reports that a job may hold more than all checkouts and caches do. Space that no walk finds may be its own.
 func (s *fullState) worthGivingUp(h snapshot.Host, d snapshot.Disk, job snapshot.Job) bool {
 	unseen := d.Used().Over(s.latest.Others.Plus(s.latest.Crater))
-	return !s.latest.Began.IsZero() && !s.othersFill(h, d) && d.Share(job.On(d).Taken.Plus(unseen)) > d.Share(s.latest.Loose)
+	return !s.latest.Began.IsZero() && !s.othersFill(h, d) && d.Share(job.On(d).Size.Plus(unseen)) > d.Share(s.latest.Loose)
 }
 
 // judgeFull says what to do with the agent for a disk that has no room.

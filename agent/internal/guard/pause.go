@@ -90,7 +90,7 @@ func (p *Policy) track(now time.Time, h snapshot.Host, d snapshot.Disk, job snap
 func (c *containment) noteUse(d snapshot.Disk, job snapshot.Job) {
 	use, r, disk := job.On(d), &c.Record, d.Reading.Value.Writable()
 	r.Place, r.ByInodes = use.Place, disk.InodesUsed() > disk.BytesUsed()
-	r.Bytes, r.Inodes = uint64(use.Taken.Bytes), uint64(use.Taken.Inodes)
+	r.Bytes, r.Inodes = uint64(use.Size.Bytes), uint64(use.Size.Inodes)
 	r.BytesPerSecond, r.InodesPerSecond = max(r.BytesPerSecond, uint64(use.Rate.Bytes)), max(r.InodesPerSecond, uint64(use.Rate.Inodes))
 }
 
@@ -130,8 +130,8 @@ func (p *Policy) giveUp(now time.Time, h snapshot.Host, d snapshot.Disk, job sna
 	}
 	c.Line = fmt.Sprintf("%s: this job %s, more than any other, and the %s has %s left. It is stopped so that the other jobs can finish.",
 		crater.GivenUpLine(job.Sandbox), c.Record.Took(), d.Resource.Name(), left)
-	taken := job.On(d).Taken
-	otherJobs := d.Share(h.JobsOn(d).Taken) - d.Share(taken)
+	taken := job.On(d).Size
+	otherJobs := d.Share(h.JobsOn(d).Size) - d.Share(taken)
 	c.MightFit = d.Without(taken).Reading.Value.Used() >= d.Levels.High || 2*otherJobs >= d.Share(taken)
 	if !c.busy {
 		p.end(c, job)
@@ -196,7 +196,7 @@ func (p *Policy) followPaused(now time.Time, h snapshot.Host, c *containment, jo
 	case c.GivenUp && (c.Told || job.Command != rustwide.NoCommand):
 		// An open file gives up its space only once a pass has unlinked it, so this is repeated.
 		holdsSpace := slices.ContainsFunc(h.Disks, func(d snapshot.Disk) bool {
-			return d.Share(job.On(d).Taken) >= noise && d.Reading.Value.Used() >= d.Levels.Low
+			return d.Share(job.On(d).Size) >= noise && d.Reading.Value.Used() >= d.Levels.Low
 		})
 		if !c.Told || c.Arrived || holdsSpace {
 			p.end(c, job)

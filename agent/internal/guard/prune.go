@@ -76,7 +76,7 @@ func (g *Guard) readingIsStale() bool { return g.reading.Reading.At.Before(g.pas
 // trackFillRate keeps the rate from before a removal for as long as that removal
 // hides from the readings what jobs write.
 func (g *Guard) trackFillRate(now time.Time) {
-	if h := &g.passes; now.Sub(h.removedAt) > plan.RateWindow+moment || g.reading.FillRate() > h.fillRate {
+	if h := &g.passes; now.Sub(h.removedAt) > plan.RateWindow || g.reading.FillRate() > h.fillRate {
 		h.fillRate = g.reading.FillRate()
 	}
 }

@@ -20,7 +20,7 @@ func (g *Guard) checkStuck(now time.Time, h snapshot.Host) {
 	}
 	stalled := g.task != noTask && min(now.Sub(g.taskBegan), now.Sub(g.passes.progressAt)) > wait
 	// A disk that is left to crater's purge, or to a job's end, has not been tried.
-	onlyJobs := len(h.Jobs) > 0 && r.Without(h.JobsOn(r).Taken).Reading.Value.Used() < r.Levels.High
+	onlyJobs := len(h.Jobs) > 0 && r.Without(h.JobsOn(r).Size).Reading.Value.Used() < r.Levels.High
 	untried := g.purge.deleting() || g.leavesItToCrater() || onlyJobs || now.Sub(g.freedAt) < settleTime
 	missed := g.passes.misses > 0 || !r.Prunable() || stalled
 	if g.overSince.IsZero() || !missed || now.Sub(g.overSince) < settleTime || untried {

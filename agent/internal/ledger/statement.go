@@ -115,10 +115,10 @@ func (b Batch) statements() (all []statement, errs []error) {
 
 // execAll runs statements in order, up to the first error.
 func execAll(tx *sql.Tx, all []statement) (err error) {
-	prepared := map[op]*sql.Stmt{} // the transaction closes them
+	prepared := map[op]*sql.Stmt{}
 	for _, s := range all {
 		if prepared[s.Op] == nil {
-			if prepared[s.Op], err = tx.Prepare(ops[s.Op].query); err != nil {
+			if prepared[s.Op], err = tx.Prepare(ops[s.Op].query); err != nil { //nolint:sqlclosecheck // the transaction closes it
 				return err
 			}
 		}

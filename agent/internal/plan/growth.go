@@ -8,7 +8,7 @@ import (
 
 const (
 	// RateWindow is how far back a rate looks.
-	RateWindow = 3 * time.Second
+	RateWindow = 5 * time.Second
 	// GrowthWindow is how far back Growth.Grown looks.
 	GrowthWindow = 10 * time.Second
 )
@@ -45,7 +45,7 @@ func DiskSamples(history []probes.Reading[probes.Disk]) []Sample {
 
 // Growth is what something takes, and how that has been changing.
 type Growth struct {
-	Taken Space
+	Size Space
 	// Rate is the rise each second over RateWindow. Grown is the sum of the rises over
 	// GrowthWindow, so that a removal does not hide what was written beside it.
 	Rate, Grown Space
@@ -53,7 +53,7 @@ type Growth struct {
 
 // Plus adds the growth of two things.
 func (g Growth) Plus(other Growth) Growth {
-	return Growth{g.Taken.Plus(other.Taken), g.Rate.Plus(other.Rate), g.Grown.Plus(other.Grown)}
+	return Growth{g.Size.Plus(other.Size), g.Rate.Plus(other.Rate), g.Grown.Plus(other.Grown)}
 }
 
 // GrowthOf sums up samples, oldest first.
@@ -62,7 +62,7 @@ func GrowthOf(samples []Sample) (g Growth) {
 		return g
 	}
 	last := samples[len(samples)-1]
-	g.Taken, g.Rate = last.Space, rateOver(samples, RateWindow)
+	g.Size, g.Rate = last.Space, rateOver(samples, RateWindow)
 	for i := len(samples) - 1; i > 0; i-- {
 		from, to := samples[i-1], samples[i]
 		rise, left := to.Over(from.Space), GrowthWindow-last.At.Sub(to.At)
@@ -78,9 +78,6 @@ func GrowthOf(samples []Sample) (g Growth) {
 }
 
 // rateOver is the rise each second over the samples that cover the last window.
-//
-// One step is a single large file and no rate, so the largest is left out. An only step
-// counts if it is long: a job with millions of files is measured that seldom.
 func rateOver(samples []Sample, window time.Duration) Space {
 	if len(samples) < 2 {
 		return Space{}
@@ -89,23 +86,34 @@ func rateOver(samples []Sample, window time.Duration) Space {
 	for first > 0 && last.At.Sub(samples[first].At) < window {
 		first--
 	}
-	samples = samples[first:]
-	rate := func(amount func(Sample) float64) float64 {
-		rise, span := amount(last)-amount(samples[0]), last.At.Sub(samples[0].At)
-		var largest float64
-		var largestSpan time.Duration
-		for i, to := range samples[1:] {
-			if step := amount(to) - amount(samples[i]); step > largest {
-				largest, largestSpan = step, to.At.Sub(samples[i].At)
-			}
-		}
-		if len(samples) > 2 || span <= 2*SlowestSample {
-			rise, span = rise-largest, span-largestSpan
-		}
-		if rise <= 0 || span <= 0 {
-			return 0
-		}
-		return rise / span.Seconds()
+	return Space{
+		Bytes:  rateOf(samples[first:], func(s Sample) float64 { return s.Bytes }),
+		Inodes: rateOf(samples[first:], func(s Sample) float64 { return s.Inodes }),
 	}
-	return Space{rate(func(s Sample) float64 { return s.Bytes }), rate(func(s Sample) float64 { return s.Inodes })}
+}
+
+// rateOf counts from the first rise, so that a burst shows at its full rate at once.
+//
+// One step is a single large file and no rate, so the largest is left out. An only step
+// counts if it is long: a job with millions of files is measured that seldom.
+func rateOf(samples []Sample, amount func(Sample) float64) float64 {
+	for len(samples) > 2 && amount(samples[1]) <= amount(samples[0]) {
+		samples = samples[1:]
+	}
+	first, last := samples[0], samples[len(samples)-1]
+	rise, span := amount(last)-amount(first), last.At.Sub(first.At)
+	var largest float64
+	var largestSpan time.Duration
+	for i, to := range samples[1:] {
+		if step := amount(to) - amount(samples[i]); step > largest {
+			largest, largestSpan = step, to.At.Sub(samples[i].At)
+		}
+	}
+	if len(samples) > 2 || span <= 2*SlowestSample {
+		rise, span = rise-largest, span-largestSpan
+	}
+	if rise <= 0 || span <= 0 {
+		return 0
+	}
+	return rise / span.Seconds()
 }

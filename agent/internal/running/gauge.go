@@ -35,8 +35,8 @@ func (g *gauge) due(pace plan.Pace) bool {
 	return !g.walking && time.Since(g.endedAt) >= time.Duration(restFactor[pace])*g.took
 }
 
-// measure touches only the fields that never change.
-func (g *gauge) measure(ctx context.Context, walks *tree.Meter, unlinked func() []process.OpenFile) plan.Space {
+// walk touches only the fields that never change.
+func (g *gauge) walk(ctx context.Context, walks *tree.Meter, unlinked func() []process.OpenFile) plan.Space {
 	space := measure(ctx, walks, g.path, g.since, time.Time{})
 	for _, f := range writtenIn(g.place, g.device, g.since, unlinked()) {
 		space = space.Plus(plan.Space{Bytes: float64(f.Bytes), Inodes: 1})

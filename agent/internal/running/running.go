@@ -26,6 +26,9 @@ import (
 // lookEvery is the time between two looks.
 var lookEvery = map[plan.Pace]time.Duration{plan.Calm: 4 * time.Second, plan.Near: time.Second, plan.Urgent: 200 * time.Millisecond}
 
+// listLimit outlasts a slow engine. A listing that hangs keeps paused jobs waiting this long.
+const listLimit = 20 * time.Second
+
 // A look waits this long for the engine's listing, and for its walks. A slower one counts in a later look.
 const (
 	listWait = 500 * time.Millisecond
@@ -72,7 +75,7 @@ type Meter struct {
 	walks     *tree.Meter
 	hurry     chan struct{}
 
-	// Only Look, or only Run, uses these.
+	// These belong to the goroutine that takes looks.
 	look   Look
 	listed listing
 	gauges map[string][]*gauge // by sandbox
@@ -116,7 +119,11 @@ func (m *Meter) Run(ctx context.Context, report func(Look)) {
 	report(m.Look(ctx))
 	for m.awaitNextLook(ctx) {
 		answer := make(chan listing, 1)
-		go func() { answer <- m.list(engine.Patient(ctx)) }()
+		go func() {
+			limited, cancel := context.WithTimeout(engine.Patient(ctx), listLimit)
+			defer cancel()
+			answer <- m.list(limited)
+		}()
 		for answered := false; !answered; {
 			var latest listing
 			select {
@@ -164,7 +171,7 @@ func (m *Meter) lookWith(ctx context.Context, latest listing) Look {
 		m.listed = latest
 		m.findAgent(workspace, latest.all)
 	}
-	m.look.At, m.look.Jobs = m.listed.at, m.findJobs(ctx, workspace, m.listed.all)
+	m.look.At, m.look.Jobs = m.listed.at, m.findJobs(ctx, workspace, latest.at.IsZero())
 	return m.look
 }
 
@@ -185,10 +192,10 @@ func (m *Meter) findAgent(workspace engine.Workspace, all []engine.Details) {
 }
 
 // findJobs keeps a sandbox that has exited, as it still holds what it wrote. Of a
-// slot's sandboxes all but the newest have leaked.
-func (m *Meter) findJobs(ctx context.Context, workspace engine.Workspace, all []engine.Details) (jobs []snapshot.Job) {
+// slot's sandboxes all but the newest have leaked. stale reports an old listing.
+func (m *Meter) findJobs(ctx context.Context, workspace engine.Workspace, stale bool) (jobs []snapshot.Job) {
 	newest := map[rustwide.Slot]engine.Details{}
-	for _, c := range all {
+	for _, c := range m.listed.all {
 		if box, ok := workspace.Sandbox(c); ok && box.Slot.Other() != "" && c.Created.After(newest[box.Slot].Created) {
 			newest[box.Slot] = c
 		}
@@ -205,7 +212,7 @@ func (m *Meter) findJobs(ctx context.Context, workspace engine.Workspace, all []
 		jobs = append(jobs, job)
 	}
 	m.gauges = gauges
-	m.measure(ctx, jobs, pids)
+	m.fillInUses(ctx, jobs, pids, stale)
 	return jobs
 }
 
@@ -231,22 +238,24 @@ func (m *Meter) gaugesOf(slot rustwide.Slot, c engine.Details) []*gauge {
 	return gauges
 }
 
-// measure starts the walks that are due, and fills in each job's uses.
-func (m *Meter) measure(ctx context.Context, jobs []snapshot.Job, pids map[string][]int) {
+// fillInUses first starts the walks that are due.
+func (m *Meter) fillInUses(ctx context.Context, jobs []snapshot.Job, pids map[string][]int, stale bool) {
 	if len(jobs) == 0 {
 		return
 	}
 	var walks sync.WaitGroup
 	m.mu.Lock()
 	for _, job := range jobs {
+		// The slot's folders may have passed to a sandbox that is not listed yet.
+		lostSlot := stale && len(pids[job.Sandbox]) == 0
 		unlinked := sync.OnceValue(func() []process.OpenFile { return process.Unlinked(pids[job.Sandbox]) })
 		for _, g := range m.gauges[job.Sandbox] {
-			if !g.due(m.paces[g.device]) {
+			if !g.due(m.paces[g.device]) || lostSlot && (g.place == incident.InTarget || g.place == incident.InSource) {
 				continue
 			}
 			g.walking = true
 			walks.Go(func() {
-				began, space := time.Now(), g.measure(ctx, m.walks, unlinked)
+				began, space := time.Now(), g.walk(ctx, m.walks, unlinked)
 				m.mu.Lock()
 				defer m.mu.Unlock()
 				g.add(began, space)

@@ -22,6 +22,8 @@ import (
 // A job that was last measured before it wrote would pass for innocent of a full disk.
 func TestJobsAreMeasuredWhileTheEngineIsSlowToList(t *testing.T) {
 	workspace, layer := t.TempDir(), t.TempDir()
+	target := targetOf(workspace, "worker-0-tc1")
+	rigtest.Check(t, os.MkdirAll(target, 0o755))
 	slow, answer := context.WithCancel(t.Context())
 	var lists atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -57,8 +59,16 @@ func TestJobsAreMeasuredWhileTheEngineIsSlowToList(t *testing.T) {
 	listedAt := latest.Load().At
 
 	const size = 1 << 20
-	rigtest.Check(t, os.WriteFile(filepath.Join(layer, "big"), make([]byte, size), 0o644))
-	rigtest.Eventually(t, "the job's growth", func() bool { return latest.Load().Jobs[0].Uses[0].Taken.Bytes >= size })
+	const inTarget, inLayer = 0, 1
+	written := func(use int) float64 { return latest.Load().Jobs[0].Uses[use].Size.Bytes }
+	rigtest.Check(t, os.WriteFile(filepath.Join(target, "big"), make([]byte, size), 0o644))
+	for i := range 2 { // so that a whole look has begun since
+		rigtest.Check(t, os.WriteFile(filepath.Join(layer, fmt.Sprint(i)), make([]byte, size), 0o644))
+		rigtest.Eventually(t, "the job's growth", func() bool { return written(inLayer) >= float64(size*(i+1)) })
+	}
+	if written(inTarget) >= size {
+		t.Error("a sandbox with no process was charged with what the slot's next job wrote")
+	}
 	if look := latest.Load(); !look.At.Equal(listedAt) || lists.Load() != 2 {
 		t.Errorf("after %d listings the jobs are as of %s, want 2 and %s", lists.Load(), look.At.Format(time.StampMilli), listedAt.Format(time.StampMilli))
 	}

@@ -45,7 +45,7 @@ func (j Job) On(d Disk) (sum Use) {
 		if most < 0 || use.At.Before(sum.At) {
 			sum.At = use.At
 		}
-		if share := d.Share(use.Taken); share > most {
+		if share := d.Share(use.Size); share > most {
 			sum.Place, most = use.Place, share
 		}
 		sum.Growth = sum.Plus(use.Growth)

@@ -177,7 +177,7 @@ func (l *fileLog) follow(ctx context.Context) error {
 			}
 			return err
 		case <-written:
-		case <-overflowed: // fsnotify delivers no event while an error waits
+		case <-overflowed: //nolint:errcheck // the catch-up finds what was missed, and fsnotify delivers no event while an error waits
 		case <-poll.C:
 		}
 		if err := l.catchUp(ctx); err != nil {
