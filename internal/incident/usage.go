@@ -48,7 +48,7 @@ type Survey struct {
 	// Interim reports a first answer, from a survey that goes on.
 	Interim bool
 	// At is when the answer was given.
-	At time.Time
+	Began, At time.Time
 }
 
 // Largest returns the heaviest items, in order. The unaccounted space is never left out.

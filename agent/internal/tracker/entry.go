@@ -28,9 +28,9 @@ type entry struct {
 	gaps          condition.Gaps
 	// repeatable holds the hashes of the actions that failed or were only planned.
 	repeatable map[uint64]bool
-	// survey is what Largest is taken from, and removedShare is the part of the disk freed since.
-	survey       *incident.Survey
-	removedShare float64
+	// survey is what Largest is taken from, and removals are the recent ones, summed by the second.
+	survey   *incident.Survey
+	removals []removal
 }
 
 // notification is what a message about an incident said.

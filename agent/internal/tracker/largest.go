@@ -2,10 +2,20 @@ package tracker
 
 import (
 	"slices"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 	"github.com/crater-sidecar/crater-sidecar/probes"
 )
+
+// maxRemovals covers the longest survey, and the rest after it.
+const maxRemovals = 600
+
+// removal is what was freed in one second, up to a time.
+type removal struct {
+	until         time.Time
+	bytes, inodes uint64
+}
 
 // RecordLargest says what fills a disk. An interim answer never replaces a final one.
 func (t *Tracker) RecordLargest(disk incident.Resource, survey incident.Survey) {
@@ -16,8 +26,8 @@ func (t *Tracker) RecordLargest(disk incident.Resource, survey incident.Survey) 
 	if found := survey.Largest(); bytesOf(found) >= bytesOf(e.FilledBy) {
 		e.FilledBy = found
 	}
-	e.survey, e.removedShare = &survey, 0
-	e.Largest, e.LargestPartial, e.dirty = survey.Largest(), survey.Partial, true
+	e.survey, e.LargestPartial, e.dirty = &survey, survey.Partial, true
+	e.listLargest()
 }
 
 // bytesOf sums what a list names.
@@ -30,16 +40,30 @@ func bytesOf(list []incident.Usage) (sum uint64) {
 	return sum
 }
 
-// dropRemoved takes off the list each thing of which the removals since the survey may have
-// been a tenth. The next survey finds what is left of it.
-func (e *entry) dropRemoved(action incident.Action) {
+func (e *entry) noteRemoval(action incident.Action) {
+	if len(e.removals) == 0 || e.removals[len(e.removals)-1].until.Unix() != action.At.Unix() {
+		e.removals = append(e.removals[max(len(e.removals)+1-maxRemovals, 0):], removal{})
+	}
+	last := &e.removals[len(e.removals)-1]
+	*last = removal{action.At, last.bytes + action.Bytes, last.inodes + action.Inodes}
 	if e.survey == nil { // the list is from before a restart, and so of unknown age
 		e.Largest, e.LargestPartial = nil, false
-		return
+	} else {
+		e.listLargest()
 	}
-	e.removedShare += incident.Share(e.survey.Disk, action.Bytes, action.Inodes)
+}
+
+// listLargest leaves out each thing of which the removals since the survey began may have
+// been a tenth. The next survey finds what is left of it.
+func (e *entry) listLargest() {
+	var removed float64
+	for _, r := range e.removals {
+		if r.until.After(e.survey.Began) {
+			removed += incident.Share(e.survey.Disk, r.bytes, r.inodes)
+		}
+	}
 	e.Largest = slices.DeleteFunc(e.survey.Largest(), func(u incident.Usage) bool {
-		return 10*e.removedShare >= incident.Share(e.survey.Disk, u.Bytes, u.Inodes)
+		return 10*removed > incident.Share(e.survey.Disk, u.Bytes, u.Inodes)
 	})
 }
 

@@ -16,7 +16,7 @@ func (r recorder) survey() incident.Survey {
 	item := func(what string, gib uint64) incident.Usage {
 		return incident.Usage{What: what, Bytes: gib << 30, MeasuredAt: r.Now, Unaccounted: what == "?"}
 	}
-	return incident.Survey{Disk: r.reading(100).Disk(), At: r.Now, Partial: true, Items: []incident.Usage{
+	return incident.Survey{Disk: r.reading(100).Disk(), Began: r.Now, At: r.Now, Partial: true, Items: []incident.Usage{
 		item("log", 30), item("target", 25), item("repo", 20), item("repos", 9), item("images", 6), item("?", 10),
 	}}
 }
@@ -53,12 +53,13 @@ func TestWhatMayHaveBeenRemovedIsNotNamedUntilTheNextSurvey(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRecorder()
 			r.run(1, r.full)
-			r.RecordLargest(disk, r.survey())
-			r.remove(c.action)
+			survey := r.survey()
+			r.run(1, r.full)
+			r.remove(c.action) // while the survey runs
+			r.RecordLargest(disk, survey)
 			r.remove(c.action)
 			r.wantLargest(t, c.want)
 			r.RecordLargest(disk, r.survey())
-			r.remove(incident.Action{Kind: incident.GitDB, Bytes: 1})
 			r.wantLargest(t, surveyed)
 		})
 	}

@@ -202,7 +202,7 @@ func (t *Tracker) RecordAction(r effect.RecordAction) {
 		e.FreedBytes, e.FreedInodes = e.FreedBytes+action.Bytes, e.FreedInodes+action.Inodes
 	}
 	if done && e.Resource.IsDisk() && !action.Kind.Controls() {
-		e.dropRemoved(action)
+		e.noteRemoval(action)
 	}
 }
 

@@ -243,7 +243,7 @@ func (r *run) answer(interim bool, all contents) incident.Survey {
 		rest.What = "space that no file accounts for, such as deleted files that are still open"
 		items = append(items, rest)
 	}
-	return incident.Survey{Disk: r.Disk, Items: items, Interim: interim, Partial: partial, At: time.Now()}
+	return incident.Survey{Disk: r.Disk, Items: items, Interim: interim, Partial: partial, Began: r.began, At: time.Now()}
 }
 
 // shrinkTo scales items down to a sum of most bytes, and reports whether it had
