@@ -238,10 +238,7 @@ func (w Work) printSteps(p *page.Page, taken bool) {
 func (a Answer) printHosts(p *page.Page) {
 	var rows [][]page.Text
 	for _, h := range a.hosts {
-		mode, jobs, last := "live", page.Plain(unknown), "-"
-		if h.DryRun {
-			mode = "dry-run"
-		}
+		jobs, last := page.Plain(unknown), "-"
 		if h.Jobs != nil {
 			jobs = page.Number(*h.Jobs)
 		}
@@ -254,14 +251,35 @@ func (a Answer) printHosts(p *page.Page) {
 			if f.Bytes < h.Filled[0].Bytes/100 {
 				break
 			}
-			fillers = append(fillers, page.Quote(strings.TrimSuffix(string(f.Disk), "-disk")+": "+f.What).Then(", ", page.Size(f.Bytes)))
+			fillers = append(fillers, fillerText(f))
 		}
 		if len(fillers) == 0 {
 			fillers = append(fillers, page.Plain("-"))
 		}
-		rows = append(rows, []page.Text{page.Quote(h.Host), page.Plain(mode), jobs, page.Number(lost), page.Number(possiblyHit), page.Plain(last), page.Join("; ", fillers...)})
+		rows = append(rows, []page.Text{page.Quote(h.Host), page.Plain(h.mode()), jobs, page.Number(lost), page.Number(possiblyHit), page.Plain(last), page.Join("; ", fillers...)})
 	}
 	p.Table("Hosts", []string{"host", "mode", "jobs", "lost", "possibly hit", "last record (UTC)", "what filled its disks"}, rows)
+}
+
+// mode names the modes of the work that a host's row sums.
+func (h Host) mode() string {
+	switch {
+	case h.InDryRun == nil:
+		return "live"
+	case h.Live == nil:
+		return "dry-run"
+	case h.DryRun:
+		return "live, then dry-run"
+	}
+	return "dry-run, then live"
+}
+
+func fillerText(f archive.Filler) page.Text {
+	disk := strings.TrimSuffix(string(f.Disk), "-disk") + ": "
+	if kind, removed := strings.CutSuffix(f.What, " (removed)"); removed { // the sum of one kind of removal
+		return page.Quote(disk+kind).Then(" data, ", page.Size(f.Bytes)).Then(", which the daemon pruned")
+	}
+	return page.Quote(disk+f.What).Then(", ", page.Size(f.Bytes))
 }
 
 // Gaps says which hosts' records may be incomplete, other than by running on.

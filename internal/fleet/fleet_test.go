@@ -64,8 +64,15 @@ func TestModesAreSummedApartAndNoNameIsCutOff(t *testing.T) {
 	})
 	want(t, shown(false, func(p *page.Page) { a.Print(p, true) }),
 		"In dry-run, 1 host lost 4 jobs of 1,500, in 2.00 host-hours. A live daemon would have saved an estimated 3.", "2 by prune, 1 by contain", crate,
-		"Live, 1 host lost 0 jobs of 900, in 1.00 host-hours. The daemon cost 5 s of worker time (0.50%).", "cost 50 s of worker time (5.00%)")
+		"Live, 1 host lost 0 jobs of 900, in 1.00 host-hours. The daemon cost 5 s of worker time (0.50%).", "cost 50 s of worker time (5.00%)", " dry-run, then live ")
 	want(t, shown(true, func(p *page.Page) { a.Print(p, true) }), "| `` org/long\\|`long", "@rustbot `` | given up |")
+}
+
+func TestAHostsRowSaysWhatWasPruned(t *testing.T) {
+	a := answer(archive.Host{Incidents: []incident.Incident{{
+		Resource: incident.WorkspaceDisk, Cause: crater.CauseDiskFull, Severity: incident.Critical, Totals: []incident.Total{{Kind: incident.Target, Bytes: 3 * gib}},
+	}}})
+	want(t, shown(false, func(p *page.Page) { a.Print(p, true) }), "workspace: target data, 3.0 GiB, which the daemon pruned")
 }
 
 func TestAReleaseWithNoTallyIsUnknownAndNotZero(t *testing.T) {
