@@ -42,7 +42,7 @@ func sampleReport(t *testing.T) string {
 }
 
 func TestTriage(t *testing.T) {
-	const answer = "3 regressed: 1 real, 1 host, 1 memory limit; 1 more may be hidden by a full disk"
+	const answer = "3 regressed: 1 real, 1 caused by the host, 1 caused by the memory limit; a full disk may hide a regression in 1 crate"
 	report, list := sampleReport(t), filepath.Join(t.TempDir(), "list.txt")
 	var archive bytes.Buffer
 	packer := tar.NewWriter(&archive)
@@ -88,10 +88,10 @@ func TestCratersOwnReportsGetTheirAnswersInAFolderOrAtAnAddress(t *testing.T) {
 	defer site.Close()
 	for report, want := range map[string][]string{
 		"nested-cargo":            {"1 regressed: 0 real, 1 unclear", "mode=build-and-test cap-lints=warn crates=list:ownlock\n"},
-		"rustdoc-emptied":         {"1 regressed: 0 real, 1 time limit", "- hog-1.0.0, time limit", "mode=rustdoc"},
-		"resumed-timeout":         {"1 spurious-fixed: 1 time limit", "crates=list:big\n"},
-		"runaway-both-toolchains": {"1 more may be hidden by the time limit", "No crate needs to run again."},
-		"disk-full-three-times":   {"1 more may be hidden by a full disk", "1 spurious-fixed: 1 host", "crates=list:a0write,a1write\n"},
+		"rustdoc-emptied":         {"1 regressed: 0 real, 1 caused by the time limit", "- hog-1.0.0, time limit", "mode=rustdoc"},
+		"resumed-timeout":         {"1 spurious-fixed: 1 caused by the time limit", "crates=list:big\n"},
+		"runaway-both-toolchains": {"0 regressed; the time limit may hide a regression in 1 crate\n", "is empty. It leaves out 3 crates with a log missing"},
+		"disk-full-three-times":   {"a full disk may hide a regression in 1 crate", "1 spurious-fixed: 1 caused by the host", "crates=list:a0write,a1write\n"},
 	} {
 		folder := sampleLogs + "reports/" + report
 		for _, place := range []string{folder, folder + "/logs-archives/all.tar.zst", site.URL + "/" + report + "/index.html"} {
@@ -107,6 +107,16 @@ func TestCratersOwnReportsGetTheirAnswersInAFolderOrAtAnAddress(t *testing.T) {
 	}
 	if _, _, err := runOnLogs(t, "", "triage", site.URL+"/none/"); err == nil || !strings.Contains(err.Error(), "no report is at") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestSeveralReportsMustBeNamedOneByOne(t *testing.T) {
+	const reports = sampleLogs + "reports/"
+	if stdout, _, err := runOnLogs(t, "", "triage", reports); err == nil || !strings.Contains(err.Error(), "reports: give one") || stdout != "" {
+		t.Errorf("their folder: %v\n%s", err, stdout)
+	}
+	if _, _, err := runOnLogs(t, "", "triage", reports+"nested-cargo", reports+"resumed-timeout"); err != nil {
+		t.Errorf("one by one: %v", err)
 	}
 }
 

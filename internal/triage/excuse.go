@@ -73,7 +73,7 @@ func suspicion(worse, better *side) string {
 	for _, cause := range worse.Job.Mentions {
 		// Had the kernel killed anything, crater would have heard of it from Docker.
 		if cause != crater.CauseOutOfMemory && cause != crater.CauseDocker && !slices.Contains(better.Job.Mentions, cause) {
-			return "a test or a build script tells of " + faultWords[faultOf(cause, crater.BlameHost)] + ", and does so on only this toolchain"
+			return "a test or a build script printed an error of the host (" + string(cause) + "), on this toolchain only"
 		}
 	}
 	for _, f := range worse.Failures {

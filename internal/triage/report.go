@@ -87,6 +87,9 @@ func Open(ctx context.Context, place, address string) (r *Report, err error) {
 			return body, err
 		}
 	} else {
+		if n := reportsIn(place); n > 1 {
+			return nil, fmt.Errorf("%s: this folder holds %d reports: give one, or a run and then each of its re-runs", place, n)
+		}
 		folder := r.findLogs(place)
 		open = func(name string) (io.ReadCloser, error) {
 			if folder == "" {
@@ -118,6 +121,26 @@ func Open(ctx context.Context, place, address string) (r *Report, err error) {
 		r.address, _, _ = folderAt(r.config.ReportURL) // most have none
 	}
 	return r, nil
+}
+
+// reportsIn counts the reports right below a folder. It gives 1 for a folder that is a report itself.
+func reportsIn(folder string) (n int) {
+	isReport := func(dir string) bool {
+		return slices.ContainsFunc([]string{"results.json", archives}, func(name string) bool {
+			_, err := os.Stat(filepath.Join(dir, name))
+			return err == nil
+		})
+	}
+	if isReport(folder) {
+		return 1
+	}
+	entries, _ := os.ReadDir(folder) // reading the logs reports what is wrong with the path
+	for _, entry := range entries {
+		if isReport(filepath.Join(folder, entry.Name())) {
+			n++
+		}
+	}
+	return n
 }
 
 // HasResults reports whether results.json was read.

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/page"
 )
 
 const (
@@ -61,7 +62,9 @@ type Summary struct {
 	// Crates is how many were judged.
 	Crates                 int
 	unchanged, missingSide int
-	groups                 map[string]*group
+	// unfinished counts the unclear crates that lack a log, and are not to run again.
+	unfinished int
+	groups     map[string]*group
 	// spurious leaves out what crater calls so itself, and each list what limits has.
 	spurious, masked, unclear, flaky list
 	limits                           []Result
@@ -97,6 +100,9 @@ func (s *Summary) add(r Result) {
 	s.Crates++
 	if r.Start == nil || r.End == nil {
 		s.missingSide++
+		if r.Outcome == Unclear && !r.Retry {
+			s.unfinished++
+		}
 	}
 	if r.Retry {
 		s.AddRetry(crater.Job{Crate: r.Crate}.RetryName())
@@ -181,9 +187,9 @@ func (s *Summary) tallyLine(c Comparison) string {
 	}
 	add(t.outcomes[Real], "real")
 	add(t.outcomes[Flaky], "flaky")
-	add(t.faults[FullDisk]+t.faults[Host], string(Host))
+	add(t.faults[FullDisk]+t.faults[Host], "caused by the host")
 	for _, f := range []Fault{MemoryLimit, TimeLimit, Network} {
-		add(t.faults[f], string(f))
+		add(t.faults[f], "caused by "+faultWords[f])
 	}
 	add(t.cleared, "gone in a re-run")
 	add(t.faults[""]-t.cleared, "with no cause shown")
@@ -196,9 +202,9 @@ func (s *Summary) headline() string {
 	for _, f := range []Fault{FullDisk, Host, Network, MemoryLimit, TimeLimit} {
 		switch n := s.masks[f]; {
 		case n > 0 && first:
-			line, first = line+"; "+number(n)+" more may be hidden by "+faultWords[f], false
+			line, first = line+"; "+faultWords[f]+" may hide a regression in "+page.Count(n, "crate"), false
 		case n > 0:
-			line += ", " + number(n) + " by " + faultWords[f]
+			line += ", " + faultWords[f] + " in " + number(n)
 		}
 	}
 	return line

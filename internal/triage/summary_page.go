@@ -90,7 +90,7 @@ func (s *Summary) printLimits(p *page.Page) {
 		items = append(items, entry{r.Crate, r.Logs, r.Standing}.text(string(r.Fault)))
 	}
 	if len(items) > 0 {
-		p.Heading(page.Plain("Newly at the time or memory limit, where a compiler's hang would hide"))
+		p.Heading(page.Plain("Newly at the time or memory limit: the compiler may have hung"))
 		p.List(items...)
 	}
 }
@@ -110,9 +110,12 @@ func printList(p *page.Page, title string, l list, most int) {
 func (s *Summary) printRerun(p *page.Page, listWritten bool) {
 	list := s.RetryList()
 	if len(list) == 0 {
-		advice := "No crate needs to run again."
-		if s.unclear.count > 0 {
-			advice += " Read the logs of the unclear ones."
+		advice := "The list to run again is empty."
+		if s.unfinished > 0 {
+			advice += " It leaves out " + page.Count(s.unfinished, "crate") + " with a log missing, where crater reports no change. If the run ended early, finish or repeat it."
+		}
+		if s.unclear.count > s.unfinished {
+			advice += " Read the logs of the unclear crates that have both."
 		}
 		p.Paragraph(page.Plain(advice))
 		return
