@@ -88,7 +88,7 @@ func TestADryRunPlansAgainAfterHalfAnHourOrFivePoints(t *testing.T) {
 func TestAStuckDiskIsSurveyedThenToldThenGetsTheCommandOnce(t *testing.T) {
 	h := newFakeHost(defaults, 80)
 	wantAbout(t, "it was stuck", h.until(h.guard().Stuck), 10*time.Second)
-	if in := h.Last(); !in.Stuck || in.Severity != incident.Warning || count[effect.Survey](h) != 1 || !strings.Contains(in.Next, "largest folders") {
+	if in := h.Last(); !in.Stuck || in.Severity != incident.Warning || count[effect.Survey](h) != 1 || !strings.Contains(in.Next, "listed as largest") {
 		t.Errorf("after %d surveys: %+v", count[effect.Survey](h), in)
 	}
 	wantAbout(t, "the command ran", next[effect.RunCommand](h), 30*time.Minute-tick)

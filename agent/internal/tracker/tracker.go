@@ -104,7 +104,7 @@ func (t *Tracker) SetDryRun(now time.Time, dryRun bool) {
 	t.dryRun = dryRun
 	for k, e := range t.entries {
 		if e.State == incident.Open && e.DryRun != dryRun && (e.ActionCount > 0 || e.Resource.IsDisk()) {
-			t.resolve(now, e, condition.AfterModeChange)
+			t.resolve(now, e, condition.AfterModeChange(e.Incident))
 			delete(t.entries, k)
 			delete(t.flaps, flapKey(e))
 		}
@@ -136,7 +136,7 @@ func (t *Tracker) Open() []incident.Incident {
 	open := []incident.Incident{}
 	for _, e := range t.sorted() {
 		if e.State == incident.Open {
-			open = append(open, e.snapshot())
+			open = append(open, e.asTold())
 		}
 	}
 	return open
@@ -229,7 +229,7 @@ func (t *Tracker) resolve(now time.Time, e *entry, next string) {
 
 func (t *Tracker) notify(now time.Time, e *entry, kind incident.EventType) {
 	e.UpdatedAt, e.dirty = now, true
-	event := incident.Event{Type: kind, Timestamp: now, Data: e.snapshot(), Before: e.lastNotified.Severity}
+	event := incident.Event{Type: kind, Timestamp: now, Data: e.asTold(), Before: e.lastNotified.Severity}
 	event.Data.Next = cmp.Or(e.Next, condition.WhileOpen(e.Incident))
 	switch updated := kind == incident.EventUpdated; {
 	case t.stopping && e.State == incident.Open:
@@ -244,9 +244,6 @@ func (t *Tracker) notify(now time.Time, e *entry, kind incident.EventType) {
 	} else if event.For != incident.Programs {
 		e.lastChat = e.notification(now)
 	}
-	if incident.HasEased(event.Data) {
-		event.Data.Summary = cmp.Or(e.pastSummary, e.Summary)
-	}
 	if t.changes.Events = append(t.changes.Events, event); event.For == incident.People {
 		return
 	}
@@ -254,6 +251,15 @@ func (t *Tracker) notify(now time.Time, e *entry, kind incident.EventType) {
 		t.changes.Announced = append(t.changes.Announced, e.Cause)
 	}
 	e.lastNotified = e.notification(now)
+}
+
+// asTold is the snapshot for people. Its summary is in the past tense once the disk has eased.
+func (e *entry) asTold() incident.Incident {
+	in := e.snapshot()
+	if incident.HasEased(in) {
+		in.Summary = cmp.Or(e.pastSummary, e.Summary)
+	}
+	return in
 }
 
 func (t *Tracker) store(now time.Time, e *entry) {

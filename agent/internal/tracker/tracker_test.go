@@ -198,7 +198,7 @@ func TestReadingsKeepTheWorstAndTheLatest(t *testing.T) {
 			r.Observe(effect.Observe{Resource: disk, Cause: incident.DiskPressure, Reading: r.reading(percent)})
 		})
 	}
-	if in := r.Open()[0]; len(in.Readings) != 2 || in.Readings[0].UsedPercent != 99 || in.Readings[1].UsedPercent != 60 || !strings.HasSuffix(in.Summary, "is 99% full") {
+	if in := r.Open()[0]; len(in.Readings) != 2 || in.Readings[0].UsedPercent != 99 || in.Readings[1].UsedPercent != 60 || !strings.HasSuffix(in.Summary, "was 99% full") {
 		t.Errorf("got %+v", in)
 	}
 }
@@ -299,6 +299,21 @@ func TestEveryMessageHasAdvice(t *testing.T) {
 		r := recorder{trackertest.New(dryRun)}
 		if r.run(5, r.full); !strings.Contains(r.Events[0].Data.Next, want) {
 			t.Errorf("dry run %t: got %q", dryRun, r.Events[0].Data.Next)
+		}
+	}
+}
+
+func TestAdviceOwnsUpToFailedJobs(t *testing.T) {
+	for dryRun, want := range map[bool]string{false: "retry-list", true: "more jobs may fail"} {
+		r := recorder{trackertest.New(dryRun)}
+		r.report(condition.DiskFull, 100, &incident.Job{})
+		if r.run(5, r.full); !strings.Contains(r.Events[0].Data.Next, want) {
+			t.Errorf("dry run %t: got %q", dryRun, r.Events[0].Data.Next)
+		}
+		r.SetDryRun(r.Now, !dryRun)
+		r.run(1, nil)
+		if next := r.Events[len(r.Events)-1].Data.Next; !strings.Contains(next, "retry-list") || !strings.Contains(next, "still full") {
+			t.Errorf("after dry run %t: got %q", dryRun, next)
 		}
 	}
 }

@@ -141,7 +141,7 @@ func HostFenced(cause crater.Cause) *Condition {
 
 const (
 	cannotPrune = "Pruning cannot bring the disk under its high mark"
-	stuckAdvice = "Free space in the largest folders by hand, or replace the host. " + cannotPrune + "."
+	stuckAdvice = "Delete what is listed as largest, if it can go, or replace the host. " + cannotPrune + "."
 )
 
 func stuck(advice string) *Condition {
@@ -237,19 +237,34 @@ func WhileOpen(in incident.Incident) string {
 	switch {
 	case in.Stuck:
 		return stuckAdvice
+	case incident.AboutSpace(in) && in.DryRun && in.JobCount > 0:
+		return "Run `crater-sidecar prune --dry-run=false`, or more jobs may fail: in a dry run the daemon removes nothing."
 	case incident.AboutSpace(in) && in.DryRun:
 		return "Run `crater-sidecar prune --dry-run=false`, or jobs may fail: in a dry run the daemon removes nothing."
+	case incident.AboutSpace(in) && needsRetry(in):
+		return "Run the failed crates again once this is resolved: `crater-sidecar retry-list` names them. The daemon is freeing space."
 	case incident.AboutSpace(in):
 		return "Nothing to do yet: the daemon is freeing space."
 	}
 	return "Run `crater-sidecar status` on the host."
 }
 
-// The advice for an incident that is closed without a recovery.
-const (
-	AfterModeChange = "Nothing to do: dry_run has changed. If the fault is still there, a new incident opens."
-	AfterLostEnd    = "Nothing to do: a later incident covers this fault."
-)
+// AfterLostEnd is the advice for an incident whose end was not stored.
+const AfterLostEnd = "Nothing to do: a later incident covers this fault."
+
+const nothingLeft = "Nothing is left to do."
+
+// AfterModeChange is the advice for an incident that is closed because dry_run has changed.
+func AfterModeChange(in incident.Incident) string {
+	reopens := " If the fault is still there, a new incident opens."
+	if in.Cause == crater.CauseDiskFull {
+		reopens = " If the disk is still full, a new incident opens."
+	}
+	if retry := AfterRecovery(in); retry != nothingLeft {
+		return retry + " This incident ends because dry_run has changed." + reopens
+	}
+	return "Nothing to do: dry_run has changed." + reopens
+}
 
 // AfterRecovery is the advice for an incident whose fault has passed.
 func AfterRecovery(in incident.Incident) string {
@@ -261,10 +276,15 @@ func AfterRecovery(in incident.Incident) string {
 		return fromReport + "Docker drops its logs on a full disk."
 	case in.Uncounted:
 		return fromReport + "failed jobs could not all be counted."
-	case in.JobCount > 0 && in.Blame == crater.BlameHost && !onlyRunawaysFailed(in):
+	case needsRetry(in):
 		return "Run the failed crates again: `crater-sidecar retry-list` names them."
 	}
-	return "Nothing is left to do."
+	return nothingLeft
+}
+
+// needsRetry reports whether the host failed a job that another run could pass.
+func needsRetry(in incident.Incident) bool {
+	return in.JobCount > 0 && in.Blame == crater.BlameHost && !onlyRunawaysFailed(in)
 }
 
 // onlyRunawaysFailed reports whether every failed job filled the disk by itself, and was given up
