@@ -178,7 +178,8 @@ func (d *doctor) disks(running status.Status) {
 			d.add(name, GradeFault, fmt.Sprintf("%s, and pruning cannot bring it under its high mark of %g%%. %s", summary, high, describe.Largest(stuck)),
 				cmp.Or(stuck.Next, condition.WhileOpen(stuck)))
 		case f.NoRoom():
-			d.add(name, GradeFault, summary+", so new jobs would fail", "Run `crater-sidecar prune`. If that frees too little, `crater-sidecar incidents` names what fills it.")
+			d.add(name, GradeFault, summary+", so new jobs would fail",
+				"Run `crater-sidecar prune --dry-run=false`. If that frees too little, `crater-sidecar incidents ID` names what fills it.")
 		case f.Reading.Value.Used() >= f.Levels.High:
 			d.add(name, GradeWarning, fmt.Sprintf("%s, over its high mark of %g%%", summary, high), "Run `crater-sidecar prune --dry-run` to see what can be removed.")
 		default:

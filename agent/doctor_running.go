@@ -53,7 +53,8 @@ func (d *doctor) daemon(running status.Status, err error) {
 	case err != nil:
 		d.add(name, GradeWarning, err.Error(), "Run doctor with sudo, or read `journalctl -u crater-sidecar`.")
 	case running.DryRun:
-		d.add(name, GradeWarning, "it is in a dry run, and removes nothing", "Set dry_run = false once its incidents look right, and reload it.")
+		d.add(name, GradeWarning, "it is in a dry run, and removes nothing",
+			"Once its incidents look right, delete the dry_run line from the configuration, and run `systemctl reload crater-sidecar`.")
 	case running.Ledger.Error != "":
 		d.add(name, GradeWarning, "it cannot write its ledger: "+running.Ledger.Error, "Free space under state_dir. The host is still protected.")
 	default:
