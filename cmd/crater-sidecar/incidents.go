@@ -59,7 +59,11 @@ func newIncidents(g *globals) *cobra.Command {
 			if err != nil {
 				return usageError{err}
 			}
-			cfg, err := g.readerConfig(cmd)
+			load := g.stateConfig
+			if flags.from != "" {
+				load = g.readerConfig
+			}
+			cfg, err := load(cmd)
 			if err != nil {
 				return err
 			}
@@ -135,7 +139,11 @@ func incidentTable(incidents []incident.Incident, ofFleet bool) string {
 		if in.Uncounted {
 			jobs = strings.TrimPrefix(jobs+"+uncounted", "0+")
 		}
-		row := table.Row{in.Host, in.ID, in.State, in.Severity, in.Cause, in.Verdict, jobs, humanize.IBytes(in.FreedBytes), in.Summary}
+		freed := in.FreedBytes
+		if !in.DryRun && len(in.Totals) > 0 {
+			freed = describe.Freed(in)
+		}
+		row := table.Row{in.Host, in.ID, in.State, in.Severity, in.Cause, in.Verdict, jobs, humanize.IBytes(freed), in.Summary}
 		for i, cell := range row {
 			row[i] = plaintext.Line(fmt.Sprint(cell))
 		}

@@ -82,6 +82,22 @@ func (g *globals) readerConfig(cmd *cobra.Command) (config.Config, error) {
 	return g.config(cmd)
 }
 
+// stateConfig is readerConfig for a command that needs only state_dir. A daemon that has
+// refused a file runs on, and a person must still be able to see what it does.
+func (g *globals) stateConfig(cmd *cobra.Command) (config.Config, error) {
+	dir, known := config.StateDirIn(g.configPath())
+	if !known {
+		return g.readerConfig(cmd)
+	}
+	cfg, err := g.config(cmd)
+	if _, wrong := errors.AsType[usageError](err); err == nil || wrong {
+		return cfg, err
+	}
+	warn(cmd, "going on despite this, as a running daemon keeps its old settings: %v", err)
+	g.path, g.over.StateDir = os.DevNull, cmp.Or(g.over.StateDir, os.Getenv("CRATER_SIDECAR_STATE_DIR"), dir)
+	return g.config(cmd)
+}
+
 // config is strictConfig, except that a bad receiver or archive only gets a complaint.
 func (g *globals) config(cmd *cobra.Command) (config.Config, error) {
 	cfg, err := g.strictConfig(cmd)

@@ -34,7 +34,7 @@ func newStatus(g *globals) *cobra.Command {
   sudo crater-sidecar status --json | jq .disks`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := g.readerConfig(cmd)
+			cfg, err := g.stateConfig(cmd)
 			if err != nil {
 				return err
 			}
@@ -199,7 +199,15 @@ func (s screen) contain() []string {
 	case s.Contain.Enabled:
 		return []string{"no job is paused"}
 	}
-	return []string{"disabled"}
+	return []string{s.disabled()}
+}
+
+// disabled words a step that is off, and that cannot be on without Docker.
+func (s screen) disabled() string {
+	if slices.ContainsFunc(s.Engines, func(e status.EngineStatus) bool { return e.Resource == incident.DockerEngine }) {
+		return "disabled"
+	}
+	return "off: it needs Docker, and docker.host is none"
 }
 
 func (s screen) fence() string {
@@ -212,7 +220,7 @@ func (s screen) fence() string {
 	case f.Stage != "":
 		return s.bad(fmt.Sprintf("FENCED %s ago: %s. Fix that, then run `crater-sidecar unfence`", ago, f.Reason))
 	case !f.Enabled:
-		return "disabled"
+		return s.disabled()
 	case !f.AgentFound:
 		return "not fenced, but no agent is running"
 	}
@@ -284,7 +292,8 @@ func (s screen) prune() string {
 	items := english.Plural(p.Removed(), "item", "")
 	line := fmt.Sprintf("removed %s and freed %s, from %.0f%% to %.0f%% full", items, humanize.IBytes(p.FreedBytes), p.BeforePercent, p.AfterPercent)
 	if p.DryRun {
-		line = fmt.Sprintf("would remove %s and leave it %.0f%% full", items, p.AfterPercent)
+		_, bytes := incident.SumTotals(p.Totals)
+		line = fmt.Sprintf("would remove %s, free about %s and leave it %.0f%% full", items, humanize.IBytes(bytes), p.AfterPercent)
 	}
 	return fmt.Sprintf("%s ago on the %s: %s%s", s.since(p.At), p.Resource.Name(), line, s.problem(p.Error))
 }

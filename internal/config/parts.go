@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
+
+	"github.com/pelletier/go-toml/v2"
 )
 
 // Address returns an engine's address, or the empty string for None.
@@ -42,3 +44,20 @@ func AsksForDryRun(path string) bool {
 	text, _ := readText(cmp.Or(path, DefaultPath)) // Load has reported why not
 	return dryRunLine.Match(text)
 }
+
+// StateDirIn returns the state_dir of a file that Load may refuse, or the empty string if the
+// file sets none. It reports false if that cannot be told.
+func StateDirIn(path string) (dir string, ok bool) {
+	text, err := readText(cmp.Or(path, DefaultPath))
+	if err != nil {
+		return "", false
+	}
+	// The key stands before the first table, so a mistake in a table does not hide it.
+	var top struct {
+		StateDir string `toml:"state_dir"`
+	}
+	err = toml.Unmarshal([]byte(tableLine.Split(string(text), 2)[0]), &top)
+	return top.StateDir, err == nil
+}
+
+var tableLine = regexp.MustCompile(`(?m)^\s*\[`)

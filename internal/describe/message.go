@@ -171,19 +171,23 @@ func fence(in incident.Incident) string {
 	return ""
 }
 
-// gain leaves out the reserve, which is only the daemon's own file.
-func gain(in incident.Incident) string {
-	var freed uint64
+// Freed is the bytes that an incident's steps freed, or in a dry run would have. It leaves out
+// the reserve, which is only the daemon's own file.
+func Freed(in incident.Incident) (freed uint64) {
 	for _, t := range in.Totals {
 		if t.Kind != incident.Reserve {
 			freed += t.Bytes
 		}
 	}
-	var text string
+	return freed
+}
+
+func gain(in incident.Incident) string {
+	freed, text := Freed(in), ""
 	switch {
 	case freed == 0:
 	case in.DryRun:
-		text = "Dry run: the daemon would free about " + humanize.IBytes(freed) + "."
+		text = "Dry run: nothing was removed, but a prune would free about " + humanize.IBytes(freed) + "."
 	default:
 		text = "The daemon freed " + humanize.IBytes(freed) + "."
 	}
