@@ -110,13 +110,13 @@ type Rules struct {
 // workspace's path on the host, or empty.
 func NewRules(workspace string, extra []crater.Signature) (*Rules, error) {
 	var own []rule
-	for _, line := range extra {
-		if err := line.Validate(); err != nil {
+	for _, sig := range extra {
+		if err := sig.Validate(); err != nil {
 			return nil, fmt.Errorf("signature: %w", err)
 		}
-		r := rule{phrases: []string{strings.TrimSpace(line.Phrase)}, cause: line.Cause, area: line.Area, blame: line.Blame, operator: true}
+		r := rule{phrases: []string{strings.TrimSpace(sig.Phrase)}, cause: sig.Cause, area: sig.Area, blame: sig.Blame, operator: true}
 		// An operator who names a wording knows better than the symptoms after it.
-		r.rank = max(usual[line.Cause].rank, RankGuess)
+		r.rank = max(usual[sig.Cause].rank, RankGuess)
 		own = append(own, r)
 	}
 	rules := &Rules{}

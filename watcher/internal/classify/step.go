@@ -37,9 +37,9 @@ const (
 var steps = []Step{"", StepDownload, StepClone, StepExtract, StepCheckout, StepManifest, StepFetch, StepCreate, StepStart, StepQuiet, StepBuild, StepTest}
 
 // InSandbox reports a step in which the crate's own code may run.
-func (line Step) InSandbox() bool { return line == StepQuiet || line == StepBuild || line == StepTest }
+func (s Step) InSandbox() bool { return s == StepQuiet || s == StepBuild || s == StepTest }
 
-func (line Step) onHost() bool { return line != "" && !line.InSandbox() }
+func (s Step) onHost() bool { return s != "" && !s.InSandbox() }
 
 // Command is the state of the command that an attempt runs, or ran last.
 type Command struct {

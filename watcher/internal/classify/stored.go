@@ -30,20 +30,20 @@ var (
 var errUnknownName = errors.New("a stored name means nothing")
 
 // MarshalJSON gives the names in order.
-func (line Signal) MarshalJSON() ([]byte, error) {
+func (s Signal) MarshalJSON() ([]byte, error) {
 	names := slices.Sorted(maps.Keys(signalNames))
-	return json.Marshal(slices.DeleteFunc(names, func(name string) bool { return line&signalNames[name] == 0 }))
+	return json.Marshal(slices.DeleteFunc(names, func(name string) bool { return s&signalNames[name] == 0 }))
 }
 
 // UnmarshalJSON refuses a name that it does not know.
-func (line *Signal) UnmarshalJSON(text []byte) error {
+func (s *Signal) UnmarshalJSON(text []byte) error {
 	var names []string
 	err := json.Unmarshal(text, &names)
 	for _, name := range names {
 		if signalNames[name] == 0 {
 			return errUnknownName
 		}
-		*line |= signalNames[name]
+		*s |= signalNames[name]
 	}
 	return err
 }

@@ -19,15 +19,15 @@ func ReportMember(path string) (crate, toolchain string) {
 	if !strings.HasSuffix(path, ".txt") {
 		return "", ""
 	}
-	if s := siteLog.FindStringSubmatch(path); s != nil {
-		crate, toolchain = s[3], s[1]
-		if s[2] == "gh" {
+	if m := siteLog.FindStringSubmatch(path); m != nil {
+		crate, toolchain = m[3], m[1]
+		if m[2] == "gh" {
 			crate = strings.Replace(crate, ".", "/", 1)
 		}
-	} else if s := archiveLog.FindStringSubmatch(path); s != nil {
-		crate, toolchain = s[2]+"-"+s[3], s[4]
-		if s[1] == "gh" {
-			crate = s[2] + "/" + s[3]
+	} else if m := archiveLog.FindStringSubmatch(path); m != nil {
+		crate, toolchain = m[2]+"-"+m[3], m[4]
+		if m[1] == "gh" {
+			crate = m[2] + "/" + m[3]
 		}
 	}
 	return unescapeName(crate), unescapeName(toolchain)
