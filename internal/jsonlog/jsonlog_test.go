@@ -140,6 +140,36 @@ func TestEveryTearIsReportedAndPassed(t *testing.T) {
 	expect(t, r, ErrCut.Error(), "next\n")
 }
 
+func TestLinesRefusedAtTheEndOfABlockAreReported(t *testing.T) {
+	disk := rigtest.Disk(t, rig.DiskOptions{})
+	l := newLog(t, disk.Dir)
+	r := l.open()
+	const block = 4096
+	logBlock := func() {
+		l.at = l.at.Round(time.Second) // so that both entries' times are equally long
+		text := strings.Repeat("x", block-len(l.entry("")))
+		l.raw(l.entry(text))
+		expect(t, r, text)
+	}
+	logBlock()
+	logBlock() // with room, the end of a block means nothing
+
+	rigtest.Check(t, disk.Fill())
+	if n, err := l.file.WriteString(l.entry("refused\n")); n > 0 || err == nil {
+		t.Fatalf("the full disk took %d bytes: %v", n, err)
+	}
+	expect(t, r)
+	rigtest.Check(t, disk.Unfill())
+	expect(t, r)
+	l.raw(l.entry("next\n"))
+	expect(t, r, ErrTorn.Error(), "next\n")
+
+	rigtest.Check(t, disk.Fill()) // the rest of the block still takes lines
+	expect(t, r)
+	l.raw(l.entry("fits\n"))
+	expect(t, r, "fits\n")
+}
+
 func TestBack(t *testing.T) {
 	l := newLog(t, t.TempDir())
 	lines := l.say(0, 2000)

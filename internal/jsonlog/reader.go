@@ -15,7 +15,7 @@ import (
 // Next returns these where lines are missing. Reading can go on after either,
 // though the next entry may be only the end of a long line.
 var (
-	ErrTorn = errors.New("the log has a torn entry, as a full disk leaves it")
+	ErrTorn = errors.New("the log has a torn or missing entry, as a full disk leaves it")
 	ErrCut  = errors.New("the log was cut before all of it was read")
 )
 
@@ -44,6 +44,8 @@ type Reader struct {
 	// midEntry is set while the position may be inside an entry.
 	midEntry   bool
 	unfinished bool
+	// refusing is set once the file's end has been seen unable to grow.
+	refusing bool
 	// stuckSince is when the file after this one was first found missing.
 	stuckSince time.Time
 }
@@ -70,8 +72,9 @@ func (r *Reader) Close() error { return r.file.Close() }
 // Cursor returns the position after the last entry that Next returned or dropped.
 func (r *Reader) Cursor() Cursor { return r.cursor }
 
-// Unfinished reports, after io.EOF, that the log ends in a part of an entry.
-func (r *Reader) Unfinished() bool { return r.unfinished }
+// Unfinished reports, after io.EOF, that the log breaks off: it ends in a part
+// of an entry, or where a full disk took no more.
+func (r *Reader) Unfinished() bool { return r.unfinished || r.refusing }
 
 // Resume goes to a position that Cursor returned, in this process or another. If it
 // is in none of the log's files, Next returns ErrCut.
@@ -187,6 +190,10 @@ func (r *Reader) fill() error {
 	switch {
 	case bytes.IndexByte(rest, '\n') >= 0:
 		r.rest = rest
+		if r.refusing {
+			r.refusing = false
+			return ErrTorn
+		}
 		return nil
 	case len(rest) >= maxEntry:
 		return r.skip(r.cursor.end() + int64(len(rest)))
@@ -195,7 +202,18 @@ func (r *Reader) fill() error {
 			return errMoved
 		}
 	}
+	r.refusing = !r.unfinished && (r.refusing || cannotGrow(r.file, r.cursor.Offset+int64(n)))
 	return io.EOF
+}
+
+// cannotGrow reports a file of this size that fills its last block on a full disk.
+// Entries are then refused whole, so no tear shows their loss.
+func cannotGrow(f *os.File, size int64) bool {
+	const smallestBlock = 1024
+	const unusable = 17 << 20 // ext4 shows up to 16 MiB as free that not even root gets
+	var disk unix.Statfs_t
+	return size%smallestBlock == 0 && unix.Fstatfs(int(f.Fd()), &disk) == nil &&
+		size%disk.Bsize == 0 && int64(disk.Bfree)*disk.Bsize < unusable
 }
 
 // skip passes over what is too long to be an entry: a trim's hole, or the zeros
