@@ -126,6 +126,10 @@ func TestLiveFindings(t *testing.T) {
 		"a task that failed otherwise does not take it": {
 			two + prints("stderr", killed) + fails("o/b", "no output for 300 seconds"), []string{"a-1.0.0|o/b out-of-memory"},
 		},
+		"a failed checkout takes git's lines, though another job builds": {
+			two + makesSandbox(0) + prints("stderr", "error: unable to write file data/0") + fails("o/b", "failed to checkout https://github.com/o/b"),
+			[]string{"o/b disk-full workspace"},
+		},
 		"a task that had no sandbox does not take a build's failure": {
 			two + buildFull + retries("o/b"), []string{"a-1.0.0|o/b disk-full workspace"},
 		},

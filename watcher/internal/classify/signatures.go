@@ -13,6 +13,13 @@ var otherErrno = []string{
 	"is a directory", "invalid argument", "broken pipe", "file exists",
 }
 
+// gitWriteFailures lists how the git program says that a write failed, often with no reason.
+var gitWriteFailures = []string{
+	"error: unable to write file ", "unable to write new index file", "unable to write new_index file",
+	"unable to write loose object file", "unable to write sha1 file", "cannot extend packfile", "failed to write new configuration file",
+	"could not create leading directories",
+}
+
 // signatures is every failure wording known. To add one, put a phrase in the
 // rule that fits; phrase.FastLength bytes or more keep matching fast.
 var signatures = []rule{
@@ -44,10 +51,8 @@ var signatures = []rule{
 	{cause: crater.CauseDiskFull, linker: true, phrases: []string{"(signal: 7, SIGBUS", "signal: 7 (SIGBUS)"}, with: []string{"linking with", "lld", "mold"}},
 	{cause: crater.CauseDiskFull, phrases: []string{"failed to write to an output file. Disk full?"}}, // mold, on SIGBUS
 	{cause: crater.CauseDiskFull, phrases: []string{": Wrote only "}, with: []string{"tar"}},
+	{cause: crater.CauseDiskFull, rank: RankGuess, without: otherErrno, phrases: gitWriteFailures},
 	{cause: crater.CauseDiskFull, rank: RankGuess, without: otherErrno, phrases: []string{
-		"error: unable to write file ", "unable to write new index file", "unable to write new_index file",
-		"unable to write loose object file", "unable to write sha1 file", "cannot extend packfile", "failed to write new configuration file",
-		"could not create leading directories",
 		"IO failure on output stream", "final close failed", "You are running out of disk space",
 	}},
 	{cause: crater.CauseDiskFull, rank: RankGuess, phrases: []string{"couldn't write '"}, with: []string{".lock'"}, without: otherErrno}, // git's refs

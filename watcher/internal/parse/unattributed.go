@@ -120,10 +120,12 @@ func (s *stream) addFailure(p *Parser, u *unattributedFailure) {
 	s.Unattributed = append(s.Unattributed, u)
 }
 
-// mayBeFromSandbox is false if the failure names a path that only the agent writes.
+// mayBeFromSandbox is false if the failure names a path that only the agent writes, or is
+// git's and names none of a sandbox.
 func (u *unattributedFailure) mayBeFromSandbox() bool {
 	c := u.Job.Explain()
-	return c.Area != crater.AreaWorkspace || !classify.OutsideSandbox(c.Path)
+	ofAgent := classify.OutsideSandbox(c.Path) || c.FromGit() && !rustwide.InSandbox(c.Path)
+	return c.Area != crater.AreaWorkspace || !ofAgent
 }
 
 func (u *unattributedFailure) failed() bool { return !u.StdoutOnly && u.Job.Current.Failed() }
