@@ -65,7 +65,7 @@ func (d *daemon) countChanges(changes tracker.Changes) {
 		d.book.AddAction(action)
 	}
 	for _, job := range changes.Jobs {
-		if job.Contained {
+		if job.GivenUp {
 			d.book.Add(tally.Counts{GivenUp: 1})
 		}
 		if job.Results() > 1 { // a failed download stands for the jobs of both toolchains, and neither began

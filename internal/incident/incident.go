@@ -200,8 +200,11 @@ type Job struct {
 	LimitBytes uint64 `json:"limit_bytes,omitempty"`
 	// PossiblyHit reports a job that ran during a fault which kept the log from showing its end.
 	PossiblyHit bool `json:"possibly_hit,omitempty"`
-	// Contained reports that the job timed out because the daemon had paused it.
+	// Contained reports that the job failed after the daemon had paused it.
 	Contained bool `json:"contained,omitempty"`
+	// GivenUp reports a contained job that never went on. It is only counted: the incident's
+	// Containment is what is stored.
+	GivenUp bool `json:"-"`
 	// Pruned names the entry of cargo-home that the job failed on, and that a prune had
 	// removed while its crate ran.
 	Pruned string `json:"pruned,omitempty"`

@@ -50,7 +50,7 @@ func TestARunawayBuildHasItsResultAtOnce(t *testing.T) {
 		if innocent.outcome != passed || innocent.pauses > 0 || h.acted() != 1 || h.disks[disk].leastRoom < 1 {
 			t.Errorf("the other job %s; %d steps; %.1f%% was left", innocent.outcome, h.acted(), h.disks[disk].leastRoom)
 		}
-		if len(h.Stored) != 1 || len(h.Jobs) != 1 || !h.Jobs[0].Contained || h.Jobs[0].Cause != crater.CauseDiskFull || h.Last().Contained[0].State != incident.Ended {
+		if len(h.Stored) != 1 || len(h.Jobs) != 1 || !h.Jobs[0].Contained || !h.Jobs[0].GivenUp || h.Jobs[0].Cause != crater.CauseDiskFull || h.Last().Contained[0].State != incident.Ended {
 			t.Errorf("got %+v", h.Stored)
 		}
 		if slices.ContainsFunc(h.Events, func(e incident.Event) bool { return e.Data.Stuck }) {
@@ -269,7 +269,7 @@ func TestAJobThatFailsAfterItWentOnIsOurs(t *testing.T) {
 		}
 		h.host.Exits = append(h.host.Exits, probes.Exit{Worker: "worker-7-tc1", At: h.Now, Failed: true})
 		h.run(15 * time.Minute)
-		ours := len(h.Jobs) == 1 && h.Jobs[0].Contained && h.Jobs[0].Blame == crater.BlameHost && h.Jobs[0].Cause == crater.CauseTimeout
+		ours := len(h.Jobs) == 1 && h.Jobs[0].Contained && !h.Jobs[0].GivenUp && h.Jobs[0].Blame == crater.BlameHost && h.Jobs[0].Cause == crater.CauseTimeout
 		if j.outcome != timedOut || ours == otherToolchainFirst {
 			t.Errorf("%s; recorded %+v", j.outcome, h.Jobs)
 		}

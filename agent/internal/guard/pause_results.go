@@ -148,6 +148,7 @@ func (p *Policy) recordJob(now time.Time, c *containment, cause crater.Cause, bl
 	report.Job = &incident.Job{ID: "contained-" + r.Sandbox, At: now, Verdict: incident.Confirmed, Contained: true, Job: crater.Job{
 		Crate: r.Crate, Toolchain: r.Toolchain, Experiment: r.Experiment, Worker: cmp.Or(string(c.Slot), r.Worker), Cause: cause, Area: g.reading.Area, Blame: blame,
 	}}
+	report.Job.GivenUp = r.State != incident.Resumed
 	p.out.Add(report)
 }
 
