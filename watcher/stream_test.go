@@ -218,6 +218,47 @@ func TestLiveFindings(t *testing.T) {
 	}
 }
 
+// Git goes on through every file of a checkout, with a line for each that it cannot write.
+func TestACheckoutIsOneFailure(t *testing.T) {
+	const named = "o/b disk-full workspace"
+	start := takes(0, "a-1.0.0") + builds(0) + takes(1, "o/b")
+	unwritten := prints("stderr", "error: unable to write file data/0")
+	uncreated := prints("stderr", "error: unable to create file data/1: No space left on device")
+	gitEnds := prints("stderr", "fatal: unable to checkout working tree") + prints("stderr", "warning: Clone succeeded, but checkout failed.")
+	failed := gitEnds + fails("o/b", "failed to checkout https://github.com/o/b")
+	later := func(clock, text string) string { return strings.ReplaceAll(text, "T10:00:00", "T"+clock) }
+	buildFull := prints("stderr", "error: failed to write /opt/rustwide/target/x: No space left on device")
+	for name, c := range map[string]struct {
+		text string
+		want []string
+	}{
+		"between other workers' lines": {strings.Repeat(unwritten+silence+takes(2, "c-1.0.0"), 3) + failed, []string{named}},
+		"with no inodes":               {strings.Repeat(uncreated+silence+takes(2, "c-1.0.0"), 3) + failed, []string{named}},
+		"that stalls":                  {unwritten + silence + later("10:00:40", unwritten+failed), []string{named}},
+		"of many files":                {strings.Repeat(unwritten, 2001) + failed, []string{named}},
+		"in each attempt": {
+			strings.Repeat(unwritten+silence+unwritten+gitEnds+retries("o/b")+starts("o/b"), 4) + unwritten + failed, []string{named},
+		},
+		"beside a build that fails": {
+			unwritten + buildFull + unwritten + ends(0) + unwritten + failed, []string{"a-1.0.0 disk-full workspace", named},
+		},
+		"and the next is another": {
+			takes(2, "o/c") + unwritten + gitEnds + unwritten + failed + fails("o/c", "failed to checkout https://github.com/o/c"),
+			[]string{named, "o/c disk-full workspace"},
+		},
+		"whose task is never named": {unwritten + gitEnds, []string{"a-1.0.0|o/b disk-full workspace"}},
+		"whose end is never logged": {unwritten + later("10:16:00", takes(2, "c-1.0.0")), []string{"a-1.0.0|o/b disk-full workspace"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, restart := range []bool{false, true} {
+				if diff := cmp.Diff(c.want, briefly(liveRun(testRules(t), start+c.text, restart).Findings)); diff != "" {
+					t.Error(diff)
+				}
+			}
+		})
+	}
+}
+
 func TestDownloadWithNoTaskAfterItIsAGuess(t *testing.T) {
 	fetches := func(worker int, name string) string {
 		return agentLine("INFO", "crater::runner::worker", fmt.Sprintf("worker-%d processing crate %s-1.0.0", worker, name)) +

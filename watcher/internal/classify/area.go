@@ -61,13 +61,6 @@ func OutsideSandbox(path string) bool {
 	return strings.HasPrefix(path, "/") && !rustwide.InSandbox(path) && !underAny(path, scratchRoots)
 }
 
-// FromGit reports a failed write of the git program, which the agent runs outside the sandbox.
-func (e Explanation) FromGit() bool {
-	return slices.ContainsFunc(e.Evidence, func(line crater.Evidence) bool {
-		return phrase.ContainsAnyFold([]byte(line.Text), gitWriteFailures)
-	})
-}
-
 func underAny(path string, roots []string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(path, root) })
 }

@@ -39,8 +39,8 @@ func (s *stream) add(p *Parser, line *classify.Line) {
 			s.expire(p, line.Line)
 		}
 		if line.Voice == logline.Harness && !s.InChain {
-			if n := len(s.Unattributed); n > 0 {
-				s.Unattributed[n-1].Closed = true
+			if u := s.latestFailure(); u != nil {
+				u.Closed = true
 			}
 			if s.addHarnessLine(p, line) {
 				return

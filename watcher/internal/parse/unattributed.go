@@ -53,10 +53,10 @@ type unattributedFailure struct {
 // addUnattributed takes in a line that belongs to no known job. Lines that show
 // success are of no use here: they are as likely another job's.
 func (s *stream) addUnattributed(p *Parser, line *classify.Line) {
-	var u *unattributedFailure
-	if n := len(s.Unattributed); n > 0 {
-		u = s.Unattributed[n-1]
+	if s.addToCheckout(p, line) {
+		return
 	}
+	u := s.latestFailure()
 	if line.Signals&classify.SignalDraining != 0 && u != nil && s.LastWasFault && u.Sandbox == "" && p.now().Sub(u.Last) <= endsWithin {
 		u.Draining = true
 	}
@@ -67,6 +67,16 @@ func (s *stream) addUnattributed(p *Parser, line *classify.Line) {
 	}
 }
 
+// latestFailure returns the failure that the next line may belong to, or nil.
+func (s *stream) latestFailure() *unattributedFailure {
+	for _, u := range slices.Backward(s.Unattributed) {
+		if !u.checkingOut() {
+			return u
+		}
+	}
+	return nil
+}
+
 func showsError(line *classify.Line) bool {
 	return line.IsError || line.Signals&classify.SignalFailed != 0
 }
@@ -74,8 +84,7 @@ func showsError(line *classify.Line) bool {
 // addFault adds a fault's line to the latest failure, which may be nil, or starts another.
 func (s *stream) addFault(p *Parser, u *unattributedFailure, line *classify.Line) {
 	if u == nil || u.Explained || u.ID != "" || u.Sandbox != "" || u.failed() && (u.Closed || u.differs(line)) {
-		u = &unattributedFailure{Job: jobState{Line: line.Line}, Candidates: s.candidates(), StdoutOnly: true}
-		s.addFailure(p, u)
+		u = s.startFailure(p, line)
 	}
 	added := *line
 	if line.Voice == logline.Stdout && !s.testFailedAt.IsZero() && p.now().Sub(s.testFailedAt) <= time.Second {
@@ -112,6 +121,12 @@ func (u *unattributedFailure) add(p *Parser, line classify.Line) {
 	u.Job.Current.Packages = classify.Packages{}
 }
 
+func (s *stream) startFailure(p *Parser, line *classify.Line) *unattributedFailure {
+	u := &unattributedFailure{Job: jobState{Line: line.Line}, Candidates: s.candidates(), StdoutOnly: true}
+	s.addFailure(p, u)
+	return u
+}
+
 func (s *stream) addFailure(p *Parser, u *unattributedFailure) {
 	if len(s.Unattributed) == maxUnattributed {
 		s.Unattributed[0].report(p)
@@ -124,8 +139,7 @@ func (s *stream) addFailure(p *Parser, u *unattributedFailure) {
 // git's and names none of a sandbox.
 func (u *unattributedFailure) mayBeFromSandbox() bool {
 	c := u.Job.Explain()
-	ofAgent := classify.OutsideSandbox(c.Path) || c.FromGit() && !rustwide.InSandbox(c.Path)
-	return c.Area != crater.AreaWorkspace || !ofAgent
+	return c.Area != crater.AreaWorkspace || !classify.OutsideSandbox(c.Path) && (rustwide.InSandbox(c.Path) || !c.FromGit())
 }
 
 func (u *unattributedFailure) failed() bool { return !u.StdoutOnly && u.Job.Current.Failed() }
@@ -173,14 +187,19 @@ func (s *stream) candidates() []string {
 	return slices.Compact(crates)
 }
 
+// goesOn reports that the command which failed has yet to end.
+func (s *stream) goesOn(u *unattributedFailure) bool {
+	running := func(box *sandbox) bool { return box.Step.InSandbox() && box.Line < u.Job.Line }
+	return u.checkingOut() || u.Draining && u.Sandbox == "" && slices.ContainsFunc(s.Sandboxes, running)
+}
+
 // expire reports the failures that were not attributed in time.
 func (s *stream) expire(p *Parser, lineNumber int) {
 	due := func(u *unattributedFailure) bool {
-		running := func(box *sandbox) bool { return box.Step.InSandbox() && box.Line < u.Job.Line }
-		if u.Draining && u.Sandbox == "" && p.now().Sub(u.Last) < commandTime && slices.ContainsFunc(s.Sandboxes, running) {
-			return false
-		}
-		return lineNumber-u.Job.Line >= attributeLines || p.now().Sub(u.Last) > attributeTime
+		quiet := p.now().Sub(u.Last)
+		// A checkout can have any number of lines.
+		late := quiet > attributeTime || lineNumber-u.Job.Line >= attributeLines && !u.fromCheckout()
+		return late && (quiet >= commandTime || !s.goesOn(u))
 	}
 	if !slices.ContainsFunc(s.Unattributed, due) {
 		return

@@ -1,0 +1,39 @@
+package parse
+
+// This file keeps a checkout that fails as one failure. Git goes on through every file, with a line
+// for each that it cannot write. That can take minutes, and other workers' lines come between.
+
+import (
+	"slices"
+
+	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
+)
+
+func (u *unattributedFailure) fromCheckout() bool { return u.Job.Explain().FromCheckout() }
+
+// checkingOut reports that git has yet to say that the checkout is over.
+func (u *unattributedFailure) checkingOut() bool { return !u.Closed && u.fromCheckout() }
+
+// addToCheckout reports whether the line was a failing checkout's. The failure is not
+// reported before git ends, since only then does the agent name its job.
+func (s *stream) addToCheckout(p *Parser, line *classify.Line) bool {
+	fails := line.FailsCheckout()
+	if !fails && !line.EndsCheckout() {
+		return false
+	}
+	var u *unattributedFailure
+	switch i := slices.IndexFunc(s.Unattributed, (*unattributedFailure).checkingOut); {
+	case i >= 0:
+		u = s.Unattributed[i]
+	case fails:
+		u = s.startFailure(p, line)
+	default:
+		return false
+	}
+	u.add(p, *line)
+	u.Last = p.now()
+	if !fails {
+		u.Closed, u.Job.TicksLeft = true, quietTicks
+	}
+	return true
+}
