@@ -19,7 +19,7 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/position"
 )
 
-// settleTime is how long after a change its event has surely been handled.
+// settleTime is how long after a change its event has surely been gathered.
 const settleTime = 2 * time.Second
 
 func isGlob(path string) bool { return strings.ContainsAny(path, "*?[") }
@@ -180,7 +180,8 @@ func (t *tailer) forget(read time.Time) {
 	settled := read.Add(-settleTime).UnixNano()
 	oldest := slices.SortedFunc(maps.Values(t.known), func(a, b *cursor) int { return cmp.Compare(a.changed, b.changed) })
 	for _, c := range oldest[:len(oldest)-maxKnown] {
-		if c.sink == nil && c.changed != 0 && c.changed < settled {
+		// An event that still waits would have the file read again.
+		if c.sink == nil && c.changed != 0 && c.changed < settled && !t.watch.waits(c.name) {
 			t.forgotten = max(t.forgotten, c.changed)
 			delete(t.known, c.Key)
 		}

@@ -264,6 +264,8 @@ func TestManyFilesAreForgottenButNotReadAgain(t *testing.T) {
 	for i := range files {
 		write(t, filepath.Join(dir, fmt.Sprint("job", i)), "line\n")
 	}
+	time.Sleep(settleTime)
+	r.tailer.scan(t.Context()) // as a slow one does, it reads files whose events still wait
 	rigtest.Eventually(t, "old files to be forgotten", func() bool {
 		r.scan()
 		return len(r.tailer.known) < 2*maxKnown

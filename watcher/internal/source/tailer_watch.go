@@ -84,6 +84,13 @@ func (w *watch) take() (changes []string, overflow bool) {
 	return changes, overflow
 }
 
+// waits reports whether the next take will return path.
+func (w *watch) waits(path string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.queued[path]
+}
+
 // beginScan says that every folder is about to be added again.
 func (w *watch) beginScan() { w.watches, w.missed = 0, false }
 
