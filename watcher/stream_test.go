@@ -246,6 +246,20 @@ func TestACheckoutIsOneFailure(t *testing.T) {
 			takes(2, "o/c") + unwritten + gitEnds + unwritten + failed + fails("o/c", "failed to checkout https://github.com/o/c"),
 			[]string{named, "o/c disk-full workspace"},
 		},
+		"beside a task that fails": {
+			takes(2, "c-1.0.0") + unwritten + fails("c-1.0.0", noSpace) + failed, []string{named, "c-1.0.0 disk-full workspace"},
+		},
+		"beside a fetch that is tried again": {
+			prints("stderr", fetchFull) + unwritten + agentLine("WARN", "crater::runner::worker", "Retrying crate fetch in 3 seconds") + silence + failed,
+			[]string{named},
+		},
+		"that ends at a folder": {
+			unwritten + prints("stderr", "fatal: cannot create directory at 'src': No space left on device") + silence + later("10:16:00", takes(2, "c-1.0.0")),
+			[]string{"a-1.0.0|o/b disk-full workspace"},
+		},
+		"but a build script's words are none": {
+			prints("stderr", "  Error: Unable to create file out.rs: No space left on device") + ends(0), []string{"a-1.0.0 disk-full workspace"},
+		},
 		"whose task is never named": {unwritten + gitEnds, []string{"a-1.0.0|o/b disk-full workspace"}},
 		"whose end is never logged": {unwritten + later("10:16:00", takes(2, "c-1.0.0")), []string{"a-1.0.0|o/b disk-full workspace"}},
 	} {

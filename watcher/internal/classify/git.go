@@ -4,32 +4,40 @@ package classify
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )
 
-// checkoutFailures lists what git says of one file, before it goes on to the next.
-var checkoutFailures = []string{"error: unable to write file ", "error: unable to create file "}
+// hasCheckoutFailure finds what git says of one file, before it goes on to the next.
+func hasCheckoutFailure(text string) bool {
+	return strings.Contains(text, "error: unable to write file ") || strings.Contains(text, "error: unable to create file ")
+}
 
 // FailsCheckout reports that the disk refused a file of a checkout.
 func (line *Line) FailsCheckout() bool {
-	cause, _ := line.Cause()
-	return cause == crater.CauseDiskFull && line.Voice == logline.Stderr && phrase.ContainsAnyFold(line.Text, checkoutFailures)
+	if cause, _ := line.Cause(); cause != crater.CauseDiskFull || line.Voice != logline.Stderr {
+		return false
+	}
+	// Git's progress has no newline, so an error may follow it. Cargo indents what a build script prints.
+	return (logline.HasPrefix(line.Text, "error: unable to ") || logline.HasPrefix(line.Text, "Updating files: ")) && hasCheckoutFailure(string(line.Text))
 }
 
 // EndsCheckout reports git's last error for a checkout in which some file failed.
 func (line *Line) EndsCheckout() bool {
-	return logline.HasPrefix(line.Text, "fatal: unable to checkout working tree")
+	return logline.HasPrefix(line.Text, "fatal: unable to checkout working tree") || logline.HasPrefix(line.Text, "fatal: cannot create directory at ")
 }
 
 // FromCheckout reports a checkout in which some file failed.
-func (e Explanation) FromCheckout() bool { return e.quotes(checkoutFailures) }
+func (e Explanation) FromCheckout() bool {
+	return slices.ContainsFunc(e.Evidence, func(line crater.Evidence) bool { return hasCheckoutFailure(line.Text) })
+}
 
 // FromGit reports any failed write of git's.
-func (e Explanation) FromGit() bool { return e.quotes(gitWriteFailures) || e.FromCheckout() }
-
-func (e Explanation) quotes(phrases []string) bool {
-	return slices.ContainsFunc(e.Evidence, func(line crater.Evidence) bool { return phrase.ContainsAnyFold([]byte(line.Text), phrases) })
+func (e Explanation) FromGit() bool {
+	return e.FromCheckout() || slices.ContainsFunc(e.Evidence, func(line crater.Evidence) bool {
+		return phrase.ContainsAnyFold([]byte(line.Text), gitWriteFailures)
+	})
 }

@@ -5,6 +5,7 @@ package parse
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 )
@@ -13,6 +14,11 @@ func (u *unattributedFailure) fromCheckout() bool { return u.Job.Explain().FromC
 
 // checkingOut reports that git has yet to say that the checkout is over.
 func (u *unattributedFailure) checkingOut() bool { return !u.Closed && u.fromCheckout() }
+
+// mayCheckOut is false for a registry's crate, whose name has no slash.
+func (w *assignment) mayCheckOut() bool {
+	return (w.Job.Crate == "" || strings.Contains(w.Job.Crate, "/")) && w.Job.Current.Signals&classify.SignalSandbox == 0
+}
 
 // addToCheckout reports whether the line was a failing checkout's. The failure is not
 // reported before git ends, since only then does the agent name its job.

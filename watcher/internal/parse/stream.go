@@ -197,9 +197,9 @@ func (s *stream) endChain(w *assignment) {
 
 // retractFetchFailure takes back the failure of a fetch that the agent tries again.
 func (s *stream) retractFetchFailure() {
-	// A fetch writes to the workspace, and from no sandbox.
+	// A fetch writes to the workspace, and from no sandbox. It checks nothing out.
 	n := len(s.Unattributed)
-	for n > 0 && s.Unattributed[n-1].hasSandboxPath() {
+	for n > 0 && (s.Unattributed[n-1].hasSandboxPath() || s.Unattributed[n-1].fromCheckout()) {
 		n--
 	}
 	if n > 0 && s.Unattributed[n-1].Job.Current.Signals&classify.SignalSandbox == 0 {

@@ -231,7 +231,7 @@ func (s *stream) mayOwn(w *assignment, u *unattributedFailure) bool {
 		return other != w && other.Job.Current.Signals&classify.SignalSandbox != 0
 	})
 	switch {
-	case u.Job.Line < w.Job.Line, u.Sandbox != "", u.Draining && othersBuild:
+	case u.Job.Line < w.Job.Line, u.Sandbox != "", u.Draining && othersBuild, !w.mayCheckOut() && u.fromCheckout():
 		return false
 	case w.beforeSandbox() && (u.hasSandboxPath() || othersBuild && u.mayBeFromSandbox()):
 		return false
