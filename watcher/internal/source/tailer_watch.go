@@ -3,6 +3,7 @@ package source
 import (
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"sync"
 
 	"github.com/fsnotify/fsnotify"
@@ -84,10 +85,13 @@ func (w *watch) take() (changes []string, overflow bool) {
 	return changes, overflow
 }
 
-// waits reports whether the next take will return path.
+// waits reports whether the next take will return path, or a folder above it.
 func (w *watch) waits(path string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	for !w.queued[path] && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+	}
 	return w.queued[path]
 }
 
