@@ -161,7 +161,10 @@ func TestLinesRefusedAtTheEndOfABlockAreReported(t *testing.T) {
 	expect(t, r)
 	rigtest.Check(t, disk.Unfill())
 	expect(t, r)
-	l.raw(l.entry("next\n"))
+	next := l.entry("next\n")
+	l.raw(next[:10]) // a read may catch it half written
+	expect(t, r)
+	l.raw(next[10:])
 	expect(t, r, ErrTorn.Error(), "next\n")
 
 	rigtest.Check(t, disk.Fill()) // the rest of the block still takes lines

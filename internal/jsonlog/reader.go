@@ -202,7 +202,7 @@ func (r *Reader) fill() error {
 			return errMoved
 		}
 	}
-	r.refusing = !r.unfinished && (r.refusing || cannotGrow(r.file, r.cursor.Offset+int64(n)))
+	r.refusing = r.refusing || !r.unfinished && cannotGrow(r.file, r.cursor.Offset+int64(n))
 	return io.EOF
 }
 
