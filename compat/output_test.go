@@ -101,7 +101,7 @@ func (f facts) addWebhooks(t *testing.T, hook *rig.Receiver) {
 // TestOutput runs every command that has --json, and the daemon, on a healthy disk.
 func TestOutput(t *testing.T) {
 	t.Parallel()
-	ws, today := rigtest.Workspace(t, nil), facts{}
+	ws, today := rigtest.Workspace(t, rigtest.Disk(t, rig.DiskOptions{Size: rig.GiB, HostDefaults: true})), facts{}
 	// An engine that is down has its fields and its metric too.
 	h := startLiveHost(t, ws, neverFull, "--docker-host", "unix://"+filepath.Join(filepath.Dir(ws.Dir), "no.sock"))
 

@@ -53,7 +53,8 @@ func (r release) testTakeUpState(t *testing.T) {
 	stateDir := r.copyStateFolder(t, "state")
 	logDir := r.copyLogs(t, m, stateDir)
 	up, down := rigtest.Receiver(t), rigtest.Receiver(t)
-	s := rigtest.Daemon(t, stateOptions(rigtest.Workspace(t, nil), stateDir, logDir, neverFull, up, down))
+	ws := rigtest.Workspace(t, rigtest.Disk(t, rig.DiskOptions{FS: rig.Tmpfs}))
+	s := rigtest.Daemon(t, stateOptions(ws, stateDir, logDir, neverFull, up, down))
 
 	// Nothing new has been logged, so only the position can name the workers.
 	fields := decode[map[string]json.RawMessage](t, []byte(awaitStatus(t, s, "the workers that the position holds", func(st statusJSON) bool {

@@ -49,7 +49,7 @@ func TestRecordsOutliveThreeHostsAndAnOutage(t *testing.T) {
 	daemons := map[string]*rig.Sidecar{}
 	for _, name := range []string{"stopped", "killed", "fenced"} {
 		h := host{log: createLog(t)}
-		o := rig.SidecarOptions{Workspace: rigtest.Workspace(t, nil).Dir}
+		o := rig.SidecarOptions{Workspace: rigtest.Workspace(t, rigtest.Disk(t, rig.DiskOptions{FS: rig.Tmpfs})).Dir}
 		if name == "fenced" {
 			o = fenced.options("")
 		}

@@ -65,7 +65,8 @@ func TestGraphsHaveFewLinesForFiftyHosts(t *testing.T) {
 	rigtest.Need(t, "prometheus")
 	t.Parallel()
 	address := freeAddress(t)
-	rigtest.Daemon(t, rig.SidecarOptions{Workspace: rigtest.Workspace(t, nil).Dir, Args: []string{"--dry-run", "--listen", address}})
+	ws := rigtest.Workspace(t, rigtest.Disk(t, rig.DiskOptions{FS: rig.Tmpfs}))
+	rigtest.Daemon(t, rig.SidecarOptions{Workspace: ws.Dir, Args: []string{"--dry-run", "--listen", address}})
 
 	// One daemon is scraped under fifty names.
 	rules, err := filepath.Abs("rules.yml")

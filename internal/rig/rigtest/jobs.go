@@ -7,7 +7,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/rig"
 )
 
-// Workspace lays out a workspace on d, or in a temporary folder if d is nil.
+// Workspace lays out a workspace on d, or in a temporary folder if d is nil. A daemon
+// needs a disk: it searches the whole filesystem, and would hold other tests' folders open.
 func Workspace(t testing.TB, d *rig.Disk) *rig.Workspace {
 	t.Helper()
 	var parent string

@@ -197,7 +197,7 @@ func TestSourceGoesOnlyWhenProvenDead(t *testing.T) {
 			wantKept(t, source, dep, target)
 
 			stop()
-			everything(t, w)
+			t.Logf("kept: %+v", everything(t, w).Kept)
 			wantGone(t, source, dep, target)
 		})
 	}
