@@ -257,6 +257,10 @@ func TestACheckoutIsOneFailure(t *testing.T) {
 			unwritten + prints("stderr", "fatal: cannot create directory at 'src': No space left on device") + silence + later("10:16:00", takes(2, "c-1.0.0")),
 			[]string{"a-1.0.0|o/b disk-full workspace"},
 		},
+		"and is still its task's": {
+			unwritten + prints("stderr", "fatal: cannot create directory at 'src': No space left on device") + fails("o/b", "failed to checkout https://github.com/o/b"),
+			[]string{named},
+		},
 		"but a build script's words are none": {
 			prints("stderr", "  Error: Unable to create file out.rs: No space left on device") + ends(0), []string{"a-1.0.0 disk-full workspace"},
 		},

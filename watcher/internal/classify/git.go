@@ -11,9 +11,12 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )
 
-// hasCheckoutFailure finds what git says of one file, before it goes on to the next.
+// noFolder ends a checkout at once.
+const noFolder = "fatal: cannot create directory at "
+
+// hasCheckoutFailure finds what git says of a file or a folder that it cannot write.
 func hasCheckoutFailure(text string) bool {
-	return strings.Contains(text, "error: unable to write file ") || strings.Contains(text, "error: unable to create file ")
+	return strings.Contains(text, "error: unable to write file ") || strings.Contains(text, "error: unable to create file ") || strings.Contains(text, noFolder)
 }
 
 // FailsCheckout reports that the disk refused a file of a checkout.
@@ -27,7 +30,7 @@ func (line *Line) FailsCheckout() bool {
 
 // EndsCheckout reports git's last error for a checkout in which some file failed.
 func (line *Line) EndsCheckout() bool {
-	return logline.HasPrefix(line.Text, "fatal: unable to checkout working tree") || logline.HasPrefix(line.Text, "fatal: cannot create directory at ")
+	return logline.HasPrefix(line.Text, "fatal: unable to checkout working tree") || logline.HasPrefix(line.Text, noFolder)
 }
 
 // FromCheckout reports a checkout in which some file failed.
