@@ -154,7 +154,8 @@ func TestWorkersBesideEndlessPrunes(t *testing.T) {
 	pin := h.pull(rig.SandboxImage, 0)
 	h.pull(rig.SandboxImage, 0)
 	upstream := rigtest.Upstream(t)
-	crate := rigtest.Crate(t, upstream, rig.Package{Name: "plain"})
+	// Crater never gives one crate to two workers, which would share its download.
+	crates := []rig.Crate{rigtest.Crate(t, upstream, rig.Package{Name: "first"}), rigtest.Crate(t, upstream, rig.Package{Name: "second"})}
 	var workers []*rig.Worker
 	for id, style := range []rig.Sandbox{rig.SandboxDocker, rig.SandboxDockerExec} {
 		workers = append(workers, rigtest.Worker(t, rig.WorkerOptions{
@@ -191,10 +192,10 @@ func TestWorkersBesideEndlessPrunes(t *testing.T) {
 	slow := h.create("worker-9-tc0", pin.ID, "sleep", "7")
 	var slowDone atomic.Bool
 	var busy sync.WaitGroup
-	for _, w := range workers {
+	for i, w := range workers {
 		busy.Go(func() {
 			for jobs := 0; jobs < 2 || !slowDone.Load(); jobs++ {
-				if err := w.Run(t.Context(), crate).Err(); err != nil {
+				if err := w.Run(t.Context(), crates[i]).Err(); err != nil {
 					t.Error(err)
 				}
 			}
