@@ -231,9 +231,12 @@ func (in Incident) TotalBytes() (bytes uint64) {
 // Repeats reports two records of one failure: one from the log, and one from the engine or a trial job.
 func (j Job) Repeats(other Job) bool {
 	sameJob := j.Crate != "" && j.Crate == other.Crate && j.Toolchain == other.Toolchain && j.Worker == other.Worker && rustwide.Slot(j.Worker).Other() != ""
-	return sameJob && min(j.Attempts, other.Attempts) == 0 && !j.Contained && !other.Contained && j.Pruned == other.Pruned &&
+	return sameJob && min(j.Attempts, other.Attempts) == 0 && !j.endedByDaemon() && !other.endedByDaemon() && j.Pruned == other.Pruned &&
 		j.Blame == other.Blame && j.PossiblyHit == other.PossiblyHit && j.At.Sub(other.At).Abs() < time.Minute
 }
+
+// endedByDaemon is false for a job that went on after its pause, and then failed for a cause that its exit does not show.
+func (j Job) endedByDaemon() bool { return j.Contained && j.Cause != crater.CauseUnknown }
 
 // Remedy is a way in which the daemon keeps jobs from failing.
 type Remedy string

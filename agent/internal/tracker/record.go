@@ -64,9 +64,25 @@ func (t *Tracker) Report(r effect.Report) {
 	if !inGrace {
 		e.apply(c, r.Facts)
 	}
-	if r.Job != nil && !slices.ContainsFunc(t.recent, r.Job.Repeats) {
-		t.addJob(e, *r.Job)
+	if r.Job == nil {
+		return
 	}
+	if i := slices.IndexFunc(t.recent, r.Job.Repeats); i < 0 {
+		t.addJob(e, *r.Job)
+	} else if t.recent[i].Contained != r.Job.Contained {
+		t.joinPauseAndLog(&t.recent[i], *r.Job)
+	}
+}
+
+// joinPauseAndLog completes the record of a job that failed after a pause. Its exit proves
+// the failure, and its log gives the cause. Either may come first.
+func (t *Tracker) joinPauseAndLog(known *incident.Job, again incident.Job) {
+	if known.Contained {
+		again.Experiment = cmp.Or(again.Experiment, known.Experiment)
+		known.Job = again.Job
+	}
+	known.Contained, known.Verdict = true, incident.Confirmed
+	t.NameJob(effect.NameJob{ID: known.ID, Job: known.Job})
 }
 
 func (t *Tracker) addJob(e *entry, job incident.Job) {

@@ -225,6 +225,30 @@ func TestALastingConditionIsNotStoredAtEveryStep(t *testing.T) {
 	}
 }
 
+func TestAJobThatFailsAfterAPauseIsOneRecordWithItsLogsCause(t *testing.T) {
+	job := crater.Job{Crate: "a-1.0.0", Toolchain: "try#abc", Worker: "worker-0-tc2", Blame: crater.BlameHost}
+	resumed, logged := incident.Job{Job: job, ID: "exit", Verdict: incident.Confirmed, Contained: true}, incident.Job{Job: job, ID: "log", Verdict: incident.Unconfirmed}
+	resumed.Cause, logged.Cause, logged.Attempts = crater.CauseUnknown, crater.CauseDiskFull, 1
+	for _, order := range [][]incident.Job{{resumed, logged}, {logged, resumed}} {
+		r := newRecorder()
+		for _, job := range order {
+			r.run(1, func() { r.report(condition.DiskFailedJob, 100, &job) })
+		}
+		in := r.Incident(r.Last().ID)
+		if got := in.Jobs[0]; in.JobCount != 1 || !got.Contained || got.Cause != crater.CauseDiskFull || got.Verdict != incident.Confirmed || got.Attempts != 1 {
+			t.Errorf("with %s first, %d jobs: %+v", order[0].ID, in.JobCount, in.Jobs)
+		}
+	}
+
+	r, givenUp := newRecorder(), resumed
+	givenUp.Cause, givenUp.GivenUp = crater.CauseDiskFull, true
+	r.run(1, func() { r.report(condition.DiskFailedJob, 100, &logged) })
+	r.run(1, func() { r.report(condition.DiskFailedJob, 100, &givenUp) })
+	if !slices.ContainsFunc(r.Jobs, func(j incident.Job) bool { return j.GivenUp }) {
+		t.Errorf("the job that was given up is not counted: %+v", r.Jobs)
+	}
+}
+
 func TestAFailureThatRepeatsIsRecordedOnceAndFreesNothing(t *testing.T) {
 	r := newRecorder()
 	failure := incident.Action{Kind: incident.Target, What: "a", Bytes: 20 << 20, Error: "operation not permitted"}
