@@ -106,6 +106,18 @@ func TestAHostThatFailsEveryJobIsUnfitAndItsVictimsAreListed(t *testing.T) {
 	}
 }
 
+func TestSandboxesThatEndAfterAFenceAreNoVictims(t *testing.T) {
+	h := newTrialHost()
+	h.outcome = incident.TrialFailed
+	h.repeat(10, false, false)
+	h.readings.Fenced = true // the last failure has yet to be looked at
+	h.crate(false, false)
+	h.wait(5 * time.Second)
+	if len(h.Jobs) != 20 || h.Jobs[19].Crate != "c11-1.0.0" {
+		t.Errorf("%d jobs are listed, the last of %s", len(h.Jobs), h.Jobs[len(h.Jobs)-1].Crate)
+	}
+}
+
 func TestErrorsInTheLogStartATrialOnlyForDifferentCrates(t *testing.T) {
 	h := newTrialHost()
 	fail := func(crate string) {
