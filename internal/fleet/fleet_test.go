@@ -131,6 +131,23 @@ func TestOnlyACrateThatFilledAHostIsSkipped(t *testing.T) {
 	want(t, text, "| workspace disk | 20 GiB | 96 GiB | 4.0 GiB | 147 GiB | 400 GiB | over 64 |", "may fit alone: `crowded-1.0.0`")
 }
 
+func TestAJobInTwoIncidentsCountsOnce(t *testing.T) {
+	job := func(crate string, possibly bool, at time.Time) incident.Job {
+		return incident.Job{Job: crater.Job{Crate: crate, Toolchain: "beta", Worker: "worker-0-tc2", Blame: crater.BlameHost}, PossiblyHit: possibly, At: at}
+	}
+	guessed := incident.Incident{Jobs: []incident.Job{job("a", true, now), job("b", true, now)}}
+	logged := incident.Incident{Jobs: []incident.Job{job("a", false, now.Add(time.Second)), job("b", false, now.Add(time.Hour))}}
+	if w := answer(archive.Host{Incidents: []incident.Incident{guessed, logged}}).Live; w.Lost != 2 || w.PossiblyHit != 1 {
+		t.Errorf("got %+v", w)
+	}
+
+	givenUp := incident.Incident{Jobs: []incident.Job{job("a", false, now)}, Contained: []incident.Containment{{Crate: "a", GivenUp: true}}}
+	givenUp.Jobs[0].Contained = true
+	if w := answer(archive.Host{Incidents: []incident.Incident{logged, givenUp}}).Live; w.Lost != 2 || !w.Contained[0].Crowded {
+		t.Errorf("with a job that was given up, got %+v", w)
+	}
+}
+
 func TestAFailureThatNamesNoJobCountsOnce(t *testing.T) {
 	job := func(crate string, possibly bool, candidates ...string) incident.Job {
 		return incident.Job{Job: crater.Job{Crate: crate, Toolchain: "beta", Blame: crater.BlameHost, Candidates: candidates}, PossiblyHit: possibly, At: now}

@@ -101,7 +101,7 @@ func Sum(now time.Time, h archive.Host, f incident.Filter) (Host, bool) {
 		sum.of(p.DryRun).add(Work{Tally: &p.Tally})
 		sum.Jobs = new(valueOf(sum.Jobs) + p.JobsRun)
 	}
-	for _, in := range h.Incidents {
+	for _, in := range withoutRepeats(h.Incidents) {
 		if work := workIn(in, f); work.Lost+work.PossiblyHit+work.Unnamed+len(work.Contained)+len(work.Fences) > 0 {
 			sum.of(in.DryRun).add(work)
 		}
@@ -185,36 +185,6 @@ func workIn(in incident.Incident, f incident.Filter) (w Work) {
 		w.Fences = []Fence{{in.Host, in.Resource, in.Cause, in.Trial.Step, in.Fence}}
 	}
 	return w
-}
-
-// failuresIn gives each job that the host failed, or may have, once. A failure that names no job
-// proves one of its candidates that was possibly hit. Beside one that is named, it may be the same, and is set apart.
-func failuresIn(in incident.Incident) (failed, unnamed []incident.Job) {
-	const nearby = 64 // jobs, which are in the order of time
-	var named []incident.Job
-	for i, job := range in.Jobs { // an archive of release 0.2.0 can hold one failure twice
-		if job.Blame == crater.BlameHost && len(job.Candidates) == 0 && !slices.ContainsFunc(in.Jobs[max(i-nearby, 0):i], job.Repeats) {
-			named = append(named, job)
-		}
-	}
-	for _, job := range in.Jobs {
-		if job.Blame != crater.BlameHost || len(job.Candidates) == 0 {
-			continue
-		}
-		at, _ := slices.BinarySearchFunc(named, job.At, func(j incident.Job, at time.Time) int { return j.At.Compare(at) })
-		near := named[max(at-nearby, 0):min(at+nearby, len(named))]
-		mayBe := func(j incident.Job) bool {
-			return slices.Contains(job.Candidates, j.Crate) && j.At.Sub(job.At).Abs() < time.Minute
-		}
-		if i := slices.IndexFunc(near, func(j incident.Job) bool { return j.PossiblyHit && mayBe(j) }); i >= 0 {
-			near[i].PossiblyHit = false
-		} else if slices.ContainsFunc(near, mayBe) {
-			unnamed = append(unnamed, job)
-		} else {
-			failed = append(failed, job)
-		}
-	}
-	return append(named, failed...), unnamed
 }
 
 // lost is over both modes.

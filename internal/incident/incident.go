@@ -228,11 +228,16 @@ func (in Incident) TotalBytes() (bytes uint64) {
 	return bytes
 }
 
-// Repeats reports two records of one failure: one from the log, and one from the engine or a trial job.
+// IsSameJob reports two records of one job: one from the log, and one from the engine or a trial job.
+func (j Job) IsSameJob(other Job) bool {
+	sameSlot := j.Crate != "" && j.Crate == other.Crate && j.Toolchain == other.Toolchain && j.Worker == other.Worker && rustwide.Slot(j.Worker).Other() != ""
+	return sameSlot && min(j.Attempts, other.Attempts) == 0 && j.At.Sub(other.At).Abs() < time.Minute
+}
+
+// Repeats reports two records of one job that say the same of its failure.
 func (j Job) Repeats(other Job) bool {
-	sameJob := j.Crate != "" && j.Crate == other.Crate && j.Toolchain == other.Toolchain && j.Worker == other.Worker && rustwide.Slot(j.Worker).Other() != ""
-	return sameJob && min(j.Attempts, other.Attempts) == 0 && !j.endedByDaemon() && !other.endedByDaemon() && j.Pruned == other.Pruned &&
-		j.Blame == other.Blame && j.PossiblyHit == other.PossiblyHit && j.At.Sub(other.At).Abs() < time.Minute
+	return j.IsSameJob(other) && !j.endedByDaemon() && !other.endedByDaemon() && j.Pruned == other.Pruned &&
+		j.Blame == other.Blame && j.PossiblyHit == other.PossiblyHit
 }
 
 // endedByDaemon is false for a job that went on after its pause, and then failed for a cause that its exit does not show.

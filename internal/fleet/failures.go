@@ -1,0 +1,78 @@
+package fleet
+
+// This file counts each failed job once. The log, the engine and a trial job may each have
+// recorded it, and under different incidents.
+
+import (
+	"slices"
+	"time"
+
+	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/incident"
+)
+
+// withoutRepeats keeps, of each job that the host failed, the record that says the most.
+func withoutRepeats(incidents []incident.Incident) []incident.Incident {
+	kept := map[string][]*incident.Job{} // by crate
+	repeated := map[*incident.Job]bool{}
+	for _, in := range incidents {
+		for i := range in.Jobs {
+			job := &in.Jobs[i]
+			if job.Crate == "" || job.Blame != crater.BlameHost {
+				continue
+			}
+			others := kept[job.Crate]
+			switch same := slices.IndexFunc(others, func(other *incident.Job) bool { return other.IsSameJob(*job) }); {
+			case same < 0:
+				kept[job.Crate] = append(others, job)
+			case job.Contained || others[same].PossiblyHit:
+				repeated[others[same]], others[same] = true, job
+			default:
+				repeated[job] = true
+			}
+		}
+	}
+	if len(repeated) == 0 {
+		return incidents
+	}
+	incidents = slices.Clone(incidents)
+	for n, in := range incidents {
+		incidents[n].Jobs = make([]incident.Job, 0, len(in.Jobs))
+		for i := range in.Jobs {
+			if !repeated[&in.Jobs[i]] {
+				incidents[n].Jobs = append(incidents[n].Jobs, in.Jobs[i])
+			}
+		}
+	}
+	return incidents
+}
+
+// failuresIn gives each job that the host failed, or may have, once. A failure that names no job
+// proves one of its candidates that was possibly hit. Beside one that is named, it may be the same, and is set apart.
+func failuresIn(in incident.Incident) (failed, unnamed []incident.Job) {
+	const nearby = 64 // jobs, which are in the order of time
+	var named []incident.Job
+	for _, job := range in.Jobs {
+		if job.Blame == crater.BlameHost && len(job.Candidates) == 0 {
+			named = append(named, job)
+		}
+	}
+	for _, job := range in.Jobs {
+		if job.Blame != crater.BlameHost || len(job.Candidates) == 0 {
+			continue
+		}
+		at, _ := slices.BinarySearchFunc(named, job.At, func(j incident.Job, at time.Time) int { return j.At.Compare(at) })
+		near := named[max(at-nearby, 0):min(at+nearby, len(named))]
+		mayBe := func(j incident.Job) bool {
+			return slices.Contains(job.Candidates, j.Crate) && j.At.Sub(job.At).Abs() < time.Minute
+		}
+		if i := slices.IndexFunc(near, func(j incident.Job) bool { return j.PossiblyHit && mayBe(j) }); i >= 0 {
+			near[i].PossiblyHit = false
+		} else if slices.ContainsFunc(near, mayBe) {
+			unnamed = append(unnamed, job)
+		} else {
+			failed = append(failed, job)
+		}
+	}
+	return append(named, failed...), unnamed
+}
