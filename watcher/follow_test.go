@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
@@ -148,6 +149,24 @@ func TestFollowWaitsForItsFile(t *testing.T) {
 	appendTo(t, path, failedTask(0, "a-1.0.0"))
 	if seen := f.expect("a-1.0.0"); seen.Problem != "" || len(seen.Workers) != 1 {
 		t.Errorf("problem %q, workers %v", seen.Problem, seen.Workers)
+	}
+}
+
+func TestAStopBeforeAFailureIsReportedLeavesItsLogUnread(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	appendTo(t, path, "")
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	write := sync.OnceFunc(func() { appendTo(t, path, failedJob("a")) })
+	var last Update
+	check(t, Follow(ctx, FollowOptions{Sources: []string{path}}, func(u Update) {
+		if write(); len(u.Begun) > 0 {
+			stop()
+		}
+		last = u
+	}))
+	if len(last.Findings) > 0 || !last.Unread {
+		t.Errorf("the last update is %+v", last)
 	}
 }
 

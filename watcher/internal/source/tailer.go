@@ -192,7 +192,12 @@ const (
 func followFiles(ctx context.Context, source string, stored *position.Source, out Output) {
 	t := newTailer(source, stored, out)
 	defer t.Close()
-	defer out.Flush(t.Save)
+	defer func() {
+		if t.Pending() { // only the next start can report that failure
+			out.SetUnread(true)
+		}
+		out.Flush(t.Save)
+	}()
 	timer := time.NewTimer(pollInterval)
 	defer timer.Stop()
 	out.Moved()
