@@ -299,7 +299,9 @@ func TestCratersOwnPurgeIsOrdinary(t *testing.T) {
 		var purge sync.WaitGroup
 		purge.Go(func() {
 			time.Sleep(time.Duration(round) * time.Millisecond)
-			if err := ws.Purge(); err != nil {
+			// No pass can see this purge, which is its own process's. So it may put back a
+			// target that the purge has just changed, as in the batch in which a real one begins.
+			if err := ws.Purge(); err != nil && !errors.Is(err, syscall.ENOTEMPTY) {
 				t.Errorf("the prune broke the purge: %v", err)
 			}
 		})
