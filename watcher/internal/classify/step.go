@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/internal/crater"
+	"github.com/crater-sidecar/crater-sidecar/internal/rustwide"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/logline"
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/phrase"
 )
@@ -156,7 +157,7 @@ func (a *Attempt) explainByToolError() (Explanation, bool) {
 	switch step := a.Command.Step; {
 	case a.Error == nil || !isToolError(a.Error.Text) || a.Succeeded || len(a.Explanations) > 0 && step.InSandbox() && !a.Explanations[0].Warning:
 	case a.Signals&SignalFetchFailed != 0 && slices.ContainsFunc(a.Explanations, func(e Explanation) bool { return e.Cause == crater.CauseNetwork }):
-	case step == StepCheckout && !phrase.ContainsAnyFold([]byte(a.Error.Text), badContents):
+	case step == StepCheckout && !blamesContents(a.Error.Text):
 		return because(crater.CauseCacheDamaged, RankGuess, *a.Error) // git reads nothing but rustwide's own clone
 	case step == StepExtract, step == StepCheckout, step == StepManifest, step == StepFetch, step.InSandbox():
 		return because(crater.CauseBuildError, RankCrate, *a.Error)
@@ -177,6 +178,13 @@ func (a *Attempt) explainByLostSandbox() (Explanation, bool) {
 // badContents are git's words for a repository that holds what cannot be checked out.
 var badContents = []string{
 	"unable to create", "cannot create", "cannot stat", "unable to stat", "invalid path", "name too long", "symlink", "filter", "lfs", "submodule", "encod", "unable to checkout",
+}
+
+// blamesContents reports an error of git's about what a repository holds. Git names those files
+// by relative paths, so a path in the workspace is one of its own.
+func blamesContents(text string) bool {
+	ownPath := strings.Contains(text, "/"+rustwide.SlotPath) || strings.Contains(text, "/"+rustwide.GitRepos+"/")
+	return !ownPath && phrase.ContainsAnyFold([]byte(text), badContents)
 }
 
 // isToolError reports an error line of cargo's, rustc's or git's.
