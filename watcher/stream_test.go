@@ -277,6 +277,28 @@ func TestACheckoutIsOneFailure(t *testing.T) {
 	}
 }
 
+func TestAFailingCheckoutIsUnreportedUntilGitEnds(t *testing.T) {
+	p := (&updateBuffer{rules: testRules(t)}).Begin("log", "origin", nil, false)
+	for _, step := range []struct {
+		text       string
+		unreported bool
+	}{
+		{takes(0, "a-1.0.0") + builds(0) + takes(1, "o/b"), false},
+		{prints("stderr", "error: unable to write file data/0"), true},
+		{prints("stderr", "fatal: unable to checkout working tree") + fails("o/b", "failed to checkout https://github.com/o/b"), false},
+	} {
+		for line := range strings.Lines(step.text) {
+			p.Line(time.Time{}, []byte(strings.TrimSuffix(line, "\n")))
+		}
+		for p.Pending() {
+			p.Tick()
+		}
+		if got := p.Unreported(); got != step.unreported {
+			t.Errorf("Unreported is %t after %s", got, step.text)
+		}
+	}
+}
+
 func TestDownloadWithNoTaskAfterItIsAGuess(t *testing.T) {
 	fetches := func(worker int, name string) string {
 		return agentLine("INFO", "crater::runner::worker", fmt.Sprintf("worker-%d processing crate %s-1.0.0", worker, name)) +

@@ -68,6 +68,11 @@ func (p *Parser) Interleaved() bool { return p.InStream }
 // Pending reports whether a failure is waiting for ticks to pass.
 func (p *Parser) Pending() bool { return p.JobLog.Job.TicksLeft > 0 || p.Stream.pending() }
 
+// Unreported reports whether a failure is waiting for ticks to pass, or for its command to end.
+func (p *Parser) Unreported() bool {
+	return p.Pending() || slices.ContainsFunc(p.Stream.Unattributed, (*unattributedFailure).unreported)
+}
+
 // Tick lets a quarter of a second pass.
 func (p *Parser) Tick() {
 	p.JobLog.tick(p)

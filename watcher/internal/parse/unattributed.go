@@ -166,8 +166,10 @@ func (u *unattributedFailure) differs(line *classify.Line) bool {
 	return own != cause && (own == crater.CauseOutOfMemory || cause == crater.CauseOutOfMemory) && own != crater.CauseCompilerCrash && cause != crater.CauseCompilerCrash
 }
 
+func (u *unattributedFailure) unreported() bool { return u.failed() && !u.Explained && u.ID == "" }
+
 func (u *unattributedFailure) report(p *Parser) {
-	if u.failed() && !u.Explained && u.ID == "" {
+	if u.unreported() {
 		f := crater.Finding{Job: crater.Job{Candidates: u.Candidates}, Replaces: u.Replaces}
 		if !u.OtherFailed {
 			f.Sandbox = u.Sandbox

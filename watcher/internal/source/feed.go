@@ -93,7 +93,7 @@ func followFeed(ctx context.Context, source string, stored *position.Source, out
 	}
 	clock.Wait()
 	r.locked(func() {
-		out.SetUnread(r.unread() || r.sink.Pending()) // only the next start can report that failure
+		out.SetUnread(r.unread() || r.sink.Unreported()) // only the next start can report that failure
 		out.Flush(r.save)
 	})
 }

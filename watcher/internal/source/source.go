@@ -88,6 +88,8 @@ type Sink interface {
 	// Tick lets time pass, and Pending reports whether the sink wants more ticks.
 	Tick()
 	Pending() bool
+	// Unreported reports a failure that has been read and not yet passed on.
+	Unreported() bool
 	// CaughtUp says that the lines so far were logged before the first start.
 	CaughtUp()
 	// SawStart says that the log was read from its start, though Begin was told otherwise.

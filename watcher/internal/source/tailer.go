@@ -193,7 +193,8 @@ func followFiles(ctx context.Context, source string, stored *position.Source, ou
 	t := newTailer(source, stored, out)
 	defer t.Close()
 	defer func() {
-		if t.Pending() { // only the next start can report that failure
+		unreported := func(c *cursor) bool { return c.sink.Unreported() }
+		if t.Pending() || slices.ContainsFunc(t.active, unreported) { // only the next start can report that failure
 			out.SetUnread(true)
 		}
 		out.Flush(t.Save)

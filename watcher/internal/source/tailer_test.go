@@ -38,6 +38,7 @@ func (r *recorder) Peek(_ time.Time, text []byte) { r.seen = append(r.seen, "PEE
 func (*recorder) Save() position.Parser           { return position.Parser("{}") }
 func (*recorder) Interleaved() bool               { return true }
 func (*recorder) Pending() bool                   { return false }
+func (*recorder) Unreported() bool                { return false }
 func (*recorder) Full() bool                      { return false }
 func (r *recorder) SetUnread(bool)                {}
 func (*recorder) Moved()                          {}
