@@ -261,6 +261,24 @@ func TestACheckoutIsOneFailure(t *testing.T) {
 			unwritten + prints("stderr", "fatal: cannot create directory at 'src': No space left on device") + fails("o/b", "failed to checkout https://github.com/o/b"),
 			[]string{named},
 		},
+		"with a symlink": {
+			unwritten + takes(2, "c-1.0.0") + prints("stderr", "error: unable to create symlink x: No space left on device") + silence + failed, []string{named},
+		},
+		"that begins at a folder, beside a build that fails": {
+			buildFull + prints("stderr", "fatal: cannot create directory at 'src': No space left on device") + ends(0) + fails("o/b", "failed to checkout https://github.com/o/b"),
+			[]string{"a-1.0.0 disk-full workspace", named},
+		},
+		"and one beside it is another": {
+			takes(2, "o/c") + unwritten + takes(3, "d-1.0.0") + unwritten + gitEnds + failed + fails("o/c", "failed to checkout https://github.com/o/c"),
+			[]string{named, "o/c disk-full workspace"},
+		},
+		"even if the first is named before it ends": {
+			takes(2, "o/c") + unwritten + unwritten + failed + gitEnds + fails("o/c", "failed to checkout https://github.com/o/c"),
+			[]string{named, "o/c disk-full workspace"},
+		},
+		"but not a later one that fails for its contents": {
+			takes(2, "o/c") + unwritten + failed + later("10:00:40", gitEnds+fails("o/c", "failed to checkout https://github.com/o/c")), []string{named},
+		},
 		"but a build script's words are none": {
 			prints("stderr", "  Error: Unable to create file out.rs: No space left on device") + ends(0), []string{"a-1.0.0 disk-full workspace"},
 		},

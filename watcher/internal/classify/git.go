@@ -14,9 +14,11 @@ import (
 // noFolder ends a checkout at once.
 const noFolder = "fatal: cannot create directory at "
 
-// hasCheckoutFailure finds what git says of a file or a folder that it cannot write.
+// checkoutFailures is what git says of a file, a link or a folder that it cannot write.
+var checkoutFailures = []string{"error: unable to write file ", "error: unable to create file ", "error: unable to create symlink ", noFolder}
+
 func hasCheckoutFailure(text string) bool {
-	return strings.Contains(text, "error: unable to write file ") || strings.Contains(text, "error: unable to create file ") || strings.Contains(text, noFolder)
+	return slices.ContainsFunc(checkoutFailures, func(failure string) bool { return strings.Contains(text, failure) })
 }
 
 // FailsCheckout reports that the disk refused a file of a checkout.
@@ -25,7 +27,8 @@ func (line *Line) FailsCheckout() bool {
 		return false
 	}
 	// Git's progress has no newline, so an error may follow it. Cargo indents what a build script prints.
-	return (logline.HasPrefix(line.Text, "error: unable to ") || logline.HasPrefix(line.Text, "Updating files: ")) && hasCheckoutFailure(string(line.Text))
+	return slices.ContainsFunc(checkoutFailures, func(failure string) bool { return logline.HasPrefix(line.Text, failure) }) ||
+		logline.HasPrefix(line.Text, "Updating files: ") && hasCheckoutFailure(string(line.Text))
 }
 
 // EndsCheckout reports git's last error for a checkout in which some file failed.

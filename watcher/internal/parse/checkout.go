@@ -23,8 +23,8 @@ func (w *assignment) mayCheckOut() bool {
 // addToCheckout reports whether the line was a failing checkout's. The failure is not
 // reported before git ends, since only then does the agent name its job.
 func (s *stream) addToCheckout(p *Parser, line *classify.Line) bool {
-	fails := line.FailsCheckout()
-	if !fails && !line.EndsCheckout() {
+	fails, ends := line.FailsCheckout(), line.EndsCheckout()
+	if !fails && !ends {
 		return false
 	}
 	var u *unattributedFailure
@@ -33,13 +33,20 @@ func (s *stream) addToCheckout(p *Parser, line *classify.Line) bool {
 		u = s.Unattributed[i]
 	case fails:
 		u = s.startFailure(p, line)
+	case s.EndedCheckout != nil && p.now().Sub(s.EndedCheckout.Last) <= attributeTime:
+		// Two checkouts have failed at once, and the first to end took the lines of both.
+		u = s.EndedCheckout.copyAt(line.Line)
+		u.Candidates, u.Last, u.Closed, u.Job.TicksLeft = s.candidates(), p.now(), true, quietTicks
+		s.addFailure(p, u)
+		return true
 	default:
 		return false
 	}
 	u.add(p, *line)
 	u.Last = p.now()
-	if !fails {
+	if ends {
 		u.Closed, u.Job.TicksLeft = true, quietTicks
+		s.EndedCheckout = u.copyAt(line.Line)
 	}
 	return true
 }

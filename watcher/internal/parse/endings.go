@@ -29,6 +29,8 @@ type endingState struct {
 	// one failure, so Victims counts those lines, less the jobs that have been given the fault.
 	SharedFault *unattributedFailure `json:"shared,omitempty"`
 	Victims     int                  `json:"victims,omitempty"`
+	// EndedCheckout is the failure of the latest checkout that git has given up.
+	EndedCheckout *unattributedFailure `json:"checkout,omitempty"`
 }
 
 // noteFinished takes a "Finished" that belongs to no known job.

@@ -104,7 +104,7 @@ func (findingsOnly) Gap(time.Time, string)      {}
 
 // DropFailures forgets every failure so far, and keeps who is at work.
 func (p *Parser) DropFailures() {
-	p.JobLog, p.Stream.Unattributed, p.Stream.SharedFault = jobLog{}, nil, nil
+	p.JobLog, p.Stream.Unattributed, p.Stream.SharedFault, p.Stream.EndedCheckout = jobLog{}, nil, nil, nil
 	for _, w := range p.Stream.Assignments {
 		w.Job.History, w.Job.TicksLeft, w.OwnsChain = classify.History{}, 0, false
 	}
@@ -178,7 +178,8 @@ func (s *stream) valid() bool {
 	badAssignment := func(w *assignment) bool { return w == nil || w.Job.Line < 1 || !w.Job.Valid() || !w.Download.Valid() }
 	badFailure := func(u *unattributedFailure) bool { return u == nil || !u.Job.Valid() }
 	return !slices.ContainsFunc(s.Assignments, badAssignment) && !slices.ContainsFunc(s.Unattributed, badFailure) &&
-		!slices.Contains(s.Sandboxes, nil) && (s.SharedFault == nil || s.SharedFault.Job.Valid())
+		!slices.Contains(s.Sandboxes, nil) && (s.SharedFault == nil || s.SharedFault.Job.Valid()) &&
+		(s.EndedCheckout == nil || s.EndedCheckout.Job.Valid())
 }
 
 // noteMiss passes on a line that says that an entry of cargo-home is missing. It is no
