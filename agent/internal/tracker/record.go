@@ -64,7 +64,8 @@ func (t *Tracker) Report(r effect.Report) {
 	if !inGrace {
 		e.apply(c, r.Facts)
 	}
-	if r.Job == nil {
+	pausedBefore := func(known incident.Job) bool { return known.Contained && known.IsSameJob(*r.Job) }
+	if r.Job == nil || r.Job.PossiblyHit && slices.ContainsFunc(t.recent, pausedBefore) {
 		return
 	}
 	if i := slices.IndexFunc(t.recent, r.Job.Repeats); i < 0 {

@@ -240,6 +240,14 @@ func TestAJobThatFailsAfterAPauseIsOneRecordWithItsLogsCause(t *testing.T) {
 		}
 	}
 
+	r, guessed := newRecorder(), logged
+	guessed.ID, guessed.Attempts, guessed.PossiblyHit = "guess", 0, true
+	r.run(1, func() { r.report(condition.DiskFailedJob, 100, &resumed) })
+	r.run(1, func() { r.report(condition.DiskFailedJob, 100, &guessed) })
+	if in := r.Incident(r.Last().ID); in.JobCount != 1 {
+		t.Errorf("with no line in the log, the jobs are %+v", in.Jobs)
+	}
+
 	r, givenUp := newRecorder(), resumed
 	givenUp.Cause, givenUp.GivenUp = crater.CauseDiskFull, true
 	r.run(1, func() { r.report(condition.DiskFailedJob, 100, &logged) })
