@@ -11,8 +11,15 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/incident"
 )
 
+// countedIncident is an incident whose Jobs are those that count under it.
+type countedIncident struct {
+	incident.Incident
+	// repeats are its records of jobs that count under another record.
+	repeats []incident.Job
+}
+
 // withoutRepeats keeps, of each job that the host failed, the record that says the most.
-func withoutRepeats(incidents []incident.Incident) []incident.Incident {
+func withoutRepeats(incidents []incident.Incident) []countedIncident {
 	kept := map[string][]*incident.Job{} // by crate
 	repeated := map[*incident.Job]bool{}
 	for _, in := range incidents {
@@ -32,24 +39,27 @@ func withoutRepeats(incidents []incident.Incident) []incident.Incident {
 			}
 		}
 	}
-	if len(repeated) == 0 {
-		return incidents
-	}
-	incidents = slices.Clone(incidents)
+	counted := make([]countedIncident, len(incidents))
 	for n, in := range incidents {
-		incidents[n].Jobs = make([]incident.Job, 0, len(in.Jobs))
-		for i := range in.Jobs {
-			if !repeated[&in.Jobs[i]] {
-				incidents[n].Jobs = append(incidents[n].Jobs, in.Jobs[i])
+		c := &counted[n]
+		if c.Incident = in; len(repeated) == 0 {
+			continue
+		}
+		c.Jobs = make([]incident.Job, 0, len(in.Jobs))
+		for i, job := range in.Jobs {
+			if repeated[&in.Jobs[i]] {
+				c.repeats = append(c.repeats, job)
+			} else {
+				c.Jobs = append(c.Jobs, job)
 			}
 		}
 	}
-	return incidents
+	return counted
 }
 
 // failuresIn gives each job that the host failed, or may have, once. A failure that names no job
 // proves one of its candidates that was possibly hit. Beside one that is named, it may be the same, and is set apart.
-func failuresIn(in incident.Incident) (failed, unnamed []incident.Job) {
+func failuresIn(in countedIncident) (failed, unnamed []incident.Job) {
 	const nearby = 64 // jobs, which are in the order of time
 	var named []incident.Job
 	for _, job := range in.Jobs {
@@ -68,7 +78,7 @@ func failuresIn(in incident.Incident) (failed, unnamed []incident.Job) {
 		}
 		if i := slices.IndexFunc(near, func(j incident.Job) bool { return j.PossiblyHit && mayBe(j) }); i >= 0 {
 			near[i].PossiblyHit = false
-		} else if slices.ContainsFunc(near, mayBe) {
+		} else if slices.ContainsFunc(near, mayBe) || slices.ContainsFunc(in.repeats, mayBe) {
 			unnamed = append(unnamed, job)
 		} else {
 			failed = append(failed, job)

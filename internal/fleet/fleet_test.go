@@ -146,6 +146,13 @@ func TestAJobInTwoIncidentsCountsOnce(t *testing.T) {
 	if w := answer(archive.Host{Incidents: []incident.Incident{logged, givenUp}}).Live; w.Lost != 2 || !w.Contained[0].Crowded {
 		t.Errorf("with a job that was given up, got %+v", w)
 	}
+
+	unnamed := job("", false, now)
+	unnamed.Candidates = []string{"a", "c"}
+	full := incident.Incident{Jobs: []incident.Job{job("a", true, now), unnamed}}
+	if w := answer(archive.Host{Incidents: []incident.Incident{full, logged}}).Live; w.Lost != 2 || w.Unnamed != 1 {
+		t.Errorf("with a failure that names no job, got %+v", w)
+	}
 }
 
 func TestAFailureThatNamesNoJobCountsOnce(t *testing.T) {

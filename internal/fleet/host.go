@@ -141,11 +141,12 @@ func periodsOf(h archive.Host, f incident.Filter) []tally.Period {
 	})
 }
 
-func workIn(in incident.Incident, f incident.Filter) (w Work) {
+func workIn(counted countedIncident, f incident.Filter) (w Work) {
+	in := counted.Incident
 	if !f.Matches(in) {
 		return w
 	}
-	failed, unnamed := failuresIn(in)
+	failed, unnamed := failuresIn(counted)
 	for _, job := range unnamed {
 		if f.MatchesJob(in, job) {
 			w.Unnamed++
