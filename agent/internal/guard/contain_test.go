@@ -276,6 +276,18 @@ func TestAJobThatFailsAfterItWentOnIsOurs(t *testing.T) {
 	}
 }
 
+func TestAJobThatWentOnAndOutlivesAFenceIsNotOurs(t *testing.T) {
+	h, j := withPausedBuild(t)
+	h.disks[work].others, j.size[work], j.lingers = 10, j.taken[work], true
+	h.run(time.Minute)
+	h.policy.fence.At = h.Now
+	h.take(h.policy.AgentStopped(h.Now, ""))
+	h.host.Exits = append(h.host.Exits, probes.Exit{Worker: string(j.Slot), At: h.Now.Add(time.Second), Failed: true})
+	if h.run(time.Minute); len(h.Jobs) > 0 {
+		t.Errorf("recorded %+v", h.Jobs)
+	}
+}
+
 func TestOnlyAJobThatMightFitElsewhereIsTheHostsFault(t *testing.T) {
 	for percent, want := range map[float64]crater.Blame{70: crater.BlameCrate, 85: crater.BlameHost} {
 		h := newBusyHost(defaults, percent)

@@ -236,7 +236,8 @@ func (p *Policy) followResumed(now time.Time, h snapshot.Host, c *containment) {
 		slot := rustwide.Slot(exit.Worker)
 		switch {
 		case exit.At.Before(c.Record.At) || slot.Worker() != c.Slot.Worker():
-		case slot != c.Slot: // its worker has gone on to the other toolchain
+		case slot != c.Slot, // its worker has gone on to the other toolchain
+			p.fence.Stage == incident.Fenced && exit.At.After(p.fence.At): // another host runs its crate
 			p.forget(now, c)
 			return
 		case exit.Failed:

@@ -77,6 +77,8 @@ type Judge struct {
 	trials    trialState
 	engines   []*engineState
 	workspace workspaceState
+	// fencedAt is when the agent was first seen to be fenced, or zero.
+	fencedAt time.Time
 }
 
 // New returns a judge that has already seen the findings with the given IDs.
@@ -103,10 +105,23 @@ var checks = []func(*Judge, time.Time, Readings){
 
 // Step acts on the latest readings.
 func (j *Judge) Step(now time.Time, r Readings) []effect.Effect {
+	r.Exits = j.exitsBeforeFence(now, r)
 	for _, check := range checks {
 		check(j, now, r)
 	}
 	return j.out.Take()
+}
+
+// exitsBeforeFence leaves out the sandboxes that have outlived their agent: another host runs their crates.
+func (j *Judge) exitsBeforeFence(now time.Time, r Readings) []probes.Exit {
+	if !r.Fenced {
+		j.fencedAt = time.Time{}
+		return r.Exits
+	}
+	if j.fencedAt.IsZero() {
+		j.fencedAt = now
+	}
+	return slices.DeleteFunc(slices.Clone(r.Exits), func(e probes.Exit) bool { return !e.At.Before(j.fencedAt) })
 }
 
 func (j *Judge) report(now time.Time, c *condition.Condition, resource incident.Resource, facts condition.Facts) {

@@ -118,6 +118,21 @@ func TestAJobThatFailsUnexplainedOnAFullWorkspaceIsPossiblyHit(t *testing.T) {
 	}
 }
 
+func TestAJobThatEndsAfterAFenceIsNotPossiblyHit(t *testing.T) {
+	h := newBusyHost()
+	h.dockerPercent = 100
+	h.run(time.Second)
+	h.exit(0, true)
+	h.run(time.Second)
+	h.readings.Fenced = true
+	h.run(time.Second)
+	h.exit(1, true)
+	h.run(5 * time.Second)
+	if got := h.crates(); !slices.Equal(got, []string{"c0-1.0.0?"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func (h *fakeHost) find(f crater.Finding) {
 	f.At = h.Now
 	h.update(watcher.Update{Findings: []crater.Finding{f}})

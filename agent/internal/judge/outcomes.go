@@ -34,8 +34,6 @@ type outcomeState struct {
 	builtFrom map[string]time.Time
 	// exitsSeen is the time before which every exit has been looked at.
 	exitsSeen time.Time
-	// fencedAt is when the agent was first seen to be fenced, or zero.
-	fencedAt time.Time
 }
 
 // index finds a job among the latest. Without a log only its worker tells it from others.
@@ -94,17 +92,11 @@ func (o *outcomeState) streak(untried bool) (longest int) {
 
 func (j *Judge) checkExits(now time.Time, r Readings) {
 	o := &j.outcomes
-	if !r.Fenced {
-		o.fencedAt = time.Time{}
-	} else if o.fencedAt.IsZero() {
-		o.fencedAt = now
-	}
 	for _, e := range r.Exits {
 		if !e.At.After(o.exitsSeen) || now.Sub(e.At) < probeDelay { // the log may yet name its crate
 			continue
 		}
 		switch o.exitsSeen = e.At; {
-		case r.Fenced && !e.At.Before(o.fencedAt): // it has outlived its agent, and another host runs its crate
 		case e.Failed:
 			o.fail(e.At, j.JobIn(e.Worker, e.Created))
 		case e.Built:
