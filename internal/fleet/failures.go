@@ -42,7 +42,8 @@ func withoutRepeats(incidents []incident.Incident) []countedIncident {
 	counted := make([]countedIncident, len(incidents))
 	for n, in := range incidents {
 		c := &counted[n]
-		if c.Incident = in; len(repeated) == 0 {
+		c.Incident = in
+		if len(repeated) == 0 { // spares a copy of every job
 			continue
 		}
 		c.Jobs = make([]incident.Job, 0, len(in.Jobs))

@@ -64,8 +64,11 @@ func (t *Tracker) Report(r effect.Report) {
 	if !inGrace {
 		e.apply(c, r.Facts)
 	}
-	pausedBefore := func(known incident.Job) bool { return known.Contained && known.IsSameJob(*r.Job) }
-	if r.Job == nil || r.Job.PossiblyHit && slices.ContainsFunc(t.recent, pausedBefore) {
+	if r.Job == nil {
+		return
+	}
+	contained := func(known incident.Job) bool { return known.Contained && known.IsSameJob(*r.Job) }
+	if r.Job.PossiblyHit && slices.ContainsFunc(t.recent, contained) { // a guess adds nothing to its exit
 		return
 	}
 	if i := slices.IndexFunc(t.recent, r.Job.Repeats); i < 0 {

@@ -177,9 +177,9 @@ func (p *Parser) Restore(state position.Parser) {
 func (s *stream) valid() bool {
 	badAssignment := func(w *assignment) bool { return w == nil || w.Job.Line < 1 || !w.Job.Valid() || !w.Download.Valid() }
 	badFailure := func(u *unattributedFailure) bool { return u == nil || !u.Job.Valid() }
+	unsetOrValid := func(u *unattributedFailure) bool { return u == nil || u.Job.Valid() }
 	return !slices.ContainsFunc(s.Assignments, badAssignment) && !slices.ContainsFunc(s.Unattributed, badFailure) &&
-		!slices.Contains(s.Sandboxes, nil) && (s.SharedFault == nil || s.SharedFault.Job.Valid()) &&
-		(s.EndedCheckout == nil || s.EndedCheckout.Job.Valid())
+		!slices.Contains(s.Sandboxes, nil) && unsetOrValid(s.SharedFault) && unsetOrValid(s.EndedCheckout)
 }
 
 // noteMiss passes on a line that says that an entry of cargo-home is missing. It is no
