@@ -208,11 +208,11 @@ func TestDryRunChangesNothing(t *testing.T) {
 	h := newHost(t)
 	cold := h.plantCold(t)
 	rigtest.Check(t, h.disk.FillTo(0.97))
-	before := rigtest.Usage(t, h.disk)
+	before := rigtest.FlushedUsage(t, h.disk)
 	daemon := rigtest.Daemon(t, h.options("dry_run = true\n"))
 	in := awaitRecord(t, daemon, "the plan", func(in incident.Incident) bool { return in.ActionCount > 0 })
 	wantText(t, run(t, daemon, "prune"), "would remove git-checkout", "no live job needs it", "Nothing was changed")
-	if !in.DryRun || in.FreedBytes > 0 || !allPresent(cold) || rigtest.Usage(t, h.disk) != before || !cargoLockFree(t, h.ws) {
+	if !in.DryRun || in.FreedBytes > 0 || !allPresent(cold) || rigtest.FlushedUsage(t, h.disk) != before || !cargoLockFree(t, h.ws) {
 		t.Errorf("something changed: %+v", in)
 	}
 }

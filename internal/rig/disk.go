@@ -185,6 +185,9 @@ func UsageOf(path string) (Usage, error) {
 // Usage measures the disk.
 func (d *Disk) Usage() (Usage, error) { return UsageOf(d.Dir) }
 
+// Flush finishes the disk's pending writes.
+func (d *Disk) Flush() error { return syncFS(d.Dir) }
+
 // RootRoom is how much root could write when the disk read u. It leaves out what
 // ext4 keeps even from root, which differs between kernels.
 func (d *Disk) RootRoom(u Usage) int64 {

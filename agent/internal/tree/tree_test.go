@@ -127,13 +127,13 @@ func TestSizesAreWhatStatfsGains(t *testing.T) {
 		sizes[name] = size
 	}
 	for _, name := range []string{"checkout", "db"} {
-		before := rigtest.Usage(t, disk)
+		before := rigtest.FlushedUsage(t, disk)
 		freed, err := dir.Remove(t.Context(), name)
 		rigtest.Check(t, err)
 		if size := sizes[name]; freed.Bytes != size.Bytes || freed.Inodes != size.Inodes {
 			t.Errorf("%s measured %+v, and its removal counted %+v", name, size, freed)
 		}
-		after := rigtest.Usage(t, disk)
+		after := rigtest.FlushedUsage(t, disk)
 		if size := sizes[name]; int64(size.Bytes) != after.Free-before.Free || int64(size.Inodes) != after.FreeInodes-before.FreeInodes {
 			t.Errorf("%s measured %+v, and freed %d bytes and %d inodes", name, size, after.Free-before.Free, after.FreeInodes-before.FreeInodes)
 		}

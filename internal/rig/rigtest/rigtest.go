@@ -87,6 +87,15 @@ func Usage(t testing.TB, d *rig.Disk) rig.Usage {
 	return u
 }
 
+// FlushedUsage measures the disk after its pending writes, for a test that
+// compares two readings exactly. A filesystem sets more aside for a write than it
+// turns out to need, and gives the rest back whenever the kernel flushes it.
+func FlushedUsage(t testing.TB, d *rig.Disk) rig.Usage {
+	t.Helper()
+	Check(t, d.Flush())
+	return Usage(t, d)
+}
+
 // Engine starts a private dockerd and containerd. Make its disks first.
 func Engine(t testing.TB, o rig.EngineOptions) *rig.Engine {
 	t.Helper()

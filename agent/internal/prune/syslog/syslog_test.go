@@ -104,9 +104,9 @@ func TestTheAgentsLinesGoAndEveryOtherStaysInOrder(t *testing.T) {
 			other, _ := mixed(dice, 2*rig.MiB, 50)
 			rigtest.Check(t, errors.Join(os.WriteFile(disk.Path("syslog.bak"), other, 0o640), os.Symlink("syslog.bak", disk.Path("syslog.3"))))
 
-			p, before := New(disk.Path("syslog")), rigtest.Usage(t, disk).Used()
+			p, before := New(disk.Path("syslog")), rigtest.FlushedUsage(t, disk).Used()
 			planned, _ := pruneAll(t, p, disk.Dir, true).Sum()
-			if used := rigtest.Usage(t, disk).Used(); used != before {
+			if used := rigtest.FlushedUsage(t, disk).Used(); used != before {
 				t.Fatalf("a dry run has changed the disk by %d", used-before)
 			}
 			freed, _ := pruneAll(t, p, disk.Dir, false).Sum()
