@@ -77,8 +77,7 @@ type Judge struct {
 	trials    trialState
 	engines   []*engineState
 	workspace workspaceState
-	// fencedAt is when the agent was first seen to be fenced, or zero.
-	fencedAt time.Time
+	fences    fenceHistory
 }
 
 // New returns a judge that has already seen the findings with the given IDs.
@@ -105,23 +104,12 @@ var checks = []func(*Judge, time.Time, Readings){
 
 // Step acts on the latest readings.
 func (j *Judge) Step(now time.Time, r Readings) []effect.Effect {
-	r.Exits = j.exitsBeforeFence(now, r)
+	j.fences.note(now, r.Fenced)
+	r.Exits = slices.DeleteFunc(slices.Clone(r.Exits), j.fences.outlivedAgent)
 	for _, check := range checks {
 		check(j, now, r)
 	}
 	return j.out.Take()
-}
-
-// exitsBeforeFence leaves out the sandboxes that have outlived their agent: another host runs their crates.
-func (j *Judge) exitsBeforeFence(now time.Time, r Readings) []probes.Exit {
-	if !r.Fenced {
-		j.fencedAt = time.Time{}
-		return r.Exits
-	}
-	if j.fencedAt.IsZero() {
-		j.fencedAt = now
-	}
-	return slices.DeleteFunc(slices.Clone(r.Exits), func(e probes.Exit) bool { return !e.At.Before(j.fencedAt) })
 }
 
 func (j *Judge) report(now time.Time, c *condition.Condition, resource incident.Resource, facts condition.Facts) {

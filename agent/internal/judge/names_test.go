@@ -127,9 +127,17 @@ func TestAJobThatEndsAfterAFenceIsNotPossiblyHit(t *testing.T) {
 	h.readings.Fenced = true
 	h.run(time.Second)
 	h.exit(1, true)
+	for _, fenced := range []bool{true, false} {
+		h.readings.Fenced = fenced
+		h.run(5 * time.Second)
+		if got := h.crates(); !slices.Equal(got, []string{"c0-1.0.0?"}) {
+			t.Errorf("fenced %t: got %q", fenced, got)
+		}
+	}
+	h.exit(2, true)
 	h.run(5 * time.Second)
-	if got := h.crates(); !slices.Equal(got, []string{"c0-1.0.0?"}) {
-		t.Errorf("got %q", got)
+	if got := h.crates(); !slices.Equal(got, []string{"c0-1.0.0?", "c2-1.0.0?"}) {
+		t.Errorf("with a job of the next agent: got %q", got)
 	}
 }
 

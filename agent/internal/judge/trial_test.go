@@ -40,7 +40,7 @@ func newTrialHost() *trialHost {
 func (h *trialHost) wait(span time.Duration) {
 	for range span / tick {
 		h.readings.JobsAt, h.asked = h.Now, nil
-		h.readings.Exits = slices.DeleteFunc(h.readings.Exits, func(e probes.Exit) bool { return h.Now.Sub(e.At) > 5*time.Second })
+		h.readings.Exits = slices.DeleteFunc(h.readings.Exits, func(e probes.Exit) bool { return h.Now.Sub(e.At) > probes.History })
 		if h.fakeHost.step(); count[effect.RunTrial](h.fakeHost) > 0 {
 			h.trials = append(h.trials, h.Now)
 		}
@@ -115,6 +115,11 @@ func TestSandboxesThatEndAfterAFenceAreNoVictims(t *testing.T) {
 	h.wait(5 * time.Second)
 	if len(h.Jobs) != 20 || h.Jobs[19].Crate != "c11-1.0.0" {
 		t.Errorf("%d jobs are listed, the last of %s", len(h.Jobs), h.Jobs[len(h.Jobs)-1].Crate)
+	}
+	h.repeat(4, false, false)
+	h.readings.Fenced, h.readings.Agent.ID, h.readings.Agent.Started = false, h.readings.Agent.ID+"next", h.Now
+	if h.wait(time.Minute); len(h.Jobs) != 20 {
+		t.Errorf("%d jobs are listed once the fence is lifted", len(h.Jobs))
 	}
 }
 
