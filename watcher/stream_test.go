@@ -279,6 +279,16 @@ func TestACheckoutIsOneFailure(t *testing.T) {
 		"but not a later one that fails for its contents": {
 			takes(2, "o/c") + unwritten + failed + later("10:00:40", gitEnds+fails("o/c", "failed to checkout https://github.com/o/c")), []string{named},
 		},
+		"nor one that began after it ended": {
+			unwritten + failed + takes(2, "o/c") + prints("stderr", "error: unable to create file x: File name too long") + gitEnds +
+				fails("o/c", "failed to checkout https://github.com/o/c"),
+			[]string{named},
+		},
+		"nor one that gives its own reason": {
+			takes(2, "o/c") + unwritten + failed + prints("stderr", "fatal: cannot create directory at 'x': File name too long") +
+				fails("o/c", "failed to checkout https://github.com/o/c"),
+			[]string{named},
+		},
 		"but a build script's words are none": {
 			prints("stderr", "  Error: Unable to create file out.rs: No space left on device") + ends(0), []string{"a-1.0.0 disk-full workspace"},
 		},
@@ -304,6 +314,7 @@ func TestAFailingCheckoutIsUnreportedUntilGitEnds(t *testing.T) {
 		{takes(0, "a-1.0.0") + builds(0) + takes(1, "o/b"), false},
 		{prints("stderr", "error: unable to write file data/0"), true},
 		{prints("stderr", "fatal: unable to checkout working tree") + fails("o/b", "failed to checkout https://github.com/o/b"), false},
+		{takes(1, "c-1.0.0") + prints("stderr", "error: the compiler unexpectedly panicked. this is a bug."), false}, // it is never reported
 	} {
 		for line := range strings.Lines(step.text) {
 			p.Line(time.Time{}, []byte(strings.TrimSuffix(line, "\n")))

@@ -33,7 +33,12 @@ func (line *Line) FailsCheckout() bool {
 
 // EndsCheckout reports git's last error for a checkout in which some file failed.
 func (line *Line) EndsCheckout() bool {
-	return logline.HasPrefix(line.Text, "fatal: unable to checkout working tree") || logline.HasPrefix(line.Text, noFolder)
+	return line.EndsCheckoutWithoutReason() || logline.HasPrefix(line.Text, noFolder)
+}
+
+// EndsCheckoutWithoutReason reports a last error whose reason is in earlier lines.
+func (line *Line) EndsCheckoutWithoutReason() bool {
+	return logline.HasPrefix(line.Text, "fatal: unable to checkout working tree")
 }
 
 // FromCheckout reports a checkout in which some file failed.

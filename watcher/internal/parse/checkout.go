@@ -6,6 +6,7 @@ package parse
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/crater-sidecar/crater-sidecar/watcher/internal/classify"
 )
@@ -18,6 +19,16 @@ func (u *unattributedFailure) checkingOut() bool { return !u.Closed && u.fromChe
 // mayCheckOut is false for a registry's crate, whose name has no slash.
 func (w *assignment) mayCheckOut() bool {
 	return (w.Job.Crate == "" || strings.Contains(w.Job.Crate, "/")) && w.Job.Current.Signals&classify.SignalSandbox == 0
+}
+
+// mayShareEndedCheckout reports that two checkouts may have failed at once, and the first to end took the lines of both.
+func (s *stream) mayShareEndedCheckout(now time.Time) bool {
+	ended := s.EndedCheckout
+	if ended == nil || now.Sub(ended.Last) > attributeTime {
+		return false
+	}
+	ranBeside := func(w *assignment) bool { return w.mayCheckOut() && !w.TookFailure && w.Job.Line < ended.Job.Line }
+	return slices.ContainsFunc(s.Assignments, ranBeside)
 }
 
 // addToCheckout reports whether the line was a failing checkout's. The failure is not
@@ -33,9 +44,9 @@ func (s *stream) addToCheckout(p *Parser, line *classify.Line) bool {
 		u = s.Unattributed[i]
 	case fails:
 		u = s.startFailure(p, line)
-	case s.EndedCheckout != nil && p.now().Sub(s.EndedCheckout.Last) <= attributeTime:
-		// Two checkouts have failed at once, and the first to end took the lines of both.
-		u = s.EndedCheckout.copyAt(line.Line)
+	case line.EndsCheckoutWithoutReason() && s.mayShareEndedCheckout(p.now()):
+		// The copy keeps its line, so that no job which began later can own it.
+		u = s.EndedCheckout.copyAt(s.EndedCheckout.Job.Line)
 		u.Candidates, u.Last, u.Closed, u.Job.TicksLeft = s.candidates(), p.now(), true, quietTicks
 		s.addFailure(p, u)
 		return true

@@ -70,7 +70,8 @@ func (p *Parser) Pending() bool { return p.JobLog.Job.TicksLeft > 0 || p.Stream.
 
 // Unreported reports whether a failure is waiting for ticks to pass, or for its command to end.
 func (p *Parser) Unreported() bool {
-	return p.Pending() || slices.ContainsFunc(p.Stream.Unattributed, (*unattributedFailure).unreported)
+	waits := func(u *unattributedFailure) bool { return u.unreported() && classify.Probed(u.Job.Explain().Cause) }
+	return p.Pending() || slices.ContainsFunc(p.Stream.Unattributed, waits)
 }
 
 // Tick lets a quarter of a second pass.
