@@ -15,8 +15,8 @@ import (
 	"github.com/crater-sidecar/crater-sidecar/internal/rig/rigtest"
 )
 
-// patience is long because emulation is slow, and it only matters to a test that fails.
-const patience = 150 * time.Second
+// patience is long because an emulated Docker can hang for a minute on a full disk. It only matters to a test that fails.
+const patience = 5 * time.Minute
 
 // needGuest skips the test outside the guest.
 func needGuest(t *testing.T) {
