@@ -77,10 +77,12 @@ func TestTheAgentsLogIsTrimmedOnAFullDisk(t *testing.T) {
 	logBuildOutput(t, rig.MiB) // Docker fails to write these
 
 	run(t, "systemctl", "start", "crater-sidecar")
-	awaitRecord(t, "the trim", freed(incident.ContainerLog, logSize*3/4))
+	// A trim spares the unread lines once the daemon has read half, so up to half may stay.
+	const least = logSize * 45 / 100
+	awaitRecord(t, "the trim", freed(incident.ContainerLog, least))
 	var stat unix.Stat_t
 	rigtest.Check(t, unix.Stat(log, &stat))
-	if taken := stat.Blocks * 512; taken > logSize/4 {
+	if taken := stat.Blocks * 512; taken > logSize-least {
 		t.Errorf("the log still takes %d bytes", taken)
 	}
 	h.wantInService(t)
