@@ -90,6 +90,21 @@ func TestOutcomes(t *testing.T) {
 	}
 }
 
+func TestAJobBetweenTwoSamplesOfAFullDiskIsLost(t *testing.T) {
+	at := func(ms int64) time.Time { return time.UnixMilli(ms) }
+	const log = "error: failed to write new configuration file config.lock"
+	j := job{Result: rig.Result{Recorded: "prepare-fail:unknown", Output: log}, deserves: rig.RecordedPass, from: at(1020), to: at(1080)}
+	for _, c := range []struct {
+		fullAt int64
+		want   outcome
+	}{{900, broken}, {1000, lost}, {1100, lost}, {1200, broken}} {
+		r := record{samples: []sample{{at: at(c.fullAt)}}}
+		if got := r.outcomeOf(j); got != c.want {
+			t.Errorf("full at %d ms: %s, want %s", c.fullAt, got, c.want)
+		}
+	}
+}
+
 func TestReports(t *testing.T) {
 	r := record{
 		jobs:    []job{{Result: rig.Result{Waited: time.Second}}, {deserves: rig.RecordedPass}},

@@ -83,8 +83,10 @@ const (
 // fullBelow is the room under which a disk counts as full between samples.
 const fullBelow = 16 * rig.MiB
 
-// wasFull reports whether either disk was seen full between two times.
+// wasFull reports whether either disk was seen full between two times. The samples just
+// before and after count too, since a full disk can fail a job between two of them.
 func (r *record) wasFull(from, to time.Time) bool {
+	from, to = from.Add(-sampleEvery), to.Add(sampleEvery)
 	return slices.ContainsFunc(r.samples, func(s sample) bool {
 		return !s.at.Before(from) && !s.at.After(to) && s.room < fullBelow
 	})
