@@ -91,7 +91,7 @@ func TestOutcomes(t *testing.T) {
 }
 
 func TestAJobBetweenTwoSamplesOfAFullDiskIsLost(t *testing.T) {
-	at := func(ms int64) time.Time { return time.UnixMilli(ms) }
+	at := time.UnixMilli
 	const log = "error: failed to write new configuration file config.lock"
 	j := job{Result: rig.Result{Recorded: "prepare-fail:unknown", Output: log}, deserves: rig.RecordedPass, from: at(1020), to: at(1080)}
 	for _, c := range []struct {
